@@ -1,0 +1,95 @@
+# make            build/modelrepo and build/libmodelrepo.{a,so}
+# make deps       install what is missing to build and test
+# make demo       run the main job on the example
+# make test       unit and end-to-end tests; SAMPLES=DIR adds those on sample models
+# make test-full  those, and the long sweeps
+# make lint       formatting, clang-tidy, shellcheck and ruff
+#
+# BUILD=DIR builds elsewhere, SANITIZE=address,undefined adds sanitizers, WERROR=1 makes warnings
+# errors. Sources are found by folder; a folder with rules of its own keeps them in a .mk file.
+
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PACKAGES := sqlite3 libprotobuf-c libcurl jansson libcrypto zlib sleef
+
+MAKEFLAGS += --no-builtin-rules
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all clean test-full FORCE
+
+files = $(sort $(shell find $(1) -name '$(2)'))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+    $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+    -fno-omit-frame-pointer)
+# Contraction into FMA would make results depend on the compiler and the instruction set.
+LANGUAGE := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -ffp-contract=off -fno-math-errno
+INCLUDES := -I. -Iinclude -I$(BUILD)
+COMPILE = $(CC) $(LANGUAGE) $(INCLUDES) $(CPPFLAGS) $(WARNINGS) $(SANITIZERS) -fPIC \
+    -fvisibility=hidden -pthread $(CFLAGS) -MMD -MP
+LINK = $(CC) $(SANITIZERS) -pthread $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -lm
+
+# V=1 shows whole commands.
+say = $(if $(V),,@printf '  %-6s %s\n' '$(1)' '$@';) mkdir -p $(@D);
+
+# Rewrites $@ from standard input only if it differs, so that nothing is rebuilt needlessly.
+update = cat >$@.new; if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
+LIB_SOURCES := $(call files,base engine import repo verify,*.c)
+CLI_SOURCES := $(call files,cli,*.c)
+SQL_FILES := $(call files,sql,*.sql) $(call files,sql,*.json)
+
+# The .mk files may add to these, and take from LIB_SOURCES what they compile themselves.
+GENERATED := $(BUILD)/gen/sql.h $(BUILD)/gen/op_families.inc $(BUILD)/gen/commands.inc
+EXTRA_OBJECTS := $(BUILD)/obj/gen/sql.o
+include $(wildcard engine/*.mk import/*.mk)
+
+LIB_OBJECTS := $(call objects,$(LIB_SOURCES)) $(EXTRA_OBJECTS)
+LIBRARY := $(BUILD)/libmodelrepo.a
+PROGRAM := $(BUILD)/modelrepo
+
+all: $(PROGRAM) $(LIBRARY) $(BUILD)/libmodelrepo.so
+
+$(PROGRAM): $(call objects,$(CLI_SOURCES)) $(LIBRARY)
+	$(call say,LINK) $(LINK) -o $@ $^ $(LIBS)
+
+$(LIBRARY): $(LIB_OBJECTS)
+	$(call say,AR) rm -f $@; $(AR) rcs $@ $^
+
+$(BUILD)/libmodelrepo.so: $(LIB_OBJECTS)
+	$(call say,LINK) $(LINK) -shared -Wl,-soname,libmodelrepo.so.0 -o $@ $^ $(LIBS); \
+	    ln -sf libmodelrepo.so $@.0
+
+$(BUILD)/obj/%.o: %.c | $(GENERATED)
+	$(call say,CC) $(COMPILE) -c -o $@ $<
+
+$(BUILD)/obj/gen/%.o: $(BUILD)/gen/%.c | $(GENERATED)
+	$(call say,CC) $(COMPILE) -c -o $@ $<
+
+$(BUILD)/gen/sql.list: FORCE
+	@mkdir -p $(@D); printf '%s\n' $(SQL_FILES) | { $(update); }
+
+$(BUILD)/gen/sql.h: sql/embed.sh $(BUILD)/gen/sql.list
+	$(call say,GEN) sql/embed.sh header $(SQL_FILES) >$@
+
+$(BUILD)/gen/sql.c: sql/embed.sh $(BUILD)/gen/sql.list $(SQL_FILES)
+	$(call say,GEN) sql/embed.sh source $(SQL_FILES) >$@
+
+names_in = $(sort $(basename $(notdir $(wildcard $(1)/*.c))))
+
+$(BUILD)/gen/op_families.inc: FORCE
+	@mkdir -p $(@D); for n in $(call names_in,engine/ops); do echo "FAMILY($$n)"; done | { $(update); }
+
+$(BUILD)/gen/commands.inc: FORCE
+	@mkdir -p $(@D); for n in $(call names_in,cli/commands); do echo "COMMAND($$n)"; done | { $(update); }
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/tests.mk
+include $(wildcard tests/*/*.mk packaging/*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,145 @@
+/* What commands share. Each file cli/commands/NAME.c defines `const cli_command cli_NAME`, and the
+ * build lists them. Parsing, --help, the man page and completion all come from that struct. */
+#ifndef MR_CLI_CLI_H
+#define MR_CLI_CLI_H
+
+#include <jansson.h>
+
+#include "verify/jobs/subject.h"
+
+enum {
+    CLI_ANY = INT32_MAX
+};
+
+typedef struct cli_option {
+    const char *name;  /* without dashes */
+    const char *value; /* its placeholder in help, such as "FILE"; NULL for a flag */
+    const char *help;
+    char letter; /* the short form, if any */
+    bool repeats;
+} cli_option;
+
+/* Options that cli_subject_options reads. */
+#define CLI_OPTION_TARGET                                                               \
+    {                                                                                   \
+        .name = "target", .value = "TARGET", .help = "a target's name or a target file" \
+    }
+#define CLI_OPTIONS_BINDINGS                                                                     \
+    {.name = "dim", .value = "NAME=N", .help = "bind a symbolic dimension", .repeats = true},    \
+    {                                                                                            \
+        .name = "shape", .value = "INPUT=D,...", .help = "set an input's shape", .repeats = true \
+    }
+
+typedef enum cli_group {
+    CLI_MAIN_JOB,
+    CLI_INSPECT,
+    CLI_REWRITE,
+    CLI_KEEP
+} cli_group;
+
+typedef struct cli cli;
+
+typedef struct cli_command {
+    const char *name;
+    const char *operands;    /* "[REF...]" */
+    const char *summary;     /* one line, in the imperative, without a full stop */
+    const char *description; /* a short paragraph for --help and the man page */
+    const char *example;     /* command lines, separated by newlines */
+    cli_group group;
+    int order; /* within the group, in help */
+    int min_operands;
+    int max_operands;
+    const cli_option *options; /* ended by a zeroed one; --db, --json and --help are implied */
+    /* A failure is printed and exits 2, or 1 for MR_UNVERIFIED. Otherwise `findings` decides. */
+    mr_status (*run)(cli *c, mr_error *err);
+} cli_command;
+
+struct cli {
+    const cli_command *command;
+    const char **operands;
+    int operand_count;
+    bool findings; /* set by the command: exit with 1 */
+    /* Under --json, the object to print, else NULL. A command may fill it in and call cli_print
+     * without asking which: only one of the two is shown. */
+    json_t *json;
+    mr_observer observer; /* notices and progress, on stderr */
+    mr_arena arena;       /* freed when the command ends */
+
+    struct cli_given *given;
+    size_t given_count;
+    mr_repo *repo;
+};
+
+/* Options, by their long names. */
+
+bool cli_has(const cli *c, const char *option);
+const char *cli_value(const cli *c, const char *option); /* NULL if not given */
+const char *cli_value_at(const cli *c, const char *option, size_t index);
+
+/* These leave *out alone if the option was not given. */
+mr_status cli_int(int64_t *out, const cli *c, const char *option, int64_t min, int64_t max,
+                  mr_error *err);
+mr_status cli_real(double *out, const cli *c, const char *option, mr_error *err); /* 0 or more */
+
+/* Fails if the option is missing, or if both of two are given. */
+mr_status cli_require(const char **value, const cli *c, const char *option, mr_error *err);
+mr_status cli_exclusive(const cli *c, const char *one, const char *other, mr_error *err);
+
+/* The store and what is in it. */
+
+/* The store that --db or $MODELREPO_DB names, opened once and closed when the command ends. */
+mr_status cli_repo(mr_repo **out, cli *c, mr_repo_mode mode, mr_error *err);
+
+/* As above, but NULL if there is no such file. */
+mr_status cli_repo_if_present(mr_repo **out, cli *c, mr_error *err);
+
+mr_status cli_subject_options(mr_subject_options *out, cli *c, mr_error *err);
+
+typedef enum cli_accepts {
+    CLI_STORED,
+    CLI_STORED_OR_FILE
+} cli_accepts;
+
+/* Opens a REF under --target, --dim and --shape. The caller closes it. */
+mr_status cli_subject(mr_subject **out, cli *c, const char *ref, cli_accepts accepts,
+                      mr_error *err);
+
+/* The operands, or if there are none the latest version of every model. Fails if that is none. */
+mr_status cli_refs(const char ***refs, size_t *count, cli *c, mr_error *err);
+
+/* Output. */
+
+/* Prints a result on stdout, unless under --json. Whatever the arguments hold is escaped so that
+ * it cannot steer a terminal; only the format's own newlines and tabs are kept. */
+void cli_print(cli *c, const char *format, ...) MR_PRINTF(2, 3);
+
+typedef enum cli_style {
+    CLI_GOOD,
+    CLI_BAD,
+    CLI_STRONG,
+    CLI_FAINT
+} cli_style;
+
+/* As cli_print, in colour where that is wanted. */
+void cli_print_styled(cli *c, cli_style style, const char *format, ...) MR_PRINTF(3, 4);
+
+/* Prints text of several lines, each escaped and after `indent`. */
+void cli_print_lines(cli *c, const char *indent, const char *lines);
+
+/* Prints aligned columns. `cells` holds `row_count` rows, of which the first is the heading. */
+void cli_print_table(cli *c, const char *const *cells, size_t row_count, size_t column_count);
+
+/* "2.0 kB", and "1 copy" or "3 copies". They live in the command's arena. */
+const char *cli_size(cli *c, int64_t size_bytes);
+const char *cli_count(cli *c, int64_t count, const char *one, const char *many);
+
+/* Set a key of the --json object, and append to the array under a key. Both take over `value`,
+ * and treat a NULL one as memory having run out. Without --json they only release it. */
+void cli_json_set(cli *c, const char *key, json_t *value);
+void cli_json_append(cli *c, const char *key, json_t *value);
+
+/* A JSON string for any bytes, and a number, or for NaN and infinities "nan", "inf" or "-inf". */
+json_t *cli_json_string(const char *text);
+json_t *cli_json_real(double value);
+
+#endif

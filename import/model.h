@@ -1,0 +1,28 @@
+/* Model files in and out, whatever their format. */
+#ifndef MR_IMPORT_MODEL_H
+#define MR_IMPORT_MODEL_H
+
+#include "base/observer.h"
+#include "base/source.h"
+#include "engine/graph.h"
+
+/* Recognises a file by its content and reads it into a finished graph, not yet inferred. Large
+ * weights stay where they are, as ranges of the streams in `source`, so close that after the
+ * graph. Errors name the file. On failure nothing is left to release. */
+mr_status mr_model_read(mr_graph **graph, mr_source *source, const char *path,
+                        const mr_observer *observer, mr_error *err);
+
+/* Writes a graph in its own format. The graph holds no Copy nodes. `source` is what it was first
+ * read from, and supplies all that the graph does not model; it is NULL for a graph that was
+ * made in memory. */
+mr_status mr_model_write(const char *path, const mr_graph *graph, const mr_source *source,
+                         mr_error *err);
+
+/* Writes the files of `source` as they are: the main one to `path`, the others beside it. */
+mr_status mr_model_write_source(const char *path, const mr_source *source, mr_error *err);
+
+/* The built-in target for models of a format, and the extension of its files (".onnx"). */
+const char *mr_format_target(const char *format);
+const char *mr_format_extension(const char *format);
+
+#endif

@@ -1,0 +1,83 @@
+/* Running SQL on a store. Values are always bound, as ?1, ?2 and so on. A query remembers its
+ * first failure, so a caller steps through the rows and checks once, when it closes:
+ *
+ *     mr_query q = mr_query_open(repo, "SELECT name FROM model WHERE id = ?1",
+ * MR_ARGS(mr_int(id))); while (mr_query_next(&q)) use(mr_column_text(&q, 0)); return
+ * mr_query_close(&q, err);
+ */
+#ifndef MR_REPO_DB_H
+#define MR_REPO_DB_H
+
+#include <sqlite3.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "repo/repo.h"
+
+/* Text and blobs are borrowed until the query is closed or bound again. */
+typedef struct mr_arg {
+    int type; /* SQLITE_INTEGER, SQLITE_FLOAT, SQLITE_TEXT, SQLITE_BLOB or SQLITE_NULL */
+    int64_t integer;
+    double real;
+    const void *bytes;
+    size_t size;
+} mr_arg;
+
+typedef struct mr_args {
+    const mr_arg *items;
+    size_t count;
+} mr_args;
+
+#define MR_ARGS(...) \
+    ((mr_args){(const mr_arg[]){__VA_ARGS__}, sizeof((mr_arg[]){__VA_ARGS__}) / sizeof(mr_arg)})
+#define MR_NO_ARGS ((mr_args){NULL, 0})
+
+mr_arg mr_null(void);
+mr_arg mr_int(int64_t value);
+mr_arg mr_int_or_null(int64_t value); /* NULL if negative */
+mr_arg mr_real(double value);
+mr_arg mr_string(const char *text); /* NULL if `text` is */
+mr_arg mr_blob(const void *bytes, size_t size);
+
+typedef struct mr_query {
+    mr_repo *repo;
+    sqlite3_stmt *stmt;
+    int rc;
+} mr_query;
+
+/* `sql` is one statement. */
+mr_query mr_query_open(mr_repo *repo, const char *sql, mr_args args);
+
+/* Steps to the next row. False at the end and after any failure. */
+bool mr_query_next(mr_query *query);
+
+/* Starts again with new arguments, as for a lookup in a loop. */
+void mr_query_rebind(mr_query *query, mr_args args);
+
+/* Rebinds and runs to the end, as for an INSERT in a loop. False after any failure. */
+bool mr_query_run(mr_query *query, mr_args args);
+
+/* Releases the query and reports its first failure. */
+mr_status mr_query_close(mr_query *query, mr_error *err);
+
+/* As mr_query_close, but an earlier failure in `status` wins and keeps its message. */
+mr_status mr_query_finish(mr_query *query, mr_status status, mr_error *err);
+
+/* Columns of the current row. Text and blobs hold until the next step. */
+bool mr_column_is_null(mr_query *query, int column);
+int64_t mr_column_int(mr_query *query, int column);
+double mr_column_real(mr_query *query, int column);
+const char *mr_column_text(mr_query *query, int column); /* "" for NULL */
+const void *mr_column_blob(size_t *size, mr_query *query, int column);
+
+/* Runs any number of statements, binding to each the arguments that it uses. */
+mr_status mr_db_run(mr_repo *repo, const char *sql, mr_args args, mr_error *err);
+
+/* The first column of the first row. Leaves *out alone if there is none or it is NULL. */
+mr_status mr_db_int(int64_t *out, mr_repo *repo, const char *sql, mr_args args, mr_error *err);
+
+/* The connection, for what the functions above do not cover, and its last failure. */
+sqlite3 *mr_db(mr_repo *repo);
+mr_status mr_db_fail(mr_repo *repo, int rc, mr_error *err);
+
+#endif

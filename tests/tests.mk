@@ -1,0 +1,33 @@
+# Each tests/FOLDER/test_NAME.c is a cmocka program and each tests/e2e/test_NAME.sh a script;
+# tests/run.sh runs them. Every other C file in tests/support is linked into the programs that use
+# it, and each file in tests/tools is a program of its own for the scripts.
+
+.PHONY: test test-programs
+
+TEST_SOURCES := $(call files,tests,test_*.c)
+TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
+TEST_SCRIPTS := $(call files,tests,test_*.sh)
+TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+TEST_SUPPORT := $(BUILD)/libsupport.a
+
+# ONLY=WORD runs the programs and scripts that have WORD in their path.
+selected = $(foreach test,$(1),$(if $(findstring $(or $(ONLY),/),$(test)),$(test)))
+
+$(BUILD)/obj/tests/%.o: WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
+
+$(TEST_SUPPORT): $(call objects,$(call files,tests/support,*.c))
+	$(call say,AR) rm -f $@; $(AR) rcs $@ $^
+
+# A program that needs more sets TEST_LDFLAGS for itself, in its folder's .mk file.
+$(TEST_PROGRAMS) $(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_SUPPORT) $(LIBRARY)
+	$(call say,LINK) $(LINK) $(TEST_LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
+
+test-programs: $(call selected,$(TEST_PROGRAMS)) \
+    $(if $(call selected,$(TEST_SCRIPTS)),all $(TEST_TOOLS))
+
+test: test-programs
+	@BUILD='$(abspath $(BUILD))' SAMPLES='$(abspath $(SAMPLES))' SANITIZE='$(SANITIZE)' \
+	    tests/run.sh $(call selected,$(TEST_SCRIPTS) $(TEST_PROGRAMS))
+
+# Folders add their long sweeps as further prerequisites.
+test-full: test

@@ -1,0 +1,65 @@
+/* An analysis is one version under one target: which nodes share memory and where each tensor
+ * lives, kept in tables over which the hazard views are plain SQL. */
+#ifndef MR_VERIFY_HAZARDS_ANALYSIS_H
+#define MR_VERIFY_HAZARDS_ANALYSIS_H
+
+#include "engine/graph.h"
+#include "verify/hazards/target.h"
+
+typedef struct mr_analysis {
+    mr_repo *repo;
+    int64_t version_id;
+    int64_t target_id;
+    int64_t id;
+} mr_analysis;
+
+typedef enum mr_effect_kind {
+    MR_EFFECT_NONE,
+    MR_EFFECT_VIEW,
+    MR_EFFECT_OVERWRITE,
+    MR_EFFECT_TAKE,
+    MR_EFFECT_PLACE /* a copy-free Concat: its operands live inside its result */
+} mr_effect_kind;
+
+/* What the target's rules decide for one node. */
+typedef struct mr_effect {
+    mr_effect_kind kind;
+    int slot;
+    int rule;               /* counted from 1; 0 if none applied */
+    bool certain;           /* false if the rule was taken to apply because of an unknown */
+    uint64_t private_slots; /* operands that the runtime copies for this node as they are made */
+} mr_effect;
+
+/* A row of the hazards view. */
+typedef struct mr_hazard {
+    const char *kind;
+    int position; /* of the writer */
+    int tensor_id;
+    int victim_id;
+    int reader_position; /* -1 if no node needs the victim, as for a graph output */
+    bool certain;
+} mr_hazard;
+
+/* Finds the analysis, or makes it if the store has none; `graph` is that version's, inferred.
+ * Making one is a change to the store. */
+mr_status mr_analyse(mr_analysis *out, mr_repo *repo, int64_t version_id, const mr_graph *graph,
+                     const mr_target *target, mr_error *err);
+
+/* As above, but fails with MR_NOT_FOUND instead of making one. */
+mr_status mr_analysis_find(mr_analysis *out, mr_repo *repo, int64_t version_id,
+                           const mr_target *target, mr_error *err);
+
+/* Analyses an inferred graph in a scratch store of its own, as version `number` of `model`.
+ * The caller closes out->repo. */
+mr_status mr_analyse_apart(mr_analysis *out, const mr_graph *graph, const mr_target *target,
+                           const char *model, int64_t number, mr_error *err);
+
+/* The hazards, by position and then kind. */
+mr_status mr_analysis_hazards(mr_hazard **out, size_t *count, mr_arena *arena,
+                              const mr_analysis *analysis, mr_error *err);
+
+/* One effect for each node of the graph, by position. */
+mr_status mr_analysis_effects(mr_effect **out, mr_arena *arena, const mr_analysis *analysis,
+                              const mr_graph *graph, mr_error *err);
+
+#endif

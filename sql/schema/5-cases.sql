@@ -1,0 +1,52 @@
+-- Reference cases, and the results of verifying against them.
+
+-- One row for each time that a case was recorded. It names its version by number and digest, not
+-- by key, because the version's family and later ones are still held to it once that is removed.
+CREATE TABLE recording (
+    id              INTEGER PRIMARY KEY,
+    model_id        INTEGER NOT NULL REFERENCES model ON DELETE CASCADE,
+    name            TEXT NOT NULL,
+    family          INTEGER NOT NULL,
+    version         INTEGER NOT NULL,
+    version_digest  TEXT NOT NULL,
+    producer        TEXT NOT NULL,
+    numerics        INTEGER,  -- the engine's numerics version; NULL for another producer
+    rtol            REAL CHECK (rtol >= 0),  -- NULL for each type's default
+    atol            REAL CHECK (atol >= 0),
+    tolerance_dtype TEXT,     -- if set, rtol and atol are for this type alone
+    digest          TEXT NOT NULL,
+    recorded_at     TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX recording_by_case ON recording (model_id, name, family, recorded_at);
+
+-- One row for each array of a recording (item 0), and for each item of a sequence (from 1).
+CREATE TABLE recorded_array (
+    recording_id INTEGER NOT NULL REFERENCES recording ON DELETE CASCADE,
+    part         TEXT NOT NULL CHECK (part IN ('input', 'output', 'layer')),
+    position     INTEGER NOT NULL,
+    item         INTEGER NOT NULL,
+    name         TEXT NOT NULL,
+    kind         INTEGER NOT NULL CHECK (kind IN (0, 1, 2)),  -- mr_array_kind
+    dtype        TEXT NOT NULL,
+    shape        TEXT,  -- JSON
+    content_id   INTEGER REFERENCES content,
+    PRIMARY KEY (recording_id, part, position, item),
+    CHECK ((kind = 0) = (content_id IS NOT NULL AND shape IS NOT NULL))
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX recorded_array_by_content ON recorded_array (content_id);
+
+-- One row for each time that a version was verified against a recording.
+CREATE TABLE result (
+    id           INTEGER PRIMARY KEY,
+    version_id   INTEGER NOT NULL REFERENCES version ON DELETE CASCADE,
+    recording_id INTEGER NOT NULL REFERENCES recording ON DELETE CASCADE,
+    runner       TEXT NOT NULL,
+    passed       INTEGER NOT NULL CHECK (passed IN (0, 1)),
+    max_error    REAL,  -- NULL if no values could be compared
+    verified_at  TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX result_by_version ON result (version_id);
+CREATE INDEX result_by_recording ON result (recording_id);

@@ -1,0 +1,48 @@
+/* A producer is whatever turns a subject's inputs into outputs: the engine, the emulator or a
+ * file. Running, recording and verifying take any of them. */
+#ifndef MR_VERIFY_CASES_PRODUCER_H
+#define MR_VERIFY_CASES_PRODUCER_H
+
+#include "engine/session.h"
+#include "verify/jobs/subject.h"
+
+typedef struct mr_producer mr_producer;
+
+/* Tensors of the main block that are wanted beside the outputs. */
+typedef struct mr_watch {
+    const mr_tensor *const *tensors;
+    size_t count;
+} mr_watch;
+
+/* An implementation embeds this as its first member. */
+struct mr_producer {
+    const char *name; /* in the cases and results views */
+    int numerics;     /* the engine's numerics version, if the bits are the engine's; else 0 */
+    /* Appends the outputs by name, and those watched tensors that it can give. MR_INVALID and
+     * MR_LIMIT are failures on these inputs alone; any other ends the job. */
+    mr_status (*produce)(mr_bundle *out, mr_producer *producer, const mr_bundle *inputs,
+                         mr_watch watch, mr_error *err);
+    void (*close)(mr_producer *producer);
+};
+
+typedef enum mr_engine_mode {
+    MR_ENGINE_VERIFIED,   /* refuses a subject with hazards, as MR_UNVERIFIED */
+    MR_ENGINE_UNVERIFIED, /* gives every result its own buffer */
+    MR_ENGINE_EMULATED    /* shares buffers as the subject's target does, hazards included */
+} mr_engine_mode;
+
+/* The subject and the observer must outlive the producer. `options` may be NULL. */
+mr_status mr_producer_open_engine(mr_producer **out, mr_subject *subject, mr_engine_mode mode,
+                                  const mr_session_options *options, const mr_observer *observer,
+                                  mr_error *err);
+
+/* The session of a producer opened above, after it has run; NULL if it emulates. */
+const mr_session *mr_producer_session(const mr_producer *producer);
+
+/* Gives the arrays of a tensor file as they are, whatever the inputs. */
+mr_status mr_producer_open_file(mr_producer **out, const char *path, const mr_graph *graph,
+                                const mr_observer *observer, mr_error *err);
+
+void mr_producer_close(mr_producer *producer);
+
+#endif

@@ -1,0 +1,27 @@
+/* Running a graph as a target would: with its buffers really shared, hazards included. The
+ * emulator is told only what each node does to its operand, and finds out the rest by doing it. */
+#ifndef MR_VERIFY_EMULATE_EMULATE_H
+#define MR_VERIFY_EMULATE_EMULATE_H
+
+#include "base/observer.h"
+#include "engine/session.h"
+#include "verify/hazards/analysis.h"
+
+/* Everything is borrowed. */
+typedef struct mr_emulation {
+    const mr_graph *graph;    /* inferred */
+    const mr_effect *effects; /* one for each node, by position: see mr_analysis_effects */
+    bool any_order;
+    bool owns_inputs;
+    mr_session_options options; /* its threads, limits and watched tensors hold; may be zeroed */
+    const mr_observer *observer;
+} mr_emulation;
+
+/* As mr_session_run, and with the same bits if the graph has no hazard. A watched tensor is given
+ * as it was when it was made. If the run damages a constant, the outputs are those of a second
+ * run, with a notice. The graph's own weights and `inputs` are never changed. Fails with
+ * MR_UNSUPPORTED if the engine lacks something, and with MR_INVALID if damage stops a node. */
+mr_status mr_emulate(mr_bundle *outputs, const mr_emulation *emulation, const mr_bundle *inputs,
+                     mr_error *err);
+
+#endif

@@ -1,0 +1,43 @@
+/* Matrix products in float32. Each result is one chain: from zero, sum = fma(a, b, sum) for k in
+ * order. Strides, packing, blocking and threads therefore change no bit. */
+#ifndef MR_ENGINE_KERNELS_GEMM_H
+#define MR_ENGINE_KERNELS_GEMM_H
+
+#include "base/arena.h"
+#include "base/limits.h"
+#include "engine/kernels/chain.h"
+
+/* A matrix, or one for each index of a batch. Strides count elements; 0 broadcasts. */
+typedef struct mr_matrices {
+    const float *data;
+    int64_t row_stride;
+    int64_t column_stride;
+    int64_t batch_strides[MR_MAX_RANK];
+} mr_matrices;
+
+/* A right-hand matrix, rearranged once for many products. */
+typedef struct mr_packed mr_packed;
+
+/* c[m,n] = chain(a[m,k] b[k,n]) for each index of the batch. The chain sees the batch's results
+ * stacked, as rows of n columns. */
+typedef struct mr_product {
+    int64_t m;
+    int64_t n;
+    int64_t k;
+    int batch_rank;
+    int64_t batch[MR_MAX_RANK];
+    mr_matrices a;
+    mr_matrices b;
+    const mr_packed *packed; /* if not NULL, stands for b throughout the batch */
+    float *c;                /* its columns are adjacent, and it overlaps nothing that is read */
+    int64_t c_row_stride;
+    int64_t c_batch_strides[MR_MAX_RANK];
+    const mr_chain *chain; /* may be NULL */
+} mr_product;
+
+mr_status mr_gemm_pack(const mr_packed **out, const mr_matrices *b, int64_t k, int64_t n,
+                       mr_arena *keep, mr_pool *pool, mr_error *err);
+
+mr_status mr_gemm(const mr_product *product, mr_arena *scratch, mr_pool *pool, mr_error *err);
+
+#endif

@@ -1,0 +1,13 @@
+/* No model format has modelrepo's Copy. Spelling replaces each one by ordinary nodes that really
+ * copy under a target. */
+#ifndef MR_VERIFY_REWRITE_SPELL_H
+#define MR_VERIFY_REWRITE_SPELL_H
+
+#include "verify/hazards/analysis.h"
+
+/* Makes an inferred graph without Copy nodes from an inferred one, which must outlive it. The
+ * target's own spelling is used unless another leaves fewer hazards. New nodes are marked as
+ * added, and new constants have no node. */
+mr_status mr_spell(mr_graph **out, const mr_graph *graph, const mr_target *target, mr_error *err);
+
+#endif

@@ -1,9 +1,10 @@
 /* Running SQL on a store. Values are always bound, as ?1, ?2 and so on. A query remembers its
  * first failure, so a caller steps through the rows and checks once, when it closes:
  *
- *     mr_query q = mr_query_open(repo, "SELECT name FROM model WHERE id = ?1",
- * MR_ARGS(mr_int(id))); while (mr_query_next(&q)) use(mr_column_text(&q, 0)); return
- * mr_query_close(&q, err);
+ *     mr_query q = mr_query_open(repo, "SELECT name FROM model", MR_NO_ARGS);
+ *     while (mr_query_next(&q))
+ *         use(mr_column_text(&q, 0));
+ *     return mr_query_close(&q, err);
  */
 #ifndef MR_REPO_DB_H
 #define MR_REPO_DB_H
@@ -43,10 +44,18 @@ typedef struct mr_query {
     mr_repo *repo;
     sqlite3_stmt *stmt;
     int rc;
+    bool untrusted;
 } mr_query;
 
 /* `sql` is one statement. */
 mr_query mr_query_open(mr_repo *repo, const char *sql, mr_args args);
+
+/* As above, for SQL that a user or a store supplied, or that embeds such SQL. It must be one
+ * statement that only reads, and fails with MR_LIMIT after `timeout_seconds` (0: none) and with
+ * MR_INVALID and SQLite's own words if it is wrong. Until it is closed, all other SQL on the store
+ * is under the same rules, so collect its rows before writing any. */
+mr_query mr_query_open_untrusted(mr_repo *repo, const char *sql, mr_args args,
+                                 double timeout_seconds);
 
 /* Steps to the next row. False at the end and after any failure. */
 bool mr_query_next(mr_query *query);

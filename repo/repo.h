@@ -25,7 +25,8 @@ void mr_repo_close(mr_repo *repo);
 
 bool mr_repo_writable(const mr_repo *repo);
 
-/* Starts a change, waiting for other writers. Changes nest; the outermost is the transaction. */
+/* Starts a change, waiting for other writers. Changes nest; the outermost is the transaction.
+ * Close all queries first: a reader that asks to write cannot be made to wait. */
 mr_status mr_repo_begin(mr_repo *repo, mr_error *err);
 
 /* Ends the change: keeps it if `status` is MR_OK, else undoes it and returns `status`. */

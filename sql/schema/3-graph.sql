@@ -30,11 +30,12 @@ CREATE TABLE node (
     span_offset   INTEGER NOT NULL DEFAULT 0,
     span_size     INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (version_id, position),
-    FOREIGN KEY (version_id, block_id) REFERENCES block
+    FOREIGN KEY (version_id, block_id) REFERENCES block ON DELETE CASCADE
 ) STRICT, WITHOUT ROWID;
 
 -- One row for each tensor. In a shape, a size is a number, a named dimension is its name and any
--- other is null; the shape itself is NULL if the rank is unknown.
+-- other is null; the shape itself is NULL if the rank is unknown. A type is JSON such as
+-- {"dtype": "float32", "shape": [1, "N"]}, with "kind" and "optional" unless it is a plain array.
 CREATE TABLE tensor (
     version_id  INTEGER NOT NULL,
     id          INTEGER NOT NULL,
@@ -46,19 +47,21 @@ CREATE TABLE tensor (
     dtype       TEXT,     -- as inferred; NULL if unknown
     shape       TEXT,     -- JSON
     bytes       INTEGER,
-    declared    TEXT,     -- JSON: the file's own word on type and shape
+    declared    TEXT,     -- the file's own word on its type
     content_id  INTEGER REFERENCES content,
     replaceable INTEGER NOT NULL DEFAULT 0 CHECK (replaceable IN (0, 1)),
-    origin      INTEGER NOT NULL,
+    origin      INTEGER NOT NULL,  -- 0 in a scratch store for a tensor that is new
     span_offset INTEGER NOT NULL DEFAULT 0,
     span_size   INTEGER NOT NULL DEFAULT 0,
     PRIMARY KEY (version_id, id),
-    FOREIGN KEY (version_id, block_id) REFERENCES block,
+    FOREIGN KEY (version_id, block_id) REFERENCES block ON DELETE CASCADE,
     FOREIGN KEY (version_id, producer) REFERENCES node,
     CHECK ((role = 'constant') = (content_id IS NOT NULL))
 ) STRICT, WITHOUT ROWID;
 
 CREATE INDEX tensor_by_producer ON tensor (version_id, producer, slot);
+CREATE INDEX tensor_by_name ON tensor (version_id, name);
+CREATE INDEX tensor_by_content ON tensor (content_id) WHERE content_id IS NOT NULL;
 
 -- One row for each input slot of a node that names a tensor.
 CREATE TABLE operand (
@@ -67,7 +70,7 @@ CREATE TABLE operand (
     slot       INTEGER NOT NULL,
     tensor_id  INTEGER NOT NULL,
     PRIMARY KEY (version_id, position, slot),
-    FOREIGN KEY (version_id, position) REFERENCES node,
+    FOREIGN KEY (version_id, position) REFERENCES node ON DELETE CASCADE,
     FOREIGN KEY (version_id, tensor_id) REFERENCES tensor
 ) STRICT, WITHOUT ROWID;
 
@@ -80,7 +83,7 @@ CREATE TABLE block_output (
     slot       INTEGER NOT NULL,
     tensor_id  INTEGER NOT NULL,
     PRIMARY KEY (version_id, block_id, slot),
-    FOREIGN KEY (version_id, block_id) REFERENCES block,
+    FOREIGN KEY (version_id, block_id) REFERENCES block ON DELETE CASCADE,
     FOREIGN KEY (version_id, tensor_id) REFERENCES tensor
 ) STRICT, WITHOUT ROWID;
 
@@ -100,5 +103,7 @@ CREATE TABLE attribute (
     content_id INTEGER REFERENCES content,
     block_id   INTEGER,
     PRIMARY KEY (version_id, position, ordinal),
-    FOREIGN KEY (version_id, position) REFERENCES node
+    FOREIGN KEY (version_id, position) REFERENCES node ON DELETE CASCADE
 ) STRICT, WITHOUT ROWID;
+
+CREATE INDEX attribute_by_content ON attribute (content_id) WHERE content_id IS NOT NULL;

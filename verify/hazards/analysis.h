@@ -24,16 +24,20 @@ typedef enum mr_effect_kind {
 /* What the target's rules decide for one node. */
 typedef struct mr_effect {
     mr_effect_kind kind;
-    int slot;
-    int rule;               /* counted from 1; 0 if none applied */
-    bool certain;           /* false if the rule was taken to apply because of an unknown */
-    uint64_t private_slots; /* operands that the runtime copies for this node as they are made */
+    int slot;     /* the operand that it applies to; for MR_EFFECT_PLACE, the first */
+    int rule;     /* counted from 1; 0 if none applied */
+    bool certain; /* false if the rule was taken to apply because of an unknown */
+    bool dropped; /* a view whose node the runtime removes, so that making it uses nothing */
+    /* Each NULL, or one flag for each operand. */
+    bool *is_private; /* the node gets a copy of its own, made before anything can damage it */
+    bool *is_placed;  /* MR_EFFECT_PLACE asks for it to live inside the result */
 } mr_effect;
 
 /* A row of the hazards view. */
 typedef struct mr_hazard {
     const char *kind;
     int position; /* of the writer */
+    int slot;     /* its operand that a copy would have to replace */
     int tensor_id;
     int victim_id;
     int reader_position; /* -1 if no node needs the victim, as for a graph output */

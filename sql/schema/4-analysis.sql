@@ -1,0 +1,128 @@
+-- Where the tensors of a version live under a target. The hazard rules in sql/hazards/ are plain
+-- views over these tables. All but added_target are a cache that can be made again.
+
+-- One row for each name given to a target by `target add`.
+CREATE TABLE added_target (
+    name      TEXT PRIMARY KEY,
+    target_id INTEGER NOT NULL REFERENCES target
+) STRICT, WITHOUT ROWID;
+
+-- One row for each version and target that it has been checked under.
+CREATE TABLE analysis (
+    id          INTEGER PRIMARY KEY,
+    version_id  INTEGER NOT NULL REFERENCES version ON DELETE CASCADE,
+    target_id   INTEGER NOT NULL REFERENCES target,
+    any_order   INTEGER NOT NULL CHECK (any_order IN (0, 1)),
+    owns_inputs INTEGER NOT NULL CHECK (owns_inputs IN (0, 1)),
+    UNIQUE (version_id, target_id)
+) STRICT;
+
+-- One row for each node that takes a rule. `certain` is 0 if the rule's guard met an unknown.
+CREATE TABLE effect (
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    position    INTEGER NOT NULL,
+    kind        TEXT NOT NULL,  -- view, drop, overwrite, take or place
+    slot        INTEGER NOT NULL,
+    rule        INTEGER NOT NULL,  -- counted from 1
+    certain     INTEGER NOT NULL,
+    PRIMARY KEY (analysis_id, position)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each operand that the runtime copies for its node ('private'), that lives inside its
+-- node's result ('placed'), or that should but already has an address ('pinned').
+CREATE TABLE operand_effect (
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    kind        TEXT NOT NULL CHECK (kind IN ('private', 'placed', 'pinned')),
+    position    INTEGER NOT NULL,
+    slot        INTEGER NOT NULL,
+    tensor_id   INTEGER NOT NULL,
+    certain     INTEGER NOT NULL,
+    PRIMARY KEY (analysis_id, kind, position, slot)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each tensor. Tensors with one buffer share memory. Tensors with one root also share
+-- contents: they are views of one another, or parts of one copy-free Concat. So the result of an
+-- overwrite has its operand's buffer, but is a root of its own.
+CREATE TABLE placement (
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    tensor_id   INTEGER NOT NULL,
+    buffer_id   INTEGER NOT NULL,  -- the tensor for which the memory is allocated
+    root_id     INTEGER NOT NULL,
+    base_id     INTEGER,  -- one step towards the root; NULL for the root itself
+    start       INTEGER,  -- of the first element, in elements from the buffer's; NULL if unknown
+    strides     TEXT,     -- JSON, in elements; NULL if row-major without gaps, or unknown
+    PRIMARY KEY (analysis_id, tensor_id)
+) STRICT, WITHOUT ROWID;
+
+-- A region is a set of one root's elements, numbered within its analysis. Tensors that cover the
+-- same elements have the same region, which keeps the rules linear however many there are.
+
+-- One row for each node that overwrites or takes an operand. A fact is NULL if it is unknown.
+CREATE TABLE writer (
+    analysis_id     INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    position        INTEGER NOT NULL,
+    block_id        INTEGER NOT NULL,
+    effect          TEXT NOT NULL CHECK (effect IN ('overwrite', 'take')),
+    slot            INTEGER NOT NULL,
+    tensor_id       INTEGER NOT NULL,
+    root_id         INTEGER NOT NULL,
+    root_block_id   INTEGER NOT NULL,
+    region_id       INTEGER,           -- NULL if the operand is empty or a private copy
+    has_room        INTEGER,           -- the result is no larger than the operand
+    is_distinct     INTEGER,           -- each element of the operand has an address of its own
+    reads_elsewhere INTEGER NOT NULL,  -- the kernel reads the operand at other positions
+    certain         INTEGER NOT NULL,  -- the rule, the operand's shape and its layout are known
+    PRIMARY KEY (analysis_id, position)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each other operand of a writer that has elements in common with the written one.
+CREATE TABLE shared_operand (
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    position    INTEGER NOT NULL,
+    slot        INTEGER NOT NULL,
+    tensor_id   INTEGER NOT NULL,
+    in_step     INTEGER,  -- each of them is read only for the position that it is written for
+    PRIMARY KEY (analysis_id, position, slot)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each use of a tensor whose root has a writer, with ids in execution order. A use in
+-- a body is also a use by the node that owns the body, and so on out to the root's block.
+CREATE TABLE tensor_use (
+    id          INTEGER PRIMARY KEY,
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    region_id   INTEGER NOT NULL,
+    -- 'shape' is a use that reads no data: a shape query, or the making of a view.
+    need        TEXT NOT NULL CHECK (need = 'data' OR need = 'shape' OR need = 'output'),
+    block_id    INTEGER NOT NULL,
+    position    INTEGER,  -- NULL for an output of the block
+    tensor_id   INTEGER NOT NULL
+) STRICT;
+
+CREATE INDEX tensor_use_by_region ON tensor_use (analysis_id, region_id, need, block_id, position);
+
+-- One row for each written region and used region that have an element in common, or may have.
+CREATE TABLE overlap (
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    written_id  INTEGER NOT NULL,
+    used_id     INTEGER NOT NULL,
+    certain     INTEGER NOT NULL,
+    PRIMARY KEY (analysis_id, written_id, used_id)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each block and each block around it, itself included.
+CREATE TABLE nesting (
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    block_id    INTEGER NOT NULL,
+    outer_id    INTEGER NOT NULL,
+    via         INTEGER,           -- the node of the outer block that holds the inner one
+    repeats     INTEGER NOT NULL,  -- the outer block is the body of a loop
+    PRIMARY KEY (analysis_id, block_id, outer_id)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each node and each node whose result it or its bodies use. Only under "order": "any".
+CREATE TABLE dependency (
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    position    INTEGER NOT NULL,
+    needs       INTEGER NOT NULL,
+    PRIMARY KEY (analysis_id, position, needs)
+) STRICT, WITHOUT ROWID;

@@ -62,7 +62,10 @@ enum {
 };
 
 enum {
-    MR_VARIADIC = INT32_MAX
+    /* As max_inputs, it also means that no operand may be omitted, unless MR_OP_CONTAINERS. */
+    MR_VARIADIC = INT32_MAX,
+    /* Of ONNX's default domain. A later one may have changed the meaning of any operator. */
+    MR_NEWEST_OPSET = 26
 };
 
 typedef struct mr_op {

@@ -20,7 +20,8 @@ void mr_pool_free(mr_pool *pool);
 int mr_pool_threads(const mr_pool *pool);
 
 /* Does items [0, count) and returns when all are done. `item_cost` is roughly the arithmetic
- * operations in one item; work too small to be worth sharing stays on the calling thread. */
+ * operations in one item; work too small to be worth sharing stays on the calling thread, and
+ * so does a call from within a task, where `worker` is then the calling task's. */
 void mr_pool_for(mr_pool *pool, int64_t count, int64_t item_cost, mr_task *task, void *context);
 
 #endif

@@ -3,6 +3,7 @@
 #ifndef MR_BASE_TEXT_H
 #define MR_BASE_TEXT_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -20,6 +21,7 @@ typedef struct mr_text {
 void mr_text_append(mr_text *text, const void *bytes, size_t size);
 void mr_text_add(mr_text *text, const char *string);
 void mr_text_format(mr_text *text, const char *format, ...) MR_PRINTF(2, 3);
+void mr_text_format_list(mr_text *text, const char *format, va_list args) MR_PRINTF(2, 0);
 
 /* Appends a size for people: "512 B", "2.0 kB", "347 MB". */
 void mr_text_add_size(mr_text *text, int64_t size_bytes);

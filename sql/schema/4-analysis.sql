@@ -66,6 +66,7 @@ CREATE TABLE writer (
     slot            INTEGER NOT NULL,
     tensor_id       INTEGER NOT NULL,
     root_id         INTEGER NOT NULL,
+    root_role       TEXT NOT NULL,     -- as in the table tensor
     root_block_id   INTEGER NOT NULL,
     region_id       INTEGER,           -- NULL if the operand is empty or a private copy
     has_room        INTEGER,           -- the result is no larger than the operand
@@ -81,7 +82,9 @@ CREATE TABLE shared_operand (
     position    INTEGER NOT NULL,
     slot        INTEGER NOT NULL,
     tensor_id   INTEGER NOT NULL,
-    in_step     INTEGER,  -- each of them is read only for the position that it is written for
+    need        TEXT NOT NULL,     -- as in tensor_use
+    in_step     INTEGER NOT NULL,  -- each of them is read only for the position it is written for
+    certain     INTEGER NOT NULL,
     PRIMARY KEY (analysis_id, position, slot)
 ) STRICT, WITHOUT ROWID;
 
@@ -105,8 +108,9 @@ CREATE TABLE overlap (
     analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
     written_id  INTEGER NOT NULL,
     used_id     INTEGER NOT NULL,
+    need        TEXT NOT NULL,  -- a row for each need that the used region has
     certain     INTEGER NOT NULL,
-    PRIMARY KEY (analysis_id, written_id, used_id)
+    PRIMARY KEY (analysis_id, written_id, used_id, need)
 ) STRICT, WITHOUT ROWID;
 
 -- One row for each block and each block around it, itself included.

@@ -1,0 +1,115 @@
+/* The table of model formats, and what is the same for all of them. */
+#include "import/model.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "import/format.h"
+#include "import/onnx/onnx.h"
+
+/* The first row that recognises a file reads it. ONNX has no magic number, so it stays last. */
+static const mr_format formats[] = {
+    {"onnx", ".onnx", "inplace", mr_onnx_recognise, mr_onnx_read, NULL, mr_onnx_list_data},
+};
+
+static const mr_format *format_named(const char *name)
+{
+    for (size_t i = 0; i < MR_COUNT(formats); i++)
+        if (strcmp(formats[i].name, name) == 0)
+            return &formats[i];
+    return NULL;
+}
+
+static const mr_format *format_of(const mr_probe *probe)
+{
+    for (size_t i = 0; i < MR_COUNT(formats); i++)
+        if (formats[i].recognise(probe))
+            return &formats[i];
+    return NULL;
+}
+
+const char *mr_format_target(const char *format)
+{
+    const mr_format *row = format_named(format);
+    return row ? row->target : "inplace";
+}
+
+const char *mr_format_extension(const char *format)
+{
+    const mr_format *row = format_named(format);
+    return row ? row->extension : "";
+}
+
+static mr_status refuse(const mr_probe *probe, mr_error *err)
+{
+    const char *what = probe->stream ? mr_probe_describe(probe) : "a folder";
+    if (!what)
+        return mr_fail(err, MR_INVALID, "%s is not a model in any format that modelrepo reads",
+                       probe->path);
+    return mr_fail(err, MR_INVALID, "%s is not a model that modelrepo reads: it is %s", probe->path,
+                   what);
+}
+
+/* `source` holds the file at `path`, or nothing if that is a folder. */
+static mr_status read_source(mr_graph **graph, mr_source *source, const char *path,
+                             const mr_observer *observer, mr_error *err)
+{
+    mr_probe probe = {0};
+    if (source->count > 0)
+        MR_TRY(mr_probe_stream(&probe, source->files[0].stream, err));
+    probe.path = path;
+    const mr_format *format = format_of(&probe);
+    if (!format)
+        return refuse(&probe, err);
+    MR_TRY(mr_graph_new(graph, format->name, err));
+    mr_status status = format->read(*graph, source, path, observer, err);
+    if (status == MR_OK)
+        status = mr_graph_finish(*graph, err);
+    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", path);
+}
+
+static mr_status add_main_file(mr_source *source, const char *path, mr_error *err)
+{
+    mr_stream *stream = NULL;
+    MR_TRY(mr_stream_open_file(&stream, path, err));
+    return mr_source_add(source, "", stream, err);
+}
+
+mr_status mr_model_read(mr_graph **graph, mr_source *source, const char *path,
+                        const mr_observer *observer, mr_error *err)
+{
+    *graph = NULL;
+    *source = (mr_source){0};
+    mr_status status = mr_path_is_folder(path) ? MR_OK : add_main_file(source, path, err);
+    if (status == MR_OK)
+        status = read_source(graph, source, path, observer, err);
+    if (status != MR_OK) {
+        mr_graph_free(*graph);
+        *graph = NULL;
+        mr_source_close(source);
+    }
+    return status;
+}
+
+mr_status mr_model_list_data(const char *path, mr_data_visit *each, void *context, mr_error *err)
+{
+    mr_stream *stream = NULL;
+    mr_probe probe;
+    MR_TRY(mr_stream_open_file(&stream, path, err));
+    mr_status status = mr_probe_stream(&probe, stream, err);
+    const mr_format *format = status == MR_OK ? format_of(&probe) : NULL;
+    if (format && format->list_data)
+        status = format->list_data(stream, each, context, err);
+    mr_stream_close(stream);
+    return status;
+}
+
+mr_status mr_model_write(const char *path, const mr_graph *graph, const mr_source *source,
+                         mr_error *err)
+{
+    const mr_format *format = format_named(graph->format);
+    if (!format || !format->write)
+        return mr_fail(err, MR_UNSUPPORTED, "cannot write a changed model in the format %s",
+                       graph->format);
+    return format->write(path, graph, source, err);
+}

@@ -106,10 +106,11 @@ static mr_status read_inputs(mr_onnx_reader *r, mr_onnx_scope *scope, mr_span gr
 static mr_status read_outputs(mr_onnx_reader *r, mr_onnx_scope *scope, mr_span graph)
 {
     /* All slots first: a use may wait, and its slot must not move meanwhile. */
+    static mr_tensor placeholder;
     mr_block *block = scope->block;
     mr_wire wire = mr_wire_start(&r->proto, graph);
     while (mr_wire_seek(&wire, GRAPH_OUTPUT))
-        if (!mr_graph_add_output(r->graph, block, NULL))
+        if (!mr_graph_add_output(r->graph, block, &placeholder))
             return mr_no_memory(r->err);
     MR_TRY(wire.status);
 
@@ -209,8 +210,8 @@ static mr_status read_model(mr_onnx_reader *r, mr_span model)
 
     mr_onnx_scope scope = {.block = r->graph->main};
     MR_TRY(mr_onnx_read_graph(r, &scope, graph));
-    if (r->graph->main->output_count == 0)
-        return mr_fail(r->err, MR_INVALID, "its graph has no outputs");
+    if (r->graph->main->output_count == 0 && r->graph->main->node_count == 0)
+        return mr_fail(r->err, MR_INVALID, "its graph has neither nodes nor outputs");
     MR_TRY(mr_onnx_settle_names(r));
     bool moved = false;
     if (r->used_early)

@@ -68,6 +68,7 @@ struct cli {
     struct cli_given *given;
     size_t given_count;
     mr_repo *repo;
+    bool out_of_memory; /* while printing; the command then fails when it ends */
 };
 
 /* Options, by their long names. */
@@ -87,7 +88,10 @@ mr_status cli_exclusive(const cli *c, const char *one, const char *other, mr_err
 
 /* The store and what is in it. */
 
-/* The store that --db or $MODELREPO_DB names, opened once and closed when the command ends. */
+/* What --db or $MODELREPO_DB names, else models.db. */
+const char *cli_repo_path(const cli *c);
+
+/* That store, opened once and closed when the command ends. */
 mr_status cli_repo(mr_repo **out, cli *c, mr_repo_mode mode, mr_error *err);
 
 /* As above, but NULL if there is no such file. */
@@ -129,7 +133,9 @@ void cli_print_lines(cli *c, const char *indent, const char *lines);
 /* Prints aligned columns. `cells` holds `row_count` rows, of which the first is the heading. */
 void cli_print_table(cli *c, const char *const *cells, size_t row_count, size_t column_count);
 
-/* "2.0 kB", and "1 copy" or "3 copies". They live in the command's arena. */
+/* Any text, "2.0 kB", and "1 copy" or "3 copies". They live in the command's arena and are never
+ * NULL. */
+const char *cli_format(cli *c, const char *format, ...) MR_PRINTF(2, 3);
 const char *cli_size(cli *c, int64_t size_bytes);
 const char *cli_count(cli *c, int64_t count, const char *one, const char *many);
 

@@ -241,8 +241,6 @@ void mr_convert_rounding(void *to, mr_dtype to_dtype, const void *from, mr_dtype
         memmove(to, from, size_bytes);
         return;
     }
-    if (mr_dtype_in(to_dtype, MR_PACKED))
-        memset(to, 0, size_bytes);
     const bool from_real = mr_dtype_is_float(from_dtype);
     const bool to_real = mr_dtype_is_float(to_dtype);
     double reals[CHUNK];
@@ -262,6 +260,9 @@ void mr_convert_rounding(void *to, mr_dtype to_dtype, const void *from, mr_dtype
         else
             store_ints(to, to_dtype, first, ints, length);
     }
+    const int64_t last_bits = count * mr_dtype_bits(to_dtype) % 8;
+    if (last_bits != 0)
+        ((uint8_t *)to)[size_bytes - 1] &= (uint8_t)((1 << last_bits) - 1);
 }
 
 void mr_convert(void *to, mr_dtype to_dtype, const void *from, mr_dtype from_dtype, int64_t count)

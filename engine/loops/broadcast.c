@@ -64,9 +64,8 @@ mr_status mr_infer_broadcast(mr_call *call, mr_error *err)
 {
     mr_shape shape = {0};
     for (int slot = 0; slot < call->in_count; slot++) {
-        if (!call->in[slot])
-            return mr_fail(err, MR_INVALID, "input %d is missing", slot);
-        MR_TRY(mr_broadcast(&shape, &call->in[slot]->shape, err));
+        if (call->in[slot])
+            MR_TRY(mr_broadcast(&shape, &call->in[slot]->shape, err));
     }
     call->out[0]->shape = shape;
     return MR_OK;

@@ -3,14 +3,8 @@
 #ifndef MR_ENGINE_LOOPS_REDUCE_H
 #define MR_ENGINE_LOOPS_REDUCE_H
 
+#include "engine/loops/number.h"
 #include "engine/loops/walk.h"
-
-/* Any element, widened. Integers other than uint64 are `integer`. */
-typedef union mr_number {
-    double real;
-    int64_t integer;
-    uint64_t natural;
-} mr_number;
 
 enum {
     MR_FOLD_LANES = 128

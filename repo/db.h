@@ -45,6 +45,8 @@ typedef struct mr_query {
     sqlite3_stmt *stmt;
     int rc;
     bool untrusted;
+    bool kept;       /* the store keeps the statement for next time */
+    char cause[256]; /* SQLite's words for `rc` */
 } mr_query;
 
 /* `sql` is one statement. */

@@ -18,6 +18,9 @@ typedef enum mr_made_by {
     MR_BY_EXTRACT   /* starts a family, in a model of its own */
 } mr_made_by;
 
+/* "import", "fix" and so on. */
+const char *mr_made_by_name(mr_made_by made_by);
+
 typedef struct mr_version {
     int64_t id;
     int64_t model_id;
@@ -61,7 +64,8 @@ mr_status mr_version_draft(mr_version *out, mr_repo *scratch, const mr_version *
 /* Fails unless `name` can be a model's. */
 mr_status mr_model_name_check(const char *name, mr_error *err);
 
-/* Resolves `name`, `name:3`, `name@tag` or a digest prefix. */
+/* Resolves `name`, `name:3`, `name@tag` or a digest prefix. Of several versions with one digest,
+ * it gives the newest. */
 mr_status mr_version_find(mr_version *out, mr_repo *repo, const char *ref, mr_error *err);
 mr_status mr_version_get(mr_version *out, mr_repo *repo, int64_t id, mr_error *err);
 

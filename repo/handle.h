@@ -1,0 +1,65 @@
+/* What an open store is made of. Private to repo/. */
+#ifndef MR_REPO_HANDLE_H
+#define MR_REPO_HANDLE_H
+
+#include "base/deadline.h"
+#include "engine/graph.h"
+#include "repo/db.h"
+
+enum {
+    MR_CHUNK_BYTES = 1 << 20,
+    /* Enough for a few streams that are read in turn. */
+    MR_CACHED_CHUNKS = 4
+};
+
+/* Statements that run once for each weight, and so are worth compiling only once. */
+typedef enum mr_kept {
+    MR_KEPT_FIND_CONTENT,
+    MR_KEPT_ADD_CONTENT,
+    MR_KEPT_FIND_CHUNK,
+    MR_KEPT_ADD_CHUNK,
+    MR_KEPT_COUNT
+} mr_kept;
+
+/* Known by its digest, so that no change to the store can make it stale. */
+typedef struct mr_cached_chunk {
+    uint8_t digest[MR_DIGEST_BYTES];
+    int64_t ordinal;
+    size_t size;       /* 0 if the slot is empty */
+    uint64_t last_use; /* on mr_repo.chunk_clock */
+    uint8_t *bytes;
+} mr_cached_chunk;
+
+struct mr_repo {
+    sqlite3 *db;
+    mr_arena arena;
+    const char *path;
+    bool scratch;
+    bool writable;
+    bool created;     /* the file was missing when this handle opened it */
+    int folder_lock;  /* see hold_folder in repo.c; -1 if none is held */
+    bool stale_views; /* the stored views are not this program's, and temporary ones hide them */
+    int depth;        /* of nested changes */
+    bool doomed;      /* an inner change could not be undone, so the outer one must not commit */
+    double waiting_since;
+    mr_deadline deadline; /* of the untrusted query that is open */
+    sqlite3_stmt *kept[MR_KEPT_COUNT];
+    mr_cached_chunk chunks[MR_CACHED_CHUNKS];
+    uint64_t chunk_clock;
+    mr_weight *lent; /* in a scratch store, content -1 is lent[0], and so on */
+    size_t lent_count;
+};
+
+/* As mr_query_open. `sql` is always the same for one slot. */
+mr_query mr_query_open_kept(mr_repo *repo, mr_kept slot, const char *sql, mr_args args);
+
+/* Lifts the rules of an untrusted query and explains its failure, if it is the query's fault. */
+mr_status mr_untrusted_end(mr_query *query, mr_error *err);
+
+/* The rules that all names in a REF share. `what` is "model" or "tag". */
+mr_status mr_name_check(const char *name, const char *what, mr_error *err);
+
+/* Fails with MR_DAMAGED, saying which rows make no sense. */
+#define mr_odd_rows(err, what) mr_fail((err), MR_DAMAGED, "the store holds invalid %s", (what))
+
+#endif

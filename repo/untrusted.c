@@ -1,0 +1,117 @@
+/* SQL from users and from stores: one statement, which only reads, for a limited time. */
+#include <stdio.h>
+#include <string.h>
+
+#include "repo/handle.h"
+
+/* One call of a function cannot be interrupted, so what it may work on is kept small. */
+enum {
+    MAX_VALUE_BYTES = 16 << 20
+};
+
+static bool is_one_of(const char *name, const char *const *names)
+{
+    for (; *names; names++)
+        if (sqlite3_stricmp(name, *names) == 0)
+            return true;
+    return false;
+}
+
+static int authorize(void *context, int action, const char *first, const char *second,
+                     const char *database, const char *view)
+{
+    static const char *const pragmas[] = {"table_info",       "table_xinfo", "table_list",
+                                          "index_list",       "index_info",  "index_xinfo",
+                                          "foreign_key_list", NULL};
+    static const char *const settings[] = {"application_id", "user_version",   "page_size",
+                                           "page_count",     "freelist_count", NULL};
+    static const char *const unsafe[] = {"load_extension", "fts3_tokenizer", NULL};
+    (void)context;
+    (void)database;
+    (void)view;
+    bool allowed = false;
+    switch (action) {
+    case SQLITE_SELECT:
+    case SQLITE_READ:
+    case SQLITE_RECURSIVE:
+        allowed = true;
+        break;
+    case SQLITE_FUNCTION:
+        allowed = !is_one_of(second, unsafe);
+        break;
+    case SQLITE_PRAGMA:
+        allowed = is_one_of(first, pragmas) || (!second && is_one_of(first, settings));
+        break;
+    case SQLITE_UPDATE:
+        /* Asked on the first use of json_each and its like. SQLite itself refuses a real one. */
+        allowed = strcmp(first, "sqlite_master") == 0;
+        break;
+    default:
+        break;
+    }
+    return allowed ? SQLITE_OK : SQLITE_DENY;
+}
+
+/* Whether anything but comments and semicolons follows. */
+static bool holds_statement(sqlite3 *db, const char *sql)
+{
+    sqlite3_stmt *stmt = NULL;
+    const bool found = sqlite3_prepare_v2(db, sql, -1, &stmt, NULL) == SQLITE_OK
+                           ? stmt != NULL
+                           : sqlite3_errcode(db) != SQLITE_NOMEM;
+    sqlite3_finalize(stmt);
+    return found;
+}
+
+static void refuse(mr_query *query, int rc, const char *cause)
+{
+    query->rc = rc;
+    (void)snprintf(query->cause, sizeof query->cause, "%s", cause);
+}
+
+mr_query mr_query_open_untrusted(mr_repo *repo, const char *sql, mr_args args,
+                                 double timeout_seconds)
+{
+    mr_query query = {.repo = repo, .untrusted = true};
+    repo->deadline = mr_deadline_after(timeout_seconds);
+    sqlite3_limit(repo->db, SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES);
+    sqlite3_set_authorizer(repo->db, authorize, NULL);
+
+    const char *rest = NULL;
+    const int rc = sqlite3_prepare_v2(repo->db, sql, -1, &query.stmt, &rest);
+    if (rc != SQLITE_OK)
+        refuse(&query, rc, sqlite3_errmsg(repo->db));
+    else if (!query.stmt)
+        refuse(&query, SQLITE_ERROR, "the query is empty");
+    else if (!sqlite3_stmt_readonly(query.stmt))
+        refuse(&query, SQLITE_AUTH, "");
+    else if (holds_statement(repo->db, rest))
+        refuse(&query, SQLITE_ERROR, "the query must be a single statement");
+    mr_query_rebind(&query, args);
+    return query;
+}
+
+mr_status mr_untrusted_end(mr_query *query, mr_error *err)
+{
+    mr_repo *repo = query->repo;
+    const mr_deadline deadline = repo->deadline;
+    repo->deadline = (mr_deadline){0};
+    sqlite3_limit(repo->db, SQLITE_LIMIT_LENGTH, INT32_MAX);
+    sqlite3_set_authorizer(repo->db, NULL, NULL);
+    query->untrusted = false;
+
+    switch (query->rc) {
+    case SQLITE_INTERRUPT:
+        return mr_deadline_check(&deadline, "the query", err);
+    case SQLITE_AUTH:
+        return mr_fail(err, MR_INVALID, "queries are read-only, and this one does more than read");
+    case SQLITE_TOOBIG:
+        return mr_fail(err, MR_LIMIT, "the query makes a value of over %d MiB",
+                       MAX_VALUE_BYTES >> 20);
+    case SQLITE_ERROR:
+    case SQLITE_MISMATCH:
+        return mr_fail(err, MR_INVALID, "%s", query->cause);
+    default:
+        return MR_OK;
+    }
+}

@@ -44,6 +44,17 @@ void cli_complain(const char *message)
     put_message("modelrepo: ", message);
 }
 
+mr_status cli_go_on(mr_status so_far, mr_error *err, mr_status next, const mr_error *next_err)
+{
+    if (next == MR_OK)
+        return so_far;
+    if (so_far != MR_OK)
+        cli_complain(err->message);
+    *err = *next_err;
+    /* A refusal exits with 1, which must not hide an earlier 2. */
+    return next == MR_UNVERIFIED && so_far != MR_OK ? so_far : next;
+}
+
 static void show_notice(void *context, const char *message)
 {
     (void)context;

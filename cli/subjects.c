@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "cli/cli.h"
@@ -26,6 +27,17 @@ mr_status cli_repo_if_present(mr_repo **out, cli *c, mr_error *err)
 {
     *out = NULL;
     return mr_path_exists(cli_repo_path(c)) ? cli_repo(out, c, MR_REPO_EXISTING, err) : MR_OK;
+}
+
+mr_status cli_output_path(const char **path, const cli *c, mr_error *err)
+{
+    MR_TRY(cli_require(path, c, "output", err));
+    struct stat output;
+    struct stat store;
+    if (stat(*path, &output) == 0 && stat(cli_repo_path(c), &store) == 0 &&
+        output.st_dev == store.st_dev && output.st_ino == store.st_ino)
+        return mr_fail(err, MR_INVALID, "%s is the store itself; choose another output", *path);
+    return MR_OK;
 }
 
 /* Reads "1,3,224,224". Brackets and "1x3x224x224" are understood too. */

@@ -3,6 +3,7 @@
 #ifndef MR_VERIFY_JOBS_SUBJECT_H
 #define MR_VERIFY_JOBS_SUBJECT_H
 
+#include "import/test_folder.h"
 #include "repo/version.h"
 #include "verify/hazards/analysis.h"
 
@@ -27,14 +28,18 @@ typedef struct mr_subject {
     mr_hazard *hazards;
     size_t hazard_count;
 
-    mr_source source; /* of a model file */
+    /* Of a model file, which has data sets if it was named by its test folder. */
+    mr_source source;
+    mr_test_folder folder;
+
     mr_arena arena;
 } mr_subject;
 
 mr_status mr_subject_open(mr_subject **out, mr_repo *repo, const mr_version *version,
                           const mr_subject_options *options, mr_error *err);
 
-/* `repo` may be NULL; it serves only to find added targets. */
+/* Opens a model file or an ONNX test folder. `repo` may be NULL; it serves only to find added
+ * targets. */
 mr_status mr_subject_open_file(mr_subject **out, mr_repo *repo, const char *path,
                                const mr_subject_options *options, mr_error *err);
 

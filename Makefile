@@ -3,20 +3,40 @@
 # make demo       run the main job on the example
 # make test       unit and end-to-end tests; SAMPLES=DIR adds those on sample models
 # make test-full  those, and the long sweeps
+# make install    under PREFIX (/usr/local) and DESTDIR; make deb builds a package instead
 # make lint       formatting, clang-tidy, shellcheck and ruff
 #
 # BUILD=DIR builds elsewhere, SANITIZE=address,undefined adds sanitizers, WERROR=1 makes warnings
 # errors. Sources are found by folder; a folder with rules of its own keeps them in a .mk file.
 
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+
+# The rules below ask the compiler questions, so "make deps GOAL" reads them only afterwards.
+ifneq ($(filter deps,$(MAKECMDGOALS)),)
+
+LATER_GOALS := $(filter-out deps,$(MAKECMDGOALS))
+.PHONY: deps $(LATER_GOALS)
+deps:
+	@packaging/deps.sh
+	$(if $(LATER_GOALS),@$(MAKE) $(LATER_GOALS))
+$(LATER_GOALS): deps
+	@:
+
+else
+
 BUILD ?= build
 CFLAGS ?= -O2 -g
 PACKAGES := sqlite3 libprotobuf-c libcurl jansson libcrypto zlib sleef
 
-MAKEFLAGS += --no-builtin-rules
+# Use every core, unless the caller chose or the goals would get in each other's way.
+ifeq ($(findstring -j,$(shell echo "$$MAKEFLAGS"))$(filter clean,$(MAKECMDGOALS)),)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all clean test-full FORCE
+.PHONY: all clean demo test-full FORCE
 
 files = $(sort $(shell find $(1) -name '$(2)'))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
@@ -87,9 +107,14 @@ $(BUILD)/gen/op_families.inc: FORCE
 $(BUILD)/gen/commands.inc: FORCE
 	@mkdir -p $(@D); for n in $(call names_in,cli/commands); do echo "COMMAND($$n)"; done | { $(update); }
 
+demo: all
+	@examples/demo.sh $(BUILD)
+
 clean:
 	rm -rf $(BUILD)
 
-include tests/tests.mk
+include tests/tests.mk tests/lint.mk
 include $(wildcard tests/*/*.mk packaging/*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
+endif

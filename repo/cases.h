@@ -36,10 +36,13 @@ typedef struct mr_recording {
 } mr_recording;
 
 /* Stores a recording whose name, producer, numerics and tolerance are set, and sets the rest.
- * With `unless_held`, nothing is added if the version's family already holds one that is the
- * same, and `*recording` becomes that one. */
+ * With `unless_held`, nothing is added if the case's newest recording in the version's family is
+ * the same, and `*recording` becomes that one. */
 mr_status mr_recording_add(mr_recording *recording, mr_repo *repo, const mr_version *version,
                            const mr_bundle parts[MR_PART_COUNT], bool unless_held, mr_error *err);
+
+/* Computes a recording's digest from its rows, as 64 digits and a NUL. */
+mr_status mr_recording_digest(char *hex, mr_repo *repo, int64_t recording_id, mr_error *err);
 
 /* What a version is held to, by name: each case's newest recording from the version's family,
  * else from the nearest earlier family. `name` picks one case; NULL takes all. */

@@ -35,6 +35,9 @@ typedef struct mr_comparison {
  * since a share of an index means nothing, and booleans are always exact. */
 mr_rule mr_rule_for(mr_dtype dtype, const mr_tolerance *tolerance);
 
+/* As above, starting from `rule` instead of the defaults. */
+mr_rule mr_rule_with(mr_rule rule, mr_dtype dtype, const mr_tolerance *tolerance);
+
 /* The type of an array's elements, or of a sequence's. */
 mr_dtype mr_element_dtype(const mr_array *array);
 

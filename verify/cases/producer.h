@@ -14,10 +14,17 @@ typedef struct mr_watch {
     size_t count;
 } mr_watch;
 
+/* Every result of the main block that is not a constant, in execution order. */
+mr_status mr_watch_layers(mr_watch *out, mr_arena *arena, const mr_graph *graph, mr_error *err);
+
+/* Maps each name to its first array, for bundles of very many. False when out of memory. */
+bool mr_bundle_index(mr_map *index, mr_arena *arena, const mr_bundle *bundle);
+
 /* An implementation embeds this as its first member. */
 struct mr_producer {
     const char *name; /* in the cases and results views */
     int numerics;     /* the engine's numerics version, if the bits are the engine's; else 0 */
+    bool ignores_inputs;
     /* Appends the outputs by name, and those watched tensors that it can give. MR_INVALID and
      * MR_LIMIT are failures on these inputs alone; any other ends the job. */
     mr_status (*produce)(mr_bundle *out, mr_producer *producer, const mr_bundle *inputs,
@@ -36,7 +43,7 @@ mr_status mr_producer_open_engine(mr_producer **out, mr_subject *subject, mr_eng
                                   const mr_session_options *options, const mr_observer *observer,
                                   mr_error *err);
 
-/* The session of a producer opened above, after it has run; NULL if it emulates. */
+/* The session that a producer last ran, or NULL if it has none. */
 const mr_session *mr_producer_session(const mr_producer *producer);
 
 /* Gives the arrays of a tensor file as they are, whatever the inputs. */

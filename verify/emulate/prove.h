@@ -16,7 +16,9 @@ mr_status mr_incidents_find(mr_incident **out, size_t *count, mr_arena *arena,
                             const mr_emulation *emulation, const mr_bundle *inputs, mr_error *err);
 
 typedef struct mr_proof {
-    bool happened;            /* false if, say, these inputs do not take the writer's branch */
+    bool happened;
+    bool forced_branch;       /* only once each If was made to take a branch */
+    bool forced_order;        /* with the writer run as early as it can be */
     bool alone;               /* the counts are of this writer's damage, not of all writers' */
     bool stopped;             /* the damage stopped the run, so that no output was made */
     bool second_run;          /* the counts are of the run after the one that damaged a constant */

@@ -1,0 +1,128 @@
+/* Recordings and results. The arrays of a recording are in cases_arrays.c. */
+#include "repo/cases.h"
+
+#include <stdio.h>
+
+#include "gen/sql.h"
+#include "repo/cases_arrays.h"
+#include "repo/digest.h"
+
+static mr_arg real_or_null(bool present, double value)
+{
+    return present ? mr_real(value) : mr_null();
+}
+
+static mr_status insert_row(mr_recording *recording, mr_repo *repo, const mr_version *version,
+                            mr_error *err)
+{
+    const mr_tolerance *t = &recording->tolerance;
+    MR_TRY(mr_db_run(repo, mr_sql_cases_add,
+                     MR_ARGS(mr_int(version->id), mr_string(recording->name),
+                             mr_string(recording->producer),
+                             recording->numerics ? mr_int(recording->numerics) : mr_null(),
+                             real_or_null(t->has_rtol, t->rtol), real_or_null(t->has_atol, t->atol),
+                             mr_string(t->only ? mr_dtype_name(t->only) : NULL)),
+                     err));
+    if (sqlite3_changes(mr_db(repo)) == 0)
+        return mr_fail(err, MR_NOT_FOUND, "%s is no longer in the store", version->label);
+    recording->id = sqlite3_last_insert_rowid(mr_db(repo));
+    recording->version = version->number;
+    return MR_OK;
+}
+
+mr_status mr_recording_digest(char *hex, mr_repo *repo, int64_t recording_id, mr_error *err)
+{
+    uint8_t digest[MR_DIGEST_BYTES];
+    mr_hash hash = mr_hash_start();
+    MR_TRY(mr_hash_add_rows(&hash, repo,
+                            "SELECT name, version_digest, producer, numerics, rtol, atol,"
+                            " tolerance_dtype FROM recording WHERE id = ?1",
+                            recording_id, err));
+    MR_TRY(mr_hash_add_rows(&hash, repo,
+                            "SELECT part, position, item, name, kind, dtype, shape, digest"
+                            " FROM recorded_array LEFT JOIN content ON content.id = content_id"
+                            " WHERE recording_id = ?1 ORDER BY part, position, item",
+                            recording_id, err));
+    mr_hash_end(digest, &hash);
+    mr_digest_to_hex(hex, digest);
+    return MR_OK;
+}
+
+static mr_status drop_if_repeated(mr_recording *recording, mr_repo *repo, mr_error *err)
+{
+    int64_t same = 0;
+    MR_TRY(mr_db_int(&same, repo, mr_sql_cases_repeated, MR_ARGS(mr_int(recording->id)), err));
+    if (!same)
+        return MR_OK;
+    MR_TRY(mr_db_run(repo, "DELETE FROM recording WHERE id = ?1", MR_ARGS(mr_int(recording->id)),
+                     err));
+    recording->id = same;
+    return MR_OK;
+}
+
+static mr_status add(mr_recording *recording, mr_repo *repo, const mr_version *version,
+                     const mr_bundle parts[MR_PART_COUNT], bool unless_held, mr_error *err)
+{
+    MR_TRY(insert_row(recording, repo, version, err));
+    for (mr_part part = 0; part < MR_PART_COUNT; part++)
+        MR_TRY(mr_recording_store(repo, recording->id, part, &parts[part], err));
+    recording->layer_count = (int64_t)parts[MR_PART_LAYERS].count;
+    MR_TRY(mr_recording_digest(recording->digest, repo, recording->id, err));
+    MR_TRY(mr_db_run(repo, "UPDATE recording SET digest = ?2 WHERE id = ?1",
+                     MR_ARGS(mr_int(recording->id), mr_string(recording->digest)), err));
+    return unless_held ? drop_if_repeated(recording, repo, err) : MR_OK;
+}
+
+mr_status mr_recording_add(mr_recording *recording, mr_repo *repo, const mr_version *version,
+                           const mr_bundle parts[MR_PART_COUNT], bool unless_held, mr_error *err)
+{
+    MR_TRY(mr_repo_begin(repo, err));
+    return mr_repo_end(repo, add(recording, repo, version, parts, unless_held, err), err);
+}
+
+static bool read_row(mr_recording *out, mr_arena *arena, mr_query *q)
+{
+    *out = (mr_recording){
+        .id = mr_column_int(q, 0),
+        .name = mr_arena_string(arena, mr_column_text(q, 1)),
+        .version = mr_column_int(q, 2),
+        .producer = mr_arena_string(arena, mr_column_text(q, 3)),
+        .numerics = mr_column_int(q, 4),
+        .tolerance.has_rtol = !mr_column_is_null(q, 5),
+        .tolerance.has_atol = !mr_column_is_null(q, 6),
+        .layer_count = mr_column_int(q, 8),
+    };
+    out->tolerance.rtol = mr_column_real(q, 5);
+    out->tolerance.atol = mr_column_real(q, 6);
+    out->tolerance.only = mr_dtype_from_name(mr_column_text(q, 7));
+    (void)snprintf(out->digest, sizeof out->digest, "%s", mr_column_text(q, 9));
+    return out->name && out->producer;
+}
+
+mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, mr_repo *repo,
+                            const mr_version *version, const char *name, mr_error *err)
+{
+    *out = NULL;
+    *count = 0;
+    mr_status status = MR_OK;
+    mr_query q =
+        mr_query_open(repo, mr_sql_cases_in_force,
+                      MR_ARGS(mr_int(version->model_id), mr_int(version->family), mr_string(name)));
+    while (status == MR_OK && mr_query_next(&q))
+        if (!mr_arena_grow(arena, (void *)out, *count, sizeof **out) ||
+            !read_row(&(*out)[(*count)++], arena, &q))
+            status = mr_no_memory(err);
+    return mr_query_finish(&q, status, err);
+}
+
+mr_status mr_result_add(mr_repo *repo, const mr_version *version, int64_t recording_id,
+                        const char *runner, bool passed, double max_error, mr_error *err)
+{
+    MR_TRY(mr_repo_begin(repo, err));
+    const mr_status status =
+        mr_db_run(repo, mr_sql_cases_add_result,
+                  MR_ARGS(mr_int(version->id), mr_int(recording_id), mr_string(runner),
+                          mr_int(passed), real_or_null(max_error >= 0, max_error)),
+                  err);
+    return mr_repo_end(repo, status, err);
+}

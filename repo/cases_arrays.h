@@ -1,0 +1,10 @@
+/* The arrays of a recording, as rows that name their content. Private to repo/. */
+#ifndef MR_REPO_CASES_ARRAYS_H
+#define MR_REPO_CASES_ARRAYS_H
+
+#include "repo/cases.h"
+
+mr_status mr_recording_store(mr_repo *repo, int64_t recording_id, mr_part part,
+                             const mr_bundle *arrays, mr_error *err);
+
+#endif

@@ -1,0 +1,200 @@
+#include "verify/cases/producer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/name.h"
+#include "import/arrays.h"
+#include "verify/emulate/emulate.h"
+
+typedef struct engine_producer {
+    mr_producer producer;
+    mr_emulation emulation; /* the session needs only its graph and options */
+    mr_session *session;
+    mr_arena arena;
+} engine_producer;
+
+static bool watches(const mr_session_options *options, mr_watch watch)
+{
+    return options->watch_count == watch.count &&
+           (watch.count == 0 || memcmp((const void *)options->watch, (const void *)watch.tensors,
+                                       watch.count * sizeof(mr_tensor *)) == 0);
+}
+
+/* A session plans for the tensors that it hands back, so other ones need another session. */
+static mr_status set_watch(engine_producer *p, mr_watch watch, mr_error *err)
+{
+    mr_session_options *options = &p->emulation.options;
+    if (watches(options, watch))
+        return MR_OK;
+    mr_session_free(p->session);
+    p->session = NULL;
+    options->watch = (const mr_tensor *const *)mr_arena_copy(
+        &p->arena, watch.count ? (const void *)watch.tensors : "",
+        watch.count * sizeof(mr_tensor *));
+    options->watch_count = options->watch ? watch.count : 0;
+    return options->watch ? MR_OK : mr_no_memory(err);
+}
+
+static mr_status run_session(mr_bundle *out, mr_producer *producer, const mr_bundle *inputs,
+                             mr_watch watch, mr_error *err)
+{
+    engine_producer *p = (engine_producer *)producer;
+    MR_TRY(set_watch(p, watch, err));
+    if (!p->session)
+        MR_TRY(mr_session_new(&p->session, p->emulation.graph, &p->emulation.options, err));
+    return mr_session_run(out, p->session, inputs, err);
+}
+
+static mr_status run_emulator(mr_bundle *out, mr_producer *producer, const mr_bundle *inputs,
+                              mr_watch watch, mr_error *err)
+{
+    engine_producer *p = (engine_producer *)producer;
+    MR_TRY(set_watch(p, watch, err));
+    const mr_status status = mr_emulate(out, &p->emulation, inputs, err);
+    p->emulation.observer = NULL; /* it would say the same after each run */
+    return status;
+}
+
+static void close_engine(mr_producer *producer)
+{
+    engine_producer *p = (engine_producer *)producer;
+    mr_session_free(p->session);
+    mr_arena_free(&p->arena);
+    free(p);
+}
+
+static mr_status start_emulator(engine_producer *p, mr_subject *subject,
+                                const mr_observer *observer, mr_error *err)
+{
+    mr_effect *effects = NULL;
+    MR_TRY(mr_subject_analyse(subject, false, err));
+    MR_TRY(mr_analysis_effects(&effects, &p->arena, &subject->analysis, subject->graph, err));
+    p->emulation.effects = effects;
+    p->emulation.any_order = subject->target->any_order;
+    p->emulation.owns_inputs = subject->target->owns_inputs;
+    p->emulation.observer = observer;
+    p->producer.produce = run_emulator;
+    p->producer.name = mr_arena_format(&p->arena, "emulator:%s", subject->target->name);
+    if (subject->hazard_count > 0)
+        mr_notice(observer, "%s has %zu hazard%s under target %s, so its outputs may be wrong",
+                  subject->label, subject->hazard_count, subject->hazard_count == 1 ? "" : "s",
+                  subject->target->name);
+    return p->producer.name ? MR_OK : mr_no_memory(err);
+}
+
+mr_status mr_producer_open_engine(mr_producer **out, mr_subject *subject, mr_engine_mode mode,
+                                  const mr_session_options *options, const mr_observer *observer,
+                                  mr_error *err)
+{
+    if (mode == MR_ENGINE_VERIFIED)
+        MR_TRY(mr_subject_require_verified(subject, err));
+    engine_producer *p = calloc(1, sizeof *p);
+    if (!p)
+        return mr_no_memory(err);
+    p->producer = (mr_producer){.name = "engine",
+                                .numerics = MR_NUMERICS_VERSION,
+                                .produce = run_session,
+                                .close = close_engine};
+    p->emulation.graph = subject->graph;
+    if (options)
+        p->emulation.options = *options;
+    p->emulation.options.own_buffers = mode == MR_ENGINE_UNVERIFIED;
+
+    /* What the engine lacks is said before anyone looks for inputs. */
+    mr_status status = mr_session_new(&p->session, subject->graph, &p->emulation.options, err);
+    if (status != MR_OK)
+        mr_error_prefix(err, "%s", subject->label);
+    if (status == MR_OK && mode == MR_ENGINE_EMULATED) {
+        mr_session_free(p->session);
+        p->session = NULL;
+        status = start_emulator(p, subject, observer, err);
+    }
+    if (status == MR_OK)
+        *out = &p->producer;
+    else
+        close_engine(&p->producer);
+    return status;
+}
+
+const mr_session *mr_producer_session(const mr_producer *producer)
+{
+    return producer->produce == run_session ? ((const engine_producer *)producer)->session : NULL;
+}
+
+typedef struct file_producer {
+    mr_producer producer;
+    mr_bundle arrays;
+} file_producer;
+
+static mr_status copy_file(mr_bundle *out, mr_producer *producer, const mr_bundle *inputs,
+                           mr_watch watch, mr_error *err)
+{
+    const mr_bundle *arrays = &((file_producer *)producer)->arrays;
+    (void)inputs;
+    (void)watch;
+    for (size_t i = 0; i < arrays->count; i++)
+        MR_TRY(mr_bundle_add_copy(out, arrays->items[i].name, &arrays->items[i].array, err));
+    return MR_OK;
+}
+
+static void close_file(mr_producer *producer)
+{
+    mr_bundle_free(&((file_producer *)producer)->arrays);
+    free(producer);
+}
+
+mr_status mr_producer_open_file(mr_producer **out, const char *path, const mr_graph *graph,
+                                const mr_observer *observer, mr_error *err)
+{
+    file_producer *p = calloc(1, sizeof *p);
+    if (!p)
+        return mr_no_memory(err);
+    const char *base = mr_path_base(path);
+    base = mr_name_from_bytes(&p->arrays.arena, base, strlen(base));
+    p->producer = (mr_producer){
+        .name = base ? mr_arena_format(&p->arrays.arena, "file%s%s", *base ? ":" : "", base) : NULL,
+        .ignores_inputs = true,
+        .produce = copy_file,
+        .close = close_file,
+    };
+    const mr_status status =
+        p->producer.name ? mr_arrays_read(&p->arrays, path, graph, MR_OUTPUTS, observer, err)
+                         : mr_no_memory(err);
+    if (status == MR_OK)
+        *out = &p->producer;
+    else
+        close_file(&p->producer);
+    return status;
+}
+
+void mr_producer_close(mr_producer *producer)
+{
+    if (producer)
+        producer->close(producer);
+}
+
+mr_status mr_watch_layers(mr_watch *out, mr_arena *arena, const mr_graph *graph, mr_error *err)
+{
+    const mr_tensor **tensors =
+        (const mr_tensor **)mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof(mr_tensor *));
+    if (!tensors)
+        return mr_no_memory(err);
+    *out = (mr_watch){tensors, 0};
+    for (int i = 0; i < graph->main->node_count; i++) {
+        const mr_node *node = graph->main->nodes[i];
+        for (int slot = 0; slot < node->output_count; slot++)
+            if (node->outputs[slot] && node->outputs[slot]->role == MR_ROLE_RESULT)
+                tensors[out->count++] = node->outputs[slot];
+    }
+    return MR_OK;
+}
+
+bool mr_bundle_index(mr_map *index, mr_arena *arena, const mr_bundle *bundle)
+{
+    for (size_t i = bundle->count; i-- > 0;)
+        if (!mr_map_put(index, arena, bundle->items[i].name, &bundle->items[i].array))
+            return false;
+    return true;
+}

@@ -1,0 +1,229 @@
+#include "verify/cases/record.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/name.h"
+#include "engine/convert.h"
+#include "verify/cases/inputs.h"
+
+typedef struct recorder {
+    mr_subject *subject;
+    const mr_record_options *options;
+    mr_producer *producer;
+    mr_recording recording;
+    mr_bundle parts[MR_PART_COUNT];
+    mr_bundle produced;
+    mr_arena arena;
+} recorder;
+
+static mr_status check_name(const char *name, mr_error *err)
+{
+    mr_text printable = {0};
+    mr_name_add_printable(&printable, name, strlen(name));
+    mr_status status = mr_text_status(&printable, err);
+    if (status == MR_OK && (!*name || printable.size > MR_MAX_NAME_BYTES ||
+                            strcmp(name, mr_text_string(&printable)) != 0))
+        status = mr_fail(err, MR_INVALID, "a case's name must be 1 to %d bytes of printable text",
+                         MR_MAX_NAME_BYTES);
+    mr_text_free(&printable);
+    return status;
+}
+
+/* Takes the inputs of the case's last recording if it has one and they still fit. */
+static mr_status reuse_inputs(bool *reused, recorder *r, mr_error *err)
+{
+    const mr_subject *subject = r->subject;
+    const mr_observer *observer = r->options->observer;
+    mr_recording *last = NULL;
+    size_t count = 0;
+    MR_TRY(mr_recordings_for(&last, &count, &r->arena, subject->repo, &subject->version,
+                             r->recording.name, err));
+    if (count == 0)
+        return MR_OK;
+    if (!r->recording.tolerance.has_rtol && !r->recording.tolerance.has_atol)
+        r->recording.tolerance = last->tolerance;
+
+    mr_bundle stored = {0};
+    mr_status status = mr_recording_load(&stored, subject->repo, last->id, MR_PART_INPUTS, err);
+    if (status == MR_OK)
+        status = mr_arrays_fit(&r->parts[MR_PART_INPUTS], &stored, "its old inputs", subject->graph,
+                               MR_INPUTS, NULL, err);
+    mr_bundle_free(&stored);
+    *reused = status == MR_OK;
+    if (status != MR_INVALID)
+        return status;
+    mr_notice(observer, "case '%s' gets new inputs, because of %s", last->name, err->message);
+    mr_bundle_free(&r->parts[MR_PART_INPUTS]);
+    return MR_OK;
+}
+
+static bool holds_inputs(const mr_bundle *bundle, const mr_graph *graph)
+{
+    for (int i = 0; i < graph->main->input_count; i++)
+        if (!mr_bundle_find(bundle, graph->main->inputs[i]->name))
+            return false;
+    return bundle->count > 0;
+}
+
+static mr_status choose_inputs(recorder *r, mr_error *err)
+{
+    const mr_record_options *options = r->options;
+    const mr_graph *graph = r->subject->graph;
+    mr_bundle *inputs = &r->parts[MR_PART_INPUTS];
+    if (options->inputs_path)
+        return mr_arrays_read_fitted(inputs, options->inputs_path, graph, MR_INPUTS,
+                                     options->observer, err);
+    if (!options->seeded && holds_inputs(&r->produced, graph))
+        return mr_arrays_fit(inputs, &r->produced, r->producer->name, graph, MR_INPUTS,
+                             options->observer, err);
+    bool reused = false;
+    if (!options->seeded)
+        MR_TRY(reuse_inputs(&reused, r, err));
+    if (reused)
+        return MR_OK;
+    if (!options->seeded && r->producer->ignores_inputs && graph->main->input_count > 0)
+        mr_notice(options->observer,
+                  "taking the outputs to belong to the inputs of seed 0; give --inputs otherwise");
+    return mr_inputs_generate(inputs, graph, options->seed, options->observer, err);
+}
+
+/* Layers are large, so they are lent rather than copied. */
+static mr_status lend_layers(recorder *r, mr_watch watch, mr_error *err)
+{
+    mr_map produced = {0};
+    if (!mr_bundle_index(&produced, &r->arena, &r->produced))
+        return mr_no_memory(err);
+    for (size_t i = 0; i < watch.count; i++) {
+        const mr_array *array = mr_map_get(&produced, watch.tensors[i]->name);
+        if (!array)
+            continue;
+        mr_array loan = *array;
+        loan.owned = false;
+        MR_TRY(mr_bundle_add(&r->parts[MR_PART_LAYERS], watch.tensors[i]->name, &loan, err));
+    }
+    if (r->parts[MR_PART_LAYERS].count < watch.count)
+        mr_notice(r->options->observer, "%s gave only %zu of %zu layers", r->producer->name,
+                  r->parts[MR_PART_LAYERS].count, watch.count);
+    return MR_OK;
+}
+
+static void warn_of_nans(const recorder *r)
+{
+    const mr_bundle *outputs = &r->parts[MR_PART_OUTPUTS];
+    for (size_t i = 0; i < outputs->count; i++) {
+        const mr_array *array = &outputs->items[i].array;
+        if (array->kind != MR_DENSE || !mr_dtype_is_float(array->dtype))
+            continue;
+        const int64_t count = mr_shape_count(&array->shape);
+        int64_t nans = 0;
+        for (int64_t k = 0; k < count; k++)
+            nans += isnan(mr_load_double(array->data, array->dtype, k)) != 0;
+        if (nans > 0)
+            mr_notice(
+                r->options->observer,
+                "%s: %lld of %lld values of output '%s' are NaN, which makes a weak reference",
+                r->subject->label, (long long)nans, (long long)count, outputs->items[i].name);
+    }
+}
+
+static mr_status record(recorder *r, mr_error *err)
+{
+    mr_subject *subject = r->subject;
+    mr_producer *producer = r->producer;
+    mr_watch watch = {0};
+    if (r->options->layers)
+        MR_TRY(mr_watch_layers(&watch, &r->arena, subject->graph, err));
+    /* A file of outputs may hold the inputs too. */
+    if (producer->ignores_inputs)
+        MR_TRY(producer->produce(&r->produced, producer, &r->parts[MR_PART_INPUTS], watch, err));
+    MR_TRY(choose_inputs(r, err));
+    if (!producer->ignores_inputs) {
+        const mr_status status =
+            producer->produce(&r->produced, producer, &r->parts[MR_PART_INPUTS], watch, err);
+        if (status != MR_OK)
+            return mr_fail_in(err, status, "%s", subject->label);
+    }
+    MR_TRY(mr_arrays_fit(&r->parts[MR_PART_OUTPUTS], &r->produced, producer->name, subject->graph,
+                         MR_OUTPUTS, r->options->observer, err));
+    MR_TRY(lend_layers(r, watch, err));
+    warn_of_nans(r);
+    r->recording.numerics = producer->numerics;
+    r->recording.producer = mr_arena_string(&subject->arena, producer->name);
+    if (!r->recording.producer)
+        return mr_no_memory(err);
+    return mr_recording_add(&r->recording, subject->repo, &subject->version, r->parts,
+                            r->options->unless_held, err);
+}
+
+static void free_parts(mr_bundle parts[MR_PART_COUNT])
+{
+    for (mr_part part = 0; part < MR_PART_COUNT; part++)
+        mr_bundle_free(&parts[part]);
+}
+
+mr_status mr_record(mr_recording *out, mr_subject *subject, const mr_record_options *options,
+                    mr_error *err)
+{
+    recorder r = {.subject = subject, .options = options, .producer = options->producer};
+    r.recording.tolerance = options->tolerance;
+    r.recording.name =
+        mr_arena_string(&subject->arena, options->name ? options->name : MR_DEFAULT_CASE);
+    if (!r.recording.name)
+        return mr_no_memory(err);
+    MR_TRY(check_name(r.recording.name, err));
+    if (subject->graph->main->output_count == 0)
+        return mr_fail(err, MR_INVALID, "%s has no outputs to record", subject->label);
+    if (!r.producer)
+        MR_TRY(mr_producer_open_engine(&r.producer, subject, MR_ENGINE_VERIFIED, NULL,
+                                       options->observer, err));
+    const mr_status status = record(&r, err);
+    if (status == MR_OK)
+        *out = r.recording;
+    if (!options->producer)
+        mr_producer_close(r.producer);
+    free_parts(r.parts);
+    mr_bundle_free(&r.produced);
+    mr_arena_free(&r.arena);
+    return status;
+}
+
+/* The last part of a folder's path, which may end with slashes. */
+static const char *folder_name(mr_arena *arena, const char *folder)
+{
+    size_t end = strlen(folder);
+    while (end > 0 && folder[end - 1] == '/')
+        end--;
+    size_t start = end;
+    while (start > 0 && folder[start - 1] != '/')
+        start--;
+    return mr_name_from_bytes(arena, folder + start, end - start);
+}
+
+/* The arrays are kept as they are. Where they contradict the model, that is for verify to say. */
+mr_status mr_record_data_set(mr_recording *out, mr_subject *subject, const char *folder,
+                             const mr_observer *observer, mr_error *err)
+{
+    mr_bundle parts[MR_PART_COUNT] = {0};
+    mr_recording recording = {
+        .name = folder_name(&subject->arena, folder),
+        .producer = "test folder",
+        .tolerance =
+            {.has_rtol = true, .has_atol = true, .rtol = 1e-3, .atol = 1e-7, .only = MR_F32},
+    };
+    mr_status status = recording.name ? MR_OK : mr_no_memory(err);
+    if (status == MR_OK && subject->graph->main->input_count > 0)
+        status = mr_arrays_read(&parts[MR_PART_INPUTS], folder, subject->graph, MR_INPUTS, observer,
+                                err);
+    if (status == MR_OK)
+        status = mr_arrays_read(&parts[MR_PART_OUTPUTS], folder, subject->graph, MR_OUTPUTS,
+                                observer, err);
+    if (status == MR_OK && parts[MR_PART_OUTPUTS].count == 0)
+        status = mr_fail(err, MR_INVALID, "%s holds no output_K.pb file", folder);
+    if (status == MR_OK)
+        status = mr_recording_add(&recording, subject->repo, &subject->version, parts, true, err);
+    if (status == MR_OK)
+        *out = recording;
+    free_parts(parts);
+    return status;
+}

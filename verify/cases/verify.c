@@ -1,0 +1,175 @@
+/* Layers are fetched and produced only once the outputs have failed, so a passing case costs the
+ * same with them as without, and looking at them cannot make a failure go away. */
+#include "verify/cases/verify.h"
+
+#include "verify/cases/inputs.h"
+
+typedef struct verifier {
+    mr_outcome *outcome;
+    mr_arena *arena;
+    const mr_subject *subject;
+    const mr_recording *recording;
+    mr_producer *producer;
+    const mr_verify_options *options;
+    mr_bundle inputs;
+    mr_bundle expected;
+    mr_bundle actual;
+    mr_arena scratch;
+} verifier;
+
+static mr_status load(mr_bundle *out, const verifier *v, mr_part part, mr_error *err)
+{
+    mr_bundle_free(out);
+    return mr_recording_load(out, v->subject->repo, v->recording->id, part, err);
+}
+
+static mr_status load_inputs(verifier *v, mr_error *err)
+{
+    if (v->producer->ignores_inputs)
+        return MR_OK;
+    mr_bundle stored = {0};
+    mr_status status = load(&stored, v, MR_PART_INPUTS, err);
+    if (status == MR_OK)
+        status = mr_arrays_fit(&v->inputs, &stored, "the case", v->subject->graph, MR_INPUTS,
+                               v->options->observer, err);
+    mr_bundle_free(&stored);
+    return status;
+}
+
+static mr_status check(mr_checked_array *out, const verifier *v, const char *name,
+                       const mr_array *actual, const mr_array *expected, mr_error *err)
+{
+    const mr_dtype dtype = mr_element_dtype(expected);
+    mr_rule rule = mr_rule_for(dtype, &v->recording->tolerance);
+    rule = mr_rule_with(rule, dtype, &v->options->tolerance);
+    rule.bits = v->options->exact;
+    *out = (mr_checked_array){mr_arena_string(v->arena, name), mr_compare(actual, expected, rule)};
+    return out->name ? MR_OK : mr_no_memory(err);
+}
+
+static mr_status check_outputs(verifier *v, mr_error *err)
+{
+    mr_outcome *outcome = v->outcome;
+    outcome->outputs = mr_arena_alloc(v->arena, v->expected.count, sizeof *outcome->outputs);
+    if (!outcome->outputs)
+        return mr_no_memory(err);
+    outcome->passed = true;
+    for (size_t i = 0; i < v->expected.count; i++) {
+        const mr_bundle_item *item = &v->expected.items[i];
+        mr_checked_array *checked = &outcome->outputs[outcome->output_count++];
+        MR_TRY(check(checked, v, item->name, mr_bundle_find(&v->actual, item->name), &item->array,
+                     err));
+        const mr_comparison *c = &checked->comparison;
+        outcome->passed &= c->verdict == MR_MATCHES;
+        if ((c->verdict == MR_MATCHES || c->verdict == MR_OTHER_VALUES) &&
+            c->max_error > outcome->max_error)
+            outcome->max_error = c->max_error;
+    }
+    const mr_block *main = v->subject->graph->main;
+    for (int i = 0; i < main->output_count; i++)
+        if (!mr_bundle_find(&v->expected, main->outputs[i]->name))
+            mr_notice(v->options->observer, "%s: case '%s' has no reference for output '%s'",
+                      v->subject->label, v->recording->name, main->outputs[i]->name);
+    return MR_OK;
+}
+
+static bool fails_case_alone(mr_status status)
+{
+    return status == MR_INVALID || status == MR_LIMIT;
+}
+
+static mr_status check_layers(verifier *v, mr_error *err)
+{
+    mr_outcome *outcome = v->outcome;
+    mr_watch watch;
+    mr_map expected = {0};
+    mr_map actual = {0};
+    MR_TRY(mr_watch_layers(&watch, &v->scratch, v->subject->graph, err));
+    MR_TRY(load(&v->expected, v, MR_PART_LAYERS, err));
+    mr_bundle_free(&v->actual);
+    const mr_status status = v->producer->produce(&v->actual, v->producer, &v->inputs, watch, err);
+    if (status != MR_OK && fails_case_alone(status))
+        mr_notice(v->options->observer, "the layers could not be compared: %s", err->message);
+    if (status != MR_OK)
+        return fails_case_alone(status) ? MR_OK : status;
+
+    outcome->layers = mr_arena_alloc(v->arena, watch.count, sizeof *outcome->layers);
+    if (!outcome->layers || !mr_bundle_index(&expected, &v->scratch, &v->expected) ||
+        !mr_bundle_index(&actual, &v->scratch, &v->actual))
+        return mr_no_memory(err);
+    for (size_t i = 0; i < watch.count; i++) {
+        const char *name = watch.tensors[i]->name;
+        if (!mr_map_get(&actual, name) || !mr_map_get(&expected, name))
+            continue;
+        mr_checked_array *layer = &outcome->layers[outcome->layer_count++];
+        MR_TRY(check(layer, v, name, mr_map_get(&actual, name), mr_map_get(&expected, name), err));
+        if (layer->comparison.verdict != MR_MATCHES && !outcome->divergence) {
+            outcome->divergence = layer;
+            outcome->diverging_node = watch.tensors[i]->producer;
+        }
+    }
+    /* A producer that shows nothing but outputs has not shown where they began to differ. */
+    if (outcome->layer_count <= outcome->output_count && outcome->layer_count < watch.count &&
+        outcome->layer_count < v->expected.count) {
+        outcome->divergence = NULL;
+        outcome->diverging_node = NULL;
+    }
+    return MR_OK;
+}
+
+static mr_status verify(verifier *v, mr_error *err)
+{
+    MR_TRY(load(&v->expected, v, MR_PART_OUTPUTS, err));
+    if (v->expected.count == 0)
+        return mr_fail(err, MR_DAMAGED, "case '%s' has lost its outputs; see 'modelrepo fsck'",
+                       v->recording->name);
+    mr_status status = load_inputs(v, err);
+    if (status == MR_OK)
+        status = v->producer->produce(&v->actual, v->producer, &v->inputs, (mr_watch){0}, err);
+    if (fails_case_alone(status)) {
+        v->outcome->error = mr_arena_string(v->arena, err->message);
+        return v->outcome->error ? MR_OK : mr_no_memory(err);
+    }
+    MR_TRY(status);
+    MR_TRY(check_outputs(v, err));
+    return v->outcome->passed || v->recording->layer_count == 0 ? MR_OK : check_layers(v, err);
+}
+
+mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_subject *subject,
+                         const mr_recording *recording, mr_producer *producer,
+                         const mr_verify_options *options, mr_error *err)
+{
+    *out = (mr_outcome){.max_error = -1};
+    verifier v = {.outcome = out,
+                  .arena = arena,
+                  .subject = subject,
+                  .recording = recording,
+                  .producer = producer,
+                  .options = options};
+    const mr_status status = verify(&v, err);
+    mr_bundle_free(&v.inputs);
+    mr_bundle_free(&v.expected);
+    mr_bundle_free(&v.actual);
+    mr_arena_free(&v.scratch);
+    return status;
+}
+
+void mr_outcome_describe(mr_text *out, const mr_outcome *outcome)
+{
+    if (outcome->error)
+        mr_text_format(out, "%s\n", outcome->error);
+    for (size_t i = 0; i < outcome->output_count; i++) {
+        if (outcome->outputs[i].comparison.verdict == MR_MATCHES)
+            continue;
+        mr_text_format(out, "output %s: ", outcome->outputs[i].name);
+        mr_comparison_describe(out, &outcome->outputs[i].comparison);
+        mr_text_add(out, "\n");
+    }
+    if (outcome->divergence) {
+        const mr_node *node = outcome->diverging_node;
+        mr_text_format(out, "first diverging tensor: %s, made by %s (%s, step %d)\n  ",
+                       outcome->divergence->name, mr_node_label(node), node->op, node->position);
+        mr_comparison_describe(out, &outcome->divergence->comparison);
+        mr_text_add(out, "\n");
+    }
+}

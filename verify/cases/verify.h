@@ -1,0 +1,42 @@
+/* Holding a producer's outputs to one recording. */
+#ifndef MR_VERIFY_CASES_VERIFY_H
+#define MR_VERIFY_CASES_VERIFY_H
+
+#include "verify/cases/compare.h"
+#include "verify/cases/producer.h"
+
+typedef struct mr_verify_options {
+    mr_tolerance tolerance; /* what it gives replaces the case's own */
+    bool exact;
+    const mr_observer *observer;
+} mr_verify_options;
+
+typedef struct mr_checked_array {
+    const char *name;
+    mr_comparison comparison;
+} mr_checked_array;
+
+typedef struct mr_outcome {
+    bool passed;
+    const char *error;         /* why there were no outputs to compare; else NULL */
+    mr_checked_array *outputs; /* one for each reference */
+    size_t output_count;
+    double max_error; /* negative if no values could be compared */
+    /* If the case failed and has layers: those that could be compared, in execution order, and the
+     * first of them that differs with the node that made it, or NULLs. */
+    mr_checked_array *layers;
+    size_t layer_count;
+    const mr_checked_array *divergence;
+    const mr_node *diverging_node;
+} mr_outcome;
+
+/* A mismatch, or a producer that fails on these inputs, is an outcome and not a failure. The
+ * outcome lives in `arena` and in the subject. Only reads the store: see mr_result_add. */
+mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_subject *subject,
+                         const mr_recording *recording, mr_producer *producer,
+                         const mr_verify_options *options, mr_error *err);
+
+/* Appends a line for each thing that is wrong; nothing if the case passed. */
+void mr_outcome_describe(mr_text *out, const mr_outcome *outcome);
+
+#endif

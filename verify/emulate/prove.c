@@ -1,0 +1,246 @@
+/* A proof has two runs. A harmless one shows from the ledgers that the hazard happens, whatever the
+ * data, and gives the sound outputs. A real one, in which the other culprits are spared, shows
+ * what this writer does to those outputs. */
+#include "verify/emulate/prove.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "verify/cases/compare.h"
+#include "verify/emulate/machine.h"
+
+enum {
+    /* Writers times nodes. Past this, one run for each writer would take too long. */
+    MOST_STEPS_ALONE = 200000
+};
+
+static mr_status track(mr_machine *m, mr_scenario scenario, mr_bundle *outputs, mr_error *err)
+{
+    mr_bundle_free(outputs);
+    scenario.harmless = true;
+    return mr_machine_run(outputs, m, &scenario, err);
+}
+
+static bool is_writer(const mr_emulation *emulation, int position)
+{
+    return emulation->effects[position].kind == MR_EFFECT_OVERWRITE ||
+           emulation->effects[position].kind == MR_EFFECT_TAKE;
+}
+
+static mr_status find_faults(mr_faults *faults, mr_machine *m, mr_bundle *scratch, mr_error *err)
+{
+    const mr_graph *graph = m->emulation->graph;
+    const mr_faults stale = mr_fault_bit(MR_FAULT_STALE_READ);
+    MR_TRY(track(m, (mr_scenario){0}, scratch, err));
+    memcpy(faults, m->faults, (size_t)graph->node_count * sizeof *faults);
+    for (int i = 0; m->emulation->any_order && i < graph->node_count; i++) {
+        if (!is_writer(m->emulation, i) || (faults[i] & stale))
+            continue;
+        MR_TRY(
+            track(m, (mr_scenario){.focus = graph->nodes[i], .focus_first = true}, scratch, err));
+        if (m->faults[i] & stale)
+            faults[i] |= mr_fault_bit(MR_FAULT_RACE);
+    }
+    return MR_OK;
+}
+
+static mr_status list_faults(mr_incident **out, size_t *count, mr_arena *arena,
+                             const mr_faults *faults, int node_count, mr_error *err)
+{
+    for (int position = 0; position < node_count; position++) {
+        for (mr_fault fault = 0; fault < MR_FAULT_COUNT; fault++) {
+            if (!(faults[position] & mr_fault_bit(fault)))
+                continue;
+            if (!mr_arena_grow(arena, (void *)out, *count, sizeof **out))
+                return mr_no_memory(err);
+            (*out)[(*count)++] = (mr_incident){position, mr_fault_name(fault)};
+        }
+    }
+    return MR_OK;
+}
+
+mr_status mr_incidents_find(mr_incident **out, size_t *count, mr_arena *arena,
+                            const mr_emulation *emulation, const mr_bundle *inputs, mr_error *err)
+{
+    const int node_count = emulation->graph->node_count;
+    mr_faults *faults = mr_arena_alloc(arena, (size_t)node_count, sizeof *faults);
+    if (!faults)
+        return mr_no_memory(err);
+    mr_machine machine;
+    mr_bundle scratch = {0};
+    *out = NULL;
+    *count = 0;
+    mr_status status = mr_machine_open(&machine, emulation, inputs, err);
+    if (status == MR_OK)
+        status = find_faults(faults, &machine, &scratch, err);
+    if (status == MR_OK)
+        status = list_faults(out, count, arena, faults, node_count, err);
+    mr_bundle_free(&scratch);
+    mr_machine_close(&machine);
+    return status;
+}
+
+typedef struct prover {
+    mr_machine machine;
+    bool branches;     /* the graph has an If */
+    bool alone;        /* there is time to run each writer by itself */
+    bool *culprits;    /* by position */
+    mr_faults *faults; /* of the harmless run in stored order */
+    mr_bundle sound;   /* its outputs */
+    mr_bundle forced;  /* those of the last harmless run that forced something */
+    /* Several findings often share one real run. */
+    bool measured;
+    mr_scenario last_scenario;
+    mr_proof last_damage;
+} prover;
+
+/* A race that is forced to happen shows as a stale read. */
+static mr_faults faults_named(const char *kind)
+{
+    for (mr_fault fault = 0; fault < MR_FAULT_COUNT; fault++)
+        if (strcmp(kind, mr_fault_name(fault)) == 0)
+            return mr_fault_bit(fault == MR_FAULT_RACE ? MR_FAULT_STALE_READ : fault);
+    return 0;
+}
+
+static void count_changes(mr_proof *proof, const mr_bundle *damaged, const mr_bundle *sound,
+                          int output_count)
+{
+    for (int i = 0; i < output_count; i++) {
+        const mr_array *expected = &sound->items[i].array;
+        const mr_comparison c = mr_compare(proof->stopped ? NULL : &damaged->items[i].array,
+                                           expected, (mr_rule){.bits = true});
+        const int64_t count = mr_compare(expected, expected, c.rule).compared;
+        proof->outputs_changed += c.verdict != MR_MATCHES;
+        proof->elements_changed +=
+            c.verdict == MR_MISSING || c.verdict == MR_OTHER_FORM ? count : c.differing;
+        proof->element_count += count;
+    }
+}
+
+static mr_status measure(mr_proof *proof, prover *p, mr_scenario scenario, mr_error *err)
+{
+    const bool forced_branch = scenario.branching != MR_BRANCH_BY_CONDITION;
+    const bool alone = p->alone || scenario.focus_first || forced_branch;
+    if (alone)
+        scenario.spared = p->culprits;
+    else
+        scenario.focus = NULL;
+    if (p->measured && scenario.focus == p->last_scenario.focus &&
+        scenario.focus_first == p->last_scenario.focus_first &&
+        scenario.branching == p->last_scenario.branching) {
+        *proof = p->last_damage;
+        return MR_OK;
+    }
+
+    mr_bundle damaged = {0};
+    const mr_status status = mr_machine_run(&damaged, &p->machine, &scenario, err);
+    *proof = (mr_proof){
+        .happened = true,
+        .forced_branch = forced_branch,
+        .forced_order = scenario.focus_first,
+        .alone = alone,
+        .stopped = status == MR_INVALID || status == MR_LIMIT,
+        .second_run = mr_machine_faults(&p->machine) & mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN),
+    };
+    if (status == MR_OK || proof->stopped)
+        count_changes(proof, &damaged, forced_branch ? &p->forced : &p->sound,
+                      p->machine.emulation->graph->main->output_count);
+    mr_bundle_free(&damaged);
+    p->measured = true;
+    p->last_scenario = scenario;
+    p->last_damage = *proof;
+    return proof->stopped ? MR_OK : status;
+}
+
+static mr_status prove_one(mr_proof *proof, prover *p, const mr_hazard *hazard, mr_error *err)
+{
+    mr_machine *m = &p->machine;
+    const mr_faults wanted = faults_named(hazard->kind);
+    mr_scenario scenario = {
+        .focus = m->emulation->graph->nodes[hazard->position],
+        .focus_first = strcmp(hazard->kind, mr_fault_name(MR_FAULT_RACE)) == 0,
+    };
+    if (scenario.focus_first && !m->emulation->any_order)
+        return MR_OK;
+    if (!scenario.focus_first && (p->faults[hazard->position] & wanted))
+        return measure(proof, p, scenario, err);
+
+    const mr_branching last = p->branches ? MR_BRANCH_ELSE : MR_BRANCH_BY_CONDITION;
+    scenario.branching = scenario.focus_first ? MR_BRANCH_BY_CONDITION : MR_BRANCH_THEN;
+    for (; scenario.branching <= last; scenario.branching++) {
+        const mr_status status = track(m, scenario, &p->forced, err);
+        /* A branch need not be able to run on inputs that do not choose it. */
+        if (status != MR_OK && status != MR_INVALID)
+            return status;
+        if (status == MR_OK && (m->faults[hazard->position] & wanted))
+            return measure(proof, p, scenario, err);
+    }
+    return MR_OK;
+}
+
+static mr_status prepare(prover *p, const mr_hazard *hazards, size_t hazard_count, mr_error *err)
+{
+    mr_machine *m = &p->machine;
+    const mr_graph *graph = m->emulation->graph;
+    p->culprits = mr_arena_alloc(&m->arena, (size_t)graph->node_count, sizeof *p->culprits);
+    p->faults = mr_arena_alloc(&m->arena, (size_t)graph->node_count, sizeof *p->faults);
+    if (!p->culprits || !p->faults)
+        return mr_no_memory(err);
+    MR_TRY(track(m, (mr_scenario){0}, &p->sound, err));
+    for (size_t i = 0; i < hazard_count; i++)
+        p->culprits[hazards[i].position] = true;
+    int64_t culprit_count = 0;
+    for (int i = 0; i < graph->node_count; i++) {
+        p->faults[i] = m->faults[i];
+        p->culprits[i] |= m->faults[i] != 0;
+        p->branches |= mr_node_is(graph->nodes[i], "If");
+        culprit_count += p->culprits[i];
+    }
+    p->alone = culprit_count <= 1 || culprit_count * graph->node_count <= MOST_STEPS_ALONE;
+    return MR_OK;
+}
+
+mr_status mr_prove(mr_proof *proofs, const mr_emulation *emulation, const mr_hazard *hazards,
+                   size_t hazard_count, const mr_bundle *inputs, mr_error *err)
+{
+    if (hazard_count == 0)
+        return MR_OK;
+    prover p = {0};
+    mr_status status = mr_machine_open(&p.machine, emulation, inputs, err);
+    if (status == MR_OK)
+        status = prepare(&p, hazards, hazard_count, err);
+    for (size_t i = 0; status == MR_OK && i < hazard_count; i++) {
+        proofs[i] = (mr_proof){0};
+        status = prove_one(&proofs[i], &p, &hazards[i], err);
+        mr_progress(emulation->observer, "proving", (int64_t)i + 1, (int64_t)hazard_count);
+    }
+    mr_bundle_free(&p.sound);
+    mr_bundle_free(&p.forced);
+    mr_machine_close(&p.machine);
+    return status;
+}
+
+void mr_proof_describe(mr_text *out, const mr_proof *proof, const mr_graph *graph)
+{
+    if (!proof->happened) {
+        mr_text_add(out, "did not happen on these inputs");
+        return;
+    }
+    mr_text_add(out, "happened");
+    if (proof->forced_order)
+        mr_text_add(out, " with the writer run first");
+    if (proof->forced_branch)
+        mr_text_add(out, " in a branch that was forced");
+    if (proof->stopped)
+        mr_text_add(out, ": the damage stopped the run");
+    else
+        mr_text_format(out, ": %d of %d output%s changed (%" PRId64 " of %" PRId64 " values)",
+                       proof->outputs_changed, graph->main->output_count,
+                       graph->main->output_count == 1 ? "" : "s", proof->elements_changed,
+                       proof->element_count);
+    if (proof->second_run)
+        mr_text_add(out, " by the second run");
+    if (!proof->alone)
+        mr_text_add(out, ", all hazards together");
+}

@@ -25,6 +25,7 @@ CREATE TABLE effect (
     slot        INTEGER NOT NULL,
     rule        INTEGER NOT NULL,  -- counted from 1
     certain     INTEGER NOT NULL,
+    vouched     INTEGER NOT NULL,
     PRIMARY KEY (analysis_id, position)
 ) STRICT, WITHOUT ROWID;
 

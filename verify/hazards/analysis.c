@@ -1,0 +1,197 @@
+/* Making analyses, finding them again and reading them back. What is read is checked against the
+ * graph, since a store may have come from anyone. */
+#include "verify/hazards/analysis.h"
+
+#include <string.h>
+
+#include "repo/db.h"
+#include "repo/version.h"
+#include "verify/hazards/sharing.h"
+
+mr_status mr_analysis_find(mr_analysis *out, mr_repo *repo, int64_t version_id,
+                           const mr_target *target, mr_error *err)
+{
+    mr_query q = mr_query_open(repo,
+                               "SELECT a.id, a.target_id FROM analysis AS a "
+                               "JOIN target AS t ON t.id = a.target_id "
+                               "WHERE a.version_id = ?1 AND t.definition = ?2",
+                               MR_ARGS(mr_int(version_id), mr_string(target->definition)));
+    bool found = mr_query_next(&q);
+    if (found)
+        *out = (mr_analysis){.repo = repo,
+                             .version_id = version_id,
+                             .target_id = mr_column_int(&q, 1),
+                             .id = mr_column_int(&q, 0)};
+    MR_TRY(mr_query_close(&q, err));
+    if (!found)
+        return mr_fail(err, MR_NOT_FOUND, "the version has not been checked under target %s",
+                       target->name);
+    return MR_OK;
+}
+
+static mr_status make(mr_analysis *out, const mr_graph *graph, const mr_target *target,
+                      mr_error *err)
+{
+    MR_TRY(mr_repo_put_target(&out->target_id, out->repo, target->name, target->definition, err));
+    MR_TRY(mr_db_run(out->repo, "INSERT INTO analysis VALUES (NULL, ?1, ?2, ?3, ?4)",
+                     MR_ARGS(mr_int(out->version_id), mr_int(out->target_id),
+                             mr_int(target->any_order), mr_int(target->owns_inputs)),
+                     err));
+    out->id = sqlite3_last_insert_rowid(mr_db(out->repo));
+    mr_sharing sharing = {0};
+    mr_status status = mr_sharing_find(&sharing, graph, target, err);
+    if (status == MR_OK)
+        status = mr_sharing_store(out, &sharing, err);
+    mr_arena_free(&sharing.arena);
+    return status;
+}
+
+mr_status mr_analyse(mr_analysis *out, mr_repo *repo, int64_t version_id, const mr_graph *graph,
+                     const mr_target *target, mr_error *err)
+{
+    mr_status status = mr_analysis_find(out, repo, version_id, target, err);
+    if (status != MR_NOT_FOUND)
+        return status;
+    MR_TRY(mr_repo_begin(repo, err));
+    /* Another process may have made it while this one waited to write. */
+    status = mr_analysis_find(out, repo, version_id, target, err);
+    if (status == MR_NOT_FOUND) {
+        *out = (mr_analysis){.repo = repo, .version_id = version_id};
+        status = make(out, graph, target, err);
+    }
+    return mr_repo_end(repo, status, err);
+}
+
+static mr_status add_and_analyse(mr_analysis *out, mr_repo *repo, mr_new_version *spec,
+                                 const mr_target *target, mr_error *err)
+{
+    mr_version version;
+    bool added = false;
+    MR_TRY(mr_repo_put_target(&spec->target_id, repo, target->name, target->definition, err));
+    MR_TRY(mr_version_add(&version, &added, repo, spec, err));
+    return mr_analyse(out, repo, version.id, spec->graph, target, err);
+}
+
+mr_status mr_analyse_apart(mr_analysis *out, const mr_graph *graph, const mr_target *target,
+                           const char *model, int64_t number, mr_error *err)
+{
+    mr_repo *repo = NULL;
+    MR_TRY(mr_repo_open_scratch(&repo, err));
+    mr_new_version spec = {
+        .model = model, .made_by = MR_BY_IMPORT, .graph = graph, .number = number};
+    mr_status status = mr_repo_begin(repo, err);
+    if (status == MR_OK)
+        status = mr_repo_end(repo, add_and_analyse(out, repo, &spec, target, err), err);
+    if (status != MR_OK) {
+        mr_repo_close(repo);
+        *out = (mr_analysis){0};
+    }
+    return status;
+}
+
+mr_status mr_analysis_damaged(mr_error *err)
+{
+    return mr_fail(err, MR_DAMAGED, "the stored analysis does not match its graph; run fsck");
+}
+
+static mr_status read_hazard(mr_hazard *out, mr_arena *arena, mr_query *row, mr_error *err)
+{
+    *out = (mr_hazard){
+        .kind = mr_arena_string(arena, mr_column_text(row, 0)),
+        .position = (int)mr_column_int(row, 1),
+        .slot = (int)mr_column_int(row, 2),
+        .tensor_id = (int)mr_column_int(row, 3),
+        .victim_id = (int)mr_column_int(row, 4),
+        .reader_position = (int)mr_column_int(row, 5),
+        .certain = mr_column_int(row, 6) != 0,
+    };
+    if (!mr_column_int(row, 7))
+        return mr_analysis_damaged(err);
+    return out->kind ? MR_OK : mr_no_memory(err);
+}
+
+mr_status mr_analysis_hazards(mr_hazard **out, size_t *count, mr_arena *arena,
+                              const mr_analysis *analysis, mr_error *err)
+{
+    *out = NULL;
+    *count = 0;
+    mr_query q = mr_query_open(
+        analysis->repo,
+        "WITH found AS MATERIALIZED (SELECT * FROM hazard WHERE analysis_id = ?1) "
+        "SELECT kind, position, slot, tensor_id, victim_id, coalesce(reader_position, -1), certain,"
+        "  min(position, slot, tensor_id, victim_id, coalesce(reader_position, 0)) >= 0"
+        "  AND max(position, coalesce(reader_position, 0))"
+        "    <= (SELECT max(position) FROM node WHERE version_id = ?2)"
+        "  AND max(tensor_id, victim_id) <= (SELECT max(id) FROM tensor WHERE version_id = ?2) "
+        "FROM found ORDER BY position, kind",
+        MR_ARGS(mr_int(analysis->id), mr_int(analysis->version_id)));
+    mr_status status = MR_OK;
+    while (status == MR_OK && mr_query_next(&q))
+        status = mr_arena_grow(arena, (void *)out, *count, sizeof **out)
+                     ? read_hazard(&(*out)[(*count)++], arena, &q, err)
+                     : mr_no_memory(err);
+    return mr_query_finish(&q, status, err);
+}
+
+/* The node that a row's first two columns name an operand of, or NULL. */
+static const mr_node *node_of(mr_query *row, const mr_graph *graph)
+{
+    int64_t position = mr_column_int(row, 0);
+    int64_t slot = mr_column_int(row, 1);
+    const mr_node *node =
+        position >= 0 && position < graph->node_count ? graph->nodes[position] : NULL;
+    return node && slot >= 0 && slot < node->input_count && node->inputs[slot] ? node : NULL;
+}
+
+static mr_status read_effect(mr_effect *effects, mr_query *row, const mr_graph *graph,
+                             mr_error *err)
+{
+    const mr_node *node = node_of(row, graph);
+    if (!node)
+        return mr_analysis_damaged(err);
+    for (int kind = 0; kind < MR_RULE_EFFECT_COUNT; kind++)
+        if (strcmp(mr_column_text(row, 2), mr_rule_effect_names[kind]) == 0)
+            mr_effect_set(&effects[node->position], (mr_rule_effect)kind,
+                          (int)mr_column_int(row, 3), (int)mr_column_int(row, 1));
+    effects[node->position].certain = mr_column_int(row, 4) != 0;
+    effects[node->position].vouched = mr_column_int(row, 5) != 0;
+    return MR_OK;
+}
+
+static mr_status read_operand_effect(mr_effect *effects, mr_arena *arena, mr_query *row,
+                                     const mr_graph *graph, mr_error *err)
+{
+    const mr_node *node = node_of(row, graph);
+    if (!node)
+        return mr_analysis_damaged(err);
+    mr_effect *effect = &effects[node->position];
+    bool **flags = mr_column_int(row, 2) ? &effect->is_private : &effect->is_placed;
+    return mr_effect_flag(flags, arena, node, (int)mr_column_int(row, 1), err);
+}
+
+mr_status mr_analysis_effects(mr_effect **out, mr_arena *arena, const mr_analysis *analysis,
+                              const mr_graph *graph, mr_error *err)
+{
+    *out = mr_arena_alloc(arena, (size_t)graph->node_count, sizeof **out);
+    if (!*out)
+        return mr_no_memory(err);
+    for (int position = 0; position < graph->node_count; position++)
+        (*out)[position].certain = true;
+
+    mr_status status = MR_OK;
+    mr_query q = mr_query_open(
+        analysis->repo,
+        "SELECT position, slot, kind, rule, certain, vouched FROM effect WHERE analysis_id = ?1",
+        MR_ARGS(mr_int(analysis->id)));
+    while (status == MR_OK && mr_query_next(&q))
+        status = read_effect(*out, &q, graph, err);
+    MR_TRY(mr_query_finish(&q, status, err));
+
+    q = mr_query_open(
+        analysis->repo,
+        "SELECT position, slot, kind = 'private' FROM operand_effect WHERE analysis_id = ?1",
+        MR_ARGS(mr_int(analysis->id)));
+    while (status == MR_OK && mr_query_next(&q))
+        status = read_operand_effect(*out, arena, &q, graph, err);
+    return mr_query_finish(&q, status, err);
+}

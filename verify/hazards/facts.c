@@ -1,0 +1,167 @@
+/* The facts that guards see. Most describe the very tensor and not its aliases, as the guards of
+ * real runtimes do, which is how those fail. */
+#include "verify/hazards/facts.h"
+
+typedef struct mr_tensor_census {
+    int readers;
+    int alias;
+    int alias_readers; /* this and alias_is_output are kept with the alias */
+    bool is_output;
+    bool alias_is_output;
+} tensor_census;
+
+typedef struct mr_operand_census {
+    int later_readers;
+    int alias_later_readers;
+    bool makes_view;
+} operand_census;
+
+/* clang-format off */
+#define FACTS(X) \
+    X(position, OWN) X(slot, OWN) X(op, OWN) X(domain, OWN) X(format, OWN) X(inputs, OWN) \
+    X(tensor, OWN) X(result, OWN) X(producer, OWN) X(producer_op, OWN) \
+    X(readers, OWN) X(later_readers, OWN) X(is_output, OWN) X(is_input, OWN) X(is_constant, OWN) \
+    X(dtype, OWN) X(rank, OWN) X(elements, OWN) X(bytes, OWN) \
+    X(fits, OWN) X(same_size, OWN) X(result_is_output, OWN) \
+    X(alias, ALIAS) X(makes_view, ALIAS) X(alias_readers, ALIAS) X(alias_later_readers, ALIAS) \
+    X(alias_is_output, ALIAS) X(alias_is_input, ALIAS) X(alias_is_constant, ALIAS) \
+    X(is_view, CHAIN) X(base, CHAIN) X(root, CHAIN) X(root_readers, CHAIN) \
+    X(root_is_output, CHAIN) X(root_is_input, CHAIN) X(root_is_constant, CHAIN)
+
+#define AS_ENUMERATOR(name, reach) FACT_##name,
+#define AS_ROW(name, reach) {#name, MR_FACT_##reach},
+typedef enum fact_id { FACTS(AS_ENUMERATOR) } fact_id;
+const mr_fact mr_facts[] = {FACTS(AS_ROW)};
+/* clang-format on */
+const size_t mr_fact_count = MR_COUNT(mr_facts);
+
+/* Nodes are counted from the last, so the running totals are the later readers. */
+static void count_node(mr_census *census, const mr_node *node, const mr_sharing *views)
+{
+    operand_census *operands = census->operands[node->position];
+    for (int slot = 0; slot < node->input_count; slot++) {
+        if (!node->inputs[slot])
+            continue;
+        const tensor_census *tensor = &census->tensors[node->inputs[slot]->id];
+        operands[slot] = (operand_census){
+            .later_readers = tensor->readers,
+            .alias_later_readers = census->tensors[tensor->alias].alias_readers,
+            .makes_view = views && mr_operand_is_passed_on(views, node, slot) &&
+                          !mr_operand_is_placed(views, node, slot),
+        };
+    }
+    for (int slot = 0; slot < node->input_count; slot++) {
+        if (!node->inputs[slot])
+            continue;
+        tensor_census *tensor = &census->tensors[node->inputs[slot]->id];
+        tensor->readers++;
+        census->tensors[tensor->alias].alias_readers += !operands[slot].makes_view;
+    }
+}
+
+mr_status mr_census_take(mr_census *census, mr_sharing *sharing, const mr_sharing *views,
+                         mr_error *err)
+{
+    const mr_graph *graph = sharing->graph;
+    mr_arena *arena = &sharing->arena;
+    census->sharing = sharing;
+    census->tensors = mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof(tensor_census));
+    census->operands = mr_arena_alloc(arena, (size_t)graph->node_count, sizeof(operand_census *));
+    if (!census->tensors || !census->operands)
+        return mr_no_memory(err);
+    for (int id = 0; id < graph->tensor_count; id++)
+        census->tensors[id].alias = views ? views->homes[id].root : id;
+    for (int b = 0; b < graph->block_count; b++)
+        for (int i = 0; i < graph->blocks[b]->output_count; i++) {
+            tensor_census *output = &census->tensors[graph->blocks[b]->outputs[i]->id];
+            output->is_output = true;
+            census->tensors[output->alias].alias_is_output = true;
+        }
+    for (int position = graph->node_count - 1; position >= 0; position--) {
+        const mr_node *node = graph->nodes[position];
+        census->operands[position] =
+            mr_arena_alloc(arena, (size_t)node->input_count, sizeof(operand_census));
+        if (!census->operands[position])
+            return mr_no_memory(err);
+        count_node(census, node, views);
+    }
+    return MR_OK;
+}
+
+mr_arg mr_answer_value(mr_answer answer)
+{
+    return answer == MR_MAYBE ? mr_null() : mr_int(answer == MR_YES);
+}
+
+static mr_arg fit_value(const mr_site *operand, bool of_size)
+{
+    mr_fit fit = mr_operand_fit(operand->node, operand->slot);
+    mr_answer answer = MR_MAYBE;
+    if (of_size)
+        answer = fit.same_size;
+    else if (fit.same_shape == MR_NO || fit.same_type == MR_NO)
+        answer = MR_NO;
+    else if (fit.same_shape == MR_YES)
+        answer = fit.same_type;
+    return mr_answer_value(answer == MR_MAYBE && operand->too_small ? MR_NO : answer);
+}
+
+static mr_arg is_callers(const mr_tensor *tensor)
+{
+    return mr_int(tensor->role == MR_ROLE_INPUT && !tensor->block->owner);
+}
+
+mr_arg mr_fact_value(const mr_site *operand, size_t fact)
+{
+    const mr_graph *graph = operand->census->sharing->graph;
+    const mr_node *node = operand->node;
+    const mr_tensor *tensor = node->inputs[operand->slot];
+    const mr_tensor *result = node->output_count > 0 ? node->outputs[0] : NULL;
+    const mr_home *home = &operand->census->sharing->homes[tensor->id];
+    const tensor_census *counts = operand->census->tensors;
+    const operand_census *use = &operand->census->operands[node->position][operand->slot];
+    int alias = counts[tensor->id].alias;
+    mr_dtype dtype = tensor->value.dtype;
+
+    /* clang-format off */
+    switch ((fact_id)fact) {
+    case FACT_position:            return mr_int(node->position);
+    case FACT_slot:                return mr_int(operand->slot);
+    case FACT_op:                  return mr_string(node->op);
+    case FACT_domain:              return mr_string(node->domain);
+    case FACT_format:              return mr_string(graph->format);
+    case FACT_inputs:              return mr_int(node->input_count);
+    case FACT_tensor:              return mr_int(tensor->id);
+    case FACT_result:              return mr_int(result ? result->id : -1);
+    case FACT_producer:            return mr_int(tensor->producer ? tensor->producer->position : -1);
+    case FACT_producer_op:         return mr_string(tensor->producer ? tensor->producer->op : "");
+    case FACT_readers:             return mr_int(counts[tensor->id].readers);
+    case FACT_later_readers:       return mr_int(use->later_readers);
+    case FACT_is_output:           return mr_int(counts[tensor->id].is_output);
+    case FACT_is_input:            return is_callers(tensor);
+    case FACT_is_constant:         return mr_int(tensor->role == MR_ROLE_CONSTANT);
+    case FACT_dtype:               return mr_string(dtype ? mr_dtype_name(dtype) : NULL);
+    case FACT_rank:                return mr_int_or_null(mr_shape_of(tensor)->rank);
+    case FACT_elements:            return mr_int_or_null(mr_shape_count(mr_shape_of(tensor)));
+    case FACT_bytes:               return mr_int_or_null(mr_array_bytes(&tensor->value));
+    case FACT_fits:                return fit_value(operand, false);
+    case FACT_same_size:           return fit_value(operand, true);
+    case FACT_result_is_output:    return mr_int(result && counts[result->id].is_output);
+    case FACT_alias:               return mr_int(alias);
+    case FACT_makes_view:          return mr_int(use->makes_view);
+    case FACT_alias_readers:       return mr_int(counts[alias].alias_readers);
+    case FACT_alias_later_readers: return mr_int(use->alias_later_readers);
+    case FACT_alias_is_output:     return mr_int(counts[alias].alias_is_output);
+    case FACT_alias_is_input:      return is_callers(graph->tensors[alias]);
+    case FACT_alias_is_constant:   return mr_int(graph->tensors[alias]->role == MR_ROLE_CONSTANT);
+    case FACT_is_view:             return mr_int(home->is_view);
+    case FACT_base:                return mr_int(home->source);
+    case FACT_root:                return mr_int(home->head);
+    case FACT_root_readers:        return mr_int(counts[home->head].readers);
+    case FACT_root_is_output:      return mr_int(counts[home->head].is_output);
+    case FACT_root_is_input:       return is_callers(graph->tensors[home->head]);
+    case FACT_root_is_constant:    return mr_int(graph->tensors[home->head]->role == MR_ROLE_CONSTANT);
+    }
+    /* clang-format on */
+    return mr_null();
+}

@@ -1,0 +1,26 @@
+/* Evaluating the `when` of a target's rules. */
+#ifndef MR_VERIFY_HAZARDS_GUARD_H
+#define MR_VERIFY_HAZARDS_GUARD_H
+
+#include "verify/hazards/facts.h"
+
+typedef struct mr_guards mr_guards;
+
+/* Fails, naming the rule or term, unless each is a valid expression. */
+mr_status mr_guards_check(const mr_target *target, mr_error *err);
+
+/* See mr_target.plain_guards. */
+bool mr_guards_are_plain(const mr_target *target);
+
+/* Whether any guard or term uses a fact of that reach. */
+bool mr_guards_reach(const mr_target *target, mr_fact_reach reach);
+
+/* `census` must outlive the guards. */
+mr_status mr_guards_open(mr_guards **out, const mr_target *target, const mr_census *census,
+                         mr_error *err);
+void mr_guards_close(mr_guards *guards);
+
+mr_status mr_guard_holds(mr_answer *out, mr_guards *guards, size_t rule, const mr_site *operand,
+                         mr_error *err);
+
+#endif

@@ -1,0 +1,254 @@
+/* Operator names in target files, and how a node's result relates to its operands. Shapes may be
+ * partly unknown, so the second takes some reasoning: Relu keeps a shape that nobody knows. */
+#include "verify/hazards/operators.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/checked.h"
+#include "base/suggest.h"
+
+/* clang-format off */
+static const char *const onnx_operators[] = {
+    "Abs", "Acos", "Acosh", "Adagrad", "Adam", "Add", "AffineGrid", "And", "ArgMax", "ArgMin",
+    "ArrayFeatureExtractor", "Asin", "Asinh", "Atan", "Atanh", "Attention", "AveragePool",
+    "BatchNormalization", "Bernoulli", "Binarizer", "BitCast", "BitShift", "BitwiseAnd",
+    "BitwiseNot", "BitwiseOr", "BitwiseXor", "BlackmanWindow", "Cast", "CastLike", "CastMap",
+    "CategoryMapper", "Ceil", "Celu", "CenterCropPad", "Clip", "Col2Im", "Compress", "Concat",
+    "ConcatFromSequence", "Constant", "ConstantOfShape", "Conv", "ConvInteger", "ConvTranspose",
+    "Cos", "Cosh", "CumProd", "CumSum", "DFT", "DeformConv", "DepthToSpace", "DequantizeLinear",
+    "Det", "DictVectorizer", "Div", "Dropout", "DynamicQuantizeLinear", "Einsum", "Elu", "Equal",
+    "Erf", "Exp", "Expand", "EyeLike", "FeatureVectorizer", "Flatten", "Floor", "GRU", "Gather",
+    "GatherElements", "GatherND", "Gelu", "Gemm", "GlobalAveragePool", "GlobalLpPool",
+    "GlobalMaxPool", "Gradient", "Greater", "GreaterOrEqual", "GridSample", "GroupNormalization",
+    "HammingWindow", "HannWindow", "HardSigmoid", "HardSwish", "Hardmax", "Identity", "If",
+    "ImageDecoder", "Imputer", "InstanceNormalization", "IsInf", "IsNaN", "LRN", "LSTM",
+    "LabelEncoder", "LayerNormalization", "LeakyRelu", "Less", "LessOrEqual", "LinearClassifier",
+    "LinearRegressor", "Log", "LogSoftmax", "Loop", "LpNormalization", "LpPool", "MatMul",
+    "MatMulInteger", "Max", "MaxPool", "MaxRoiPool", "MaxUnpool", "Mean",
+    "MeanVarianceNormalization", "MelWeightMatrix", "Min", "Mish", "Mod", "Momentum", "Mul",
+    "Multinomial", "Neg", "NegativeLogLikelihoodLoss", "NonMaxSuppression", "NonZero",
+    "Normalizer", "Not", "OneHot", "OneHotEncoder", "Optional", "OptionalGetElement",
+    "OptionalHasElement", "Or", "PRelu", "Pad", "Pow", "QLinearConv", "QLinearMatMul",
+    "QuantizeLinear", "RMSNormalization", "RNN", "RandomNormal", "RandomNormalLike",
+    "RandomUniform", "RandomUniformLike", "Range", "Reciprocal", "ReduceL1", "ReduceL2",
+    "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd",
+    "ReduceSum", "ReduceSumSquare", "RegexFullMatch", "Relu", "Reshape", "Resize",
+    "ReverseSequence", "RoiAlign", "RotaryEmbedding", "Round", "STFT", "SVMClassifier",
+    "SVMRegressor", "Scaler", "Scan", "Scatter", "ScatterElements", "ScatterND", "Selu",
+    "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert",
+    "SequenceLength", "SequenceMap", "Shape", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Size",
+    "Slice", "Softmax", "SoftmaxCrossEntropyLoss", "Softplus", "Softsign", "SpaceToDepth", "Split",
+    "SplitToSequence", "Sqrt", "Squeeze", "StringConcat", "StringNormalizer", "StringSplit", "Sub",
+    "Sum", "Swish", "Tan", "Tanh", "TensorScatter", "TfIdfVectorizer", "ThresholdedRelu", "Tile",
+    "TopK", "Transpose", "TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor",
+    "Trilu", "Unique", "Unsqueeze", "Upsample", "Where", "Xor", "ZipMap",
+};
+
+/* These read operand 0 position for position and keep its shape, whatever their other operands. */
+static const char *const follow_first_operand[] = {
+    "BatchNormalization", "CastLike", "Clip", "DequantizeLinear", "Dropout", "PRelu",
+    "QuantizeLinear", "Scatter", "ScatterElements", "ScatterND", "TensorScatter", "Trilu",
+};
+/* clang-format on */
+
+static bool is_among(const char *name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return false;
+}
+
+mr_status mr_operator_name_check(const char *name, mr_error *err)
+{
+    if (strpbrk(name, ".*") || is_among(name, onnx_operators, MR_COUNT(onnx_operators)))
+        return MR_OK;
+    mr_suggestion closest = {.word = name};
+    for (size_t i = 0; i < MR_COUNT(onnx_operators); i++)
+        mr_suggestion_try(&closest, onnx_operators[i]);
+    for (size_t i = 0; mr_op_at(i); i++) {
+        if (strcmp(mr_op_at(i)->name, name) == 0)
+            return MR_OK;
+        mr_suggestion_try(&closest, mr_op_at(i)->name);
+    }
+    if (closest.best)
+        return mr_fail(err, MR_INVALID, "unknown operator '%s'; did you mean '%s'?", name,
+                       closest.best);
+    return mr_fail(err, MR_INVALID,
+                   "unknown operator '%s'; write a custom one with its domain, as 'com.example.%s'",
+                   name, name);
+}
+
+static bool is_onnx(const mr_node *node)
+{
+    return !node->domain[0] || strncmp(node->domain, "ai.onnx", strlen("ai.onnx")) == 0;
+}
+
+bool mr_operator_name_matches(const char *name, const mr_node *node, const char *format)
+{
+    /* In an ONNX file, someone's own operator is not the standard one of the same name. */
+    if (strcmp(name, node->op) == 0)
+        return is_onnx(node) || strcmp(format, "onnx") != 0 || mr_op_find(node);
+    if (!strpbrk(name, ".*"))
+        return false;
+    const char *domain = node->domain[0] ? node->domain : "ai.onnx";
+    size_t length = strlen(domain);
+    if (strncmp(name, domain, length) == 0 && name[length] == '.')
+        name += length + 1;
+    else if (!strchr(name, '*'))
+        return false;
+    return fnmatch(name, node->op, 0) == 0;
+}
+
+unsigned mr_operator_flags(const mr_node *node)
+{
+    const mr_op *op = mr_op_find(node);
+    return op ? op->flags : 0;
+}
+
+bool mr_operand_is_shape_only(const mr_node *node, int slot)
+{
+    if (slot > 0 && mr_node_is_copy(node))
+        return true;
+    return (mr_operator_flags(node) & MR_OP_SHAPE_ONLY) != 0;
+}
+
+static bool follows_operand(const mr_node *node, int slot)
+{
+    return slot == 0 && is_onnx(node) &&
+           is_among(node->op, follow_first_operand, MR_COUNT(follow_first_operand));
+}
+
+bool mr_operand_is_read_elsewhere(const mr_node *node, int slot)
+{
+    const mr_op *op = mr_op_find(node);
+    if (!op && !(is_onnx(node) && is_among(node->op, onnx_operators, MR_COUNT(onnx_operators))))
+        return false;
+    unsigned flags = op ? op->flags : 0;
+    if ((flags & (MR_OP_ELEMENTWISE | MR_OP_SHAPE_ONLY)) || (slot == 0 && (flags & MR_OP_RESHAPES)))
+        return false;
+    return !follows_operand(node, slot);
+}
+
+const mr_shape *mr_shape_of(const mr_tensor *tensor)
+{
+    static const mr_shape unknown = {.rank = MR_UNKNOWN};
+    return tensor && tensor->value.kind == MR_DENSE ? &tensor->value.shape : &unknown;
+}
+
+bool mr_tensor_is_empty(const mr_tensor *tensor)
+{
+    const mr_shape *shape = mr_shape_of(tensor);
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] == 0)
+            return true;
+    return false;
+}
+
+/* Whether broadcasting `shape` against `other` certainly leaves it as it is. */
+static bool absorbs(const mr_shape *shape, const mr_shape *other)
+{
+    if (other->rank == MR_UNKNOWN || (shape->rank != MR_UNKNOWN && other->rank > shape->rank))
+        return false;
+    for (int back = 1; back <= other->rank; back++) {
+        int64_t theirs = other->dims[other->rank - back];
+        int64_t ours = shape->rank == MR_UNKNOWN ? MR_UNKNOWN : shape->dims[shape->rank - back];
+        if (theirs != 1 && ours <= 1 && (ours != theirs || ours == MR_UNKNOWN))
+            return false;
+    }
+    return true;
+}
+
+/* A repair makes such a Copy just so that the result of the node that reads it will fit. */
+static bool is_broadcasting_copy(const mr_node *node)
+{
+    return node && mr_node_is_copy(node) && (node->input_count > 1 || mr_node_attr(node, "shape"));
+}
+
+static bool keeps_shape(const mr_node *node, int slot)
+{
+    const mr_tensor *operand = node->inputs[slot];
+    if (follows_operand(node, slot) || is_broadcasting_copy(operand->producer))
+        return true;
+    if (!(mr_operator_flags(node) & MR_OP_ELEMENTWISE))
+        return false;
+    for (int i = 0; i < node->input_count; i++) {
+        const mr_tensor *other = node->inputs[i];
+        if (other && other != operand && !absorbs(mr_shape_of(operand), mr_shape_of(other)))
+            return false;
+    }
+    return true;
+}
+
+static mr_answer compare_shapes(const mr_shape *a, const mr_shape *b)
+{
+    if (a->rank == MR_UNKNOWN || b->rank == MR_UNKNOWN)
+        return MR_MAYBE;
+    if (a->rank != b->rank)
+        return MR_NO;
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->dims[axis] >= 0 && b->dims[axis] >= 0 && a->dims[axis] != b->dims[axis])
+            return MR_NO;
+    return mr_shape_same(a, b) ? MR_YES : MR_MAYBE;
+}
+
+static int occurrences(const mr_shape *shape, int64_t dim)
+{
+    int count = 0;
+    for (int axis = 0; axis < shape->rank; axis++)
+        count += shape->dims[axis] == dim;
+    return count;
+}
+
+/* The element count of `shape` over the symbols that `other` has too, if no unknown is left. */
+static bool relative_count(int64_t *count, const mr_shape *shape, const mr_shape *other)
+{
+    *count = 1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t dim = shape->dims[axis];
+        if (dim >= 0 ? !mr_mul(count, *count, dim)
+                     : dim == MR_UNKNOWN || occurrences(shape, dim) != occurrences(other, dim))
+            return false;
+    }
+    return shape->rank != MR_UNKNOWN;
+}
+
+static mr_answer answer(bool yes)
+{
+    return yes ? MR_YES : MR_NO;
+}
+
+mr_fit mr_operand_fit(const mr_node *node, int slot)
+{
+    const mr_tensor *operand = node->inputs[slot];
+    const mr_tensor *result = node->output_count > 0 ? node->outputs[0] : NULL;
+    const mr_shape *from = mr_shape_of(operand);
+    const mr_shape *to = mr_shape_of(result);
+    mr_dtype from_type = operand->value.dtype;
+    mr_dtype to_type = result ? result->value.dtype : MR_DTYPE_UNKNOWN;
+
+    mr_fit fit = {compare_shapes(from, to), MR_MAYBE, MR_MAYBE, MR_MAYBE};
+    if (fit.same_shape == MR_MAYBE && keeps_shape(node, slot))
+        fit.same_shape = MR_YES;
+    const mr_op *op = mr_op_find(node);
+    if (from_type != MR_DTYPE_UNKNOWN && to_type != MR_DTYPE_UNKNOWN)
+        fit.same_type = answer(from_type == to_type);
+    else if (op && !op->result_types)
+        fit.same_type = MR_YES;
+    else
+        return fit;
+
+    int64_t have = 1;
+    int64_t need = 1;
+    bool same_count =
+        fit.same_shape == MR_YES || (slot == 0 && (mr_operator_flags(node) & MR_OP_RESHAPES));
+    if (!same_count && !(relative_count(&have, from, to) && relative_count(&need, to, from)))
+        return fit;
+    if (fit.same_type == MR_NO && !(mr_mul(&have, have, mr_dtype_bits(from_type)) &&
+                                    mr_mul(&need, need, mr_dtype_bits(to_type))))
+        return fit;
+    fit.same_size = answer(need == have);
+    fit.has_room = answer(need <= have);
+    return fit;
+}

@@ -1,0 +1,45 @@
+/* What the analysis knows of operators, whether or not the engine can run them. */
+#ifndef MR_VERIFY_HAZARDS_OPERATORS_H
+#define MR_VERIFY_HAZARDS_OPERATORS_H
+
+#include "engine/op.h"
+
+/* An answer that may depend on what is not known before a run. */
+typedef enum mr_answer {
+    MR_NO,
+    MR_YES,
+    MR_MAYBE
+} mr_answer;
+
+/* Fails, with a suggestion, on a bare name that neither ONNX nor the engine has. */
+mr_status mr_operator_name_check(const char *name, mr_error *err);
+
+/* Whether a name in a rule means this node. It is bare ("Relu"), has a domain
+ * ("com.microsoft.Gelu"), or is a pattern ("aten.*_"). */
+bool mr_operator_name_matches(const char *name, const mr_node *node, const char *format);
+
+/* The node's MR_OP_ flags; none if the engine has no descriptor. */
+unsigned mr_operator_flags(const mr_node *node);
+
+/* Whether the node reads only the shape of an operand. */
+bool mr_operand_is_shape_only(const mr_node *node, int slot);
+
+/* Whether, to make one position of its result, the node reads other positions of an operand. An
+ * operator that nobody here knows is taken at the word of the target that runs it in place. */
+bool mr_operand_is_read_elsewhere(const mr_node *node, int slot);
+
+/* A tensor's shape. That of a sequence, or of an omitted tensor, is unknown. */
+const mr_shape *mr_shape_of(const mr_tensor *tensor);
+bool mr_tensor_is_empty(const mr_tensor *tensor);
+
+/* How result 0 of a node compares with one of its operands. */
+typedef struct mr_fit {
+    mr_answer same_shape;
+    mr_answer same_type;
+    mr_answer same_size; /* in bits */
+    mr_answer has_room;
+} mr_fit;
+
+mr_fit mr_operand_fit(const mr_node *node, int slot);
+
+#endif

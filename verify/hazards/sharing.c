@@ -1,0 +1,140 @@
+/* Deciding which rule each node takes. Nodes are taken in order and their results placed at once,
+ * since a guard may ask about the chain that an operand came through.
+ *
+ * Unknown is never safe: a guard that meets one lets a rule apply, unless the rule protects. */
+#include "verify/hazards/sharing.h"
+
+#include "verify/hazards/guard.h"
+
+typedef struct pass {
+    mr_sharing *sharing;
+    mr_census census;
+    mr_guards *guards;
+} pass;
+
+static bool rule_names(const mr_rule *rule, const mr_node *node, const char *format)
+{
+    for (size_t i = 0; i < rule->op_count; i++)
+        if (mr_operator_name_matches(rule->ops[i], node, format))
+            return true;
+    return false;
+}
+
+mr_status mr_effect_flag(bool **flags, mr_arena *arena, const mr_node *node, int slot,
+                         mr_error *err)
+{
+    if (!*flags)
+        *flags = mr_arena_alloc(arena, (size_t)node->input_count, sizeof **flags);
+    if (!*flags)
+        return mr_no_memory(err);
+    (*flags)[slot] = true;
+    return MR_OK;
+}
+
+void mr_effect_set(mr_effect *effect, mr_rule_effect kind, int rule, int slot)
+{
+    static const mr_effect_kind kinds[MR_RULE_EFFECT_COUNT] = {
+        [MR_RULE_VIEW] = MR_EFFECT_VIEW,           [MR_RULE_DROP] = MR_EFFECT_VIEW,
+        [MR_RULE_OVERWRITE] = MR_EFFECT_OVERWRITE, [MR_RULE_TAKE] = MR_EFFECT_TAKE,
+        [MR_RULE_PLACE] = MR_EFFECT_PLACE,
+    };
+    effect->kind = kinds[kind];
+    effect->dropped = kind == MR_RULE_DROP;
+    effect->rule = rule;
+    effect->slot = slot;
+}
+
+static mr_status try_operand(pass *p, size_t rule, mr_site operand, mr_error *err)
+{
+    mr_rule_effect kind = p->sharing->target->rules[rule].effect;
+    mr_decision *decision = &p->sharing->decisions[operand.node->position];
+    mr_effect *effect = &decision->effect;
+    mr_answer holds = MR_NO;
+    MR_TRY(mr_guard_holds(&holds, p->guards, rule, &operand, err));
+    if (holds == MR_MAYBE)
+        effect->certain = false;
+    if (holds == MR_NO || (holds == MR_MAYBE && (kind == MR_RULE_COPY || kind == MR_RULE_NONE)))
+        return MR_OK;
+    if (kind == MR_RULE_COPY)
+        return mr_effect_flag(&effect->is_private, &p->sharing->arena, operand.node, operand.slot,
+                              err);
+    if (!effect->rule)
+        mr_effect_set(effect, kind, (int)rule + 1, operand.slot);
+    effect->vouched = p->sharing->target->rules[rule].vouch;
+    if (kind == MR_RULE_PLACE)
+        return mr_effect_flag(&effect->is_placed, &p->sharing->arena, operand.node, operand.slot,
+                              err);
+    if (holds == MR_MAYBE) {
+        operand.too_small = true;
+        MR_TRY(mr_guard_holds(&holds, p->guards, rule, &operand, err));
+        decision->only_if_it_fits = holds == MR_NO;
+    }
+    return MR_OK;
+}
+
+/* A copy or a placement is for each operand that passes the guard; another effect, the first. */
+static mr_status try_rule(pass *p, size_t index, const mr_node *node, mr_error *err)
+{
+    const mr_rule *rule = &p->sharing->target->rules[index];
+    const mr_effect *effect = &p->sharing->decisions[node->position].effect;
+    if ((effect->rule && rule->effect != MR_RULE_COPY) ||
+        !rule_names(rule, node, p->sharing->graph->format))
+        return MR_OK;
+    bool for_each = rule->effect == MR_RULE_COPY || rule->effect == MR_RULE_PLACE;
+    for (int slot = 0; slot < node->input_count && (for_each || !effect->rule); slot++)
+        if (node->inputs[slot] && (rule->slot == MR_ANY_SLOT || rule->slot == slot))
+            MR_TRY(try_operand(p, index, (mr_site){&p->census, node, slot, false}, err));
+    return MR_OK;
+}
+
+static mr_status decide_nodes(pass *p, mr_error *err)
+{
+    mr_sharing *sharing = p->sharing;
+    for (int position = 0; position < sharing->graph->node_count; position++) {
+        const mr_node *node = sharing->graph->nodes[position];
+        sharing->decisions[position].effect.certain = true;
+        if (mr_node_is_copy(node))
+            continue;
+        for (size_t rule = 0; rule < sharing->target->rule_count; rule++)
+            MR_TRY(try_rule(p, rule, node, err));
+        if (!mr_homes_follow(sharing, node))
+            return mr_no_memory(err);
+    }
+    return MR_OK;
+}
+
+static mr_status decide(mr_sharing *sharing, const mr_sharing *views, mr_error *err)
+{
+    const mr_graph *graph = sharing->graph;
+    sharing->decisions =
+        mr_arena_alloc(&sharing->arena, (size_t)graph->node_count, sizeof *sharing->decisions);
+    sharing->homes =
+        mr_arena_alloc(&sharing->arena, (size_t)graph->tensor_count, sizeof *sharing->homes);
+    if (!sharing->decisions || !sharing->homes)
+        return mr_no_memory(err);
+    mr_homes_reset(sharing);
+
+    pass p = {.sharing = sharing};
+    MR_TRY(mr_census_take(&p.census, sharing, views, err));
+    mr_status status = mr_guards_open(&p.guards, sharing->target, &p.census, err);
+    if (status == MR_OK)
+        status = decide_nodes(&p, err);
+    mr_guards_close(p.guards);
+    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "target %s", sharing->target->name);
+}
+
+mr_status mr_sharing_find(mr_sharing *sharing, const mr_graph *graph, const mr_target *target,
+                          mr_error *err)
+{
+    *sharing = (mr_sharing){.graph = graph, .target = target};
+    /* A guard that counts a tensor's aliases counts later ones too, so they are found first. */
+    mr_sharing views = *sharing;
+    bool needs_views = mr_guards_reach(target, MR_FACT_ALIAS);
+    mr_status status = needs_views ? decide(&views, NULL, err) : MR_OK;
+    if (status == MR_OK)
+        status = decide(sharing, needs_views ? &views : NULL, err);
+    mr_arena_free(&views.arena);
+    if (status == MR_OK)
+        mr_homes_settle(sharing);
+    return status;
+}

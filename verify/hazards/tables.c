@@ -1,0 +1,138 @@
+/* Writing effects, placements and the graph's order into the analysis tables. */
+#include <inttypes.h>
+
+#include "engine/loops/walk.h"
+#include "repo/db.h"
+#include "verify/hazards/region.h"
+#include "verify/hazards/sharing.h"
+
+static mr_status store_effects(const mr_analysis *analysis, const mr_sharing *sharing,
+                               mr_error *err)
+{
+    mr_query insert = mr_query_open(
+        analysis->repo, "INSERT INTO effect VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", MR_NO_ARGS);
+    for (int position = 0; position < sharing->graph->node_count; position++) {
+        const mr_effect *effect = &sharing->decisions[position].effect;
+        if (effect->kind == MR_EFFECT_NONE)
+            continue;
+        const char *kind = mr_rule_effect_names[sharing->target->rules[effect->rule - 1].effect];
+        mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(position), mr_string(kind),
+                                      mr_int(effect->slot), mr_int(effect->rule),
+                                      mr_int(effect->certain), mr_int(effect->vouched)));
+    }
+    return mr_query_close(&insert, err);
+}
+
+/* The kind of an operand's row in operand_effect, or NULL if it has none. */
+static const char *operand_effect(const mr_sharing *sharing, const mr_node *node, int slot)
+{
+    const bool *wanted = sharing->decisions[node->position].effect.is_placed;
+    if (mr_operand_is_private(sharing, node, slot))
+        return "private";
+    if (!wanted || !wanted[slot] || mr_tensor_is_empty(node->inputs[slot]))
+        return NULL;
+    return mr_operand_is_passed_on(sharing, node, slot) ? "placed" : "pinned";
+}
+
+static mr_status store_operand_effects(const mr_analysis *analysis, const mr_sharing *sharing,
+                                       mr_error *err)
+{
+    mr_query insert = mr_query_open(
+        analysis->repo, "INSERT INTO operand_effect VALUES (?1, ?2, ?3, ?4, ?5, ?6)", MR_NO_ARGS);
+    for (int position = 0; position < sharing->graph->node_count; position++) {
+        const mr_node *node = sharing->graph->nodes[position];
+        for (int slot = 0; slot < node->input_count; slot++) {
+            const char *kind = operand_effect(sharing, node, slot);
+            if (!kind)
+                continue;
+            int id = node->inputs[slot]->id;
+            bool certain = sharing->decisions[position].effect.certain && sharing->homes[id].known;
+            mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_string(kind), mr_int(position),
+                                          mr_int(slot), mr_int(id), mr_int(certain)));
+        }
+    }
+    return mr_query_close(&insert, err);
+}
+
+static const char *strides_json(mr_text *out, const mr_home *home, const mr_shape *shape)
+{
+    if (!home->known)
+        return NULL;
+    mr_layout dense = mr_layout_dense(shape);
+    dense.offset = home->layout.offset;
+    if (mr_shape_count(shape) == 0 || mr_strides_equal(&home->layout, &dense, shape))
+        return NULL;
+    mr_text_clear(out);
+    for (int axis = 0; axis < shape->rank; axis++)
+        mr_text_format(out, "%c%" PRId64, axis ? ',' : '[', home->layout.strides[axis]);
+    mr_text_add(out, "]");
+    return mr_text_string(out);
+}
+
+static mr_status store_placements(const mr_analysis *analysis, const mr_sharing *sharing,
+                                  mr_error *err)
+{
+    mr_status status = MR_OK;
+    mr_text text = {0};
+    mr_query insert = mr_query_open(
+        analysis->repo, "INSERT INTO placement VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", MR_NO_ARGS);
+    for (int id = 0; id < sharing->graph->tensor_count && status == MR_OK; id++) {
+        const mr_home *home = &sharing->homes[id];
+        const char *strides = strides_json(&text, home, mr_shape_of(sharing->graph->tensors[id]));
+        mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(id), mr_int(home->buffer),
+                                      mr_int(home->root), mr_int_or_null(home->base),
+                                      home->known ? mr_int(home->layout.offset) : mr_null(),
+                                      mr_string(strides)));
+        status = mr_text_status(&text, err);
+    }
+    status = mr_query_finish(&insert, status, err);
+    mr_text_free(&text);
+    return status;
+}
+
+static mr_status store_nesting(const mr_analysis *analysis, const mr_graph *graph, mr_error *err)
+{
+    mr_query insert = mr_query_open(analysis->repo,
+                                    "INSERT INTO nesting VALUES (?1, ?2, ?3, ?4, ?5)", MR_NO_ARGS);
+    for (int id = 0; id < graph->block_count; id++) {
+        const mr_node *via = NULL;
+        for (const mr_block *outer = graph->blocks[id]; outer; outer = via ? via->block : NULL) {
+            /* Any body but a branch may run more than once. */
+            bool repeats = outer->owner && !mr_node_is(outer->owner, "If");
+            mr_query_run(&insert,
+                         MR_ARGS(mr_int(analysis->id), mr_int(id), mr_int(outer->id),
+                                 via ? mr_int(via->position) : mr_null(), mr_int(repeats)));
+            via = outer->owner;
+        }
+    }
+    return mr_query_close(&insert, err);
+}
+
+static mr_status store_dependencies(const mr_analysis *analysis, const mr_graph *graph,
+                                    mr_error *err)
+{
+    mr_query insert = mr_query_open(
+        analysis->repo, "INSERT OR IGNORE INTO dependency VALUES (?1, ?2, ?3)", MR_NO_ARGS);
+    for (int position = 0; position < graph->node_count; position++) {
+        const mr_node *node = graph->nodes[position];
+        for (int i = 0; i < node->input_count + node->capture_count; i++) {
+            const mr_tensor *used =
+                i < node->input_count ? node->inputs[i] : node->captures[i - node->input_count];
+            if (used && used->producer)
+                mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(position),
+                                              mr_int(used->producer->position)));
+        }
+    }
+    return mr_query_close(&insert, err);
+}
+
+mr_status mr_sharing_store(const mr_analysis *analysis, const mr_sharing *sharing, mr_error *err)
+{
+    MR_TRY(store_effects(analysis, sharing, err));
+    MR_TRY(store_operand_effects(analysis, sharing, err));
+    MR_TRY(store_placements(analysis, sharing, err));
+    MR_TRY(store_nesting(analysis, sharing->graph, err));
+    if (sharing->target->any_order)
+        MR_TRY(store_dependencies(analysis, sharing->graph, err));
+    return mr_writers_store(analysis, sharing, err);
+}

@@ -14,4 +14,7 @@ mr_status mr_graph_load(mr_graph *graph, mr_repo *repo, int64_t version_id, mr_e
 /* The digest of a version's rows as they are now. */
 mr_status mr_version_digest(uint8_t *digest, mr_repo *repo, int64_t version_id, mr_error *err);
 
+/* Fails with MR_DAMAGED unless that digest, in hex, is `expected`. */
+mr_status mr_version_check(mr_repo *repo, int64_t version_id, const char *expected, mr_error *err);
+
 #endif

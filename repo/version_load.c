@@ -45,15 +45,13 @@ mr_status mr_version_digest(uint8_t *digest, mr_repo *repo, int64_t version_id, 
     return MR_OK;
 }
 
-static mr_status check_digest(mr_repo *repo, const mr_version *version, mr_error *err)
+mr_status mr_version_check(mr_repo *repo, int64_t version_id, const char *expected, mr_error *err)
 {
-    if (repo->scratch)
-        return MR_OK;
     uint8_t digest[MR_DIGEST_BYTES];
-    char hex[sizeof version->digest];
-    MR_TRY(mr_version_digest(digest, repo, version->id, err));
+    char hex[2 * MR_DIGEST_BYTES + 1];
+    MR_TRY(mr_version_digest(digest, repo, version_id, err));
     mr_digest_to_hex(hex, digest);
-    if (strcmp(hex, version->digest) != 0)
+    if (strcmp(hex, expected) != 0)
         return mr_fail(err, MR_DAMAGED,
                        "the stored graph is damaged: it does not match its digest");
     return MR_OK;
@@ -74,7 +72,8 @@ static mr_status with_row(void *out, mr_repo *repo, int64_t id,
     mr_status status = mr_version_get(&version, repo, id, err);
     if (status != MR_OK)
         return mr_query_finish(&row, status, err);
-    status = check_digest(repo, &version, err);
+    if (!repo->scratch)
+        status = mr_version_check(repo, id, version.digest, err);
     if (status == MR_OK)
         status = read(out, &row, id, err);
     status = mr_query_finish(&row, status, err);

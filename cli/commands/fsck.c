@@ -1,0 +1,62 @@
+/* modelrepo fsck */
+#include "cli/cli.h"
+#include "repo/upkeep.h"
+
+static void print_damage(cli *c, const mr_damage *damage)
+{
+    c->findings = true;
+    cli_json_append(c, "damage",
+                    json_pack("{so so}", "version", cli_json_string(damage->version), "problem",
+                              cli_json_string(damage->problem)));
+    if (damage->version)
+        cli_print_styled(c, CLI_STRONG, "%s  ", damage->version);
+    cli_print(c, "%s\n", damage->problem);
+}
+
+static void print_report(cli *c, const mr_fsck_report *report)
+{
+    for (size_t i = 0; i < report->damage_count; i++)
+        print_damage(c, &report->damage[i]);
+    cli_json_set(c, "versions", json_integer(report->version_count));
+    cli_json_set(c, "content_bytes", json_integer(report->content_bytes));
+    cli_print(c, "%s and %s checked, ", cli_count(c, report->version_count, "version", "versions"),
+              cli_size(c, report->content_bytes));
+    if (c->findings)
+        cli_print_styled(c, CLI_BAD, "%s\n",
+                         cli_count(c, (int64_t)report->damage_count, "problem", "problems"));
+    else
+        cli_print_styled(c, CLI_GOOD, "no damage\n");
+}
+
+static mr_status run(cli *c, mr_error *err)
+{
+    mr_repo *repo = NULL;
+    mr_status status = cli_repo(&repo, c, MR_REPO_EXISTING, err);
+    if (status != MR_OK && status != MR_DAMAGED)
+        return status;
+    cli_json_set(c, "damage", json_array());
+    if (status == MR_DAMAGED) {
+        print_damage(c, &(mr_damage){.problem = err->message});
+        return MR_OK;
+    }
+    mr_fsck_report report = {0};
+    status = mr_repo_fsck(&report, repo, &c->observer, err);
+    if (status == MR_OK)
+        print_report(c, &report);
+    mr_arena_free(&report.arena);
+    return status;
+}
+
+const cli_command cli_fsck = {
+    .name = "fsck",
+    .operands = "",
+    .summary = "Check the store for damage",
+    .description = "Hashes all weights, files, cases and graphs again, checks the database's own "
+                   "structure, and names each version that damage affects. Changes nothing. "
+                   "Importing the original file again mends damaged weights.",
+    .example = "modelrepo fsck",
+    .group = CLI_KEEP,
+    .order = 40,
+    .options = (const cli_option[]){{0}},
+    .run = run,
+};

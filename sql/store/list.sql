@@ -1,0 +1,15 @@
+-- One row for each model, about its latest version.
+SELECT m.name AS model, v.number AS latest,
+       (SELECT count(*) FROM version WHERE model_id = m.id) AS versions,
+       (SELECT count(*) FROM node WHERE version_id = v.id) AS nodes,
+       (SELECT CAST(total(bytes) AS INTEGER) FROM tensor
+        WHERE version_id = v.id AND role = 'constant') AS weight_bytes,
+       t.name AS target,
+       (SELECT count(*) FROM hazards AS h WHERE h.model = m.name AND h.version = v.number)
+           AS hazards,
+       (SELECT count(DISTINCT name) FROM recording WHERE model_id = m.id) AS cases,
+       v.created_at
+FROM model AS m
+JOIN version AS v ON v.model_id = m.id AND v.latest
+JOIN target AS t ON t.id = v.target_id
+ORDER BY m.name;

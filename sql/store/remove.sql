@@ -1,0 +1,15 @@
+-- Removes version ?1 of model ?2. Its content stays until gc.
+
+-- Cascades would find these rows too, but would search the nodes once for each block.
+DELETE FROM attribute WHERE version_id = ?1;
+DELETE FROM operand WHERE version_id = ?1;
+DELETE FROM block_output WHERE version_id = ?1;
+DELETE FROM tensor WHERE version_id = ?1;
+DELETE FROM node WHERE version_id = ?1;
+DELETE FROM version WHERE id = ?1;
+
+UPDATE version SET latest = 1
+WHERE model_id = ?2 AND number = (SELECT max(number) FROM version WHERE model_id = ?2);
+
+-- A model goes with its last version, and its cases with it.
+DELETE FROM model WHERE id = ?2 AND NOT EXISTS (SELECT 1 FROM version WHERE model_id = ?2);

@@ -26,6 +26,7 @@ typedef struct mr_fix {
     /* The repaired graph, inferred; NULL if there are obstacles. It borrows the weights of the
      * original, which must outlive it. */
     mr_graph *graph;
+    mr_effect *effects; /* what the target does at each of its nodes */
     mr_fix_copy *copies;
     size_t copy_count;
     int64_t copied_bytes; /* MR_UNKNOWN if any copy's size is */
@@ -47,11 +48,17 @@ mr_status mr_fix_graph(mr_fix *out, const mr_graph *graph, const mr_target *targ
                        const mr_observer *observer, mr_error *err);
 
 /* Repairs a stored version under the subject's target, proves the result where the engine can run
- * it and, unless `dry_run`, adds and analyses the new version in one change. */
+ * it and, unless `dry_run`, adds and analyses the new version in one change. A subject that needs
+ * no copy gets a version only if the change of target matters: if it has hazards under its own, or
+ * holds copies, which the target spells. */
 mr_status mr_fix_subject(mr_fix *out, mr_subject *subject, bool dry_run,
                          const mr_observer *observer, mr_error *err);
 
 void mr_fix_free(mr_fix *fix);
+
+/* Whether the node combines its operands by broadcasting, so that one of them may be enlarged to
+ * the shape of the result without changing that. */
+bool mr_node_broadcasts(const mr_node *node);
 
 /* An inferred graph with one Copy more, in front of operand `slot` of the node at `position`. It
  * borrows the weights of the original. */

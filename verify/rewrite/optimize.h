@@ -6,7 +6,8 @@
 
 /* Free it with mr_optimized_free, whether or not the call succeeded. */
 typedef struct mr_optimized {
-    mr_graph *graph; /* inferred; borrows the weights of the original, which must outlive it */
+    mr_graph *graph;    /* inferred; borrows the weights of the original, which must outlive it */
+    mr_effect *effects; /* what the target does at each of its nodes */
     const mr_node **removed; /* nodes of the original, by position */
     size_t removed_count;
 

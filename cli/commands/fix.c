@@ -1,0 +1,70 @@
+/* modelrepo fix: add the copies that repair a version's hazards. */
+#include "cli/fix_report.h"
+
+static json_t *copy_json(const mr_fix_copy *copy)
+{
+    return json_pack("{s:o, s:i, s:o, s:o}", "node", cli_json_string(copy->writer), "slot",
+                     copy->slot, "tensor", cli_json_string(copy->tensor), "bytes",
+                     copy->size_bytes < 0 ? json_null() : json_integer(copy->size_bytes));
+}
+
+static json_t *obstacle_json(const mr_fix_obstacle *obstacle)
+{
+    return json_pack("{s:s, s:o, s:o, s:o, s:s}", "kind", obstacle->kind, "node",
+                     cli_json_string(obstacle->writer), "op", cli_json_string(obstacle->op),
+                     "tensor", cli_json_string(obstacle->tensor), "reason", obstacle->reason);
+}
+
+static void set_json(cli *c, const mr_subject *subject, const mr_fix *fix, bool dry_run)
+{
+    cli_json_set(c, "model", cli_json_string(fix->version.model));
+    cli_json_set(c, "version", json_integer(fix->version.number));
+    cli_json_set(c, "new_version", json_boolean(fix->changed && !dry_run));
+    cli_json_set(c, "target", cli_json_string(subject->target->name));
+    cli_json_set(c, "copies", json_integer((json_int_t)fix->copy_count));
+    cli_json_set(c, "proved", json_boolean(fix->proved));
+    cli_json_set(c, "unproved", cli_json_string(fix->unproved));
+    cli_json_set(c, "added", json_array());
+    for (size_t i = 0; i < fix->copy_count; i++)
+        cli_json_append(c, "added", copy_json(&fix->copies[i]));
+    cli_json_set(c, "unrepaired", json_array());
+    for (size_t i = 0; i < fix->obstacle_count; i++)
+        cli_json_append(c, "unrepaired", obstacle_json(&fix->obstacles[i]));
+}
+
+static mr_status run_fix(cli *c, mr_error *err)
+{
+    const bool dry_run = cli_has(c, "dry-run");
+    mr_subject *subject = NULL;
+    MR_TRY(cli_subject(&subject, c, c->operands[0], CLI_STORED, err));
+    mr_fix fix;
+    const mr_status status = mr_fix_subject(&fix, subject, dry_run, &c->observer, err);
+    if (status == MR_OK) {
+        c->findings = fix.obstacle_count > 0;
+        cli_print_fix(c, subject, &fix, dry_run);
+        if (c->json)
+            set_json(c, subject, &fix, dry_run);
+    }
+    mr_fix_free(&fix);
+    mr_subject_close(subject);
+    return status;
+}
+
+const cli_command cli_fix = {
+    .name = "fix",
+    .operands = "REF",
+    .summary = "Repair hazards with copies, as a new version",
+    .description = "Adds only copies that cannot be left out and, where the engine can run the "
+                   "model, proves that the outputs keep their bits. The new version takes the "
+                   "target given. If no copy repairs a hazard, it names that, makes no version and "
+                   "exits with 1.",
+    .example = "modelrepo fix two_branch\nmodelrepo fix two_branch:1 --target sadl-v9 --dry-run",
+    .group = CLI_MAIN_JOB,
+    .order = 30,
+    .min_operands = 1,
+    .max_operands = 1,
+    .options = (const cli_option[]){CLI_OPTION_TARGET,
+                                    {.name = "dry-run", .help = "list the copies, store nothing"},
+                                    {0}},
+    .run = run_fix,
+};

@@ -1,0 +1,62 @@
+/* modelrepo optimize: remove the copies that a version does not need. */
+#include "verify/rewrite/optimize.h"
+#include "cli/fix_report.h"
+
+static void report(cli *c, const mr_subject *subject, const mr_optimized *result, bool dry_run)
+{
+    const char *copies = cli_count(c, (int64_t)result->removed_count, "copy", "copies");
+    if (result->changed)
+        cli_print(c, "%s  %s %s, no hazards, %s\n", result->version.label,
+                  dry_run ? "would lose" : "removed", copies,
+                  cli_proof(c, subject, result->unproved));
+    else
+        cli_print(c, "%s  no copy can be removed under target %s\n", subject->label,
+                  subject->target->name);
+
+    cli_json_set(c, "model", cli_json_string(result->version.model));
+    cli_json_set(c, "version", json_integer(result->version.number));
+    cli_json_set(c, "new_version", json_boolean(result->changed && !dry_run));
+    cli_json_set(c, "target", cli_json_string(subject->target->name));
+    cli_json_set(c, "removed", json_integer((json_int_t)result->removed_count));
+    cli_json_set(c, "proved", json_boolean(result->proved));
+    cli_json_set(c, "unproved", cli_json_string(result->unproved));
+    cli_json_set(c, "nodes", json_array());
+    for (size_t i = 0; i < result->removed_count; i++) {
+        const mr_node *node = result->removed[i];
+        cli_json_append(c, "nodes", cli_json_string(mr_node_label(node)));
+        if (dry_run)
+            cli_print(c, "  %s (%s of %s)\n", mr_node_label(node), node->op, node->inputs[0]->name);
+    }
+}
+
+static mr_status run_optimize(cli *c, mr_error *err)
+{
+    const bool dry_run = cli_has(c, "dry-run");
+    mr_subject *subject = NULL;
+    MR_TRY(cli_subject(&subject, c, c->operands[0], CLI_STORED, err));
+    mr_optimized result;
+    const mr_status status = mr_optimize_subject(&result, subject, dry_run, &c->observer, err);
+    if (status == MR_OK)
+        report(c, subject, &result, dry_run);
+    mr_optimized_free(&result);
+    mr_subject_close(subject);
+    return status;
+}
+
+const cli_command cli_optimize = {
+    .name = "optimize",
+    .operands = "REF",
+    .summary = "Remove needless copies, as a new version",
+    .description = "Removes each Copy and Identity, and each Slice or Concat that only copies, "
+                   "where no hazard follows. Inputs and outputs keep their names. A version that "
+                   "has hazards must be fixed first.",
+    .example = "modelrepo optimize two_branch --target none",
+    .group = CLI_REWRITE,
+    .order = 10,
+    .min_operands = 1,
+    .max_operands = 1,
+    .options = (const cli_option[]){CLI_OPTION_TARGET,
+                                    {.name = "dry-run", .help = "list the copies, store nothing"},
+                                    {0}},
+    .run = run_optimize,
+};

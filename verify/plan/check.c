@@ -1,0 +1,305 @@
+/* Checking a plan. C matches its entries to tensors and works out their bytes from the strides;
+ * lifetimes and overlaps are SQL, in sql/plan/. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/checked.h"
+#include "gen/sql.h"
+#include "repo/db.h"
+#include "verify/plan/sharing.h"
+
+typedef struct place {
+    const mr_plan_entry *entry;
+    bool inherited; /* it has no entry, and is wherever its operand is */
+    int64_t offset; /* the entry's or the inherited one; negative outside the arena */
+    const mr_tensor *shows;
+    const mr_tensor *replaces;
+} place;
+
+typedef struct checker {
+    const mr_plan *plan;
+    mr_sharing *sharing;
+    const mr_graph *graph;
+    place *places; /* by tensor id */
+    mr_arena *arena;
+    mr_plan_finding *findings;
+    size_t count;
+} checker;
+
+static mr_status refuse(const checker *c, const mr_plan_entry *entry, const char *problem,
+                        mr_error *err)
+{
+    if (entry->line)
+        return mr_fail(err, MR_INVALID, "%s, line %ld: '%s' %s", c->plan->origin, entry->line,
+                       entry->tensor, problem);
+    return mr_fail(err, MR_INVALID, "%s: '%s' %s", c->plan->origin, entry->tensor, problem);
+}
+
+static mr_status match_entry(checker *c, const mr_map *tensors, const mr_plan_entry *entry,
+                             mr_error *err)
+{
+    const mr_tensor *tensor = mr_map_get(tensors, entry->tensor);
+    int64_t end = 0;
+    if (!tensor)
+        return refuse(c, entry, "is no tensor of the model", err);
+    if (!mr_plan_can_hold(tensor))
+        return refuse(c, entry, "is in a body, or a sequence or text, which plans leave out", err);
+    if (entry->offset < 0 || entry->size_bytes < 0 ||
+        !mr_add(&end, entry->offset, mr_max(entry->size_bytes, mr_array_bytes(&tensor->value))) ||
+        end > INT64_MAX / 2)
+        return refuse(c, entry, "has an offset or size out of range", err);
+    place *p = &c->places[tensor->id];
+    if (p->entry && (p->offset != entry->offset || p->entry->size_bytes != entry->size_bytes))
+        return refuse(c, entry, "has already been given other bytes", err);
+    p->entry = entry;
+    p->offset = entry->offset;
+    return MR_OK;
+}
+
+static mr_status match_entries(checker *c, mr_error *err)
+{
+    mr_map tensors = {0};
+    for (int id = 0; id < c->graph->tensor_count; id++) {
+        mr_tensor *tensor = c->graph->tensors[id];
+        c->places[id] = (place){.offset = -1, .shows = tensor};
+        if ((!tensor->block->owner || !mr_map_get(&tensors, tensor->name)) &&
+            !mr_map_put(&tensors, &c->sharing->arena, tensor->name, tensor))
+            return mr_no_memory(err);
+    }
+    for (size_t i = 0; i < c->plan->count; i++)
+        MR_TRY(match_entry(c, &tensors, &c->plan->entries[i], err));
+    return MR_OK;
+}
+
+/* Whether the plan puts the result where the link would. Planners differ on whether a part of a
+ * buffer gets its own offset or the buffer's, so views may have either. */
+static bool takes_up(checker *c, const mr_link *link)
+{
+    const place *operand = &c->places[link->operand->id];
+    place *result = &c->places[link->result->id];
+    const mr_extent *extents = c->sharing->extents;
+    const int64_t distance = extents[link->result->id].low - extents[link->operand->id].low;
+    if (!result->entry) {
+        /* A result may be left out if it is written over an input that is. */
+        const bool inherits =
+            link->kind == MR_LINK_VIEW || (link->kind == MR_LINK_IN_PLACE && operand->offset < 0);
+        if (inherits)
+            *result =
+                (place){.inherited = true,
+                        .offset = operand->offset < 0 ? -1 : mr_max(0, operand->offset + distance),
+                        .shows = link->result};
+        return inherits;
+    }
+    if (operand->offset < 0)
+        return false;
+    if (link->kind == MR_LINK_IF_DEAD)
+        return result->offset == operand->offset;
+    return result->offset - operand->offset == distance ||
+           (link->kind != MR_LINK_PLACED && result->offset == operand->offset);
+}
+
+static void follow_links(checker *c)
+{
+    for (size_t i = 0; i < c->sharing->link_count; i++) {
+        const mr_link *link = &c->sharing->links[i];
+        place *result = &c->places[link->result->id];
+        if (!takes_up(c, link))
+            continue;
+        if (link->kind == MR_LINK_IF_DEAD)
+            result->replaces = link->operand;
+        else
+            mr_sharing_join(c->sharing, link);
+        if (link->kind == MR_LINK_VIEW)
+            result->shows = c->places[link->operand->id].shows;
+    }
+}
+
+static mr_status require_complete(const checker *c, mr_error *err)
+{
+    const mr_tensor *first = NULL;
+    size_t missing = 0;
+    for (int id = 0; id < c->graph->tensor_count && !c->plan->partial; id++) {
+        const mr_tensor *tensor = c->graph->tensors[id];
+        if (tensor->role != MR_ROLE_RESULT || !mr_plan_can_hold(tensor) || c->places[id].entry ||
+            c->places[id].inherited || mr_array_bytes(&tensor->value) == 0)
+            continue;
+        first = first ? first : tensor;
+        missing++;
+    }
+    if (missing > 1)
+        return mr_fail(err, MR_INVALID, "%s has no place for '%s' and %zu more", c->plan->origin,
+                       first->name, missing - 1);
+    if (missing)
+        return mr_fail(err, MR_INVALID, "%s has no place for '%s'", c->plan->origin, first->name);
+    return MR_OK;
+}
+
+static mr_status add_finding(checker *c, mr_plan_finding finding, mr_error *err)
+{
+    finding.node = finding.tensor->role == MR_ROLE_RESULT ? finding.tensor->producer : NULL;
+    if (!finding.explanation ||
+        !mr_arena_grow(c->arena, (void *)&c->findings, c->count, sizeof(mr_plan_finding)))
+        return mr_no_memory(err);
+    c->findings[c->count++] = finding;
+    return MR_OK;
+}
+
+static mr_status check_size(checker *c, const mr_tensor *tensor, mr_error *err)
+{
+    const place *p = &c->places[tensor->id];
+    const int64_t given = p->entry->size_bytes;
+    const int64_t needed = mr_min(mr_array_bytes(&tensor->value),
+                                  mr_sharing_within_group(c->sharing, tensor).size_bytes);
+    /* Some planners list a view as taking no room. */
+    if ((needed >= 0 && given >= needed) || (p->shows != tensor && (given == 0 || needed < 0)))
+        return MR_OK;
+    mr_plan_finding finding = {
+        .kind = "does-not-fit", .tensor = tensor, .victim = tensor, .certain = needed >= 0};
+    if (finding.certain)
+        finding.explanation =
+            mr_arena_format(c->arena, "%s needs %" PRId64 " bytes, but the plan gives it %" PRId64,
+                            tensor->name, needed, given);
+    else
+        finding.explanation = mr_arena_format(
+            c->arena, "%s is %s, which may need more than its %" PRId64 " bytes; try --dim",
+            tensor->name, mr_array_label(&tensor->value).text, given);
+    return add_finding(c, finding, err);
+}
+
+static bool put_tensor(checker *c, mr_query *put, const mr_tensor *tensor)
+{
+    const mr_tensor *head = mr_sharing_group(c->sharing, tensor);
+    const place *p = &c->places[tensor->id];
+    const mr_plan_entry *buffer = c->places[head->id].entry;
+    if (!buffer)
+        return true;
+    mr_extent extent = mr_sharing_within_group(c->sharing, tensor);
+    /* Padding belongs to the tensor that it was given to. */
+    if (tensor == head || extent.size_bytes < 0)
+        extent.size_bytes = mr_max(extent.size_bytes, buffer->size_bytes);
+    const int64_t low = buffer->offset + extent.low;
+    const int replaces = p->replaces ? mr_sharing_group(c->sharing, p->replaces)->id : -1;
+    return mr_query_run(put,
+                        MR_ARGS(mr_int(tensor->id), mr_int(low), mr_int(low + extent.size_bytes),
+                                mr_int(head->id), mr_int(p->shows->id), mr_int_or_null(replaces)));
+}
+
+static bool makes_only_views(const checker *c, const mr_node *node)
+{
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && c->places[node->outputs[i]->id].shows == node->outputs[i])
+            return false;
+    return true;
+}
+
+static mr_status put_plan(checker *c, mr_error *err)
+{
+    const mr_sharing *s = c->sharing;
+    mr_repo *scratch = s->analysis.repo;
+    MR_TRY(mr_db_run(scratch, mr_sql_plan_workspace, MR_NO_ARGS, err));
+    mr_query put =
+        mr_query_open(scratch, "INSERT INTO planned VALUES (?1, ?2, ?3, ?4, ?5, ?6)", MR_NO_ARGS);
+    for (int id = 0; id < c->graph->tensor_count; id++)
+        if (!put_tensor(c, &put, c->graph->tensors[id]))
+            break;
+    MR_TRY(mr_query_close(&put, err));
+
+    put = mr_query_open(scratch, "INSERT INTO viewed VALUES (?1, ?2)", MR_NO_ARGS);
+    const mr_node *previous = NULL;
+    for (const mr_link *link = s->links; link && link < s->links + s->link_count; link++) {
+        const mr_node *node = link->result->producer;
+        if (node != previous && link->kind == MR_LINK_VIEW && makes_only_views(c, node))
+            mr_query_run(&put, MR_ARGS(mr_int(node->position), mr_int(link->slot)));
+        previous = node;
+    }
+    MR_TRY(mr_query_close(&put, err));
+
+    put = mr_query_open(scratch, "INSERT INTO overtaken VALUES (?1, ?2)", MR_NO_ARGS);
+    for (int position = 0; position < c->graph->node_count; position++)
+        if (s->settled[position] > position)
+            mr_query_run(&put, MR_ARGS(mr_int(position), mr_int(s->settled[position])));
+    return mr_query_close(&put, err);
+}
+
+static mr_status add_overlap(checker *c, mr_query *row, mr_error *err)
+{
+    const mr_tensor *tensor = c->graph->tensors[mr_column_int(row, 0)];
+    const mr_tensor *victim = c->graph->tensors[mr_column_int(row, 1)];
+    const int64_t step = mr_column_int(row, 2);
+    const mr_node *reader = step >= 0 && step < c->graph->node_count ? c->graph->nodes[step] : NULL;
+    const char *explanation = mr_arena_format(
+        c->arena, "%s is given bytes %" PRId64 " to %" PRId64 ", which %s holds %s%s", tensor->name,
+        mr_column_int(row, 3), mr_column_int(row, 4) - 1, victim->name,
+        reader     ? "for "
+        : step < 0 ? "from the start"
+                   : "to the end of the run",
+        reader ? mr_node_label(reader) : "");
+    return add_finding(c,
+                       (mr_plan_finding){.kind = "lifetime-overlap",
+                                         .tensor = tensor,
+                                         .victim = victim,
+                                         .reader = reader == victim->producer ? NULL : reader,
+                                         .certain = true,
+                                         .explanation = explanation},
+                       err);
+}
+
+static mr_status find_overlaps(checker *c, mr_error *err)
+{
+    const mr_analysis *analysis = &c->sharing->analysis;
+    MR_TRY(put_plan(c, err));
+    MR_TRY(mr_db_run(
+        analysis->repo, mr_sql_plan_lifetimes,
+        MR_ARGS(mr_int(analysis->id), mr_int(analysis->version_id), mr_int(c->graph->node_count)),
+        err));
+    mr_status status = MR_OK;
+    mr_query rows =
+        mr_query_open(analysis->repo, mr_sql_plan_lifetime_overlap, MR_ARGS(mr_int(analysis->id)));
+    while (status == MR_OK && mr_query_next(&rows))
+        status = add_overlap(c, &rows, err);
+    return mr_query_finish(&rows, status, err);
+}
+
+static int by_position(const void *a, const void *b)
+{
+    const mr_plan_finding *x = a;
+    const mr_plan_finding *y = b;
+    const int order = (x->node ? x->node->position : -1) - (y->node ? y->node->position : -1);
+    if (order || x->tensor != y->tensor)
+        return order ? order : x->tensor->id - y->tensor->id;
+    return x->kind[0] - y->kind[0];
+}
+
+mr_status mr_sharing_check(mr_plan_finding **out, size_t *count, mr_arena *arena,
+                           const mr_plan *plan, mr_sharing *sharing, mr_error *err)
+{
+    const mr_graph *graph = sharing->graph;
+    checker c = {.plan = plan, .sharing = sharing, .graph = graph, .arena = arena};
+    c.places = mr_arena_alloc(&sharing->arena, (size_t)graph->tensor_count, sizeof(place));
+    if (!c.places)
+        return mr_no_memory(err);
+    MR_TRY(match_entries(&c, err));
+    follow_links(&c);
+    MR_TRY(require_complete(&c, err));
+    for (int id = 0; id < graph->tensor_count; id++)
+        if (c.places[id].entry)
+            MR_TRY(check_size(&c, graph->tensors[id], err));
+    MR_TRY(mr_repo_begin(sharing->analysis.repo, err));
+    MR_TRY(mr_repo_end(sharing->analysis.repo, find_overlaps(&c, err), err));
+    if (c.count)
+        qsort(c.findings, c.count, sizeof(mr_plan_finding), by_position);
+    *out = c.findings;
+    *count = c.count;
+    return MR_OK;
+}
+
+mr_status mr_plan_check(mr_plan_finding **out, size_t *count, mr_arena *arena, const mr_plan *plan,
+                        const mr_graph *graph, const mr_target *target, mr_error *err)
+{
+    mr_sharing sharing;
+    mr_status status = mr_sharing_open(&sharing, graph, target, err);
+    if (status == MR_OK)
+        status = mr_sharing_check(out, count, arena, plan, &sharing, err);
+    mr_sharing_close(&sharing);
+    return status;
+}

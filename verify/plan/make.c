@@ -1,0 +1,162 @@
+/* Making a plan: take up every link that is safe, give each group one buffer for as long as any
+ * member is needed, and pack the buffers. Lifetimes are counted here in C and again, for the
+ * check, in SQL. */
+#include "base/checked.h"
+#include "base/sets.h"
+#include "engine/op.h"
+#include "engine/pack.h"
+#include "verify/plan/sharing.h"
+
+typedef struct planner {
+    mr_sharing sharing;
+    mr_buffer *buffers;
+    size_t count;
+    mr_buffer **buffer_of; /* by the id of a group's head; NULL if it is outside the arena */
+} planner;
+
+bool mr_plan_add(mr_plan *plan, mr_plan_entry entry)
+{
+    entry.tensor = mr_arena_string(&plan->arena, entry.tensor);
+    if (!entry.tensor ||
+        !mr_arena_grow(&plan->arena, (void *)&plan->entries, plan->count, sizeof(mr_plan_entry)))
+        return false;
+    plan->entries[plan->count++] = entry;
+    return true;
+}
+
+void mr_plan_free(mr_plan *plan)
+{
+    mr_arena_free(&plan->arena);
+    *plan = (mr_plan){0};
+}
+
+static void take_up_links(mr_sharing *sharing, mr_plan_summary *summary)
+{
+    for (size_t i = 0; i < sharing->link_count; i++) {
+        const mr_link *link = &sharing->links[i];
+        if (link->kind != MR_LINK_IF_DEAD)
+            mr_sharing_join(sharing, link);
+        summary->in_place_count += link->kind == MR_LINK_IN_PLACE;
+    }
+    summary->unsafe_count = sharing->unsafe_count;
+}
+
+/* Weights stay where they are, and so do inputs unless their bytes may be used again. */
+static bool is_in_arena(const mr_tensor *head, const mr_target *target)
+{
+    return mr_plan_can_hold(head) &&
+           (head->role == MR_ROLE_RESULT || (head->role == MR_ROLE_INPUT && target->owns_inputs));
+}
+
+static mr_status make_buffers(planner *p, mr_error *err)
+{
+    const mr_graph *graph = p->sharing.graph;
+    p->buffers = mr_arena_alloc(&p->sharing.arena, (size_t)graph->tensor_count, sizeof(mr_buffer));
+    p->buffer_of =
+        mr_arena_alloc(&p->sharing.arena, (size_t)graph->tensor_count, sizeof(mr_buffer *));
+    if (!p->buffers || !p->buffer_of)
+        return mr_no_memory(err);
+    for (int id = 0; id < graph->tensor_count; id++) {
+        const mr_tensor *head = graph->tensors[id];
+        if (mr_sharing_group(&p->sharing, head) != head || !is_in_arena(head, p->sharing.target))
+            continue;
+        const int64_t size_bytes = mr_array_bytes(&head->value);
+        if (size_bytes < 0)
+            return mr_fail(err, MR_UNSUPPORTED,
+                           "the size of '%s', %s, is not known; if it follows from the inputs, "
+                           "give --dim NAME=N or --shape INPUT=D,...",
+                           head->name, mr_array_label(&head->value).text);
+        const int first = head->producer ? head->producer->position : 0;
+        p->buffer_of[id] = &p->buffers[p->count++];
+        *p->buffer_of[id] = (mr_buffer){.size_bytes = size_bytes, .first = first, .last = first};
+    }
+    return MR_OK;
+}
+
+static mr_buffer *buffer_of(planner *p, const mr_tensor *tensor)
+{
+    return p->buffer_of[mr_sharing_group(&p->sharing, tensor)->id];
+}
+
+static void hold(planner *p, mr_tensor *const *tensors, int count, int first, int last)
+{
+    for (int i = 0; i < count; i++) {
+        mr_buffer *buffer = tensors[i] ? buffer_of(p, tensors[i]) : NULL;
+        if (buffer) {
+            buffer->first = (int)mr_min(buffer->first, first);
+            buffer->last = (int)mr_max(buffer->last, last);
+        }
+    }
+}
+
+static void measure_lives(planner *p)
+{
+    const mr_graph *graph = p->sharing.graph;
+    const mr_block *main = graph->main;
+    for (int i = 0; i < main->node_count; i++) {
+        const mr_node *node = main->nodes[i];
+        const int last = p->sharing.settled[node->position];
+        const mr_op *op = mr_op_find(node);
+        if (!op || !(op->flags & MR_OP_SHAPE_ONLY))
+            hold(p, node->inputs, node->input_count, node->position, last);
+        hold(p, node->captures, node->capture_count, node->position, last);
+        hold(p, node->outputs, node->output_count, node->position, last);
+    }
+    hold(p, main->outputs, main->output_count, graph->node_count, graph->node_count);
+}
+
+static bool add_entries(mr_plan *plan, planner *p, mr_tensor *const *tensors, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const mr_buffer *buffer = tensors[i] ? buffer_of(p, tensors[i]) : NULL;
+        if (!buffer)
+            continue;
+        const mr_extent extent = mr_sharing_within_group(&p->sharing, tensors[i]);
+        if (!mr_plan_add(plan, (mr_plan_entry){.tensor = tensors[i]->name,
+                                               .offset = buffer->offset + extent.low,
+                                               .size_bytes = extent.size_bytes}))
+            return false;
+    }
+    return true;
+}
+
+static mr_status verify(const mr_plan *plan, mr_sharing *sharing, mr_error *err)
+{
+    mr_plan_finding *findings = NULL;
+    size_t count = 0;
+    mr_sets_reset(sharing->groups, sharing->graph->tensor_count);
+    MR_TRY(mr_sharing_check(&findings, &count, &sharing->arena, plan, sharing, err));
+    if (count)
+        return mr_fail(err, MR_UNSUPPORTED, "the plan failed its own check: %s",
+                       findings[0].explanation);
+    return MR_OK;
+}
+
+static mr_status make(mr_plan *out, mr_plan_summary *summary, planner *p, int64_t alignment,
+                      mr_error *err)
+{
+    take_up_links(&p->sharing, summary);
+    MR_TRY(make_buffers(p, err));
+    measure_lives(p);
+    MR_TRY(mr_pack_lower_bound(&summary->lower_bound_bytes, p->buffers, p->count, err));
+    MR_TRY(mr_pack(&summary->arena_bytes, p->buffers, p->count, alignment, err));
+
+    const mr_block *main = p->sharing.graph->main;
+    bool added = add_entries(out, p, main->inputs, main->input_count);
+    for (int i = 0; added && i < main->node_count; i++)
+        added = add_entries(out, p, main->nodes[i]->outputs, main->nodes[i]->output_count);
+    return added ? verify(out, &p->sharing, err) : mr_no_memory(err);
+}
+
+mr_status mr_plan_make(mr_plan *out, mr_plan_summary *summary, const mr_graph *graph,
+                       const mr_target *target, int64_t alignment, mr_error *err)
+{
+    *out = (mr_plan){.origin = "the plan"};
+    *summary = (mr_plan_summary){0};
+    planner p = {0};
+    mr_status status = mr_sharing_open(&p.sharing, graph, target, err);
+    if (status == MR_OK)
+        status = make(out, summary, &p, alignment, err);
+    mr_sharing_close(&p.sharing);
+    return status;
+}

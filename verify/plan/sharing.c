@@ -1,0 +1,213 @@
+/* Reading from an analysis which tensors may share bytes, and at what distance. */
+#include "verify/plan/sharing.h"
+
+#include <string.h>
+
+#include "base/checked.h"
+#include "base/sets.h"
+#include "gen/sql.h"
+#include "repo/db.h"
+
+/* Finding which nodes may overtake which takes quadratic time. In larger graphs all may. */
+enum {
+    MOST_ORDERED_NODES = 20000
+};
+
+typedef enum verdict {
+    SAFE,
+    SAFE_IF_DEAD,
+    NEVER_SAFE
+} verdict;
+
+bool mr_plan_can_hold(const mr_tensor *tensor)
+{
+    return !tensor->block->owner && tensor->value.kind == MR_DENSE &&
+           tensor->value.dtype != MR_STRING;
+}
+
+/* `start`, `back` and `ahead` are in elements of the buffer: see extents.sql. */
+static mr_extent extent_of_row(mr_query *row, const mr_graph *graph, const mr_tensor *tensor)
+{
+    mr_extent extent = {.buffer_id = (int)mr_column_int(row, 1), .size_bytes = MR_UNKNOWN};
+    const int bits = mr_dtype_bits(graph->tensors[extent.buffer_id]->value.dtype);
+    const int64_t back = mr_column_int(row, 4);
+    if (mr_column_is_null(row, 2) || bits % 8 != 0 ||
+        !mr_mul(&extent.low, mr_column_int(row, 2) - back, bits / 8)) {
+        extent.low = 0;
+        return extent;
+    }
+    extent.dense = mr_column_int(row, 3);
+    extent.size_bytes = mr_array_bytes(&tensor->value);
+    if (!extent.dense && extent.size_bytes > 0 &&
+        !mr_mul(&extent.size_bytes, back + mr_column_int(row, 5) + 1, bits / 8))
+        extent.size_bytes = MR_UNKNOWN;
+    return extent;
+}
+
+static mr_status read_extents(mr_sharing *s, mr_error *err)
+{
+    mr_query rows = mr_query_open(s->analysis.repo, mr_sql_plan_extents,
+                                  MR_ARGS(mr_int(s->analysis.id), mr_int(s->analysis.version_id)));
+    while (mr_query_next(&rows)) {
+        const mr_tensor *tensor = s->graph->tensors[mr_column_int(&rows, 0)];
+        s->extents[tensor->id] = extent_of_row(&rows, s->graph, tensor);
+    }
+    return mr_query_close(&rows, err);
+}
+
+static mr_status judge_writers(verdict *verdicts, mr_sharing *s, mr_error *err)
+{
+    mr_hazard *hazards = NULL;
+    size_t count = 0;
+    MR_TRY(mr_analysis_hazards(&hazards, &count, &s->arena, &s->analysis, err));
+    for (size_t i = 0; i < count; i++) {
+        const char *kind = hazards[i].kind;
+        verdict *v = &verdicts[hazards[i].position];
+        s->unsafe_count += *v == SAFE;
+        const bool inherent = strcmp(kind, "operand-overlap") == 0 ||
+                              strcmp(kind, "self-overlap") == 0 ||
+                              strcmp(kind, "does-not-fit") == 0;
+        *v = inherent || *v == NEVER_SAFE ? NEVER_SAFE : SAFE_IF_DEAD;
+    }
+    return MR_OK;
+}
+
+static bool add_link(mr_sharing *s, mr_link_kind kind, const mr_node *node, int slot, int result)
+{
+    const mr_link link = {kind, slot, node->inputs[slot], node->outputs[result]};
+    if (!link.operand || !link.result || !mr_plan_can_hold(link.operand) ||
+        !mr_plan_can_hold(link.result))
+        return true;
+    const bool one_buffer =
+        s->extents[link.operand->id].buffer_id == s->extents[link.result->id].buffer_id;
+    if (!one_buffer && kind != MR_LINK_IF_DEAD)
+        return true;
+    if (!mr_arena_grow(&s->arena, (void *)&s->links, s->link_count, sizeof(mr_link)))
+        return false;
+    s->links[s->link_count++] = link;
+    return true;
+}
+
+static bool add_links(mr_sharing *s, const mr_node *node, const mr_effect *effect, verdict safety)
+{
+    bool added = true;
+    if (effect->kind == MR_EFFECT_NONE || node->output_count == 0)
+        return true;
+    if (effect->kind == MR_EFFECT_VIEW) {
+        for (int result = 0; added && result < node->output_count; result++)
+            added = add_link(s, MR_LINK_VIEW, node, effect->slot, result);
+    } else if (effect->kind == MR_EFFECT_PLACE) {
+        for (int slot = 0; added && slot < node->input_count; slot++)
+            added = add_link(s, MR_LINK_PLACED, node, slot, 0);
+    } else if (safety != NEVER_SAFE && !(effect->is_private && effect->is_private[effect->slot])) {
+        const bool safe = safety == SAFE && effect->kind == MR_EFFECT_OVERWRITE;
+        added = add_link(s, safe ? MR_LINK_IN_PLACE : MR_LINK_IF_DEAD, node, effect->slot, 0);
+    }
+    return added;
+}
+
+static bool uses_any(mr_tensor *const *tensors, int count, const int *follows, int position)
+{
+    for (int i = 0; i < count; i++)
+        if (tensors[i] && tensors[i]->producer &&
+            follows[tensors[i]->producer->position] == position + 1)
+            return true;
+    return false;
+}
+
+/* The last node that writes to the arena and does not descend from main node `index`. `follows`
+ * holds, for each node, one more than the position that it was last found to descend from. */
+static int last_independent(const mr_block *main, int index, int *follows)
+{
+    const int position = main->nodes[index]->position;
+    int last = position;
+    follows[position] = position + 1;
+    for (int i = index + 1; i < main->node_count; i++) {
+        const mr_node *node = main->nodes[i];
+        if (uses_any(node->inputs, node->input_count, follows, position) ||
+            uses_any(node->captures, node->capture_count, follows, position))
+            follows[node->position] = position + 1;
+        else if (!mr_node_is(node, "Constant"))
+            last = node->position;
+    }
+    return last;
+}
+
+static mr_status settle(mr_sharing *s, mr_error *err)
+{
+    const mr_block *main = s->graph->main;
+    int *follows = mr_arena_alloc(&s->arena, (size_t)s->graph->node_count, sizeof(int));
+    if (!follows)
+        return mr_no_memory(err);
+    for (int i = 0; i < main->node_count; i++) {
+        int *settled = &s->settled[main->nodes[i]->position];
+        if (!s->target->any_order)
+            *settled = main->nodes[i]->position;
+        else if (main->node_count > MOST_ORDERED_NODES)
+            *settled = s->graph->node_count;
+        else
+            *settled = last_independent(main, i, follows);
+    }
+    return MR_OK;
+}
+
+mr_status mr_sharing_open(mr_sharing *out, const mr_graph *graph, const mr_target *target,
+                          mr_error *err)
+{
+    *out = (mr_sharing){.graph = graph, .target = target};
+    out->extents = mr_arena_alloc(&out->arena, (size_t)graph->tensor_count, sizeof(mr_extent));
+    out->groups = mr_arena_alloc(&out->arena, (size_t)graph->tensor_count, sizeof(int));
+    out->settled = mr_arena_alloc(&out->arena, (size_t)graph->node_count, sizeof(int));
+    verdict *verdicts = mr_arena_alloc(&out->arena, (size_t)graph->node_count, sizeof(verdict));
+    if (!out->extents || !out->groups || !out->settled || !verdicts)
+        return mr_no_memory(err);
+    mr_sets_reset(out->groups, graph->tensor_count);
+
+    mr_effect *effects = NULL;
+    mr_analysis analysis;
+    MR_TRY(mr_analyse_apart(&analysis, graph, target, "planned", 1, err));
+    out->analysis = analysis;
+    MR_TRY(mr_analysis_effects(&effects, &out->arena, &out->analysis, graph, err));
+    MR_TRY(read_extents(out, err));
+    MR_TRY(judge_writers(verdicts, out, err));
+    for (int i = 0; i < graph->main->node_count; i++) {
+        const mr_node *node = graph->main->nodes[i];
+        if (!add_links(out, node, &effects[node->position], verdicts[node->position]))
+            return mr_no_memory(err);
+    }
+    return settle(out, err);
+}
+
+void mr_sharing_close(mr_sharing *sharing)
+{
+    mr_repo_close(sharing->analysis.repo);
+    mr_arena_free(&sharing->arena);
+}
+
+const mr_tensor *mr_sharing_group(mr_sharing *sharing, const mr_tensor *tensor)
+{
+    return sharing->graph->tensors[mr_sets_find(sharing->groups, tensor->id)];
+}
+
+void mr_sharing_join(mr_sharing *sharing, const mr_link *link)
+{
+    const int older = mr_sets_find(sharing->groups, link->operand->id);
+    const int newer = mr_sets_find(sharing->groups, link->result->id);
+    const bool newer_leads =
+        link->kind == MR_LINK_PLACED && sharing->extents[older].buffer_id != older;
+    sharing->groups[newer_leads ? older : newer] = newer_leads ? newer : older;
+}
+
+mr_extent mr_sharing_within_group(mr_sharing *sharing, const mr_tensor *tensor)
+{
+    const mr_tensor *head = mr_sharing_group(sharing, tensor);
+    const mr_extent *outer = &sharing->extents[head->id];
+    const mr_extent whole = {.size_bytes = mr_array_bytes(&head->value), .dense = head == tensor};
+    mr_extent extent = sharing->extents[tensor->id];
+    extent.low -= outer->low;
+    /* A head that the target would stride is dense once it has bytes of its own. Nothing is then
+     * known of its views but that they are within it. */
+    const bool known = head != tensor && outer->dense &&
+                       mr_within(extent.low, extent.size_bytes, whole.size_bytes);
+    return known ? extent : whole;
+}

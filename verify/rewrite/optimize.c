@@ -1,0 +1,178 @@
+/* Recognising nodes that only copy. Pruning decides which of them can go. */
+#include "verify/rewrite/optimize.h"
+
+#include "verify/rewrite/adopt.h"
+#include "verify/rewrite/fix.h"
+#include "verify/rewrite/prune.h"
+
+typedef struct int_list {
+    const void *data;
+    int64_t count;
+    bool narrow; /* int32 */
+} int_list;
+
+/* A list that a Slice has as an attribute or as a constant operand; empty if it is omitted.
+ * Returns false if it may differ from run to run. */
+static bool slice_list(int_list *out, const mr_node *node, const char *name, int slot)
+{
+    const mr_attr *attr = mr_node_attr(node, name);
+    const mr_tensor *tensor = slot < node->input_count ? node->inputs[slot] : NULL;
+    *out = (int_list){0};
+    if (attr && attr->type == MR_ATTR_INTS)
+        *out = (int_list){attr->ints, (int64_t)attr->count, false};
+    if (!tensor)
+        return true;
+    const mr_array *value = &tensor->value;
+    *out = (int_list){value->data, mr_shape_count(&value->shape), value->dtype == MR_I32};
+    return tensor->role == MR_ROLE_CONSTANT && !tensor->replaceable && value->data &&
+           (value->dtype == MR_I32 || value->dtype == MR_I64);
+}
+
+static bool all_within(const int_list *list, int64_t low, int64_t high)
+{
+    for (int64_t i = 0; i < list->count; i++) {
+        const int64_t value =
+            list->narrow ? ((const int32_t *)list->data)[i] : ((const int64_t *)list->data)[i];
+        if (value < low || value > high)
+            return false;
+    }
+    return true;
+}
+
+/* A size that is only bound proves nothing, since the exported model takes others too. */
+static bool slices_everything(const mr_graph *graph, const mr_node *node)
+{
+    int_list starts;
+    int_list ends;
+    int_list axes;
+    int_list steps;
+    if (!slice_list(&starts, node, "starts", 1) || !slice_list(&ends, node, "ends", 2) ||
+        !slice_list(&axes, node, "axes", 3) || !slice_list(&steps, node, "steps", 4) ||
+        !all_within(&steps, 1, 1))
+        return false;
+    const mr_shape *from = &node->inputs[0]->value.shape;
+    const mr_shape *to = &node->outputs[0]->value.shape;
+    if (mr_shape_same(from, to) && !graph->binding_count)
+        return true;
+    const bool shrinks = mr_shape_known(from) && mr_shape_known(to) && !mr_shape_same(from, to);
+    return !shrinks && all_within(&starts, 0, 0) && all_within(&ends, INT32_MAX, INT64_MAX);
+}
+
+/* Whether a Copy that broadcasts does so only for the node after it, which would do so anyway. An
+ * extract can part the two, or make the copy an output. */
+static bool broadcasts_for_next(const mr_graph *graph, const mr_node *copy)
+{
+    const mr_node *next = copy;
+    while (next->position + 1 < graph->node_count && mr_node_is_copy(next))
+        next = graph->nodes[next->position + 1];
+    for (int slot = 0; slot < copy->block->output_count; slot++)
+        if (copy->block->outputs[slot] == copy->outputs[0])
+            return false;
+    for (int slot = 0; slot < next->input_count; slot++)
+        if (next->inputs[slot] == copy->outputs[0])
+            return mr_node_broadcasts(next);
+    return false;
+}
+
+static bool only_copies(const mr_draft *draft, const mr_node *node)
+{
+    const mr_graph *graph = draft->graph;
+    if (node->input_count < 1 || !node->inputs[0] || node->output_count != 1 || !node->outputs[0])
+        return false;
+    if (mr_node_is_copy(node))
+        return (node->input_count == 1 && node->attr_count == 0) ||
+               broadcasts_for_next(graph, node);
+    if (mr_node_is(node, "Slice"))
+        return slices_everything(graph, node);
+    return node->input_count == 1 && (mr_node_is(node, "Identity") || mr_node_is(node, "Concat"));
+}
+
+static mr_status list_removed(mr_optimized *out, const mr_graph *graph, const int *labels,
+                              mr_error *err)
+{
+    int left = 0;
+    for (int position = 0; position < graph->node_count; position++) {
+        if (left < out->graph->node_count && labels[left] == position) {
+            left++;
+        } else if (!mr_node_is(graph->nodes[position], "Constant")) {
+            if (!mr_arena_grow(&out->arena, (void *)&out->removed, out->removed_count,
+                               sizeof(mr_node *)))
+                return mr_no_memory(err);
+            out->removed[out->removed_count++] = graph->nodes[position];
+        }
+    }
+    return MR_OK;
+}
+
+/* Leaves `out` without a graph if what is left has hazards once it is spelled. */
+static mr_status prune_draft(mr_optimized *out, mr_draft *draft, const mr_graph *graph,
+                             const mr_standard *standard, mr_error *err)
+{
+    MR_TRY(mr_draft_check(draft, standard, err));
+    if (draft->hazard_count)
+        return mr_fail(err, MR_UNVERIFIED, "'%s' has a hazard (%s) under target %s",
+                       mr_node_label(graph->nodes[draft->hazards[0].position]),
+                       draft->hazards[0].kind, standard->target->name);
+    int *labels = mr_arena_alloc(&out->arena, (size_t)graph->node_count, sizeof(int));
+    if (!labels)
+        return mr_no_memory(err);
+    for (int position = 0; position < graph->node_count; position++)
+        labels[position] = position;
+    const mr_pruning pruning = {.is_candidate = only_copies, .expect_many = true, .labels = labels};
+    MR_TRY(mr_prune(draft, standard, &pruning, err));
+    MR_TRY(mr_draft_check(draft, &(mr_standard){.target = standard->target, .spelled = true}, err));
+    if (draft->hazard_count)
+        return MR_OK;
+    MR_TRY(mr_analysis_effects(&out->effects, &out->arena, &draft->analysis, draft->graph, err));
+    out->graph = draft->graph;
+    draft->graph = NULL;
+    return list_removed(out, graph, labels, err);
+}
+
+static mr_status attempt(mr_optimized *out, const mr_graph *graph, const mr_standard *standard,
+                         mr_error *err)
+{
+    mr_draft draft;
+    mr_status status = mr_draft_open(&draft, graph, standard->target, err);
+    if (status == MR_OK)
+        status = prune_draft(out, &draft, graph, standard, err);
+    mr_repo_close(draft.scratch);
+    mr_draft_free(&draft);
+    return status;
+}
+
+mr_status mr_optimize_graph(mr_optimized *out, const mr_graph *graph, const mr_target *target,
+                            const mr_observer *observer, mr_error *err)
+{
+    *out = (mr_optimized){0};
+    mr_standard standard = {.target = target, .observer = observer};
+    MR_TRY(attempt(out, graph, &standard, err));
+    standard.spelled = true;
+    return out->graph ? MR_OK : attempt(out, graph, &standard, err);
+}
+
+mr_status mr_optimize_subject(mr_optimized *out, mr_subject *subject, bool dry_run,
+                              const mr_observer *observer, mr_error *err)
+{
+    const mr_status status = mr_optimize_graph(out, subject->graph, subject->target, observer, err);
+    if (status == MR_UNVERIFIED)
+        return mr_fail_in(err, status, "%s needs 'modelrepo fix' before it can be optimized",
+                          subject->label);
+    out->version = subject->version;
+    out->changed = out->removed_count > 0;
+    if (status != MR_OK || !out->changed)
+        return status;
+    MR_TRY(mr_prove_same(&out->unproved, &out->arena, subject, out->graph, out->effects, err));
+    out->proved = !out->unproved;
+    if (dry_run)
+        return MR_OK;
+    return mr_adopt(&out->version, subject, out->graph, subject->version.model, MR_BY_OPTIMIZE,
+                    err);
+}
+
+void mr_optimized_free(mr_optimized *optimized)
+{
+    mr_graph_free(optimized->graph);
+    mr_arena_free(&optimized->arena);
+    *optimized = (mr_optimized){0};
+}

@@ -1,0 +1,340 @@
+/* A copy is needed if the graph without it has a hazard. Asking that of each copy in turn takes
+ * quadratic time, so copies that cannot affect one another are left out together, in a batch, and
+ * each hazard of that one trial is blamed on the copy that it belongs to.
+ *
+ * Tensors that share memory form a group, and a copy leads from one group to another. Removing it
+ * joins those two and changes nothing else, so copies that touch different groups are independent.
+ * So are copies from one group that each stand just before the only node that uses and overwrites
+ * them: that node then reads the source when the copy did, which looks the same to every other
+ * writer, unless a guard asks who the readers are.
+ *
+ * Removing a copy can make another needless, so passes repeat until one removes nothing. */
+#include "verify/rewrite/prune.h"
+
+#include "base/sets.h"
+#include "repo/db.h"
+#include "verify/rewrite/clone.h"
+
+/* A guard that runs a subquery may look beyond its group. Up to this many candidates are then
+ * tried one by one. */
+enum {
+    FEW_CANDIDATES = 32
+};
+
+typedef struct candidate {
+    const mr_node *node;
+    int source; /* groups */
+    int result;
+    bool shares_source; /* may be in a batch with others like it from the same group */
+    bool tried;
+} candidate;
+
+/* Stamps hold the number of the last batch or trial that touched the group. */
+typedef struct group {
+    int claimed;
+    int shared;
+    int damaged;
+} group;
+
+/* One pass over the candidates of a draft. Arrays are by tensor id unless they say otherwise. */
+typedef struct pass {
+    const mr_draft *base;
+    const mr_standard *standard;
+    candidate *candidates;
+    size_t count;
+    int *parents; /* a union-find forest, in which a group is named by its root */
+    group *groups;
+    int stamp;
+    bool *is_output;
+    bool *keeps_name;
+    int *becomes;  /* the tensor that stands for it once the marked nodes are gone */
+    bool *renamed; /* it has taken the name of an output */
+    bool *removed; /* by position */
+    size_t removed_count;
+    mr_arena arena;
+} pass;
+
+static void join(pass *p, const mr_tensor *anchor, mr_tensor *const *tensors, int count)
+{
+    for (int i = 0; anchor && i < count; i++)
+        if (tensors[i])
+            p->parents[mr_sets_find(p->parents, tensors[i]->id)] =
+                mr_sets_find(p->parents, anchor->id);
+}
+
+static void form_groups(pass *p, const mr_effect *effects)
+{
+    const mr_graph *graph = p->base->graph;
+    mr_sets_reset(p->parents, graph->tensor_count);
+    for (int position = 0; position < graph->node_count; position++) {
+        const mr_node *node = graph->nodes[position];
+        const mr_effect *effect = &effects[position];
+        if (effect->kind == MR_EFFECT_NONE)
+            continue;
+        const mr_tensor *operand = node->inputs[effect->slot];
+        join(p, operand, node->outputs, node->output_count);
+        if (effect->kind == MR_EFFECT_PLACE)
+            join(p, operand, node->inputs, node->input_count);
+    }
+}
+
+static bool feeds_only_next_writer(const pass *p, const mr_node *node, const mr_effect *effects,
+                                   const int *use_counts)
+{
+    const mr_tensor *result = node->outputs[0];
+    const int next = node->position + 1;
+    if (use_counts[result->id] != 1 || p->is_output[result->id])
+        return false;
+    const mr_node *writer = p->base->graph->nodes[next];
+    const mr_effect *effect = &effects[next];
+    return (effect->kind == MR_EFFECT_OVERWRITE || effect->kind == MR_EFFECT_TAKE) &&
+           writer->inputs[effect->slot] == result && writer->block == node->block;
+}
+
+static mr_status find_candidates(pass *p, const mr_pruning *pruning, const mr_effect *effects,
+                                 mr_error *err)
+{
+    const mr_graph *graph = p->base->graph;
+    int *use_counts = mr_arena_alloc(&p->arena, (size_t)graph->tensor_count, sizeof(int));
+    if (!use_counts)
+        return mr_no_memory(err);
+    for (int position = 0; position < graph->node_count; position++)
+        for (int slot = 0; slot < graph->nodes[position]->input_count; slot++)
+            if (graph->nodes[position]->inputs[slot])
+                use_counts[graph->nodes[position]->inputs[slot]->id]++;
+
+    const bool plain = p->standard->target->plain_guards && !p->standard->spelled;
+    for (int position = 0; position < graph->node_count; position++) {
+        const mr_node *node = graph->nodes[position];
+        if (!pruning->is_candidate(p->base, node))
+            continue;
+        if (!mr_arena_grow(&p->arena, (void *)&p->candidates, p->count, sizeof(candidate)))
+            return mr_no_memory(err);
+        p->candidates[p->count++] = (candidate){
+            .node = node,
+            .source = mr_sets_find(p->parents, node->inputs[0]->id),
+            .result = mr_sets_find(p->parents, node->outputs[0]->id),
+            .shares_source = plain && feeds_only_next_writer(p, node, effects, use_counts)};
+    }
+    return MR_OK;
+}
+
+/* Files refer to tensors by name. One whose name a body uses again can neither be defined earlier
+ * nor be read in new places without being hidden, so copies of it and to it stay. */
+static mr_status find_reused_names(pass *p, mr_error *err)
+{
+    const mr_graph *graph = p->base->graph;
+    mr_map seen = {0};
+    for (int id = 0; graph->block_count > 1 && id < graph->tensor_count; id++) {
+        mr_tensor *tensor = graph->tensors[id];
+        const mr_tensor *other = mr_map_get(&seen, tensor->name);
+        if (other && (other->block == graph->main || tensor->block == graph->main))
+            p->keeps_name[id] = p->keeps_name[other->id] = true;
+        if ((!other || tensor->block == graph->main) &&
+            !mr_map_put(&seen, &p->arena, tensor->name, tensor))
+            return mr_no_memory(err);
+    }
+    return MR_OK;
+}
+
+static mr_status open_pass(pass *p, const mr_pruning *pruning, mr_error *err)
+{
+    const mr_graph *graph = p->base->graph;
+    const size_t tensors = (size_t)graph->tensor_count;
+    p->parents = mr_arena_alloc(&p->arena, tensors, sizeof(int));
+    p->groups = mr_arena_alloc(&p->arena, tensors, sizeof(group));
+    p->is_output = mr_output_flags(&p->arena, graph);
+    p->keeps_name = mr_arena_alloc(&p->arena, tensors, sizeof(bool));
+    p->becomes = mr_arena_alloc(&p->arena, tensors, sizeof(int));
+    p->renamed = mr_arena_alloc(&p->arena, tensors, sizeof(bool));
+    p->removed = mr_arena_alloc(&p->arena, (size_t)graph->node_count, sizeof(bool));
+    if (!p->parents || !p->groups || !p->is_output || !p->keeps_name || !p->becomes ||
+        !p->renamed || !p->removed)
+        return mr_no_memory(err);
+    mr_effect *effects = NULL;
+    MR_TRY(mr_analysis_effects(&effects, &p->arena, &p->base->analysis, graph, err));
+    form_groups(p, effects);
+    MR_TRY(find_reused_names(p, err));
+    return find_candidates(p, pruning, effects, err);
+}
+
+/* Lets the node's operand stand for its result, unless that would cost an input or output its
+ * name. Only a node's result in the same block can take over the name of one output. */
+static bool merge(pass *p, const mr_node *node)
+{
+    const mr_tensor *result = node->outputs[0];
+    const mr_tensor *source =
+        p->base->graph->tensors[mr_sets_find(p->becomes, node->inputs[0]->id)];
+    if (p->keeps_name[result->id] || p->keeps_name[source->id])
+        return false;
+    if (p->is_output[result->id] || p->renamed[result->id]) {
+        if (source->role != MR_ROLE_RESULT || source->block != result->block ||
+            p->is_output[source->id] || p->renamed[source->id])
+            return false;
+        p->renamed[source->id] = true;
+    }
+    p->becomes[result->id] = source->id;
+    return true;
+}
+
+/* Drops from the batch what cannot go, given what has gone, and returns how many are left. */
+static size_t keep_mergeable(pass *p, candidate **batch, size_t count)
+{
+    for (int id = 0; id < p->base->graph->tensor_count; id++) {
+        p->becomes[id] = id;
+        p->renamed[id] = false;
+    }
+    for (size_t i = 0; i < p->count; i++)
+        if (p->removed[p->candidates[i].node->position])
+            merge(p, p->candidates[i].node);
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++)
+        if (merge(p, batch[i]->node))
+            batch[left++] = batch[i];
+    return left;
+}
+
+/* Checks the draft without the marked nodes, and stamps the groups in which it has hazards. */
+static mr_status run_trial(bool *clean, pass *p, mr_error *err)
+{
+    mr_repo *scratch = p->base->scratch;
+    MR_TRY(mr_db_run(scratch, "SAVEPOINT trial", MR_NO_ARGS, err));
+    mr_draft trial = {0};
+    int *was = NULL;
+    mr_status status = mr_draft_remove(&trial, &was, p->base, p->removed, err);
+    if (status == MR_OK)
+        status = mr_draft_check(&trial, p->standard, err);
+    p->stamp++;
+    for (size_t i = 0; status == MR_OK && i < trial.hazard_count; i++) {
+        const mr_node *writer = p->base->graph->nodes[was[trial.hazards[i].position]];
+        const int slot = mr_node_is_copy(writer) ? 0 : trial.hazards[i].slot;
+        p->groups[mr_sets_find(p->parents, writer->inputs[slot]->id)].damaged = p->stamp;
+    }
+    *clean = trial.hazard_count == 0;
+    mr_draft_free(&trial);
+    MR_TRY(status);
+    return mr_db_run(scratch, "ROLLBACK TO trial; RELEASE trial", MR_NO_ARGS, err);
+}
+
+static bool is_blamed(const pass *p, const candidate *c)
+{
+    return p->groups[c->result].damaged == p->stamp ||
+           (p->groups[c->source].damaged == p->stamp && !c->shares_source);
+}
+
+static void mark(pass *p, candidate *const *batch, size_t count, bool removed)
+{
+    for (size_t i = 0; i < count; i++)
+        p->removed[batch[i]->node->position] = removed;
+}
+
+/* Removes all of a batch that no hazard is blamed on. If none is to blame, it halves the batch. */
+static mr_status try_batch(pass *p, candidate **batch, size_t count, mr_error *err)
+{
+    count = keep_mergeable(p, batch, count);
+    if (count == 0)
+        return MR_OK;
+    bool clean = false;
+    mark(p, batch, count, true);
+    MR_TRY(run_trial(&clean, p, err));
+    if (clean) {
+        p->removed_count += count;
+        return MR_OK;
+    }
+    mark(p, batch, count, false);
+    if (count == 1)
+        return MR_OK;
+
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!is_blamed(p, batch[i]))
+            batch[left++] = batch[i];
+    if (left < count)
+        return try_batch(p, batch, left, err);
+    MR_TRY(try_batch(p, batch, count / 2, err));
+    return try_batch(p, batch + count / 2, count - count / 2, err);
+}
+
+/* Claims the candidate's groups for the batch being formed, if they are free. */
+static bool claim(pass *p, const candidate *c)
+{
+    group *source = &p->groups[c->source];
+    group *result = &p->groups[c->result];
+    if (result->claimed == p->stamp || result->shared == p->stamp || source->claimed == p->stamp ||
+        (source->shared == p->stamp && !c->shares_source))
+        return false;
+    result->claimed = p->stamp;
+    *(c->shares_source ? &source->shared : &source->claimed) = p->stamp;
+    return true;
+}
+
+static mr_status try_independent_batches(pass *p, candidate **batch, mr_error *err)
+{
+    const bool singly = !p->standard->target->plain_guards && p->count <= FEW_CANDIDATES;
+    for (size_t tried = 0; tried < p->count;) {
+        size_t count = 0;
+        p->stamp++;
+        for (size_t i = 0; i < p->count && !(singly && count); i++) {
+            candidate *c = &p->candidates[i];
+            if (!c->tried && claim(p, c)) {
+                c->tried = true;
+                batch[count++] = c;
+            }
+        }
+        MR_TRY(try_batch(p, batch, count, err));
+        tried += count;
+        mr_progress(p->standard->observer, "checking copies", (int64_t)tried, (int64_t)p->count);
+    }
+    return MR_OK;
+}
+
+/* A first sweep that may blame too much: all that are mere views, and then all that do copy. */
+static mr_status try_all_at_once(pass *p, candidate **batch, mr_error *err)
+{
+    for (int copies = 0; copies <= 1; copies++) {
+        size_t count = 0;
+        for (size_t i = 0; i < p->count; i++)
+            if ((p->candidates[i].source != p->candidates[i].result) == copies)
+                batch[count++] = &p->candidates[i];
+        MR_TRY(try_batch(p, batch, count, err));
+    }
+    return MR_OK;
+}
+
+static mr_status apply(mr_draft *next, const pass *p, int *labels, mr_error *err)
+{
+    int *was = NULL;
+    MR_TRY(mr_draft_remove(next, &was, p->base, p->removed, err));
+    for (int position = 0; labels && position < next->graph->node_count; position++)
+        labels[position] = labels[was[position]];
+    /* Its spelling passed in the last clean trial. */
+    return mr_draft_check(next, &(mr_standard){.target = p->standard->target}, err);
+}
+
+/* Leaves `next` without a graph if nothing could be removed. */
+static mr_status run_pass(mr_draft *next, pass *p, const mr_pruning *pruning, bool at_once,
+                          mr_error *err)
+{
+    MR_TRY(open_pass(p, pruning, err));
+    candidate **batch = mr_arena_alloc(&p->arena, p->count, sizeof(candidate *));
+    if (!batch)
+        return mr_no_memory(err);
+    MR_TRY(at_once ? try_all_at_once(p, batch, err) : try_independent_batches(p, batch, err));
+    return p->removed_count ? apply(next, p, pruning->labels, err) : MR_OK;
+}
+
+mr_status mr_prune(mr_draft *draft, const mr_standard *standard, const mr_pruning *pruning,
+                   mr_error *err)
+{
+    for (bool at_once = pruning->expect_many;; at_once = false) {
+        pass p = {.base = draft, .standard = standard};
+        mr_draft next = {0};
+        const mr_status status = run_pass(&next, &p, pruning, at_once, err);
+        mr_arena_free(&p.arena);
+        if (status == MR_OK && next.graph)
+            mr_draft_replace(draft, &next);
+        mr_draft_free(&next);
+        if (status != MR_OK || (!p.removed_count && !at_once))
+            return status;
+    }
+}

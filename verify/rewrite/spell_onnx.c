@@ -1,0 +1,290 @@
+/* Writing a Copy with ONNX operators, in the forms of the graph's own opset. Each node gets
+ * constants of its own, because SADL cannot initialise two layers that share one. */
+#include "verify/rewrite/spell_onnx.h"
+
+#include "base/checked.h"
+#include "verify/rewrite/clone.h"
+
+enum {
+    DEFAULT_OPSET = 13,
+    EXPAND_SINCE = 8,
+    SLICE_OPERANDS_SINCE = 10,
+    AXES_OPERAND_SINCE = 13
+};
+
+/* The first failure is remembered, so that a chain of nodes is written without checks. */
+typedef struct speller {
+    mr_cloner cloner; /* first, so that its visitor can find the rest */
+    mr_spelling spelling;
+    uint32_t ranks;
+    int opset;
+    mr_names names;
+    bool *is_output; /* by tensor id */
+
+    const char *stem; /* the name of the result of the Copy being spelled */
+    mr_block *block;
+    mr_node *last;
+    mr_status status;
+    mr_error *err;
+} speller;
+
+static bool have(speller *s, bool allocated)
+{
+    if (s->status == MR_OK && !allocated)
+        s->status = mr_no_memory(s->err);
+    return s->status == MR_OK;
+}
+
+static mr_tensor *add_tensor(speller *s, const char *suffix)
+{
+    const char *name = mr_names_fresh(&s->names, s->stem, suffix);
+    mr_tensor *tensor = name ? mr_graph_add_tensor(s->cloner.to, s->block, name) : NULL;
+    return have(s, tensor) ? tensor : NULL;
+}
+
+/* Appends `result = op(operand, ...)`, whose further operands are set through s->last. */
+static void add_node(speller *s, mr_tensor *result, const char *op, mr_tensor *operand,
+                     int input_count)
+{
+    if (s->status != MR_OK)
+        return;
+    s->last = mr_graph_add_node(s->cloner.to, s->block, op, input_count, 1);
+    if (!have(s, s->last))
+        return;
+    s->last->name = result->name;
+    s->last->domain = "";
+    s->last->opset = s->opset;
+    s->last->added = true;
+    s->last->inputs[0] = operand;
+    s->last->outputs[0] = result;
+}
+
+/* Gives the last node a list of integers: as operand `slot` if it has one, else as an attribute. */
+static void give(speller *s, int slot, const char *name, const int64_t *ints, int count)
+{
+    if (s->status != MR_OK)
+        return;
+    if (slot >= s->last->input_count) {
+        have(s, mr_graph_add_ints(s->cloner.to, s->last, name, MR_ATTR_INTS, ints, (size_t)count));
+        return;
+    }
+    const mr_array array = {.dtype = MR_I64, .shape = {1, {count}}, .data = (void *)ints};
+    const char *fresh = mr_names_fresh(&s->names, s->stem, name);
+    if (have(s, fresh))
+        s->status = mr_graph_add_constant(&s->last->inputs[slot], s->cloner.to, s->block, fresh,
+                                          &array, s->err);
+}
+
+/* Squeeze or Unsqueeze of the first `count` axes. */
+static void add_axes_node(speller *s, mr_tensor *result, const char *op, mr_tensor *operand,
+                          int count)
+{
+    int64_t axes[MR_MAX_RANK];
+    for (int i = 0; i < count; i++)
+        axes[i] = i;
+    add_node(s, result, op, operand, s->opset >= AXES_OPERAND_SINCE ? 2 : 1);
+    give(s, 1, "axes", axes, count);
+}
+
+/* SADL slices any axis but the first, and ONNX Runtime deletes a Slice that ends at INT64_MAX. */
+static void add_slice(speller *s, mr_tensor *result, mr_tensor *operand, const mr_shape *shape)
+{
+    const int64_t axis = shape->rank >= 2 ? 1 : 0;
+    const int64_t start = 0;
+    const int64_t end = mr_max(shape->dims[axis], INT32_MAX);
+    const int64_t step = 1;
+    const bool by_operands = s->opset >= SLICE_OPERANDS_SINCE;
+    add_node(s, result, "Slice", operand, by_operands ? 5 : 1);
+    give(s, 1, "starts", &start, 1);
+    give(s, 2, "ends", &end, 1);
+    give(s, 3, "axes", &axis, 1);
+    if (by_operands)
+        give(s, 4, "steps", &step, 1);
+}
+
+static void add_copy(speller *s, mr_tensor *result, mr_tensor *operand, const mr_shape *shape,
+                     mr_spelling spelling)
+{
+    const int64_t axis = 0;
+    if (spelling == MR_SPELL_SLICE) {
+        add_slice(s, result, operand, shape);
+        return;
+    }
+    add_node(s, result, "Concat", operand, 1);
+    if (s->status == MR_OK)
+        have(s, mr_graph_add_ints(s->cloner.to, s->last, "axis", MR_ATTR_INT, &axis, 1));
+}
+
+/* Slice and Concat need an axis, which a scalar lacks and a tensor of unknown rank may. */
+static void add_copy_with_axis(speller *s, mr_tensor *result, mr_tensor *operand,
+                               mr_spelling spelling)
+{
+    mr_tensor *lifted = add_tensor(s, "lifted");
+    mr_tensor *copied = add_tensor(s, "whole");
+    add_axes_node(s, lifted, "Unsqueeze", operand, 1);
+    add_copy(s, copied, lifted, &(mr_shape){1, {1}}, spelling);
+    add_axes_node(s, result, "Squeeze", copied, 1);
+}
+
+/* Before Expand existed, Tile did its work for shapes that are known. */
+static mr_tensor *add_tile(speller *s, mr_tensor *operand, const mr_node *copy)
+{
+    const mr_shape *from = &copy->inputs[0]->value.shape;
+    const mr_shape *to = &copy->outputs[0]->value.shape;
+    if (!mr_shape_known(from) || !mr_shape_known(to) || s->cloner.from->binding_count) {
+        s->status = mr_fail(s->err, MR_UNSUPPORTED,
+                            "opset %d has no Expand to broadcast '%s' to a shape that varies; "
+                            "convert the model to opset %d or later",
+                            s->opset, copy->inputs[0]->name, EXPAND_SINCE);
+        return NULL;
+    }
+    const int missing = to->rank - from->rank;
+    int64_t repeats[MR_MAX_RANK];
+    for (int i = 0; i < to->rank; i++)
+        repeats[i] = i < missing || from->dims[i - missing] == 1 ? to->dims[i] : 1;
+    if (missing) {
+        mr_tensor *ranked = add_tensor(s, "ranked");
+        add_axes_node(s, ranked, "Unsqueeze", operand, missing);
+        operand = ranked;
+    }
+    mr_tensor *tiled = add_tensor(s, "tiled");
+    add_node(s, tiled, "Tile", operand, 2);
+    give(s, 1, "repeats", repeats, to->rank);
+    return tiled;
+}
+
+/* Expand may be a view, so the copy proper still follows it. */
+static mr_tensor *add_broadcast(speller *s, mr_tensor *operand, const mr_node *copy)
+{
+    const mr_attr *shape = mr_node_attr(copy, "shape");
+    if (!shape && copy->input_count == 1)
+        return operand;
+    if (s->opset < EXPAND_SINCE)
+        return add_tile(s, operand, copy);
+    if (shape) {
+        mr_tensor *expanded = add_tensor(s, "expanded");
+        add_node(s, expanded, "Expand", operand, 2);
+        give(s, 1, "shape", shape->ints, (int)shape->count);
+        operand = expanded;
+    }
+    for (int slot = 1; slot < copy->input_count; slot++) {
+        mr_tensor *size = add_tensor(s, "shape");
+        mr_tensor *expanded = add_tensor(s, "expanded");
+        add_node(s, size, "Shape", s->cloner.reads[copy->inputs[slot]->id], 1);
+        add_node(s, expanded, "Expand", operand, 2);
+        if (s->status == MR_OK)
+            s->last->inputs[1] = size;
+        operand = expanded;
+    }
+    return operand;
+}
+
+static bool can_hand_over(const speller *s, const mr_node *copy)
+{
+    const mr_tensor *source = copy->inputs[0];
+    return copy->input_count == 1 && copy->attr_count == 0 && source->block == copy->block &&
+           !s->is_output[copy->outputs[0]->id] &&
+           (!s->is_output[source->id] || source->role == MR_ROLE_RESULT);
+}
+
+/* The Identity has been added. An output's name moves on to its result. */
+static void hand_over(speller *s, const mr_node *copy)
+{
+    mr_tensor **kept = &s->cloner.reads[copy->outputs[0]->id];
+    mr_tensor **handed = &s->cloner.reads[copy->inputs[0]->id];
+    mr_tensor *original = *handed;
+    mr_tensor *result = *kept;
+    *kept = original;
+    *handed = result;
+    if (!s->is_output[copy->inputs[0]->id])
+        return;
+    const mr_tensor output = *original;
+    original->name = result->name;
+    original->declared = result->declared;
+    original->span = result->span;
+    result->name = output.name;
+    result->declared = output.declared;
+    result->span = output.span;
+}
+
+static mr_spelling spelling_for(const speller *s, const mr_array *value)
+{
+    const int rank = value->shape.rank;
+    if (s->ranks && (rank < 0 || !(s->ranks >> rank & 1)))
+        return MR_SPELL_HANDOVER;
+    const bool only_identity = value->kind != MR_DENSE || value->optional ||
+                               mr_dtype_in(value->dtype, MR_FLOAT8S | MR_PACKED);
+    return only_identity && s->spelling != MR_SPELL_HANDOVER ? MR_SPELL_IDENTITY : s->spelling;
+}
+
+static mr_status spell_node(mr_cloner *cloner, mr_block *block, const mr_node *node, mr_error *err)
+{
+    speller *s = (speller *)cloner;
+    if (!mr_node_is_copy(node))
+        return mr_clone_node(cloner, block, node, err);
+
+    const mr_array *value = &node->outputs[0]->value;
+    const mr_spelling spelling = spelling_for(s, value);
+    mr_tensor *result = cloner->tensors[node->outputs[0]->id];
+    s->stem = result->name;
+    s->block = block;
+    mr_tensor *operand = add_broadcast(s, cloner->reads[node->inputs[0]->id], node);
+    if (spelling == MR_SPELL_IDENTITY || spelling == MR_SPELL_HANDOVER)
+        add_node(s, result, "Identity", operand, 1);
+    else if (value->shape.rank > 0)
+        add_copy(s, result, operand, &value->shape, spelling);
+    else
+        add_copy_with_axis(s, result, operand, spelling);
+    if (s->status == MR_OK && spelling == MR_SPELL_HANDOVER && can_hand_over(s, node))
+        hand_over(s, node);
+    cloner->nodes[node->position] = s->last;
+    return s->status;
+}
+
+static int default_opset(const mr_graph *graph)
+{
+    for (int i = 0; i < graph->node_count; i++)
+        if (!graph->nodes[i]->domain[0])
+            return graph->nodes[i]->opset;
+    return DEFAULT_OPSET;
+}
+
+static mr_status spell_graph(speller *s, mr_error *err)
+{
+    const mr_graph *graph = s->cloner.from;
+    s->cloner.visit = spell_node;
+    s->is_output = mr_output_flags(&s->cloner.arena, graph);
+    if (!s->is_output || !mr_names_open(&s->names, &s->cloner.arena, graph))
+        return mr_no_memory(err);
+    for (int i = 0; i < graph->binding_count; i++)
+        if (!mr_graph_bind(s->cloner.to, &graph->bindings[i]))
+            return mr_no_memory(err);
+    MR_TRY(mr_clone_block(&s->cloner, s->cloner.to->main, graph->main, err));
+    return mr_cloner_finish(&s->cloner, err);
+}
+
+/* The nodes that spell a Copy come just before the one that makes its result. */
+static mr_status trace_nodes(int **out, mr_arena *arena, const mr_cloner *cloner, mr_error *err)
+{
+    int *stands_for = mr_arena_alloc(arena, (size_t)cloner->to->node_count, sizeof(int));
+    if (!stands_for)
+        return mr_no_memory(err);
+    int position = 0;
+    for (int original = 0; original < cloner->from->node_count; original++)
+        while (position <= cloner->nodes[original]->position)
+            stands_for[position++] = original;
+    *out = stands_for;
+    return MR_OK;
+}
+
+mr_status mr_spell_onnx(mr_graph **out, int **stands_for, mr_arena *arena, const mr_graph *graph,
+                        mr_spelling spelling, uint32_t ranks, mr_error *err)
+{
+    speller s = {.spelling = spelling, .ranks = ranks, .opset = default_opset(graph), .err = err};
+    mr_status status = mr_cloner_open(&s.cloner, graph, NULL, err);
+    if (status == MR_OK)
+        status = spell_graph(&s, err);
+    if (status == MR_OK)
+        status = trace_nodes(stands_for, arena, &s.cloner, err);
+    return mr_cloner_close(out, &s.cloner, status);
+}

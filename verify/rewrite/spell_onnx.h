@@ -1,0 +1,22 @@
+/* The ways of writing a Copy with ONNX operators. */
+#ifndef MR_VERIFY_REWRITE_SPELL_ONNX_H
+#define MR_VERIFY_REWRITE_SPELL_ONNX_H
+
+#include "engine/graph.h"
+
+typedef enum mr_spelling {
+    MR_SPELL_SLICE,
+    MR_SPELL_CONCAT,
+    MR_SPELL_IDENTITY,
+    /* An Identity whose result goes to the later readers of the tensor, while the readers of the
+     * copy keep the original. It copies nothing itself, but makes a runtime that guards in-place
+     * readers against one another do so. */
+    MR_SPELL_HANDOVER
+} mr_spelling;
+
+/* Spells every Copy, using MR_SPELL_HANDOVER for those whose rank is not a bit of `ranks` unless
+ * that is 0. `stands_for` gets, for each new node by position, the position of its original. */
+mr_status mr_spell_onnx(mr_graph **out, int **stands_for, mr_arena *arena, const mr_graph *graph,
+                        mr_spelling spelling, uint32_t ranks, mr_error *err);
+
+#endif

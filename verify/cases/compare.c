@@ -7,27 +7,27 @@
 
 #include "engine/convert.h"
 
-mr_rule mr_rule_for(mr_dtype dtype, const mr_tolerance *tolerance)
+mr_bounds mr_bounds_for(mr_dtype dtype, const mr_tolerance *tolerance)
 {
-    mr_rule rule = {0};
+    mr_bounds bounds = {0};
     if (dtype == MR_F32 || dtype == MR_F64)
-        rule = (mr_rule){.rtol = 1e-4, .atol = 1e-5};
+        bounds = (mr_bounds){.rtol = 1e-4, .atol = 1e-5};
     else if (dtype == MR_F16)
-        rule = (mr_rule){.rtol = 1e-2, .atol = 1e-3};
+        bounds = (mr_bounds){.rtol = 1e-2, .atol = 1e-3};
     else if (dtype == MR_BF16)
-        rule = (mr_rule){.rtol = 5e-2, .atol = 1e-2};
-    return mr_rule_with(rule, dtype, tolerance);
+        bounds = (mr_bounds){.rtol = 5e-2, .atol = 1e-2};
+    return mr_bounds_with(bounds, dtype, tolerance);
 }
 
-mr_rule mr_rule_with(mr_rule rule, mr_dtype dtype, const mr_tolerance *tolerance)
+mr_bounds mr_bounds_with(mr_bounds bounds, mr_dtype dtype, const mr_tolerance *tolerance)
 {
     if (dtype == MR_BOOL || (tolerance->only != MR_DTYPE_UNKNOWN && tolerance->only != dtype))
-        return rule;
+        return bounds;
     if (tolerance->has_rtol && mr_dtype_is_float(dtype))
-        rule.rtol = tolerance->rtol;
+        bounds.rtol = tolerance->rtol;
     if (tolerance->has_atol)
-        rule.atol = tolerance->atol;
-    return rule;
+        bounds.atol = tolerance->atol;
+    return bounds;
 }
 
 mr_dtype mr_element_dtype(const mr_array *array)
@@ -52,22 +52,22 @@ typedef struct deviation {
 } deviation;
 
 static deviation deviation_at(const mr_array *actual, const mr_array *expected, int64_t index,
-                              mr_rule rule)
+                              mr_bounds bounds)
 {
     if (!mr_dtype_is_float(expected->dtype)) {
         const double error = integer_distance(actual, expected, index);
-        return (deviation){error, error - rule.atol, error > rule.atol};
+        return (deviation){error, error - bounds.atol, error > bounds.atol};
     }
     const double x = mr_load_double(actual->data, actual->dtype, index);
     const double y = mr_load_double(expected->data, expected->dtype, index);
     if (x == y)
-        return (deviation){.differs = rule.bits && !signbit(x) != !signbit(y)};
+        return (deviation){.differs = bounds.bits && !signbit(x) != !signbit(y)};
     if (isnan(x) && isnan(y))
         return (deviation){0};
     if (!isfinite(x) || !isfinite(y))
         return (deviation){(double)INFINITY, (double)INFINITY, true};
     const double error = fabs(x - y);
-    const double bound = rule.atol + rule.rtol * fabs(y);
+    const double bound = bounds.atol + bounds.rtol * fabs(y);
     return (deviation){error, error - bound, error > bound};
 }
 
@@ -123,7 +123,7 @@ static void compare_dense(mr_comparison *c, double *worst_excess, const mr_array
         return;
     int64_t worst = -1;
     for (int64_t i = 0; i < count; i++) {
-        const deviation d = deviation_at(actual, expected, i, c->rule);
+        const deviation d = deviation_at(actual, expected, i, c->bounds);
         if (d.error > c->max_error)
             c->max_error = d.error;
         c->differing += d.differs;
@@ -147,9 +147,9 @@ static bool check_form(mr_comparison *c, const mr_array *actual, const mr_array 
     return false;
 }
 
-mr_comparison mr_compare(const mr_array *actual, const mr_array *expected, mr_rule rule)
+mr_comparison mr_compare(const mr_array *actual, const mr_array *expected, mr_bounds bounds)
 {
-    mr_comparison c = {.rule = rule.bits ? (mr_rule){.bits = true} : rule, .item = -1};
+    mr_comparison c = {.bounds = bounds.bits ? (mr_bounds){.bits = true} : bounds, .item = -1};
     double worst_excess = -1;
     if (!actual) {
         c.verdict = MR_MISSING;
@@ -170,13 +170,13 @@ mr_comparison mr_compare(const mr_array *actual, const mr_array *expected, mr_ru
 static void describe_values(mr_text *out, const mr_comparison *c)
 {
     mr_text_format(out, "%" PRId64 " of %" PRId64 " elements differ", c->differing, c->compared);
-    if (c->rule.bits)
+    if (c->bounds.bits)
         mr_text_add(out, " in their bits");
-    else if (c->rule.rtol == 0 && c->rule.atol == 0)
+    else if (c->bounds.rtol == 0 && c->bounds.atol == 0)
         mr_text_add(out, " where they must be equal");
     else
-        mr_text_format(out, " by more than atol %g + rtol %g * |expected|", c->rule.atol,
-                       c->rule.rtol);
+        mr_text_format(out, " by more than atol %g + rtol %g * |expected|", c->bounds.atol,
+                       c->bounds.rtol);
     mr_text_add(out, "; worst at ");
     if (c->item >= 0)
         mr_text_format(out, "item %" PRId64 " ", c->item);

@@ -40,9 +40,9 @@ static mr_status check(mr_checked_array *out, const verifier *v, const char *nam
                        const mr_array *actual, const mr_array *expected, mr_error *err)
 {
     const mr_dtype dtype = mr_element_dtype(expected);
-    mr_rule rule = mr_rule_for(dtype, &v->recording->tolerance);
-    rule = mr_rule_with(rule, dtype, &v->options->tolerance);
-    rule.bits = v->options->exact;
+    mr_bounds bounds = mr_bounds_for(dtype, &v->recording->tolerance);
+    bounds = mr_bounds_with(bounds, dtype, &v->options->tolerance);
+    bounds.bits = v->options->exact;
     *out = (mr_checked_array){mr_arena_string(v->arena, name), mr_compare(actual, expected, rule)};
     return out->name ? MR_OK : mr_no_memory(err);
 }

@@ -84,7 +84,7 @@ static mr_status run_node(mr_machine *m, const mr_node *node, mr_error *err)
     if (node->output_count == 1 && node->outputs[0] && node->outputs[0]->role == MR_ROLE_CONSTANT)
         return MR_OK;
     MR_TRY(mr_deadline_check(&m->runtime.deadline, "the run", err));
-    MR_TRY(mr_step_run(m, node, err));
+    MR_TRY(mr_turn_run(m, node, err));
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i])
             MR_TRY(begin_life(m, node->outputs[i], err));
@@ -131,7 +131,7 @@ static mr_status hand_back(mr_array *outputs, mr_machine *m, const mr_block *blo
     for (int i = 0; i < block->output_count; i++) {
         mr_held *held = NULL;
         MR_TRY(mr_machine_find(&held, m, block->outputs[i], err));
-        mr_ledger_hand_back(m->faults, held->ledger, &held->region, block);
+        mr_ledger_hand_back(m->faults, held->ledger, &held->footprint, block);
         MR_TRY(mr_held_copy(&outputs[i], held, err));
     }
     return MR_OK;

@@ -1,4 +1,4 @@
-/* The emulated runtime. machine.c walks the graph, and step.c, view.c, overwrite.c and place.c do
+/* The emulated runtime. machine.c walks the graph, and turn.c, view.c, overwrite.c and place.c do
  * to memory what each effect says. Every run keeps the ledgers of track.h. */
 #ifndef MR_VERIFY_EMULATE_MACHINE_H
 #define MR_VERIFY_EMULATE_MACHINE_H
@@ -24,11 +24,11 @@ typedef struct mr_scenario {
 } mr_scenario;
 
 /* Where in the result of a copy-free Concat a tensor is to be made. */
-typedef struct mr_place {
+typedef struct mr_reservation {
     const mr_node *concat; /* NULL for nowhere */
     int slot;
     int64_t start; /* along the axis */
-} mr_place;
+} mr_reservation;
 
 /* What the machine has for one tensor. */
 typedef struct mr_tensor_state {
@@ -40,7 +40,7 @@ typedef struct mr_tensor_state {
     mr_array as_made;
     mr_array weight; /* of a constant; never changed */
     mr_shape shape;  /* as inferred, or as the rehearsal saw it */
-    mr_place place;
+    mr_reservation place;
 } mr_tensor_state;
 
 typedef struct mr_machine {
@@ -78,7 +78,7 @@ mr_status mr_machine_find(mr_held **out, mr_machine *machine, const mr_tensor *t
                           mr_error *err);
 
 /* One node while it runs. Each list has an entry for each operand or result. */
-typedef struct mr_step {
+typedef struct mr_turn {
     mr_machine *machine;
     const mr_node *node;
     const mr_op *op;
@@ -88,36 +88,36 @@ typedef struct mr_step {
     const mr_array **in;
     mr_array *out;
     mr_held **results; /* those left NULL get a buffer of their own, from `out` */
-} mr_step;
+} mr_turn;
 
 /* Runs a node and leaves each result in its tensor's state. */
-mr_status mr_step_run(mr_machine *machine, const mr_node *node, mr_error *err);
+mr_status mr_turn_run(mr_machine *machine, const mr_node *node, mr_error *err);
 
 /* Enters a use of an operand in the ledgers; without `data`, of its shape alone. */
-void mr_step_use(mr_step *step, int slot, bool data);
-void mr_step_use_all_but(mr_step *step, int except);
+void mr_turn_use(mr_turn *turn, int slot, bool data);
+void mr_turn_use_all_but(mr_turn *turn, int except);
 
 /* Whether the operator reads more of an operand than its shape. */
-bool mr_step_reads_data(const mr_step *step, int slot);
+bool mr_turn_reads_data(const mr_turn *turn, int slot);
 
 /* Reads into `in` those operands that are not yet there. */
-mr_status mr_step_read(mr_step *step, mr_error *err);
+mr_status mr_turn_read(mr_turn *turn, mr_error *err);
 
 /* Reads them and runs the kernel into `out`. */
-mr_status mr_step_evaluate(mr_step *step, mr_error *err);
+mr_status mr_turn_evaluate(mr_turn *turn, mr_error *err);
 
 /* Frees `values` and `out`, so that the kernel can be run on something else. */
-void mr_step_forget(mr_step *step);
+void mr_turn_forget(mr_turn *turn);
 
 /* Makes `held` a result and puts that entry of `out` into it. */
-mr_status mr_step_settle(mr_step *step, int slot, mr_held *held, mr_error *err);
+mr_status mr_turn_settle(mr_turn *turn, int slot, mr_held *held, mr_error *err);
 
-void mr_step_blame(mr_step *step, mr_fault fault);
+void mr_turn_blame(mr_turn *turn, mr_fault fault);
 
-mr_status mr_step_view(mr_step *step, mr_error *err);
-mr_status mr_step_overwrite(mr_step *step, mr_error *err);
-mr_status mr_step_take(mr_step *step, mr_error *err);
-mr_status mr_step_place(mr_step *step, mr_error *err);
+mr_status mr_turn_view(mr_turn *turn, mr_error *err);
+mr_status mr_turn_overwrite(mr_turn *turn, mr_error *err);
+mr_status mr_turn_take(mr_turn *turn, mr_error *err);
+mr_status mr_turn_place(mr_turn *turn, mr_error *err);
 
 /* Decides which tensors are to be made inside a Concat's result. Where that depends on shapes that
  * are not known, a rehearsal must come first. */

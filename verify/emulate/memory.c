@@ -27,7 +27,7 @@ void mr_held_set_apart(mr_held *held, mr_array *array)
 mr_status mr_held_adopt(mr_held **out, mr_array *array, bool apart, mr_error *err)
 {
     mr_held *held = malloc(sizeof *held);
-    mr_buffer *buffer = malloc(sizeof *buffer);
+    mr_cells *buffer = malloc(sizeof *buffer);
     mr_ledger *ledger = mr_ledger_new();
     if (!held || !buffer || !ledger) {
         free(held);
@@ -37,8 +37,8 @@ mr_status mr_held_adopt(mr_held **out, mr_array *array, bool apart, mr_error *er
         return mr_no_memory(err);
     }
     const mr_shape shape = array->kind == MR_DENSE ? array->shape : (mr_shape){0};
-    *buffer = (mr_buffer){.users = 1, .cell_count = mr_shape_count(&shape)};
-    *held = (mr_held){buffer, ledger, mr_region_dense(&shape), type_of(array), false};
+    *buffer = (mr_cells){.users = 1, .cell_count = mr_shape_count(&shape)};
+    *held = (mr_held){buffer, ledger, mr_footprint_dense(&shape), type_of(array), false};
     if (apart || !mr_has_cells(array)) {
         mr_held_set_apart(held, array);
     } else {
@@ -51,13 +51,13 @@ mr_status mr_held_adopt(mr_held **out, mr_array *array, bool apart, mr_error *er
 }
 
 mr_status mr_held_share(mr_held **out, const mr_held *base, const mr_array *type,
-                        const mr_region *region, mr_ledger *ledger, mr_error *err)
+                        const mr_footprint *footprint, mr_ledger *ledger, mr_error *err)
 {
     mr_held *held = malloc(sizeof *held);
     if (!held)
         return mr_no_memory(err);
-    *held =
-        (mr_held){base->buffer, ledger ? ledger : mr_ledger_new(), *region, type_of(type), false};
+    *held = (mr_held){base->buffer, ledger ? ledger : mr_ledger_new(), *footprint, type_of(type),
+                      false};
     if (!held->ledger) {
         free(held);
         return mr_no_memory(err);
@@ -82,7 +82,7 @@ void mr_held_free(mr_held *held)
     free(held);
 }
 
-static char *cell_at(const mr_buffer *buffer, int64_t address)
+static char *cell_at(const mr_cells *buffer, int64_t address)
 {
     return (char *)buffer->storage.data + (size_t)address * buffer->cell_bytes;
 }
@@ -94,12 +94,12 @@ mr_status mr_held_read(mr_array *out, const mr_held *held, mr_error *err)
     if (held->apart)
         return MR_OK;
     const size_t size = mr_dtype_size(held->value.dtype);
-    if (size == held->buffer->cell_bytes && mr_region_is_dense(&held->region)) {
+    if (size == held->buffer->cell_bytes && mr_footprint_is_dense(&held->footprint)) {
         out->data = held->buffer->storage.data;
         return MR_OK;
     }
     MR_TRY(mr_array_new(out, held->value.dtype, &held->value.shape, err));
-    for (mr_cursor c = mr_cursor_start(&held->region); c.index < c.count; mr_cursor_step(&c))
+    for (mr_tour c = mr_tour_start(&held->footprint); c.index < c.count; mr_tour_step(&c))
         memcpy((char *)out->data + (size_t)c.index * size, cell_at(held->buffer, c.address), size);
     return MR_OK;
 }
@@ -111,8 +111,8 @@ mr_status mr_held_copy(mr_array *out, const mr_held *held, mr_error *err)
     return seen.owned ? MR_OK : mr_array_clone(out, &seen, err);
 }
 
-mr_status mr_buffer_write(mr_buffer *buffer, const mr_region *region, const mr_array *array,
-                          int64_t count, mr_error *err)
+mr_status mr_cells_write(mr_cells *buffer, const mr_footprint *footprint, const mr_array *array,
+                         int64_t count, mr_error *err)
 {
     if (!buffer->storage.data || count == 0)
         return MR_OK;
@@ -122,11 +122,11 @@ mr_status mr_buffer_write(mr_buffer *buffer, const mr_region *region, const mr_a
         buffer->storage = copy;
     }
     const size_t size = mr_dtype_size(array->dtype);
-    if (size == buffer->cell_bytes && mr_region_is_dense(region)) {
+    if (size == buffer->cell_bytes && mr_footprint_is_dense(footprint)) {
         memmove(buffer->storage.data, array->data, (size_t)count * size);
         return MR_OK;
     }
-    for (mr_cursor c = mr_cursor_start(region); c.index < count; mr_cursor_step(&c)) {
+    for (mr_tour c = mr_tour_start(footprint); c.index < count; mr_tour_step(&c)) {
         char *cell = cell_at(buffer, c.address);
         memmove(cell, (const char *)array->data + (size_t)c.index * size, size);
         memset(cell + size, RUBBISH, buffer->cell_bytes - size);
@@ -149,8 +149,8 @@ mr_status mr_held_poison(mr_held *held, mr_error *err)
     mr_array rubbish;
     MR_TRY(mr_held_copy(&rubbish, held, err));
     mr_poison(&rubbish, 0);
-    const mr_status status =
-        mr_buffer_write(held->buffer, &held->region, &rubbish, mr_shape_count(&rubbish.shape), err);
+    const mr_status status = mr_cells_write(held->buffer, &held->footprint, &rubbish,
+                                            mr_shape_count(&rubbish.shape), err);
     mr_array_free(&rubbish);
     return status;
 }

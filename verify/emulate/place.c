@@ -69,7 +69,8 @@ static void claim(mr_machine *m, const mr_node *concat, int slot, int64_t start)
     if (m->tensors[first->id].place.concat || first->role != MR_ROLE_RESULT ||
         first->block != concat->block || mr_shape_count(planned_shape(m, operand)) == 0)
         return;
-    m->tensors[first->id].place = m->tensors[operand->id].place = (mr_place){concat, slot, start};
+    m->tensors[first->id].place = m->tensors[operand->id].place =
+        (mr_reservation){concat, slot, start};
 }
 
 void mr_places_plan(mr_machine *machine)
@@ -89,30 +90,30 @@ void mr_places_plan(mr_machine *machine)
     }
 }
 
-static mr_region part_of(const mr_held *whole, const mr_node *concat, int64_t start,
-                         const mr_shape *shape)
+static mr_footprint part_of(const mr_held *whole, const mr_node *concat, int64_t start,
+                            const mr_shape *shape)
 {
-    mr_region part = {*shape, whole->region.layout};
+    mr_footprint part = {*shape, whole->footprint.layout};
     part.layout.offset += start * part.layout.strides[concat_axis(concat, shape->rank)];
     return part;
 }
 
 /* NULL if the tensor has no place in this run. */
-static const mr_place *place_of(const mr_machine *m, const mr_tensor *tensor)
+static const mr_reservation *place_of(const mr_machine *m, const mr_tensor *tensor)
 {
-    const mr_place *place = &m->tensors[tensor->id].place;
+    const mr_reservation *place = &m->tensors[tensor->id].place;
     return place->concat && mr_machine_effect(m, place->concat).kind == MR_EFFECT_PLACE ? place
                                                                                         : NULL;
 }
 
-static mr_held *whole_of(const mr_machine *m, const mr_place *place)
+static mr_held *whole_of(const mr_machine *m, const mr_reservation *place)
 {
     return m->tensors[place->concat->outputs[0]->id].held;
 }
 
 void mr_places_join(const mr_machine *machine, const mr_tensor *tensor, mr_held *held)
 {
-    const mr_place *place = place_of(machine, tensor);
+    const mr_reservation *place = place_of(machine, tensor);
     const mr_held *whole = place ? whole_of(machine, place) : NULL;
     if (!whole || whole->buffer != held->buffer || place->concat->inputs[place->slot] != tensor)
         return;
@@ -124,10 +125,10 @@ void mr_places_join(const mr_machine *machine, const mr_tensor *tensor, mr_held 
 /* The Concat's result must have its memory. */
 static mr_status share_part(mr_held **out, mr_machine *m, const mr_tensor *tensor, mr_error *err)
 {
-    const mr_place *place = place_of(m, tensor);
+    const mr_reservation *place = place_of(m, tensor);
     const mr_held *whole = whole_of(m, place);
     const mr_array type = {.dtype = whole->value.dtype, .shape = *planned_shape(m, tensor)};
-    const mr_region part = part_of(whole, place->concat, place->start, &type.shape);
+    const mr_footprint part = part_of(whole, place->concat, place->start, &type.shape);
     MR_TRY(mr_held_share(out, whole, &type, &part, NULL, err));
     mr_places_join(m, tensor, *out);
     return MR_OK;
@@ -150,7 +151,7 @@ static mr_status allocate_result(mr_machine *m, const mr_tensor *result, mr_dtyp
 mr_status mr_places_find(mr_held **out, mr_machine *machine, const mr_tensor *tensor,
                          const mr_array *array, mr_error *err)
 {
-    const mr_place *place = place_of(machine, tensor);
+    const mr_reservation *place = place_of(machine, tensor);
     if (!place || !mr_has_cells(array) ||
         !mr_shape_same(&array->shape, planned_shape(machine, tensor)))
         return MR_OK;
@@ -166,108 +167,108 @@ mr_status mr_places_find(mr_held **out, mr_machine *machine, const mr_tensor *te
 
 static bool is_empty(const mr_held *held)
 {
-    return mr_shape_count(&held->region.shape) == 0;
+    return mr_shape_count(&held->footprint.shape) == 0;
 }
 
 /* Parts of one tensor that are joined again in order already lie where they should. */
-static mr_status find_rejoined(mr_held **out, mr_step *step, const mr_array *result, mr_error *err)
+static mr_status find_rejoined(mr_held **out, mr_turn *turn, const mr_array *result, mr_error *err)
 {
     const mr_held *first = NULL;
-    for (int slot = 0; slot < step->node->input_count; slot++) {
-        const mr_held *operand = step->operands[slot];
+    for (int slot = 0; slot < turn->node->input_count; slot++) {
+        const mr_held *operand = turn->operands[slot];
         if (is_empty(operand))
             continue;
-        if (!asks_for(&step->effect, slot) || (first && operand->ledger != first->ledger))
+        if (!asks_for(&turn->effect, slot) || (first && operand->ledger != first->ledger))
             return MR_OK;
         first = first ? first : operand;
     }
-    for (int slot = 0; first && slot < step->node->input_count; slot++) {
-        MR_TRY(mr_region_addresses(&step->values[slot], &step->operands[slot]->region, err));
-        step->in[slot] = &step->values[slot];
+    for (int slot = 0; first && slot < turn->node->input_count; slot++) {
+        MR_TRY(mr_footprint_addresses(&turn->values[slot], &turn->operands[slot]->footprint, err));
+        turn->in[slot] = &turn->values[slot];
     }
     if (!first)
         return MR_OK;
-    mr_region region;
-    MR_TRY(mr_step_evaluate(step, err));
-    if (!mr_region_from_addresses(&region, &step->out[0]))
+    mr_footprint footprint;
+    MR_TRY(mr_turn_evaluate(turn, err));
+    if (!mr_footprint_from_addresses(&footprint, &turn->out[0]))
         return MR_OK;
-    return mr_held_share(out, first, result, &region, first->ledger, err);
+    return mr_held_share(out, first, result, &footprint, first->ledger, err);
 }
 
-static bool lies_in(const mr_held *whole, const mr_step *step, int slot, int64_t start)
+static bool lies_in(const mr_held *whole, const mr_turn *turn, int slot, int64_t start)
 {
-    const mr_held *operand = step->operands[slot];
-    const mr_region part = part_of(whole, step->node, start, &operand->region.shape);
-    return operand->ledger == whole->ledger && mr_region_same(&operand->region, &part);
+    const mr_held *operand = turn->operands[slot];
+    const mr_footprint part = part_of(whole, turn->node, start, &operand->footprint.shape);
+    return operand->ledger == whole->ledger && mr_footprint_same(&operand->footprint, &part);
 }
 
 /* An operand that lies in place is not read. Any other is copied, and if the runtime believes it
  * to be in place, its part holds rubbish. */
-static mr_status check_parts(mr_step *step, const mr_held *whole, mr_array *result, mr_error *err)
+static mr_status check_parts(mr_turn *turn, const mr_held *whole, mr_array *result, mr_error *err)
 {
-    const int axis = concat_axis(step->node, result->shape.rank);
-    const mr_held dense = {.region = mr_region_dense(&result->shape)};
-    mr_buffer filled = {.cell_bytes = mr_dtype_size(result->dtype), .storage = *result};
+    const int axis = concat_axis(turn->node, result->shape.rank);
+    const mr_held dense = {.footprint = mr_footprint_dense(&result->shape)};
+    mr_cells filled = {.cell_bytes = mr_dtype_size(result->dtype), .storage = *result};
     int64_t start = 0;
-    for (int slot = 0; slot < step->node->input_count; slot++) {
-        const mr_held *operand = step->operands[slot];
-        const bool asked = asks_for(&step->effect, slot) && !is_empty(operand);
-        const bool in_place = asked && whole && lies_in(whole, step, slot, start);
-        mr_step_use(step, slot, !in_place);
+    for (int slot = 0; slot < turn->node->input_count; slot++) {
+        const mr_held *operand = turn->operands[slot];
+        const bool asked = asks_for(&turn->effect, slot) && !is_empty(operand);
+        const bool in_place = asked && whole && lies_in(whole, turn, slot, start);
+        mr_turn_use(turn, slot, !in_place);
         if (asked && !in_place)
-            mr_step_blame(step, MR_FAULT_PLACEMENT_CONFLICT);
-        if (asked && !in_place && !step->machine->scenario.harmless) {
-            const mr_region part = part_of(&dense, step->node, start, &operand->region.shape);
+            mr_turn_blame(turn, MR_FAULT_PLACEMENT_CONFLICT);
+        if (asked && !in_place && !turn->machine->scenario.harmless) {
+            const mr_footprint part = part_of(&dense, turn->node, start, &operand->footprint.shape);
             mr_array rubbish;
             MR_TRY(mr_held_copy(&rubbish, operand, err));
             mr_poison(&rubbish, 0);
             const mr_status status =
-                mr_buffer_write(&filled, &part, &rubbish, mr_shape_count(&part.shape), err);
+                mr_cells_write(&filled, &part, &rubbish, mr_shape_count(&part.shape), err);
             mr_array_free(&rubbish);
             MR_TRY(status);
         }
-        start += operand->region.shape.dims[axis];
+        start += operand->footprint.shape.dims[axis];
     }
     return MR_OK;
 }
 
-static bool as_planned(const mr_step *step, const mr_array *result)
+static bool as_planned(const mr_turn *turn, const mr_array *result)
 {
-    const mr_machine *m = step->machine;
-    for (int slot = 0; slot < step->node->input_count; slot++)
-        if (!mr_shape_same(&step->operands[slot]->region.shape,
-                           planned_shape(m, step->node->inputs[slot])))
+    const mr_machine *m = turn->machine;
+    for (int slot = 0; slot < turn->node->input_count; slot++)
+        if (!mr_shape_same(&turn->operands[slot]->footprint.shape,
+                           planned_shape(m, turn->node->inputs[slot])))
             return false;
     return mr_has_cells(result);
 }
 
-static mr_status place_result(mr_step *step, mr_array *result, mr_error *err)
+static mr_status place_result(mr_turn *turn, mr_array *result, mr_error *err)
 {
-    mr_held **allocated = &step->machine->tensors[step->node->outputs[0]->id].held;
+    mr_held **allocated = &turn->machine->tensors[turn->node->outputs[0]->id].held;
     if (*allocated) {
-        step->results[0] = *allocated;
+        turn->results[0] = *allocated;
         *allocated = NULL;
     } else {
-        MR_TRY(find_rejoined(&step->results[0], step, result, err));
+        MR_TRY(find_rejoined(&turn->results[0], turn, result, err));
     }
-    return check_parts(step, step->results[0], result, err);
+    return check_parts(turn, turn->results[0], result, err);
 }
 
-mr_status mr_step_place(mr_step *step, mr_error *err)
+mr_status mr_turn_place(mr_turn *turn, mr_error *err)
 {
-    MR_TRY(mr_step_evaluate(step, err));
+    MR_TRY(mr_turn_evaluate(turn, err));
     /* Shapes that change from one round of a loop to the next allow no plan. */
-    if (!as_planned(step, &step->out[0])) {
-        mr_step_use_all_but(step, -1);
+    if (!as_planned(turn, &turn->out[0])) {
+        mr_turn_use_all_but(turn, -1);
         return MR_OK;
     }
-    mr_array result = step->out[0];
-    step->out[0] = (mr_array){0};
-    mr_step_forget(step);
-    const mr_status status = place_result(step, &result, err);
-    mr_step_forget(step);
-    step->out[0] = result;
+    mr_array result = turn->out[0];
+    turn->out[0] = (mr_array){0};
+    mr_turn_forget(turn);
+    const mr_status status = place_result(turn, &result, err);
+    mr_turn_forget(turn);
+    turn->out[0] = result;
     /* This writes what is already there for the parts that lay in place. */
-    return status == MR_OK && step->results[0] ? mr_step_settle(step, 0, step->results[0], err)
+    return status == MR_OK && turn->results[0] ? mr_turn_settle(turn, 0, turn->results[0], err)
                                                : status;
 }

@@ -109,8 +109,8 @@ static void count_changes(mr_proof *proof, const mr_bundle *damaged, const mr_bu
     for (int i = 0; i < output_count; i++) {
         const mr_array *expected = &sound->items[i].array;
         const mr_comparison c = mr_compare(proof->stopped ? NULL : &damaged->items[i].array,
-                                           expected, (mr_rule){.bits = true});
-        const int64_t count = mr_compare(expected, expected, c.rule).compared;
+                                           expected, (mr_bounds){.bits = true});
+        const int64_t count = mr_compare(expected, expected, c.bounds).compared;
         proof->outputs_changed += c.verdict != MR_MATCHES;
         proof->elements_changed +=
             c.verdict == MR_MISSING || c.verdict == MR_OTHER_FORM ? count : c.differing;

@@ -5,7 +5,7 @@
 #ifndef MR_VERIFY_EMULATE_TRACK_H
 #define MR_VERIFY_EMULATE_TRACK_H
 
-#include "verify/emulate/region.h"
+#include "verify/emulate/footprint.h"
 
 /* In the order of their names. */
 typedef enum mr_fault {
@@ -48,20 +48,20 @@ typedef struct mr_ledger {
     mr_write *unread; /* those that nothing has read yet */
 } mr_ledger;
 
-/* Enters a write to a region, which is not empty, of a buffer of `cell_count` cells. */
+/* Enters a write to a footprint, which is not empty, of a buffer of `cell_count` cells. */
 mr_status mr_ledger_write(const mr_write **out, mr_ledger *ledger, const mr_node *writer, bool took,
-                          const mr_region *region, int64_t cell_count, mr_error *err);
+                          const mr_footprint *footprint, int64_t cell_count, mr_error *err);
 
-bool mr_write_touches(const mr_write *write, const mr_region *region);
+bool mr_write_touches(const mr_write *write, const mr_footprint *footprint);
 
-/* Whether the region has lost its buffer to a take. */
-bool mr_ledger_taken(const mr_ledger *ledger, const mr_region *region);
+/* Whether the footprint has lost its buffer to a take. */
+bool mr_ledger_taken(const mr_ledger *ledger, const mr_footprint *footprint);
 
 /* Blames those who wrote to what is now read. Without `data` only its shape is needed. */
-void mr_ledger_read(mr_faults *faults, mr_ledger *ledger, const mr_region *region, bool data);
+void mr_ledger_read(mr_faults *faults, mr_ledger *ledger, const mr_footprint *footprint, bool data);
 
 /* Likewise for what `block` now hands back. */
-void mr_ledger_hand_back(mr_faults *faults, const mr_ledger *ledger, const mr_region *region,
+void mr_ledger_hand_back(mr_faults *faults, const mr_ledger *ledger, const mr_footprint *footprint,
                          const mr_block *block);
 
 /* A ledger with one user, or NULL when out of memory. The last user frees it. */

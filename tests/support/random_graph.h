@@ -1,0 +1,31 @@
+/* Random graphs and random targets, as text, so that a failure can be pasted into a test.
+ *
+ * A graph is valid and has small, known shapes. Its nodes are element-wise operators, reshapings,
+ * slices, transposes, broadcasts, Concats, shape queries, a few that read at other positions, and
+ * If, Loop and Scan. They prefer to use the same few tensors, so that hazards are common. */
+#ifndef MR_TESTS_RANDOM_GRAPH_H
+#define MR_TESTS_RANDOM_GRAPH_H
+
+#include "base/text.h"
+
+enum {
+    RANDOM_MOST_CONDITIONS = 3
+};
+
+typedef struct random_graph_options {
+    int most_nodes; /* in the main block, beside the first */
+    bool bodies;
+    bool copies; /* Copy nodes, which no model file can hold */
+} random_graph_options;
+
+/* Appends a graph in the notation of graph_text.h. It starts with "input x: float32[4,4];". Each If
+ * has an input of its own as its condition, c0, c1 and so on; returns their number. */
+int random_graph(mr_text *out, uint64_t seed, random_graph_options options);
+
+/* Appends a target file about the operators of those graphs. */
+void random_target(mr_text *out, uint64_t seed);
+
+/* A number in [0, count), from a state that may start as any seed. */
+int random_below(uint64_t *state, int count);
+
+#endif

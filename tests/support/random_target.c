@@ -1,0 +1,88 @@
+#include <string.h>
+
+#include "base/error.h"
+#include "tests/support/random_graph.h"
+
+/* For each group of operators, the effects to draw from, one letter each: none, view, overwrite,
+ * take, place, drop, and overwrite with a kernel that is vouched for. */
+static const struct group {
+    const char *ops;
+    const char *effects;
+    int operand_count;
+} groups[] = {
+    {"\"Neg\", \"Relu\"", "nooooooot", 1},
+    {"\"Tanh\", \"Sigmoid\"", "nnnooot", 1},
+    {"\"Add\", \"Sum\"", "nooooot", 2},
+    {"\"Sub\", \"Mul\"", "nnnooot", 2},
+    {"\"Reshape\"", "nvvvvvvtto", 1},
+    {"\"Identity\"", "nvvvvtd", 1},
+    {"\"Slice\"", "nvvvv", 1},
+    {"\"Split\"", "nvvv", 1},
+    {"\"Transpose\"", "nnnnvvvvvvvvvvvt", 1},
+    {"\"Expand\"", "nvvvv", 1},
+    {"\"Concat\"", "np", 1},
+    {"\"Cast\"", "nno", 1},
+    {"\"Softmax\", \"ReduceMean\"", "nnnnnnnnOOot", 1},
+    {"\"MatMul\"", "nnnnnnnnnnnnnnnnnnnnnnnnnnnnnot", 2},
+};
+
+static const char *const guards[] = {
+    "fits",
+    "readers = 1",
+    "later_readers = 0",
+    "fits AND NOT is_constant",
+    "NOT is_output AND NOT is_input",
+    "fits AND readers = 1 AND NOT is_output AND NOT is_constant AND NOT is_input",
+    "later_readers = 0 AND NOT is_output",
+    "readers > 1",
+};
+
+static const char *effect_name(char letter)
+{
+    switch (letter) {
+    case 'v':
+        return "view";
+    case 't':
+        return "take";
+    case 'p':
+        return "place";
+    case 'd':
+        return "drop";
+    default:
+        return "overwrite";
+    }
+}
+
+static void add_rule(mr_text *out, uint64_t *state, const struct group *group, int *rule_count)
+{
+    const char letter = group->effects[random_below(state, (int)strlen(group->effects))];
+    if (letter == 'n')
+        return;
+    const bool shares_only = letter == 'v' || letter == 'p' || letter == 'd';
+    mr_text_format(out, "%s\n {\"ops\": [%s], \"effect\": \"%s\"", (*rule_count)++ ? "," : "",
+                   group->ops, effect_name(letter));
+    if (letter == 'O')
+        mr_text_add(out, ", \"vouch\": true");
+    if (group->operand_count > 1 && random_below(state, 4) == 0)
+        mr_text_add(out, ", \"input\": 1");
+    if (random_below(state, shares_only ? 12 : 3) == 0)
+        mr_text_format(out, ", \"when\": \"%s\"", guards[random_below(state, MR_COUNT(guards))]);
+    mr_text_add(out, "}");
+}
+
+void random_target(mr_text *out, uint64_t seed)
+{
+    static const char *const copies[] = {"Slice", "Concat", "Identity"};
+    uint64_t state = ~seed;
+    int rule_count = 0;
+    mr_text_format(out, "{\"name\": \"random\", \"order\": \"%s\", ",
+                   random_below(&state, 3) ? "stored" : "any");
+    mr_text_format(out, "\"owns_inputs\": %s, ", random_below(&state, 3) ? "false" : "true");
+    mr_text_format(out, "\"copy\": \"%s\", \"rules\": [", copies[random_below(&state, 3)]);
+    for (size_t i = 0; i < MR_COUNT(groups); i++) {
+        add_rule(out, &state, &groups[i], &rule_count);
+        if (groups[i].operand_count > 1 && random_below(&state, 4) == 0)
+            add_rule(out, &state, &groups[i], &rule_count);
+    }
+    mr_text_add(out, "]}");
+}

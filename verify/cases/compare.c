@@ -141,7 +141,7 @@ static bool check_form(mr_comparison *c, const mr_array *actual, const mr_array 
 {
     if (same_form(actual, expected))
         return true;
-    *c = (mr_comparison){.verdict = MR_OTHER_FORM, .rule = c->rule, .item = item};
+    *c = (mr_comparison){.verdict = MR_OTHER_FORM, .bounds = c->bounds, .item = item};
     spell_form(c->actual, sizeof c->actual, actual);
     spell_form(c->expected, sizeof c->expected, expected);
     return false;

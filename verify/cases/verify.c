@@ -43,7 +43,8 @@ static mr_status check(mr_checked_array *out, const verifier *v, const char *nam
     mr_bounds bounds = mr_bounds_for(dtype, &v->recording->tolerance);
     bounds = mr_bounds_with(bounds, dtype, &v->options->tolerance);
     bounds.bits = v->options->exact;
-    *out = (mr_checked_array){mr_arena_string(v->arena, name), mr_compare(actual, expected, rule)};
+    *out =
+        (mr_checked_array){mr_arena_string(v->arena, name), mr_compare(actual, expected, bounds)};
     return out->name ? MR_OK : mr_no_memory(err);
 }
 

@@ -29,7 +29,7 @@ static bool works_in_place(const mr_turn *turn)
         "BatchNormalization", "DequantizeLinear", "Dropout", "QuantizeLinear", "Scatter",
         "ScatterElements",    "ScatterND",        "Trilu",
     };
-    if (turn->op->flags & MR_OP_ELEMENTWISE)
+    if (turn->effect.vouched || (turn->op->flags & MR_OP_ELEMENTWISE))
         return true;
     for (size_t i = 0; turn->effect.slot == 0 && i < MR_COUNT(on_their_data); i++)
         if (mr_node_is(turn->node, on_their_data[i]))

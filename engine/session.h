@@ -38,7 +38,8 @@ mr_status mr_session_new(mr_session **out, const mr_graph *graph, const mr_sessi
                          mr_error *err);
 void mr_session_free(mr_session *session);
 
-/* Takes inputs by name, checks them against the declarations and never changes them. Appends the
+/* Takes inputs by name, checks them against the declarations and never changes them. A name
+ * that is neither an input nor a replaceable constant is an error. Appends the
  * graph's outputs in order, and then the watched tensors, with canonical NaNs. */
 mr_status mr_session_run(mr_bundle *outputs, mr_session *session, const mr_bundle *inputs,
                          mr_error *err);
@@ -48,5 +49,19 @@ const mr_step_profile *mr_session_profile(size_t *count, const mr_session *sessi
 
 /* The size of the arena that the last run used. */
 int64_t mr_session_arena_bytes(const mr_session *session);
+
+/* A buffer of the arena. Views, results computed in place and the operands of a copy-free Concat
+ * all report the buffer of the one tensor that owns it. */
+typedef struct mr_placement {
+    const mr_tensor *owner;
+    int64_t offset;
+    int64_t size_bytes;
+    int first_step; /* as in the profile; both are included */
+    int last_step;
+} mr_placement;
+
+/* Where the last run kept a tensor. False if that was not in the arena: an input, a constant, an
+ * output, a value inside a fused step, or one whose shape depends on data. */
+bool mr_session_placement(mr_placement *out, const mr_session *session, const mr_tensor *tensor);
 
 #endif

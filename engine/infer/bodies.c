@@ -1,15 +1,7 @@
 /* Inference through If, Loop, Scan and SequenceMap, whose own rules have checked the bodies'
  * signatures. A body may never run, so a node in it that cannot work is no error here. */
 #include "engine/infer/inference.h"
-
-void mr_shape_merge(mr_shape *shape, const mr_shape *other)
-{
-    if (shape->rank != other->rank)
-        shape->rank = MR_UNKNOWN;
-    for (int i = 0; i < shape->rank; i++)
-        if (shape->dims[i] != other->dims[i])
-            shape->dims[i] = MR_UNKNOWN;
-}
+#include "engine/sequence.h"
 
 static mr_array without_data(const mr_array *value)
 {
@@ -166,9 +158,8 @@ static mr_array stacked(const mr_array *item, int64_t axis, int64_t count)
     mr_error ignored;
     if (rank <= 0 || rank > MR_MAX_RANK || count == 0 || mr_axis(&at, axis, rank, &ignored))
         return result;
-    result.shape.rank = rank;
-    for (int i = 0; i < rank; i++)
-        result.shape.dims[i] = i == at ? count : item->shape.dims[i - (i > at)];
+    result.shape = item->shape;
+    mr_shape_insert_axis(&result.shape, at, count);
     return result;
 }
 
@@ -227,9 +218,7 @@ static mr_status infer_scan(mr_inference *inference, mr_call *call, mr_error *er
                            item.shape.rank, err));
             if (trips < 0)
                 trips = item.shape.dims[axis];
-            item.shape.rank--;
-            for (int k = axis; k < item.shape.rank; k++)
-                item.shape.dims[k] = item.shape.dims[k + 1];
+            mr_shape_remove_axis(&item.shape, axis);
         }
         set_input(inference, body->inputs[i], &item);
     }

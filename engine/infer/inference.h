@@ -17,7 +17,7 @@ typedef struct mr_inference {
     mr_array *values;     /* by tensor id */
     mr_partial *partials; /* by tensor id */
     bool *doubtful;       /* by tensor id: rests on a declaration, which may be wrong */
-    bool takes_hints;     /* whether declarations of results are consulted at all */
+    bool takes_hints;     /* from declarations and partial arrays; sessions need certainty */
     bool dynamic_inputs;  /* the file leaves some size of an input open */
     mr_map bound_symbols; /* from a symbol's name to its size */
     int64_t last_symbol;
@@ -56,9 +56,6 @@ mr_status mr_infer_foreign_bodies(mr_inference *inference, const mr_node *node, 
 /* Refines the results of an inferred call by what is known of its operands' elements. Returns
  * false when out of memory. */
 bool mr_infer_partial(mr_inference *inference, mr_call *call);
-
-/* Narrows `*shape` to what it shares with `other`. */
-void mr_shape_merge(mr_shape *shape, const mr_shape *other);
 
 bool mr_node_has_bodies(const mr_node *node);
 

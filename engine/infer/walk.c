@@ -150,7 +150,7 @@ static mr_status apply_rule(mr_inference *inference, const mr_node *node, mr_are
         return mr_infer_control(inference, &call, err);
     if (runs && worth_folding(&call))
         return fold(inference, &call, err);
-    if (runs && !mr_infer_partial(inference, &call))
+    if (runs && inference->takes_hints && !mr_infer_partial(inference, &call))
         return mr_no_memory(err);
     return call.op->run ? MR_OK : MR_UNSUPPORTED;
 }

@@ -15,12 +15,25 @@ typedef enum mr_side {
 /* Appends the arrays at `path`, named for the inputs or outputs of an inferred graph. Files that
  * go by position, and a lone unnamed array, get the graph's names; other names are kept as they
  * are. Types are left as the file has them, and whether anything is missing is for the caller to
- * judge. Errors name the file. */
+ * judge, though a folder with none of the files wanted is MR_NOT_FOUND. Errors name the file. */
 mr_status mr_arrays_read(mr_bundle *out, const char *path, const mr_graph *graph, mr_side side,
                          const mr_observer *observer, mr_error *err);
 
 /* Writes the form that `path` asks for: .npz, .npy or .pb, or a folder of .pb files if it ends
  * with a slash or is a folder. */
 mr_status mr_arrays_write(const char *path, const mr_bundle *arrays, mr_side side, mr_error *err);
+
+/* Writes a folder of input_K.bin or output_K.bin files: little-endian data and nothing else. */
+mr_status mr_arrays_write_raw(const char *folder, const mr_bundle *arrays, mr_side side,
+                              mr_error *err);
+
+/* Appends the arrays in such a folder, with the name, type and shape of item K of `like`, whose
+ * data is not used. One dimension that is unknown follows from the file's size. A missing file is
+ * left out. */
+mr_status mr_arrays_read_raw(mr_bundle *out, const char *folder, const mr_bundle *like,
+                             mr_side side, mr_error *err);
+
+/* "input" or "output". */
+const char *mr_side_name(mr_side side);
 
 #endif

@@ -48,12 +48,12 @@ mr_status mr_data_location(const char **out, mr_arena *arena, const char *locati
     return MR_OK;
 }
 
-const char *mr_data_path(mr_arena *arena, const char *model_path, const char *location)
+char *mr_data_path(mr_arena *arena, const char *model_path, const char *location)
 {
     mr_text path = {0};
     mr_text_append(&path, model_path, (size_t)(mr_path_base(model_path) - model_path));
     mr_name_to_bytes(&path, location);
-    const char *copy = path.failed ? NULL : mr_arena_string(arena, mr_text_string(&path));
+    char *copy = path.failed ? NULL : mr_arena_string(arena, mr_text_string(&path));
     mr_text_free(&path);
     return copy;
 }

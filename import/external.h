@@ -17,7 +17,7 @@ typedef struct mr_data_files {
 mr_status mr_data_location(const char **out, mr_arena *arena, const char *location, mr_error *err);
 
 /* The path of a checked location in the folder of `model_path`. NULL when out of memory. */
-const char *mr_data_path(mr_arena *arena, const char *model_path, const char *location);
+char *mr_data_path(mr_arena *arena, const char *model_path, const char *location);
 
 /* Lends the file at a checked location, and adds it to the source when it is first asked for. */
 mr_status mr_data_open(mr_stream **out, mr_data_files *files, const char *location, mr_error *err);

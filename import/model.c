@@ -9,7 +9,7 @@
 
 /* The first row that recognises a file reads it. ONNX has no magic number, so it stays last. */
 static const mr_format formats[] = {
-    {"onnx", ".onnx", "inplace", mr_onnx_recognise, mr_onnx_read, NULL, mr_onnx_list_data},
+    {"onnx", ".onnx", "inplace", mr_onnx_recognise, mr_onnx_read, mr_onnx_write, mr_onnx_list_data},
 };
 
 static const mr_format *format_named(const char *name)

@@ -7,6 +7,9 @@
 
 #include "engine/graph.h"
 
+/* A set of field numbers below 32. */
+#define MR_FIELD(number) ((uint32_t)1 << (number))
+
 typedef enum mr_wire_type {
     MR_WIRE_VARINT = 0,
     MR_WIRE_FIXED64 = 1,

@@ -1,0 +1,253 @@
+/* Reading tensor files. NumPy's are known by their content, ONNX's and raw ones by extension. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "import/arrays.h"
+#include "import/numpy/npy.h"
+#include "import/onnx/pb.h"
+#include "import/probe.h"
+#include "import/test_folder.h"
+#include "import/zip.h"
+
+typedef struct reading {
+    mr_bundle *out;
+    const char *side;
+    mr_tensor *const *tensors; /* the inputs or the outputs */
+    int count;
+    mr_map by_name;
+    const mr_observer *observer;
+    mr_arena arena;
+    mr_error *err;
+} reading;
+
+const char *mr_side_name(mr_side side)
+{
+    return side == MR_INPUTS ? "input" : "output";
+}
+
+static mr_array type_of(const mr_tensor *tensor)
+{
+    if (!tensor)
+        return mr_array_unknown();
+    mr_array type = tensor->value;
+    if (tensor->declared) {
+        type.kind = tensor->declared->kind;
+        type.optional = tensor->declared->optional;
+        if (type.dtype == MR_DTYPE_UNKNOWN)
+            type.dtype = tensor->declared->dtype;
+    }
+    return type;
+}
+
+/* Any byte but 0 is true in a file; in memory true is 1. */
+static void settle_booleans(mr_array *array)
+{
+    for (int64_t i = 0; array->kind == MR_SEQUENCE && i < array->item_count; i++)
+        settle_booleans(&array->items[i]);
+    if (array->kind != MR_DENSE || array->dtype != MR_BOOL)
+        return;
+    uint8_t *bytes = array->data;
+    for (int64_t i = mr_array_bytes(array) - 1; i >= 0; i--)
+        bytes[i] = bytes[i] != 0;
+}
+
+static mr_status add(mr_bundle *out, const char *name, mr_array *array, mr_error *err)
+{
+    settle_booleans(array);
+    return mr_bundle_add(out, name, array, err);
+}
+
+static mr_status read_raw(mr_array *out, mr_stream *stream, const mr_array *like, mr_error *err)
+{
+    mr_array type = {.dtype = like->dtype, .shape = like->shape};
+    int64_t *open = NULL;
+    for (int i = 0; i < type.shape.rank && !open; i++)
+        if (type.shape.dims[i] < 0)
+            open = &type.shape.dims[i];
+    if (open)
+        *open = 1;
+    const int64_t unit = like->kind == MR_DENSE ? mr_array_bytes(&type) : MR_UNKNOWN;
+    if (unit < 0 || (unit == 0 && open))
+        return mr_fail(err, MR_INVALID,
+                       "raw data does not say its type and shape, and %s is too "
+                       "little to go by; use .npy or .pb",
+                       mr_array_label(like).text);
+    if (open)
+        *open = stream->size_bytes / unit;
+    if (mr_array_bytes(&type) != stream->size_bytes)
+        return mr_fail(err, MR_INVALID, "it has %" PRId64 " bytes, which is not the size of %s",
+                       stream->size_bytes, mr_array_label(like).text);
+    MR_TRY(mr_array_new(out, type.dtype, &type.shape, err));
+    const mr_status status = mr_stream_read(out->data, stream, 0, (size_t)stream->size_bytes, err);
+    if (status != MR_OK)
+        mr_array_free(out);
+    return status;
+}
+
+/* NumPy calls the arrays that it is given without names arr_0, arr_1 and so on. */
+static const char *entry_name(reading *r, const char *entry)
+{
+    const size_t length = strlen(entry) - (mr_path_has_extension(entry, ".npy") ? 4 : 0);
+    const char *name = mr_arena_copy(&r->arena, entry, length);
+    if (!name || mr_map_get(&r->by_name, name))
+        return name;
+    const long index = mr_numbered(name, "arr_", "");
+    return index >= 0 && index < r->count ? r->tensors[index]->name : name;
+}
+
+static mr_status read_entry(reading *r, const mr_zip *zip, const mr_zip_entry *entry, mr_map *seen)
+{
+    const char *name = entry_name(r, entry->name);
+    if (name && mr_map_get(seen, entry->name))
+        return mr_fail(r->err, MR_INVALID, "it holds the array '%s' twice", name);
+    if (!name || !mr_map_put(seen, &r->arena, entry->name, r))
+        return mr_no_memory(r->err);
+    mr_stream *stream = NULL;
+    mr_array array;
+    MR_TRY(mr_zip_open_entry(&stream, zip, entry, r->err));
+    const mr_dtype expected = type_of(mr_map_get(&r->by_name, name)).dtype;
+    const mr_status status = mr_npy_read(&array, stream, expected, r->err);
+    mr_stream_close(stream);
+    if (status != MR_OK)
+        return mr_fail_in(r->err, status, "array '%s'", name);
+    return add(r->out, name, &array, r->err);
+}
+
+static mr_status read_npz(reading *r, mr_stream *stream)
+{
+    mr_zip zip;
+    mr_map seen = {0};
+    mr_status status = mr_zip_open(&zip, stream, r->err);
+    for (size_t i = 0; status == MR_OK && i < zip.count; i++) {
+        const mr_zip_entry *entry = &zip.entries[i];
+        if (entry->size_bytes > 0 || !mr_path_has_extension(entry->name, "/"))
+            status = read_entry(r, &zip, entry, &seen);
+    }
+    mr_zip_close(&zip);
+    return status;
+}
+
+/* `*name` is the file's own name for the array, or "". */
+static mr_status read_single(mr_array *out, const char **name, reading *r, const mr_probe *probe,
+                             const mr_tensor *tensor)
+{
+    const mr_array expected = type_of(tensor);
+    const char *what = mr_probe_stand_in(probe);
+    *name = "";
+    if (mr_probe_has(probe, 0, "\x93NUMPY"))
+        return mr_npy_read(out, probe->stream, expected.dtype, r->err);
+    if (!what && mr_path_has_extension(probe->path, ".pb"))
+        return mr_pb_read(out, name, &r->arena, probe->stream, &expected, r->err);
+    if (!what && mr_path_has_extension(probe->path, ".bin"))
+        return read_raw(out, probe->stream, &expected, r->err);
+    what = mr_probe_describe(probe);
+    return mr_fail(r->err, MR_INVALID, "it is not a tensor file (.npz, .npy, .pb or .bin)%s%s",
+                   what ? ": it is " : "", what ? what : "");
+}
+
+/* `index` is the place that a folder gives the file, or -1. */
+static mr_status read_stream(reading *r, mr_stream *stream, long index)
+{
+    mr_probe probe;
+    MR_TRY(mr_probe_stream(&probe, stream, r->err));
+    if (index < 0 && (mr_probe_has(&probe, 0, "PK\3\4") || mr_probe_has(&probe, 0, "PK\5\6")))
+        return read_npz(r, stream);
+
+    const long place = index < 0 && r->count == 1 ? 0 : index;
+    const mr_tensor *tensor = place >= 0 && place < r->count ? r->tensors[place] : NULL;
+    const char *name = NULL;
+    mr_array array;
+    MR_TRY(read_single(&array, &name, r, &probe, tensor));
+    const mr_tensor *named = mr_map_get(&r->by_name, name);
+    if (tensor && named && named != tensor && index >= 0)
+        mr_notice(r->observer, "%s is labelled '%s', but goes by its number and is taken as '%s'",
+                  stream->name, name, tensor->name);
+    if (tensor || *name)
+        return add(r->out, tensor ? tensor->name : name, &array, r->err);
+    mr_array_free(&array);
+    if (index >= 0)
+        return mr_fail(r->err, MR_INVALID, "the model has no %s number %ld", r->side, index);
+    return mr_fail(r->err, MR_INVALID,
+                   "it holds one unnamed array, but the model has %d %ss; use .npz or a folder",
+                   r->count, r->side);
+}
+
+static mr_status read_file(reading *r, const char *path, long index)
+{
+    mr_stream *stream = NULL;
+    MR_TRY(mr_stream_open_file(&stream, path, r->err));
+    const mr_status status = read_stream(r, stream, index);
+    mr_stream_close(stream);
+    return status == MR_OK ? MR_OK : mr_fail_in(r->err, status, "%s", path);
+}
+
+static mr_status read_folder(reading *r, const char *path)
+{
+    static const char *const extensions[] = {".pb", ".npy", ".bin"};
+    mr_numbered_path *files = NULL;
+    size_t count = 0;
+    char prefix[16];
+    snprintf(prefix, sizeof prefix, "%s_", r->side);
+    for (size_t i = 0; count == 0 && i < MR_COUNT(extensions); i++)
+        MR_TRY(mr_list_numbered(&files, &count, &r->arena, path, prefix, extensions[i], r->err));
+    if (count == 0 && r->count > 0)
+        return mr_fail(r->err, MR_NOT_FOUND, "%s holds no %s_0.pb", path, r->side);
+    for (size_t i = 0; i < count; i++)
+        MR_TRY(read_file(r, files[i].path, files[i].number));
+    return MR_OK;
+}
+
+static mr_status read_path(reading *r, const char *path)
+{
+    for (int i = 0; i < r->count; i++)
+        if (!mr_map_put(&r->by_name, &r->arena, r->tensors[i]->name, r->tensors[i]))
+            return mr_no_memory(r->err);
+    return mr_path_is_folder(path) ? read_folder(r, path) : read_file(r, path, -1);
+}
+
+mr_status mr_arrays_read(mr_bundle *out, const char *path, const mr_graph *graph, mr_side side,
+                         const mr_observer *observer, mr_error *err)
+{
+    const mr_block *block = graph->main;
+    reading r = {
+        .out = out,
+        .side = mr_side_name(side),
+        .tensors = side == MR_INPUTS ? block->inputs : block->outputs,
+        .count = side == MR_INPUTS ? block->input_count : block->output_count,
+        .observer = observer,
+        .err = err,
+    };
+    const mr_status status = read_path(&r, path);
+    mr_arena_free(&r.arena);
+    return status;
+}
+
+static mr_status read_raw_file(mr_bundle *out, const char *path, const mr_bundle_item *like,
+                               mr_error *err)
+{
+    mr_stream *stream = NULL;
+    mr_array array;
+    MR_TRY(mr_stream_open_file(&stream, path, err));
+    const mr_status status = read_raw(&array, stream, &like->array, err);
+    mr_stream_close(stream);
+    return status == MR_OK ? add(out, like->name, &array, err)
+                           : mr_fail_in(err, status, "%s", path);
+}
+
+mr_status mr_arrays_read_raw(mr_bundle *out, const char *folder, const mr_bundle *like,
+                             mr_side side, mr_error *err)
+{
+    mr_text path = {0};
+    mr_status status = MR_OK;
+    for (size_t i = 0; status == MR_OK && i < like->count; i++) {
+        mr_text_clear(&path);
+        mr_text_format(&path, "%s/%s_%zu.bin", folder, mr_side_name(side), i);
+        status = mr_text_status(&path, err);
+        if (status == MR_OK && mr_path_exists(path.bytes))
+            status = read_raw_file(out, path.bytes, &like->items[i], err);
+    }
+    mr_text_free(&path);
+    return status;
+}

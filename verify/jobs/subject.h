@@ -50,9 +50,6 @@ mr_status mr_subject_analyse(mr_subject *subject, bool remember, mr_error *err);
 /* Fails with MR_UNVERIFIED if there are hazards, naming them and the ways on. */
 mr_status mr_subject_require_verified(mr_subject *subject, mr_error *err);
 
-/* Writes the subject as a model file. An unchanged version gives the bytes that were imported. */
-mr_status mr_subject_export(const mr_subject *subject, const char *path, mr_error *err);
-
 void mr_subject_close(mr_subject *subject);
 
 #endif

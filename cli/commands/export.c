@@ -1,0 +1,39 @@
+/* modelrepo export: a version as a model file. */
+#include "verify/jobs/export.h"
+#include "cli/cli.h"
+
+static mr_status run_export(cli *c, mr_error *err)
+{
+    const char *path = NULL;
+    mr_subject *subject = NULL;
+    MR_TRY(cli_output_path(&path, c, err));
+    MR_TRY(cli_subject(&subject, c, c->operands[0], CLI_STORED, err));
+    const mr_status status = mr_subject_export(subject, path, err);
+    if (status == MR_OK) {
+        cli_print(c, "%s  written to %s\n", subject->label, path);
+        cli_json_set(c, "model", cli_json_string(subject->version.model));
+        cli_json_set(c, "version", json_integer(subject->version.number));
+        cli_json_set(c, "path", cli_json_string(path));
+    }
+    mr_subject_close(subject);
+    return status;
+}
+
+const cli_command cli_export = {
+    .name = "export",
+    .operands = "REF",
+    .summary = "Write a version in the format that it came in",
+    .description = "An imported version comes out byte for byte, with its external data beside it. "
+                   "In a repaired one, each copy is spelled as the version's target says.",
+    .example = "modelrepo export two_branch -o fixed.onnx",
+    .group = CLI_MAIN_JOB,
+    .order = 90,
+    .min_operands = 1,
+    .max_operands = 1,
+    .options =
+        (const cli_option[]){
+            {.name = "output", .letter = 'o', .value = "FILE", .help = "the file to write"},
+            {0},
+        },
+    .run = run_export,
+};

@@ -1,0 +1,29 @@
+#include "verify/jobs/export.h"
+
+#include "import/model.h"
+#include "verify/rewrite/spell.h"
+
+mr_status mr_graph_export(const char *path, const mr_graph *graph, const mr_target *target,
+                          const mr_source *source, mr_error *err)
+{
+    mr_graph *spelled = NULL;
+    MR_TRY(mr_spell(&spelled, graph, target, err));
+    const mr_status status =
+        mr_model_write(path, spelled, source && source->count ? source : NULL, err);
+    mr_graph_free(spelled);
+    return status;
+}
+
+mr_status mr_subject_export(const mr_subject *subject, const char *path, mr_error *err)
+{
+    if (!subject->repo)
+        return mr_model_write_source(path, &subject->source, err);
+    mr_source source = {0};
+    mr_status status = mr_version_source(&source, subject->repo, subject->version.id, err);
+    if (status == MR_OK && subject->version.made_by == MR_BY_IMPORT && source.count > 0)
+        status = mr_model_write_source(path, &source, err);
+    else if (status == MR_OK)
+        status = mr_graph_export(path, subject->graph, subject->target, &source, err);
+    mr_source_close(&source);
+    return status;
+}

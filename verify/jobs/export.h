@@ -1,0 +1,15 @@
+/* Writing versions and graphs as model files. */
+#ifndef MR_VERIFY_JOBS_EXPORT_H
+#define MR_VERIFY_JOBS_EXPORT_H
+
+#include "verify/jobs/subject.h"
+
+/* An unchanged version gives the bytes that were imported. */
+mr_status mr_subject_export(const mr_subject *subject, const char *path, mr_error *err);
+
+/* Writes an inferred graph with its copies spelled for `target`. `source` is what the graph
+ * derives from; it is NULL or empty for one that was made in memory. */
+mr_status mr_graph_export(const char *path, const mr_graph *graph, const mr_target *target,
+                          const mr_source *source, mr_error *err);
+
+#endif

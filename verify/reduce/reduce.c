@@ -1,0 +1,266 @@
+/* A reduction: find a case that fails, shrink the model, look for the culprit, make sure that the
+ * failure repeats, and write the folder. */
+#include "verify/reduce/reduce.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "import/model.h"
+#include "verify/cases/inputs.h"
+#include "verify/jobs/export.h"
+#include "verify/reduce/search.h"
+#include "verify/rewrite/fix.h"
+
+enum {
+    FLAKY_PATIENCE = 5,
+    FIRST_RUNS = 3,
+    LAST_RUNS = 3
+};
+
+typedef struct reduction {
+    mr_reduction *out;
+    mr_subject *subject;
+    mr_trials trials;
+    bool *kept; /* by position */
+} reduction;
+
+static bool same_outputs(const mr_bundle *a, const mr_bundle *b)
+{
+    bool same = a->count == b->count;
+    for (size_t i = 0; same && i < a->count; i++)
+        same = mr_array_identical(&a->items[i].array, &b->items[i].array);
+    return same;
+}
+
+/* Runs a part several times and notes if the runner is flaky. `*failure` is the first, if any. */
+static mr_status repeat(mr_outcome *failure, reduction *r, mr_part_model *part, int runs,
+                        mr_error *err)
+{
+    mr_bundle previous = {0};
+    mr_outcome previous_outcome = MR_OUTCOME_RIGHT;
+    mr_status status = MR_OK;
+    *failure = MR_OUTCOME_RIGHT;
+    for (int run = 0; run < runs && status == MR_OK; run++) {
+        mr_outcome outcome = MR_OUTCOME_RIGHT;
+        status = mr_trial_run(&outcome, &r->trials, part, part->graph, r->subject->target, err);
+        if (run > 0 && outcome != previous_outcome)
+            r->trials.patience = FLAKY_PATIENCE;
+        if (run > 0 && (outcome != previous_outcome || !same_outputs(&previous, &part->actual)))
+            r->trials.flaky = true;
+        if (*failure == MR_OUTCOME_RIGHT)
+            *failure = outcome;
+        mr_bundle_free(&previous);
+        previous = part->actual;
+        previous_outcome = outcome;
+        part->actual = (mr_bundle){0};
+    }
+    mr_bundle_free(&previous);
+    return status;
+}
+
+/* Sets trials.sought to the way that the whole model fails on these inputs, if it does. */
+static mr_status try_inputs(reduction *r, const mr_bundle *inputs, mr_error *err)
+{
+    mr_bundle_free(&r->trials.values);
+    r->trials.by_name = (mr_map){0};
+    r->trials.flaky = false;
+    MR_TRY(mr_trials_learn(&r->trials, inputs, err));
+    mr_part_model whole;
+    mr_status status = mr_part_cut(&whole, &r->trials, r->kept, err);
+    if (status == MR_OK)
+        status = repeat(&r->trials.sought, r, &whole, FIRST_RUNS, err);
+    mr_part_free(&whole);
+    return status;
+}
+
+static mr_status try_case(reduction *r, const mr_recording *recording, mr_error *err)
+{
+    mr_bundle inputs = {0};
+    mr_status status =
+        recording ? mr_recording_load(&inputs, r->subject->repo, recording->id, MR_PART_INPUTS, err)
+                  : mr_inputs_generate(&inputs, r->subject->graph, 0, r->trials.observer, err);
+    if (recording) {
+        r->trials.tolerance = recording->tolerance;
+        r->out->case_name = recording->name;
+    }
+    if (status == MR_OK)
+        status = try_inputs(r, &inputs, err);
+    mr_bundle_free(&inputs);
+    return status;
+}
+
+static mr_status find_failure(reduction *r, const char *case_name, mr_error *err)
+{
+    mr_subject *subject = r->subject;
+    mr_recording *recordings = NULL;
+    size_t count = 0;
+    MR_TRY(mr_recordings_for(&recordings, &count, &subject->arena, subject->repo, &subject->version,
+                             case_name, err));
+    if (count == 0 && case_name)
+        return mr_fail(err, MR_NOT_FOUND, "%s has no case '%s'", subject->label, case_name);
+    if (count == 0)
+        MR_TRY(try_case(r, NULL, err));
+    for (size_t i = 0; i < count && r->trials.sought == MR_OUTCOME_RIGHT; i++)
+        MR_TRY(try_case(r, &recordings[i], err));
+    if (r->trials.sought != MR_OUTCOME_RIGHT)
+        return MR_OK;
+    return mr_fail(err, MR_NOT_FOUND,
+                   "nothing to reduce: the runner agrees with the engine on %s, in %d runs",
+                   subject->label, r->trials.run_count);
+}
+
+static mr_status copy_cures(bool *out, reduction *r, mr_part_model *part, int position, int slot,
+                            const mr_target *target, mr_error *err)
+{
+    mr_graph *copied = NULL;
+    mr_status status = mr_insert_copy(&copied, part->graph, position, slot, err);
+    *out = true;
+    for (int attempt = 0; status == MR_OK && *out && attempt < r->trials.patience; attempt++) {
+        mr_outcome outcome = MR_OUTCOME_RIGHT;
+        status = mr_trial_run(&outcome, &r->trials, part, copied, target, err);
+        *out = outcome == MR_OUTCOME_RIGHT;
+    }
+    mr_graph_free(copied);
+    return status;
+}
+
+/* The subject's node of which this node of a part is the clone. Clones keep their origins. */
+static const mr_node *original_of(const mr_graph *whole, const mr_node *clone)
+{
+    for (int slot = 0; slot < clone->output_count; slot++)
+        for (int id = 0; clone->outputs[slot] && id < whole->tensor_count; id++)
+            if (whole->tensors[id]->origin == clone->outputs[slot]->origin &&
+                whole->tensors[id]->producer)
+                return whole->tensors[id]->producer;
+    return NULL;
+}
+
+/* A copy in front of a view that leads to the writer cures the failure too, but such a view runs
+ * before the writer. So the nodes are tried from the last. */
+static mr_status find_writer(reduction *r, mr_part_model *part, const mr_target *target,
+                             mr_error *err)
+{
+    for (int position = part->graph->node_count - 1; position >= 0; position--) {
+        const mr_node *node = part->graph->nodes[position];
+        const mr_node *original = original_of(r->subject->graph, node);
+        for (int slot = 0; original && slot < node->input_count; slot++) {
+            const mr_tensor *operand = node->inputs[slot];
+            /* Past operand 0, a constant is a parameter that may have to stay one. */
+            if (!operand || operand->value.kind != MR_DENSE ||
+                (slot > 0 && operand->role == MR_ROLE_CONSTANT))
+                continue;
+            bool cured;
+            MR_TRY(copy_cures(&cured, r, part, position, slot, target, err));
+            if (!cured)
+                continue;
+            r->out->cause = MR_CAUSE_SHARING;
+            r->out->culprit = original;
+            r->out->overwritten = original->inputs[slot];
+            return MR_OK;
+        }
+    }
+    return MR_OK;
+}
+
+/* The target's own copy may be a view, or unknown, in this runtime; Concat is the second try. */
+static mr_status find_culprit(reduction *r, mr_part_model *part, mr_error *err)
+{
+    const mr_error symptom = part->symptom;
+    const bool alone = r->out->node_count == 1;
+    r->out->cause = alone ? MR_CAUSE_KERNEL : MR_CAUSE_UNKNOWN;
+    r->out->culprit = r->out->nodes[r->out->node_count - 1];
+    mr_status status = find_writer(r, part, r->subject->target, err);
+    if (status == MR_OK && r->out->cause == MR_CAUSE_UNKNOWN &&
+        strcmp(r->subject->target->copy, "Concat") != 0) {
+        mr_target *other = NULL;
+        status = mr_target_parse(&other, "{\"name\":\"other\",\"copy\":\"Concat\",\"rules\":[]}",
+                                 "the second spelling", err);
+        if (status == MR_OK)
+            status = find_writer(r, part, other, err);
+        mr_target_free(other);
+    }
+    part->symptom = symptom;
+    return status;
+}
+
+static mr_status write_folder(reduction *r, const mr_part_model *part, const char *folder,
+                              mr_error *err)
+{
+    mr_arena *arena = &r->trials.arena;
+    const char *model =
+        mr_arena_format(arena, "%s/model%s", folder, mr_format_extension(part->graph->format));
+    const char *data_set = mr_arena_format(arena, "%s/test_data_set_0/", folder);
+    if (!model || !data_set)
+        return mr_no_memory(err);
+    MR_TRY(mr_folder_make(data_set, err));
+    MR_TRY(mr_graph_export(model, part->graph, r->subject->target, &r->trials.source, err));
+    MR_TRY(mr_arrays_write(data_set, &part->inputs, MR_INPUTS, err));
+    return mr_arrays_write(data_set, &part->expected, MR_OUTPUTS, err);
+}
+
+static mr_status conclude(reduction *r, mr_part_model *part, const char *folder, mr_error *err)
+{
+    const mr_block *main = r->subject->graph->main;
+    mr_reduction *out = r->out;
+    out->nodes = mr_arena_alloc(&r->subject->arena, (size_t)main->node_count, sizeof(mr_node *));
+    if (!out->nodes)
+        return mr_no_memory(err);
+    for (int i = 0; i < main->node_count; i++)
+        if (r->kept[main->nodes[i]->position])
+            out->nodes[out->node_count++] = main->nodes[i];
+
+    mr_outcome failure;
+    MR_TRY(mr_part_cut(part, &r->trials, r->kept, err));
+    MR_TRY(repeat(&failure, r, part, LAST_RUNS, err));
+    r->trials.flaky |= failure != r->trials.sought;
+    MR_TRY(find_culprit(r, part, err));
+    out->symptom = mr_arena_string(&r->subject->arena, failure == MR_OUTCOME_RIGHT
+                                                           ? "it failed once, but not again"
+                                                           : part->symptom.message);
+    return out->symptom ? write_folder(r, part, folder, err) : mr_no_memory(err);
+}
+
+static mr_status reduce(reduction *r, const mr_reduce_options *options, mr_error *err)
+{
+    const mr_graph *graph = r->subject->graph;
+    r->kept = mr_arena_alloc(&r->trials.arena, (size_t)graph->node_count, sizeof(bool));
+    if (!r->kept)
+        return mr_no_memory(err);
+    /* Constant nodes come along with whatever uses them. */
+    bool any = false;
+    for (int i = 0; i < graph->main->node_count; i++) {
+        const mr_node *node = graph->main->nodes[i];
+        r->kept[node->position] = !mr_node_is(node, "Constant");
+        any |= r->kept[node->position];
+    }
+    if (!any)
+        return mr_fail(err, MR_INVALID, "nothing to reduce: %s computes nothing",
+                       r->subject->label);
+    if (mr_path_exists(options->folder) && !mr_path_is_folder(options->folder))
+        return mr_fail(err, MR_INVALID, "%s is a file, but must be a folder", options->folder);
+
+    MR_TRY(mr_version_source(&r->trials.source, r->subject->repo, r->subject->version.id, err));
+    MR_TRY(find_failure(r, options->case_name, err));
+    MR_TRY(mr_reduce_search(r->kept, &r->trials, err));
+    mr_part_model part = {0};
+    const mr_status status = conclude(r, &part, options->folder, err);
+    mr_part_free(&part);
+    return status;
+}
+
+mr_status mr_reduce(mr_reduction *out, mr_subject *subject, const mr_reduce_options *options,
+                    mr_error *err)
+{
+    *out = (mr_reduction){0};
+    reduction r = {.out = out,
+                   .subject = subject,
+                   .trials = {.subject = subject,
+                              .runner = options->runner,
+                              .observer = options->observer,
+                              .patience = 1}};
+    const mr_status status = reduce(&r, options, err);
+    out->run_count = r.trials.run_count;
+    out->flaky = r.trials.flaky;
+    mr_trials_free(&r.trials);
+    return status;
+}

@@ -1,0 +1,56 @@
+/* A trial runs some of a model's nodes through the runner, fed with the engine's values at the
+ * cut, and says whether the failure is still there. */
+#ifndef MR_VERIFY_REDUCE_TRIAL_H
+#define MR_VERIFY_REDUCE_TRIAL_H
+
+#include "repo/cases.h"
+#include "verify/runner/runner.h"
+
+typedef enum mr_outcome {
+    MR_OUTCOME_RIGHT,
+    MR_OUTCOME_WRONG, /* it ran, but its outputs differ from the references */
+    MR_OUTCOME_BROKE  /* it crashed, hung or wrote nothing that can be read */
+} mr_outcome;
+
+/* What all the trials of one reduction share. */
+typedef struct mr_trials {
+    const mr_subject *subject;
+    const mr_runner *runner;
+    const mr_observer *observer;
+    mr_source source;
+    mr_tolerance tolerance;
+    mr_bundle values; /* of the main block's inputs and results */
+    mr_map by_name;   /* the arrays in `values` */
+    mr_arena arena;
+
+    mr_outcome sought; /* the failure that must survive */
+    int patience;      /* how often a trial is run before its not failing is believed */
+    int run_count;
+    bool flaky;
+} mr_trials;
+
+/* Some nodes as a model of their own, with its inputs and expected outputs. */
+typedef struct mr_part_model {
+    mr_graph *graph;
+    mr_bundle inputs;
+    mr_bundle expected;
+    mr_bundle actual; /* from its last run */
+    mr_error symptom; /* of its last run that failed */
+} mr_part_model;
+
+/* Runs the engine on `inputs` to learn the value of every tensor. */
+mr_status mr_trials_learn(mr_trials *trials, const mr_bundle *inputs, mr_error *err);
+void mr_trials_free(mr_trials *trials);
+
+/* `kept` says by position which nodes of the main block are in. Free the part either way. */
+mr_status mr_part_cut(mr_part_model *out, const mr_trials *trials, const bool *kept, mr_error *err);
+void mr_part_free(mr_part_model *part);
+
+/* Runs `graph`, which is the part's or that with copies spelled for `target`, once. */
+mr_status mr_trial_run(mr_outcome *out, mr_trials *trials, mr_part_model *part,
+                       const mr_graph *graph, const mr_target *target, mr_error *err);
+
+/* Whether the kept nodes still show the failure that is sought. */
+mr_status mr_trial_fails(bool *out, mr_trials *trials, const bool *kept, mr_error *err);
+
+#endif

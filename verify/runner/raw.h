@@ -1,0 +1,15 @@
+/* Folders of input_K.bin and output_K.bin: little-endian elements and nothing else. */
+#ifndef MR_VERIFY_RUNNER_RAW_H
+#define MR_VERIFY_RUNNER_RAW_H
+
+#include "engine/bundle.h"
+#include "engine/graph.h"
+
+mr_status mr_raw_write_inputs(const char *folder, const mr_bundle *inputs, mr_error *err);
+
+/* Appends the outputs that have a file. Types and shapes come from the graph and the inputs; one
+ * dimension that these leave open follows from the file's size. */
+mr_status mr_raw_read_outputs(mr_bundle *out, const char *folder, const mr_graph *graph,
+                              const mr_bundle *inputs, mr_error *err);
+
+#endif

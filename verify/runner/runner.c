@@ -1,0 +1,219 @@
+/* One run: a folder of its own, the inputs written into it, the command, the outputs read back. */
+#include "verify/runner/runner.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "import/arrays.h"
+#include "import/model.h"
+#include "verify/jobs/export.h"
+#include "verify/runner/process.h"
+#include "verify/runner/raw.h"
+
+enum {
+    SHELL_CANNOT_EXECUTE = 126,
+    SHELL_CANNOT_FIND = 127,
+    SHELL_SIGNALLED = 128
+};
+
+static const char *const placeholders[] = {"{model}", "{inputs}", "{outputs}"};
+
+/* A temporary folder and the paths in it. */
+typedef struct workspace {
+    mr_text folder;
+    mr_arena arena;
+} workspace;
+
+typedef struct runner_producer {
+    mr_producer producer;
+    mr_runner runner;
+    const mr_graph *graph;
+    workspace space;
+    const char *model_path;
+} runner_producer;
+
+static mr_status workspace_path(const char **out, workspace *space, const char *stem,
+                                const char *extension, mr_error *err)
+{
+    if (space->folder.size == 0)
+        MR_TRY(mr_folder_make_temporary(&space->folder, err));
+    *out = mr_arena_format(&space->arena, "%s/%s%s", space->folder.bytes, stem, extension);
+    return *out ? MR_OK : mr_no_memory(err);
+}
+
+static void workspace_free(workspace *space)
+{
+    if (space->folder.size > 0)
+        mr_folder_remove(space->folder.bytes);
+    mr_text_free(&space->folder);
+    mr_arena_free(&space->arena);
+}
+
+/* Paths never enter the script: each placeholder becomes a parameter, quoted to suit its place. */
+static void add_script(mr_text *script, const char *command)
+{
+    char quote = '\0';
+    while (*command) {
+        size_t which = 0;
+        while (which < MR_COUNT(placeholders) &&
+               strncmp(command, placeholders[which], strlen(placeholders[which])) != 0)
+            which++;
+        if (which < MR_COUNT(placeholders)) {
+            const char *before = quote == '"' ? "" : quote ? "'\"" : "\"";
+            const char *after = quote == '"' ? "" : quote ? "\"'" : "\"";
+            mr_text_format(script, "%s${%zu}%s", before, which + 1, after);
+            command += strlen(placeholders[which]);
+            continue;
+        }
+        const size_t length = *command == '\\' && quote != '\'' && command[1] ? 2 : 1;
+        if (*command == quote)
+            quote = '\0';
+        else if (!quote && (*command == '"' || *command == '\''))
+            quote = *command;
+        mr_text_append(script, command, length);
+        command += length;
+    }
+}
+
+static mr_status judge_end(const mr_process_end *end, const mr_runner *runner, mr_error *err)
+{
+    const int code = end->exit_code;
+    if (end->timed_out)
+        return mr_fail(err, MR_INVALID, "the runner ran past its time-out of %g s",
+                       runner->timeout_seconds);
+    if (code == SHELL_CANNOT_EXECUTE || code == SHELL_CANNOT_FIND)
+        return mr_fail(err, MR_NOT_FOUND, "cannot start the runner '%s'", runner->command);
+    if (code > SHELL_SIGNALLED && code < SHELL_SIGNALLED + SIGRTMIN)
+        return mr_fail(err, MR_INVALID, "the runner crashed with signal %d (%s)",
+                       code - SHELL_SIGNALLED, sigdescr_np(code - SHELL_SIGNALLED));
+    return code == 0 ? MR_OK : mr_fail(err, MR_INVALID, "the runner exited with status %d", code);
+}
+
+static mr_status read_outputs(mr_bundle *out, const mr_runner *runner, const char *path,
+                              const mr_graph *graph, const mr_bundle *inputs, mr_error *err)
+{
+    mr_status status = MR_OK;
+    if (runner->io == MR_IO_RAW)
+        status = mr_raw_read_outputs(out, path, graph, inputs, err);
+    else if (mr_path_exists(path))
+        status = mr_arrays_read(out, path, graph, MR_OUTPUTS, NULL, err);
+    if (status == MR_UNSUPPORTED && runner->io == MR_IO_RAW)
+        return status;
+    if (status != MR_OK)
+        return mr_fail_in(err, status == MR_INTERRUPTED ? status : MR_INVALID,
+                          "the runner's outputs cannot be read");
+    if (out->count == 0)
+        return mr_fail(err, MR_INVALID, "the runner wrote no outputs%s",
+                       strstr(runner->command, "{outputs}") ? ""
+                                                            : "; its command has no {outputs}");
+    for (int k = 0; k < graph->main->output_count; k++)
+        if (!mr_bundle_find(out, graph->main->outputs[k]->name))
+            return mr_fail(err, MR_INVALID, "output '%s' is missing from what the runner wrote",
+                           graph->main->outputs[k]->name);
+    return MR_OK;
+}
+
+static mr_status write_inputs(const char *path, const char *outputs_path, mr_io io,
+                              const mr_bundle *inputs, mr_error *err)
+{
+    if (io != MR_IO_NPZ) {
+        MR_TRY(mr_folder_make(path, err));
+        MR_TRY(mr_folder_make(outputs_path, err));
+    }
+    return io == MR_IO_RAW ? mr_raw_write_inputs(path, inputs, err)
+                           : mr_arrays_write(path, inputs, MR_INPUTS, err);
+}
+
+static mr_status run_in(workspace *space, mr_bundle *out, const mr_runner *runner,
+                        const char *model_path, const mr_graph *graph, const mr_bundle *inputs,
+                        mr_error *err)
+{
+    const char *extension = runner->io == MR_IO_NPZ ? ".npz" : "";
+    const char *paths[] = {model_path, NULL, NULL, NULL};
+    MR_TRY(workspace_path(&paths[1], space, "inputs", extension, err));
+    MR_TRY(workspace_path(&paths[2], space, "outputs", extension, err));
+    MR_TRY(write_inputs(paths[1], paths[2], runner->io, inputs, err));
+
+    mr_text script = {0};
+    mr_process_end end;
+    add_script(&script, runner->command);
+    mr_status status = mr_text_status(&script, err);
+    if (status == MR_OK)
+        status = mr_process_run(&end, mr_text_string(&script), paths, runner->timeout_seconds, err);
+    mr_text_free(&script);
+    MR_TRY(status);
+
+    status = judge_end(&end, runner, err);
+    if (status == MR_OK)
+        status = read_outputs(out, runner, paths[2], graph, inputs, err);
+    size_t said = strlen(end.tail);
+    while (said > 0 && strchr(" \r\n", end.tail[said - 1]))
+        said--;
+    if (status != MR_OK && said > 0)
+        mr_error_set(err, "%.700s; it said:\n%.*s", err->message, (int)said, end.tail);
+    return status;
+}
+
+mr_status mr_runner_run(mr_bundle *out, const mr_runner *runner, const char *model_path,
+                        const mr_graph *graph, const mr_bundle *inputs, mr_error *err)
+{
+    workspace space = {0};
+    const mr_status status = run_in(&space, out, runner, model_path, graph, inputs, err);
+    workspace_free(&space);
+    return status;
+}
+
+mr_status mr_runner_run_graph(mr_bundle *out, const mr_runner *runner, const mr_graph *graph,
+                              const mr_target *target, const mr_source *source,
+                              const mr_bundle *inputs, mr_error *err)
+{
+    workspace space = {0};
+    const char *path = NULL;
+    mr_status status =
+        workspace_path(&path, &space, "model", mr_format_extension(graph->format), err);
+    if (status == MR_OK)
+        status = mr_graph_export(path, graph, target, source, err);
+    if (status == MR_INVALID)
+        status = MR_UNSUPPORTED; /* MR_INVALID would blame the runner */
+    if (status == MR_OK)
+        status = run_in(&space, out, runner, path, graph, inputs, err);
+    workspace_free(&space);
+    return status;
+}
+
+static mr_status produce(mr_bundle *out, mr_producer *producer, const mr_bundle *inputs,
+                         mr_watch watch, mr_error *err)
+{
+    (void)watch; /* making a tensor an output would change how the runtime shares buffers */
+    const runner_producer *self = (const runner_producer *)producer;
+    return mr_runner_run(out, &self->runner, self->model_path, self->graph, inputs, err);
+}
+
+static void close_producer(mr_producer *producer)
+{
+    workspace_free(&((runner_producer *)producer)->space);
+    free(producer);
+}
+
+mr_status mr_producer_open_runner(mr_producer **out, const mr_subject *subject,
+                                  const mr_runner *runner, mr_error *err)
+{
+    runner_producer *self = calloc(1, sizeof *self);
+    if (!self)
+        return mr_no_memory(err);
+    self->producer =
+        (mr_producer){.name = runner->command, .produce = produce, .close = close_producer};
+    self->runner = *runner;
+    self->graph = subject->graph;
+    mr_status status = workspace_path(&self->model_path, &self->space, "model",
+                                      mr_format_extension(subject->graph->format), err);
+    if (status == MR_OK)
+        status = mr_subject_export(subject, self->model_path, err);
+    if (status == MR_OK)
+        *out = &self->producer;
+    else
+        close_producer(&self->producer);
+    return status;
+}

@@ -1,0 +1,36 @@
+/* Runners: outside programs that read a model and inputs and write outputs. */
+#ifndef MR_VERIFY_RUNNER_RUNNER_H
+#define MR_VERIFY_RUNNER_RUNNER_H
+
+#include "verify/cases/producer.h"
+
+typedef enum mr_io {
+    MR_IO_NPZ, /* {inputs} and {outputs} are .npz files */
+    MR_IO_PB,  /* they are folders of input_K.pb and output_K.pb */
+    MR_IO_RAW  /* they are folders of input_K.bin and output_K.bin */
+} mr_io;
+
+typedef struct mr_runner {
+    const char *command; /* for /bin/sh, with {model}, {inputs} and {outputs} in it */
+    mr_io io;
+    double timeout_seconds; /* 0 for none */
+} mr_runner;
+
+/* Runs the model file that was written from `graph`, and appends the outputs by name. A crash, a
+ * time-out and outputs that cannot be read are MR_INVALID, with the end of the program's stderr in
+ * the message; a command that the shell cannot start is MR_NOT_FOUND. Several threads may call
+ * this at once. */
+mr_status mr_runner_run(mr_bundle *out, const mr_runner *runner, const char *model_path,
+                        const mr_graph *graph, const mr_bundle *inputs, mr_error *err);
+
+/* As above, for an inferred graph that is first exported (verify/jobs/export.h). */
+mr_status mr_runner_run_graph(mr_bundle *out, const mr_runner *runner, const mr_graph *graph,
+                              const mr_target *target, const mr_source *source,
+                              const mr_bundle *inputs, mr_error *err);
+
+/* Exports the subject, which must outlive the producer, once. Several threads may use the
+ * producer at once. Its name is the command. */
+mr_status mr_producer_open_runner(mr_producer **out, const mr_subject *subject,
+                                  const mr_runner *runner, mr_error *err);
+
+#endif

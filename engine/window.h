@@ -45,6 +45,9 @@ int64_t mr_window_source(const mr_window *window, int64_t position, int64_t tap)
 /* The taps [*first, *end) of one output that fall inside the image along an axis. */
 void mr_window_taps(int64_t *first, int64_t *end, const mr_window_axis *axis, int64_t position);
 
+/* How many of them fall inside the padded image, which with ceil_mode may not be all. */
+int64_t mr_window_padded_taps(const mr_window_axis *axis, int64_t position);
+
 /* The shape rule of a convolution: checks x [N,C,...] against w [M,C/group,...], the attribute
  * `group` and `bias` [M] (which may be NULL), and gives the window and the result's shape. */
 mr_status mr_window_convolve(mr_window *window, mr_shape *result, const mr_node *node,

@@ -1,0 +1,26 @@
+# The files in engine/kernels/simd are written once, over vector.h, and compiled once for each
+# instruction set of the target. engine/kernels/isa.c chooses among the sets at run time.
+
+SIMD_SOURCES := $(wildcard engine/kernels/simd/*.c)
+LIB_SOURCES := $(filter-out $(SIMD_SOURCES),$(LIB_SOURCES))
+
+MACHINE := $(shell $(CC) -dumpmachine)
+ISAS := scalar $(if $(filter x86_64-%,$(MACHINE)),scalar_fma avx2 avx512) \
+    $(if $(filter aarch64-% arm64-%,$(MACHINE)),neon)
+
+ISA_FLAGS_scalar_fma := -mfma
+ISA_FLAGS_avx2 := -DMR_VECTOR_AVX2 -mavx2 -mfma
+ISA_FLAGS_avx512 := -DMR_VECTOR_AVX512 -mavx512f -mavx512dq -mfma
+ISA_FLAGS_neon := -DMR_VECTOR_NEON
+
+# Tracking each variable through the unrolled loops would double the time to compile them.
+SIMD_FLAGS = $(if $(filter -g,$(CFLAGS)),-g1) $(if $(SANITIZE),-DMR_ROLLED)
+
+define isa_rules
+EXTRA_OBJECTS += $(patsubst %.c,$(BUILD)/obj/%.$(1).o,$(SIMD_SOURCES))
+
+$(BUILD)/obj/%.$(1).o: %.c
+	$$(call say,CC) $$(COMPILE) $$(SIMD_FLAGS) -DMR_ISA=$(1) $(ISA_FLAGS_$(1)) -c -o $$@ $$<
+endef
+
+$(foreach isa,$(ISAS),$(eval $(call isa_rules,$(isa))))

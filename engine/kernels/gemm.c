@@ -1,0 +1,185 @@
+/* Cutting a matrix product into items for threads and into blocks for the caches.
+ *
+ * An item is a block of rows times one panel, and items run panel by panel, so the rows stay in
+ * the cache while the packed matrix streams past. Between blocks of k the sums rest in c. */
+#include "engine/kernels/packed.h"
+
+#include "engine/kernels/transpose.h"
+
+enum {
+    /* A block of a panel is then at most 128 KB. It is read once for each tile of rows, from the
+     * second-level cache, while the next block arrives beside it. */
+    DEPTH = 512,
+    /* A packed matrix of up to 512 KB stays in that cache from one block of rows to the next, */
+    RESIDENT_FLOATS = 128 * 1024,
+    /* so blocks can be short, and whole rows of c are written close together in time. */
+    SHORT_ROWS = 48,
+    /* A larger one comes from memory for each block, and needs many rows to pay for that. */
+    TALL_ROWS = 256
+};
+
+typedef struct gemm_job {
+    const mr_product *product;
+    mr_matrices a;
+    mr_packed b; /* without data if each block is packed as it is needed */
+    const mr_gather *gather;
+    const mr_epilogue *epilogue;
+    int64_t blocks;
+    float *buffers; /* for such a block, one for each thread */
+    int64_t buffer_floats;
+} gemm_job;
+
+static int64_t batch_offset(const mr_product *product, const int64_t *strides, int64_t index)
+{
+    int64_t offset = 0;
+    for (int axis = product->batch_rank - 1; axis >= 0; axis--) {
+        offset += index % product->batch[axis] * strides[axis];
+        index /= product->batch[axis];
+    }
+    return offset;
+}
+
+/* Sets the runs of the block of k that starts at `k`: several whole ones, or a part of one. */
+static void choose_runs(mr_panel *panel, const gemm_job *job, const float *a, int64_t k)
+{
+    static const int64_t one_run = 0;
+    const int64_t count = job->gather ? job->gather->run_count : 1;
+    const int64_t length = mr_max(job->product->k / count, 1);
+    const int64_t left = mr_min(length - k % length, job->product->k);
+    panel->a = a + k % length;
+    panel->runs = job->gather ? job->gather->runs + k / length : &one_run;
+    panel->run_count = mr_min(mr_max(DEPTH / length, 1), count - k / length);
+    panel->run_length = left <= DEPTH ? left : mr_ceil_div(left, mr_ceil_div(left, DEPTH));
+}
+
+/* Runs through k for a panel whose rows, start and target are set. */
+static void multiply_blocks(mr_panel *panel, const gemm_job *job, int64_t matrix,
+                            mr_columns columns, float *buffer)
+{
+    const mr_product *product = job->product;
+    const mr_packed *b = &job->b;
+    const float *a = panel->a;
+    int64_t k = 0;
+    do {
+        choose_runs(panel, job, a, k);
+        const int64_t depth = panel->run_count * panel->run_length;
+        if (b->data) {
+            panel->b = mr_packed_panel(b, b->count > 1 ? matrix : 0, columns) + k * columns.width;
+            panel->ahead = panel->b + depth * columns.width;
+            panel->ahead_count = depth * columns.width;
+        } else {
+            const float *from = product->b.data + k * product->b.row_stride +
+                                columns.first * product->b.column_stride +
+                                batch_offset(product, product->b.batch_strides, matrix);
+            mr_pack_rows(buffer, b->kernels, from, &product->b, depth, columns);
+            panel->b = buffer;
+        }
+        k += depth;
+        panel->c.epilogue = k == product->k ? job->epilogue : NULL;
+        b->kernels->multiply(panel);
+        panel->start = panel->c.data;
+        panel->start_stride = panel->c.stride;
+    } while (k < product->k);
+}
+
+static void run_items(void *context, int64_t begin, int64_t end, int worker)
+{
+    const gemm_job *job = context;
+    const mr_product *product = job->product;
+    const mr_gather *gather = job->gather;
+    for (int64_t item = begin; item < end; item++) {
+        const mr_columns columns = mr_packed_columns(&job->b, item % job->b.panels);
+        const int64_t block = item / job->b.panels % job->blocks;
+        const int64_t matrix = item / job->b.panels / job->blocks;
+        const int64_t row = block * product->m / job->blocks;
+        const mr_target c = {product->c + batch_offset(product, product->c_batch_strides, matrix),
+                             product->c_row_stride, NULL, gather ? 0 : matrix * product->m,
+                             gather ? matrix * product->n : 0};
+        mr_panel panel = {.rows = (block + 1) * product->m / job->blocks - row,
+                          .columns = columns.count,
+                          .a = job->a.data + batch_offset(product, job->a.batch_strides, matrix),
+                          .a_stride = job->a.row_stride,
+                          .c = mr_target_at(&c, row, columns.first)};
+        if (gather && gather->rows)
+            panel.a_rows = gather->rows + row;
+        else
+            panel.a += row * panel.a_stride;
+        if (gather && gather->bias)
+            panel.start = gather->bias + panel.c.column;
+        multiply_blocks(&panel, job, matrix, columns, job->buffers + worker * job->buffer_floats);
+    }
+}
+
+/* Copies `a` so that the elements of each row are adjacent. */
+static mr_status gather_rows(gemm_job *job, int64_t count, mr_arena *scratch, mr_pool *pool,
+                             mr_error *err)
+{
+    const mr_product *product = job->product;
+    const mr_matrices *a = &product->a;
+    float *copy = mr_floats(scratch, count * product->m, product->k);
+    if (!copy)
+        return mr_no_memory(err);
+    job->a = (mr_matrices){.data = copy, .row_stride = product->k, .column_stride = 1};
+    int64_t stride = product->m * product->k;
+    for (int axis = product->batch_rank - 1; axis >= 0; axis--) {
+        job->a.batch_strides[axis] = stride;
+        stride *= product->batch[axis];
+    }
+    for (int64_t matrix = 0; matrix < count; matrix++, copy += product->m * product->k) {
+        const float *from = a->data + batch_offset(product, a->batch_strides, matrix);
+        if (a->row_stride == 1)
+            mr_transpose(copy, product->k, from, a->column_stride, 1, product->k, product->m, pool);
+        else
+            for (int64_t i = 0; i < product->m; i++)
+                for (int64_t k = 0; k < product->k; k++)
+                    copy[i * product->k + k] = from[i * a->row_stride + k * a->column_stride];
+    }
+    return MR_OK;
+}
+
+/* With few items, a further cut of the rows keeps every thread busy to the end. */
+static int64_t count_blocks(const gemm_job *job, int64_t count, int64_t threads)
+{
+    const mr_product *product = job->product;
+    const bool resident = job->b.data && product->k * product->n <= RESIDENT_FLOATS;
+    int64_t blocks = mr_ceil_div(product->m, resident ? SHORT_ROWS : TALL_ROWS);
+    const int64_t others = count * job->b.panels;
+    while (blocks * others < 6 * threads && blocks * others % threads != 0 &&
+           product->m / (blocks + 1) >= 12)
+        blocks++;
+    return blocks;
+}
+
+mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, mr_arena *scratch,
+                           mr_pool *pool, mr_error *err)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < product->batch_rank; axis++)
+        count *= product->batch[axis];
+    if (count == 0 || product->m == 0 || product->n == 0)
+        return MR_OK;
+    mr_epilogue epilogue;
+    gemm_job job = {.product = product,
+                    .a = product->a,
+                    .b = product->packed ? *product->packed
+                                         : mr_packed_layout(1, product->k, product->n, 0),
+                    .gather = gather,
+                    .epilogue = mr_epilogue_plan(&epilogue, product->chain, true)};
+    if (product->a.column_stride != 1 && product->k > 1)
+        MR_TRY(gather_rows(&job, count, scratch, pool, err));
+    const int64_t width = job.b.kernels->panel_vectors * job.b.kernels->lanes;
+    job.buffer_floats = product->packed ? 0 : mr_min(product->k, DEPTH) * width;
+    job.buffers = mr_floats(scratch, mr_pool_threads(pool), job.buffer_floats);
+    if (!job.buffers)
+        return mr_no_memory(err);
+    job.blocks = count_blocks(&job, count, mr_pool_threads(pool));
+    /* However few the rows, reading a panel takes as long as eight of them. */
+    const int64_t cost = 2 * mr_max(product->m / job.blocks, 8) * (product->k + 8) * width;
+    mr_pool_for(pool, count * job.blocks * job.b.panels, cost, run_items, &job);
+    return MR_OK;
+}
+
+mr_status mr_gemm(const mr_product *product, mr_arena *scratch, mr_pool *pool, mr_error *err)
+{
+    return mr_gemm_gathered(product, NULL, scratch, pool, err);
+}

@@ -1,0 +1,127 @@
+/* The inner loop of every matrix product and of most convolutions. A tile of results stays in
+ * registers while k runs; a vector spans columns, so each lane is one chain of FMAs. */
+#include "engine/kernels/simd/simd.h"
+
+/* Eight sums keep two FMA units with a latency of four busy, and eight row pointers are as many as
+ * x86 has registers for. The widest tile has room for only six rows. */
+enum {
+    NARROW_ROWS = 8,
+    WIDE_ROWS = 6,
+    /* Links run on this many rows at a time: 4 KB or so, still in the first-level cache. */
+    FINISH_ROWS = 16
+};
+
+/* Memory is fetched ahead by one request for each k, a few bytes further on each time. Spread so
+ * thinly, weights arrive from main memory without ever stalling the arithmetic. */
+typedef struct lookahead {
+    uintptr_t address; /* not a pointer: it may run past the end */
+    uintptr_t step;
+} lookahead;
+
+INLINE void accumulate(vec sums[PANEL_VECTORS][NARROW_ROWS], const mr_panel *panel, int64_t row,
+                       lookahead ahead, int rows, int vectors)
+{
+    const float *a[NARROW_ROWS];
+    UNROLL
+    for (int i = 0; i < rows; i++)
+        a[i] = panel->a + (panel->a_rows ? panel->a_rows[row + i] : row + i) * panel->a_stride;
+    const float *b = panel->b;
+    for (int64_t run = 0; run < panel->run_count; run++) {
+        const int64_t end = panel->runs[run] + panel->run_length;
+        for (int64_t k = panel->runs[run]; k < end; k++) {
+            vec weights[PANEL_VECTORS];
+            UNROLL
+            for (int j = 0; j < vectors; j++, b += LANES)
+                weights[j] = vec_load(b);
+            __builtin_prefetch((const void *)ahead.address, 0, 2); /* NOLINT(*-int-to-ptr) */
+            ahead.address += ahead.step;
+            UNROLL
+            for (int i = 0; i < rows; i++) {
+                const vec x = vec_set(a[i][k]);
+                UNROLL
+                for (int j = 0; j < vectors; j++)
+                    sums[j][i] = vec_fma(x, weights[j], sums[j][i]);
+            }
+        }
+    }
+}
+
+/* `rows` and `vectors` are constants. */
+INLINE void tile(const mr_panel *panel, int64_t row, lookahead ahead, int rows, int vectors)
+{
+    const vec_part last = part_of(panel->columns - (int64_t)(vectors - 1) * LANES);
+    vec sums[PANEL_VECTORS][NARROW_ROWS];
+    UNROLL
+    for (int64_t j = 0; j < vectors; j++) {
+        UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[j][i] = vec_set(0);
+    }
+    if (panel->start) {
+        UNROLL
+        for (int i = 0; i < rows; i++) {
+            const float *start = panel->start + (row + i) * panel->start_stride;
+            UNROLL
+            for (int64_t j = 0; j < vectors; j++)
+                sums[j][i] =
+                    vec_load_part(start + j * LANES, j + 1 < vectors ? part_of(LANES) : last);
+        }
+    }
+    accumulate(sums, panel, row, ahead, rows, vectors);
+    const mr_target c = panel->c;
+    UNROLL
+    for (int64_t j = 0; j < vectors; j++)
+        store_rows(&c, row, j * LANES, sums[j], rows, rows,
+                   j + 1 < vectors ? part_of(LANES) : last);
+}
+
+typedef void tile_function(const mr_panel *panel, int64_t row, lookahead ahead);
+
+/* Shapes that this set has no registers for are never called, and compile to nothing. */
+#define TILE(rows, vectors)                                                                  \
+    static void tile_##rows##x##vectors(const mr_panel *panel, int64_t row, lookahead ahead) \
+    {                                                                                        \
+        if ((vectors) <= PANEL_VECTORS - ((rows) > WIDE_ROWS))                               \
+            tile(panel, row, ahead, rows, vectors);                                          \
+    }
+#define TILES(rows) TILE(rows, 1) TILE(rows, 2) TILE(rows, 3) TILE(rows, 4)
+#define NAMES(rows) tile_##rows##x1, tile_##rows##x2, tile_##rows##x3, tile_##rows##x4
+
+TILES(1)
+TILES(2)
+TILES(3)
+TILES(4)
+TILES(5)
+TILES(6)
+TILES(7)
+TILES(8)
+
+static tile_function *const tiles[NARROW_ROWS][4] = {
+    {NAMES(1)}, {NAMES(2)}, {NAMES(3)}, {NAMES(4)}, {NAMES(5)}, {NAMES(6)}, {NAMES(7)}, {NAMES(8)}};
+
+/* Rows are spread evenly over the tiles, since a last tile of one row would run at half speed. */
+void SIMD(multiply)(const mr_panel *panel)
+{
+    const int64_t vectors = mr_ceil_div(panel->columns, LANES);
+    const int64_t count = vectors == PANEL_VECTORS ? mr_ceil_div(panel->rows, WIDE_ROWS)
+                                                   : mr_ceil_div(panel->rows, NARROW_ROWS);
+    const int64_t depth = panel->run_count * panel->run_length;
+    const int64_t step =
+        mr_ceil_div(panel->ahead_count * (int64_t)sizeof(float), mr_max(count * depth, 1));
+    lookahead ahead = {(uintptr_t)(step > 0 ? panel->ahead : panel->b),
+                       (uintptr_t)mr_min(step, MR_CACHE_LINE)};
+    const int64_t least = panel->rows / count;
+    const int64_t taller = panel->rows % count;
+    int64_t row = 0;
+    int64_t finished = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t rows = least + (i < taller);
+        tiles[rows - 1][vectors - 1](panel, row, ahead);
+        ahead.address += ahead.step * (uintptr_t)depth;
+        row += rows;
+        if (row - finished >= FINISH_ROWS || row == panel->rows) {
+            finish_rows(&panel->c, finished, row - finished, panel->columns);
+            finished = row;
+        }
+    }
+}

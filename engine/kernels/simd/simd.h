@@ -1,0 +1,89 @@
+/* What the kernels share. Each file of this folder is compiled once for each instruction set, and
+ * SIMD gives its functions a name of that set's own (engine/kernels.mk). */
+#ifndef MR_ENGINE_KERNELS_SIMD_SIMD_H
+#define MR_ENGINE_KERNELS_SIMD_SIMD_H
+
+#include "engine/kernels/kernels.h"
+#include "engine/kernels/simd/vector.h"
+
+#ifndef MR_ISA
+#define MR_ISA scalar
+#endif
+#define SIMD_PASTE(isa, name) mr_##isa##_##name
+#define SIMD_EXPAND(isa, name) SIMD_PASTE(isa, name)
+#define SIMD(name) SIMD_EXPAND(MR_ISA, name)
+
+/* A tile of a product takes three quarters of the registers for its sums: 6 rows of this many
+ * vectors. The rest hold one row of the panel and one element of the other matrix. */
+enum {
+    PANEL_VECTORS = REGISTERS / 8
+};
+
+/* These are described in mr_kernels. */
+void SIMD(multiply)(const mr_panel *panel);
+void SIMD(links)(const mr_target *y, const float *x, int64_t x_stride, int64_t rows,
+                 int64_t columns);
+void SIMD(transpose)(float *y, int64_t y_stride, const float *x, int64_t x_stride, int64_t rows,
+                     int64_t columns);
+void SIMD(winograd_input)(float *points, int64_t point_stride, const float *x, int64_t x_stride,
+                          const mr_patch *patch, int64_t channels);
+void SIMD(winograd_weights)(float *points, int64_t point_stride, const float *weights,
+                            int64_t depth, int64_t width);
+void SIMD(winograd_output)(const mr_target *y, const mr_patch *patch, const float *points,
+                           int64_t point_stride, const float *bias, int64_t channels);
+void SIMD(depthwise)(const mr_line *line, const float *weights, const float *bias);
+void SIMD(pool)(const mr_line *line, mr_pooling pooling, int64_t other_taps);
+void SIMD(blend)(const mr_line *line, const mr_blend *along, const float *across, float outside);
+void SIMD(column_means)(float *y, const float *x, int64_t x_stride, int64_t rows, int64_t columns);
+void SIMD(softmax)(float *y, const float *x, int64_t count, bool logarithm);
+void SIMD(normalise)(float *y, const float *x, int64_t count, const mr_row_norm *norm, int64_t row);
+
+/* Applies the head of y's epilogue to `count` vectors, one for each row from `row` on, and stores
+ * the first `valid` of them. `count` is a constant. */
+INLINE void store_rows(const mr_target *y, int64_t row, int64_t column, vec *v, int count,
+                       int64_t valid, vec_part part)
+{
+    const mr_epilogue *head = y->epilogue;
+    if (head && head->scale) {
+        const vec scale = vec_load_part(head->scale + y->column + column, part);
+        const vec shift = vec_load_part(head->shift + y->column + column, part);
+        UNROLL
+        for (int i = 0; i < count; i++)
+            v[i] = vec_fma(v[i], scale, shift);
+    } else if (head && head->shift) {
+        const vec shift = vec_load_part(head->shift + y->column + column, part);
+        UNROLL
+        for (int i = 0; i < count; i++)
+            v[i] += shift;
+    }
+    if (head && head->residual) {
+        const int64_t stride = head->residual_stride;
+        const float *residual = head->residual + (y->row + row) * stride + y->column + column;
+        UNROLL
+        for (int i = 0; i < count; i++)
+            if (i < valid)
+                v[i] += vec_load_part(residual + i * stride, part);
+    }
+    if (head && head->clips) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            v[i] = vec_clip(v[i], vec_set(head->low), vec_set(head->high));
+    }
+    const int64_t stride = y->stride;
+    float *to = y->data + row * stride + column;
+    UNROLL
+    for (int i = 0; i < count; i++)
+        if (i < valid)
+            vec_store_part(to + i * stride, v[i], part);
+}
+
+/* Runs the rest of the epilogue on rows that store_rows has written. */
+INLINE void finish_rows(const mr_target *y, int64_t row, int64_t rows, int64_t columns)
+{
+    if (y->epilogue && y->epilogue->rest.count > 0) {
+        const mr_target block = mr_target_at(y, row, 0);
+        SIMD(links)(&block, block.data, block.stride, rows, columns);
+    }
+}
+
+#endif

@@ -271,7 +271,8 @@ mr_status mr_window_convolve(mr_window *window, mr_shape *result, const mr_node 
         return mr_fail(err, MR_INVALID,
                        "the weights %s do not fit the channels of the input %s with group %" PRId64,
                        mr_shape_label(w).text, mr_shape_label(x).text, group);
-    if (bias && (bias->rank != 1 || (filters >= 0 && bias->dims[0] >= 0 && bias->dims[0] != filters)))
+    if (bias &&
+        (bias->rank != 1 || (filters >= 0 && bias->dims[0] >= 0 && bias->dims[0] != filters)))
         return mr_fail(err, MR_INVALID, "the bias %s does not fit the weights %s",
                        mr_shape_label(bias).text, mr_shape_label(w).text);
     *result = mr_window_shape(window, x->dims[0], filters);

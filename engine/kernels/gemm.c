@@ -29,7 +29,7 @@ typedef struct gemm_job {
     int64_t buffer_floats;
 } gemm_job;
 
-static int64_t batch_offset(const mr_product *product, const int64_t *strides, int64_t index)
+int64_t mr_batch_offset(const mr_product *product, const int64_t *strides, int64_t index)
 {
     int64_t offset = 0;
     for (int axis = product->batch_rank - 1; axis >= 0; axis--) {
@@ -70,7 +70,7 @@ static void multiply_blocks(mr_panel *panel, const gemm_job *job, int64_t matrix
         } else {
             const float *from = product->b.data + k * product->b.row_stride +
                                 columns.first * product->b.column_stride +
-                                batch_offset(product, product->b.batch_strides, matrix);
+                                mr_batch_offset(product, product->b.batch_strides, matrix);
             mr_pack_rows(buffer, b->kernels, from, &product->b, depth, columns);
             panel->b = buffer;
         }
@@ -92,20 +92,20 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
         const int64_t block = item / job->b.panels % job->blocks;
         const int64_t matrix = item / job->b.panels / job->blocks;
         const int64_t row = block * product->m / job->blocks;
-        const mr_target c = {product->c + batch_offset(product, product->c_batch_strides, matrix),
+        const mr_target c = {product->c + mr_batch_offset(product, product->c_batch_strides, matrix),
                              product->c_row_stride, NULL, gather ? 0 : matrix * product->m,
                              gather ? matrix * product->n : 0};
         mr_panel panel = {.rows = (block + 1) * product->m / job->blocks - row,
                           .columns = columns.count,
-                          .a = job->a.data + batch_offset(product, job->a.batch_strides, matrix),
+                          .a = job->a.data + mr_batch_offset(product, job->a.batch_strides, matrix),
                           .a_stride = job->a.row_stride,
                           .c = mr_target_at(&c, row, columns.first)};
         if (gather && gather->rows)
             panel.a_rows = gather->rows + row;
         else
             panel.a += row * panel.a_stride;
-        if (gather && gather->bias)
-            panel.start = gather->bias + panel.c.column;
+        if (product->bias)
+            panel.start = product->bias + panel.c.column;
         multiply_blocks(&panel, job, matrix, columns, job->buffers + worker * job->buffer_floats);
     }
 }
@@ -126,7 +126,7 @@ static mr_status gather_rows(gemm_job *job, int64_t count, mr_arena *scratch, mr
         stride *= product->batch[axis];
     }
     for (int64_t matrix = 0; matrix < count; matrix++, copy += product->m * product->k) {
-        const float *from = a->data + batch_offset(product, a->batch_strides, matrix);
+        const float *from = a->data + mr_batch_offset(product, a->batch_strides, matrix);
         if (a->row_stride == 1)
             mr_transpose(copy, product->k, from, a->column_stride, 1, product->k, product->m, pool);
         else

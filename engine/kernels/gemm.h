@@ -32,8 +32,12 @@ typedef struct mr_product {
     float *c;                /* its columns are adjacent, and it overlaps nothing that is read */
     int64_t c_row_stride;
     int64_t c_batch_strides[MR_MAX_RANK];
+    const float *bias; /* if not NULL, what each column's sums start from in place of zero */
     const mr_chain *chain; /* may be NULL */
 } mr_product;
+
+/* Where the matrix with a flat index in the batch starts, for one operand's batch strides. */
+int64_t mr_batch_offset(const mr_product *product, const int64_t *strides, int64_t index);
 
 mr_status mr_gemm_pack(const mr_packed **out, const mr_matrices *b, int64_t k, int64_t n,
                        mr_arena *keep, mr_pool *pool, mr_error *err);

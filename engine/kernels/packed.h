@@ -50,12 +50,11 @@ void mr_pack_rows(float *to, const mr_kernels *kernels, const float *b, const mr
                   int64_t depth, mr_columns columns);
 
 /* What makes a product a convolution. The batch is its groups, whose results stand side by side,
- * and each has its own packed matrix. */
+ * and each has its own packed matrix and its own stretch of the bias. */
 typedef struct mr_gather {
     const int64_t *rows; /* as in mr_panel */
     const int64_t *runs;
     int64_t run_count;
-    const float *bias; /* what the sums start from, for each column of all groups; or NULL */
 } mr_gather;
 
 mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, mr_arena *scratch,

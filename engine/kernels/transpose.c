@@ -30,11 +30,10 @@ static void run_blocks(void *context, int64_t begin, int64_t end, int worker)
         const int64_t matrix = block / (down * across);
         const int64_t row = block % down * SIDE;
         const int64_t column = block / down % across * SIDE;
-        kernels->transpose(job->y + (matrix * job->columns + column) * job->y_stride + row,
-                           job->y_stride,
-                           job->x + (matrix * job->rows + row) * job->x_stride + column,
-                           job->x_stride, mr_min(SIDE, job->rows - row),
-                           mr_min(SIDE, job->columns - column));
+        kernels->transpose(
+            job->y + (matrix * job->columns + column) * job->y_stride + row, job->y_stride,
+            job->x + (matrix * job->rows + row) * job->x_stride + column, job->x_stride,
+            mr_min(SIDE, job->rows - row), mr_min(SIDE, job->columns - column));
     }
 }
 

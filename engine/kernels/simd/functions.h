@@ -36,15 +36,35 @@ INLINE vec scale_by_power(vec a, vec n)
 #endif
 }
 
-/* e^x = 2^n e^r, where r = x - n ln 2 is small. x must be in [-104, 89]. */
-INLINE vec exp_in_range(vec x)
+/* e^x = 2^n (1 + r q), where r = x - n ln 2 is small. */
+typedef struct exp_parts {
+    vec n;
+    vec r;
+    vec q;
+} exp_parts;
+
+INLINE exp_parts split_exp(vec x)
 {
-    static const float terms[] = {
-        0.00138209655F, 0.00836867187F, 0.0416682623F, 0.166665211F, 0.49999994F, 1, 1};
+    static const float terms[] = {0.00138209655F, 0.00836867187F, 0.0416682623F, 0.166665211F, 0.49999994F, 1};
     const vec n = vec_fma(x, vec_set(1.44269502F), vec_set(ROUNDER)) - vec_set(ROUNDER);
     /* ln 2 in two parts, so that r is exact to well beyond its last bit. */
     const vec r = vec_fma(n, vec_set(1.90465421e-9F), vec_fma(n, vec_set(-0.693147182F), x));
-    return scale_by_power(POLYNOMIAL(r, terms), n);
+    return (exp_parts){n, r, POLYNOMIAL(r, terms)};
+}
+
+/* For x in [-104, 89]. */
+INLINE vec exp_in_range(vec x)
+{
+    const exp_parts e = split_exp(x);
+    return scale_by_power(vec_fma(e.r, e.q, vec_set(1)), e.n);
+}
+
+/* e^x - 1, for x <= 0. */
+INLINE vec vec_expm1(vec x)
+{
+    const exp_parts e = split_exp(vec_clip(x, vec_set(-20), vec_set(0)));
+    const vec scale = power_of_two(e.n);
+    return vec_fma(scale * e.r, e.q, scale - vec_set(1));
 }
 
 /* Results that are 0 are not left to underflow, which some CPUs take a hundred cycles over;
@@ -82,13 +102,22 @@ INLINE vec vec_erf(vec x)
     static const float logarithm[] = {1.25692177e-05F, -0.000163494173F, 0.000893504533F,
                                       -0.00237423461F, 0.000205349264F,  0.0276435986F,
                                       -0.148279503F,   -0.918447435F,    -1.62790704F};
-    static const float power[] = {0.000154613881F, 0.00133875629F, 0.00961806625F, 0.0555036701F, 0.240226507F, 0.693147182F};
+    static const float power[] = {0.000154613881F, 0.00133875629F, 0.00961806625F,
+                                  0.0555036701F,   0.240226507F,   0.693147182F};
     const vec a = vec_min(vec_set(4), vec_abs(x));
     const vec p = POLYNOMIAL(a, logarithm);
     const vec n = vec_fma(a, p, vec_set(ROUNDER)) - vec_set(ROUNDER);
     const vec r = vec_fma(a, p, -n);
     const vec scale = power_of_two(n);
     return vec_with_sign(vec_fma(-(scale * r), POLYNOMIAL(r, power), vec_set(1) - scale), x);
+}
+
+/* tanh(ln(1 + e)) is n / (n + 2), where n = e (e + 2). */
+INLINE vec vec_mish(vec x)
+{
+    const vec e = vec_exp(vec_min(vec_set(20), x));
+    const vec n = e * (e + vec_set(2));
+    return x * (n / (n + vec_set(2)));
 }
 
 INLINE vec vec_gelu(vec x)

@@ -1,0 +1,122 @@
+/* Transposed convolution. A matrix product gives what each input pixel sends through each tap, and
+ * each line of the result then adds to the bias what it receives, in the order of the taps. */
+#include "engine/layers/layers.h"
+
+#include "engine/kernels/transpose.h"
+
+typedef struct gather_job {
+    const mr_conv *conv;
+    const float *sent; /* [pixel][group][tap][filter] */
+    mr_target y;
+} gather_job;
+
+/* The line of the operand that sends to a line of the result through a tap of the other axes,
+ * or -1. The window is the reversed one: `out` describes the operand. */
+static int64_t sender_of(const mr_window *window, int64_t line, int64_t tap)
+{
+    int64_t sender = 0;
+    int64_t stride = 1;
+    for (int i = window->rank - 2; i >= 0; i--) {
+        const mr_window_axis *axis = &window->axes[i];
+        const int64_t at = line % axis->in + axis->pad_begin - tap % axis->kernel * axis->dilation;
+        if (at < 0 || at % axis->stride != 0 || at / axis->stride >= axis->out)
+            return -1;
+        sender += at / axis->stride * stride;
+        stride *= axis->out;
+        line /= axis->in;
+        tap /= axis->kernel;
+    }
+    return sender + line * stride;
+}
+
+static void receive(const mr_target *y, const gather_job *job, int64_t sender, int64_t tap)
+{
+    const mr_conv *conv = job->conv;
+    const mr_window_axis *axis = &conv->window.axes[conv->window.rank - 1];
+    const int64_t origin = tap % axis->kernel * axis->dilation - axis->pad_begin;
+    const int64_t first = mr_ceil_div(mr_max(-origin, 0), axis->stride);
+    const int64_t end = mr_min(mr_ceil_div(mr_max(axis->in - origin, 0), axis->stride), axis->out);
+    const int64_t sent_stride = conv->groups * conv->weights.n;
+    mr_chain add = {1, {{.op = MR_LINK_ADD}}};
+    for (int64_t group = 0; group < conv->groups && first < end; group++) {
+        float *to = mr_target_at(y, origin + first * axis->stride, group * conv->filters).data;
+        add.links[0].b = mr_operand_matrix(job->sent + (sender * axis->out + first) * sent_stride +
+                                               group * conv->weights.n + tap * conv->filters,
+                                           sent_stride);
+        mr_chain_run(to, y->stride * axis->stride, to, y->stride * axis->stride, end - first,
+                     conv->filters, &add, NULL);
+    }
+}
+
+static void gather_lines(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const gather_job *job = context;
+    const mr_conv *conv = job->conv;
+    const mr_window_axis *axis = &conv->window.axes[conv->window.rank - 1];
+    const int64_t filters = conv->groups * conv->filters;
+    for (int64_t line = begin; line < end; line++) {
+        const mr_target y = mr_target_at(&job->y, line * axis->in, 0);
+        mr_chain_run(y.data, y.stride, conv->bias, 0, axis->in, filters, NULL, NULL);
+        for (int64_t tap = 0; tap < conv->window.tap_count; tap++) {
+            const int64_t sender = sender_of(&conv->window, line, tap / axis->kernel);
+            if (sender >= 0)
+                receive(&y, job, sender, tap);
+        }
+        if (y.epilogue)
+            conv->weights.kernels->links(&y, y.data, y.stride, axis->in, filters);
+    }
+}
+
+static mr_status run_transposed(const mr_layer *layer, const mr_layer_io *io, mr_error *err)
+{
+    static const int64_t one_run = 0;
+    const mr_conv *conv = (const mr_conv *)layer;
+    const mr_window *window = &conv->window;
+    const mr_gather groups = {.runs = &one_run, .run_count = 1};
+    mr_product product = {.m = conv->batch * window->out_count,
+                          .n = conv->weights.n,
+                          .k = conv->channels,
+                          .batch_rank = 1,
+                          .batch = {conv->groups},
+                          .a = {io->x, io->x_stride, 1, {conv->channels}},
+                          .packed = &conv->weights,
+                          .c_row_stride = conv->groups * conv->weights.n,
+                          .c_batch_strides = {conv->weights.n}};
+    product.c = mr_floats(io->scratch, product.m, product.c_row_stride);
+    if (!product.c)
+        return mr_no_memory(err);
+    MR_TRY(mr_gemm_gathered(&product, &groups, io->scratch, io->pool, err));
+    mr_epilogue epilogue;
+    gather_job job = {
+        conv, product.c, {io->y, io->y_stride, mr_epilogue_plan(&epilogue, io->chain, false), 0, 0}};
+    const int64_t width = window->axes[window->rank - 1].in;
+    mr_pool_for(io->pool, conv->batch * window->in_count / width,
+                32 * width * conv->groups * conv->filters, gather_lines, &job);
+    return MR_OK;
+}
+
+mr_status mr_conv_transpose_layer(const mr_layer **out, const mr_call *call, mr_arena *keep,
+                                  mr_error *err)
+{
+    mr_conv *conv = NULL;
+    MR_TRY(mr_conv_new(&conv, call, keep, err));
+    conv->layer.kernel = "transposed";
+    conv->layer.run = run_transposed;
+    *out = &conv->layer;
+    /* The weights come as [channel][filter][tap], and the filters of a tap must be adjacent. */
+    const int64_t taps = conv->window.tap_count;
+    const int64_t n = taps * conv->filters;
+    mr_arena temporary = {0};
+    float *by_tap = mr_floats(&temporary, conv->groups * conv->channels, n);
+    if (!by_tap)
+        return mr_no_memory(err);
+    mr_transpose(by_tap, conv->filters, call->in[1]->data, taps, conv->groups * conv->channels,
+                 conv->filters, taps, mr_call_pool(call));
+    const mr_matrices weights = {by_tap, n, 1, {conv->channels * n}};
+    conv->weights = mr_packed_layout(conv->groups, conv->channels, n, 0);
+    const mr_status status =
+        mr_packed_fill(&conv->weights, &weights, 1, keep, mr_call_pool(call), err);
+    mr_arena_free(&temporary);
+    return status;
+}

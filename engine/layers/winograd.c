@@ -1,0 +1,217 @@
+/* 3 x 3 convolution by Winograd's F(4,3), which needs a quarter of the multiplications. Tiles of the
+ * image and the weights are each transformed to 36 points, each point is a matrix product over the
+ * channels, and the products are transformed back.
+ *
+ * Transformed weights are four times the size of the given ones, so they are not kept but made
+ * afresh in each run. That saves memory and packing, and also time: making them in the cache is
+ * faster than reading them from main memory. */
+#include "engine/layers/layers.h"
+
+enum {
+    POINTS = MR_WINOGRAD_POINTS,
+    /* Transformed weights of up to 640 KB fit the second-level cache beside a block of tiles. They
+     * are made once, and short blocks go past them. */
+    RESIDENT_FLOATS = 160 * 1024,
+    SHORT_TILES = 24,
+    /* Larger ones are made for each block, a slice at a time, and a block is as long as the cache
+     * allows, to share that cost. */
+    LONG_TILES = 64,
+    SLICE_DEPTH = 32
+};
+
+typedef struct winograd_job {
+    const mr_conv *conv;
+    const mr_layer_io *io;
+    const mr_epilogue *epilogue;
+    int64_t across; /* tiles */
+    int64_t down;
+    int64_t tiles;
+    int64_t blocks;
+    int64_t depth;  /* the channels, padded to whole vectors */
+    float *weights; /* all of them transformed, or NULL */
+    /* Each thread has three buffers, each of 36 points that are this far apart. */
+    float *buffers;
+    int64_t input_stride;
+    int64_t weight_stride;
+    int64_t sum_stride;
+    int64_t *held; /* for each thread, 1 + the block that its inputs are of */
+} winograd_job;
+
+/* With few channels the transforms cost more than they save, and in a small image so do the parts
+ * of tiles that overhang it. */
+bool mr_winograd_suits(const mr_conv *conv)
+{
+    const mr_window *window = &conv->window;
+    if (window->rank != 2 || conv->groups != 1 || conv->channels < 16 || conv->filters < 16)
+        return false;
+    for (const mr_window_axis *axis = window->axes; axis < window->axes + 2; axis++)
+        if (axis->kernel != 3 || axis->stride != 1 || axis->dilation != 1 || axis->out < 4)
+            return false;
+    return window->out_count >= 100;
+}
+
+static int64_t count_tiles(const mr_conv *conv, int axis)
+{
+    return mr_ceil_div(conv->window.axes[axis].out, MR_WINOGRAD_OUT);
+}
+
+static int clamp(int64_t value, int limit)
+{
+    return (int)mr_max(0, mr_min(value, limit));
+}
+
+static mr_patch patch_of(const winograd_job *job, int64_t tile, bool input)
+{
+    const mr_window_axis *rows = &job->conv->window.axes[0];
+    const mr_window_axis *columns = rows + 1;
+    const int64_t line = tile / job->across;
+    const int64_t image = line / job->down;
+    const int64_t top = line % job->down * MR_WINOGRAD_OUT - (input ? rows->pad_begin : 0);
+    const int64_t left = tile % job->across * MR_WINOGRAD_OUT - (input ? columns->pad_begin : 0);
+    const int64_t height = input ? rows->in : rows->out;
+    const int64_t width = input ? columns->in : columns->out;
+    const int side = input ? MR_WINOGRAD_IN : MR_WINOGRAD_OUT;
+    return (mr_patch){(image * height + top) * width + left,
+                      width,
+                      clamp(-top, side),
+                      clamp(height - top, side),
+                      clamp(-left, side),
+                      clamp(width - left, side)};
+}
+
+/* An odd number of cache lines, so that the 36 points do not compete for one set of the cache. */
+static int64_t point_stride(int64_t floats)
+{
+    const int64_t line = MR_CACHE_LINE / sizeof(float);
+    return (mr_ceil_div(floats, line) | 1) * line;
+}
+
+static float *shared_weights(const winograd_job *job, int64_t panel)
+{
+    return job->weights + panel * POINTS * job->weight_stride;
+}
+
+static void transform_panels(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const winograd_job *job = context;
+    const mr_packed *packed = &job->conv->weights;
+    for (int64_t panel = begin; panel < end; panel++) {
+        const mr_columns columns = mr_packed_columns(packed, panel);
+        packed->kernels->winograd_weights(shared_weights(job, panel), job->weight_stride,
+                                          mr_packed_panel(packed, 0, columns), job->conv->channels,
+                                          columns.width);
+    }
+}
+
+/* The 36 products of a block of tiles and a panel. */
+static void multiply_points(float *sums, const winograd_job *job, const float *inputs,
+                            int64_t tiles, int64_t panel, float *slice)
+{
+    static const int64_t one_run = 0;
+    const mr_packed *packed = &job->conv->weights;
+    const int64_t channels = job->conv->channels;
+    const mr_columns columns = mr_packed_columns(packed, panel);
+    const float *weights = job->weights ? shared_weights(job, panel) : slice;
+    const float *given = mr_packed_panel(packed, 0, columns);
+    mr_panel product = {.rows = tiles,
+                        .columns = columns.width,
+                        .a_stride = job->depth,
+                        .runs = &one_run,
+                        .run_count = 1,
+                        .start_stride = columns.width,
+                        .c.stride = columns.width};
+    for (int64_t k = 0; k < channels; k += product.run_length) {
+        product.run_length = job->weights ? channels : mr_min(SLICE_DEPTH, channels - k);
+        const int64_t given_count = 9 * product.run_length * columns.width;
+        if (!job->weights) {
+            packed->kernels->winograd_weights(slice, job->weight_stride, given, product.run_length,
+                                              columns.width);
+            product.ahead_count = given_count / POINTS;
+        }
+        given += given_count;
+        for (int64_t point = 0; point < POINTS; point++) {
+            product.a = inputs + point * job->input_stride + k;
+            product.b = weights + point * job->weight_stride;
+            product.c.data = sums + point * job->sum_stride;
+            product.start = k > 0 ? product.c.data : NULL;
+            product.ahead = given + point * product.ahead_count;
+            packed->kernels->multiply(&product);
+        }
+    }
+}
+
+/* An item is a block of tiles and a panel. Threads that share a block each transform it, which is
+ * cheaper than passing it between their caches. */
+static void run_items(void *context, int64_t begin, int64_t end, int worker)
+{
+    const winograd_job *job = context;
+    const mr_conv *conv = job->conv;
+    const mr_kernels *kernels = conv->weights.kernels;
+    const int64_t own = job->input_stride + job->sum_stride + (job->weights ? 0 : job->weight_stride);
+    float *inputs = job->buffers + worker * own * POINTS;
+    float *sums = inputs + POINTS * job->input_stride;
+    const mr_target y = {job->io->y, job->io->y_stride, job->epilogue, 0, 0};
+    for (int64_t item = begin; item < end; item++) {
+        const int64_t block = item / conv->weights.panels;
+        const int64_t panel = item % conv->weights.panels;
+        const int64_t first = block * job->tiles / job->blocks;
+        const int64_t tiles = (block + 1) * job->tiles / job->blocks - first;
+        for (int64_t i = 0; i < tiles && job->held[worker] != block + 1; i++) {
+            const mr_patch patch = patch_of(job, first + i, true);
+            kernels->winograd_input(inputs + i * job->depth, job->input_stride, job->io->x,
+                                    job->io->x_stride, &patch, conv->channels);
+        }
+        job->held[worker] = block + 1;
+        multiply_points(sums, job, inputs, tiles, panel, sums + POINTS * job->sum_stride);
+        const mr_columns columns = mr_packed_columns(&conv->weights, panel);
+        const mr_target target = mr_target_at(&y, 0, columns.first);
+        for (int64_t i = 0; i < tiles; i++) {
+            const mr_patch patch = patch_of(job, first + i, false);
+            kernels->winograd_output(&target, &patch, sums + i * columns.width, job->sum_stride,
+                                     conv->bias + columns.first, columns.count);
+        }
+    }
+}
+
+static mr_status run_winograd(const mr_layer *layer, const mr_layer_io *io, mr_error *err)
+{
+    const mr_conv *conv = (const mr_conv *)layer;
+    const mr_packed *packed = &conv->weights;
+    const int64_t threads = mr_pool_threads(io->pool);
+    const int64_t width = mr_ceil_div(packed->vectors, packed->panels) * packed->kernels->lanes;
+    mr_epilogue epilogue;
+    winograd_job job = {conv, io, mr_epilogue_plan(&epilogue, io->chain, true),
+                        .across = count_tiles(conv, 1), .down = count_tiles(conv, 0),
+                        .depth = mr_round_up(conv->channels, packed->kernels->lanes)};
+    job.tiles = conv->batch * job.down * job.across;
+    const bool resident =
+        job.tiles > LONG_TILES && POINTS * conv->channels * conv->filters <= RESIDENT_FLOATS;
+    job.blocks = mr_ceil_div(job.tiles, resident ? SHORT_TILES : LONG_TILES);
+    while (job.blocks * packed->panels < 6 * threads && job.blocks * packed->panels % threads != 0 &&
+           job.tiles / (job.blocks + 1) >= 8)
+        job.blocks++;
+    const int64_t tiles = mr_ceil_div(job.tiles, job.blocks);
+    job.input_stride = point_stride(tiles * job.depth);
+    job.sum_stride = point_stride(tiles * width);
+    job.weight_stride = point_stride((resident ? conv->channels : SLICE_DEPTH) * width);
+    job.buffers = mr_floats(io->scratch, threads * POINTS,
+                            job.input_stride + job.sum_stride + (resident ? 0 : job.weight_stride));
+    job.held = mr_arena_alloc(io->scratch, (size_t)threads, sizeof *job.held);
+    if (resident)
+        job.weights = mr_floats(io->scratch, packed->panels * POINTS, job.weight_stride);
+    if (!job.buffers || !job.held || (resident && !job.weights))
+        return mr_no_memory(err);
+    const int64_t panel_cost = 2 * POINTS * conv->channels * width;
+    if (resident)
+        mr_pool_for(io->pool, packed->panels, 4 * panel_cost, transform_panels, &job);
+    mr_pool_for(io->pool, job.blocks * packed->panels, tiles * panel_cost, run_items, &job);
+    return MR_OK;
+}
+
+mr_status mr_winograd_init(mr_conv *conv, const mr_call *call, mr_arena *keep, mr_error *err)
+{
+    conv->layer.kernel = "winograd";
+    conv->layer.run = run_winograd;
+    return mr_conv_pack(conv, call, false, 0, keep, err);
+}

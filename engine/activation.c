@@ -8,12 +8,12 @@
 #include "engine/maths.h"
 
 /* All take both parameters, whether or not they use them. */
-#define FUNCTION(name, value) \
+#define FUNCTION(name, value)                               \
     static double name(double x, double alpha, double beta) \
-    { \
-        (void)alpha; \
-        (void)beta; \
-        return (value); \
+    {                                                       \
+        (void)alpha;                                        \
+        (void)beta;                                         \
+        return (value);                                     \
     }
 
 static double clip(double x, double low, double high)
@@ -107,10 +107,12 @@ static void activate_plainly(void *context, int64_t begin, int64_t end, int work
     const plain_job *job = context;
     const mr_activation *f = job->activation;
     for (int64_t i = begin; i < end; i++)
-        mr_store_double(job->y, job->dtype, i, f->real(mr_load_double(job->x, job->dtype, i), f->alpha, f->beta));
+        mr_store_double(job->y, job->dtype, i,
+                        f->real(mr_load_double(job->x, job->dtype, i), f->alpha, f->beta));
 }
 
-void mr_activate(void *y, const void *x, mr_dtype dtype, int64_t count, const mr_activation *activation, mr_pool *pool)
+void mr_activate(void *y, const void *x, mr_dtype dtype, int64_t count,
+                 const mr_activation *activation, mr_pool *pool)
 {
     mr_chain chain;
     chain.count = 1;

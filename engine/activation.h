@@ -20,6 +20,7 @@ bool mr_activation_find(mr_activation *out, const char *parameters[2], const cha
 bool mr_activation_as_link(mr_link *link, const mr_activation *activation);
 
 /* On `count` numbers of any type; y may be x. What has no vector form is computed in float64. */
-void mr_activate(void *y, const void *x, mr_dtype dtype, int64_t count, const mr_activation *activation, mr_pool *pool);
+void mr_activate(void *y, const void *x, mr_dtype dtype, int64_t count,
+                 const mr_activation *activation, mr_pool *pool);
 
 #endif

@@ -29,8 +29,8 @@ typedef enum mr_link_op {
     MR_LINK_HARD_SWISH,   /* a times that */
     MR_LINK_GELU,
     MR_LINK_GELU_TANH,
-MR_LINK_ELU, /* a < 0 ? alpha * (e^a - 1) : beta * a */
-MR_LINK_MISH,
+    MR_LINK_ELU, /* a < 0 ? alpha * (e^a - 1) : beta * a */
+    MR_LINK_MISH,
     /* Of a and b. */
     MR_LINK_ADD,
     MR_LINK_SUB,

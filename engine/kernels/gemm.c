@@ -92,7 +92,8 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
         const int64_t block = item / job->b.panels % job->blocks;
         const int64_t matrix = item / job->b.panels / job->blocks;
         const int64_t row = block * product->m / job->blocks;
-        const mr_target c = {product->c + mr_batch_offset(product, product->c_batch_strides, matrix),
+        const mr_target c = {product->c +
+                                 mr_batch_offset(product, product->c_batch_strides, matrix),
                              product->c_row_stride, NULL, gather ? 0 : matrix * product->m,
                              gather ? matrix * product->n : 0};
         mr_panel panel = {.rows = (block + 1) * product->m / job->blocks - row,

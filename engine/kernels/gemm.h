@@ -32,7 +32,7 @@ typedef struct mr_product {
     float *c;                /* its columns are adjacent, and it overlaps nothing that is read */
     int64_t c_row_stride;
     int64_t c_batch_strides[MR_MAX_RANK];
-    const float *bias; /* if not NULL, what each column's sums start from in place of zero */
+    const float *bias;     /* if not NULL, what each column's sums start from in place of zero */
     const mr_chain *chain; /* may be NULL */
 } mr_product;
 

@@ -11,8 +11,8 @@ mr_status mr_conv_new(mr_conv **out, const mr_call *call, mr_arena *keep, mr_err
     const mr_array *given_bias = mr_call_input(call, 2);
     const int64_t filters = call->out[0]->shape.dims[1];
     mr_conv *conv = mr_arena_alloc(keep, 1, sizeof *conv);
-    float *bias = mr_arena_alloc(keep, (size_t)mr_round_up(filters, mr_kernels_get()->lanes),
-                                 sizeof *bias);
+    float *bias =
+        mr_arena_alloc(keep, (size_t)mr_round_up(filters, mr_kernels_get()->lanes), sizeof *bias);
     if (!conv || !bias)
         return mr_no_memory(err);
     if (mr_node_is(call->node, "Conv"))
@@ -26,7 +26,8 @@ mr_status mr_conv_new(mr_conv **out, const mr_call *call, mr_arena *keep, mr_err
     conv->groups = mr_node_int(call->node, "group", 1);
     conv->channels = x->dims[1] / conv->groups;
     conv->filters = filters / conv->groups;
-    conv->layer.flops = 2 * (double)(conv->batch * conv->window.out_count) * (double)mr_shape_count(w);
+    conv->layer.flops =
+        2 * (double)(conv->batch * conv->window.out_count) * (double)mr_shape_count(w);
     *out = conv;
     return MR_OK;
 }

@@ -9,9 +9,9 @@
 /* The input as the product sees it. */
 typedef struct source {
     const float *data;
-    int64_t stride;               /* from pixel to pixel */
-    int64_t sizes[MR_MAX_RANK];   /* with padding */
-    int64_t pixels;               /* of one image */
+    int64_t stride;             /* from pixel to pixel */
+    int64_t sizes[MR_MAX_RANK]; /* with padding */
+    int64_t pixels;             /* of one image */
 } source;
 
 typedef struct pad_job {

@@ -69,7 +69,8 @@ mr_status mr_layer_run_planar(bool *done, mr_call *call, mr_error *err)
     float *to = mr_floats(call->scratch, batch * y_pixels, y_channels);
     if (!from || !to)
         return mr_no_memory(err);
-    const mr_layer_io io = {to, y_channels, from, x_channels, NULL, call->scratch, mr_call_pool(call)};
+    const mr_layer_io io = {
+        to, y_channels, from, x_channels, NULL, call->scratch, mr_call_pool(call)};
     mr_transpose(from, x_channels, x->data, x_pixels, batch, x_channels, x_pixels, io.pool);
     MR_TRY(layer->run(layer, &io, err));
     mr_transpose(y->data, y_pixels, to, y_channels, batch, y_pixels, y_channels, io.pool);

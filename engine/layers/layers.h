@@ -30,8 +30,8 @@ typedef struct mr_conv {
     mr_window window;
     int64_t batch;
     int64_t groups;
-    int64_t channels; /* of one group */
-    int64_t filters;  /* of one group */
+    int64_t channels;  /* of one group */
+    int64_t filters;   /* of one group */
     const float *bias; /* zeros if there is none, and padded to whole vectors */
     mr_packed weights;
 } mr_conv;
@@ -61,7 +61,8 @@ mr_product mr_product_read(const mr_call *call);
 
 /* The product of arrays of another type than float32, which stand in for its data. Floats are
  * summed as in gemm.h, and integers wrap. */
-void mr_product_loop(const mr_array *c, const mr_array *a, const mr_array *b, const mr_product *product, mr_pool *pool);
+void mr_product_loop(const mr_array *c, const mr_array *a, const mr_array *b,
+                     const mr_product *product, mr_pool *pool);
 
 /* Whether a call of Gemm only adds one number to each column, which its sums can start from. */
 bool mr_gemm_has_plain_bias(const mr_call *call);

@@ -7,8 +7,8 @@ typedef struct lines_job {
     const mr_window *window;
     mr_line_function *function;
     const float *x;
-    mr_line line;    /* the first, with the lists of the first thread */
-    int64_t room;    /* in each thread's lists */
+    mr_line line; /* the first, with the lists of the first thread */
+    int64_t room; /* in each thread's lists */
 } lines_job;
 
 /* Replaces each source by those that the taps of one more axis reach from it. It works backwards,
@@ -60,14 +60,16 @@ mr_status mr_for_lines(const mr_layer *layer, const mr_window *window, int64_t b
 {
     mr_epilogue epilogue;
     const mr_window_axis *last = &window->axes[window->rank - 1];
-    lines_job job = {layer, window, function, io->x, .room = 1,
-                     .line = {.axis = last, .channels = channels, .x_stride = io->x_stride}};
+    lines_job job = {
+        layer, window,    function,
+        io->x, .room = 1, .line = {.axis = last, .channels = channels, .x_stride = io->x_stride}};
     /* Only convolution holds its sums in registers long enough to gain from a head. */
     job.line.y = (mr_target){io->y, io->y_stride,
                              mr_epilogue_plan(&epilogue, io->chain, layer->flops > 0), 0, 0};
     for (const mr_window_axis *axis = window->axes; axis < last; axis++)
         job.room *= mr_min(axis->kernel, axis->in);
-    const int64_t cost = 8 * last->out * channels * (2 + mr_min(job.room * mr_min(last->kernel, last->in), 64) / 2);
+    const int64_t cost =
+        8 * last->out * channels * (2 + mr_min(job.room * mr_min(last->kernel, last->in), 64) / 2);
     /* A cache line of slack keeps the threads' lists apart. */
     job.room += MR_CACHE_LINE / 8;
     const size_t count = (size_t)(job.room * mr_pool_threads(io->pool));

@@ -85,16 +85,19 @@ static void loop_rows(void *context, int64_t begin, int64_t end, int worker)
                 const int64_t left = a + k * p->a.column_stride;
                 const int64_t right = b + k * p->b.row_stride + column * p->b.column_stride;
                 if (job->c->dtype == MR_F64)
-                    sum.real = fma(((const double *)job->a->data)[left], ((const double *)job->b->data)[right], sum.real);
+                    sum.real = fma(((const double *)job->a->data)[left],
+                                   ((const double *)job->b->data)[right], sum.real);
                 else
-                    sum.natural += mr_number_load(job->a, left).natural * mr_number_load(job->b, right).natural;
+                    sum.natural += mr_number_load(job->a, left).natural *
+                                   mr_number_load(job->b, right).natural;
             }
             mr_number_store(job->c, c + column, sum);
         }
     }
 }
 
-void mr_product_loop(const mr_array *c, const mr_array *a, const mr_array *b, const mr_product *product, mr_pool *pool)
+void mr_product_loop(const mr_array *c, const mr_array *a, const mr_array *b,
+                     const mr_product *product, mr_pool *pool)
 {
     int64_t rows = product->m;
     for (int axis = 0; axis < product->batch_rank; axis++)
@@ -138,8 +141,8 @@ mr_status mr_product_layer(const mr_layer **out, const mr_call *call, mr_arena *
     product_layer *self = mr_arena_alloc(keep, 1, sizeof *self);
     if (!self)
         return mr_no_memory(err);
-    self->layer = (mr_layer){"gemm", 2 * (double)(product.m * product.n) * (double)product.k,
-                             run_product};
+    self->layer =
+        (mr_layer){"gemm", 2 * (double)(product.m * product.n) * (double)product.k, run_product};
     self->m = product.m;
     self->bias = bias ? mr_arena_copy(keep, bias->data, (size_t)product.n * sizeof(float)) : NULL;
     if (bias && !self->bias)

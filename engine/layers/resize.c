@@ -20,7 +20,8 @@ typedef struct resize_job {
 } resize_job;
 
 /* Replaces each source by those that one more axis blends, backwards so as to work in place. */
-static void spread(mr_line *line, float *weights, const mr_blend *axis, int64_t position, int64_t stride)
+static void spread(mr_line *line, float *weights, const mr_blend *axis, int64_t position,
+                   int64_t stride)
 {
     const int64_t first = axis->starts[position];
     const int64_t count = axis->starts[position + 1] - first;
@@ -39,7 +40,9 @@ static void resize_lines(void *context, int64_t begin, int64_t end, int worker)
     const int last = self->x.rank - 1;
     const mr_blend *axes = self->sampling.axes;
     float *weights = job->weights + worker * self->room;
-    mr_line line = {.channels = self->x.dims[1], .sources = job->sources + worker * self->room, .x_stride = job->io->x_stride};
+    mr_line line = {.channels = self->x.dims[1],
+                    .sources = job->sources + worker * self->room,
+                    .x_stride = job->io->x_stride};
     for (int64_t index = begin; index < end; index++) {
         int64_t lines = self->lines / self->x.dims[0];
         int64_t stride = mr_shape_product(&self->x, 2, last + 1) * line.x_stride;
@@ -61,8 +64,11 @@ static mr_status run_resize(const mr_layer *layer, const mr_layer_io *io, mr_err
     const resize_layer *self = (const resize_layer *)layer;
     const size_t count = (size_t)(self->room * mr_pool_threads(io->pool));
     mr_epilogue epilogue;
-    resize_job job = {self, io, {io->y, io->y_stride, mr_epilogue_plan(&epilogue, io->chain, false), 0, 0},
-                      mr_arena_buffer(io->scratch, count, sizeof(float *)), mr_arena_buffer(io->scratch, count, sizeof(float))};
+    resize_job job = {self,
+                      io,
+                      {io->y, io->y_stride, mr_epilogue_plan(&epilogue, io->chain, false), 0, 0},
+                      mr_arena_buffer(io->scratch, count, sizeof(float *)),
+                      mr_arena_buffer(io->scratch, count, sizeof(float))};
     if (!job.sources || !job.weights)
         return mr_no_memory(err);
     const int64_t width = self->sampling.axes[self->x.rank - 1].out;

@@ -9,16 +9,41 @@
 #include "engine/rules.h"
 
 /* Each enum is in the order of its names, the default first. */
-enum { NEAREST, LINEAR, CUBIC, BILINEAR };
+enum {
+    NEAREST,
+    LINEAR,
+    CUBIC,
+    BILINEAR
+};
 static const char *const modes[] = {"nearest", "linear", "cubic", "bilinear", NULL};
 
-enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TF_HALF_PIXEL, CROP };
-static const char *const transforms[] = {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL};
+enum {
+    HALF_PIXEL,
+    SYMMETRIC,
+    PYTORCH,
+    ALIGN_CORNERS,
+    ASYMMETRIC,
+    TF_HALF_PIXEL,
+    CROP
+};
+static const char *const transforms[] = {
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+    "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL};
 
-enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL };
-static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL};
+enum {
+    PREFER_FLOOR,
+    PREFER_CEIL,
+    FLOOR,
+    CEIL
+};
+static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil",
+                                        NULL};
 
-enum { STRETCH, NOT_LARGER, NOT_SMALLER };
+enum {
+    STRETCH,
+    NOT_LARGER,
+    NOT_SMALLER
+};
 static const char *const policies[] = {"stretch", "not_larger", "not_smaller", NULL};
 
 #define LARGEST_SIZE 0x1p53
@@ -63,11 +88,13 @@ static mr_status expect_count(const mr_array *array, const char *name, int count
 {
     const int64_t given = mr_shape_count(&array->shape);
     if (given >= 0 && given != count)
-        return mr_fail(err, MR_INVALID, "%s has %" PRId64 " values where %d are needed", name, given, count);
+        return mr_fail(err, MR_INVALID, "%s has %" PRId64 " values where %d are needed", name,
+                       given, count);
     return MR_OK;
 }
 
-static mr_status apply_scales(resize *plan, const mr_axes *axes, const mr_array *scales, mr_error *err)
+static mr_status apply_scales(resize *plan, const mr_axes *axes, const mr_array *scales,
+                              mr_error *err)
 {
     MR_TRY(expect_count(scales, "scales", axes->count, err));
     for (int i = 0; i < axes->count; i++) {
@@ -88,7 +115,8 @@ static mr_status apply_scales(resize *plan, const mr_axes *axes, const mr_array 
     return MR_OK;
 }
 
-static mr_status apply_sizes(resize *plan, const mr_axes *axes, const mr_array *sizes, int policy, mr_error *err)
+static mr_status apply_sizes(resize *plan, const mr_axes *axes, const mr_array *sizes, int policy,
+                             mr_error *err)
 {
     MR_TRY(expect_count(sizes, "sizes", axes->count, err));
     double common = policy == NOT_LARGER ? INFINITY : 0;
@@ -133,7 +161,8 @@ static mr_status read_early(resize *plan, const mr_axes *axes, const mr_call *ca
     plan->rounding = -1;
     const mr_attr *attr = mr_node_attr(call->node, "scales");
     if (attr) {
-        const mr_array scales = {.dtype = MR_F32, .shape = {1, {(int64_t)attr->count}}, .data = (void *)attr->floats};
+        const mr_array scales = {
+            .dtype = MR_F32, .shape = {1, {(int64_t)attr->count}}, .data = (void *)attr->floats};
         return apply_scales(plan, axes, &scales, err);
     }
     if (!mr_call_input(call, 1))
@@ -176,7 +205,8 @@ static mr_status read_resize(resize *plan, const mr_call *call, mr_error *err)
     MR_TRY(mr_expect(call, scales ? 2 : 3, scales ? MR_FLOATS : MR_INDEX_TYPES, MR_ANY_SHAPE, err));
     if (scales)
         return apply_scales(plan, &axes, scales, err);
-    return apply_sizes(plan, &axes, sizes, mr_choice(call, "keep_aspect_ratio_policy", policies), err);
+    return apply_sizes(plan, &axes, sizes, mr_choice(call, "keep_aspect_ratio_policy", policies),
+                       err);
 }
 
 mr_status mr_sampling_shape(mr_shape *out, const mr_call *call, mr_error *err)
@@ -213,7 +243,8 @@ static double coordinate(const resize *plan, const axis_map *axis, double x)
     case TF_HALF_PIXEL:
         return centre;
     case CROP:
-        return axis->start * last + (axis->end - axis->start) * last * (axis->out > 1 ? x : 1) / (axis->out > 1 ? (double)(axis->out - 1) : 2);
+        return axis->start * last + (axis->end - axis->start) * last * (axis->out > 1 ? x : 1) /
+                                        (axis->out > 1 ? (double)(axis->out - 1) : 2);
     default:
         return centre - 0.5;
     }
@@ -258,7 +289,8 @@ static double reach_of(const resize *plan, const axis_map *axis)
 
 /* Appends the taps around a coordinate from entry `first` on, and returns where they end. Those
  * beyond an edge join the one on it. Zero weights are left out, so infinities do not spread. */
-static int64_t add_taps(mr_blend *blend, int64_t first, const resize *plan, const axis_map *axis, double at)
+static int64_t add_taps(mr_blend *blend, int64_t first, const resize *plan, const axis_map *axis,
+                        double at)
 {
     const double reach = reach_of(plan, axis);
     int64_t end = first;
@@ -280,11 +312,14 @@ static int64_t add_taps(mr_blend *blend, int64_t first, const resize *plan, cons
     return end;
 }
 
-static mr_status make_blend(mr_blend *blend, const resize *plan, const axis_map *axis, bool unchanged, mr_arena *arena, mr_error *err)
+static mr_status make_blend(mr_blend *blend, const resize *plan, const axis_map *axis,
+                            bool unchanged, mr_arena *arena, mr_error *err)
 {
     const size_t most = (size_t)fmin(2 * reach_of(plan, axis) + 2, (double)axis->in);
     const size_t out = (size_t)axis->out;
-    *blend = (mr_blend){axis->out, mr_arena_alloc(arena, out + 1, sizeof(int64_t)), mr_arena_alloc(arena, out, most * sizeof(int64_t)), mr_arena_alloc(arena, out, most * sizeof(double))};
+    *blend = (mr_blend){axis->out, mr_arena_alloc(arena, out + 1, sizeof(int64_t)),
+                        mr_arena_alloc(arena, out, most * sizeof(int64_t)),
+                        mr_arena_alloc(arena, out, most * sizeof(double))};
     if (!blend->starts || !blend->sources || !blend->weights)
         return mr_no_memory(err);
     const double last = (double)(axis->in - 1);

@@ -88,8 +88,9 @@ static mr_status run_transposed(const mr_layer *layer, const mr_layer_io *io, mr
         return mr_no_memory(err);
     MR_TRY(mr_gemm_gathered(&product, &groups, io->scratch, io->pool, err));
     mr_epilogue epilogue;
-    gather_job job = {
-        conv, product.c, {io->y, io->y_stride, mr_epilogue_plan(&epilogue, io->chain, false), 0, 0}};
+    gather_job job = {conv,
+                      product.c,
+                      {io->y, io->y_stride, mr_epilogue_plan(&epilogue, io->chain, false), 0, 0}};
     const int64_t width = window->axes[window->rank - 1].in;
     mr_pool_for(io->pool, conv->batch * window->in_count / width,
                 32 * width * conv->groups * conv->filters, gather_lines, &job);

@@ -1,6 +1,6 @@
-/* 3 x 3 convolution by Winograd's F(4,3), which needs a quarter of the multiplications. Tiles of the
- * image and the weights are each transformed to 36 points, each point is a matrix product over the
- * channels, and the products are transformed back.
+/* 3 x 3 convolution by Winograd's F(4,3), which needs a quarter of the multiplications. Tiles of
+ * the image and the weights are each transformed to 36 points, each point is a matrix product over
+ * the channels, and the products are transformed back.
  *
  * Transformed weights are four times the size of the given ones, so they are not kept but made
  * afresh in each run. That saves memory and packing, and also time: making them in the cache is
@@ -148,7 +148,8 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
     const winograd_job *job = context;
     const mr_conv *conv = job->conv;
     const mr_kernels *kernels = conv->weights.kernels;
-    const int64_t own = job->input_stride + job->sum_stride + (job->weights ? 0 : job->weight_stride);
+    const int64_t own =
+        job->input_stride + job->sum_stride + (job->weights ? 0 : job->weight_stride);
     float *inputs = job->buffers + worker * own * POINTS;
     float *sums = inputs + POINTS * job->input_stride;
     const mr_target y = {job->io->y, job->io->y_stride, job->epilogue, 0, 0};
@@ -181,15 +182,18 @@ static mr_status run_winograd(const mr_layer *layer, const mr_layer_io *io, mr_e
     const int64_t threads = mr_pool_threads(io->pool);
     const int64_t width = mr_ceil_div(packed->vectors, packed->panels) * packed->kernels->lanes;
     mr_epilogue epilogue;
-    winograd_job job = {conv, io, mr_epilogue_plan(&epilogue, io->chain, true),
-                        .across = count_tiles(conv, 1), .down = count_tiles(conv, 0),
+    winograd_job job = {conv,
+                        io,
+                        mr_epilogue_plan(&epilogue, io->chain, true),
+                        .across = count_tiles(conv, 1),
+                        .down = count_tiles(conv, 0),
                         .depth = mr_round_up(conv->channels, packed->kernels->lanes)};
     job.tiles = conv->batch * job.down * job.across;
     const bool resident =
         job.tiles > LONG_TILES && POINTS * conv->channels * conv->filters <= RESIDENT_FLOATS;
     job.blocks = mr_ceil_div(job.tiles, resident ? SHORT_TILES : LONG_TILES);
-    while (job.blocks * packed->panels < 6 * threads && job.blocks * packed->panels % threads != 0 &&
-           job.tiles / (job.blocks + 1) >= 8)
+    while (job.blocks * packed->panels < 6 * threads &&
+           job.blocks * packed->panels % threads != 0 && job.tiles / (job.blocks + 1) >= 8)
         job.blocks++;
     const int64_t tiles = mr_ceil_div(job.tiles, job.blocks);
     job.input_stride = point_stride(tiles * job.depth);

@@ -44,11 +44,13 @@ static mr_status run_activation(mr_call *call, mr_error *err)
     mr_activation activation;
     if (!read_activation(&activation, call))
         return mr_fail(err, MR_INVALID, "the parameters are not known");
-    mr_activate(call->out[0]->data, x->data, x->dtype, mr_shape_count(&x->shape), &activation, call->runtime->pool);
+    mr_activate(call->out[0]->data, x->data, x->dtype, mr_shape_count(&x->shape), &activation,
+                call->runtime->pool);
     return MR_OK;
 }
 
-/* Integers are clipped as integers, since a double does not hold all of them. Relu is Clip from 0. */
+/* Integers are clipped as integers, since a double does not hold all of them. Relu is Clip from 0.
+ */
 static mr_status run_clip(mr_call *call, mr_error *err)
 {
     const mr_array *x = call->in[0];
@@ -83,7 +85,8 @@ static bool prelu_row(const mr_row *row, const void *context)
 {
     const mr_dtype dtype = *(const mr_dtype *)context;
     if (dtype == MR_F32) {
-        mr_span_binary(row->out, MR_LINK_PRELU, row->in[0], (int)row->steps[0], row->in[1], (int)row->steps[1], row->count);
+        mr_span_binary(row->out, MR_LINK_PRELU, row->in[0], (int)row->steps[0], row->in[1],
+                       (int)row->steps[1], row->count);
         return true;
     }
     const mr_dtype wide = mr_wide_dtype(dtype);
@@ -93,7 +96,8 @@ static bool prelu_row(const mr_row *row, const void *context)
     for (int64_t i = 0; i < row->count; i++) {
         mr_number value = mr_number_load(&x, i * row->steps[0]);
         if (wide == MR_F64 ? value.real < 0 : wide == MR_I64 && value.integer < 0)
-            value = mr_binary_apply(&mr_binary_multiply, wide, value, mr_number_load(&slope, i * row->steps[1]));
+            value = mr_binary_apply(&mr_binary_multiply, wide, value,
+                                    mr_number_load(&slope, i * row->steps[1]));
         mr_number_store(&y, i, value);
     }
     return true;
@@ -102,7 +106,8 @@ static bool prelu_row(const mr_row *row, const void *context)
 static mr_status run_prelu(mr_call *call, mr_error *err)
 {
     (void)err;
-    mr_loop_broadcast(call->runtime->pool, call->out[0], call->in, 2, prelu_row, &call->out[0]->dtype, 8);
+    mr_loop_broadcast(call->runtime->pool, call->out[0], call->in, 2, prelu_row,
+                      &call->out[0]->dtype, 8);
     return MR_OK;
 }
 
@@ -118,8 +123,12 @@ bool mr_activation_link(mr_link *link, const mr_call *call)
     return read_activation(&activation, call) && mr_activation_as_link(link, &activation);
 }
 
-#define DESCRIBE(op, opset, least, most, attributes, types, rule, kernel) \
-    {.name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most), .attrs = (attributes), .dtypes = (types), .flags = MR_OP_ELEMENTWISE | MR_OP_WIDENS, .supports = supports_activation, .infer = (rule), .run = (kernel)}
+#define DESCRIBE(op, opset, least, most, attributes, types, rule, kernel)                    \
+    {                                                                                        \
+        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),         \
+        .attrs = (attributes), .dtypes = (types), .flags = MR_OP_ELEMENTWISE | MR_OP_WIDENS, \
+        .supports = supports_activation, .infer = (rule), .run = (kernel)                    \
+    }
 #define ACTIVATION(op, opset, attributes) \
     DESCRIBE(op, opset, 1, 1, attributes, MR_FLOATS, infer_activation, run_activation)
 

@@ -27,7 +27,8 @@ typedef struct moments {
 static void average(double *sums, const moments *of, const double *x, bool square, int64_t count)
 {
     mr_cursor at;
-    for (mr_cursor_start(&at, &of->walk, 0, of->walk.count); at.length > 0; mr_cursor_next(&at, &of->walk))
+    for (mr_cursor_start(&at, &of->walk, 0, of->walk.count); at.length > 0;
+         mr_cursor_next(&at, &of->walk))
         for (int64_t i = 0; i < at.length; i++) {
             const int64_t to = at.offsets[1] + i * of->walk.strides[0][1];
             const double value = x[at.offsets[0] + i] - (square ? of->means[to] : 0);
@@ -68,7 +69,8 @@ static mr_status supports_batch_norm(const mr_call *call, mr_error *err)
     bool more_results = false;
     for (int i = 1; i < call->out_count; i++)
         more_results = more_results || call->out[i];
-    if ((more_results && !is_training(call)) || (call->node->opset < 7 && !mr_node_int(call->node, "is_test", 0)))
+    if ((more_results && !is_training(call)) ||
+        (call->node->opset < 7 && !mr_node_int(call->node, "is_test", 0)))
         return mr_fail(err, MR_UNSUPPORTED, "training without the attribute training_mode");
     return MR_OK;
 }
@@ -123,15 +125,18 @@ static void *fold(const mr_call *call, const moments *batch, mr_arena *arena)
         const double mean = batch ? batch->means[i] : parameter(call, MEAN, i);
         const double variance = batch ? batch->variances[i] : parameter(call, VARIANCE, i);
         mr_store_double(factors, dtype, i, parameter(call, SCALE, i) / sqrt(variance + epsilon));
-        mr_store_double(factors, dtype, count + i, parameter(call, SHIFT, i) - mean * mr_load_double(factors, dtype, i));
+        mr_store_double(factors, dtype, count + i,
+                        parameter(call, SHIFT, i) - mean * mr_load_double(factors, dtype, i));
     }
     return factors;
 }
 
-mr_status mr_batch_norm_factors(const float **scale, const float **shift, const mr_call *call, mr_arena *keep, mr_error *err)
+mr_status mr_batch_norm_factors(const float **scale, const float **shift, const mr_call *call,
+                                mr_arena *keep, mr_error *err)
 {
     *scale = *shift = NULL;
-    if (!mr_node_is(call->node, "BatchNormalization") || call->in[0]->dtype != MR_F32 || is_training(call) || call->in[SCALE]->shape.rank != 1)
+    if (!mr_node_is(call->node, "BatchNormalization") || call->in[0]->dtype != MR_F32 ||
+        is_training(call) || call->in[SCALE]->shape.rank != 1)
         return MR_OK;
     for (int slot = SCALE; slot <= VARIANCE; slot++)
         if (!call->in[slot]->data)
@@ -148,7 +153,9 @@ static void update_running(const mr_call *call, int result, const double *measur
     const mr_array *running = mr_call_output(call, result);
     const double momentum = mr_node_float(call->node, "momentum", 0.9F);
     for (int64_t i = 0; running && i < running->shape.dims[0]; i++)
-        mr_store_double(running->data, running->dtype, i, parameter(call, MEAN + result - 1, i) * momentum + measured[i] * (1 - momentum));
+        mr_store_double(running->data, running->dtype, i,
+                        parameter(call, MEAN + result - 1, i) * momentum +
+                            measured[i] * (1 - momentum));
 }
 
 static void apply(const mr_call *call, const void *factors)
@@ -163,7 +170,8 @@ static void apply(const mr_call *call, const void *factors)
     if (x->dtype == MR_F64) {
         for (int64_t i = 0; i < count; i++) {
             const double *scale = (const double *)factors + i / inner % channels;
-            ((double *)call->out[0]->data)[i] = fma(((const double *)x->data)[i], *scale, scale[channels]);
+            ((double *)call->out[0]->data)[i] =
+                fma(((const double *)x->data)[i], *scale, scale[channels]);
         }
         return;
     }
@@ -175,7 +183,8 @@ static void apply(const mr_call *call, const void *factors)
     if (inner == 1)
         mr_chain_run(to, channels, from, channels, images, channels, &chain, call->runtime->pool);
     for (int64_t at = 0; at < count && inner > 1; at += channels * inner)
-        mr_chain_run(to + at, inner, from + at, inner, channels, inner, &chain, call->runtime->pool);
+        mr_chain_run(to + at, inner, from + at, inner, channels, inner, &chain,
+                     call->runtime->pool);
 }
 
 static mr_status run_batch_norm(mr_call *call, mr_error *err)
@@ -220,21 +229,37 @@ static mr_status run_standardise(mr_call *call, mr_error *err)
     MR_TRY(read_axes(&axes, call, err));
     MR_TRY(measure(&of, call, axes.count > 0 ? axes.mask : ~0U, err));
     mr_cursor at;
-    for (mr_cursor_start(&at, &of.walk, 0, of.walk.count); at.length > 0; mr_cursor_next(&at, &of.walk))
+    for (mr_cursor_start(&at, &of.walk, 0, of.walk.count); at.length > 0;
+         mr_cursor_next(&at, &of.walk))
         for (int64_t i = 0; i < at.length; i++) {
             const int64_t place = at.offsets[1] + i * of.walk.strides[0][1];
-            const double centred = mr_load_double(x->data, x->dtype, at.offsets[0] + i) - of.means[place];
-            mr_store_double(call->out[0]->data, x->dtype, at.offsets[0] + i, centred / (sqrt(of.variances[place]) + 1e-9));
+            const double centred =
+                mr_load_double(x->data, x->dtype, at.offsets[0] + i) - of.means[place];
+            mr_store_double(call->out[0]->data, x->dtype, at.offsets[0] + i,
+                            centred / (sqrt(of.variances[place]) + 1e-9));
         }
     return MR_OK;
 }
 
-#define BATCH_NORM(opset, attributes, results) \
-    {.name = "BatchNormalization", .since = (opset), .min_inputs = 5, .max_inputs = 5, .max_outputs = (results), .attrs = "epsilon:f momentum:f " attributes, .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS, .supports = supports_batch_norm, .result_types = batch_norm_types, .infer = infer_batch_norm, .run = run_batch_norm}
+#define BATCH_NORM(opset, attributes, results)                                             \
+    {                                                                                      \
+        .name = "BatchNormalization", .since = (opset), .min_inputs = 5, .max_inputs = 5,  \
+        .max_outputs = (results), .attrs = "epsilon:f momentum:f " attributes,             \
+        .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS, .supports = supports_batch_norm,       \
+        .result_types = batch_norm_types, .infer = infer_batch_norm, .run = run_batch_norm \
+    }
 
 const mr_op mr_ops_batch_norm[] = {
     BATCH_NORM(6, "spatial:i is_test:i", 5),
     BATCH_NORM(14, "training_mode:i", 3),
-    {.name = "MeanVarianceNormalization", .since = 9, .min_inputs = 1, .max_inputs = 1, .attrs = "axes:I", .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS, .infer = infer_standardise, .run = run_standardise},
+    {.name = "MeanVarianceNormalization",
+     .since = 9,
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .attrs = "axes:I",
+     .dtypes = MR_FLOATS,
+     .flags = MR_OP_WIDENS,
+     .infer = infer_standardise,
+     .run = run_standardise},
     {0},
 };

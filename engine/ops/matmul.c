@@ -9,7 +9,9 @@
 static mr_status check_depth(const mr_call *call, int64_t left, int64_t right, mr_error *err)
 {
     if (!mr_dim_merge(&left, right))
-        return mr_fail(err, MR_INVALID, "%s and %s cannot be multiplied", mr_shape_label(&call->in[0]->shape).text, mr_shape_label(&call->in[1]->shape).text);
+        return mr_fail(err, MR_INVALID, "%s and %s cannot be multiplied",
+                       mr_shape_label(&call->in[0]->shape).text,
+                       mr_shape_label(&call->in[1]->shape).text);
     return mr_call_same_types(call, 0, call->in_count, err);
 }
 
@@ -37,9 +39,10 @@ static mr_status supports_gemm(const mr_call *call, mr_error *err)
 {
     const float alpha = mr_node_float(call->node, "alpha", 1);
     const float beta = mr_node_float(call->node, "beta", 1);
-    const bool whole = alpha == truncf(alpha) && beta == truncf(beta) && fabsf(alpha) + fabsf(beta) < 0x1p62F;
+    const bool whole =
+        alpha == truncf(alpha) && beta == truncf(beta) && fabsf(alpha) + fabsf(beta) < 0x1p62F;
     if (mr_dtype_in(call->in[0]->dtype, MR_INTEGERS) && !whole)
-        return mr_fail(err, MR_UNSUPPORTED, "integers with an alpha or beta that is not one");
+        return mr_fail(err, MR_UNSUPPORTED, "integers with an alpha or beta that is not whole");
     return MR_OK;
 }
 
@@ -48,18 +51,21 @@ static mr_status infer_gemm(mr_call *call, mr_error *err)
     MR_TRY(mr_expect(call, 0, MR_ANY_TYPE, 2, err));
     MR_TRY(mr_expect(call, 1, MR_ANY_TYPE, 2, err));
     const mr_product product = mr_product_read(call);
-    MR_TRY(check_depth(call, product.k, call->in[1]->shape.dims[mr_node_int(call->node, "transB", 0) != 0], err));
+    MR_TRY(check_depth(call, product.k,
+                       call->in[1]->shape.dims[mr_node_int(call->node, "transB", 0) != 0], err));
     call->out[0]->shape = (mr_shape){2, {product.m, product.n}};
     return mr_expect_broadcast(call, 2, &call->out[0]->shape, err);
 }
 
-static mr_status prepare_product(const void **state, uint32_t *absorbed, const mr_call *call, mr_arena *keep, mr_error *err)
+static mr_status prepare_product(const void **state, uint32_t *absorbed, const mr_call *call,
+                                 mr_arena *keep, mr_error *err)
 {
     mr_product product = mr_product_read(call);
     product.b.data = call->in[1]->data;
     if (!product.b.data || call->in[1]->dtype != MR_F32 || product.batch_rank > 0)
         return MR_OK;
-    MR_TRY(mr_gemm_pack(&product.packed, &product.b, product.k, product.n, keep, call->runtime->pool, err));
+    MR_TRY(mr_gemm_pack(&product.packed, &product.b, product.k, product.n, keep,
+                        call->runtime->pool, err));
     *state = product.packed;
     *absorbed |= 1U << 1;
     return MR_OK;
@@ -73,14 +79,17 @@ static mr_layout addend_layout(const mr_call *call)
     return layout;
 }
 
-static mr_status run_float32(const mr_call *call, mr_product *product, const float factors[2], const mr_array *addend, mr_error *err)
+static mr_status run_float32(const mr_call *call, mr_product *product, const float factors[2],
+                             const mr_array *addend, mr_error *err)
 {
     mr_chain chain = {1, {{MR_LINK_MUL, .b = mr_operand_scalar(&factors[0])}}};
     if (addend && mr_gemm_has_plain_bias(call)) {
         product->bias = addend->data;
     } else if (addend) {
         const mr_layout layout = addend_layout(call);
-        chain.links[chain.count++] = (mr_link){MR_LINK_FMA, .a = {addend->data, layout.strides[0], layout.strides[1] != 0, 0}, .b = mr_operand_scalar(&factors[1]), .c = mr_operand_value(1)};
+        chain.links[chain.count++] = (mr_link){
+            MR_LINK_FMA, .a = {addend->data, layout.strides[0], layout.strides[1] != 0, 0},
+            .b = mr_operand_scalar(&factors[1]), .c = mr_operand_value(1)};
     }
     product->a.data = call->in[0]->data;
     product->b.data = call->in[1]->data;
@@ -104,7 +113,8 @@ static void scale_and_add(const mr_call *call, const float factors[2], const mr_
             if (y->dtype == MR_F64)
                 sum.real = fma(c.real, factors[1], sum.real * factors[0]);
             else
-                sum.natural = sum.natural * (uint64_t)(int64_t)factors[0] + c.natural * (uint64_t)(int64_t)factors[1];
+                sum.natural = sum.natural * (uint64_t)(int64_t)factors[0] +
+                              c.natural * (uint64_t)(int64_t)factors[1];
             mr_number_store(y, at, sum);
         }
 }
@@ -112,7 +122,8 @@ static void scale_and_add(const mr_call *call, const float factors[2], const mr_
 static mr_status run_product(mr_call *call, mr_error *err)
 {
     mr_product product = mr_product_read(call);
-    const float factors[] = {mr_node_float(call->node, "alpha", 1), mr_node_float(call->node, "beta", 1)};
+    const float factors[] = {mr_node_float(call->node, "alpha", 1),
+                             mr_node_float(call->node, "beta", 1)};
     /* As in BLAS, a beta of 0 means that the addend is not read. */
     const mr_array *addend = factors[1] != 0 ? mr_call_input(call, 2) : NULL;
     if (call->out[0]->dtype == MR_F32)
@@ -124,7 +135,26 @@ static mr_status run_product(mr_call *call, mr_error *err)
 }
 
 const mr_op mr_ops_matmul[] = {
-    {.name = "MatMul", .since = 1, .min_inputs = 2, .max_inputs = 2, .attrs = "", .dtypes = MR_NUMBERS, .flags = MR_OP_WIDENS, .infer = infer_matmul, .prepare = prepare_product, .run = run_product},
-    {.name = "Gemm", .since = 6, .min_inputs = 2, .max_inputs = 3, .attrs = "alpha:f beta:f transA:i transB:i broadcast:i", .dtypes = MR_NUMBERS, .flags = MR_OP_WIDENS, .supports = supports_gemm, .infer = infer_gemm, .prepare = prepare_product, .run = run_product},
+    {.name = "MatMul",
+     .since = 1,
+     .min_inputs = 2,
+     .max_inputs = 2,
+     .attrs = "",
+     .dtypes = MR_NUMBERS,
+     .flags = MR_OP_WIDENS,
+     .infer = infer_matmul,
+     .prepare = prepare_product,
+     .run = run_product},
+    {.name = "Gemm",
+     .since = 6,
+     .min_inputs = 2,
+     .max_inputs = 3,
+     .attrs = "alpha:f beta:f transA:i transB:i broadcast:i",
+     .dtypes = MR_NUMBERS,
+     .flags = MR_OP_WIDENS,
+     .supports = supports_gemm,
+     .infer = infer_gemm,
+     .prepare = prepare_product,
+     .run = run_product},
     {0},
 };

@@ -8,7 +8,8 @@
 #include "engine/maths.h"
 #include "engine/rules.h"
 
-static void normalise_doubles(double *y, const double *x, int64_t count, const mr_row_norm *norm, int64_t row)
+static void normalise_doubles(double *y, const double *x, int64_t count, const mr_row_norm *norm,
+                              int64_t row)
 {
     double mean = 0;
     double squares = 0;
@@ -35,7 +36,8 @@ static void normalise(const mr_call *call, int64_t rows, int64_t columns, mr_row
         mr_normalise_rows(y, x, rows, columns, norm, call->runtime->pool);
     else
         for (int64_t row = 0; row < rows; row++)
-            normalise_doubles((double *)y + row * columns, (const double *)x + row * columns, columns, norm, row);
+            normalise_doubles((double *)y + row * columns, (const double *)x + row * columns,
+                              columns, norm, row);
 }
 
 typedef struct combination {
@@ -72,7 +74,8 @@ static void combine(const mr_call *call, int slot, const mr_shape *result, const
 static mr_status supports_stash(const mr_call *call, mr_error *err)
 {
     const bool shown = mr_call_output(call, 1) || mr_call_output(call, 2);
-    return mr_supports_attr_dtype(call, "stash_type", shown ? MR_ONLY(MR_F32) | MR_HALVES : MR_FLOATS, err);
+    return mr_supports_attr_dtype(call, "stash_type",
+                                  shown ? MR_ONLY(MR_F32) | MR_HALVES : MR_FLOATS, err);
 }
 
 static void stash_types(mr_call *call)
@@ -108,7 +111,9 @@ static const float *per_column(const mr_call *call, int slot, int axes, int64_t 
     if (!array || array->dtype != MR_F32 || mr_shape_count(&array->shape) != columns)
         return NULL;
     const int rank = array->shape.rank;
-    return mr_shape_product(&array->shape, (int)mr_max(rank - axes, 0), rank) == columns ? array->data : NULL;
+    return mr_shape_product(&array->shape, (int)mr_max(rank - axes, 0), rank) == columns
+               ? array->data
+               : NULL;
 }
 
 static mr_status run_layer(mr_call *call, mr_error *err)
@@ -133,7 +138,9 @@ static mr_status run_layer(mr_call *call, mr_error *err)
 /* An instance is a group of one channel. */
 static int64_t count_groups(const mr_call *call)
 {
-    return mr_node_is(call->node, "InstanceNormalization") ? call->in[0]->shape.dims[1] : mr_node_int(call->node, "num_groups", 0);
+    return mr_node_is(call->node, "InstanceNormalization")
+               ? call->in[0]->shape.dims[1]
+               : mr_node_int(call->node, "num_groups", 0);
 }
 
 static mr_status infer_groups(mr_call *call, mr_error *err)
@@ -143,7 +150,8 @@ static mr_status infer_groups(mr_call *call, mr_error *err)
     const int64_t channels = call->in[0]->shape.dims[1];
     const int64_t groups = count_groups(call);
     if (groups != channels && (groups < 1 || (channels >= 0 && channels % groups != 0)))
-        return mr_fail(err, MR_INVALID, "num_groups does not divide the channels of %s", mr_shape_label(&call->in[0]->shape).text);
+        return mr_fail(err, MR_INVALID, "num_groups does not divide the channels of %s",
+                       mr_shape_label(&call->in[0]->shape).text);
     /* Opset 18 has a scale for each group, and opset 21 one for each channel. */
     const mr_shape parameters = {1, {call->op->since == 18 ? groups : channels}};
     MR_TRY(mr_expect_shape(call, 1, parameters, err));
@@ -161,7 +169,8 @@ static mr_status run_groups(mr_call *call, mr_error *err)
     mr_row_norm norm = {.centre = true};
     normalise(call, x->dims[0] * groups, each / groups, &norm);
     for (int slot = 1; slot <= 2; slot++)
-        combine(call, slot, &(mr_shape){3, {x->dims[0], scales, each / scales}}, &(mr_shape){2, {scales, 1}});
+        combine(call, slot, &(mr_shape){3, {x->dims[0], scales, each / scales}},
+                &(mr_shape){2, {scales, 1}});
     return MR_OK;
 }
 
@@ -232,8 +241,13 @@ static mr_status run_unit(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-#define NORM(op, opset, least, most, results, attributes, kind) \
-    {.name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most), .max_outputs = (results), .attrs = (attributes), .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS, .supports = supports_stash, .result_types = stash_types, .infer = infer_##kind, .run = run_##kind}
+#define NORM(op, opset, least, most, results, attributes, kind)                         \
+    {                                                                                   \
+        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),    \
+        .max_outputs = (results), .attrs = (attributes), .dtypes = MR_FLOATS,           \
+        .flags = MR_OP_WIDENS, .supports = supports_stash, .result_types = stash_types, \
+        .infer = infer_##kind, .run = run_##kind                                        \
+    }
 
 const mr_op mr_ops_normalise[] = {
     NORM("LayerNormalization", 17, 2, 3, 3, "axis:i epsilon:f stash_type:i", layer),

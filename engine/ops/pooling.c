@@ -96,7 +96,8 @@ static pooled pool_window(const plain_job *job, int64_t plane, const int64_t *po
         mr_window_taps(&first, &taps[i], axis, position[i]);
         taps[i] -= first;
         origin[i] = position[i] * axis->stride - axis->pad_begin + first * axis->dilation;
-        total.count *= (double)(job->count_padding ? mr_window_padded_taps(axis, position[i]) : taps[i]);
+        total.count *=
+            (double)(job->count_padding ? mr_window_padded_taps(axis, position[i]) : taps[i]);
         empty = empty || taps[i] == 0;
     }
     for (bool more = !empty; more; more = mr_index_next(tap, taps, window->rank)) {
@@ -109,7 +110,8 @@ static pooled pool_window(const plain_job *job, int64_t plane, const int64_t *po
             by_columns += at * stride;
             stride *= window->axes[i].in;
         }
-        take(&total, job, mr_load_double(x->data, x->dtype, base + by_rows), base + (job->column_major ? by_columns : by_rows));
+        take(&total, job, mr_load_double(x->data, x->dtype, base + by_rows),
+             base + (job->column_major ? by_columns : by_rows));
     }
     return total;
 }
@@ -147,7 +149,8 @@ static mr_status run_pool(mr_call *call, mr_error *err)
                      .count_padding = mr_node_int(call->node, "count_include_pad", 0) != 0,
                      .column_major = mr_node_int(call->node, "storage_order", 0) != 0};
     MR_TRY(read_window(&job.window, call, err));
-    mr_pool_for(call->runtime->pool, mr_shape_product(&call->out[0]->shape, 0, 2), 512 * job.window.in_count, pool_planes, &job);
+    mr_pool_for(call->runtime->pool, mr_shape_product(&call->out[0]->shape, 0, 2),
+                512 * job.window.in_count, pool_planes, &job);
     return MR_OK;
 }
 
@@ -176,7 +179,8 @@ static mr_status infer_unpool(mr_call *call, mr_error *err)
     MR_TRY(mr_call_shape(y, call, NULL, 2, err));
     for (int i = 0; i < y->rank; i++)
         if (y->dims[i] >= 0 && y->dims[i] < least.dims[i])
-            return mr_fail(err, MR_INVALID, "output_shape %s is smaller than %s", mr_shape_label(y).text, mr_shape_label(&least).text);
+            return mr_fail(err, MR_INVALID, "output_shape %s is smaller than %s",
+                           mr_shape_label(y).text, mr_shape_label(&least).text);
     return MR_OK;
 }
 
@@ -194,7 +198,8 @@ static mr_status run_unpool(mr_call *call, mr_error *err)
     for (int64_t i = 0; i < count; i++) {
         int64_t index = ((const int64_t *)call->in[1]->data)[i];
         if (index < 0 || index >= limit)
-            return mr_fail(err, MR_INVALID, "the index %" PRId64 " is outside %s", index, mr_shape_label(&least).text);
+            return mr_fail(err, MR_INVALID, "the index %" PRId64 " is outside %s", index,
+                           mr_shape_label(&least).text);
         int64_t to = 0;
         for (int axis = least.rank - 1; axis >= 0; index /= least.dims[axis--])
             to += index % least.dims[axis] * layout.strides[axis];
@@ -204,16 +209,29 @@ static mr_status run_unpool(mr_call *call, mr_error *err)
 }
 
 #define WINDOW "auto_pad:s ceil_mode:i dilations:I kernel_shape:I pads:I strides:I"
-#define POOL(op, opset, kind, global, attributes, types, results) \
-    {.name = (op), .since = (opset), .min_inputs = 1, .max_inputs = 1, .max_outputs = (results), .attrs = (attributes), .dtypes = (types), .flags = MR_OP_WIDENS, .detail = &(const pool_op){kind, global}, .result_types = index_type, .infer = infer_pool, .prepare = mr_layer_prepare, .run = run_pool}
+#define POOL(op, opset, kind, global, attributes, types, results)                                  \
+    {                                                                                              \
+        .name = (op), .since = (opset), .min_inputs = 1, .max_inputs = 1,                          \
+        .max_outputs = (results), .attrs = (attributes), .dtypes = (types), .flags = MR_OP_WIDENS, \
+        .detail = &(const pool_op){kind, global}, .result_types = index_type, .infer = infer_pool, \
+        .prepare = mr_layer_prepare, .run = run_pool                                               \
+    }
 
 const mr_op mr_ops_pooling[] = {
-    POOL("MaxPool", 1, MAXIMUM, false, WINDOW " storage_order:i", MR_FLOATS | MR_ONLY(MR_I8) | MR_ONLY(MR_U8), 2),
+    POOL("MaxPool", 1, MAXIMUM, false, WINDOW " storage_order:i",
+         MR_FLOATS | MR_ONLY(MR_I8) | MR_ONLY(MR_U8), 2),
     POOL("AveragePool", 1, MEAN, false, WINDOW " count_include_pad:i", MR_FLOATS, 1),
     POOL("LpPool", 2, NORM, false, WINDOW " p:i", MR_FLOATS, 1),
     POOL("GlobalMaxPool", 1, MAXIMUM, true, "", MR_FLOATS, 1),
     POOL("GlobalAveragePool", 1, MEAN, true, "", MR_FLOATS, 1),
     POOL("GlobalLpPool", 2, NORM, true, "p:i", MR_FLOATS, 1),
-    {.name = "MaxUnpool", .since = 9, .min_inputs = 2, .max_inputs = 3, .attrs = "kernel_shape:I pads:I strides:I", .dtypes = MR_FLOATS, .infer = infer_unpool, .run = run_unpool},
+    {.name = "MaxUnpool",
+     .since = 9,
+     .min_inputs = 2,
+     .max_inputs = 3,
+     .attrs = "kernel_shape:I pads:I strides:I",
+     .dtypes = MR_FLOATS,
+     .infer = infer_unpool,
+     .run = run_unpool},
     {0},
 };

@@ -13,14 +13,16 @@ static mr_status infer_resize(mr_call *call, mr_error *err)
 }
 
 /* The blend over the axes from `axis` on, within the input's sub-array number `offset`. */
-static double blend(const mr_sampling *sampling, const mr_array *x, const int64_t *index, int axis, int64_t offset)
+static double blend(const mr_sampling *sampling, const mr_array *x, const int64_t *index, int axis,
+                    int64_t offset)
 {
     if (axis == x->shape.rank)
         return mr_load_double(x->data, x->dtype, offset);
     const mr_blend *along = &sampling->axes[axis];
     double sum = -0.0;
     for (int64_t tap = along->starts[index[axis]]; tap < along->starts[index[axis] + 1]; tap++)
-        sum += along->weights[tap] * blend(sampling, x, index, axis + 1, offset * x->shape.dims[axis] + along->sources[tap]);
+        sum += along->weights[tap] * blend(sampling, x, index, axis + 1,
+                                           offset * x->shape.dims[axis] + along->sources[tap]);
     return sum;
 }
 
@@ -72,13 +74,20 @@ static mr_status run_resize(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-#define RESIZE(op, opset, least, most, attributes) \
-    {.name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most), .attrs = (attributes), .dtypes = MR_NUMBERS | MR_ONLY(MR_BOOL), .flags = MR_OP_WIDENS, .supports = mr_sampling_supports, .infer = infer_resize, .prepare = mr_layer_prepare, .run = run_resize}
+#define RESIZE(op, opset, least, most, attributes)                                             \
+    {                                                                                          \
+        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),           \
+        .attrs = (attributes), .dtypes = MR_NUMBERS | MR_ONLY(MR_BOOL), .flags = MR_OP_WIDENS, \
+        .supports = mr_sampling_supports, .infer = infer_resize, .prepare = mr_layer_prepare,  \
+        .run = run_resize                                                                      \
+    }
 
 const mr_op mr_ops_resize[] = {
     RESIZE("Upsample", 7, 1, 1, "mode:s scales:F"),
     RESIZE("Upsample", 9, 2, 2, "mode:s"),
     RESIZE("Resize", 10, 2, 2, "mode:s"),
-    RESIZE("Resize", 11, 1, 4, "mode:s coordinate_transformation_mode:s nearest_mode:s cubic_coeff_a:f exclude_outside:i extrapolation_value:f antialias:i axes:I keep_aspect_ratio_policy:s"),
+    RESIZE("Resize", 11, 1, 4,
+           "mode:s coordinate_transformation_mode:s nearest_mode:s cubic_coeff_a:f "
+           "exclude_outside:i extrapolation_value:f antialias:i axes:I keep_aspect_ratio_policy:s"),
     {0},
 };

@@ -60,7 +60,9 @@ static mr_status run_softmax(mr_call *call, mr_error *err)
     const int64_t count = rows.outer * rows.inner;
     if (call->in[0]->dtype == MR_F64) {
         for (int64_t row = 0; row < count; row++)
-            softmax_doubles((double *)y + row_start(&rows, row), (const double *)x + row_start(&rows, row), rows.length * rows.inner, rows.inner, logarithm);
+            softmax_doubles((double *)y + row_start(&rows, row),
+                            (const double *)x + row_start(&rows, row), rows.length * rows.inner,
+                            rows.inner, logarithm);
     } else if (rows.inner == 1) {
         mr_softmax_rows(y, x, count, rows.length, logarithm, pool);
     } else {
@@ -91,8 +93,11 @@ static mr_status run_hardmax(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-#define ALONG_AXIS(op, opset, kernel) \
-    {.name = (op), .since = (opset), .min_inputs = 1, .max_inputs = 1, .attrs = "axis:i", .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS, .infer = infer_softmax, .run = (kernel)}
+#define ALONG_AXIS(op, opset, kernel)                                                        \
+    {                                                                                        \
+        .name = (op), .since = (opset), .min_inputs = 1, .max_inputs = 1, .attrs = "axis:i", \
+        .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS, .infer = infer_softmax, .run = (kernel)  \
+    }
 
 const mr_op mr_ops_softmax[] = {
     ALONG_AXIS("Softmax", 1, run_softmax),

@@ -45,7 +45,8 @@ typedef struct exp_parts {
 
 INLINE exp_parts split_exp(vec x)
 {
-    static const float terms[] = {0.00138209655F, 0.00836867187F, 0.0416682623F, 0.166665211F, 0.49999994F, 1};
+    static const float terms[] = {0.00138209655F, 0.00836867187F, 0.0416682623F,
+                                  0.166665211F,   0.49999994F,    1};
     const vec n = vec_fma(x, vec_set(1.44269502F), vec_set(ROUNDER)) - vec_set(ROUNDER);
     /* ln 2 in two parts, so that r is exact to well beyond its last bit. */
     const vec r = vec_fma(n, vec_set(1.90465421e-9F), vec_fma(n, vec_set(-0.693147182F), x));

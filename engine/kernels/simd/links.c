@@ -64,10 +64,10 @@ INLINE vec apply(mr_link_op op, const vec operands[3], vec alpha, vec beta)
         return vec_gelu(a);
     case MR_LINK_GELU_TANH:
         return vec_gelu_tanh(a);
-case MR_LINK_ELU:
-return vec_if_less(a, vec_set(0), alpha * vec_expm1(a), beta * a);
-case MR_LINK_MISH:
-return vec_mish(a);
+    case MR_LINK_ELU:
+        return vec_if_less(a, vec_set(0), alpha * vec_expm1(a), beta * a);
+    case MR_LINK_MISH:
+        return vec_mish(a);
     case MR_LINK_ADD:
         return a + b;
     case MR_LINK_SUB:
@@ -154,8 +154,8 @@ static void dispatch(mr_link_op op, const link_block *block)
         LOOP(HARD_SWISH);
         LOOP(GELU);
         LOOP(GELU_TANH);
-LOOP(ELU);
-LOOP(MISH);
+        LOOP(ELU);
+        LOOP(MISH);
         LOOP(ADD);
         LOOP(SUB);
         LOOP(MUL);

@@ -43,7 +43,9 @@ INLINE vec_part part_of(int64_t count)
 
 INLINE vec vec_load_part(const float *p, vec_part part)
 {
-    return __builtin_expect(part == LANES, 1) ? vec_load(p) : _mm256_maskload_ps(p, mask_of(part));
+    if (__builtin_expect(part == LANES, 1))
+        return vec_load(p);
+    return _mm256_maskload_ps(p, mask_of(part));
 }
 
 INLINE void vec_store_part(float *p, vec v, vec_part part)
@@ -56,7 +58,9 @@ INLINE void vec_store_part(float *p, vec v, vec_part part)
 
 INLINE vec vec_keep(vec v, vec_part part, vec other)
 {
-    return part == LANES ? v : _mm256_blendv_ps(other, v, _mm256_castsi256_ps(mask_of(part)));
+    if (part == LANES)
+        return v;
+    return _mm256_blendv_ps(other, v, _mm256_castsi256_ps(mask_of(part)));
 }
 
 INLINE vec vec_fma(vec a, vec b, vec c)

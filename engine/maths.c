@@ -106,3 +106,14 @@ double mr_atanh(double x)
 {
     return Sleef_cinz_atanhd1_u10purec(x);
 }
+
+double mr_log_sum_exp(const double *x, int64_t count, int64_t stride)
+{
+    double peak = -INFINITY;
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        peak = fmax(peak, x[i * stride]);
+    for (int64_t i = 0; i < count; i++)
+        sum += mr_exp(x[i * stride] - peak);
+    return peak + mr_log(sum);
+}

@@ -4,6 +4,8 @@
 #ifndef MR_ENGINE_MATHS_H
 #define MR_ENGINE_MATHS_H
 
+#include <stdint.h>
+
 double mr_exp(double x);
 double mr_expm1(double x);
 double mr_log(double x);
@@ -22,5 +24,8 @@ double mr_tanh(double x);
 double mr_asinh(double x);
 double mr_acosh(double x);
 double mr_atanh(double x);
+
+/* log(sum(exp(x))) of `count` values that are `stride` apart, without overflow. */
+double mr_log_sum_exp(const double *x, int64_t count, int64_t stride);
 
 #endif

@@ -49,21 +49,15 @@ mr_status mr_expect_shape(const mr_call *call, int slot, mr_shape shape, mr_erro
     return MR_OK;
 }
 
-mr_status mr_expect_broadcast(const mr_call *call, int slot, const mr_shape *shape, mr_error *err)
+bool mr_shape_broadcasts(const mr_shape *from, const mr_shape *to)
 {
-    const mr_array *in = mr_call_input(call, slot);
-    if (!in)
-        return MR_OK;
-    const int missing = shape->rank - in->shape.rank;
+    const int missing = to->rank - from->rank;
     bool fits = missing >= 0;
-    for (int axis = 0; fits && axis < in->shape.rank; axis++) {
-        int64_t dim = in->shape.dims[axis];
-        fits = dim == 1 || mr_dim_merge(&dim, shape->dims[missing + axis]);
+    for (int axis = 0; fits && axis < from->rank; axis++) {
+        int64_t dim = from->dims[axis];
+        fits = dim == 1 || mr_dim_merge(&dim, to->dims[missing + axis]);
     }
-    if (!fits)
-        return mr_fail(err, MR_INVALID, "operand %d is %s, which does not broadcast to %s", slot,
-                       mr_array_label(in).text, mr_shape_label(shape).text);
-    return MR_OK;
+    return fits;
 }
 
 int64_t mr_input_int(const mr_call *call, int slot, int64_t otherwise)
@@ -248,6 +242,22 @@ mr_around mr_shape_around(const mr_shape *shape, int axis)
 mr_status mr_call_axis(int *out, const mr_call *call, int64_t otherwise, mr_error *err)
 {
     return mr_axis(out, mr_node_int(call->node, "axis", otherwise), call->in[0]->shape.rank, err);
+}
+
+mr_status mr_call_axis_or_flat(mr_shape *shape, int *axis, const mr_call *call, mr_error *err)
+{
+    const mr_shape *data = &call->in[0]->shape;
+    *shape = *data;
+    if (mr_node_attr(call->node, "axis"))
+        return mr_call_axis(axis, call, 0, err);
+    *axis = 0;
+    shape->rank = 1;
+    return mr_dim_product(&shape->dims[0], data->dims, data->rank, err);
+}
+
+mr_status mr_call_check_time(const mr_call *call, mr_error *err)
+{
+    return mr_deadline_check(&call->runtime->deadline, "the run", err);
 }
 
 mr_status mr_index(int64_t *out, int64_t index, int64_t size, mr_error *err)

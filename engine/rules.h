@@ -19,8 +19,8 @@ mr_status mr_expect_min_rank(const mr_call *call, int slot, int rank, mr_error *
 /* A negative entry of `shape` stands for any size. */
 mr_status mr_expect_shape(const mr_call *call, int slot, mr_shape shape, mr_error *err);
 
-/* Fails unless operand `slot` broadcasts to `shape` without enlarging it. */
-mr_status mr_expect_broadcast(const mr_call *call, int slot, const mr_shape *shape, mr_error *err);
+/* Whether `from` may broadcast to `to` without enlarging it. */
+bool mr_shape_broadcasts(const mr_shape *from, const mr_shape *to);
 
 /* The first element of an operand that has been checked, or `otherwise` if it is omitted. */
 int64_t mr_input_int(const mr_call *call, int slot, int64_t otherwise);
@@ -84,6 +84,12 @@ mr_around mr_shape_around(const mr_shape *shape, int axis);
 
 /* The attribute `axis`, for the rank of operand 0. */
 mr_status mr_call_axis(int *out, const mr_call *call, int64_t otherwise, mr_error *err);
+
+/* The same with the shape of operand 0, which is flattened if the node has no axis. */
+mr_status mr_call_axis_or_flat(mr_shape *shape, int *axis, const mr_call *call, mr_error *err);
+
+/* For kernels whose work can far exceed the size of their operands and results. */
+mr_status mr_call_check_time(const mr_call *call, mr_error *err);
 
 /* Turns an index in [-size, size) into one in [0, size). */
 mr_status mr_index(int64_t *out, int64_t index, int64_t size, mr_error *err);

@@ -123,6 +123,14 @@ static const mr_binary shifts[] = {{.natural = shift_left_natural},
 
 static const char by_zero[] = "integer division by zero";
 
+static bool float32_row(const mr_row *row, const void *context)
+{
+    const job *work = context;
+    mr_span_binary(row->out, work->how->float32, row->in[0], (int)row->steps[0], row->in[1],
+                   (int)row->steps[1], row->count);
+    return true;
+}
+
 static bool widened_row(const mr_row *row, const void *context)
 {
     const job *work = context;
@@ -160,7 +168,7 @@ static mr_status combine(const mr_array *y, const mr_array *a, const mr_array *b
     const job work = {how, {a->dtype, b->dtype}, wide, y->dtype};
     const mr_array *operands[] = {a, b};
     const bool fast = y->dtype == MR_F32 && how->float32 != 0;
-    if (!mr_loop_broadcast(pool, y, operands, 2, widened_row, &work,
+    if (!mr_loop_broadcast(pool, y, operands, 2, fast ? float32_row : widened_row, &work,
                            fast ? VECTOR_COST : WIDENED_COST))
         return mr_fail(err, MR_INVALID, "%s", how->fault);
     return MR_OK;
@@ -189,10 +197,7 @@ static mr_status supports_power(const mr_call *call, mr_error *err)
 
 static bool small_power_row(const mr_row *row, const void *context)
 {
-    const bool cube = *(const mr_link_op *)context == MR_LINK_CUBE;
-    const float *x = row->in[0];
-    for (int64_t i = 0; i < row->count; i++)
-        ((float *)row->out)[i] = cube ? x[i] * x[i] * x[i] : x[i] * x[i];
+    mr_span_unary(row->out, *(const mr_link_op *)context, row->in[0], row->count);
     return true;
 }
 

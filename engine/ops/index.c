@@ -215,23 +215,11 @@ static mr_status run_gather(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-/* Without an axis, Compress works on the flattened operand. */
-static mr_status compress_input(mr_shape *shape, int *axis, const mr_call *call, mr_error *err)
-{
-    const mr_shape *data = &call->in[0]->shape;
-    *shape = *data;
-    if (mr_node_attr(call->node, "axis"))
-        return mr_call_axis(axis, call, 0, err);
-    *axis = 0;
-    shape->rank = 1;
-    return mr_dim_product(&shape->dims[0], data->dims, data->rank, err);
-}
-
 static mr_status infer_compress(mr_call *call, mr_error *err)
 {
     int axis = 0;
     MR_TRY(mr_expect(call, 1, MR_ONLY(MR_BOOL), 1, err));
-    MR_TRY(compress_input(&call->out[0]->shape, &axis, call, err));
+    MR_TRY(mr_call_axis_or_flat(&call->out[0]->shape, &axis, call, err));
     call->out[0]->shape.dims[axis] = MR_UNKNOWN;
     return MR_OK;
 }
@@ -243,7 +231,7 @@ static mr_status run_compress(mr_call *call, mr_error *err)
     mr_shape *shape = &call->out[0]->shape;
     int axis = 0;
     runs from;
-    MR_TRY(compress_input(shape, &axis, call, err));
+    MR_TRY(mr_call_axis_or_flat(shape, &axis, call, err));
     const mr_around data = mr_shape_around(shape, axis);
     MR_TRY(new_runs(&from, call, count, data.inner, err));
     from = (runs){from.offsets, 0, data.inner, data.outer, data.length * data.inner};

@@ -104,6 +104,13 @@ static int64_t complement(int64_t x)
     return ~x;
 }
 
+static bool float32_row(const mr_row *row, const void *context)
+{
+    const job *work = context;
+    mr_span_unary(row->out, work->function->float32, row->in[0], row->count);
+    return true;
+}
+
 static bool widened_row(const mr_row *row, const void *context)
 {
     const job *work = context;
@@ -133,8 +140,8 @@ static mr_status apply(mr_call *call, const unary *function)
 {
     const job work = {function, call->in[0]->dtype, call->out[0]->dtype};
     const bool fast = work.from == MR_F32 && function->float32 != 0;
-    mr_loop_broadcast(call->runtime->pool, call->out[0], call->in, 1, widened_row, &work,
-                      fast ? 4 : COST);
+    mr_loop_broadcast(call->runtime->pool, call->out[0], call->in, 1,
+                      fast ? float32_row : widened_row, &work, fast ? 4 : COST);
     return MR_OK;
 }
 

@@ -1,0 +1,419 @@
+/* Random graphs under random targets. The SQL rules must say exactly what tracked execution sees,
+ * and fix and optimize must keep their promises by the word of both.
+ *
+ * usage: test_property [FIRST_SEED COUNT [verdicts]]; with "verdicts", nothing is rewritten. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/infer.h"
+#include "tests/support/random_graph.h"
+#include "tests/support/support.h"
+#include "tests/support/trial.h"
+#include "verify/cases/inputs.h"
+#include "verify/emulate/track.h"
+#include "verify/rewrite/fix.h"
+#include "verify/rewrite/optimize.h"
+#include "verify/rewrite/spell.h"
+
+enum {
+    MOST_NODES = 10,
+    MOST_FAILURES = 5,
+    MOST_CHOICES = 1 << RANDOM_MOST_CONDITIONS
+};
+
+static struct {
+    long first_seed;
+    long count;
+    bool verdicts_only;
+} sweep = {0, 2000, false};
+
+static struct {
+    long unsafe;
+    long faults[MR_FAULT_COUNT];
+    long repaired;
+    long beyond_repair;
+    long copies;
+    long removed;
+} seen;
+
+/* One graph and target. A choice is one way to set the conditions of its Ifs. */
+typedef struct example {
+    mr_text graph_text;
+    mr_text target_text;
+    mr_graph *graph;
+    mr_target *target;
+    int choice_count;
+    mr_bundle inputs[MOST_CHOICES];
+    mr_bundle outputs[MOST_CHOICES];
+    mr_arena arena;
+} example;
+
+static mr_fault fault_named(const char *kind)
+{
+    mr_fault fault = 0;
+    while (fault < MR_FAULT_COUNT && strcmp(mr_fault_name(fault), kind) != 0)
+        fault++;
+    return fault;
+}
+
+static mr_faults *new_faults(example *e, const trial *t)
+{
+    mr_faults *faults =
+        mr_arena_alloc(&e->arena, (size_t)t->emulation.graph->node_count, sizeof *faults);
+    assert_non_null(faults);
+    return faults;
+}
+
+static mr_faults *reported_faults(example *e, const trial *t)
+{
+    mr_faults *faults = new_faults(e, t);
+    for (size_t i = 0; i < t->hazard_count; i++)
+        faults[t->hazards[i].position] |= mr_fault_bit(fault_named(t->hazards[i].kind));
+    return faults;
+}
+
+static mr_status observed_faults(mr_faults **out, example *e, const trial *t, mr_error *err)
+{
+    *out = new_faults(e, t);
+    for (int choice = 0; choice < e->choice_count; choice++) {
+        mr_incident *incidents = NULL;
+        size_t count = 0;
+        MR_TRY(mr_incidents_find(&incidents, &count, &e->arena, &t->emulation, &e->inputs[choice],
+                                 err));
+        for (size_t i = 0; i < count; i++)
+            (*out)[incidents[i].position] |= mr_fault_bit(fault_named(incidents[i].kind));
+    }
+    for (int i = 0; i < t->emulation.graph->node_count; i++)
+        if ((*out)[i] & mr_fault_bit(MR_FAULT_STALE_READ))
+            (*out)[i] &= ~mr_fault_bit(MR_FAULT_RACE);
+    return MR_OK;
+}
+
+static mr_status same_bits(example *e, const trial *t, mr_error *err)
+{
+    for (int choice = 0; choice < e->choice_count; choice++) {
+        mr_bundle outputs = {0};
+        MR_TRY(mr_emulate(&outputs, &t->emulation, &e->inputs[choice], err));
+        const bool same = bundles_identical(&outputs, &e->outputs[choice]);
+        mr_bundle_free(&outputs);
+        if (!same)
+            return mr_fail(err, MR_INVALID, "no hazard, but emulation gives other bits");
+    }
+    return MR_OK;
+}
+
+static mr_status check_verdict(example *e, const trial *t, mr_error *err)
+{
+    const mr_graph *graph = t->emulation.graph;
+    const mr_faults *reported = reported_faults(e, t);
+    mr_faults *observed = NULL;
+    MR_TRY(observed_faults(&observed, e, t, err));
+    for (int i = 0; i < graph->node_count; i++)
+        for (mr_fault fault = 0; fault < MR_FAULT_COUNT; fault++)
+            if ((reported[i] ^ observed[i]) & mr_fault_bit(fault))
+                return mr_fail(err, MR_INVALID, "%s: %s at %s",
+                               reported[i] & mr_fault_bit(fault) ? "false alarm" : "miss",
+                               mr_fault_name(fault), mr_node_label(graph->nodes[i]));
+    for (size_t i = 0; i < t->hazard_count; i++)
+        if (!t->hazards[i].certain)
+            return mr_fail(err, MR_INVALID, "uncertain, though all shapes are known");
+    return t->hazard_count == 0 ? same_bits(e, t, err) : MR_OK;
+}
+
+/* Besides showing each finding, this runs the real damage, which must never crash. */
+static mr_status check_proofs(example *e, const trial *t, mr_error *err)
+{
+    mr_faults *unproved = reported_faults(e, t);
+    mr_proof *proofs = mr_arena_alloc(&e->arena, t->hazard_count, sizeof *proofs);
+    for (int choice = 0; choice < e->choice_count; choice++) {
+        MR_TRY(
+            mr_prove(proofs, &t->emulation, t->hazards, t->hazard_count, &e->inputs[choice], err));
+        for (size_t i = 0; i < t->hazard_count; i++)
+            if (proofs[i].happened)
+                unproved[t->hazards[i].position] &= ~mr_fault_bit(fault_named(t->hazards[i].kind));
+    }
+    for (int i = 0; i < e->graph->node_count; i++)
+        if (unproved[i])
+            return mr_fail(err, MR_INVALID, "no proof for %s", mr_node_label(e->graph->nodes[i]));
+    mr_bundle damaged = {0};
+    const mr_status status = mr_emulate(&damaged, &t->emulation, &e->inputs[0], err);
+    mr_bundle_free(&damaged);
+    return status == MR_INVALID && t->hazard_count ? MR_OK : status;
+}
+
+/* Whether a rewritten graph is clean, once rules and execution agree on it. */
+static mr_status is_clean(bool *clean, example *e, const mr_graph *graph, mr_error *err)
+{
+    trial t;
+    mr_status status = trial_open(&t, graph, e->target, err);
+    if (status == MR_OK)
+        status = check_verdict(e, &t, err);
+    *clean = t.hazard_count == 0;
+    trial_free(&t);
+    return status;
+}
+
+static bool has_copy(const mr_graph *graph)
+{
+    for (int i = 0; i < graph->node_count; i++)
+        if (mr_node_is_copy(graph->nodes[i]))
+            return true;
+    return false;
+}
+
+static mr_status is_clean_also_spelled(bool *clean, example *e, const mr_graph *graph,
+                                       mr_error *err)
+{
+    MR_TRY(is_clean(clean, e, graph, err));
+    if (!*clean || !has_copy(graph))
+        return MR_OK;
+    mr_graph *spelled = NULL;
+    MR_TRY(mr_spell(&spelled, graph, e->target, err));
+    const mr_status status = is_clean(clean, e, spelled, err);
+    mr_graph_free(spelled);
+    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "spelled");
+}
+
+static void swap_uses(mr_tensor **tensors, int count, const mr_tensor *from, mr_tensor *to)
+{
+    for (int i = 0; i < count; i++)
+        if (tensors[i] == from)
+            tensors[i] = to;
+}
+
+static void *duplicate(mr_graph *graph, const void *items, int count, size_t item_bytes)
+{
+    void *copy = mr_arena_copy(&graph->arena, count ? items : "", (size_t)count * item_bytes);
+    assert_non_null(copy);
+    return copy;
+}
+
+/* Takes a copy out of the graph by hand, asks whether that is clean, and puts it back. */
+static mr_status is_clean_without(bool *clean, example *e, mr_graph *graph, mr_node *copy,
+                                  mr_error *err)
+{
+    mr_block *block = copy->block;
+    mr_tensor *result = copy->outputs[0];
+    const int node_count = graph->node_count;
+    mr_node **nodes = duplicate(graph, graph->nodes, node_count, sizeof(mr_node *));
+    mr_node **block_nodes = block->nodes;
+    mr_tensor ***operands = mr_arena_alloc(&e->arena, (size_t)node_count, sizeof *operands);
+    for (int i = 0; i < node_count; i++) {
+        operands[i] = nodes[i]->inputs;
+        nodes[i]->inputs =
+            duplicate(graph, operands[i], nodes[i]->input_count, sizeof(mr_tensor *));
+        swap_uses(nodes[i]->inputs, nodes[i]->input_count, result, copy->inputs[0]);
+    }
+    block->nodes = duplicate(graph, block_nodes, block->node_count--, sizeof(mr_node *));
+    for (int i = 0; i < block->node_count; i++)
+        block->nodes[i] = block_nodes[i + (block_nodes[i]->position >= copy->position)];
+    mr_tensor *last = graph->tensors[--graph->tensor_count];
+    graph->tensors[last->id = result->id] = last;
+    graph->node_count--;
+    assert_ok(mr_graph_finish(graph, &test_error));
+    assert_ok(mr_graph_infer(graph, &test_error));
+
+    const mr_status status = is_clean_also_spelled(clean, e, graph, err);
+
+    graph->tensors[result->id = graph->tensor_count++] = result;
+    block->nodes = block_nodes;
+    block->node_count++;
+    graph->node_count++;
+    for (int i = 0; i < node_count; i++)
+        nodes[i]->inputs = operands[i];
+    assert_ok(mr_graph_finish(graph, &test_error));
+    assert_ok(mr_graph_infer(graph, &test_error));
+    return status;
+}
+
+static bool is_output(const mr_graph *graph, const mr_tensor *tensor)
+{
+    for (int b = 0; b < graph->block_count; b++)
+        for (int i = 0; i < graph->blocks[b]->output_count; i++)
+            if (graph->blocks[b]->outputs[i] == tensor)
+                return true;
+    return false;
+}
+
+/* The graph is clean and gives the same bits, and would not be without any one of its copies. With
+ * `original`, the copies that this already had are left alone. */
+static mr_status check_rewritten(example *e, mr_graph *graph, const mr_graph *original,
+                                 mr_error *err)
+{
+    bool clean = false;
+    MR_TRY(is_clean_also_spelled(&clean, e, graph, err));
+    if (!clean)
+        return mr_fail(err, MR_INVALID, "a hazard is left");
+    for (int i = 0; i < graph->node_count; i++) {
+        mr_node *node = graph->nodes[i];
+        if (!mr_node_is_copy(node) || is_output(graph, node->outputs[0]) ||
+            (original && mr_graph_find_tensor(original, node->outputs[0]->name)))
+            continue;
+        const mr_status status = is_clean_without(&clean, e, graph, node, err);
+        if (status != MR_OK)
+            return mr_fail_in(err, status, "without %s", mr_node_label(node));
+        if (clean)
+            return mr_fail(err, MR_INVALID, "%s can be dropped", mr_node_label(node));
+    }
+    return MR_OK;
+}
+
+/* No copy helps a kernel that overwrites what it still reads, or a result that outgrows an operand
+ * of any shape, and a target may leave no way to spell a copy. */
+static mr_status check_obstacles(const mr_fix *fix, mr_error *err)
+{
+    for (size_t i = 0; i < fix->obstacle_count; i++) {
+        const mr_fix_obstacle *o = &fix->obstacles[i];
+        const bool reads_elsewhere = strstr("MatMul Softmax ReduceMean", o->op) != NULL;
+        const bool outgrows = strstr("MatMul Cast", o->op) != NULL;
+        if (!(reads_elsewhere && strcmp(o->kind, "operand-overlap") == 0) &&
+            !(outgrows && strcmp(o->kind, "does-not-fit") == 0) && !strstr(o->reason, "neither"))
+            return mr_fail(err, MR_INVALID, "gave up on %s at %s", o->kind, o->writer);
+    }
+    seen.beyond_repair++;
+    return MR_OK;
+}
+
+static mr_status check_optimize(example *e, const mr_graph *graph, mr_error *err)
+{
+    mr_optimized optimized;
+    mr_status status = mr_optimize_graph(&optimized, graph, e->target, NULL, err);
+    if (status == MR_OK && (optimized.removed_count > 0 || has_copy(e->graph)))
+        status = check_rewritten(e, optimized.graph, NULL, err);
+    seen.removed += (long)optimized.removed_count;
+    mr_optimized_free(&optimized);
+    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "optimize");
+}
+
+static mr_status check_rewrites(example *e, mr_error *err)
+{
+    mr_fix fix;
+    mr_status status = mr_fix_graph(&fix, e->graph, e->target, NULL, err);
+    if (status == MR_OK)
+        status =
+            fix.graph ? check_rewritten(e, fix.graph, e->graph, err) : check_obstacles(&fix, err);
+    if (status != MR_OK)
+        mr_error_prefix(err, "fix");
+    if (status == MR_OK && fix.graph)
+        status = check_optimize(e, fix.graph, err);
+    seen.repaired += fix.graph && fix.copy_count > 0;
+    seen.copies += (long)fix.copy_count;
+    mr_fix_free(&fix);
+    return status;
+}
+
+/* Unknown is never safe: with a size left open, every writer that does harm is still reported. */
+static mr_status check_unknown_size(example *e, mr_error *err)
+{
+    const char *rest = strchr(mr_text_string(&e->graph_text), ';');
+    mr_graph *graph = test_graph("input x: float32[N,4]%s", rest);
+    trial t = {0};
+    mr_faults *observed = NULL;
+    mr_status status = mr_graph_infer(graph, err);
+    if (status == MR_OK)
+        status = trial_open(&t, graph, e->target, err);
+    if (status == MR_OK)
+        status = observed_faults(&observed, e, &t, err);
+    const mr_faults *reported = status == MR_OK ? reported_faults(e, &t) : NULL;
+    for (int i = 0; status == MR_OK && i < graph->node_count; i++)
+        if (observed[i] && !reported[i])
+            status = mr_fail(err, MR_INVALID, "miss at %s", mr_node_label(graph->nodes[i]));
+    trial_free(&t);
+    mr_graph_free(graph);
+    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "with x of shape [N,4]");
+}
+
+static mr_status draw_example(example *e, long seed, mr_error *err)
+{
+    static const char *const built_in[] = {"inplace", "torch", "tflite", "acl", "sadl", "sadl-v9"};
+    const random_graph_options options = {MOST_NODES, seed % 4 == 0, seed % 3 == 0};
+    e->choice_count = 1 << random_graph(&e->graph_text, (uint64_t)seed, options);
+    e->graph = test_graph("%s", mr_text_string(&e->graph_text));
+    MR_TRY(mr_graph_infer(e->graph, err));
+    if (seed % 7 == 0) {
+        mr_text_add(&e->target_text, built_in[seed / 7 / 12 % (long)MR_COUNT(built_in)]);
+        MR_TRY(mr_target_open(&e->target, NULL, mr_text_string(&e->target_text), err));
+    } else {
+        random_target(&e->target_text, (uint64_t)seed);
+        MR_TRY(mr_target_parse(&e->target, mr_text_string(&e->target_text), "the target", err));
+    }
+    for (int choice = 0; choice < e->choice_count; choice++) {
+        mr_bundle *inputs = &e->inputs[choice];
+        MR_TRY(mr_inputs_generate(inputs, e->graph, (uint64_t)seed, NULL, err));
+        for (size_t i = 1; i < inputs->count; i++)
+            *(uint8_t *)inputs->items[i].array.data = choice >> (i - 1) & 1;
+        MR_TRY(session_outputs(&e->outputs[choice], e->graph, inputs, err));
+    }
+    return MR_OK;
+}
+
+static mr_status check_example(example *e, long seed, mr_error *err)
+{
+    MR_TRY(draw_example(e, seed, err));
+    trial t;
+    mr_status status = trial_open(&t, e->graph, e->target, err);
+    if (status == MR_OK)
+        status = check_verdict(e, &t, err);
+    if (status == MR_OK)
+        status = check_proofs(e, &t, err);
+    seen.unsafe += t.hazard_count > 0;
+    for (size_t i = 0; i < t.hazard_count; i++)
+        seen.faults[fault_named(t.hazards[i].kind)]++;
+    trial_free(&t);
+    if (status == MR_OK && seed % 5 == 0)
+        status = check_unknown_size(e, err);
+    return status == MR_OK && !sweep.verdicts_only ? check_rewrites(e, err) : status;
+}
+
+static bool holds_for(long seed)
+{
+    example e = {0};
+    mr_error err;
+    const bool holds = check_example(&e, seed, &err) == MR_OK;
+    if (!holds)
+        (void)fprintf(stderr, "seed %ld: %s\n%s\n%s\n\n", seed, err.message,
+                      mr_text_string(&e.graph_text), mr_text_string(&e.target_text));
+    for (int choice = 0; choice < MOST_CHOICES; choice++) {
+        mr_bundle_free(&e.inputs[choice]);
+        mr_bundle_free(&e.outputs[choice]);
+    }
+    mr_target_free(e.target);
+    mr_graph_free(e.graph);
+    mr_text_free(&e.graph_text);
+    mr_text_free(&e.target_text);
+    mr_arena_free(&e.arena);
+    return holds;
+}
+
+static void test_rules_and_rewrites_agree_with_tracked_execution(void **state)
+{
+    (void)state;
+    const long most_failures = getenv("ALL_FAILURES") ? sweep.count : MOST_FAILURES;
+    long failures = 0;
+    for (long i = 0; i < sweep.count && failures < most_failures; i++)
+        failures += !holds_for(sweep.first_seed + i);
+    printf("%ld graphs, %ld unsafe; %ld repaired with %ld copies, %ld beyond repair; "
+           "optimize removed %ld nodes\n",
+           sweep.count, seen.unsafe, seen.repaired, seen.copies, seen.beyond_repair, seen.removed);
+    for (mr_fault fault = 0; fault < MR_FAULT_COUNT; fault++)
+        printf("  %8ld %s\n", seen.faults[fault], mr_fault_name(fault));
+    assert_int_equal(failures, 0);
+
+    /* A generator that stopped making some kind would let its rule go untested. */
+    for (mr_fault fault = 0; sweep.count >= 1000 && fault < MR_FAULT_COUNT; fault++)
+        assert_true(seen.faults[fault] > 0);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc >= 3) {
+        sweep.first_seed = strtol(argv[1], NULL, 10);
+        sweep.count = strtol(argv[2], NULL, 10);
+        sweep.verdicts_only = argc > 3;
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_rules_and_rewrites_agree_with_tracked_execution),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

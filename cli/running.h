@@ -1,0 +1,49 @@
+/* What run, record and verify share: their options for inputs, tolerances and the engine. */
+#ifndef MR_CLI_RUNNING_H
+#define MR_CLI_RUNNING_H
+
+#include "cli/cli.h"
+#include "repo/cases.h"
+#include "verify/cases/producer.h"
+
+/* clang-format off */
+#define CLI_OPTIONS_INPUTS \
+    {.name = "inputs", .value = "FILE", .help = "an .npz, an .npy or a folder of input_K.pb"}, \
+    {.name = "seed", .value = "N", .help = "generate the inputs from this seed"}
+
+#define CLI_OPTIONS_TOLERANCE \
+    {.name = "rtol", .value = "X", .help = "the error allowed as a share of the expected value"}, \
+    {.name = "atol", .value = "X", .help = "the error allowed on top of that"}
+
+#define CLI_OPTION_EMULATE \
+    {.name = "emulate", .help = "share buffers as the target does, hazards included"}
+
+#define CLI_OPTIONS_ENGINE \
+    {.name = "unverified", .help = "run despite hazards, with a buffer for every result"}, \
+    {.name = "threads", .value = "N", .help = "use this many threads; the bits stay the same"}, \
+    {.name = "timeout", .value = "SECONDS", .help = "stop a run that takes longer"}, \
+    {.name = "max-memory", .value = "SIZE", .help = "refuse a run that needs more, as in 512M"}, \
+    CLI_OPTION_TARGET
+/* clang-format on */
+
+/* Leaves *seed alone without --seed. Fails if --inputs is given too. */
+mr_status cli_seed(uint64_t *seed, const cli *c, mr_error *err);
+
+mr_status cli_tolerance(mr_tolerance *out, const cli *c, mr_error *err);
+
+/* Where the outputs are to come from. */
+typedef struct cli_source {
+    const char *outputs_path; /* NULL for the engine */
+    mr_engine_mode mode;
+    mr_session_options session;
+} cli_source;
+
+/* Reads --outputs, --emulate, --profile and CLI_OPTIONS_ENGINE. */
+mr_status cli_source_options(cli_source *out, const cli *c, mr_error *err);
+
+mr_status cli_producer(mr_producer **out, cli *c, const cli_source *source, mr_subject *subject,
+                       mr_error *err);
+
+json_t *cli_json_shape(const mr_shape *shape);
+
+#endif

@@ -56,7 +56,7 @@ def quantised_products(rng: Rng) -> Node:
 
 
 def sampling(rng: Rng) -> Node:
-    op = pick(rng, ["GridSample", "GridSample", "RoiAlign", "NonMaxSuppression"])
+    op = pick(rng, ["GridSample", "GridSample", "RoiAlign", "MaxRoiPool", "NonMaxSuppression"])
     x = values(rng, [2, 3, between(rng, 2, 9), between(rng, 2, 9)])
     if op == "GridSample":
         attributes = {
@@ -67,6 +67,10 @@ def sampling(rng: Rng) -> Node:
         return Node(op, 20, [x, values(rng, [2, 4, 5, 2])], attributes, atol=1e-4)
     corners = rng.uniform(-2, 8, [2, 20, 2])
     boxes = np.concatenate([corners, corners + rng.uniform(0, 6, corners.shape)], 2).astype("f")
+    if op == "MaxRoiPool":
+        regions = np.insert(boxes[0], 0, rng.integers(0, 2, 20), axis=1)
+        attributes = {"pooled_shape": [between(rng, 1, 4), 2], "spatial_scale": pick(rng, [1.0, 0.5])}
+        return Node(op, 16, [x, regions], attributes)
     if op == "NonMaxSuppression":
         limits = [ints([between(rng, 0, 12)]), rng.random(1, "f"), values(rng, [1])]
         inputs = [np.abs(boxes), values(rng, [2, 3, 20]), *limits[: between(rng, 1, 3)]]

@@ -60,6 +60,15 @@ bool mr_shape_broadcasts(const mr_shape *from, const mr_shape *to)
     return fits;
 }
 
+mr_status mr_expect_broadcast(const mr_call *call, int slot, const mr_shape *shape, mr_error *err)
+{
+    const mr_array *in = mr_call_input(call, slot);
+    if (in && !mr_shape_broadcasts(&in->shape, shape))
+        return mr_fail(err, MR_INVALID, "operand %d is %s, which does not broadcast to %s", slot,
+                       mr_array_label(in).text, mr_shape_label(shape).text);
+    return MR_OK;
+}
+
 int64_t mr_input_int(const mr_call *call, int slot, int64_t otherwise)
 {
     const mr_array *in = mr_call_input(call, slot);

@@ -21,6 +21,7 @@ mr_status mr_expect_shape(const mr_call *call, int slot, mr_shape shape, mr_erro
 
 /* Whether `from` may broadcast to `to` without enlarging it. */
 bool mr_shape_broadcasts(const mr_shape *from, const mr_shape *to);
+mr_status mr_expect_broadcast(const mr_call *call, int slot, const mr_shape *shape, mr_error *err);
 
 /* The first element of an operand that has been checked, or `otherwise` if it is omitted. */
 int64_t mr_input_int(const mr_call *call, int slot, int64_t otherwise);

@@ -1,0 +1,304 @@
+/* An explanation follows the written tensor and the damaged one back through their views to the
+ * node that defined both, and then names the writer and whoever needs the old contents. */
+#include "verify/hazards/explain.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "repo/db.h"
+#include "verify/hazards/sharing.h"
+
+enum {
+    MAX_VIEWS_SHOWN = 8, /* from each of the two tensors */
+    MAX_EVENTS = 2 * (MAX_VIEWS_SHOWN + 1) + 4
+};
+
+static const struct {
+    const char *kind;
+    const char *meaning;
+} kinds[] = {
+    {"stale-read", "A node damages a tensor that a later node reads."},
+    {"race", "A node damages a tensor that another node may not have read yet."},
+    {"output-overwritten", "A node damages an output of the graph."},
+    {"input-overwritten", "A node damages the caller's input."},
+    {"constant-overwritten", "A node damages a weight, so that the next run is wrong."},
+    {"operand-overlap", "A node damages an operand that it has still to read."},
+    {"self-overlap", "A node writes to a view in which several elements share one address."},
+    {"does-not-fit", "A result is larger than the memory that it is given."},
+    {"placement-conflict", "A copy-free Concat needs one tensor at two addresses."},
+    {"lifetime-overlap", "A memory plan gives a node bytes that a live tensor holds."},
+};
+
+const char *mr_kind_meaning(const char *kind)
+{
+    for (size_t i = 0; i < MR_COUNT(kinds); i++)
+        if (strcmp(kind, kinds[i].kind) == 0)
+            return kinds[i].meaning;
+    return NULL;
+}
+
+typedef struct lineage {
+    const mr_tensor *root;
+    const mr_tensor *base; /* NULL for the root */
+} lineage;
+
+typedef struct teller {
+    mr_arena *arena;
+    const mr_graph *graph;
+    const mr_target *target;
+    mr_effect *effects;
+    lineage *lineages; /* by tensor */
+    mr_event events[MAX_EVENTS];
+    size_t event_count;
+    bool out_of_memory;
+} teller;
+
+static const char *kept(teller *t, const char *text)
+{
+    t->out_of_memory |= !text;
+    return text ? text : "";
+}
+
+#define SAY(t, ...) kept((t), mr_arena_format((t)->arena, __VA_ARGS__))
+
+static void add_event(teller *t, mr_event_role role, const mr_node *node, const char *what)
+{
+    const char *who = node ? mr_node_label(node) : "the caller";
+    for (size_t i = 0; i < t->event_count; i++)
+        if (t->events[i].node == node && strcmp(t->events[i].what, what) == 0)
+            return;
+    t->events[t->event_count++] = (mr_event){role, node, who, what};
+}
+
+static void tell_definition(teller *t, const mr_tensor *tensor)
+{
+    const char *name = tensor->name;
+    if (tensor->producer) {
+        add_event(t, MR_EVENT_DEFINES, tensor->producer, SAY(t, "writes %s", name));
+    } else if (tensor->role == MR_ROLE_CONSTANT) {
+        const mr_event holds = {MR_EVENT_DEFINES, NULL, "the model",
+                                SAY(t, "holds the weight %s", name)};
+        t->events[t->event_count++] = holds;
+    } else {
+        add_event(t, MR_EVENT_DEFINES, tensor->block->owner, SAY(t, "gives %s", name));
+    }
+}
+
+/* A view's base is older than it is; a placed tensor's base is the Concat's result. */
+static bool is_placed(const mr_tensor *tensor, const mr_tensor *base)
+{
+    return base->producer && tensor->producer &&
+           base->producer->position > tensor->producer->position;
+}
+
+static void tell_views(teller *t, const mr_tensor *tensor)
+{
+    for (int shown = 0; t->lineages[tensor->id].base; shown++) {
+        const mr_tensor *base = t->lineages[tensor->id].base;
+        const bool last = shown == MAX_VIEWS_SHOWN - 1 && t->lineages[base->id].base;
+        const char *further = last ? SAY(t, ", which more views link to %s",
+                                         t->lineages[base->id].root->name)
+                                   : "";
+        if (is_placed(tensor, base))
+            add_event(t, MR_EVENT_SHARES, base->producer,
+                      SAY(t, "has %s placed inside %s%s", tensor->name, base->name, further));
+        else
+            add_event(t, MR_EVENT_SHARES, tensor->producer,
+                      SAY(t, "makes %s a view of %s%s", tensor->name, base->name, further));
+        if (last || shown == MAX_VIEWS_SHOWN)
+            return;
+        tensor = base;
+    }
+}
+
+/* The tensor whose contents `tensor` shows: its root, or the part of a Concat that it is in. */
+static const mr_tensor *origin_of(const teller *t, const mr_tensor *tensor)
+{
+    const mr_tensor *root = t->lineages[tensor->id].root;
+    for (int step = 0; step < MAX_VIEWS_SHOWN && t->lineages[tensor->id].base; step++) {
+        if (is_placed(tensor, t->lineages[tensor->id].base))
+            return tensor;
+        tensor = t->lineages[tensor->id].base;
+    }
+    return root;
+}
+
+static bool is_kind(const mr_finding *finding, const char *kind)
+{
+    return strcmp(finding->kind, kind) == 0;
+}
+
+static const char *need_of_reader(teller *t, const mr_finding *finding)
+{
+    const char *victim = finding->victim->name;
+    const mr_node *reader = finding->reader;
+    if (is_kind(finding, "race"))
+        return SAY(t, "needs %s, and nothing makes it run first", victim);
+    if (reader->position <= finding->node->position)
+        return SAY(t, "needs %s again in the loop's next round", victim);
+    return SAY(t, "still needs %s%s", victim,
+               reader->last_position > reader->position ? ", itself or in a body" : "");
+}
+
+/* What is wrong with a write that harms nobody but the writer, as the end of a sentence. */
+static const char *own_harm(teller *t, mr_finding *finding)
+{
+    const mr_node *node = finding->node;
+    const mr_effect *effect = &t->effects[node->position];
+    if (is_kind(finding, "self-overlap"))
+        return ", in which several elements share one address";
+    if (is_kind(finding, "does-not-fit")) {
+        const mr_array result = node->output_count > 0 && node->outputs[0] ? node->outputs[0]->value
+                                                                           : mr_array_unknown();
+        return SAY(t, ", a %s, with a %s", mr_array_label(&finding->tensor->value).text,
+                   mr_array_label(&result).text);
+    }
+    if (is_kind(finding, "placement-conflict"))
+        return ", but it already has another address";
+    if (!is_kind(finding, "operand-overlap"))
+        return "";
+    if (effect->kind == MR_EFFECT_TAKE)
+        return SAY(t, ", and then needs %s as another operand", finding->victim->name);
+    if (effect->vouched || !mr_operand_is_read_elsewhere(node, finding->slot))
+        return SAY(t, " while reading %s at other positions", finding->victim->name);
+    finding->advice = SAY(t,
+                          "the %s would overwrite a copy as well; if its kernel is made to work in "
+                          "place, add \"vouch\": true to the rule",
+                          node->op);
+    return " while reading it at other positions";
+}
+
+/* Adds whoever needs the victim, and gives that as the end of a sentence. */
+static const char *tell_need(teller *t, const mr_finding *finding)
+{
+    const char *victim = finding->victim->name;
+    mr_event need = {MR_EVENT_NEEDS, NULL, "the caller", NULL};
+    if (is_kind(finding, "stale-read") || is_kind(finding, "race")) {
+        need.node = finding->reader;
+        need.who = mr_node_label(finding->reader);
+        need.what = need_of_reader(t, finding);
+    } else if (is_kind(finding, "output-overwritten")) {
+        need.who = finding->node->block->owner ? "the caller or the body's owner" : need.who;
+        need.what = SAY(t, "expects %s as an output", victim);
+    } else if (is_kind(finding, "input-overwritten")) {
+        need.what = SAY(t, "has only lent the input %s", victim);
+    } else if (is_kind(finding, "constant-overwritten")) {
+        need.who = "the next run";
+        need.what = SAY(t, "still needs the weight %s", victim);
+    } else {
+        return "";
+    }
+    t->events[t->event_count++] = need;
+    const char *link = finding->victim == finding->tensor
+                           ? ""
+                           : SAY(t, ", which shares memory with %s", victim);
+    return SAY(t, "%s, but %s %s", link, need.who, need.what);
+}
+
+/* A reader in a loop's next round comes after the writer, wherever it stands. */
+static int64_t time_of(const mr_event *event, const mr_finding *finding)
+{
+    if (event->role == MR_EVENT_NEEDS && !is_kind(finding, "race"))
+        return INT64_MAX;
+    return event->node ? 4 * (int64_t)event->node->position + event->role : -1;
+}
+
+static void keep_events(teller *t, mr_finding *finding)
+{
+    mr_event *sorted = mr_arena_alloc(t->arena, t->event_count, sizeof *sorted);
+    t->out_of_memory |= !sorted;
+    for (size_t count = 0; sorted && count < t->event_count; count++) {
+        size_t at = count;
+        for (; at > 0 && time_of(&sorted[at - 1], finding) > time_of(&t->events[count], finding);
+             at--)
+            sorted[at] = sorted[at - 1];
+        sorted[at] = t->events[count];
+    }
+    finding->events = sorted;
+    finding->event_count = sorted ? t->event_count : 0;
+    t->event_count = 0;
+}
+
+static mr_status explain(mr_finding *finding, teller *t, const mr_hazard *hazard, mr_error *err)
+{
+    const mr_graph *graph = t->graph;
+    const mr_effect *effect = &t->effects[hazard->position];
+    const mr_node *node = graph->nodes[hazard->position];
+    if (effect->rule < 1 || (size_t)effect->rule > t->target->rule_count ||
+        hazard->slot >= node->input_count)
+        return mr_analysis_damaged(err);
+    *finding = (mr_finding){
+        .kind = hazard->kind,
+        .node = node,
+        .slot = hazard->slot,
+        .tensor = graph->tensors[hazard->tensor_id],
+        .victim = graph->tensors[hazard->victim_id],
+        .reader = hazard->reader_position < 0 ? NULL : graph->nodes[hazard->reader_position],
+        .certain = hazard->certain,
+        .rule = SAY(t, "rule %d of target %s", effect->rule, t->target->name),
+        .when = t->target->rules[effect->rule - 1].when,
+    };
+    if (!finding->reader && (is_kind(finding, "stale-read") || is_kind(finding, "race")))
+        return mr_analysis_damaged(err);
+
+    tell_definition(t, origin_of(t, finding->tensor));
+    tell_views(t, finding->tensor);
+    tell_views(t, finding->victim);
+    const char *name = finding->tensor->name;
+    const char *deed = effect->kind == MR_EFFECT_PLACE  ? SAY(t, "needs %s inside its result", name)
+                       : effect->kind == MR_EFFECT_TAKE ? SAY(t, "takes %s", name)
+                                                        : SAY(t, "overwrites %s", name);
+    deed = SAY(t, "%s%s", deed, own_harm(t, finding));
+    add_event(t, MR_EVENT_WRITES, node, deed);
+    finding->summary = SAY(t, "%s (%s) %s%s.", mr_node_label(node), node->op, deed,
+                           tell_need(t, finding));
+    keep_events(t, finding);
+    return t->out_of_memory ? mr_no_memory(err) : MR_OK;
+}
+
+static const mr_tensor *tensor_in(mr_query *row, int column, const mr_graph *graph)
+{
+    const int64_t id = mr_column_int(row, column);
+    return id >= 0 && id < graph->tensor_count ? graph->tensors[id] : NULL;
+}
+
+static mr_status read_lineages(teller *t, const mr_analysis *analysis, mr_error *err)
+{
+    const mr_graph *graph = t->graph;
+    t->lineages = mr_arena_alloc(t->arena, (size_t)graph->tensor_count, sizeof *t->lineages);
+    if (!t->lineages)
+        return mr_no_memory(err);
+    for (int id = 0; id < graph->tensor_count; id++)
+        t->lineages[id].root = graph->tensors[id];
+    mr_status status = MR_OK;
+    mr_query q = mr_query_open(analysis->repo,
+                               "SELECT tensor_id, root_id, base_id FROM placement "
+                               "WHERE analysis_id = ?1 AND base_id IS NOT NULL",
+                               MR_ARGS(mr_int(analysis->id)));
+    while (status == MR_OK && mr_query_next(&q)) {
+        const mr_tensor *tensor = tensor_in(&q, 0, graph);
+        const lineage found = {tensor_in(&q, 1, graph), tensor_in(&q, 2, graph)};
+        if (tensor && found.root && found.base)
+            t->lineages[tensor->id] = found;
+        else
+            status = mr_analysis_damaged(err);
+    }
+    return mr_query_finish(&q, status, err);
+}
+
+mr_status mr_hazards_explain(mr_finding **out, mr_arena *arena, const mr_hazard *hazards,
+                             size_t count, const mr_analysis *analysis, const mr_graph *graph,
+                             const mr_target *target, mr_error *err)
+{
+    *out = mr_arena_alloc(arena, count, sizeof **out);
+    if (!*out)
+        return mr_no_memory(err);
+    if (count == 0)
+        return MR_OK;
+    teller t = {.arena = arena, .graph = graph, .target = target};
+    MR_TRY(mr_analysis_effects(&t.effects, arena, analysis, graph, err));
+    MR_TRY(read_lineages(&t, analysis, err));
+    for (size_t i = 0; i < count; i++)
+        MR_TRY(explain(&(*out)[i], &t, &hazards[i], err));
+    return MR_OK;
+}

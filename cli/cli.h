@@ -89,6 +89,9 @@ mr_status cli_exclusive(const cli *c, const char *one, const char *other, mr_err
 /* The value of --output, which must be given and must not be the store. */
 mr_status cli_output_path(const char **path, const cli *c, mr_error *err);
 
+/* The same for another option that names a file to write. */
+mr_status cli_output_option(const char **path, const cli *c, const char *option, mr_error *err);
+
 /* For a command that goes on after one of its operands fails. Folds the next outcome into the one
  * so far, and prints whichever message will not be printed when the command ends. */
 mr_status cli_go_on(mr_status so_far, mr_error *err, mr_status next, const mr_error *next_err);

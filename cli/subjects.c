@@ -31,7 +31,12 @@ mr_status cli_repo_if_present(mr_repo **out, cli *c, mr_error *err)
 
 mr_status cli_output_path(const char **path, const cli *c, mr_error *err)
 {
-    MR_TRY(cli_require(path, c, "output", err));
+    return cli_output_option(path, c, "output", err);
+}
+
+mr_status cli_output_option(const char **path, const cli *c, const char *option, mr_error *err)
+{
+    MR_TRY(cli_require(path, c, option, err));
     struct stat output;
     struct stat store;
     if (stat(*path, &output) == 0 && stat(cli_repo_path(c), &store) == 0 &&

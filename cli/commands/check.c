@@ -16,7 +16,8 @@ static mr_status run_proofs(mr_proof *proofs, cli *c, mr_subject *subject, mr_er
     mr_bundle inputs = {0};
     mr_status status = mr_inputs_generate(&inputs, subject->graph, 0, &c->observer, err);
     if (status == MR_OK)
-        status = mr_prove(proofs, &emulation, subject->hazards, subject->hazard_count, &inputs, err);
+        status =
+            mr_prove(proofs, &emulation, subject->hazards, subject->hazard_count, &inputs, err);
     mr_bundle_free(&inputs);
     return status;
 }
@@ -44,7 +45,8 @@ static void advise(cli *c, const mr_subject *subject, const mr_finding *findings
         repairable |= !findings[i].advice;
     }
     if (uncertain)
-        cli_print(c, "  uncertain: a shape or a bound is unknown; --dim or --shape may settle it\n");
+        cli_print(c,
+                  "  uncertain: a shape or a bound is unknown; --dim or --shape may settle it\n");
     if (!repairable)
         return;
     const char *target = cli_value(c, "target");

@@ -120,7 +120,8 @@ static mr_status show_target(cli *c, mr_error *err)
     cli_json_set(c, "owns_inputs", json_boolean(target->owns_inputs));
     cli_json_set(c, "copy", json_string(target->copy));
     if (c->json)
-        c->out_of_memory |= json_object_update_new(c->json, json_loads(target->definition, 0, NULL)) != 0;
+        c->out_of_memory |=
+            json_object_update_new(c->json, json_loads(target->definition, 0, NULL)) != 0;
     mr_target_free(target);
     return MR_OK;
 }

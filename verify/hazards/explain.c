@@ -96,9 +96,8 @@ static void tell_views(teller *t, const mr_tensor *tensor)
     for (int shown = 0; t->lineages[tensor->id].base; shown++) {
         const mr_tensor *base = t->lineages[tensor->id].base;
         const bool last = shown == MAX_VIEWS_SHOWN - 1 && t->lineages[base->id].base;
-        const char *further = last ? SAY(t, ", which more views link to %s",
-                                         t->lineages[base->id].root->name)
-                                   : "";
+        const char *further =
+            last ? SAY(t, ", which more views link to %s", t->lineages[base->id].root->name) : "";
         if (is_placed(tensor, base))
             add_event(t, MR_EVENT_SHARES, base->producer,
                       SAY(t, "has %s placed inside %s%s", tensor->name, base->name, further));
@@ -189,9 +188,8 @@ static const char *tell_need(teller *t, const mr_finding *finding)
         return "";
     }
     t->events[t->event_count++] = need;
-    const char *link = finding->victim == finding->tensor
-                           ? ""
-                           : SAY(t, ", which shares memory with %s", victim);
+    const char *link =
+        finding->victim == finding->tensor ? "" : SAY(t, ", which shares memory with %s", victim);
     return SAY(t, "%s, but %s %s", link, need.who, need.what);
 }
 
@@ -250,8 +248,8 @@ static mr_status explain(mr_finding *finding, teller *t, const mr_hazard *hazard
                                                         : SAY(t, "overwrites %s", name);
     deed = SAY(t, "%s%s", deed, own_harm(t, finding));
     add_event(t, MR_EVENT_WRITES, node, deed);
-    finding->summary = SAY(t, "%s (%s) %s%s.", mr_node_label(node), node->op, deed,
-                           tell_need(t, finding));
+    finding->summary =
+        SAY(t, "%s (%s) %s%s.", mr_node_label(node), node->op, deed, tell_need(t, finding));
     keep_events(t, finding);
     return t->out_of_memory ? mr_no_memory(err) : MR_OK;
 }

@@ -32,8 +32,8 @@ typedef struct mr_finding {
     const char *summary; /* one sentence */
     mr_event *events;    /* in execution order */
     size_t event_count;
-    const char *rule; /* "rule 1 of target inplace" */
-    const char *when; /* that rule's guard */
+    const char *rule;   /* "rule 1 of target inplace" */
+    const char *when;   /* that rule's guard */
     const char *advice; /* if a copy cannot repair it, why not */
 } mr_finding;
 

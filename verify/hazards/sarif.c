@@ -115,11 +115,11 @@ void mr_sarif_add(mr_sarif *log, const mr_finding *finding, const char *model, c
 
 mr_status mr_sarif_write(const mr_sarif *log, const char *path, bool complete, mr_error *err)
 {
-    json_t *run = json_pack("{s{s{ss ss so}} s[{sb}] so}", "tool", "driver", "name", "modelrepo",
-                            "version", MR_VERSION, "rules",
-                            log->rules ? json_incref(log->rules) : json_array(), "invocations",
-                            "executionSuccessful", complete, "results",
-                            log->results ? json_incref(log->results) : json_array());
+    json_t *run =
+        json_pack("{s{s{ss ss so}} s[{sb}] so}", "tool", "driver", "name", "modelrepo", "version",
+                  MR_VERSION, "rules", log->rules ? json_incref(log->rules) : json_array(),
+                  "invocations", "executionSuccessful", complete, "results",
+                  log->results ? json_incref(log->results) : json_array());
     json_t *whole = json_pack("{ss ss s[o]}", "$schema",
                               "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/"
                               "sarif-schema-2.1.0.json",

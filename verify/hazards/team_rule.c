@@ -10,7 +10,7 @@ enum {
 
 static void narrow_views(mr_text *sql)
 {
-    static const char *const of_version[] = {"versions", "nodes", "attributes",       "tensors",
+    static const char *const of_version[] = {"versions", "nodes", "attributes",        "tensors",
                                              "edges",    "tags",  "hazards_by_target", "results"};
     static const char model[] = "model = (SELECT m.name FROM main.model AS m "
                                 "JOIN main.version AS v ON v.model_id = m.id WHERE v.id = ?1)";

@@ -1,9 +1,10 @@
 /* Runs a folder of ONNX's tests through the library, each in a process of its own, and tells
  * passes, clean refusals, wrong answers and crashes apart.
  *
- * usage: conformance FOLDER LEAST [WORD]
- * Fails on a wrong answer, a crash, or fewer than LEAST passes. Tests with WORD in their name are
- * left out and count as not passed. */
+ * usage: conformance FOLDER LEAST [FAULTY]
+ * Fails on a wrong answer, a crash, or fewer than LEAST passes. Each line of the file FAULTY has a
+ * pattern and says what is wrong with the tests of such names, which count as not passed. */
+#include <fnmatch.h>
 #include <glob.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -155,6 +156,23 @@ static void judge(outcome *result, const char *path)
     }
 }
 
+static bool leave_out(outcome *result, const char *list_path)
+{
+    FILE *list = fopen(list_path, "r");
+    char pattern[128];
+    char reason[256];
+    bool found = false;
+    while (list && !found && fscanf(list, "%127s %255[^\n]", pattern, reason) == 2)
+        found = fnmatch(pattern, result->name, 0) == 0;
+    if (list)
+        (void)fclose(list);
+    if (found) {
+        result->verdict = LEFT_OUT;
+        mr_error_set(&result->why, "%s", reason);
+    }
+    return found;
+}
+
 static int compare_outcomes(const void *left, const void *right)
 {
     const outcome *a = left;
@@ -183,7 +201,7 @@ int main(int argc, char **argv)
     glob_t tests;
     if (argc < 3 || argc > 4 || snprintf(pattern, sizeof pattern, "%s/test_*", argv[1]) < 0 ||
         glob(pattern, GLOB_ONLYDIR, NULL, &tests) != 0) {
-        (void)fputs("usage: conformance FOLDER LEAST [WORD], where FOLDER holds test_* folders\n",
+        (void)fputs("usage: conformance FOLDER LEAST [FAULTY], where FOLDER holds test_* folders\n",
                     stderr);
         return 2;
     }
@@ -196,12 +214,8 @@ int main(int argc, char **argv)
     long counts[VERDICT_COUNT] = {0};
     for (size_t i = 0; i < tests.gl_pathc; i++) {
         results[i].name = mr_path_base(tests.gl_pathv[i]);
-        if (argc == 4 && strstr(results[i].name, argv[3])) {
-            results[i].verdict = LEFT_OUT;
-            mr_error_set(&results[i].why, "named %s", argv[3]);
-        } else {
+        if (argc < 4 || !leave_out(&results[i], argv[3]))
             judge(&results[i], tests.gl_pathv[i]);
-        }
         counts[results[i].verdict]++;
     }
     report(results, tests.gl_pathc);

@@ -14,9 +14,10 @@ $(CONFORMANCE): $(BUILD)/obj/tests/conformance/conformance.o $(LIBRARY)
 
 test-programs: $(if $(call selected,$(wildcard tests/conformance/test_*.sh)),$(CONFORMANCE))
 
-# The floors are the figures in docs/operators.md. ONNX 1.12 stores bfloat16 as uint16.
+# The floors are the figures in docs/operators.md.
 conformance: $(CONFORMANCE)
-	@$< '$(ONNX_TESTDATA)/node' 885 BFLOAT16
-	@tests=$$(tests/conformance/newest_tests.sh '$(PYTHON)') && $< "$$tests" 1420
+	@$< '$(ONNX_TESTDATA)/node' 897 tests/conformance/faulty-1.12.txt
+	@tests=$$(tests/conformance/newest_tests.sh '$(PYTHON)') && \
+	    $< "$$tests" 1616 tests/conformance/faulty-1.21.txt
 
 test-full: conformance

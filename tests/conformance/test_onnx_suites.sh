@@ -1,0 +1,29 @@
+#!/usr/bin/env bash
+# The four suites of ONNX 1.12: no wrong answer, no crash, and no fewer passes than are documented.
+# shellcheck source=tests/e2e/lib.sh
+source "$(dirname "$0")/../e2e/lib.sh"
+
+conformance=$BUILD/tests/conformance/conformance
+data=${ONNX_TESTDATA:-/usr/share/libonnx-testdata/data}
+
+suite_passes() {
+    [[ -d $data/$1 ]] || skip
+    expect 0 "$conformance" "$data/$1" "$2" "$ROOT/tests/conformance/faulty-1.12.txt"
+}
+
+test_node_tests() { suite_passes node 897; }
+test_pytorch_converted() { suite_passes pytorch-converted 72; }
+test_pytorch_operator() { suite_passes pytorch-operator 26; }
+test_simple_models() { suite_passes simple 15; }
+
+test_the_driver_tells_wrong_answers_from_refusals() {
+    [[ -d $data/node ]] || skip
+    cp -r "$data"/node/test_{abs,neg,bernoulli} .
+    expect 0 "$conformance" . 2
+    expect 1 "$conformance" . 3
+    cp test_neg/test_data_set_0/output_0.pb test_abs/test_data_set_0/
+    expect 1 "$conformance" . 0
+    out_has '1 of 3 passed, 1 refused, 0 left out, 1 wrong, 0 crashed'
+}
+
+run_tests

@@ -10,7 +10,7 @@
 #define RELU "input x: float32[4]; y = Relu(x); return y"
 #define NEG "input x: float32[4]; y = Neg(x); return y"
 #define ABS "input x: float32[4]; y = Abs(x); return y"
-#define DENSE "input x: float32[N,32]; const w: float32[32,32]; t = MatMul(x, w); "
+#define DENSE "input x: float32[N,1024]; const w: float32[1024]; t = Mul(x, w); "
 
 static int open_store(void **state)
 {
@@ -121,11 +121,11 @@ static void test_views_describe_the_graph(void **state)
     store_add(*state, "m", RELU, NULL);
     store_add(*state, "m", DENSE "y = Add(t, t); return y", NULL);
     assert_rows(*state, "SELECT version, latest, position, name, op FROM nodes ORDER BY 1, 3",
-                "1|0|0|y|Relu 2|1|0|t|MatMul 2|1|1|y|Add");
+                "1|0|0|y|Relu 2|1|0|t|Mul 2|1|1|y|Add");
     assert_rows(
         *state, "SELECT name, role, dtype, bytes FROM tensors WHERE latest ORDER BY 1",
         "t|intermediate|float32| w|constant|float32|4096 x|input|float32| y|output|float32|");
-    assert_rows(*state, "SELECT shape FROM tensors WHERE latest AND name = 'y'", "[\"N\",32]");
+    assert_rows(*state, "SELECT shape FROM tensors WHERE latest AND name = 'y'", "[\"N\",1024]");
     assert_rows(*state,
                 "SELECT tensor, producer, reader, slot FROM edges WHERE latest ORDER BY 3, 4",
                 "x||t|0 w||t|1 t|t|y|0 t|t|y|1");

@@ -1,6 +1,7 @@
 /* The text is written by hand, so that no library's choice of spelling can change a digest. */
 #include "repo/type_text.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <string.h>
@@ -95,6 +96,15 @@ void mr_text_add_bindings(mr_text *out, const mr_graph *graph)
     mr_text_add(out, "}}");
 }
 
+static mr_status parse_object(json_t **out, const char *text, const char *what, mr_error *err)
+{
+    errno = 0;
+    *out = json_loads(text, 0, NULL);
+    if (!*out && errno == ENOMEM)
+        return mr_no_memory(err);
+    return json_is_object(*out) ? MR_OK : mr_odd_rows(err, what);
+}
+
 static bool is_absent(const json_t *value)
 {
     return !value || json_is_null(value);
@@ -129,7 +139,7 @@ static mr_status read_type(mr_array *out, mr_graph *graph, const json_t *type, m
     const json_int_t kind = json_integer_value(json_object_get(type, "kind"));
     if (json_is_string(dtype))
         out->dtype = mr_dtype_from_name(json_string_value(dtype));
-    if (!json_is_object(type) || kind < MR_DENSE || kind > MR_OPAQUE ||
+    if (kind < MR_DENSE || kind > MR_OPAQUE ||
         (out->dtype == MR_DTYPE_UNKNOWN && !is_absent(dtype)))
         return mr_odd_rows(err, "types");
     out->kind = (mr_array_kind)kind;
@@ -148,8 +158,10 @@ mr_status mr_type_read(const mr_array **out, mr_type_reader *reader, const char 
     const char *key = mr_arena_string(arena, text);
     if (!type || !key || !mr_map_put(&reader->types, arena, key, type))
         return mr_no_memory(err);
-    json_t *json = json_loads(text, 0, NULL);
-    const mr_status status = read_type(type, reader->graph, json, err);
+    json_t *json = NULL;
+    mr_status status = parse_object(&json, text, "types", err);
+    if (status == MR_OK)
+        status = read_type(type, reader->graph, json, err);
     json_decref(json);
     *out = type;
     return status;
@@ -174,8 +186,8 @@ static mr_status read_binding_group(mr_graph *graph, json_t *group, bool shapes,
 
 mr_status mr_bindings_read(mr_graph *graph, const char *text, mr_error *err)
 {
-    json_t *json = json_loads(text, 0, NULL);
-    mr_status status = json_is_object(json) ? MR_OK : mr_odd_rows(err, "bindings");
+    json_t *json = NULL;
+    mr_status status = parse_object(&json, text, "bindings", err);
     if (status == MR_OK)
         status = read_binding_group(graph, json_object_get(json, "dims"), false, err);
     if (status == MR_OK)

@@ -54,9 +54,7 @@ mr_status mr_model_name_check(const char *name, mr_error *err)
 {
     MR_TRY(mr_name_check(name, "model", err));
     if (number_suffix(name))
-        return mr_fail(err, MR_INVALID,
-                       "'%s' cannot name a model, since it reads as a version; choose a name "
-                       "with --name",
+        return mr_fail(err, MR_INVALID, "'%s' cannot name a model, since it reads as a version",
                        name);
     return MR_OK;
 }

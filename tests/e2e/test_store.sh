@@ -7,7 +7,7 @@ source "$(dirname "$0")/lib.sh"
 # dense FILE BIAS [WIDTH]: a model without hazards, whose weight w has 4 * WIDTH bytes.
 dense() {
     mkmodel "$1" "input x: float32[${3:-512}]; const w: float32[${3:-512}];
-        const b: float32[1] = [$2]; t = Mul(x, w); u = Add(t, b); y = Neg(u); return y"
+        const b: float32[1] = [$2]; t = Mul(w, x); u = Add(t, b); y = Neg(u); return y"
 }
 
 two_versions() {

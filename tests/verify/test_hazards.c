@@ -220,7 +220,9 @@ static void test_unknown_shapes_give_uncertain_findings(void **state)
     assert_verdict(stored,
                    "input e: int64[1];" START "s = Slice(t, [0], e); y = Neg(s); return y, t",
                    "output-overwritten y?");
-    assert_verdict(stored, "input e: int64[2];" START "s = Expand(t, e); y = Neg(s); return y",
+    assert_verdict(stored,
+                   "input e: int64[2];" START
+                   "m = ReduceMean(t); s = Expand(m, e); y = Neg(s); return y",
                    "self-overlap y?");
     assert_verdict(stored, "input z: float32[M,4];" BATCHED "y = Add(t, z); return y",
                    "does-not-fit y?");

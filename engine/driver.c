@@ -143,7 +143,12 @@ static bool can_infer(const mr_call *call)
 mr_status mr_call_infer(mr_call *call, mr_error *err)
 {
     mr_call_infer_types(call);
-    return can_infer(call) ? call->op->infer(call, err) : MR_OK;
+    if (!can_infer(call))
+        return MR_OK;
+    /* Identity and Copy pass a sequence on, and with it what is known of its length. */
+    if (call->op->flags & MR_OP_MOVES && call->op->flags & MR_OP_CONTAINERS)
+        call->out[0]->item_count = call->in[0]->item_count;
+    return call->op->infer(call, err);
 }
 
 static bool is_half(const mr_array *array)

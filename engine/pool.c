@@ -204,12 +204,15 @@ void mr_pool_for(mr_pool *pool, int64_t count, int64_t item_cost, mr_task *task,
     if (count <= 0)
         return;
     int64_t cost = 0;
-    if (mr_pool_threads(pool) == 1)
+    if (mr_pool_threads(pool) == 1) {
         task(context, 0, count, 0);
-    else if (current_worker >= 0)
+    } else if (current_worker >= 0) {
         task(context, 0, count, current_worker);
-    else if (count == 1 || (mr_mul(&cost, count, item_cost) && cost < LEAST_SHARED_COST))
+    } else if (count == 1 || (mr_mul(&cost, count, item_cost) && cost < LEAST_SHARED_COST)) {
+        current_worker = 0;
         task(context, 0, count, 0);
-    else
+        current_worker = -1;
+    } else {
         share(pool, count, task, context);
+    }
 }

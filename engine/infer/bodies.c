@@ -20,7 +20,7 @@ static bool has_no_items(const mr_array *value)
 /* What holds of a value that is either `a` or `b`. */
 static mr_array either(const mr_array *a, const mr_array *b)
 {
-    if (has_no_items(a) && b->kind != MR_NOTHING && !has_no_items(b))
+    if (b->kind != MR_NOTHING && (a->kind == MR_NOTHING || (has_no_items(a) && !has_no_items(b))))
         return either(b, a);
     mr_array merged = without_data(a);
     merged.optional = a->optional || b->optional || a->kind == MR_NOTHING || b->kind == MR_NOTHING;

@@ -70,16 +70,6 @@ static bool connect(mr_fusion *fusion, const mr_program *program, const mr_tenso
     return true;
 }
 
-bool mr_fusion_add_bias(mr_fusion *fusion, const mr_program *program, const mr_tensor *bias)
-{
-    fusion->chain.links[0] = (mr_link){.op = MR_LINK_ADD, .a = mr_operand_value(0)};
-    if (!connect(fusion, program, bias, true))
-        return false;
-    fusion->values[++fusion->chain.count] = fusion->values[0];
-    fusion->values[0] = NULL;
-    return true;
-}
-
 /* The number of operands that the link reads from the node, or 0 if the node is no link. */
 static int choose_link(mr_link *link, const mr_call *call)
 {
@@ -199,8 +189,6 @@ static bool is_linked(const mr_fusion *fusion, const mr_node *node)
 static const mr_node *outside_reader(const mr_fusion *fusion, const mr_program *program, int value,
                                      int *cursor)
 {
-    if (!fusion->values[value])
-        return NULL;
     const mr_facts *facts = mr_facts_of(program, fusion->values[value]);
     while (*cursor < facts->reader_count && is_linked(fusion, facts->readers[*cursor]))
         ++*cursor;
@@ -226,7 +214,7 @@ mr_status mr_fusion_extend(mr_fusion *fusion, mr_program *program, bool input_st
                 next = reader;
                 read = i;
             }
-            if (fusion->values[i] && i < fusion->chain.count && (i > 0 || !input_stays) &&
+            if (i < fusion->chain.count && (i > 0 || !input_stays) &&
                 (reader || mr_facts_of(program, fusion->values[i])->returned))
                 closed = false;
         }

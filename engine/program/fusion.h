@@ -32,7 +32,7 @@ typedef struct mr_source {
 typedef struct mr_fusion {
     mr_frame frame;
     mr_chain chain;
-    const mr_tensor *values[MR_MAX_LINKS + 1]; /* of the chain; NULL for one that has no tensor */
+    const mr_tensor *values[MR_MAX_LINKS + 1]; /* the input, then each link's result */
     mr_source sources[2 * MR_MAX_LINKS];
     int source_count;
 } mr_fusion;
@@ -53,9 +53,6 @@ bool mr_frame_view(mr_framed *out, const mr_frame *frame, mr_layout layout, cons
 
 /* An empty chain on `input`. */
 void mr_fusion_begin(mr_fusion *fusion, const mr_frame *frame, const mr_tensor *input);
-
-/* Appends a link that adds `bias` to the input, which then has no tensor. False if it cannot. */
-bool mr_fusion_add_bias(mr_fusion *fusion, const mr_program *program, const mr_tensor *bias);
 
 /* Appends the node's link if it has one that fits. */
 mr_status mr_fusion_add(bool *added, mr_fusion *fusion, mr_program *program, const mr_node *node,

@@ -1,6 +1,6 @@
 /* MatMul and Gemm as steps that read their operands through strides, so that the Transposes and
  * Reshapes around attention cost nothing. A weight is packed once for all its readers and plans. */
-#include "engine/loops/walk.h"
+#include "engine/layers/layers.h"
 #include "engine/program/fusion.h"
 
 typedef struct product_work {
@@ -9,6 +9,7 @@ typedef struct product_work {
     mr_address a;
     mr_address b;
     mr_address c;
+    mr_address bias;
 } product_work;
 
 static mr_status run_product(void *context, mr_program *program, mr_error *err)
@@ -19,6 +20,7 @@ static mr_status run_product(void *context, mr_program *program, mr_error *err)
     product.a.data = mr_at(work->a);
     product.b.data = product.packed ? NULL : mr_at(work->b);
     product.c = mr_at(work->c);
+    product.bias = work->bias.region ? mr_at(work->bias) : NULL;
     product.chain = mr_chain_for_run(&chain, &work->chain, 0);
     return mr_gemm(&product, &program->scratch, program->runtime.pool, err);
 }
@@ -117,7 +119,7 @@ static bool is_plain_product(const mr_call *call)
         return false;
     return call->in[0]->dtype == MR_F32 && call->in[0]->shape.rank >= 2 &&
            call->in[1]->shape.rank >= 2 && mr_node_float(node, "alpha", 1) == 1 &&
-           (!mr_call_input(call, 2) || mr_node_float(node, "beta", 1) == 1);
+           (!mr_call_input(call, 2) || mr_gemm_has_plain_bias(call));
 }
 
 static mr_status describe_operands(product_work *work, mr_place **places, mr_program *program,
@@ -137,6 +139,8 @@ static mr_status describe_operands(product_work *work, mr_place **places, mr_pro
     for (int i = 0; i < product->batch_rank; i++)
         product->batch[i] = c->dims[i];
 
+    if (mr_call_input(call, 2))
+        MR_TRY(mr_place_in_form(&places[2], program, node, node->inputs[2], MR_FORM_DENSE, err));
     MR_TRY(place_operand(&places[0], program, node, 0, err));
     product->a = as_matrices(places[0]->layout, a, c, a_transposed);
     if (b->rank == 2 && mr_facts_of(program, node->inputs[1])->constant)
@@ -152,17 +156,14 @@ mr_status mr_lower_product(mr_program *program, const mr_call *call, mr_error *e
     if (!is_plain_product(call))
         return MR_OK;
     const mr_shape *shape = &call->out[0]->shape;
-    const mr_frame frame = mr_frame_of_rows(shape, MR_FORM_DENSE);
-    mr_fusion fusion;
-    mr_fusion_begin(&fusion, &frame, node->outputs[0]);
-    if (mr_call_input(call, 2) && !mr_fusion_add_bias(&fusion, program, node->inputs[2]))
-        return MR_OK;
-
     product_work *work = mr_arena_alloc(&program->keep, 1, sizeof *work);
     if (!work)
         return mr_no_memory(err);
-    mr_place *operands[2] = {0};
+    mr_place *operands[3] = {0};
     MR_TRY(describe_operands(work, operands, program, call, err));
+    const mr_frame frame = mr_frame_of_rows(shape, MR_FORM_DENSE);
+    mr_fusion fusion;
+    mr_fusion_begin(&fusion, &frame, node->outputs[0]);
     MR_TRY(mr_fusion_extend(&fusion, program, false, err));
     MR_TRY(mr_fusion_commit(&work->chain, &fusion, program, node, err));
     mr_place *c = mr_place_result(program, mr_fusion_result(&fusion), MR_FORM_DENSE);
@@ -178,6 +179,8 @@ mr_status mr_lower_product(mr_program *program, const mr_call *call, mr_error *e
     work->a = mr_touch(program, operands[0]);
     if (operands[1])
         work->b = mr_touch(program, operands[1]);
+    if (operands[2])
+        work->bias = mr_touch(program, operands[2]);
     work->c = mr_touch(program, c);
     const mr_step step = {.node = node,
                           .kernel = product->packed ? "packed product" : "product",

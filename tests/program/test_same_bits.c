@@ -1,0 +1,139 @@
+/* Nothing about how a graph is run may change a bit: fusion, layout, sharing of memory, threads,
+ * the instruction set or being watched. The reference is mr_node_eval, one node at a time. */
+#include <fenv.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "engine/kernels/isa.h"
+#include "tests/support/random_graph.h"
+#include "tests/support/random_network.h"
+#include "tests/support/runs.h"
+
+/* `make test-full` asks for more through the environment. */
+static int sweep_size(int usual)
+{
+    const char *factor = getenv("SWEEP");
+    return usual * (factor ? (int)strtol(factor, NULL, 10) : 1);
+}
+
+typedef struct subject {
+    const char *text;
+    mr_graph *graph;
+    mr_bundle inputs;
+    mr_bundle expected;
+} subject;
+
+/* Runs twice, since a step that spoils a weight or an input shows only the second time. */
+static void expect_same(const subject *s, mr_session_options options, const char *how)
+{
+    mr_session *session;
+    assert_ok(mr_session_new(&session, s->graph, &options, &test_error));
+    for (int run = 0; run < 2; run++) {
+        mr_bundle outputs = {0};
+        if (mr_session_run(&outputs, session, &s->inputs, &test_error) != MR_OK)
+            fail_msg("%s, in\n%s", test_error.message, s->text);
+        for (size_t i = 0; i < s->expected.count; i++) {
+            if (mr_array_identical(&outputs.items[i].array, &s->expected.items[i].array))
+                continue;
+            fputs(s->text, stderr);
+            fail_msg("%s differs %s, with %s on %d threads", outputs.items[i].name, how,
+                     mr_isa_name(), options.threads);
+        }
+        mr_bundle_free(&outputs);
+    }
+    mr_session_free(session);
+}
+
+static void expect_same_when_watched(const subject *s, int every)
+{
+    const mr_tensor **watch = calloc(s->graph->tensor_count, sizeof *watch);
+    assert_non_null(watch);
+    size_t count = 0;
+    for (int i = 0; i < s->graph->tensor_count; i += every)
+        if (s->graph->tensors[i]->block == s->graph->main)
+            watch[count++] = s->graph->tensors[i];
+    expect_same(s, (mr_session_options){.threads = 1, .watch = watch, .watch_count = count},
+                "when watched");
+    free(watch);
+}
+
+static void check_every_way(const char *text, int variant)
+{
+    subject s = {.text = text, .graph = inferred_graph(text)};
+    s.inputs = seeded_inputs(s.graph);
+    s.expected = run_node_by_node(s.graph, &s.inputs);
+    expect_same(&s, (mr_session_options){.threads = 1}, "when tuned");
+    expect_same(&s, (mr_session_options){.threads = 2, .own_buffers = true}, "in own buffers");
+    expect_same_when_watched(&s, 1 + variant % 5);
+    for (size_t i = 0; mr_isa_at(i); i++) {
+        assert_ok(mr_isa_use(mr_isa_at(i), &test_error));
+        expect_same(&s, (mr_session_options){.threads = 1 + (variant + (int)i) % 4}, "when tuned");
+    }
+    assert_ok(mr_isa_use(NULL, &test_error));
+    mr_bundle_free(&s.inputs);
+    mr_bundle_free(&s.expected);
+    mr_graph_free(s.graph);
+}
+
+static void test_random_networks_give_the_same_bits_every_way(void **state)
+{
+    (void)state;
+    for (int seed = 0; seed < sweep_size(100); seed++) {
+        mr_text text = {0};
+        random_network(&text, seed, 3 + seed % 14);
+        check_every_way(mr_text_string(&text), seed);
+        mr_text_free(&text);
+    }
+}
+
+static void test_random_views_and_bodies_give_the_same_bits_every_way(void **state)
+{
+    (void)state;
+    for (int seed = 0; seed < sweep_size(300); seed++) {
+        mr_text text = {0};
+        random_graph(&text, seed, (random_graph_options){12, .bodies = true, .copies = true});
+        check_every_way(mr_text_string(&text), seed);
+        mr_text_free(&text);
+    }
+}
+
+static void test_concats_that_share_operands_give_the_same_bits(void **state)
+{
+    (void)state;
+    check_every_way("input x: float32[2,5,6,7]; const w: float32[4,5,1,1];"
+                    "const v: float32[3,4,3,3]; const u: float32[2,7,1,1];"
+                    "a = Conv(x, w); c1 = Concat(a, axis=1); r1 = Relu(c1);"
+                    "b = Conv(r1, v, pads=[1,1,1,1]); c2 = Concat(a, b, axis=1); r2 = Relu(c2);"
+                    "s = Conv(r2, u); d = Softmax(s); c3 = Concat(a, b, d, axis=1);"
+                    "c4 = Concat(b, a, x, c2, axis=1); y = Neg(c3); z = GlobalMaxPool(c4);"
+                    "return y, z, c2",
+                    0);
+}
+
+static void test_the_callers_rounding_mode_is_neither_used_nor_lost(void **state)
+{
+    (void)state;
+    subject s = {.text = "input x: float32[64,512]; const w: float32[512,64];"
+                         "k = Div(1.0, 3.0); m = MatMul(x, w); y = Mul(m, k); return y"};
+    s.graph = inferred_graph(s.text);
+    s.inputs = seeded_inputs(s.graph);
+    s.expected = run_node_by_node(s.graph, &s.inputs);
+    fesetround(FE_DOWNWARD);
+    expect_same(&s, (mr_session_options){.threads = 3}, "when rounding down");
+    assert_int_equal(fegetround(), FE_DOWNWARD);
+    fesetround(FE_TONEAREST);
+    mr_bundle_free(&s.inputs);
+    mr_bundle_free(&s.expected);
+    mr_graph_free(s.graph);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_random_networks_give_the_same_bits_every_way),
+        cmocka_unit_test(test_random_views_and_bodies_give_the_same_bits_every_way),
+        cmocka_unit_test(test_concats_that_share_operands_give_the_same_bits),
+        cmocka_unit_test(test_the_callers_rounding_mode_is_neither_used_nor_lost),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,184 @@
+/* A statement is drawn from a template without regard to shapes, and kept if inference takes it. */
+#include "tests/support/random_network.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "engine/infer.h"
+#include "tests/support/graph_text.h"
+#include "tests/support/random_graph.h"
+
+enum {
+    MOST_TENSORS = 64,
+    MOST_ELEMENTS = 30000
+};
+
+/* # is the statement's number, so t# is its result. A is a recent tensor, with the batch N, the
+ * channels C, the last two sizes H and W, and the shape S. B has A's shape, and J all of it but the
+ * channels. K is a small number, the same throughout the statement. Each letter follows a $. */
+static const char *const templates[] = {
+    "const w#: float32[$K,$C,1,1]; const b#: float32[$K]; t# = Conv($A, w#, b#)",
+    "const w#: float32[$C,$C,3,3]; t# = Conv($A, w#, pads=[1,1,1,1])",
+    "const w#: float32[$C,$C,1,1]; c# = Conv($A, w#); s# = Add($B, c#); t# = Relu(s#)",
+    "const w#: float32[$K,$C,3,2]; t# = Conv($A, w#, pads=[1,0,1,1], strides=[2,1])",
+    "const w#: float32[$C,1,3,3]; t# = Conv($A, w#, pads=[1,1,1,1], group=$C)",
+    "const w#: float32[$K,$C,3]; t# = Conv($A, w#, pads=[1,1])",
+    "const w#: float32[$C,$K,2,2]; t# = ConvTranspose($A, w#, strides=[2,2])",
+    "t# = MaxPool($A, kernel_shape=[3,3], pads=[1,1,1,1])",
+    "t# = AveragePool($A, kernel_shape=[2,2], strides=[2,2])",
+    "t# = Resize($A, _, [1.0,1.0,2.0,1.5], mode=\"linear\")",
+    "g# = GlobalAveragePool($A); s# = HardSigmoid(g#); t# = Mul(s#, $B)",
+    "g# = ReduceMean($A, [-1,-2]); s# = Sigmoid(g#); t# = Mul($A, s#)",
+    "t# = ReduceMean($A, [2,3], keepdims=0)",
+    "const m#: float32[$C]; v# = Abs(m#); t# = BatchNormalization($A, m#, v#, m#, v#)",
+    "t# = Relu($A)",
+    "t# = Clip($A, -0.5, 6.0)",
+    "t# = LeakyRelu($A, alpha=0.1)",
+    "t# = HardSwish($A)",
+    "t# = Tanh($A)",
+    "t# = Softplus($A)",
+    "t# = Gelu($A)",
+    "a# = Abs($A); s# = Sqrt(a#); n# = Neg(s#); t# = Exp(n#)",
+    "const p#: float32[$C,1,1]; t# = PRelu($A, p#)",
+    "s# = Sigmoid($A); t# = Mul($A, s#)",
+    "d# = Div($A, 1.414); e# = Erf(d#); a# = Add(e#, 1.0); m# = Mul($A, a#); t# = Mul(m#, 0.5)",
+    "h# = Mul($A, 0.5); p# = Pow($A, 3.0); a# = Add($A, p#); e# = Tanh(a#); t# = Mul(h#, e#)",
+    "p# = Pow($A, 2); a# = Add(p#, 1.0); t# = Reciprocal(a#)",
+    "t# = Add($A, $B)",
+    "t# = Sum($B, $A)",
+    "t# = Sub($B, $A)",
+    "t# = Max($A, $B)",
+    "t# = Min(0.25, $A)",
+    "l# = Less($A, $B); t# = Where(l#, $B, $A)",
+    "const k#: float32[$W]; t# = Sub(k#, $A)",
+    "const k#: float32[$H,1]; t# = Mul($A, k#)",
+    "const k#: float32$S; t# = Add($A, k#)",
+    "t# = Concat($A, $J, axis=1)",
+    "t# = Concat($J, $A, $J, axis=1)",
+    "t# = Concat($A, $B, axis=-1)",
+    "t#, u# = Split($A, axis=1, num_outputs=2)",
+    "u#, v# = Split($A, axis=1, num_outputs=2); t# = Mul(u#, v#)",
+    "t# = Slice($A, [1], [99], [1])",
+    "t# = Slice($A, [-1], [-99], [-1], [-1])",
+    "t# = Slice($A, [0], [99], [2], [2])",
+    "t# = Gather($A, 0, axis=1)",
+    "t# = Pad($A, [0,0,1,0,0,0,2,1])",
+    "t# = Pad($A, [0,1,0,0,0,2,0,1], 0.5)",
+    "r# = Reshape($A, [$N,2,-1,$H,$W]); p# = Transpose(r#, perm=[0,2,1,3,4]); t# = Reshape(p#, $S)",
+    "t# = Transpose($A, perm=[0,2,3,1])",
+    "t# = Transpose($A, perm=[0,3,1,2])",
+    "t# = Transpose($A, perm=[0,2,1,3])",
+    "p# = Transpose($A, perm=[0,1,3,2]); t# = Add($A, p#)",
+    "t# = Reshape($A, [0,0,-1])",
+    "t# = Unsqueeze($A, [-1])",
+    "t# = Identity($A)",
+    "s# = Slice($A, [0], [1], [1]); t# = Expand(s#, $S)",
+    "const w#: float32[$W,$K]; const b#: float32[$K]; m# = MatMul($A, w#); t# = Add(b#, m#)",
+    "p# = Transpose($B, perm=[0,1,3,2]); t# = MatMul($A, p#)",
+    "p# = Transpose($A, perm=[0,1,3,2]); m# = MatMul(p#, $B); t# = Transpose(m#, perm=[0,2,1,3])",
+    "const w#: float32[$K,$W]; const b#: float32[$K]; r# = Reshape($A, [-1,$W]);"
+    "g# = Gemm(r#, w#, b#, transB=1); t# = Reshape(g#, [$N,-1,$H,$K])",
+    "r# = Flatten($A, axis=-1); t# = Gemm(r#, r#, 0.5, transA=1)",
+    "t# = Softmax($A)",
+    "const g#: float32[$W]; t# = LayerNormalization($A, g#, g#)",
+};
+
+typedef struct network {
+    uint64_t state;
+    mr_shape shapes[MOST_TENSORS];
+    bool read[MOST_TENSORS];
+    int count;
+} network;
+
+static int pick_like(network *n, int like, bool any_channels)
+{
+    for (;;) {
+        const int other = random_below(&n->state, n->count);
+        mr_shape shape = n->shapes[other];
+        if (any_channels)
+            shape.dims[1] = n->shapes[like].dims[1];
+        if (mr_shape_same(&shape, &n->shapes[like]))
+            return other;
+    }
+}
+
+static void write_statement(mr_text *out, network *n, const char *template)
+{
+    static const int sizes[] = {1, 2, 3, 4, 6, 8, 16, 18, 32, 35};
+    int a = n->count - 1;
+    while (a > 0 && random_below(&n->state, 3) == 0)
+        a--;
+    const int tensors[] = {a, pick_like(n, a, false), pick_like(n, a, true)};
+    const mr_shape *shape = &n->shapes[a];
+    const int64_t numbers[] = {shape->dims[0], shape->dims[1], shape->dims[shape->rank - 2],
+                               shape->dims[shape->rank - 1],
+                               sizes[random_below(&n->state, MR_COUNT(sizes))]};
+    static const char letters[] = "ABJNCHWKS";
+    for (const char *at = template; *at; at++) {
+        const long letter = *at == '$' ? strchr(letters, *++at) - letters : -1;
+        if (*at == '#') {
+            mr_text_format(out, "%d", n->count);
+        } else if (letter < 0) {
+            mr_text_append(out, at, 1);
+        } else if (letter < 3) {
+            mr_text_format(out, "t%d", tensors[letter]);
+            n->read[tensors[letter]] = true;
+        } else if (*at != 'S') {
+            mr_text_format(out, "%" PRId64, numbers[letter - 3]);
+        } else {
+            mr_text_add(out, mr_shape_label(shape).text);
+        }
+    }
+    mr_text_add(out, ";\n");
+}
+
+/* Checks a statement by itself, on inputs that stand for the tensors so far. */
+static bool admit(network *n, const mr_text *statement)
+{
+    mr_text text = {0};
+    mr_text_add(&text, "opset 20;");
+    for (int i = 0; i < n->count; i++)
+        mr_text_format(&text, "input t%d: float32%s;", i, mr_shape_label(&n->shapes[i]).text);
+    mr_text_format(&text, "%s return t%d", mr_text_string(statement), n->count);
+    mr_graph *graph = NULL;
+    mr_error ignored;
+    bool valid = graph_from_text(&graph, mr_text_string(&text), &ignored) == MR_OK &&
+                 mr_graph_infer(graph, &ignored) == MR_OK;
+    if (valid) {
+        const mr_shape *shape = &graph->main->outputs[0]->value.shape;
+        valid = shape->rank >= 2 && shape->rank <= 4 && mr_shape_count(shape) > 0 &&
+                mr_shape_count(shape) <= MOST_ELEMENTS && shape->dims[1] < 128;
+        n->shapes[n->count] = *shape;
+    }
+    mr_graph_free(graph);
+    mr_text_free(&text);
+    return valid;
+}
+
+void random_network(mr_text *out, uint64_t seed, int statement_count)
+{
+    network n = {.state = seed, .count = 1};
+    const int64_t side = 1 + random_below(&n.state, 18);
+    n.shapes[0] = (mr_shape){4,
+                             {1 + random_below(&n.state, 2), 1 + random_below(&n.state, 20), side,
+                              side + random_below(&n.state, 2)}};
+    mr_text_format(out, "opset 20; input t0: float32%s;\n", mr_shape_label(&n.shapes[0]).text);
+    while (n.count <= statement_count && n.count < MOST_TENSORS) {
+        mr_text statement = {0};
+        network next = n;
+        /* Convolutions, which come first, bring the images that the rest is about. */
+        const int choices = random_below(&next.state, 4) == 0 ? 5 : MR_COUNT(templates);
+        write_statement(&statement, &next, templates[random_below(&next.state, choices)]);
+        n.state = next.state;
+        if (admit(&next, &statement)) {
+            mr_text_add(out, mr_text_string(&statement));
+            n = next;
+            n.count++;
+        }
+        mr_text_free(&statement);
+    }
+    mr_text_format(out, "return t%d", n.count - 1);
+    for (int i = 0; i < n.count - 1; i++)
+        if (!n.read[i] || random_below(&n.state, 16) == 0)
+            mr_text_format(out, ", t%d", i);
+}

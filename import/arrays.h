@@ -23,16 +23,6 @@ mr_status mr_arrays_read(mr_bundle *out, const char *path, const mr_graph *graph
  * with a slash or is a folder. */
 mr_status mr_arrays_write(const char *path, const mr_bundle *arrays, mr_side side, mr_error *err);
 
-/* Writes a folder of input_K.bin or output_K.bin files: little-endian data and nothing else. */
-mr_status mr_arrays_write_raw(const char *folder, const mr_bundle *arrays, mr_side side,
-                              mr_error *err);
-
-/* Appends the arrays in such a folder, with the name, type and shape of item K of `like`, whose
- * data is not used. One dimension that is unknown follows from the file's size. A missing file is
- * left out. */
-mr_status mr_arrays_read_raw(mr_bundle *out, const char *folder, const mr_bundle *like,
-                             mr_side side, mr_error *err);
-
 /* "input" or "output". */
 const char *mr_side_name(mr_side side);
 

@@ -1,5 +1,4 @@
-/* Reading tensor files. NumPy's are known by their content, ONNX's and raw ones by extension. */
-#include <inttypes.h>
+/* Reading tensor files. NumPy's are known by their content, ONNX's by extension. */
 #include <stdio.h>
 #include <string.h>
 
@@ -59,33 +58,6 @@ static mr_status add(mr_bundle *out, const char *name, mr_array *array, mr_error
     return mr_bundle_add(out, name, array, err);
 }
 
-static mr_status read_raw(mr_array *out, mr_stream *stream, const mr_array *like, mr_error *err)
-{
-    mr_array type = {.dtype = like->dtype, .shape = like->shape};
-    int64_t *open = NULL;
-    for (int i = 0; i < type.shape.rank && !open; i++)
-        if (type.shape.dims[i] < 0)
-            open = &type.shape.dims[i];
-    if (open)
-        *open = 1;
-    const int64_t unit = like->kind == MR_DENSE ? mr_array_bytes(&type) : MR_UNKNOWN;
-    if (unit < 0 || (unit == 0 && open))
-        return mr_fail(err, MR_INVALID,
-                       "raw data does not say its type and shape, and %s is too "
-                       "little to go by; use .npy or .pb",
-                       mr_array_label(like).text);
-    if (open)
-        *open = stream->size_bytes / unit;
-    if (mr_array_bytes(&type) != stream->size_bytes)
-        return mr_fail(err, MR_INVALID, "it has %" PRId64 " bytes, which is not the size of %s",
-                       stream->size_bytes, mr_array_label(like).text);
-    MR_TRY(mr_array_new(out, type.dtype, &type.shape, err));
-    const mr_status status = mr_stream_read(out->data, stream, 0, (size_t)stream->size_bytes, err);
-    if (status != MR_OK)
-        mr_array_free(out);
-    return status;
-}
-
 /* NumPy calls the arrays that it is given without names arr_0, arr_1 and so on. */
 static const char *entry_name(reading *r, const char *entry)
 {
@@ -140,10 +112,8 @@ static mr_status read_single(mr_array *out, const char **name, reading *r, const
         return mr_npy_read(out, probe->stream, expected.dtype, r->err);
     if (!what && mr_path_has_extension(probe->path, ".pb"))
         return mr_pb_read(out, name, &r->arena, probe->stream, &expected, r->err);
-    if (!what && mr_path_has_extension(probe->path, ".bin"))
-        return read_raw(out, probe->stream, &expected, r->err);
     what = mr_probe_describe(probe);
-    return mr_fail(r->err, MR_INVALID, "it is not a tensor file (.npz, .npy, .pb or .bin)%s%s",
+    return mr_fail(r->err, MR_INVALID, "it is not a tensor file (.npz, .npy or .pb)%s%s",
                    what ? ": it is " : "", what ? what : "");
 }
 
@@ -185,7 +155,7 @@ static mr_status read_file(reading *r, const char *path, long index)
 
 static mr_status read_folder(reading *r, const char *path)
 {
-    static const char *const extensions[] = {".pb", ".npy", ".bin"};
+    static const char *const extensions[] = {".pb", ".npy"};
     mr_numbered_path *files = NULL;
     size_t count = 0;
     char prefix[16];
@@ -221,33 +191,5 @@ mr_status mr_arrays_read(mr_bundle *out, const char *path, const mr_graph *graph
     };
     const mr_status status = read_path(&r, path);
     mr_arena_free(&r.arena);
-    return status;
-}
-
-static mr_status read_raw_file(mr_bundle *out, const char *path, const mr_bundle_item *like,
-                               mr_error *err)
-{
-    mr_stream *stream = NULL;
-    mr_array array;
-    MR_TRY(mr_stream_open_file(&stream, path, err));
-    const mr_status status = read_raw(&array, stream, &like->array, err);
-    mr_stream_close(stream);
-    return status == MR_OK ? add(out, like->name, &array, err)
-                           : mr_fail_in(err, status, "%s", path);
-}
-
-mr_status mr_arrays_read_raw(mr_bundle *out, const char *folder, const mr_bundle *like,
-                             mr_side side, mr_error *err)
-{
-    mr_text path = {0};
-    mr_status status = MR_OK;
-    for (size_t i = 0; status == MR_OK && i < like->count; i++) {
-        mr_text_clear(&path);
-        mr_text_format(&path, "%s/%s_%zu.bin", folder, mr_side_name(side), i);
-        status = mr_text_status(&path, err);
-        if (status == MR_OK && mr_path_exists(path.bytes))
-            status = read_raw_file(out, path.bytes, &like->items[i], err);
-    }
-    mr_text_free(&path);
     return status;
 }

@@ -7,9 +7,6 @@
 #include "import/onnx/pb.h"
 #include "import/zip.h"
 
-typedef mr_status item_writer(const char *path, const char *name, const mr_array *array,
-                              mr_error *err);
-
 /* Writes an array's .npy form as the entry `name` of `zip`, or by itself if `name` is NULL. */
 static mr_status put_npy(mr_zip_writer *zip, const char *name, const mr_array *array, mr_error *err)
 {
@@ -58,28 +55,18 @@ static mr_status write_npz(const char *path, const mr_bundle *arrays, mr_error *
     return mr_output_close(zip.output, mr_zip_finish(&zip, status, err), err);
 }
 
-static mr_status write_raw(const char *path, const char *name, const mr_array *array, mr_error *err)
-{
-    if (array->kind != MR_DENSE)
-        return mr_fail(
-            err, MR_UNSUPPORTED,
-            "cannot write '%s' to %s: raw data cannot be a sequence or an empty optional", name,
-            path);
-    return mr_file_write(path, array->data, (size_t)mr_array_bytes(array), err);
-}
-
 /* Files of an earlier, longer set are removed, or they would be read as part of this one. */
 static mr_status write_folder(const char *folder, const mr_bundle *arrays, mr_side side,
-                              const char *extension, item_writer *write_item, mr_error *err)
+                              mr_error *err)
 {
     mr_text path = {0};
     mr_status status = mr_folder_make(folder, err);
     for (size_t i = 0; status == MR_OK; i++) {
         mr_text_clear(&path);
-        mr_text_format(&path, "%s/%s_%zu%s", folder, mr_side_name(side), i, extension);
+        mr_text_format(&path, "%s/%s_%zu.pb", folder, mr_side_name(side), i);
         status = mr_text_status(&path, err);
         if (status == MR_OK && i < arrays->count)
-            status = write_item(path.bytes, arrays->items[i].name, &arrays->items[i].array, err);
+            status = mr_pb_write(path.bytes, arrays->items[i].name, &arrays->items[i].array, err);
         else if (status == MR_OK && unlink(path.bytes) != 0)
             break;
     }
@@ -87,30 +74,21 @@ static mr_status write_folder(const char *folder, const mr_bundle *arrays, mr_si
     return status;
 }
 
-mr_status mr_arrays_write_raw(const char *folder, const mr_bundle *arrays, mr_side side,
-                              mr_error *err)
-{
-    return write_folder(folder, arrays, side, ".bin", write_raw, err);
-}
-
 mr_status mr_arrays_write(const char *path, const mr_bundle *arrays, mr_side side, mr_error *err)
 {
     if (mr_path_has_extension(path, "/") || mr_path_is_folder(path))
-        return write_folder(path, arrays, side, ".pb", mr_pb_write, err);
+        return write_folder(path, arrays, side, err);
     if (mr_path_has_extension(path, ".npz"))
         return write_npz(path, arrays, err);
-    item_writer *write_item = mr_path_has_extension(path, ".npy")   ? write_npy
-                              : mr_path_has_extension(path, ".pb")  ? mr_pb_write
-                              : mr_path_has_extension(path, ".bin") ? write_raw
-                                                                    : NULL;
-    if (!write_item)
+    const bool is_npy = mr_path_has_extension(path, ".npy");
+    if (!is_npy && !mr_path_has_extension(path, ".pb"))
         return mr_fail(err, MR_INVALID,
-                       "cannot tell what to write to %s: end it with .npz, .npy, .pb, .bin or a "
-                       "slash",
+                       "cannot tell what to write to %s: end it with .npz, .npy, .pb or a slash",
                        path);
     if (arrays->count != 1)
         return mr_fail(err, MR_INVALID,
                        "%s can hold one array, but there are %zu; use .npz or a folder", path,
                        arrays->count);
-    return write_item(path, arrays->items[0].name, &arrays->items[0].array, err);
+    return (is_npy ? write_npy : mr_pb_write)(path, arrays->items[0].name, &arrays->items[0].array,
+                                              err);
 }

@@ -1,0 +1,63 @@
+#include "tests/fuzz/input.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+
+static mr_text folder;
+
+static void remove_folder(void)
+{
+    mr_folder_remove(folder.bytes);
+}
+
+void fuzz_require(mr_status status, const mr_error *err)
+{
+    if (status == MR_OK)
+        return;
+    fprintf(stderr, "unexpected failure: %s\n", err->message);
+    abort();
+}
+
+const char *fuzz_path(const char *name)
+{
+    static char path[PATH_MAX];
+    mr_error err;
+    if (!folder.bytes) {
+        fuzz_require(mr_folder_make_temporary(&folder, &err), &err);
+        atexit(remove_folder);
+    }
+    snprintf(path, sizeof path, "%s/%s", folder.bytes, name);
+    return path;
+}
+
+const char *fuzz_file(const char *name, const uint8_t *bytes, size_t size)
+{
+    mr_error err;
+    const char *path = fuzz_path(name);
+    fuzz_require(mr_file_write(path, bytes, size, &err), &err);
+    return path;
+}
+
+void fuzz_arrays(const char *name, const char *copy, const mr_graph *graph, const uint8_t *bytes,
+                 size_t size)
+{
+    mr_error err;
+    mr_bundle first = {0};
+    mr_bundle second = {0};
+    const char *path = fuzz_file(name, bytes, size);
+    if (mr_arrays_read(&first, path, graph, MR_INPUTS, NULL, &err) == MR_OK) {
+        path = fuzz_path(copy);
+        fuzz_require(mr_arrays_write(path, &first, MR_INPUTS, &err), &err);
+        fuzz_require(mr_arrays_read(&second, path, graph, MR_INPUTS, NULL, &err), &err);
+        for (size_t i = 0; i < first.count; i++) {
+            const mr_array *again = mr_bundle_find(&second, first.items[i].name);
+            if (!again || !mr_array_identical(again, &first.items[i].array))
+                abort();
+        }
+    }
+    mr_bundle_free(&first);
+    mr_bundle_free(&second);
+}

@@ -90,8 +90,8 @@ static mr_status read_value(mr_array *out, const char **name, mr_onnx_tensors *f
     mr_span inner;
     MR_TRY(
         mr_proto_find(&inner, proto, message, has_tensors ? CONTAINER_TENSOR : CONTAINER_SEQUENCE));
-    if (inner.offset == 0)
-        return mr_fail(proto->err, MR_UNSUPPORTED, "it holds neither a tensor nor a sequence");
+    if (inner.offset == 0 || (!has_tensors && expected->kind != MR_SEQUENCE))
+        return mr_fail(proto->err, MR_INVALID, "it holds an optional of another kind than expected");
     return has_tensors ? read_dense(out, NULL, from, inner) : read_sequence(out, from, inner);
 }
 
@@ -104,7 +104,7 @@ mr_status mr_pb_read(mr_array *out, const char **name, mr_arena *arena, mr_strea
     const mr_status status =
         read_value(out, name, &from, mr_proto_open(&proto, stream, err), expected);
     mr_proto_close(&proto);
-    out->optional = expected->optional;
+    out->optional = expected->optional && (out->kind == expected->kind || out->kind == MR_NOTHING);
     if (status != MR_OK)
         mr_array_free(out);
     return status;

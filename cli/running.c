@@ -48,9 +48,12 @@ mr_status cli_source_options(cli_source *out, const cli *c, mr_error *err)
 {
     int64_t threads = 0;
     *out = (cli_source){.outputs_path = cli_value(c, "outputs")};
+    MR_TRY(cli_exclusive(c, "runner", "outputs", err));
     MR_TRY(cli_exclusive(c, "emulate", "outputs", err));
+    MR_TRY(cli_exclusive(c, "emulate", "runner", err));
     MR_TRY(cli_exclusive(c, "emulate", "unverified", err));
     MR_TRY(cli_exclusive(c, "emulate", "profile", err));
+    MR_TRY(cli_runner(&out->runner, c, err));
     MR_TRY(cli_int(&threads, c, "threads", 1, MOST_THREADS, err));
     MR_TRY(cli_real(&out->session.timeout_seconds, c, "timeout", err));
     if (cli_has(c, "max-memory"))
@@ -64,12 +67,14 @@ mr_status cli_source_options(cli_source *out, const cli *c, mr_error *err)
     return MR_OK;
 }
 
-mr_status cli_producer(mr_producer **out, cli *c, const cli_source *source, mr_subject *subject,
-                       mr_error *err)
+mr_status cli_producer(mr_producer **out, const cli_source *source, mr_subject *subject,
+                       const mr_observer *observer, mr_error *err)
 {
     if (source->outputs_path)
-        return mr_producer_open_file(out, source->outputs_path, subject->graph, &c->observer, err);
-    return mr_producer_open_engine(out, subject, source->mode, &source->session, &c->observer, err);
+        return mr_producer_open_file(out, source->outputs_path, subject->graph, observer, err);
+    if (source->runner.command)
+        return mr_producer_open_runner(out, subject, &source->runner, err);
+    return mr_producer_open_engine(out, subject, source->mode, &source->session, observer, err);
 }
 
 json_t *cli_json_shape(const mr_shape *shape)

@@ -3,8 +3,8 @@
 #define MR_CLI_RUNNING_H
 
 #include "cli/cli.h"
+#include "cli/runner_options.h"
 #include "repo/cases.h"
-#include "verify/cases/producer.h"
 
 /* clang-format off */
 #define CLI_OPTIONS_INPUTS \
@@ -33,16 +33,17 @@ mr_status cli_tolerance(mr_tolerance *out, const cli *c, mr_error *err);
 
 /* Where the outputs are to come from. */
 typedef struct cli_source {
-    const char *outputs_path; /* NULL for the engine */
+    const char *outputs_path;
+    mr_runner runner; /* without either, the engine */
     mr_engine_mode mode;
     mr_session_options session;
 } cli_source;
 
-/* Reads --outputs, --emulate, --profile and CLI_OPTIONS_ENGINE. */
+/* Reads --outputs, --emulate, --profile, CLI_OPTIONS_RUNNER and CLI_OPTIONS_ENGINE. */
 mr_status cli_source_options(cli_source *out, const cli *c, mr_error *err);
 
-mr_status cli_producer(mr_producer **out, cli *c, const cli_source *source, mr_subject *subject,
-                       mr_error *err);
+mr_status cli_producer(mr_producer **out, const cli_source *source, mr_subject *subject,
+                       const mr_observer *observer, mr_error *err);
 
 json_t *cli_json_shape(const mr_shape *shape);
 

@@ -115,6 +115,15 @@ mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, 
     return mr_query_finish(&q, status, err);
 }
 
+mr_status mr_recording_cost(double *out, mr_repo *repo, const mr_version *version,
+                            int64_t recording_id, mr_error *err)
+{
+    mr_query q =
+        mr_query_open(repo, mr_sql_cases_cost, MR_ARGS(mr_int(version->id), mr_int(recording_id)));
+    *out = mr_query_next(&q) ? mr_column_real(&q, 0) : 0;
+    return mr_query_close(&q, err);
+}
+
 mr_status mr_result_add(mr_repo *repo, const mr_version *version, int64_t recording_id,
                         const char *runner, bool passed, double max_error, mr_error *err)
 {

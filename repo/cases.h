@@ -53,6 +53,10 @@ mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, 
 mr_status mr_recording_load(mr_bundle *out, mr_repo *repo, int64_t recording_id, mr_part part,
                             mr_error *err);
 
+/* A measure of the work of verifying a version against a recording, equal in every store. */
+mr_status mr_recording_cost(double *out, mr_repo *repo, const mr_version *version,
+                            int64_t recording_id, mr_error *err);
+
 /* Keeps a verdict for the results view. `max_error` is negative if nothing was compared. */
 mr_status mr_result_add(mr_repo *repo, const mr_version *version, int64_t recording_id,
                         const char *runner, bool passed, double max_error, mr_error *err);

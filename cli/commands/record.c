@@ -26,7 +26,7 @@ static mr_status record_one(cli *c, const char *ref, const cli_source *source,
     mr_subject *subject = NULL;
     mr_recording recording;
     MR_TRY(cli_subject(&subject, c, ref, CLI_STORED, err));
-    mr_status status = cli_producer(&options.producer, c, source, subject, err);
+    mr_status status = cli_producer(&options.producer, source, subject, &c->observer, err);
     if (status == MR_OK)
         status = mr_record(&recording, subject, &options, err);
     if (status == MR_OK)
@@ -68,7 +68,7 @@ const cli_command cli_record = {
     .operands = "[REF...]",
     .summary = "Store inputs and reference outputs as a case",
     .description =
-        "Runs each version in the engine, or takes its outputs from a file, and keeps "
+        "Runs each version in the engine, or takes its outputs from a file or a runner, and keeps "
         "them with the inputs for verify. Without --inputs or --seed, a case that exists "
         "keeps its inputs and tolerance, and a new one gets the inputs of seed 0. Earlier "
         "recordings stay in the store.",
@@ -82,6 +82,7 @@ const cli_command cli_record = {
             {.name = "case", .value = "NAME", .help = "the case's name; else " MR_DEFAULT_CASE},
             CLI_OPTIONS_INPUTS,
             {.name = "outputs", .value = "FILE", .help = "take the references from this file"},
+            CLI_OPTIONS_RUNNER,
             {.name = "layers", .help = "store every tensor, to find where a failure starts"},
             CLI_OPTIONS_TOLERANCE,
             CLI_OPTIONS_ENGINE,

@@ -218,7 +218,7 @@ static mr_status run_job(job *j, cli *c, mr_error *err)
     MR_TRY(find_watched(j, c, err));
     source.session.watch = j->watch.tensors;
     source.session.watch_count = j->watch.count;
-    MR_TRY(cli_producer(&j->producer, c, &source, j->subject, err));
+    MR_TRY(cli_producer(&j->producer, &source, j->subject, &c->observer, err));
 
     const mr_graph *graph = j->subject->graph;
     MR_TRY(cli_has(c, "inputs") ? mr_arrays_read_fitted(&j->inputs, cli_value(c, "inputs"), graph,

@@ -1,69 +1,81 @@
-/* modelrepo verify: hold versions to their cases. It lists all the work first and then does it. */
-#include "verify/cases/verify.h"
+/* modelrepo verify: hold versions to their cases. */
+#include <stdlib.h>
+#include <string.h>
 
+#include "base/checked.h"
 #include "cli/running.h"
+#include "engine/host.h"
+#include "verify/cases/suite.h"
 
-/* A version and the recordings that it is held to. */
-typedef struct task {
-    mr_version version;
-    mr_recording *recordings;
-    size_t count;
-} task;
+enum {
+    MOST_JOBS = 1024
+};
 
 typedef struct job {
     cli *c;
     mr_repo *repo;
     cli_source source;
-    mr_verify_options options;
-    mr_subject_options subject_options;
-    task *tasks;
-    size_t task_count;
-    int64_t case_count;
+    mr_suite suite;
     int64_t passed;
     int64_t failed;
+    /* Why cases could not be tried. */
+    mr_status trouble;
+    mr_error trouble_error;
 } job;
 
-static mr_status list_task(job *j, const char *ref, mr_error *err)
+static mr_status add_version(job *j, const char *ref, mr_error *err)
 {
     cli *c = j->c;
     const char *name = cli_value(c, "case");
-    task *t = &j->tasks[j->task_count];
-    MR_TRY(mr_version_find(&t->version, j->repo, ref, err));
-    MR_TRY(
-        mr_recordings_for(&t->recordings, &t->count, &c->arena, j->repo, &t->version, name, err));
-    if (t->count == 0 && c->operand_count > 0)
+    const size_t count = j->suite.count;
+    mr_version version;
+    MR_TRY(mr_version_find(&version, j->repo, ref, err));
+    MR_TRY(mr_suite_add(&j->suite, j->repo, &version, name, err));
+    if (j->suite.count == count && c->operand_count > 0)
         return mr_fail(err, MR_NOT_FOUND, "nothing to verify: %s has no %s; see 'modelrepo record'",
-                       t->version.label, name ? cli_format(c, "case '%s'", name) : "cases");
-    if (t->count == 0 && !name)
-        mr_notice(&c->observer, "%s has no cases, and is not verified", t->version.label);
-    j->task_count += t->count > 0;
-    j->case_count += (int64_t)t->count;
+                       version.label, name ? cli_format(c, "case '%s'", name) : "cases");
+    if (j->suite.count == count && !name)
+        mr_notice(&c->observer, "%s has no cases, and is not verified", version.label);
     return MR_OK;
 }
 
-static mr_status list_tasks(job *j, mr_error *err)
+static mr_status keep_shard(job *j, const char *text, mr_error *err)
+{
+    char *end = NULL;
+    const long index = strtol(text, &end, 10);
+    const long count = *end == '/' ? strtol(end + 1, &end, 10) : 0;
+    if (*end || index < 1 || index > count)
+        return mr_fail(err, MR_INVALID, "--shard needs I/N with I from 1 to N, as in 2/4, not '%s'",
+                       text);
+    const size_t all = j->suite.count;
+    MR_TRY(mr_suite_shard(&j->suite, j->repo, (size_t)index - 1, (size_t)count, err));
+    if (j->suite.count == 0)
+        return mr_fail(err, MR_NOT_FOUND,
+                       "nothing to verify in shard %s: use no more shards than the %s", text,
+                       cli_count(j->c, (int64_t)all, "case", "cases"));
+    return MR_OK;
+}
+
+static mr_status choose_cases(job *j, mr_error *err)
 {
     cli *c = j->c;
     const char **refs = NULL;
     size_t count = 0;
     MR_TRY(cli_repo(&j->repo, c, MR_REPO_EXISTING, err));
     MR_TRY(cli_refs(&refs, &count, c, err));
-    j->tasks = mr_arena_alloc(&c->arena, count, sizeof *j->tasks);
-    if (!j->tasks)
-        return mr_no_memory(err);
     for (size_t i = 0; i < count; i++)
-        MR_TRY(list_task(j, refs[i], err));
-    if (j->case_count == 0)
+        MR_TRY(add_version(j, refs[i], err));
+    if (j->suite.count == 0)
         return mr_fail(
             err, MR_NOT_FOUND, "nothing to verify: no model has %s; see 'modelrepo record'",
             cli_has(c, "case") ? cli_format(c, "a case '%s'", cli_value(c, "case")) : "cases");
-    if (j->source.outputs_path && j->case_count > 1)
+    if (j->source.outputs_path && j->suite.count > 1)
         return mr_fail(err, MR_INVALID,
-                       "--outputs holds the outputs of one case, but there are %lld; name one, as "
+                       "--outputs holds the outputs of one case, but there are %zu; name one, as "
                        "in 'modelrepo verify %s --case %s'",
-                       (long long)j->case_count, j->tasks[0].version.model,
-                       j->tasks[0].recordings[0].name);
-    return MR_OK;
+                       j->suite.count, j->suite.cases->version->model,
+                       j->suite.cases->recording.name);
+    return cli_has(c, "shard") ? keep_shard(j, cli_value(c, "shard"), err) : MR_OK;
 }
 
 static json_t *array_json(const mr_checked_array *array)
@@ -86,8 +98,9 @@ static json_t *array_json(const mr_checked_array *array)
     return json;
 }
 
-static json_t *case_json(const task *t, const mr_recording *recording, const mr_outcome *outcome)
+static json_t *case_json(const mr_suite_case *item)
 {
+    const mr_outcome *outcome = &item->outcome;
     json_t *outputs = json_array();
     for (size_t i = 0; outputs && i < outcome->output_count; i++) {
         if (json_array_append_new(outputs, array_json(&outcome->outputs[i])) != 0) {
@@ -97,27 +110,43 @@ static json_t *case_json(const task *t, const mr_recording *recording, const mr_
     }
     return json_pack(
         "{s:o, s:I, s:o, s:b, s:o, s:I, s:o, s:o, s:o, s:o}", "model",
-        cli_json_string(t->version.model), "version", (json_int_t)t->version.number, "name",
-        cli_json_string(recording->name), "passed", outcome->passed, "max_error",
+        cli_json_string(item->version->model), "version", (json_int_t)item->version->number, "name",
+        cli_json_string(item->recording.name), "passed", outcome->passed, "max_error",
         outcome->max_error < 0 ? json_null() : cli_json_real(outcome->max_error), "recorded_on",
-        (json_int_t)recording->version, "producer", cli_json_string(recording->producer), "error",
-        outcome->error ? cli_json_string(outcome->error) : json_null(), "outputs", outputs,
+        (json_int_t)item->recording.version, "producer", cli_json_string(item->recording.producer),
+        "error", outcome->error ? cli_json_string(outcome->error) : json_null(), "outputs", outputs,
         "first_divergence", outcome->divergence ? array_json(outcome->divergence) : json_null());
 }
 
-static void report(job *j, const task *t, const mr_recording *recording, const mr_outcome *outcome)
+/* What kept a case from being tried goes to stderr, and once for all the cases that share it. */
+static void note_trouble(job *j, const mr_suite_case *item)
 {
+    mr_error next;
+    mr_error_set(&next, "%s", item->outcome.error);
+    if (j->trouble == MR_OK || strcmp(next.message, j->trouble_error.message) != 0)
+        j->trouble = cli_go_on(j->trouble, &j->trouble_error, item->status, &next);
+}
+
+static void report(void *context, const mr_suite_case *item)
+{
+    job *j = context;
     cli *c = j->c;
+    const mr_outcome *outcome = &item->outcome;
     *(outcome->passed ? &j->passed : &j->failed) += 1;
     if (c->json)
-        cli_json_append(c, "cases", case_json(t, recording, outcome));
+        cli_json_append(c, "cases", case_json(item));
     cli_print_styled(c, outcome->passed ? CLI_GOOD : CLI_BAD, outcome->passed ? "ok  " : "FAIL");
-    cli_print(c, "  %s  %s", t->version.label, recording->name);
+    cli_print(c, "  %s  %s", item->version->label, item->recording.name);
     if (outcome->max_error >= 0)
         cli_print(c, "  max error %.3g", outcome->max_error);
-    if (recording->version != t->version.number)
-        cli_print_styled(c, CLI_FAINT, "  (recorded on %s:%lld)", t->version.model,
-                         (long long)recording->version);
+    if (item->recording.version != item->version->number)
+        cli_print_styled(c, CLI_FAINT, "  (recorded on %s:%lld)", item->version->model,
+                         (long long)item->recording.version);
+    if (item->status != MR_OK) {
+        cli_print(c, "  not run%s\n", item->status == MR_UNVERIFIED ? ", because of hazards" : "");
+        note_trouble(j, item);
+        return;
+    }
     cli_print(c, "\n");
 
     mr_text details = {0};
@@ -128,74 +157,72 @@ static void report(job *j, const task *t, const mr_recording *recording, const m
     mr_text_free(&details);
 }
 
-static mr_status verify_case(job *j, const task *t, const mr_recording *recording,
-                             const mr_subject *subject, mr_producer *producer, mr_error *err)
+static mr_status open_producer(mr_producer **out, void *context, mr_subject *subject,
+                               const mr_observer *observer, mr_error *err)
 {
-    if (producer->numerics && recording->numerics && recording->numerics != producer->numerics)
-        mr_notice(&j->c->observer,
-                  "%s: case '%s' was recorded with numerics version %lld and this engine has %d, "
-                  "so the last bits may differ",
-                  subject->label, recording->name, (long long)recording->numerics,
-                  producer->numerics);
-    mr_arena arena = {0};
-    mr_outcome outcome;
-    mr_status status =
-        mr_verify_case(&outcome, &arena, subject, recording, producer, &j->options, err);
-    if (status == MR_OK)
-        report(j, t, recording, &outcome);
-    if (status == MR_OK && mr_repo_writable(j->repo))
-        status = mr_result_add(j->repo, &t->version, recording->id, producer->name, outcome.passed,
-                               outcome.max_error, err);
-    mr_arena_free(&arena);
-    return status;
+    return cli_producer(out, &((const job *)context)->source, subject, observer, err);
 }
 
-static mr_status verify_task(job *j, const task *t, mr_error *err)
+static mr_status read_options(mr_suite_options *out, job *j, mr_error *err)
 {
-    const int64_t done_before = j->passed + j->failed;
-    mr_subject *subject = NULL;
-    mr_producer *producer = NULL;
-    mr_status status = mr_subject_open(&subject, j->repo, &t->version, &j->subject_options, err);
-    if (status == MR_OK)
-        status = cli_producer(&producer, j->c, &j->source, subject, err);
-    for (size_t i = 0; status == MR_OK && i < t->count; i++) {
-        status = verify_case(j, t, &t->recordings[i], subject, producer, err);
-        mr_progress(&j->c->observer, "verifying", j->passed + j->failed, j->case_count);
-    }
-    mr_producer_close(producer);
-    mr_subject_close(subject);
+    cli *c = j->c;
+    int64_t jobs = 1;
+    MR_TRY(cli_int(&jobs, c, "jobs", 1, MOST_JOBS, err));
+    *out = (mr_suite_options){
+        .jobs = (int)jobs,
+        .repo_path = cli_repo_path(c),
+        .target = cli_value(c, "target"),
+        .verify = {.exact = cli_has(c, "exact"), .observer = &c->observer},
+        .open_producer = open_producer,
+        .report = report,
+        .context = j,
+    };
+    MR_TRY(cli_exclusive(c, "exact", "rtol", err));
+    MR_TRY(cli_exclusive(c, "exact", "atol", err));
+    MR_TRY(cli_tolerance(&out->verify.tolerance, c, err));
+    MR_TRY(cli_source_options(&j->source, c, err));
+    if (jobs > 1 && j->source.session.threads == 0)
+        j->source.session.threads = (int)mr_max(1, mr_host_threads() / jobs);
+    return MR_OK;
+}
 
-    /* A case that could not be tried has not passed. */
-    const mr_outcome untried = {
-        .max_error = -1,
-        .error = status == MR_UNVERIFIED ? "not run: the version has hazards" : "could not be run"};
-    for (size_t i = (size_t)(j->passed + j->failed - done_before); i < t->count; i++)
-        report(j, t, &t->recordings[i], &untried);
-    return status;
+static mr_status run_job(job *j, mr_error *err)
+{
+    cli *c = j->c;
+    mr_suite_options options;
+    const char *junit_path = cli_value(c, "junit");
+    MR_TRY(read_options(&options, j, err));
+    cli_json_set(c, "passed", json_integer(0));
+    cli_json_set(c, "failed", json_integer(0));
+    cli_json_set(c, "cases", json_array());
+    MR_TRY(choose_cases(j, err));
+    if (!mr_repo_writable(j->repo))
+        mr_notice(&c->observer, "the store is read-only, so the results are not kept");
+
+    mr_error next;
+    mr_status status = mr_suite_run(&j->suite, j->repo, &options, &next);
+    j->trouble = cli_go_on(j->trouble, &j->trouble_error, status, &next);
+    if (status != MR_INTERRUPTED && junit_path) {
+        status = mr_suite_write_junit(junit_path, &j->suite, &next);
+        j->trouble = cli_go_on(j->trouble, &j->trouble_error, status, &next);
+    }
+    if (status != MR_INTERRUPTED) {
+        cli_print_styled(c, j->failed ? CLI_BAD : CLI_GOOD, "%lld passed, %lld failed",
+                         (long long)j->passed, (long long)j->failed);
+        cli_print(c, "\n");
+    }
+    cli_json_set(c, "passed", json_integer(j->passed));
+    cli_json_set(c, "failed", json_integer(j->failed));
+    c->findings = j->failed > 0;
+    *err = j->trouble_error;
+    return j->trouble;
 }
 
 static mr_status run(cli *c, mr_error *err)
 {
-    job j = {.c = c, .options = {.exact = cli_has(c, "exact"), .observer = &c->observer}};
-    MR_TRY(cli_exclusive(c, "exact", "rtol", err));
-    MR_TRY(cli_exclusive(c, "exact", "atol", err));
-    MR_TRY(cli_tolerance(&j.options.tolerance, c, err));
-    MR_TRY(cli_source_options(&j.source, c, err));
-    MR_TRY(cli_subject_options(&j.subject_options, c, err));
-    MR_TRY(list_tasks(&j, err));
-    if (!mr_repo_writable(j.repo))
-        mr_notice(&c->observer, "the store is read-only, so the results are not kept");
-
-    mr_status status = MR_OK;
-    mr_error next;
-    for (size_t i = 0; i < j.task_count && status != MR_INTERRUPTED; i++)
-        status = cli_go_on(status, err, verify_task(&j, &j.tasks[i], &next), &next);
-    cli_print_styled(c, j.failed ? CLI_BAD : CLI_GOOD, "%lld passed, %lld failed",
-                     (long long)j.passed, (long long)j.failed);
-    cli_print(c, "\n");
-    cli_json_set(c, "passed", json_integer(j.passed));
-    cli_json_set(c, "failed", json_integer(j.failed));
-    c->findings = j.failed > 0;
+    job j = {.c = c};
+    const mr_status status = run_job(&j, err);
+    mr_suite_free(&j.suite);
     return status;
 }
 
@@ -209,6 +236,8 @@ const cli_command cli_verify = {
         "rtol * |expected|. If a case has layers, a failure names the first tensor that "
         "diverges. The results view keeps the verdicts.",
     .example = "modelrepo verify\n"
+               "modelrepo verify --runner './my_runtime {model} {inputs} {outputs}' -j 4 --junit "
+               "junit.xml\n"
                "modelrepo verify two_branch --case default --outputs device.npz --atol 1e-3",
     .group = CLI_MAIN_JOB,
     .order = 60,
@@ -217,9 +246,15 @@ const cli_command cli_verify = {
         (const cli_option[]){
             {.name = "case", .value = "NAME", .help = "verify only this case"},
             {.name = "outputs", .value = "FILE", .help = "compare this file, and run nothing"},
+            CLI_OPTIONS_RUNNER,
             CLI_OPTION_EMULATE,
             {.name = "exact", .help = "require the same bits"},
             CLI_OPTIONS_TOLERANCE,
+            {.name = "jobs", .letter = 'j', .value = "N", .help = "verify N cases at a time"},
+            {.name = "shard",
+             .value = "I/N",
+             .help = "do only the I-th of N equal shares of the cases"},
+            {.name = "junit", .value = "FILE", .help = "write the results as JUnit XML"},
             CLI_OPTIONS_ENGINE,
             {0},
         },

@@ -87,8 +87,12 @@ static mr_status check_layers(verifier *v, mr_error *err)
     mr_map actual = {0};
     MR_TRY(mr_watch_layers(&watch, &v->scratch, v->subject->graph, err));
     MR_TRY(load(&v->expected, v, MR_PART_LAYERS, err));
-    mr_bundle_free(&v->actual);
-    const mr_status status = v->producer->produce(&v->actual, v->producer, &v->inputs, watch, err);
+    /* Only the engine can be asked for more than it gave at first. */
+    mr_status status = MR_OK;
+    if (v->producer->numerics) {
+        mr_bundle_free(&v->actual);
+        status = v->producer->produce(&v->actual, v->producer, &v->inputs, watch, err);
+    }
     if (status != MR_OK && fails_case_alone(status))
         mr_notice(v->options->observer, "the layers could not be compared: %s", err->message);
     if (status != MR_OK)
@@ -106,7 +110,11 @@ static mr_status check_layers(verifier *v, mr_error *err)
         MR_TRY(check(layer, v, name, mr_map_get(&actual, name), mr_map_get(&expected, name), err));
         if (layer->comparison.verdict != MR_MATCHES && !outcome->divergence) {
             outcome->divergence = layer;
-            outcome->diverging_node = watch.tensors[i]->producer;
+            const mr_node *node = watch.tensors[i]->producer;
+            outcome->diverging_node = mr_arena_format(
+                v->arena, "%s (%s, step %d)", mr_node_label(node), node->op, node->position);
+            if (!outcome->diverging_node)
+                return mr_no_memory(err);
         }
     }
     /* A producer that shows nothing but outputs has not shown where they began to differ. */
@@ -124,6 +132,13 @@ static mr_status verify(verifier *v, mr_error *err)
     if (v->expected.count == 0)
         return mr_fail(err, MR_DAMAGED, "case '%s' has lost its outputs; see 'modelrepo fsck'",
                        v->recording->name);
+    const int64_t recorded = v->recording->numerics;
+    if (recorded && v->producer->numerics && recorded != v->producer->numerics)
+        mr_notice(v->options->observer,
+                  "%s: case '%s' was recorded with numerics version %lld and this engine has %d, "
+                  "so the last bits may differ",
+                  v->subject->label, v->recording->name, (long long)recorded,
+                  v->producer->numerics);
     mr_status status = load_inputs(v, err);
     if (status == MR_OK)
         status = v->producer->produce(&v->actual, v->producer, &v->inputs, (mr_watch){0}, err);
@@ -167,9 +182,9 @@ void mr_outcome_describe(mr_text *out, const mr_outcome *outcome)
         mr_text_add(out, "\n");
     }
     if (outcome->divergence) {
-        const mr_node *node = outcome->diverging_node;
-        mr_text_format(out, "first diverging tensor: %s, made by %s (%s, step %d)\n  ",
-                       outcome->divergence->name, mr_node_label(node), node->op, node->position);
+
+        mr_text_format(out, "first diverging tensor: %s, made by %s\n  ", outcome->divergence->name,
+                       outcome->diverging_node);
         mr_comparison_describe(out, &outcome->divergence->comparison);
         mr_text_add(out, "\n");
     }

@@ -23,15 +23,15 @@ typedef struct mr_outcome {
     size_t output_count;
     double max_error; /* negative if no values could be compared */
     /* If the case failed and has layers: those that could be compared, in execution order, and the
-     * first of them that differs with the node that made it, or NULLs. */
+     * first of them that differs, or NULL. */
     mr_checked_array *layers;
     size_t layer_count;
     const mr_checked_array *divergence;
-    const mr_node *diverging_node;
+    const char *diverging_node; /* that made it, as "name (Conv, step 3)" */
 } mr_outcome;
 
 /* A mismatch, or a producer that fails on these inputs, is an outcome and not a failure. The
- * outcome lives in `arena` and in the subject. Only reads the store: see mr_result_add. */
+ * outcome lives in `arena`. Only reads the store: see mr_result_add. */
 mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_subject *subject,
                          const mr_recording *recording, mr_producer *producer,
                          const mr_verify_options *options, mr_error *err);

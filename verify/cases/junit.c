@@ -1,0 +1,100 @@
+/* JUnit XML, which CI systems show as test results. */
+#include <string.h>
+
+#include "base/file.h"
+#include "base/name.h"
+#include "verify/cases/suite.h"
+
+/* XML has no way to spell most control characters, or U+FFFE and U+FFFF, so they become \xNN. */
+static void add_line(mr_text *out, const char *bytes, size_t size)
+{
+    mr_text printable = {0};
+    mr_name_add_printable(&printable, bytes, size);
+    for (const char *at = mr_text_string(&printable); *at; at++) {
+        if (strchr("<>&\"", *at)) {
+            mr_text_format(out, "&#%d;", *at);
+        } else if (strncmp(at, "\xef\xbf\xbe", 3) == 0 || strncmp(at, "\xef\xbf\xbf", 3) == 0) {
+            mr_text_format(out, "\\xef\\xbf\\x%02x", (unsigned char)at[2]);
+            at += 2;
+        } else {
+            mr_text_append(out, at, 1);
+        }
+    }
+    out->failed |= printable.failed;
+    mr_text_free(&printable);
+}
+
+static void add_lines(mr_text *out, const char *lines)
+{
+    while (*lines) {
+        const size_t length = strcspn(lines, "\n");
+        add_line(out, lines, length);
+        mr_text_add(out, "\n");
+        lines += length + (lines[length] == '\n');
+    }
+}
+
+/* Only the first line of the value. */
+static void add_attribute(mr_text *out, const char *name, const char *value)
+{
+    mr_text_format(out, " %s=\"", name);
+    add_line(out, value, strcspn(value, "\n"));
+    mr_text_add(out, "\"");
+}
+
+static void add_totals(mr_text *out, const mr_suite_case *cases, size_t count)
+{
+    size_t failures = 0;
+    size_t errors = 0;
+    double seconds = 0;
+    for (size_t i = 0; i < count; i++) {
+        errors += cases[i].status != MR_OK;
+        failures += cases[i].status == MR_OK && !cases[i].outcome.passed;
+        seconds += cases[i].seconds;
+    }
+    mr_text_format(out, " tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" time=\"%.3f\">\n", count,
+                   failures, errors, seconds);
+}
+
+static void add_case(mr_text *out, const mr_suite_case *item)
+{
+    mr_text_add(out, "    <testcase");
+    add_attribute(out, "classname", item->version->model);
+    add_attribute(out, "name", item->recording.name);
+    mr_text_format(out, " time=\"%.3f\"%s>\n", item->seconds, item->outcome.passed ? "/" : "");
+    if (item->outcome.passed)
+        return;
+    const char *element = item->status == MR_OK ? "failure" : "error";
+    mr_text details = {0};
+    mr_outcome_describe(&details, &item->outcome);
+    mr_text_format(out, "      <%s", element);
+    add_attribute(out, "message", mr_text_string(&details));
+    mr_text_add(out, ">");
+    add_lines(out, mr_text_string(&details));
+    mr_text_format(out, "</%s>\n    </testcase>\n", element);
+    out->failed |= details.failed;
+    mr_text_free(&details);
+}
+
+mr_status mr_suite_write_junit(const char *path, const mr_suite *suite, mr_error *err)
+{
+    mr_text xml = {0};
+    mr_text_add(&xml, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"modelrepo\"");
+    add_totals(&xml, suite->cases, suite->count);
+    for (size_t first = 0, end = 0; first < suite->count; first = end) {
+        while (end < suite->count && suite->cases[end].version == suite->cases[first].version)
+            end++;
+        mr_text_add(&xml, "  <testsuite");
+        add_attribute(&xml, "name", suite->cases[first].version->label);
+        add_totals(&xml, &suite->cases[first], end - first);
+        for (size_t i = first; i < end; i++)
+            add_case(&xml, &suite->cases[i]);
+        mr_text_add(&xml, "  </testsuite>\n");
+    }
+    mr_text_add(&xml, "</testsuites>\n");
+    mr_status status = mr_text_status(&xml, err);
+    if (status == MR_OK)
+        status = mr_file_write(path, xml.bytes, xml.size, err);
+    mr_text_free(&xml);
+    return status;
+}

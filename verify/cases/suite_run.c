@@ -1,0 +1,177 @@
+/* Verifying a suite. Workers take the cases in order, each with a connection to the store, a
+ * subject and a producer of its own. The caller's thread reports them in that same order, so the
+ * output does not depend on the number of workers. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/deadline.h"
+#include "verify/cases/suite.h"
+
+typedef struct crew {
+    mr_suite *suite;
+    const mr_suite_options *options;
+    pthread_mutex_t lock; /* for `taken`, and each case's `done` */
+    pthread_cond_t finished;
+    size_t taken;
+} crew;
+
+typedef struct worker {
+    crew *crew;
+    pthread_t thread;
+    mr_repo *repo;
+    mr_observer observer;
+    mr_suite_case *current;
+    /* Kept from one case to the next of the same version, as is a failure to open them. */
+    const mr_version *version;
+    mr_subject *subject;
+    mr_producer *producer;
+    mr_status open_status;
+    mr_error open_error;
+} worker;
+
+/* A notice for which there is no memory is dropped. */
+static void hold_notice(void *context, const char *message)
+{
+    mr_suite_case *item = ((worker *)context)->current;
+    const char *copy = mr_arena_string(&item->arena, message);
+    if (copy &&
+        mr_arena_grow(&item->arena, (void *)&item->notices, item->notice_count, sizeof copy))
+        item->notices[item->notice_count++] = copy;
+}
+
+static void close_version(worker *w)
+{
+    mr_producer_close(w->producer);
+    mr_subject_close(w->subject);
+    w->producer = NULL;
+    w->subject = NULL;
+}
+
+static mr_status open_version(worker *w, mr_error *err)
+{
+    const mr_suite_options *options = w->crew->options;
+    const mr_subject_options subject = {.target = options->target, .observer = &w->observer};
+    close_version(w);
+    if (!w->repo)
+        MR_TRY(mr_repo_open(&w->repo, options->repo_path, MR_REPO_EXISTING, err));
+    MR_TRY(mr_subject_open(&w->subject, w->repo, w->version, &subject, err));
+    return options->open_producer(&w->producer, options->context, w->subject, &w->observer, err);
+}
+
+static mr_status try_case(worker *w, mr_suite_case *item, mr_error *err)
+{
+    MR_TRY(mr_deadline_check(&(mr_deadline){0}, "verifying", err));
+    if (w->version != item->version) {
+        w->version = item->version;
+        w->open_status = open_version(w, &w->open_error);
+    }
+    if (w->open_status != MR_OK) {
+        *err = w->open_error;
+        return w->open_status;
+    }
+    item->runner = mr_arena_string(&item->arena, w->producer->name);
+    if (!item->runner)
+        return mr_no_memory(err);
+    mr_verify_options options = w->crew->options->verify;
+    options.observer = &w->observer;
+    return mr_verify_case(&item->outcome, &item->arena, w->subject, &item->recording, w->producer,
+                          &options, err);
+}
+
+/* False if none is left. */
+static bool do_next_case(worker *w)
+{
+    crew *c = w->crew;
+    pthread_mutex_lock(&c->lock);
+    mr_suite_case *item = c->taken < c->suite->count ? &c->suite->cases[c->taken++] : NULL;
+    pthread_mutex_unlock(&c->lock);
+    if (!item)
+        return false;
+
+    mr_error err;
+    const double start = mr_now();
+    w->current = item;
+    w->observer = (mr_observer){.notice = hold_notice, .context = w};
+    item->status = try_case(w, item, &err);
+    item->seconds = mr_now() - start;
+    if (item->status != MR_OK) {
+        const char *message = mr_arena_string(&item->arena, err.message);
+        item->outcome = (mr_outcome){.max_error = -1, .error = message ? message : "out of memory"};
+    }
+    pthread_mutex_lock(&c->lock);
+    item->done = true;
+    pthread_cond_signal(&c->finished);
+    pthread_mutex_unlock(&c->lock);
+    return true;
+}
+
+static void *work(void *context)
+{
+    worker *w = context;
+    while (do_next_case(w))
+        continue;
+    close_version(w);
+    mr_repo_close(w->repo);
+    return NULL;
+}
+
+/* Without threads, `own` does each case as its turn comes. */
+static mr_status report_in_order(crew *c, worker *own, mr_error *err)
+{
+    const mr_observer *observer = c->options->verify.observer;
+    for (size_t i = 0; i < c->suite->count; i++) {
+        const mr_suite_case *item = &c->suite->cases[i];
+        if (own)
+            do_next_case(own);
+        pthread_mutex_lock(&c->lock);
+        while (!item->done)
+            pthread_cond_wait(&c->finished, &c->lock);
+        pthread_mutex_unlock(&c->lock);
+        if (item->status == MR_INTERRUPTED)
+            return mr_fail(err, MR_INTERRUPTED, "%s", item->outcome.error);
+        for (size_t k = 0; k < item->notice_count; k++)
+            mr_notice(observer, "%s", item->notices[k]);
+        c->options->report(c->options->context, item);
+        mr_progress(observer, "verifying", (int64_t)i + 1, (int64_t)c->suite->count);
+    }
+    return MR_OK;
+}
+
+static mr_status add_results(const mr_suite *suite, mr_repo *repo, mr_error *err)
+{
+    for (size_t i = 0; i < suite->count; i++) {
+        const mr_suite_case *item = &suite->cases[i];
+        if (item->status == MR_OK)
+            MR_TRY(mr_result_add(repo, item->version, item->recording.id, item->runner,
+                                 item->outcome.passed, item->outcome.max_error, err));
+    }
+    return MR_OK;
+}
+
+mr_status mr_suite_run(mr_suite *suite, mr_repo *repo, const mr_suite_options *options,
+                       mr_error *err)
+{
+    crew c = {suite, options, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
+    const size_t jobs = (size_t)options->jobs < suite->count ? (size_t)options->jobs : suite->count;
+    worker *workers = calloc(jobs + 1, sizeof *workers);
+    if (!workers)
+        return mr_no_memory(err);
+    /* Fewer threads than were asked for, or none, still do the job. */
+    size_t started = 0;
+    for (; jobs > 1 && started < jobs; started++) {
+        workers[started].crew = &c;
+        if (pthread_create(&workers[started].thread, NULL, work, &workers[started]) != 0)
+            break;
+    }
+    worker own = {.crew = &c, .repo = repo};
+    const mr_status status = report_in_order(&c, started ? NULL : &own, err);
+    close_version(&own);
+    for (size_t i = 0; i < started; i++)
+        pthread_join(workers[i].thread, NULL);
+    free(workers);
+
+    if (status != MR_OK || !mr_repo_writable(repo))
+        return status;
+    MR_TRY(mr_repo_begin(repo, err));
+    return mr_repo_end(repo, add_results(suite, repo, err), err);
+}

@@ -6,7 +6,7 @@
 #include "base/checked.h"
 #include "gen/sql.h"
 #include "repo/db.h"
-#include "verify/plan/sharing.h"
+#include "verify/plan/links.h"
 
 typedef struct place {
     const mr_plan_entry *entry;
@@ -18,7 +18,7 @@ typedef struct place {
 
 typedef struct checker {
     const mr_plan *plan;
-    mr_sharing *sharing;
+    mr_links *links;
     const mr_graph *graph;
     place *places; /* by tensor id */
     mr_arena *arena;
@@ -63,7 +63,7 @@ static mr_status match_entries(checker *c, mr_error *err)
         mr_tensor *tensor = c->graph->tensors[id];
         c->places[id] = (place){.offset = -1, .shows = tensor};
         if ((!tensor->block->owner || !mr_map_get(&tensors, tensor->name)) &&
-            !mr_map_put(&tensors, &c->sharing->arena, tensor->name, tensor))
+            !mr_map_put(&tensors, &c->links->arena, tensor->name, tensor))
             return mr_no_memory(err);
     }
     for (size_t i = 0; i < c->plan->count; i++)
@@ -77,7 +77,7 @@ static bool takes_up(checker *c, const mr_link *link)
 {
     const place *operand = &c->places[link->operand->id];
     place *result = &c->places[link->result->id];
-    const mr_extent *extents = c->sharing->extents;
+    const mr_extent *extents = c->links->extents;
     const int64_t distance = extents[link->result->id].low - extents[link->operand->id].low;
     if (!result->entry) {
         /* A result may be left out if it is written over an input that is. */
@@ -100,15 +100,15 @@ static bool takes_up(checker *c, const mr_link *link)
 
 static void follow_links(checker *c)
 {
-    for (size_t i = 0; i < c->sharing->link_count; i++) {
-        const mr_link *link = &c->sharing->links[i];
+    for (size_t i = 0; i < c->links->count; i++) {
+        const mr_link *link = &c->links->items[i];
         place *result = &c->places[link->result->id];
         if (!takes_up(c, link))
             continue;
         if (link->kind == MR_LINK_IF_DEAD)
             result->replaces = link->operand;
         else
-            mr_sharing_join(c->sharing, link);
+            mr_links_join(c->links, link);
         if (link->kind == MR_LINK_VIEW)
             result->shows = c->places[link->operand->id].shows;
     }
@@ -148,8 +148,8 @@ static mr_status check_size(checker *c, const mr_tensor *tensor, mr_error *err)
 {
     const place *p = &c->places[tensor->id];
     const int64_t given = p->entry->size_bytes;
-    const int64_t needed = mr_min(mr_array_bytes(&tensor->value),
-                                  mr_sharing_within_group(c->sharing, tensor).size_bytes);
+    const int64_t needed =
+        mr_min(mr_array_bytes(&tensor->value), mr_links_within_group(c->links, tensor).size_bytes);
     /* Some planners list a view as taking no room. */
     if ((needed >= 0 && given >= needed) || (p->shows != tensor && (given == 0 || needed < 0)))
         return MR_OK;
@@ -168,17 +168,17 @@ static mr_status check_size(checker *c, const mr_tensor *tensor, mr_error *err)
 
 static bool put_tensor(checker *c, mr_query *put, const mr_tensor *tensor)
 {
-    const mr_tensor *head = mr_sharing_group(c->sharing, tensor);
+    const mr_tensor *head = mr_links_group(c->links, tensor);
     const place *p = &c->places[tensor->id];
     const mr_plan_entry *buffer = c->places[head->id].entry;
     if (!buffer)
         return true;
-    mr_extent extent = mr_sharing_within_group(c->sharing, tensor);
+    mr_extent extent = mr_links_within_group(c->links, tensor);
     /* Padding belongs to the tensor that it was given to. */
     if (tensor == head || extent.size_bytes < 0)
         extent.size_bytes = mr_max(extent.size_bytes, buffer->size_bytes);
     const int64_t low = buffer->offset + extent.low;
-    const int replaces = p->replaces ? mr_sharing_group(c->sharing, p->replaces)->id : -1;
+    const int replaces = p->replaces ? mr_links_group(c->links, p->replaces)->id : -1;
     return mr_query_run(put,
                         MR_ARGS(mr_int(tensor->id), mr_int(low), mr_int(low + extent.size_bytes),
                                 mr_int(head->id), mr_int(p->shows->id), mr_int_or_null(replaces)));
@@ -194,7 +194,7 @@ static bool makes_only_views(const checker *c, const mr_node *node)
 
 static mr_status put_plan(checker *c, mr_error *err)
 {
-    const mr_sharing *s = c->sharing;
+    const mr_links *s = c->links;
     mr_repo *scratch = s->analysis.repo;
     MR_TRY(mr_db_run(scratch, mr_sql_plan_workspace, MR_NO_ARGS, err));
     mr_query put =
@@ -206,7 +206,7 @@ static mr_status put_plan(checker *c, mr_error *err)
 
     put = mr_query_open(scratch, "INSERT INTO viewed VALUES (?1, ?2)", MR_NO_ARGS);
     const mr_node *previous = NULL;
-    for (const mr_link *link = s->links; link && link < s->links + s->link_count; link++) {
+    for (const mr_link *link = s->items; link && link < s->items + s->count; link++) {
         const mr_node *node = link->result->producer;
         if (node != previous && link->kind == MR_LINK_VIEW && makes_only_views(c, node))
             mr_query_run(&put, MR_ARGS(mr_int(node->position), mr_int(link->slot)));
@@ -246,7 +246,7 @@ static mr_status add_overlap(checker *c, mr_query *row, mr_error *err)
 
 static mr_status find_overlaps(checker *c, mr_error *err)
 {
-    const mr_analysis *analysis = &c->sharing->analysis;
+    const mr_analysis *analysis = &c->links->analysis;
     MR_TRY(put_plan(c, err));
     MR_TRY(mr_db_run(
         analysis->repo, mr_sql_plan_lifetimes,
@@ -270,12 +270,12 @@ static int by_position(const void *a, const void *b)
     return x->kind[0] - y->kind[0];
 }
 
-mr_status mr_sharing_check(mr_plan_finding **out, size_t *count, mr_arena *arena,
-                           const mr_plan *plan, mr_sharing *sharing, mr_error *err)
+mr_status mr_links_check(mr_plan_finding **out, size_t *count, mr_arena *arena, const mr_plan *plan,
+                         mr_links *links, mr_error *err)
 {
-    const mr_graph *graph = sharing->graph;
-    checker c = {.plan = plan, .sharing = sharing, .graph = graph, .arena = arena};
-    c.places = mr_arena_alloc(&sharing->arena, (size_t)graph->tensor_count, sizeof(place));
+    const mr_graph *graph = links->graph;
+    checker c = {.plan = plan, .links = links, .graph = graph, .arena = arena};
+    c.places = mr_arena_alloc(&links->arena, (size_t)graph->tensor_count, sizeof(place));
     if (!c.places)
         return mr_no_memory(err);
     MR_TRY(match_entries(&c, err));
@@ -284,8 +284,8 @@ mr_status mr_sharing_check(mr_plan_finding **out, size_t *count, mr_arena *arena
     for (int id = 0; id < graph->tensor_count; id++)
         if (c.places[id].entry)
             MR_TRY(check_size(&c, graph->tensors[id], err));
-    MR_TRY(mr_repo_begin(sharing->analysis.repo, err));
-    MR_TRY(mr_repo_end(sharing->analysis.repo, find_overlaps(&c, err), err));
+    MR_TRY(mr_repo_begin(links->analysis.repo, err));
+    MR_TRY(mr_repo_end(links->analysis.repo, find_overlaps(&c, err), err));
     if (c.count)
         qsort(c.findings, c.count, sizeof(mr_plan_finding), by_position);
     *out = c.findings;
@@ -296,10 +296,10 @@ mr_status mr_sharing_check(mr_plan_finding **out, size_t *count, mr_arena *arena
 mr_status mr_plan_check(mr_plan_finding **out, size_t *count, mr_arena *arena, const mr_plan *plan,
                         const mr_graph *graph, const mr_target *target, mr_error *err)
 {
-    mr_sharing sharing;
-    mr_status status = mr_sharing_open(&sharing, graph, target, err);
+    mr_links links;
+    mr_status status = mr_links_open(&links, graph, target, err);
     if (status == MR_OK)
-        status = mr_sharing_check(out, count, arena, plan, &sharing, err);
-    mr_sharing_close(&sharing);
+        status = mr_links_check(out, count, arena, plan, &links, err);
+    mr_links_close(&links);
     return status;
 }

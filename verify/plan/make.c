@@ -5,10 +5,10 @@
 #include "base/sets.h"
 #include "engine/op.h"
 #include "engine/pack.h"
-#include "verify/plan/sharing.h"
+#include "verify/plan/links.h"
 
 typedef struct planner {
-    mr_sharing sharing;
+    mr_links links;
     mr_buffer *buffers;
     size_t count;
     mr_buffer **buffer_of; /* by the id of a group's head; NULL if it is outside the arena */
@@ -30,15 +30,15 @@ void mr_plan_free(mr_plan *plan)
     *plan = (mr_plan){0};
 }
 
-static void take_up_links(mr_sharing *sharing, mr_plan_summary *summary)
+static void take_up_links(mr_links *links, mr_plan_summary *summary)
 {
-    for (size_t i = 0; i < sharing->link_count; i++) {
-        const mr_link *link = &sharing->links[i];
+    for (size_t i = 0; i < links->count; i++) {
+        const mr_link *link = &links->items[i];
         if (link->kind != MR_LINK_IF_DEAD)
-            mr_sharing_join(sharing, link);
+            mr_links_join(links, link);
         summary->in_place_count += link->kind == MR_LINK_IN_PLACE;
     }
-    summary->unsafe_count = sharing->unsafe_count;
+    summary->unsafe_count = links->unsafe_count;
 }
 
 /* Weights stay where they are, and so do inputs unless their bytes may be used again. */
@@ -50,15 +50,15 @@ static bool is_in_arena(const mr_tensor *head, const mr_target *target)
 
 static mr_status make_buffers(planner *p, mr_error *err)
 {
-    const mr_graph *graph = p->sharing.graph;
-    p->buffers = mr_arena_alloc(&p->sharing.arena, (size_t)graph->tensor_count, sizeof(mr_buffer));
+    const mr_graph *graph = p->links.graph;
+    p->buffers = mr_arena_alloc(&p->links.arena, (size_t)graph->tensor_count, sizeof(mr_buffer));
     p->buffer_of =
-        mr_arena_alloc(&p->sharing.arena, (size_t)graph->tensor_count, sizeof(mr_buffer *));
+        mr_arena_alloc(&p->links.arena, (size_t)graph->tensor_count, sizeof(mr_buffer *));
     if (!p->buffers || !p->buffer_of)
         return mr_no_memory(err);
     for (int id = 0; id < graph->tensor_count; id++) {
         const mr_tensor *head = graph->tensors[id];
-        if (mr_sharing_group(&p->sharing, head) != head || !is_in_arena(head, p->sharing.target))
+        if (mr_links_group(&p->links, head) != head || !is_in_arena(head, p->links.target))
             continue;
         const int64_t size_bytes = mr_array_bytes(&head->value);
         if (size_bytes < 0)
@@ -75,7 +75,7 @@ static mr_status make_buffers(planner *p, mr_error *err)
 
 static mr_buffer *buffer_of(planner *p, const mr_tensor *tensor)
 {
-    return p->buffer_of[mr_sharing_group(&p->sharing, tensor)->id];
+    return p->buffer_of[mr_links_group(&p->links, tensor)->id];
 }
 
 static void hold(planner *p, mr_tensor *const *tensors, int count, int first, int last)
@@ -91,11 +91,11 @@ static void hold(planner *p, mr_tensor *const *tensors, int count, int first, in
 
 static void measure_lives(planner *p)
 {
-    const mr_graph *graph = p->sharing.graph;
+    const mr_graph *graph = p->links.graph;
     const mr_block *main = graph->main;
     for (int i = 0; i < main->node_count; i++) {
         const mr_node *node = main->nodes[i];
-        const int last = p->sharing.settled[node->position];
+        const int last = p->links.settled[node->position];
         const mr_op *op = mr_op_find(node);
         if (!op || !(op->flags & MR_OP_SHAPE_ONLY))
             hold(p, node->inputs, node->input_count, node->position, last);
@@ -111,7 +111,7 @@ static bool add_entries(mr_plan *plan, planner *p, mr_tensor *const *tensors, in
         const mr_buffer *buffer = tensors[i] ? buffer_of(p, tensors[i]) : NULL;
         if (!buffer)
             continue;
-        const mr_extent extent = mr_sharing_within_group(&p->sharing, tensors[i]);
+        const mr_extent extent = mr_links_within_group(&p->links, tensors[i]);
         if (!mr_plan_add(plan, (mr_plan_entry){.tensor = tensors[i]->name,
                                                .offset = buffer->offset + extent.low,
                                                .size_bytes = extent.size_bytes}))
@@ -120,12 +120,12 @@ static bool add_entries(mr_plan *plan, planner *p, mr_tensor *const *tensors, in
     return true;
 }
 
-static mr_status verify(const mr_plan *plan, mr_sharing *sharing, mr_error *err)
+static mr_status verify(const mr_plan *plan, mr_links *links, mr_error *err)
 {
     mr_plan_finding *findings = NULL;
     size_t count = 0;
-    mr_sets_reset(sharing->groups, sharing->graph->tensor_count);
-    MR_TRY(mr_sharing_check(&findings, &count, &sharing->arena, plan, sharing, err));
+    mr_sets_reset(links->groups, links->graph->tensor_count);
+    MR_TRY(mr_links_check(&findings, &count, &links->arena, plan, links, err));
     if (count)
         return mr_fail(err, MR_UNSUPPORTED, "the plan failed its own check: %s",
                        findings[0].explanation);
@@ -135,17 +135,17 @@ static mr_status verify(const mr_plan *plan, mr_sharing *sharing, mr_error *err)
 static mr_status make(mr_plan *out, mr_plan_summary *summary, planner *p, int64_t alignment,
                       mr_error *err)
 {
-    take_up_links(&p->sharing, summary);
+    take_up_links(&p->links, summary);
     MR_TRY(make_buffers(p, err));
     measure_lives(p);
     MR_TRY(mr_pack_lower_bound(&summary->lower_bound_bytes, p->buffers, p->count, err));
     MR_TRY(mr_pack(&summary->arena_bytes, p->buffers, p->count, alignment, err));
 
-    const mr_block *main = p->sharing.graph->main;
+    const mr_block *main = p->links.graph->main;
     bool added = add_entries(out, p, main->inputs, main->input_count);
     for (int i = 0; added && i < main->node_count; i++)
         added = add_entries(out, p, main->nodes[i]->outputs, main->nodes[i]->output_count);
-    return added ? verify(out, &p->sharing, err) : mr_no_memory(err);
+    return added ? verify(out, &p->links, err) : mr_no_memory(err);
 }
 
 mr_status mr_plan_make(mr_plan *out, mr_plan_summary *summary, const mr_graph *graph,
@@ -154,9 +154,9 @@ mr_status mr_plan_make(mr_plan *out, mr_plan_summary *summary, const mr_graph *g
     *out = (mr_plan){.origin = "the plan"};
     *summary = (mr_plan_summary){0};
     planner p = {0};
-    mr_status status = mr_sharing_open(&p.sharing, graph, target, err);
+    mr_status status = mr_links_open(&p.links, graph, target, err);
     if (status == MR_OK)
         status = make(out, summary, &p, alignment, err);
-    mr_sharing_close(&p.sharing);
+    mr_links_close(&p.links);
     return status;
 }

@@ -1,5 +1,5 @@
 /* Reading from an analysis which tensors may share bytes, and at what distance. */
-#include "verify/plan/sharing.h"
+#include "verify/plan/links.h"
 
 #include <string.h>
 
@@ -44,7 +44,7 @@ static mr_extent extent_of_row(mr_query *row, const mr_graph *graph, const mr_te
     return extent;
 }
 
-static mr_status read_extents(mr_sharing *s, mr_error *err)
+static mr_status read_extents(mr_links *s, mr_error *err)
 {
     mr_query rows = mr_query_open(s->analysis.repo, mr_sql_plan_extents,
                                   MR_ARGS(mr_int(s->analysis.id), mr_int(s->analysis.version_id)));
@@ -55,7 +55,7 @@ static mr_status read_extents(mr_sharing *s, mr_error *err)
     return mr_query_close(&rows, err);
 }
 
-static mr_status judge_writers(verdict *verdicts, mr_sharing *s, mr_error *err)
+static mr_status judge_writers(verdict *verdicts, mr_links *s, mr_error *err)
 {
     mr_hazard *hazards = NULL;
     size_t count = 0;
@@ -72,7 +72,7 @@ static mr_status judge_writers(verdict *verdicts, mr_sharing *s, mr_error *err)
     return MR_OK;
 }
 
-static bool add_link(mr_sharing *s, mr_link_kind kind, const mr_node *node, int slot, int result)
+static bool add_link(mr_links *s, mr_link_kind kind, const mr_node *node, int slot, int result)
 {
     const mr_link link = {kind, slot, node->inputs[slot], node->outputs[result]};
     if (!link.operand || !link.result || !mr_plan_can_hold(link.operand) ||
@@ -82,13 +82,13 @@ static bool add_link(mr_sharing *s, mr_link_kind kind, const mr_node *node, int 
         s->extents[link.operand->id].buffer_id == s->extents[link.result->id].buffer_id;
     if (!one_buffer && kind != MR_LINK_IF_DEAD)
         return true;
-    if (!mr_arena_grow(&s->arena, (void *)&s->links, s->link_count, sizeof(mr_link)))
+    if (!mr_arena_grow(&s->arena, (void *)&s->items, s->count, sizeof(mr_link)))
         return false;
-    s->links[s->link_count++] = link;
+    s->items[s->count++] = link;
     return true;
 }
 
-static bool add_links(mr_sharing *s, const mr_node *node, const mr_effect *effect, verdict safety)
+static bool add_links(mr_links *s, const mr_node *node, const mr_effect *effect, verdict safety)
 {
     bool added = true;
     if (effect->kind == MR_EFFECT_NONE || node->output_count == 0)
@@ -133,7 +133,7 @@ static int last_independent(const mr_block *main, int index, int *follows)
     return last;
 }
 
-static mr_status settle(mr_sharing *s, mr_error *err)
+static mr_status settle(mr_links *s, mr_error *err)
 {
     const mr_block *main = s->graph->main;
     int *follows = mr_arena_alloc(&s->arena, (size_t)s->graph->node_count, sizeof(int));
@@ -151,10 +151,10 @@ static mr_status settle(mr_sharing *s, mr_error *err)
     return MR_OK;
 }
 
-mr_status mr_sharing_open(mr_sharing *out, const mr_graph *graph, const mr_target *target,
-                          mr_error *err)
+mr_status mr_links_open(mr_links *out, const mr_graph *graph, const mr_target *target,
+                        mr_error *err)
 {
-    *out = (mr_sharing){.graph = graph, .target = target};
+    *out = (mr_links){.graph = graph, .target = target};
     out->extents = mr_arena_alloc(&out->arena, (size_t)graph->tensor_count, sizeof(mr_extent));
     out->groups = mr_arena_alloc(&out->arena, (size_t)graph->tensor_count, sizeof(int));
     out->settled = mr_arena_alloc(&out->arena, (size_t)graph->node_count, sizeof(int));
@@ -178,32 +178,32 @@ mr_status mr_sharing_open(mr_sharing *out, const mr_graph *graph, const mr_targe
     return settle(out, err);
 }
 
-void mr_sharing_close(mr_sharing *sharing)
+void mr_links_close(mr_links *links)
 {
-    mr_repo_close(sharing->analysis.repo);
-    mr_arena_free(&sharing->arena);
+    mr_repo_close(links->analysis.repo);
+    mr_arena_free(&links->arena);
 }
 
-const mr_tensor *mr_sharing_group(mr_sharing *sharing, const mr_tensor *tensor)
+const mr_tensor *mr_links_group(mr_links *links, const mr_tensor *tensor)
 {
-    return sharing->graph->tensors[mr_sets_find(sharing->groups, tensor->id)];
+    return links->graph->tensors[mr_sets_find(links->groups, tensor->id)];
 }
 
-void mr_sharing_join(mr_sharing *sharing, const mr_link *link)
+void mr_links_join(mr_links *links, const mr_link *link)
 {
-    const int older = mr_sets_find(sharing->groups, link->operand->id);
-    const int newer = mr_sets_find(sharing->groups, link->result->id);
+    const int older = mr_sets_find(links->groups, link->operand->id);
+    const int newer = mr_sets_find(links->groups, link->result->id);
     const bool newer_leads =
-        link->kind == MR_LINK_PLACED && sharing->extents[older].buffer_id != older;
-    sharing->groups[newer_leads ? older : newer] = newer_leads ? newer : older;
+        link->kind == MR_LINK_PLACED && links->extents[older].buffer_id != older;
+    links->groups[newer_leads ? older : newer] = newer_leads ? newer : older;
 }
 
-mr_extent mr_sharing_within_group(mr_sharing *sharing, const mr_tensor *tensor)
+mr_extent mr_links_within_group(mr_links *links, const mr_tensor *tensor)
 {
-    const mr_tensor *head = mr_sharing_group(sharing, tensor);
-    const mr_extent *outer = &sharing->extents[head->id];
+    const mr_tensor *head = mr_links_group(links, tensor);
+    const mr_extent *outer = &links->extents[head->id];
     const mr_extent whole = {.size_bytes = mr_array_bytes(&head->value), .dense = head == tensor};
-    mr_extent extent = sharing->extents[tensor->id];
+    mr_extent extent = links->extents[tensor->id];
     extent.low -= outer->low;
     /* A head that the target would stride is dense once it has bytes of its own. Nothing is then
      * known of its views but that they are within it. */

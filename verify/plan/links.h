@@ -1,7 +1,7 @@
 /* What a target allows a plan to share: links from operands to results, which a plan takes up or
  * not. Tensors joined by links that it took up form a group. */
-#ifndef MR_VERIFY_PLAN_SHARING_H
-#define MR_VERIFY_PLAN_SHARING_H
+#ifndef MR_VERIFY_PLAN_LINKS_H
+#define MR_VERIFY_PLAN_LINKS_H
 
 #include "verify/plan/plan.h"
 
@@ -27,37 +27,37 @@ typedef struct mr_extent {
     bool dense;
 } mr_extent;
 
-typedef struct mr_sharing {
+typedef struct mr_links {
     const mr_graph *graph;
     const mr_target *target;
     mr_analysis analysis; /* in a scratch store */
-    mr_link *links;       /* of the main block, by position */
-    size_t link_count;
+    mr_link *items;       /* of the main block, by position */
+    size_t count;
     size_t unsafe_count; /* writers with a hazard */
     mr_extent *extents;  /* by tensor id */
     int *groups;         /* a union-find forest over tensor ids */
     /* By position: the last node that may run before that one has. In stored order, itself. */
     int *settled;
     mr_arena arena;
-} mr_sharing;
+} mr_links;
 
 /* Every tensor starts in a group of its own. Close it whether or not this succeeds. */
-mr_status mr_sharing_open(mr_sharing *out, const mr_graph *graph, const mr_target *target,
-                          mr_error *err);
-void mr_sharing_close(mr_sharing *sharing);
+mr_status mr_links_open(mr_links *out, const mr_graph *graph, const mr_target *target,
+                        mr_error *err);
+void mr_links_close(mr_links *links);
 
 /* The tensor that names a group: its buffer's owner if that is a member, else its oldest. */
-const mr_tensor *mr_sharing_group(mr_sharing *sharing, const mr_tensor *tensor);
-void mr_sharing_join(mr_sharing *sharing, const mr_link *link);
+const mr_tensor *mr_links_group(mr_links *links, const mr_tensor *tensor);
+void mr_links_join(mr_links *links, const mr_link *link);
 
 /* Where a tensor lies, counted from the start of the tensor that names its group. */
-mr_extent mr_sharing_within_group(mr_sharing *sharing, const mr_tensor *tensor);
+mr_extent mr_links_within_group(mr_links *links, const mr_tensor *tensor);
 
 /* Whether an arena can hold it: it is in the main block, and no sequence or array of strings. */
 bool mr_plan_can_hold(const mr_tensor *tensor);
 
 /* mr_plan_check, with every tensor still in a group of its own. */
-mr_status mr_sharing_check(mr_plan_finding **out, size_t *count, mr_arena *arena,
-                           const mr_plan *plan, mr_sharing *sharing, mr_error *err);
+mr_status mr_links_check(mr_plan_finding **out, size_t *count, mr_arena *arena, const mr_plan *plan,
+                         mr_links *links, mr_error *err);
 
 #endif

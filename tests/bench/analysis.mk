@@ -1,0 +1,8 @@
+# make bench-analysis [PYTHON=...] [MODELS=DIR] [ONLY=scaling|loading|crowding|plans]
+# The Python needs onnx and onnxruntime.
+
+.PHONY: bench-analysis
+
+bench-analysis: $(PROGRAM)
+	$(or $(PYTHON),python3) tests/bench/analysis.py $(PROGRAM) \
+	    $(if $(MODELS),--models '$(MODELS)') $(if $(ONLY),--only $(ONLY))

@@ -1,0 +1,256 @@
+/* Where fix puts its copies, and that it keeps its promises each time. */
+#include "engine/infer.h"
+#include "tests/support/rewriting.h"
+#include "verify/rewrite/adopt.h"
+#include "verify/rewrite/clone.h"
+#include "verify/rewrite/fix.h"
+#include "verify/rewrite/spell.h"
+
+static size_t hazards_of_either_form(const mr_graph *graph, const mr_target *target)
+{
+    mr_graph *spelled = NULL;
+    assert_ok(mr_spell(&spelled, graph, target, &test_error));
+    const size_t count = rewriting_hazards(graph, target) + rewriting_hazards(spelled, target);
+    mr_graph_free(spelled);
+    return count;
+}
+
+/* Tries the graph without each copy in turn, which is what fix avoids doing. */
+static void assert_every_copy_is_needed(const mr_graph *graph, const mr_target *target)
+{
+    for (int position = 0; position < graph->node_count; position++) {
+        const mr_node *copy = graph->nodes[position];
+        if (!mr_node_is_copy(copy))
+            continue;
+        mr_cloner cloner;
+        mr_graph *without = NULL;
+        assert_ok(mr_cloner_open(&cloner, graph, NULL, &test_error));
+        cloner.reads[copy->outputs[0]->id] = cloner.tensors[copy->inputs[0]->id];
+        assert_ok(mr_clone_block(&cloner, cloner.to->main, graph->main, &test_error));
+        assert_ok(mr_cloner_close(&without, &cloner, mr_cloner_finish(&cloner, &test_error)));
+        assert_true(hazards_of_either_form(without, target) > 0);
+        mr_graph_free(without);
+    }
+}
+
+/* `outline` is a part of the repaired graph's. */
+static void assert_fixed(const char *rules, const char *text, size_t copies, const char *outline)
+{
+    mr_target *target = rewriting_target(rules);
+    mr_graph *graph = rewriting_graph(text);
+    mr_graph *spelled = NULL;
+    mr_fix fix;
+    assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
+    assert_int_equal(fix.obstacle_count, 0);
+    assert_contains(rewriting_outline(fix.graph), outline);
+    assert_int_equal(fix.copy_count, copies);
+    assert_int_equal(hazards_of_either_form(fix.graph, target), 0);
+    assert_every_copy_is_needed(fix.graph, target);
+    assert_same_under(graph, fix.graph, target);
+    assert_ok(mr_spell(&spelled, fix.graph, target, &test_error));
+    assert_same_under(graph, spelled, target);
+    mr_graph_free(spelled);
+    mr_fix_free(&fix);
+    mr_graph_free(graph);
+    mr_target_free(target);
+}
+
+static void assert_beyond_repair(const char *rules, const char *text, const char *kind,
+                                 const char *reason)
+{
+    mr_target *target = rewriting_target(rules);
+    mr_graph *graph = rewriting_graph(text);
+    mr_fix fix;
+    assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
+    assert_null(fix.graph);
+    assert_int_equal(fix.obstacle_count, 1);
+    assert_string_equal(fix.obstacles[0].kind, kind);
+    assert_string_equal(fix.obstacles[0].writer, "y");
+    assert_string_equal(fix.obstacles[0].tensor, "t");
+    assert_contains(fix.obstacles[0].reason, reason);
+    mr_fix_free(&fix);
+    mr_graph_free(graph);
+    mr_target_free(target);
+}
+
+static void test_copy_goes_just_before_the_writer(void **state)
+{
+    (void)state;
+    assert_fixed("inplace", WITH_T "a = Neg(t); b = Tanh(t); y = Add(a, b); return y", 1,
+                 "t=MatMul(x,w); t_copy=Copy(t); a=Neg(t_copy); b=Tanh(t); y=Add(a,b); return y");
+    assert_fixed("inplace", WITH_T "a = Neg(t); y = Tanh(a); return y", 0, "a=Neg(t)");
+}
+
+static void test_siblings_need_two_copies_in_any_order(void **state)
+{
+    (void)state;
+    assert_fixed("'order': 'any'," RULES(OVERWRITE("'Neg', 'Tanh'")),
+                 WITH_T "a = Neg(t); b = Tanh(t); y = Add(a, b); return y", 2, "b=Tanh(t_copy2)");
+}
+
+static void test_names_never_collide(void **state)
+{
+    (void)state;
+    assert_fixed("inplace",
+                 WITH_T "t_copy = Neg(t); t_copy2_starts = Tanh(t); "
+                        "y = Add(t_copy, t_copy2_starts); return y",
+                 1, "t_copy2=Copy(t); t_copy=Neg(t_copy2)");
+}
+
+static void test_needless_copy_is_pruned(void **state)
+{
+    (void)state;
+    /* Both writers have a hazard, as Neg's result keeps the expanded layout. */
+    assert_fixed(RULES(OVERWRITE("'Neg', 'Tanh'") "," VIEW("'Expand'")),
+                 WITH_T
+                 "r = ReduceMean(t); e = Expand(r, [4, 4]); a = Neg(e); y = Tanh(a); return y",
+                 1, "e_copy=Copy(e); a=Neg(e_copy); y=Tanh(a)");
+}
+
+static void test_copy_that_turns_a_reshape_into_a_view_needs_another_round(void **state)
+{
+    (void)state;
+    /* Reshape must copy the transposed a, until a copy has made that dense. */
+    assert_fixed(RULES(OVERWRITE("'Neg', 'Tanh'") "," VIEW("'Transpose', 'Reshape'")),
+                 WITH_T "v = Transpose(t); a = Neg(v); r = Reshape(a, [16]); y = Tanh(r); "
+                        "return y, a, t",
+                 2, "r_copy=Copy(r)");
+}
+
+static void test_guard_changes_its_mind_after_a_copy(void **state)
+{
+    (void)state;
+    assert_fixed("sadl-v9",
+                 "input x: float32[1,2,2,2]; t = Sigmoid(x); a = Relu(t); b = LeakyRelu(t); "
+                 "c = Tanh(t); y = Concat(a, b, c, axis=1); return y",
+                 2, "b=LeakyRelu(t_copy");
+}
+
+static void test_small_operand_is_copied_to_full_size(void **state)
+{
+    (void)state;
+    const char *rules = RULES(OVERWRITE("'Sub'"));
+    assert_fixed(rules, WITH_T "r = ReduceMean(t); y = Sub(r, t); return y", 1, "r_copy=Copy(r);");
+    assert_fixed(rules, "opset 7;" WITH_T "r = ReduceMean(t, keepdims=0); y = Sub(r, t); return y",
+                 1, "r_copy=Copy(r);");
+    assert_fixed(rules,
+                 "input x: float32[N,4]; t = Abs(x); r = ReduceMean(t); y = Sub(r, t); return y", 1,
+                 "r_copy=Copy(r,t);");
+}
+
+static void test_bound_size_is_not_baked_into_a_copy(void **state)
+{
+    (void)state;
+    mr_target *target = rewriting_target(RULES(OVERWRITE("'Sub'")));
+    mr_graph *graph =
+        test_graph("input x: float32[N,4]; t = Abs(x); r = ReduceMean(t); y = Sub(r, t); return y");
+    mr_fix fix;
+    assert_true(mr_graph_bind(graph, &(mr_binding){.name = "N", .shape = {1, {3}}}));
+    assert_ok(mr_graph_infer(graph, &test_error));
+    assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
+    assert_contains(rewriting_outline(fix.graph), "r_copy=Copy(r,t);");
+    assert_int_equal(fix.copied_bytes, 3 * 4 * sizeof(float));
+    mr_fix_free(&fix);
+    mr_graph_free(graph);
+    mr_target_free(target);
+}
+
+static void test_taken_operand_that_stands_twice(void **state)
+{
+    (void)state;
+    assert_fixed(RULES("{'ops': ['Mul'], 'effect': 'take'}"), WITH_T "y = Mul(t, t); return y", 1,
+                 "y=Mul(t_copy,t)");
+}
+
+static void test_copy_stays_inside_a_body(void **state)
+{
+    (void)state;
+    assert_fixed("inplace",
+                 WITH_T "const n: int64[] = [3]; y = Loop(n, _, body={ input i: int64[]; "
+                        "input c: bool[]; d = Identity(c); a = Neg(t); return d, a }); return y",
+                 1, "{d=Identity(c); t_copy=Copy(t); a=Neg(t_copy); return d,a}");
+    assert_fixed("inplace",
+                 WITH_T "const c: bool[] = [1]; y = If(c, then_branch={ a = Neg(t); return a }, "
+                        "else_branch={ b = MatMul(t, w); return b }); z = Tanh(t); return y, z",
+                 1, "{t_copy=Copy(t); a=Neg(t_copy); return a}");
+}
+
+static void test_only_the_conflicting_parts_of_a_concat_are_copied(void **state)
+{
+    (void)state;
+    assert_fixed(RULES("{'ops': ['Concat'], 'effect': 'place'}"),
+                 WITH_T "u = Neg(t); v = Abs(t); a = Concat(t, u, axis=0); "
+                        "b = Concat(t, v, x, axis=0); return a, b",
+                 2, "b=Concat(t_copy,v,x_copy)");
+}
+
+static void test_many_writers_of_one_tensor_and_of_a_chain(void **state)
+{
+    (void)state;
+    assert_fixed("inplace",
+                 WITH_T "a = Neg(t); v = Flatten(t); b = Abs(v); c = Relu(t); d = Tanh(b); "
+                        "e = Sigmoid(b); f = Neg(e); y = Sum(a, c, d, e, f); return y",
+                 4, "c=Relu(t);");
+}
+
+static void test_hazards_beyond_repair_are_named(void **state)
+{
+    (void)state;
+    assert_beyond_repair(RULES("{'ops': ['Gemm'], 'effect': 'overwrite'}"),
+                         WITH_T "y = Gemm(t, w); return y", "operand-overlap", "already written");
+    assert_beyond_repair(RULES(OVERWRITE("'Cast'")), WITH_T "y = Cast(t, to=11); return y",
+                         "does-not-fit", "no copy of the operand has room");
+    assert_beyond_repair(RULES(OVERWRITE("'Neg'") "," VIEW("'Slice', 'Concat', 'Identity'")),
+                         WITH_T "y = Neg(t); return y, t", "output-overwritten", "neither Slice");
+}
+
+static void test_proof_refuses_a_graph_that_the_target_damages(void **state)
+{
+    (void)state;
+    mr_arena arena = {0};
+    const char *unproved = NULL;
+    mr_subject subject = {.label = "m:1",
+                          .graph = rewriting_graph(WITH_T "y = Neg(t); return y, t"),
+                          .target = rewriting_target("inplace")};
+    const mr_effect effects[] = {{0}, {.kind = MR_EFFECT_OVERWRITE, .rule = 1, .certain = true}};
+    assert_fails(mr_prove_same(&unproved, &arena, &subject, subject.graph, effects, &test_error),
+                 MR_INVALID, "output 't' differs");
+    mr_graph_free(subject.graph);
+    mr_target_free(subject.target);
+    mr_arena_free(&arena);
+}
+
+static void test_one_copy_is_inserted_where_asked(void **state)
+{
+    (void)state;
+    mr_graph *graph = rewriting_graph(WITH_T "y = Add(t, t); return y");
+    mr_graph *copied = NULL;
+    assert_fails(mr_insert_copy(&copied, graph, 1, 2, &test_error), MR_INVALID, "no operand 2");
+    assert_ok(mr_insert_copy(&copied, graph, 1, 1, &test_error));
+    assert_string_equal(rewriting_outline(copied),
+                        "t=MatMul(x,w); t_copy=Copy(t); y=Add(t,t_copy); return y");
+    mr_graph_free(copied);
+    mr_graph_free(graph);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_copy_goes_just_before_the_writer),
+        cmocka_unit_test(test_siblings_need_two_copies_in_any_order),
+        cmocka_unit_test(test_names_never_collide),
+        cmocka_unit_test(test_needless_copy_is_pruned),
+        cmocka_unit_test(test_copy_that_turns_a_reshape_into_a_view_needs_another_round),
+        cmocka_unit_test(test_guard_changes_its_mind_after_a_copy),
+        cmocka_unit_test(test_small_operand_is_copied_to_full_size),
+        cmocka_unit_test(test_bound_size_is_not_baked_into_a_copy),
+        cmocka_unit_test(test_taken_operand_that_stands_twice),
+        cmocka_unit_test(test_copy_stays_inside_a_body),
+        cmocka_unit_test(test_only_the_conflicting_parts_of_a_concat_are_copied),
+        cmocka_unit_test(test_many_writers_of_one_tensor_and_of_a_chain),
+        cmocka_unit_test(test_hazards_beyond_repair_are_named),
+        cmocka_unit_test(test_proof_refuses_a_graph_that_the_target_damages),
+        cmocka_unit_test(test_one_copy_is_inserted_where_asked),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,137 @@
+/* The nodes that stand for a Copy in an exported model. */
+#include "tests/support/rewriting.h"
+#include "verify/rewrite/spell.h"
+
+#define COPIED(type) "input x: " type "; c = Copy(x); y = Neg(c); return y"
+
+static mr_graph *graph;
+static mr_graph *spelled;
+
+static int release(void **state)
+{
+    (void)state;
+    mr_graph_free(spelled);
+    mr_graph_free(graph);
+    graph = spelled = NULL;
+    return 0;
+}
+
+static void assert_spelled(const char *rules, const char *text, const char *outline)
+{
+    mr_target *target = rewriting_target(rules);
+    release(NULL);
+    graph = rewriting_graph(text);
+    assert_ok(mr_spell(&spelled, graph, target, &test_error));
+    assert_contains(rewriting_outline(spelled), outline);
+    assert_false(mr_graph_has_copies(spelled));
+    assert_int_equal(rewriting_hazards(spelled, target), 0);
+    if (graph->main->inputs[0]->value.shape.rank >= 0)
+        assert_same_under(graph, spelled, target);
+    mr_target_free(target);
+}
+
+static int64_t constant(const char *name)
+{
+    return *(const int64_t *)mr_graph_find_tensor(spelled, name)->value.data;
+}
+
+static void test_slice_has_five_operands_and_avoids_the_first_axis(void **state)
+{
+    (void)state;
+    assert_spelled("inplace", COPIED("float32[1,3,2,2]"),
+                   "c=Slice(x,c_starts,c_ends,c_axes,c_steps); y=Neg(c)");
+    assert_int_equal(constant("c_starts"), 0);
+    assert_int_equal(constant("c_ends"), 2147483647);
+    assert_int_equal(constant("c_axes"), 1);
+    assert_int_equal(constant("c_steps"), 1);
+    assert_spelled("inplace", COPIED("float32[3]"), "c=Slice(");
+    assert_int_equal(constant("c_axes"), 0);
+}
+
+static void test_slice_reaches_the_end_of_a_huge_axis(void **state)
+{
+    (void)state;
+    mr_target *target = rewriting_target("inplace");
+    release(NULL);
+    graph = rewriting_graph(COPIED("float32[3000000000]"));
+    assert_ok(mr_spell(&spelled, graph, target, &test_error));
+    assert_int_equal(constant("c_ends"), 3000000000);
+    mr_target_free(target);
+}
+
+static void test_old_opsets_use_attributes(void **state)
+{
+    (void)state;
+    assert_spelled("inplace", "opset 9;" COPIED("float32[2,3]"), "c=Slice(x);");
+    assert_int_equal(spelled->nodes[0]->opset, 9);
+    assert_spelled("inplace", "opset 6;" COPIED("float32[]"),
+                   "c_lifted=Unsqueeze(x); c_whole=Slice(c_lifted); c=Squeeze(c_whole);");
+    assert_spelled("inplace", "opset 12;" COPIED("float32[]"),
+                   "c_lifted=Unsqueeze(x); c_whole=Slice(c_lifted,c_starts,");
+}
+
+static void test_scalar_or_unknown_rank_gets_an_axis_first(void **state)
+{
+    (void)state;
+    assert_spelled("inplace", COPIED("float32[]"), "c_lifted=Unsqueeze(x,c_axes); c_whole=Slice(");
+    assert_spelled("inplace", COPIED("float32"), "c=Squeeze(c_whole,c_axes3);");
+}
+
+static void test_target_chooses_the_operator(void **state)
+{
+    (void)state;
+    assert_spelled("'copy': 'Concat'," RULES(OVERWRITE("'Neg'")), COPIED("float32[2]"),
+                   "c=Concat(x);");
+    assert_spelled("'copy': 'Identity'," RULES(OVERWRITE("'Neg'")), COPIED("float32[]"),
+                   "c=Identity(x);");
+}
+
+static void test_spelling_that_is_a_view_gives_way(void **state)
+{
+    (void)state;
+    assert_spelled(RULES(OVERWRITE("'Neg'") "," VIEW("'Slice'")), COPIED("float32[2]"),
+                   "c=Concat(x);");
+    assert_spelled("'copy': 'Identity'," RULES(OVERWRITE("'Neg'") "," VIEW("'Identity'")),
+                   COPIED("float32[2]"), "c=Slice(");
+}
+
+static void test_broadcast_is_followed_by_a_real_copy(void **state)
+{
+    (void)state;
+    const char *rules = RULES(OVERWRITE("'Neg'") "," VIEW("'Expand'"));
+    assert_spelled(rules, "input x: float32[3]; c = Copy(x, shape=[2,3]); y = Neg(c); return y",
+                   "c_expanded=Expand(x,c_shape); c=Slice(c_expanded,");
+    assert_spelled(
+        rules, "input x: float32[3]; input z: float32[N,3]; c = Copy(x, z); y = Neg(c); return y",
+        "c_shape=Shape(z); c_expanded=Expand(x,c_shape); c=Slice(c_expanded,");
+    assert_spelled(
+        rules, "opset 7; input x: float32[3,1]; c = Copy(x, shape=[2,3,4]); y = Neg(c); return y",
+        "c_ranked=Unsqueeze(x); c_tiled=Tile(c_ranked,c_repeats); c=Slice(c_tiled)");
+}
+
+static void test_sadl_gets_identity_before_the_other_readers_at_other_ranks(void **state)
+{
+    (void)state;
+    assert_spelled("sadl-v9",
+                   "input x: float32[2,3]; t = Tanh(x); c = Copy(t); a = Relu(c); b = Tanh(t); "
+                   "return a, b",
+                   "t=Tanh(x); c=Identity(t); a=Relu(t); b=Tanh(c); return a,b");
+    assert_spelled("sadl",
+                   "input x: float32[2,3]; t = Tanh(x); c = Copy(t); a = Relu(c); return a, t",
+                   "c=Tanh(x); t=Identity(c); a=Relu(c); return a,t");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_slice_has_five_operands_and_avoids_the_first_axis),
+        cmocka_unit_test(test_slice_reaches_the_end_of_a_huge_axis),
+        cmocka_unit_test(test_old_opsets_use_attributes),
+        cmocka_unit_test(test_scalar_or_unknown_rank_gets_an_axis_first),
+        cmocka_unit_test(test_target_chooses_the_operator),
+        cmocka_unit_test(test_spelling_that_is_a_view_gives_way),
+        cmocka_unit_test(test_broadcast_is_followed_by_a_real_copy),
+        cmocka_unit_test(test_sadl_gets_identity_before_the_other_readers_at_other_ranks),
+    };
+    return cmocka_run_group_tests(tests, NULL, release);
+}

@@ -39,6 +39,19 @@ test_exported_repair_is_clean_and_its_slice_is_needed() {
     sql_is "SELECT count(*) FROM tensors WHERE model = 'fixed' AND latest" 6
 }
 
+test_each_case_needs_at_most_its_copies() {
+    local name copies
+    while read -r name copies _; do
+        expect 0 modelrepo import "$ROOT/tests/cases/$name.onnx" --target "$ROOT/tests/cases/$name.json"
+        expect 0 modelrepo fix "$name" --json
+        json_is "[\"$name\", .copies <= $copies, .proved == ($copies > 0)]" "[\"$name\",true,true]"
+        expect 0 modelrepo export "$name" -o fixed.onnx
+        expect 0 modelrepo check fixed.onnx --target "$ROOT/tests/cases/$name.json"
+    done < <(tail -n +2 "$ROOT/tests/cases/expected.tsv")
+    sql_is 'SELECT count(*) FROM versions WHERE latest' 44
+    sql_is 'SELECT count(*) FROM hazards WHERE latest' 0
+}
+
 test_fix_changes_only_the_target_where_that_matters() {
     store "$FORK"
     expect 0 modelrepo fix m --target none --json

@@ -1,5 +1,6 @@
 /* The engine's own arenas, put through the check for users' plans. The graphs are random, but the
- * engine can only fuse neighbours in them, so its steps keep the order of the nodes. */
+ * engine can only fuse neighbours in them, so its steps keep the order of the nodes. They have no
+ * Transpose, whose result the engine may keep in two layouts, which no plan can say. */
 #include "engine/session.h"
 #include "tests/support/rewriting.h"
 #include "verify/cases/inputs.h"
@@ -24,7 +25,7 @@ static unsigned draw(unsigned *seed, unsigned count)
 
 static mr_graph *random_graph_of(unsigned seed)
 {
-    static const char *const unary[] = {"Neg", "Tanh", "Flatten", "Transpose", "Softmax"};
+    static const char *const unary[] = {"Neg", "Tanh", "Flatten", "Softmax"};
     mr_text text = {0};
     mr_text_add(&text, "input x: float32[8,8]; const w: float32[8,8]; t0 = MatMul(x, w);");
     for (unsigned i = 1; i <= STEPS; i++) {

@@ -46,6 +46,18 @@ static int read_blob(void *out, sqlite3 *db, int64_t row, size_t size)
     return rc;
 }
 
+/* A large chunk's pages are read once. Passing them through a few buffers, which stay in the
+ * processor's cache, is faster than filling SQLite's, and leaves no memory held. */
+static int read_past_cache(void *out, const mr_repo *repo, int64_t row, size_t size)
+{
+    if (size < MR_CHUNK_BYTES / 4 || repo->depth > 0)
+        return read_blob(out, repo->db, row, size);
+    sqlite3_exec(repo->db, "PRAGMA cache_size = -256", NULL, NULL, NULL);
+    const int rc = read_blob(out, repo->db, row, size);
+    sqlite3_exec(repo->db, MR_USUAL_PAGE_CACHE, NULL, NULL, NULL);
+    return rc;
+}
+
 mr_status mr_chunk_read(void *out, const mr_content *content, int64_t offset, mr_error *err)
 {
     mr_repo *repo = content->repo;
@@ -59,7 +71,7 @@ mr_status mr_chunk_read(void *out, const mr_content *content, int64_t offset, mr
                            "SELECT id, checksum FROM chunk WHERE content_id = ?1 AND ordinal = ?2",
                            MR_ARGS(mr_int(content->id), mr_int(ordinal)));
     int rc =
-        mr_query_next(&q) ? read_blob(out, repo->db, mr_column_int(&q, 0), size) : SQLITE_CORRUPT;
+        mr_query_next(&q) ? read_past_cache(out, repo, mr_column_int(&q, 0), size) : SQLITE_CORRUPT;
     if (rc == SQLITE_OK && placed(mr_checksum(out, size), content, ordinal) != mr_column_int(&q, 1))
         rc = SQLITE_CORRUPT;
     MR_TRY(mr_query_close(&q, err));

@@ -144,13 +144,22 @@ static mr_status write_attributes(writer *w, mr_error *err)
     return mr_query_finish(&q, status, err);
 }
 
+static mr_status write_all(writer *w, mr_error *err)
+{
+    MR_TRY(write_blocks(w, err));
+    MR_TRY(write_nodes(w, err));
+    MR_TRY(write_tensors(w, err));
+    MR_TRY(write_uses(w, err));
+    return write_attributes(w, err);
+}
+
 mr_status mr_graph_store(mr_repo *repo, int64_t version_id, const mr_graph *graph,
                          const mr_weights *weights, int64_t first_origin, mr_error *err)
 {
     writer w = {repo, graph, mr_int(version_id), weights->items, first_origin};
-    MR_TRY(write_blocks(&w, err));
-    MR_TRY(write_nodes(&w, err));
-    MR_TRY(write_tensors(&w, err));
-    MR_TRY(write_uses(&w, err));
-    return write_attributes(&w, err);
+    /* mr_graph_finish has checked all that the foreign keys would look up again, row by row. */
+    sqlite3_db_config(repo->db, SQLITE_DBCONFIG_ENABLE_FKEY, 0, NULL);
+    const mr_status status = write_all(&w, err);
+    sqlite3_db_config(repo->db, SQLITE_DBCONFIG_ENABLE_FKEY, 1, NULL);
+    return status;
 }

@@ -12,6 +12,8 @@ enum {
     MR_CACHED_CHUNKS = 4
 };
 
+#define MR_USUAL_PAGE_CACHE "PRAGMA cache_size = -16384"
+
 /* Statements that run once for each weight, and so are worth compiling only once. */
 typedef enum mr_kept {
     MR_KEPT_FIND_CONTENT,

@@ -151,7 +151,7 @@ static mr_status open_file(mr_repo *repo, const char *path, mr_repo_mode mode, m
         release_folder(repo);
     return mr_db_run(repo,
                      "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
-                     "PRAGMA cell_size_check = ON; PRAGMA cache_size = -16384",
+                     "PRAGMA cell_size_check = ON;" MR_USUAL_PAGE_CACHE,
                      MR_NO_ARGS, err);
 }
 

@@ -41,7 +41,8 @@ CREATE TABLE tensor (
     id          INTEGER NOT NULL,
     block_id    INTEGER NOT NULL,
     name        TEXT NOT NULL,
-    role        TEXT NOT NULL CHECK (role IN ('result', 'input', 'constant')),
+    -- Not IN, for which SQLite would build a table on every insert.
+    role        TEXT NOT NULL CHECK (role = 'result' OR role = 'input' OR role = 'constant'),
     producer    INTEGER,  -- a node's position
     slot        INTEGER,  -- which result of that node, or which input of the block
     dtype       TEXT,     -- as inferred; NULL if unknown

@@ -9,8 +9,7 @@ static const struct {
 } makers[] = {
     {"Conv", mr_conv_layer},
     {"ConvTranspose", mr_conv_transpose_layer},
-    {"MatMul", mr_product_layer},
-    {"Gemm", mr_product_layer},
+
     {"MaxPool", mr_pool_layer},
     {"AveragePool", mr_pool_layer},
     {"GlobalMaxPool", mr_global_pool_layer},

@@ -10,8 +10,8 @@
 typedef mr_status mr_layer_maker(const mr_layer **out, const mr_call *call, mr_arena *keep,
                                  mr_error *err);
 
-mr_layer_maker mr_conv_layer, mr_conv_transpose_layer, mr_product_layer, mr_pool_layer,
-    mr_global_pool_layer, mr_resize_layer;
+mr_layer_maker mr_conv_layer, mr_conv_transpose_layer, mr_pool_layer, mr_global_pool_layer,
+    mr_resize_layer;
 
 /* An operator's `prepare` that makes its layer, and its `run` on images in ONNX's layout. The
  * latter makes the layer itself if need be, and does nothing but clear *done if there is none. */
@@ -55,16 +55,5 @@ typedef void mr_line_function(const mr_layer *layer, const mr_line *line, int64_
 mr_status mr_for_lines(const mr_layer *layer, const mr_window *window, int64_t batch,
                        int64_t channels, mr_line_function *function, const mr_layer_io *io,
                        mr_error *err);
-
-/* The sizes and strides of an inferred call of MatMul or Gemm, of any type; no data. */
-mr_product mr_product_read(const mr_call *call);
-
-/* The product of arrays of another type than float32, which stand in for its data. Floats are
- * summed as in gemm.h, and integers wrap. */
-void mr_product_loop(const mr_array *c, const mr_array *a, const mr_array *b,
-                     const mr_product *product, mr_pool *pool);
-
-/* Whether a call of Gemm only adds one number to each column, which its sums can start from. */
-bool mr_gemm_has_plain_bias(const mr_call *call);
 
 #endif

@@ -1,10 +1,62 @@
 /* MatMul and Gemm. */
 #include <math.h>
 
-#include "engine/layers/layers.h"
+#include "base/checked.h"
+#include "engine/layer.h"
 #include "engine/loops/number.h"
+#include "engine/loops/strided_product.h"
 #include "engine/loops/walk.h"
 #include "engine/rules.h"
+
+static mr_product read_gemm(const mr_call *call)
+{
+    const int64_t *a = call->in[0]->shape.dims;
+    const int64_t *b = call->in[1]->shape.dims;
+    const bool a_turned = mr_node_int(call->node, "transA", 0) != 0;
+    const bool b_turned = mr_node_int(call->node, "transB", 0) != 0;
+    return (mr_product){.m = a[a_turned],
+                        .n = b[!b_turned],
+                        .k = a[!a_turned],
+                        .a = {NULL, a_turned ? 1 : a[1], a_turned ? a[1] : 1, {0}},
+                        .b = {NULL, b_turned ? 1 : b[1], b_turned ? b[1] : 1, {0}},
+                        .c_row_stride = b[!b_turned]};
+}
+
+/* The strides of the `count` leading axes of `shape`, as the last of `rank` broadcast axes. */
+static void batch_strides(int64_t *strides, int rank, const mr_shape *shape, int count)
+{
+    for (int i = 0; i < count; i++)
+        strides[rank - count + i] =
+            shape->dims[i] == 1 ? 0 : mr_shape_product(shape, i + 1, shape->rank);
+}
+
+/* The sizes and strides of a call, without its data. */
+static mr_product read_product(const mr_call *call)
+{
+    if (mr_node_is(call->node, "Gemm"))
+        return read_gemm(call);
+    const mr_shape *a = &call->in[0]->shape;
+    const mr_shape *b = &call->in[1]->shape;
+    const mr_shape *c = &call->out[0]->shape;
+    mr_product product = {.m = a->rank > 1 ? a->dims[a->rank - 2] : 1,
+                          .n = b->rank > 1 ? b->dims[b->rank - 1] : 1,
+                          .k = a->dims[a->rank - 1]};
+    product.a = (mr_matrices){.row_stride = product.k, .column_stride = 1};
+    product.b = (mr_matrices){.row_stride = product.n, .column_stride = 1};
+    product.c_row_stride = product.n;
+    /* Against a single matrix, the whole batch is one tall matrix. */
+    if (b->rank <= 2 || mr_shape_product(b, 0, b->rank - 2) == 1) {
+        product.m = mr_shape_product(a, 0, a->rank - 1);
+        return product;
+    }
+    product.batch_rank = (int)mr_max(a->rank, b->rank) - 2;
+    for (int i = 0; i < product.batch_rank; i++)
+        product.batch[i] = c->dims[i];
+    batch_strides(product.a.batch_strides, product.batch_rank, a, a->rank - 2);
+    batch_strides(product.b.batch_strides, product.batch_rank, b, b->rank - 2);
+    batch_strides(product.c_batch_strides, product.batch_rank, c, product.batch_rank);
+    return product;
+}
 
 static mr_status check_depth(const mr_call *call, int64_t left, int64_t right, mr_error *err)
 {
@@ -50,7 +102,7 @@ static mr_status infer_gemm(mr_call *call, mr_error *err)
 {
     MR_TRY(mr_expect(call, 0, MR_ANY_TYPE, 2, err));
     MR_TRY(mr_expect(call, 1, MR_ANY_TYPE, 2, err));
-    const mr_product product = mr_product_read(call);
+    const mr_product product = read_product(call);
     MR_TRY(check_depth(call, product.k,
                        call->in[1]->shape.dims[mr_node_int(call->node, "transB", 0) != 0], err));
     call->out[0]->shape = (mr_shape){2, {product.m, product.n}};
@@ -60,7 +112,7 @@ static mr_status infer_gemm(mr_call *call, mr_error *err)
 static mr_status prepare_product(const void **state, uint32_t *absorbed, const mr_call *call,
                                  mr_arena *keep, mr_error *err)
 {
-    mr_product product = mr_product_read(call);
+    mr_product product = read_product(call);
     product.b.data = call->in[1]->data;
     if (!product.b.data || call->in[1]->dtype != MR_F32 || product.batch_rank > 0)
         return MR_OK;
@@ -79,26 +131,33 @@ static mr_layout addend_layout(const mr_call *call)
     return layout;
 }
 
-static mr_status run_float32(const mr_call *call, mr_product *product, const float factors[2],
+bool mr_gemm_has_plain_bias(const mr_call *call)
+{
+    const mr_array *bias = mr_call_input(call, 2);
+    const int64_t n = call->out[0]->shape.dims[1];
+    return bias && bias->shape.rank > 0 && bias->shape.dims[bias->shape.rank - 1] == n &&
+           mr_shape_count(&bias->shape) == n && mr_node_float(call->node, "alpha", 1) == 1 &&
+           mr_node_float(call->node, "beta", 1) == 1;
+}
+
+static mr_status run_float32(const mr_call *call, mr_product product, const float factors[2],
                              const mr_array *addend, mr_error *err)
 {
     mr_chain chain = {1, {{MR_LINK_MUL, .b = mr_operand_scalar(&factors[0])}}};
     if (addend && mr_gemm_has_plain_bias(call)) {
-        product->bias = addend->data;
-    } else if (addend) {
-        const mr_layout layout = addend_layout(call);
+product.bias = addend->data;
+} else if (addend) {
+const mr_layout layout = addend_layout(call);
         chain.links[chain.count++] = (mr_link){
             MR_LINK_FMA, .a = {addend->data, layout.strides[0], layout.strides[1] != 0, 0},
             .b = mr_operand_scalar(&factors[1]), .c = mr_operand_value(1)};
     }
-    product->a.data = call->in[0]->data;
-    product->b.data = call->in[1]->data;
-    product->c = call->out[0]->data;
-    product->packed = call->state;
-    product->chain = chain.count > 1 || factors[0] != 1 ? &chain : NULL;
-    const mr_status status = mr_gemm(product, call->scratch, call->runtime->pool, err);
-    product->chain = NULL;
-    return status;
+    product.a.data = call->in[0]->data;
+    product.b.data = call->in[1]->data;
+    product.c = call->out[0]->data;
+    product.packed = call->state;
+    product.chain = chain.count > 1 || factors[0] != 1 ? &chain : NULL;
+    return mr_gemm(&product, call->scratch, call->runtime->pool, err);
 }
 
 static void scale_and_add(const mr_call *call, const float factors[2], const mr_array *addend)
@@ -121,14 +180,14 @@ static void scale_and_add(const mr_call *call, const float factors[2], const mr_
 
 static mr_status run_product(mr_call *call, mr_error *err)
 {
-    mr_product product = mr_product_read(call);
+    mr_product product = read_product(call);
     const float factors[] = {mr_node_float(call->node, "alpha", 1),
                              mr_node_float(call->node, "beta", 1)};
     /* As in BLAS, a beta of 0 means that the addend is not read. */
     const mr_array *addend = factors[1] != 0 ? mr_call_input(call, 2) : NULL;
     if (call->out[0]->dtype == MR_F32)
-        return run_float32(call, &product, factors, addend, err);
-    mr_product_loop(call->out[0], call->in[0], call->in[1], &product, call->runtime->pool);
+        return run_float32(call, product, factors, addend, err);
+    mr_loop_strided_product(call->out[0], call->in[0], call->in[1], &product, call->runtime->pool);
     if (addend || factors[0] != 1)
         scale_and_add(call, factors, addend);
     return MR_OK;

@@ -5,8 +5,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/checked.h"
 #include "engine/activation.h"
-#include "engine/layers/layers.h"
+#include "engine/loops/strided_product.h"
 #include "engine/loops/walk.h"
 #include "engine/rules.h"
 
@@ -307,7 +308,7 @@ static mr_status multiply(const pass *run, void *y, const void *x, int which, mr
         product.packed = run->packed[which];
         return mr_gemm(&product, run->call->scratch, pool, err);
     }
-    mr_product_loop(&(mr_array){.dtype = MR_F64, .data = y},
+    mr_loop_strided_product(&(mr_array){.dtype = MR_F64, .data = y},
                     &(mr_array){.dtype = MR_F64, .data = (void *)x},
                     &(mr_array){.dtype = MR_F64, .data = (void *)product.b.data}, &product, pool);
     return MR_OK;

@@ -41,7 +41,7 @@ static void loop_rows(void *context, int64_t begin, int64_t end, int worker)
 }
 
 void mr_loop_strided_product(const mr_array *c, const mr_array *a, const mr_array *b,
-                     const mr_product *product, mr_pool *pool)
+                             const mr_product *product, mr_pool *pool)
 {
     int64_t rows = product->m;
     for (int axis = 0; axis < product->batch_rank; axis++)

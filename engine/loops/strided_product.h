@@ -7,6 +7,6 @@
 
 /* The arrays stand in for the product's data. Floats are summed as in gemm.h; integers wrap. */
 void mr_loop_strided_product(const mr_array *c, const mr_array *a, const mr_array *b,
-                     const mr_product *product, mr_pool *pool);
+                             const mr_product *product, mr_pool *pool);
 
 #endif

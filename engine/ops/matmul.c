@@ -145,9 +145,9 @@ static mr_status run_float32(const mr_call *call, mr_product product, const floa
 {
     mr_chain chain = {1, {{MR_LINK_MUL, .b = mr_operand_scalar(&factors[0])}}};
     if (addend && mr_gemm_has_plain_bias(call)) {
-product.bias = addend->data;
-} else if (addend) {
-const mr_layout layout = addend_layout(call);
+        product.bias = addend->data;
+    } else if (addend) {
+        const mr_layout layout = addend_layout(call);
         chain.links[chain.count++] = (mr_link){
             MR_LINK_FMA, .a = {addend->data, layout.strides[0], layout.strides[1] != 0, 0},
             .b = mr_operand_scalar(&factors[1]), .c = mr_operand_value(1)};

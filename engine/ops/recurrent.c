@@ -308,9 +308,9 @@ static mr_status multiply(const pass *run, void *y, const void *x, int which, mr
         product.packed = run->packed[which];
         return mr_gemm(&product, run->call->scratch, pool, err);
     }
-    mr_loop_strided_product(&(mr_array){.dtype = MR_F64, .data = y},
-                    &(mr_array){.dtype = MR_F64, .data = (void *)x},
-                    &(mr_array){.dtype = MR_F64, .data = (void *)product.b.data}, &product, pool);
+    mr_loop_strided_product(
+        &(mr_array){.dtype = MR_F64, .data = y}, &(mr_array){.dtype = MR_F64, .data = (void *)x},
+        &(mr_array){.dtype = MR_F64, .data = (void *)product.b.data}, &product, pool);
     return MR_OK;
 }
 

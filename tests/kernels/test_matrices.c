@@ -14,7 +14,8 @@
 static mr_matrices random_matrices(int rows, int columns, bool shared)
 {
     const int form = random_int(0, 2);
-    mr_matrices m = {.row_stride = form == 1 ? 1 : 2 * columns + 1, .column_stride = form == 1 ? rows + 2 : 1 + form / 2};
+    mr_matrices m = {.row_stride = form == 1 ? 1 : 2 * columns + 1,
+                     .column_stride = form == 1 ? rows + 2 : 1 + form / 2};
     const int64_t size =
         columns * rows == 0 ? 0 : (rows - 1) * m.row_stride + (columns - 1) * m.column_stride + 1;
     m.batch_strides[0] = shared ? 0 : size;

@@ -216,9 +216,11 @@ static void test_any_convolution_matches_its_definition(void **state)
 static void test_long_sums_carry_over_from_block_to_block(void **state)
 {
     (void)state;
-    check_conv((problem){.rank = 2, {1, 4, 5}, {1, 3, 3}, 70, 67, {0, 1, 1}}, "Conv", "float32", "direct");
+    check_conv((problem){.rank = 2, {1, 4, 5}, {1, 3, 3}, 70, 67, {0, 1, 1}}, "Conv", "float32",
+               "direct");
     check_conv((problem){.rank = 2, {1, 3, 4}, {1, 2, 3}, 201, 9}, "Conv", "float32", "direct");
-    check_conv((problem){.rank = 2, {1, 5, 7}, {1, 1, 1}, 1100, 20}, "Conv", "float32", "pointwise");
+    check_conv((problem){.rank = 2, {1, 5, 7}, {1, 1, 1}, 1100, 20}, "Conv", "float32",
+               "pointwise");
 }
 
 static void test_winograd_copes_with_ragged_tiles_and_channels(void **state)
@@ -251,7 +253,8 @@ static void test_every_form_of_the_depthwise_kernel(void **state)
                                  random_int(2, 40)},
                        "Conv", "float32", "depthwise");
     check_conv(
-        (problem){.rank = 3, {4, 5, 9}, {2, 3, 3}, 1, 1, {1, 1, 1}, {1, 1, 1}, .groups = 19, .batch = 2},
+        (problem){
+            .rank = 3, {4, 5, 9}, {2, 3, 3}, 1, 1, {1, 1, 1}, {1, 1, 1}, .groups = 19, .batch = 2},
         "Conv", "float32", "depthwise");
 }
 

@@ -85,6 +85,10 @@ static mr_status bench(job *j, cli *c, size_t runs, mr_error *err)
     cli_json_set(c, "median_ms", json_real(median_ms));
     cli_json_set(c, "min_ms", json_real(1000 * seconds[0]));
     cli_json_set(c, "runs", json_integer((json_int_t)runs));
+    cli_json_set(c, "weight_bytes", json_integer(mr_graph_weight_bytes(j->subject->graph)));
+    const mr_session *session = mr_producer_session(j->producer);
+    if (session)
+        cli_json_set(c, "arena_bytes", json_integer(mr_session_arena_bytes(session)));
     return MR_OK;
 }
 
@@ -209,8 +213,11 @@ static mr_status run_job(job *j, cli *c, mr_error *err)
     int64_t bench_runs = 0;
     double seconds = 0;
     const char *output_path = NULL;
+    const char *inputs_path = NULL;
     if (cli_has(c, "output"))
         MR_TRY(cli_output_path(&output_path, c, err));
+    if (cli_has(c, "save-inputs"))
+        MR_TRY(cli_output_option(&inputs_path, c, "save-inputs", err));
     MR_TRY(cli_seed(&seed, c, err));
     MR_TRY(cli_int(&bench_runs, c, "bench", 1, MOST_BENCH_RUNS, err));
     MR_TRY(cli_source_options(&source, c, err));
@@ -227,8 +234,8 @@ static mr_status run_job(job *j, cli *c, mr_error *err)
     MR_TRY(execute(&seconds, j, err));
     if (output_path)
         MR_TRY(write_outputs(j, c, output_path, err));
-    if (cli_has(c, "save-inputs"))
-        MR_TRY(mr_arrays_write(cli_value(c, "save-inputs"), &j->inputs, MR_INPUTS, err));
+    if (inputs_path)
+        MR_TRY(mr_arrays_write(inputs_path, &j->inputs, MR_INPUTS, err));
     cli_json_set(c, "outputs", json_array());
     for (size_t i = 0; i < j->outputs.count; i++)
         print_array(c, j->outputs.items[i].name, &j->outputs.items[i].array);

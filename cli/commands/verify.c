@@ -190,7 +190,9 @@ static mr_status run_job(job *j, mr_error *err)
 {
     cli *c = j->c;
     mr_suite_options options;
-    const char *junit_path = cli_value(c, "junit");
+    const char *junit_path = NULL;
+    if (cli_has(c, "junit"))
+        MR_TRY(cli_output_option(&junit_path, c, "junit", err));
     MR_TRY(read_options(&options, j, err));
     cli_json_set(c, "passed", json_integer(0));
     cli_json_set(c, "failed", json_integer(0));

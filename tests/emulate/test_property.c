@@ -303,7 +303,8 @@ static mr_status check_rewrites(example *e, mr_error *err)
     return status;
 }
 
-/* Unknown is never safe: with a size left open, every writer that does harm is still reported. */
+/* Unknown is never safe: with a size left open, every writer that does harm is still reported,
+ * unless a Concat is, which the rules then take for a copy. */
 static mr_status check_unknown_size(example *e, mr_error *err)
 {
     const char *rest = strchr(mr_text_string(&e->graph_text), ';');
@@ -316,7 +317,10 @@ static mr_status check_unknown_size(example *e, mr_error *err)
     if (status == MR_OK)
         status = observed_faults(&observed, e, &t, err);
     const mr_faults *reported = status == MR_OK ? reported_faults(e, &t) : NULL;
+    bool conflict = false;
     for (int i = 0; status == MR_OK && i < graph->node_count; i++)
+        conflict |= reported[i] & mr_fault_bit(MR_FAULT_PLACEMENT_CONFLICT);
+    for (int i = 0; status == MR_OK && !conflict && i < graph->node_count; i++)
         if (observed[i] && !reported[i])
             status = mr_fail(err, MR_INVALID, "miss at %s", mr_node_label(graph->nodes[i]));
     trial_free(&t);

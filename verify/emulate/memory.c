@@ -38,7 +38,7 @@ mr_status mr_held_adopt(mr_held **out, mr_array *array, bool apart, mr_error *er
     }
     const mr_shape shape = array->kind == MR_DENSE ? array->shape : (mr_shape){0};
     *buffer = (mr_cells){.users = 1, .cell_count = mr_shape_count(&shape)};
-    *held = (mr_held){buffer, ledger, mr_footprint_dense(&shape), type_of(array), false};
+    *held = (mr_held){buffer, ledger, mr_footprint_dense(&shape), type_of(array), .apart = false};
     if (apart || !mr_has_cells(array)) {
         mr_held_set_apart(held, array);
     } else {
@@ -51,19 +51,16 @@ mr_status mr_held_adopt(mr_held **out, mr_array *array, bool apart, mr_error *er
 }
 
 mr_status mr_held_share(mr_held **out, const mr_held *base, const mr_array *type,
-                        const mr_footprint *footprint, mr_ledger *ledger, mr_error *err)
+                        const mr_footprint *footprint, bool is_view, mr_error *err)
 {
     mr_held *held = malloc(sizeof *held);
-    if (!held)
-        return mr_no_memory(err);
-    *held = (mr_held){base->buffer, ledger ? ledger : mr_ledger_new(), *footprint, type_of(type),
-                      false};
-    if (!held->ledger) {
+    mr_ledger *ledger = held && !is_view ? mr_ledger_new() : base->ledger;
+    if (!held || !ledger) {
         free(held);
         return mr_no_memory(err);
     }
-    if (ledger)
-        ledger->users++;
+    *held = (mr_held){base->buffer, ledger, *footprint, type_of(type), .is_view = is_view};
+    ledger->users += is_view;
     base->buffer->users++;
     *out = held;
     return MR_OK;

@@ -19,6 +19,7 @@ typedef struct mr_held {
      * Sequences and packed types always are. */
     mr_array value;
     bool apart;
+    bool is_view; /* of a tensor that was there before it */
 } mr_held;
 
 /* Whether each element fills whole bytes, and so can be given a cell. */
@@ -27,10 +28,10 @@ bool mr_has_cells(const mr_array *array);
 /* Holds `*array` in a buffer of its own, taking it over. What it borrows is never changed. */
 mr_status mr_held_adopt(mr_held **out, mr_array *array, bool apart, mr_error *err);
 
-/* A tensor of the type and shape of `type` in a footprint of another's buffer. `ledger` is shared,
- * or NULL for a new value. */
+/* A tensor of the type and shape of `type` in a footprint of another's buffer. A view shares the
+ * other's ledger, and anything else is a new value. */
 mr_status mr_held_share(mr_held **out, const mr_held *base, const mr_array *type,
-                        const mr_footprint *footprint, mr_ledger *ledger, mr_error *err);
+                        const mr_footprint *footprint, bool is_view, mr_error *err);
 
 /* Takes over `*array` as data that lies apart. */
 void mr_held_set_apart(mr_held *held, mr_array *array);

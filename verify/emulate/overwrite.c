@@ -37,15 +37,20 @@ static bool works_in_place(const mr_turn *turn)
     return turn->effect.slot == 0 && (turn->op->flags & MR_OP_RESHAPES);
 }
 
-/* Whether some written cell is read for another position than the one it is written for. */
+/* Whether some written cell is read for another position than one that it is written for. */
 static bool out_of_step(const mr_turn *turn, const mr_write *write, const mr_held *other)
 {
     const mr_footprint written =
         mr_footprint_broadcast(&destination(turn)->footprint, &turn->out[0].shape);
     const mr_footprint read = mr_footprint_broadcast(&other->footprint, &turn->out[0].shape);
+    if (mr_footprint_same(&written, &read))
+        return false;
+    const bool written_again =
+        !write->distinct ||
+        mr_shape_count(&written.shape) > mr_shape_count(&destination(turn)->footprint.shape);
     mr_tour w = mr_tour_start(&written);
     for (mr_tour r = mr_tour_start(&read); r.index < r.count; mr_tour_step(&r)) {
-        if (r.address != w.address && (!write->cells || write->cells[r.address]))
+        if ((written_again || r.address != w.address) && (!write->cells || write->cells[r.address]))
             return true;
         mr_tour_step(&w);
     }
@@ -205,7 +210,7 @@ mr_status mr_turn_overwrite(mr_turn *turn, mr_error *err)
     if (!keeps_layout(&footprint, turn))
         return spoil(turn, err);
     mr_held *result = NULL;
-    MR_TRY(mr_held_share(&result, destination(turn), &turn->out[0], &footprint, NULL, err));
+    MR_TRY(mr_held_share(&result, destination(turn), &turn->out[0], &footprint, false, err));
     mr_places_join(turn->machine, turn->node->outputs[0], result);
     if (sound || !elementwise || turn->node->output_count > 1)
         return mr_turn_settle(turn, 0, result, err);

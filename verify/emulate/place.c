@@ -129,7 +129,7 @@ static mr_status share_part(mr_held **out, mr_machine *m, const mr_tensor *tenso
     const mr_held *whole = whole_of(m, place);
     const mr_array type = {.dtype = whole->value.dtype, .shape = *planned_shape(m, tensor)};
     const mr_footprint part = part_of(whole, place->concat, place->start, &type.shape);
-    MR_TRY(mr_held_share(out, whole, &type, &part, NULL, err));
+    MR_TRY(mr_held_share(out, whole, &type, &part, false, err));
     mr_places_join(m, tensor, *out);
     return MR_OK;
 }
@@ -170,7 +170,7 @@ static bool is_empty(const mr_held *held)
     return mr_shape_count(&held->footprint.shape) == 0;
 }
 
-/* Parts of one tensor that are joined again in order already lie where they should. */
+/* Views of one tensor that are joined again in order already lie where they should. */
 static mr_status find_rejoined(mr_held **out, mr_turn *turn, const mr_array *result, mr_error *err)
 {
     const mr_held *first = NULL;
@@ -178,7 +178,8 @@ static mr_status find_rejoined(mr_held **out, mr_turn *turn, const mr_array *res
         const mr_held *operand = turn->operands[slot];
         if (is_empty(operand))
             continue;
-        if (!asks_for(&turn->effect, slot) || (first && operand->ledger != first->ledger))
+        if (!asks_for(&turn->effect, slot) || !operand->is_view ||
+            (first && operand->ledger != first->ledger))
             return MR_OK;
         first = first ? first : operand;
     }
@@ -192,7 +193,7 @@ static mr_status find_rejoined(mr_held **out, mr_turn *turn, const mr_array *res
     MR_TRY(mr_turn_evaluate(turn, err));
     if (!mr_footprint_from_addresses(&footprint, &turn->out[0]))
         return MR_OK;
-    return mr_held_share(out, first, result, &footprint, first->ledger, err);
+    return mr_held_share(out, first, result, &footprint, true, err);
 }
 
 static bool lies_in(const mr_held *whole, const mr_turn *turn, int slot, int64_t start)

@@ -23,7 +23,7 @@ static mr_status strided_view(mr_turn *turn, mr_error *err)
             return mr_fail(err, MR_UNSUPPORTED, "node '%s' makes a view that has no strides",
                            mr_node_label(turn->node));
         const mr_array type = {.dtype = base->value.dtype, .shape = footprint.shape};
-        MR_TRY(mr_held_share(&turn->results[slot], base, &type, &footprint, base->ledger, err));
+        MR_TRY(mr_held_share(&turn->results[slot], base, &type, &footprint, true, err));
     }
     if (!base->apart)
         return MR_OK;
@@ -57,7 +57,7 @@ static mr_status reshaping_view(mr_turn *turn, mr_error *err)
         (result->kind == MR_DENSE &&
          !mr_footprint_reshape(&footprint, &base->footprint, &result->shape)))
         return MR_OK;
-    MR_TRY(mr_held_share(&turn->results[0], base, result, &footprint, base->ledger, err));
+    MR_TRY(mr_held_share(&turn->results[0], base, result, &footprint, true, err));
     if (base->apart || !only_reshaped(turn))
         mr_held_set_apart(turn->results[0], result);
     return MR_OK;

@@ -130,7 +130,7 @@ void mr_session_free(mr_session *session)
 
 static bool is_whole(const mr_array *array)
 {
-    return array->kind == MR_DENSE && array->data &&
+    return array->kind == MR_DENSE && array->data && mr_shape_known(&array->shape) &&
            mr_dtype_in(array->dtype, MR_MOVABLE | MR_PACKED) && mr_array_bytes(array) >= 0;
 }
 

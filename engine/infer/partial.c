@@ -21,7 +21,7 @@ static const element anything = {.symbol = MR_UNKNOWN};
 /* The number of elements, or MR_UNKNOWN if the array is not of the kind that is followed. */
 static int64_t followed_count(const mr_array *array)
 {
-    if (!array || array->kind != MR_DENSE ||
+    if (!array || array->kind != MR_DENSE || !mr_shape_known(&array->shape) ||
         !mr_dtype_in(array->dtype, MR_ONLY(MR_I32) | MR_ONLY(MR_I64) | MR_ONLY(MR_BOOL)))
         return MR_UNKNOWN;
     const int64_t count = mr_shape_count(&array->shape);

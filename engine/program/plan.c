@@ -21,7 +21,7 @@ mr_status mr_program_call(mr_call *call, mr_program *program, const mr_node *nod
 bool mr_is_planned(const mr_program *program, const mr_tensor *tensor)
 {
     const mr_array *value = mr_value(program, tensor);
-    return value->kind == MR_DENSE && !value->optional &&
+    return value->kind == MR_DENSE && !value->optional && mr_shape_known(&value->shape) &&
            mr_dtype_in(value->dtype, MR_MOVABLE | MR_PACKED) && mr_array_bytes(value) >= 0;
 }
 

@@ -83,6 +83,19 @@ static void test_shapes_may_change_between_runs_and_depend_on_data(void **state)
     finish(&f);
 }
 
+static void test_an_empty_result_may_have_other_sizes_that_depend_on_data(void **state)
+{
+    (void)state;
+    fixture f;
+    start(&f,
+          inferred_graph(
+              "input x: int64[3,0]; input s: int64[1]; y = Slice(x, s, [3], [0]); return y"),
+          (mr_session_options){0});
+    assert_ok(run(&f, WITH("x", "int64[3,0] = []", "s", "int64[1] = [2]")));
+    assert_array(output(&f, 0), "int64[1,0] = []");
+    finish(&f);
+}
+
 static void test_a_session_runs_again_after_a_failure(void **state)
 {
     (void)state;
@@ -279,6 +292,7 @@ int main(void)
         cmocka_unit_test(test_inputs_are_checked_against_the_declarations),
         cmocka_unit_test(test_everything_lacking_is_refused_in_one_message),
         cmocka_unit_test(test_shapes_may_change_between_runs_and_depend_on_data),
+        cmocka_unit_test(test_an_empty_result_may_have_other_sizes_that_depend_on_data),
         cmocka_unit_test(test_a_session_runs_again_after_a_failure),
         cmocka_unit_test(test_a_default_may_be_replaced_and_comes_back),
         cmocka_unit_test(test_any_tensor_may_be_an_output_or_watched_and_nans_are_canonical),

@@ -24,7 +24,8 @@ typedef struct mr_session_options {
     size_t watch_count;
 } mr_session_options;
 
-/* The time that one step took in the last run. A fused step is charged to its first node. */
+/* The least time that one step has taken in the runs of the current plan. A fused step is charged
+ * to its first node, and a copy between layouts to the node that needs it. */
 typedef struct mr_step_profile {
     const mr_node *node;
     const char *kernel;

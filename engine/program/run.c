@@ -40,8 +40,9 @@ static mr_status run_steps(mr_program *program, const mr_routine *routine, mr_st
         if (status != MR_OK)
             return mr_fail_at(err, status, step->node);
         release_all(program, step->released);
-        if (profile)
-            profile[i] = (mr_step_profile){step->node, step->kernel, mr_now() - start, step->flops};
+        const double seconds = profile ? mr_now() - start : 0;
+        if (profile && (!profile[i].node || seconds < profile[i].seconds))
+            profile[i] = (mr_step_profile){step->node, step->kernel, seconds, step->flops};
     }
     return MR_OK;
 }

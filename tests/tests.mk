@@ -1,6 +1,6 @@
 # Each tests/FOLDER/test_NAME.c is a cmocka program and each tests/e2e/test_NAME.sh a script;
 # tests/run.sh runs them. Every other C file in tests/support is linked into the programs that use
-# it, and each file in tests/tools is a program of its own for the scripts.
+# it, and each file in tests/tools is a program of its own that tests run.
 
 .PHONY: test test-programs
 
@@ -22,8 +22,7 @@ $(TEST_SUPPORT): $(call objects,$(call files,tests/support,*.c))
 $(TEST_PROGRAMS) $(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(TEST_SUPPORT) $(LIBRARY)
 	$(call say,LINK) $(LINK) $(TEST_LDFLAGS) -o $@ $^ $(LIBS) -lcmocka
 
-test-programs: $(call selected,$(TEST_PROGRAMS)) \
-    $(if $(call selected,$(TEST_SCRIPTS)),all $(TEST_TOOLS))
+test-programs: $(call selected,$(TEST_PROGRAMS)) $(TEST_TOOLS) $(if $(call selected,$(TEST_SCRIPTS)),all)
 
 test: test-programs
 	@BUILD='$(abspath $(BUILD))' SAMPLES='$(abspath $(SAMPLES))' SANITIZE='$(SANITIZE)' \

@@ -2,6 +2,7 @@
 #ifndef MR_VERIFY_JOBS_EXPORT_H
 #define MR_VERIFY_JOBS_EXPORT_H
 
+#include "engine/bundle.h"
 #include "verify/jobs/subject.h"
 
 /* An unchanged version gives the bytes that were imported. */
@@ -11,5 +12,10 @@ mr_status mr_subject_export(const mr_subject *subject, const char *path, mr_erro
  * derives from; it is NULL or empty for one that was made in memory. */
 mr_status mr_graph_export(const char *path, const mr_graph *graph, const mr_target *target,
                           const mr_source *source, mr_error *err);
+
+/* Writes such a graph as a test folder with one data set. */
+mr_status mr_test_folder_export(const char *folder, const mr_graph *graph, const mr_target *target,
+                                const mr_source *source, const mr_bundle *inputs,
+                                const mr_bundle *outputs, mr_error *err);
 
 #endif

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "import/model.h"
 #include "verify/cases/inputs.h"
 #include "verify/jobs/export.h"
 #include "verify/reduce/search.h"
@@ -183,21 +182,6 @@ static mr_status find_culprit(reduction *r, mr_part_model *part, mr_error *err)
     return status;
 }
 
-static mr_status write_folder(reduction *r, const mr_part_model *part, const char *folder,
-                              mr_error *err)
-{
-    mr_arena *arena = &r->trials.arena;
-    const char *model =
-        mr_arena_format(arena, "%s/model%s", folder, mr_format_extension(part->graph->format));
-    const char *data_set = mr_arena_format(arena, "%s/test_data_set_0/", folder);
-    if (!model || !data_set)
-        return mr_no_memory(err);
-    MR_TRY(mr_folder_make(data_set, err));
-    MR_TRY(mr_graph_export(model, part->graph, r->subject->target, &r->trials.source, err));
-    MR_TRY(mr_arrays_write(data_set, &part->inputs, MR_INPUTS, err));
-    return mr_arrays_write(data_set, &part->expected, MR_OUTPUTS, err);
-}
-
 static mr_status conclude(reduction *r, mr_part_model *part, const char *folder, mr_error *err)
 {
     const mr_block *main = r->subject->graph->main;
@@ -217,7 +201,10 @@ static mr_status conclude(reduction *r, mr_part_model *part, const char *folder,
     out->symptom = mr_arena_string(&r->subject->arena, failure == MR_OUTCOME_RIGHT
                                                            ? "it failed once, but not again"
                                                            : part->symptom.message);
-    return out->symptom ? write_folder(r, part, folder, err) : mr_no_memory(err);
+    if (!out->symptom)
+        return mr_no_memory(err);
+    return mr_test_folder_export(folder, part->graph, r->subject->target, &r->trials.source,
+                                 &part->inputs, &part->expected, err);
 }
 
 static mr_status reduce(reduction *r, const mr_reduce_options *options, mr_error *err)

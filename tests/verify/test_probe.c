@@ -1,0 +1,205 @@
+/* target probe against a stand-in runtime whose flaws are drawn at random. PROBE_SETS sets how many
+ * sets of flaws are drawn. */
+#include "tests/support/support.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/infer.h"
+#include "tests/support/random_graph.h"
+#include "tests/support/standin.h"
+#include "verify/cases/inputs.h"
+#include "verify/probe/learn.h"
+#include "verify/rewrite/fix.h"
+#include "verify/rewrite/spell.h"
+
+enum {
+    GRAPHS = 60,
+    NODES = 7
+};
+
+static const char *const unary[] = {"Neg", "Tanh", "Sigmoid", "Sin", "Softsign", "Softmax"};
+static const char *const binary[] = {"Add", "Sub", "Mul"};
+static const char *const views[] = {"Reshape", "Flatten", "Identity"};
+
+#define PICK(state, list) ((list)[random_below(state, MR_COUNT(list))])
+
+static void draw_flaws(mr_text *out, uint64_t state)
+{
+    mr_text lists[2] = {0};
+    for (size_t i = 0; i < MR_COUNT(unary); i++)
+        if (i == state % MR_COUNT(unary) || random_below(&state, 3) == 0)
+            mr_text_format(&lists[random_below(&state, 4) == 0], "%s,", unary[i]);
+    for (size_t i = 0; i < MR_COUNT(binary); i++)
+        if (random_below(&state, 2))
+            mr_text_format(&lists[0], "%s%s,", binary[i], random_below(&state, 3) ? "" : ":1");
+    mr_text_format(out, "overwrite=%s take=%s view=", mr_text_string(&lists[0]),
+                   mr_text_string(&lists[1]));
+    for (size_t i = 0; i < MR_COUNT(views); i++)
+        mr_text_format(out, "%s,", random_below(&state, 3) ? views[i] : "");
+    mr_text_format(out, " guard=%s", PICK(&state, ((const char *[]){"none", "sole", "last"})));
+    mr_text_format(out, " see=%s", PICK(&state, ((const char *[]){"none", "hop", "ends", "all"})));
+    mr_text_add(out, " spare=");
+    const char *const spared[] = {"outputs,", "constants,", "inputs,"};
+    for (size_t i = 0; i < MR_COUNT(spared); i++)
+        mr_text_add(out, random_below(&state, 2) ? spared[i] : "");
+    mr_text_free(&lists[0]);
+    mr_text_free(&lists[1]);
+}
+
+/* Every result that nothing reads is an output, so that damage has somewhere to show. */
+static mr_graph *draw_graph(uint64_t state)
+{
+    mr_text text = {0};
+    bool read[NODES + 3] = {true, true};
+    mr_text_add(&text, "input t0: float32[4,4]; const t1: float32[4,4]; const w: float32[4,4];"
+                       "t2 = MatMul(t0, w);");
+    for (int i = 3; i < NODES + 3; i++) {
+        const int a = random_below(&state, 2) ? i - 1 : random_below(&state, i);
+        const int b = (a + 1 + random_below(&state, i - 1)) % i;
+        const int kind = random_below(&state, 3);
+        const char *op = kind == 0   ? PICK(&state, unary)
+                         : kind == 1 ? PICK(&state, binary)
+                                     : PICK(&state, views);
+        mr_text_format(&text, "t%d = %s(t%d", i, op, a);
+        if (kind == 1)
+            mr_text_format(&text, ", t%d", b);
+        mr_text_add(&text, strcmp(op, "Reshape") == 0 ? ", [4,4]);" : ");");
+        read[a] = true;
+        read[b] |= kind == 1;
+    }
+    for (int i = 2; i < NODES + 3; i++)
+        if (!read[i] || random_below(&state, 8) == 0)
+            mr_text_format(&text, "return t%d;", i);
+    mr_graph *graph = test_graph("%s", text.bytes);
+    assert_ok(mr_graph_infer(graph, &test_error));
+    mr_text_free(&text);
+    return graph;
+}
+
+static bool gets_right(const char *flaws, const mr_graph *graph, int runs)
+{
+    mr_bundle inputs = {0};
+    mr_bundle expected = {0};
+    mr_bundle actual = {0};
+    assert_ok(mr_inputs_generate(&inputs, graph, 1, NULL, &test_error));
+    assert_ok(standin_run(&expected, "", graph, &inputs, 1, &test_error));
+    assert_ok(standin_run(&actual, flaws, graph, &inputs, runs, &test_error));
+    bool right = true;
+    for (size_t i = 0; i < expected.count; i++)
+        right &= mr_array_identical(&expected.items[i].array, &actual.items[i].array);
+    mr_bundle_free(&inputs);
+    mr_bundle_free(&expected);
+    mr_bundle_free(&actual);
+    return right;
+}
+
+static void learn(mr_lesson *lesson, const char *flaws)
+{
+    mr_text command = {0};
+    mr_text_format(
+        &command, "\"${BUILD:-build}/tests/tools/standin\" '%s' {model} {inputs} {outputs}", flaws);
+    const mr_runner runner = {command.bytes, MR_IO_NPZ, 60};
+    assert_ok(mr_learn(lesson, &runner, test_path("evidence"), NULL, &test_error));
+    mr_text_free(&command);
+}
+
+typedef struct tally {
+    int wrong;
+    int right;
+    int false_alarms;
+} tally;
+
+static void hold_to_target(tally *counts, const char *flaws, const mr_target *target, uint64_t seed)
+{
+    mr_graph *graph = draw_graph(seed);
+    mr_fix fix;
+    assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
+    assert_int_equal(fix.obstacle_count, 0);
+    /* A graph that goes wrong only on a second run is neither: no runner can show it. */
+    const bool right = gets_right(flaws, graph, 1) && gets_right(flaws, graph, 2);
+    counts->wrong += !gets_right(flaws, graph, 1);
+    counts->right += right;
+    counts->false_alarms += right && fix.copy_count > 0;
+
+    mr_graph *spelled = NULL;
+    assert_ok(mr_spell(&spelled, fix.graph, target, &test_error));
+    if (!gets_right(flaws, spelled, 1))
+        fail_msg("graph %d is %s under %s\n%s", (int)seed,
+                 fix.copy_count ? "still wrong" : "missed", flaws, target->definition);
+    mr_graph_free(spelled);
+    mr_fix_free(&fix);
+    mr_graph_free(graph);
+}
+
+static void test_learnt_targets_flag_what_goes_wrong_and_little_else(void **state)
+{
+    (void)state;
+    const char *asked = getenv("PROBE_SETS");
+    const int sets = asked ? (int)strtol(asked, NULL, 10) : 20;
+    tally total = {0};
+    for (int set = 0; set < sets; set++) {
+        mr_text flaws = {0};
+        mr_text file = {0};
+        mr_lesson lesson;
+        mr_target *target = NULL;
+        draw_flaws(&flaws, (uint64_t)set);
+        learn(&lesson, flaws.bytes);
+        assert_in_range(lesson.run_count, 1, 750); /* five minutes at 0.4 s */
+        assert_ok(mr_lesson_write(&file, &lesson, "learnt", "evidence", &test_error));
+        assert_ok(mr_target_parse(&target, file.bytes, "learnt", &test_error));
+
+        tally counts = {0};
+        for (int i = 0; i < GRAPHS; i++)
+            hold_to_target(&counts, flaws.bytes, target, (uint64_t)(set * GRAPHS + i));
+        if (10 * counts.false_alarms > counts.right)
+            fail_msg("%d false alarms in %d under %s\n%s", counts.false_alarms, counts.right,
+                     flaws.bytes, file.bytes);
+        total = (tally){total.wrong + counts.wrong, total.right + counts.right,
+                        total.false_alarms + counts.false_alarms};
+        mr_target_free(target);
+        mr_lesson_free(&lesson);
+        mr_text_free(&file);
+        mr_text_free(&flaws);
+    }
+    print_message("%d sets: %d wrong graphs, all flagged; %d right ones, %d flagged\n", sets,
+                  total.wrong, total.right, total.false_alarms);
+    assert_true(total.wrong > sets * GRAPHS / 20);
+}
+
+static void test_missing_and_wrong_kernels_are_not_taken_for_sharing(void **state)
+{
+    (void)state;
+    mr_lesson lesson;
+    learn(&lesson, "lacks=Erf,MatMul wrong=Tanh take=Identity overwrite=Relu");
+    assert_int_equal(lesson.unsupported.count, 2);
+    assert_string_equal(lesson.unsupported.items[0], "Erf");
+    assert_int_equal(lesson.wrong.count, 1);
+    assert_string_equal(lesson.wrong.items[0], "Tanh");
+    assert_int_equal(lesson.flaw_count, 2);
+    assert_string_equal(lesson.flaws[0].op, "Identity");
+    assert_int_equal(lesson.flaws[0].effect, MR_RULE_TAKE);
+    assert_string_equal(lesson.flaws[1].op, "Relu");
+    assert_int_equal(lesson.flaws[1].effect, MR_RULE_OVERWRITE);
+    assert_string_equal(lesson.flaws[1].when, "");
+    mr_lesson_free(&lesson);
+}
+
+static void test_a_copy_that_is_lacking_is_not_chosen(void **state)
+{
+    (void)state;
+    mr_lesson lesson;
+    learn(&lesson, "lacks=Slice overwrite=Relu");
+    assert_string_equal(lesson.copy, "Concat");
+    mr_lesson_free(&lesson);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_learnt_targets_flag_what_goes_wrong_and_little_else),
+        cmocka_unit_test(test_missing_and_wrong_kernels_are_not_taken_for_sharing),
+        cmocka_unit_test(test_a_copy_that_is_lacking_is_not_chosen),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -21,6 +21,8 @@ typedef struct job {
     mr_watch watch;
     mr_bundle inputs;
     mr_bundle outputs;
+    mr_step_profile *steps; /* with the least time of each over the warm runs */
+    size_t step_count;
 } job;
 
 static bool is_among(const mr_tensor *tensor, const mr_tensor *const *tensors, size_t count)
@@ -66,6 +68,25 @@ static mr_status execute(double *seconds, job *j, mr_error *err)
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", j->subject->label);
 }
 
+static mr_status execute_warm(double *seconds, job *j, cli *c, mr_error *err)
+{
+    MR_TRY(execute(seconds, j, err));
+    if (!cli_has(c, "profile"))
+        return MR_OK;
+    size_t count = 0;
+    const mr_step_profile *steps = mr_session_profile(&count, mr_producer_session(j->producer));
+    if (!j->steps) {
+        j->steps = mr_arena_alloc(&c->arena, count, sizeof *steps);
+        if (!j->steps)
+            return mr_no_memory(err);
+        for (; j->step_count < count; j->step_count++)
+            j->steps[j->step_count] = steps[j->step_count];
+    }
+    for (size_t i = 0; i < count && i < j->step_count; i++)
+        j->steps[i].seconds = fmin(j->steps[i].seconds, steps[i].seconds);
+    return MR_OK;
+}
+
 static int by_value(const void *a, const void *b)
 {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
@@ -77,7 +98,7 @@ static mr_status bench(job *j, cli *c, size_t runs, mr_error *err)
     if (!seconds)
         return mr_no_memory(err);
     for (size_t i = 0; i < runs; i++)
-        MR_TRY(execute(&seconds[i], j, err));
+        MR_TRY(execute_warm(&seconds[i], j, c, err));
     qsort(seconds, runs, sizeof *seconds, by_value);
     const double median_ms = 500 * (seconds[(runs - 1) / 2] + seconds[runs / 2]);
     cli_print(c, "median %.3f ms, min %.3f ms over %s\n", median_ms, 1000 * seconds[0],
@@ -103,8 +124,8 @@ static mr_status print_profile(const job *j, cli *c, mr_error *err)
     enum {
         COLUMNS = MR_COUNT(heading)
     };
-    size_t count = 0;
-    const mr_step_profile *steps = mr_session_profile(&count, mr_producer_session(j->producer));
+    const size_t count = j->step_count;
+    const mr_step_profile *steps = j->steps;
     const char **cells = (const char **)mr_arena_alloc(&c->arena, count + 2, sizeof heading);
     if (!cells)
         return mr_no_memory(err);
@@ -244,7 +265,7 @@ static mr_status run_job(job *j, cli *c, mr_error *err)
     if (bench_runs > 0)
         MR_TRY(bench(j, c, (size_t)bench_runs, err));
     else if (source.session.profile)
-        MR_TRY(execute(&seconds, j, err));
+        MR_TRY(execute_warm(&seconds, j, c, err));
     return source.session.profile ? print_profile(j, c, err) : MR_OK;
 }
 

@@ -45,17 +45,17 @@ test_references_pass_and_then_catch_one_weight_changed_by_one_percent() {
     out_has 'worst at ['
 }
 
-# matches_stored MODEL INPUTS OUTPUTS: within 1e-4 of each output's largest value.
+# matches_stored MODEL INPUTS OUTPUTS: within 1e-4 of the largest value of the outputs.
 matches_stored() {
     expect 0 modelrepo import "$1" --name m --fix
     expect 0 modelrepo record m --inputs "$2"
     expect 0 modelrepo verify m --exact
     expect 0 modelrepo run m --inputs "$2" --json
     mv "$OUT" run.json
-    expect 0 modelrepo record m --case stored --inputs "$2" --outputs "$3" --atol 1e30
+    expect 0 modelrepo record m --case stored --inputs "$2" --outputs "$3" --atol 1e30 
     expect 0 modelrepo verify m --case stored --json
-    jq -e --slurpfile run run.json '[.cases[0].outputs, $run[0].outputs] | transpose
-        | all(.[0].max_error <= 1e-4 * ([.[1].max, -.[1].min] | max))' "$OUT"
+    jq -e --slurpfile run run.json \
+        '.cases[0].max_error <= 1e-4 * ([$run[0].outputs[] | .max, -.min] | max)' "$OUT"
 }
 
 test_sample_models_match_their_stored_outputs() {

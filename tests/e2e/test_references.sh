@@ -173,10 +173,12 @@ test_a_read_only_store_can_be_verified() {
     add m
     expect 0 modelrepo record m
     chmod a-w models.db .
-    [[ ! -w models.db ]] || skip
-    expect 0 modelrepo verify
+    local as_user=(env)
+    ((EUID != 0)) || as_user=(setpriv --bounding-set=-all --inh-caps=-all)
+    "${as_user[@]}" test ! -w models.db || skip
+    expect 0 "${as_user[@]}" modelrepo verify
     err_has 'read-only'
-    expect 2 modelrepo record m
+    expect 2 "${as_user[@]}" modelrepo record m
 }
 
 test_another_numerics_version_is_mentioned() {

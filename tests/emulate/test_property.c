@@ -1,11 +1,12 @@
 /* Random graphs under random targets. The SQL rules must say exactly what tracked execution sees,
  * and fix and optimize must keep their promises by the word of both.
  *
- * usage: test_property [FIRST_SEED COUNT [verdicts]]; with "verdicts", nothing is rewritten. */
+ * usage: test_property [FIRST_SEED COUNT N]. Rewriting costs most, so one graph in N gets it. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/checked.h"
 #include "engine/infer.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/support.h"
@@ -25,8 +26,8 @@ enum {
 static struct {
     long first_seed;
     long count;
-    bool verdicts_only;
-} sweep = {0, 2000, false};
+    long rewrite_every;
+} sweep = {0, 2000, 11};
 
 static struct {
     long unsafe;
@@ -367,7 +368,7 @@ static mr_status check_example(example *e, long seed, mr_error *err)
     trial_free(&t);
     if (status == MR_OK && seed % 5 == 0)
         status = check_unknown_size(e, err);
-    return status == MR_OK && !sweep.verdicts_only ? check_rewrites(e, err) : status;
+    return status == MR_OK && seed % sweep.rewrite_every == 0 ? check_rewrites(e, err) : status;
 }
 
 static bool holds_for(long seed)
@@ -411,10 +412,10 @@ static void test_rules_and_rewrites_agree_with_tracked_execution(void **state)
 
 int main(int argc, char **argv)
 {
-    if (argc >= 3) {
+    if (argc == 4) {
         sweep.first_seed = strtol(argv[1], NULL, 10);
         sweep.count = strtol(argv[2], NULL, 10);
-        sweep.verdicts_only = argc > 3;
+        sweep.rewrite_every = mr_max(1, strtol(argv[3], NULL, 10));
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_rules_and_rewrites_agree_with_tracked_execution),

@@ -79,6 +79,13 @@ void random_target(mr_text *out, uint64_t seed)
                    random_below(&state, 3) ? "stored" : "any");
     mr_text_format(out, "\"owns_inputs\": %s, ", random_below(&state, 3) ? "false" : "true");
     mr_text_format(out, "\"copy\": \"%s\", \"rules\": [", copies[random_below(&state, 3)]);
+    if (random_below(&state, 8) == 0) {
+        mr_text_format(
+            out, "\n {\"ops\": [%s], \"effect\": \"copy\", \"input\": \"any\", \"when\": \"%s\"}",
+            groups[random_below(&state, 6)].ops,
+            random_below(&state, 2) ? "readers > 1" : "later_readers > 0");
+        rule_count++;
+    }
     for (size_t i = 0; i < MR_COUNT(groups); i++) {
         add_rule(out, &state, &groups[i], &rule_count);
         if (groups[i].operand_count > 1 && random_below(&state, 4) == 0)

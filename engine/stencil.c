@@ -37,7 +37,11 @@ static void add_axis(mr_stencil *stencil, double x, int64_t size, mr_sampling ho
     };
     static const int tap_counts[] = {2, 1, MOST_TAPS};
     const bool cubic = how.interpolation == MR_INTERPOLATE_CUBIC;
-    x = brought_inside(how.interpolation == MR_INTERPOLATE_NEAREST ? rint(x) : x, size, how);
+    /* A cubic still curves for two pixels past the border, as in PyTorch and ONNX Runtime. */
+    if (cubic && how.outside == MR_OUTSIDE_BORDER && !isnan(x))
+        x = clamped(x, -2, (double)size + 1);
+    else
+        x = brought_inside(how.interpolation == MR_INTERPOLATE_NEAREST ? rint(x) : x, size, how);
     stencil->undefined |= isnan(x) != 0;
     int64_t pixels[MOST_TAPS];
     double weights[MOST_TAPS];

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "engine/kernels/transpose.h"
 
 enum {
     TO,
@@ -73,6 +74,10 @@ static void copy_blocks(void *context, int64_t begin, int64_t end, int worker)
 static void transpose_band(const job *work, char *to, const char *from, int64_t rows)
 {
     const int64_t size = work->size;
+    if (size == 4 && work->to_pitch > 0) {
+        mr_transpose(to, work->to_pitch, from, work->from_pitch, 1, work->width, rows, NULL);
+        return;
+    }
     if (work->width < rows) {
         for (int64_t x = 0; x < work->width; x++)
             mr_copy_row(to + x * size, work->to_pitch, from + x * work->from_pitch * size, 1, rows,

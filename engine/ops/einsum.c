@@ -95,6 +95,11 @@ static mr_status read_operand(equation *out, const char **text, const mr_call *c
         MR_TRY(mr_broadcast(&merged, &size, err));
         out->space.dims[axis] = merged.dims[0];
         out->operands[slot].axes[i] = axis;
+        for (int earlier = 0; earlier < i; earlier++) {
+            int64_t dim = shape->dims[i];
+            if (labels[earlier] == labels[i] && !mr_dim_merge(&dim, shape->dims[earlier]))
+                return mr_fail(err, MR_INVALID, "operand %d has no such diagonal", slot);
+        }
     }
     return MR_OK;
 }

@@ -1,7 +1,7 @@
 # make conformance runs ONNX's node tests: those of ONNX 1.12 in $(ONNX_TESTDATA), and those of
 # the onnx 1.21 package, which newest_tests.sh finds through $(PYTHON) or fetches.
 
-.PHONY: conformance
+.PHONY: conformance operator-table
 
 PYTHON ?= python3
 ONNX_TESTDATA ?= /usr/share/libonnx-testdata/data
@@ -14,10 +14,12 @@ $(CONFORMANCE): $(BUILD)/obj/tests/conformance/conformance.o $(LIBRARY)
 
 test-programs: $(if $(call selected,$(wildcard tests/conformance/test_*.sh)),$(CONFORMANCE))
 
-# The floors are the figures in docs/operators.md.
 conformance: $(CONFORMANCE)
-	@$< '$(ONNX_TESTDATA)/node' 897 tests/conformance/faulty-1.12.txt
+	@tests/conformance/suite.sh $< 1.12 '$(ONNX_TESTDATA)/node'
 	@tests=$$(tests/conformance/newest_tests.sh '$(PYTHON)') && \
-	    $< "$$tests" 1616 tests/conformance/faulty-1.21.txt
+	    tests/conformance/suite.sh $< 1.21 "$$tests"
 
 test-full: conformance
+
+operator-table: $(BUILD)/tests/tools/operator_table
+	$< <docs/operators.md >$(BUILD)/operators.md && mv $(BUILD)/operators.md docs/operators.md

@@ -8,13 +8,13 @@ data=${ONNX_TESTDATA:-/usr/share/libonnx-testdata/data}
 
 suite_passes() {
     [[ -d $data/$1 ]] || skip
-    expect 0 "$conformance" "$data/$1" "$2" "$ROOT/tests/conformance/faulty-1.12.txt"
+    expect 0 "$ROOT/tests/conformance/suite.sh" "$conformance" 1.12 "$data/$1"
 }
 
-test_node_tests() { suite_passes node 897; }
-test_pytorch_converted() { suite_passes pytorch-converted 72; }
-test_pytorch_operator() { suite_passes pytorch-operator 26; }
-test_simple_models() { suite_passes simple 15; }
+test_node_tests() { suite_passes node; }
+test_pytorch_converted() { suite_passes pytorch-converted; }
+test_pytorch_operator() { suite_passes pytorch-operator; }
+test_simple_models() { suite_passes simple; }
 
 test_the_driver_tells_wrong_answers_from_refusals() {
     [[ -d $data/node ]] || skip
@@ -24,6 +24,11 @@ test_the_driver_tells_wrong_answers_from_refusals() {
     cp test_neg/test_data_set_0/output_0.pb test_abs/test_data_set_0/
     expect 1 "$conformance" . 0
     out_has '1 of 3 passed, 1 refused, 0 left out, 1 wrong, 0 crashed'
+}
+
+test_the_operator_table_is_current() {
+    operator_table <"$ROOT/docs/operators.md" >fresh.md
+    diff "$ROOT/docs/operators.md" fresh.md || fail "run 'make operator-table'"
 }
 
 run_tests

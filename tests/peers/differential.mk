@@ -1,9 +1,13 @@
 # make differential holds the engine to ONNX Runtime on random nodes. $(PYTHON) needs onnx and
 # onnxruntime. DIFFERENTIAL='--only pad --count 5000' passes options on.
 
-.PHONY: differential
+.PHONY: differential pretrained
 
 differential: $(CONFORMANCE)
 	@$(PYTHON) -B tests/peers/differential.py $< $(DIFFERENTIAL)
 
 test-full: differential
+
+# Not part of test-full, since it downloads 90 MB each time.
+pretrained: $(PROGRAM)
+	@$(PYTHON) -B tests/peers/pretrained.py $<

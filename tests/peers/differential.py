@@ -14,6 +14,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 Feeds = dict[str, np.ndarray]
+Test = tuple[Node, onnx.ModelProto, Feeds]
 Peer = Callable[[onnx.ModelProto, Feeds], list[np.ndarray]]
 
 
@@ -58,7 +60,7 @@ def runtime(model: onnx.ModelProto, feeds: Feeds) -> list[np.ndarray]:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    options.log_severity_level = 4
+    onnxruntime.set_default_logger_severity(4)
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
 
 
@@ -67,12 +69,8 @@ def reference(model: onnx.ModelProto, feeds: Feeds) -> list[np.ndarray]:
         return ReferenceEvaluator(model).run(None, feeds)
 
 
-def write_test(folder: Path, node: Node, model: onnx.ModelProto, feeds: Feeds, peer: Peer) -> bool:
-    """Returns False if the peer has no answer."""
-    try:
-        outputs = peer(model, feeds)
-    except Exception:
-        return False
+def write_test(folder: Path, node: Node, model: onnx.ModelProto, feeds: Feeds, peer: Peer) -> None:
+    outputs = peer(model, feeds)
     data = folder / "test_data_set_0"
     data.mkdir(parents=True)
     onnx.save(model, folder / "model.onnx")
@@ -82,7 +80,20 @@ def write_test(folder: Path, node: Node, model: onnx.ModelProto, feeds: Feeds, p
     loosest = 1e-2 if any(array.dtype == np.float16 for array in outputs) else 0
     bounds = {"rtol": max(node.rtol, loosest), "atol": max(node.atol, loosest)}
     (folder / "data.json").write_text(json.dumps(bounds))
-    return True
+
+
+def write_tests(folder: Path, tests: dict[str, Test], peer: Peer) -> list[str]:
+    """Those that the peer answers. It works in a child process, as some valid nodes crash it."""
+    written, pending = [], list(tests)
+    while pending:
+        with ProcessPoolExecutor(1) as child:
+            while pending:
+                name = pending.pop()
+                failure = child.submit(write_test, folder / name, *tests[name], peer).exception()
+                if isinstance(failure, BrokenExecutor):
+                    break
+                written += [] if failure else [name]
+    return written
 
 
 def failures(driver: str, folder: Path) -> dict[str, str]:
@@ -109,23 +120,26 @@ def check(generator: Generator, args: argparse.Namespace, scratch: Path) -> bool
         node = generator(rng)
         tests[f"test_{name}_{seed}"] = (node, *build(node, rng))
 
-    passes, wrong, undecided = [], {}, list(tests)
+    passes, differing, undecided = [], {}, list(tests)
     for peer in runtime, reference:
         folder = scratch / peer.__name__ / name
-        asked = [test for test in undecided if write_test(folder / test, *tests[test], peer)]
+        asked = write_tests(folder, {test: tests[test] for test in undecided}, peer)
         failed = failures(args.driver, folder)
         passed = set(asked) - set(failed)
-        passes.append(len(passed))
+        passes.append(passed)
         undecided = [test for test in undecided if test not in passed]
-        wrong = {test: why for test, why in (failed | wrong).items() if test not in passed}
+        differing = failed | differing
 
+    wrong = {test: differing[test] for test in undecided if test in differing}
     print(
-        f"{name:22} {passes[0]:5} match ONNX Runtime, {passes[1]:4} the reference instead, "
-        f"{len(undecided) - len(wrong):3} have no answer, {len(wrong):3} differ"
+        f"{name:20} {len(passes[0]):4} match ONNX Runtime; {len(passes[1]):3} match the reference "
+        f"({len(passes[1] & set(differing))} against ONNX Runtime); "
+        f"{len(undecided) - len(wrong)} have no answer; {len(wrong)} differ",
+        flush=True,
     )
     for test, why in list(wrong.items())[:5]:
         print(f"    {test}: {tests[test][0]}\n        {why}")
-    return not wrong and sum(passes) > args.count / 2
+    return not wrong and len(undecided) < args.count / 2
 
 
 def main() -> None:

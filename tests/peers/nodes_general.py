@@ -95,6 +95,8 @@ def reductions(rng: Rng) -> Node:
     kinds = ["Sum", "Mean", "Prod", "Min", "Max", "L1", "L2", "SumSquare", "LogSum", "LogSumExp"]
     kind, opset = pick(rng, kinds), pick(rng, [11, 13, 18, 20])
     dtypes = FLOATS if kind.startswith("Log") else WIDE
+    if kind == "SumSquare":
+        dtypes = [*FLOATS, "int32", "int64", "uint64"]  # no peer keeps uint32
     if kind in ("Min", "Max") and opset == 20:
         dtypes = [*WIDE, "int8", "uint8", "bool"]
     dims = shape(rng, 0, 5, empty=kind not in ("Mean", "Min", "Max"))
@@ -142,7 +144,8 @@ def pad(rng: Rng) -> Node:
     )
     axes = some_axes(rng, x.ndim) if opset == 19 and rng.random() < 0.5 else None
     sizes = [x.shape[axis] for axis in axes or range(x.ndim)]
-    crops = mode != "wrap" and rng.random() < 0.3
+    # Only ONNX Runtime can crop, and it repeats no more elements than remain.
+    crops = mode in ("constant", "edge") and rng.random() < 0.3
     pads = [between(rng, -(max(size - 1, 0) // 2) * crops, 2 if crops else 7) for size in 2 * sizes]
     if opset == 7:
         return Node("Pad", opset, [x], {"mode": mode, "pads": pads, "value": 1.5})

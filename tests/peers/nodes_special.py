@@ -48,7 +48,7 @@ def quantised_products(rng: Rng) -> Node:
     a_zero, b_zero, y_zero = (codes(rng, [], dtype) for _ in range(3))
     if rng.random() < 0.5:
         return Node(ops[0], 10, [a, b, a_zero, b_zero], attributes)
-    each = pick(rng, [[], [columns]])
+    each = [] if ops[1] == "QLinearMatMul" and b.ndim > 2 else pick(rng, [[], [columns]])
     left, right = [a, scales(rng, []), a_zero], [b, scales(rng, each), np.full(each, b_zero)]
     return Node(
         ops[1], 10, [*left, *right, np.asarray(100 * scales(rng, [])), y_zero, *bias], attributes
@@ -69,7 +69,10 @@ def sampling(rng: Rng) -> Node:
     boxes = np.concatenate([corners, corners + rng.uniform(0, 6, corners.shape)], 2).astype("f")
     if op == "MaxRoiPool":
         regions = np.insert(boxes[0], 0, rng.integers(0, 2, 20), axis=1)
-        attributes = {"pooled_shape": [between(rng, 1, 4), 2], "spatial_scale": pick(rng, [1.0, 0.5])}
+        attributes = {
+            "pooled_shape": [between(rng, 1, 4), 2],
+            "spatial_scale": pick(rng, [1.0, 0.5]),
+        }
         return Node(op, 16, [x, regions], attributes)
     if op == "NonMaxSuppression":
         limits = [ints([between(rng, 0, 12)]), rng.random(1, "f"), values(rng, [1])]

@@ -1,6 +1,7 @@
 -- race: the writer has no stale read, but damages a tensor whose earlier reader is not its
 -- ancestor, so a runtime that keeps only the order of the edges may run the writer first.
--- The search for ancestors goes back no further than the earliest reader.
+-- The table descent clears most readers at once. For the rest, the search for ancestors goes back
+-- no further than the earliest of them.
 CREATE VIEW hazard_race AS
 SELECT w.analysis_id, 'race' AS kind, w.position, w.slot, w.tensor_id,
        u.tensor_id AS victim_id, u.position AS reader_position, w.certain AND o.certain AS certain
@@ -12,7 +13,10 @@ CROSS JOIN tensor_use AS u ON u.id = (
         SELECT r.id, r.position, e.step
         FROM exposure AS e
         CROSS JOIN tensor_use AS r USING (analysis_id, region_id, need, block_id)
-        WHERE (e.analysis_id, e.position) = (w.analysis_id, w.position) AND r.position < e.step),
+        CROSS JOIN descent AS ours ON (ours.analysis_id, ours.position) = (e.analysis_id, e.step)
+        CROSS JOIN descent AS its ON (its.analysis_id, its.position) = (r.analysis_id, r.position)
+        WHERE (e.analysis_id, e.position) = (w.analysis_id, w.position) AND r.position < e.step
+          AND its.number NOT BETWEEN ours.number AND ours.last),
     ancestor (position, earliest) AS (
         SELECT step, min(position) FROM earlier GROUP BY step
         UNION

@@ -124,10 +124,22 @@ CREATE TABLE nesting (
     PRIMARY KEY (analysis_id, block_id, outer_id)
 ) STRICT, WITHOUT ROWID;
 
--- One row for each node and each node whose result it or its bodies use. Only under "order": "any".
+-- One row for each node and each node of its block whose result it or its bodies use. Only under
+-- "order": "any".
 CREATE TABLE dependency (
     analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
     position    INTEGER NOT NULL,
     needs       INTEGER NOT NULL,
     PRIMARY KEY (analysis_id, position, needs)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each node, only under "order": "any". Linking each node to the first that needs it
+-- gives a forest, numbered so that the nodes which lead to one run from its `number` to its `last`.
+-- Those are most of its ancestors, and can be told without a search.
+CREATE TABLE descent (
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    position    INTEGER NOT NULL,
+    number      INTEGER NOT NULL,
+    last        INTEGER NOT NULL,
+    PRIMARY KEY (analysis_id, position)
 ) STRICT, WITHOUT ROWID;

@@ -6,8 +6,9 @@ SELECT model, version, latest, target, kind, position, node, op, tensor, victim,
 FROM named_hazard
 WHERE own_target;
 
--- The same, under every target that a version has been checked with.
+-- The same, under every target that a version has been checked with. `analysis` tells apart
+-- several definitions of one name, and is higher for a later one.
 CREATE VIEW hazards_by_target AS
 SELECT model, version, latest, target, kind, position, node, op, tensor, victim, reader, certain,
-       slot, reader_position
+       slot, reader_position, analysis_id AS analysis
 FROM named_hazard;

@@ -98,6 +98,7 @@ static void test_room_is_counted_in_bits(void **state)
     (void)state;
     assert_verdict(stored, START "y = Cast(t, to=11); return y", "does-not-fit y");
     assert_verdict(stored, START "y = Cast(t, to=10); return y", "");
+    assert_verdict(stored, START "e = Slice(t, [1], [1]); y = Cast(e, to=11); return y", "");
 }
 
 static void test_a_take_spoils_even_shape_queries_and_views(void **state)
@@ -124,6 +125,15 @@ static void test_a_race_needs_a_reader_that_is_no_ancestor(void **state)
     assert_evidence(any, START "b = Tanh(t); d = Exp(t); y = Add(t, b); return y, d", "race y t d");
     assert_verdict(any, START "b = Tanh(t); s = Shape(b); v = Reshape(t, s); y = Neg(v); return y",
                    "");
+}
+
+static void test_an_ancestor_counts_through_any_of_its_readers(void **state)
+{
+    (void)state;
+#define FORK START "b = Tanh(t); aside = Exp(b); d = Tanh(b); e = Tanh(d);"
+    assert_verdict(any, FORK "y = Add(t, e); return y, aside", "");
+    assert_evidence(any, FORK "late = Exp(t); y = Add(t, e); return y, aside, late",
+                    "race y t late");
 }
 
 static void test_opposite_branches_do_not_conflict(void **state)
@@ -266,6 +276,7 @@ int main(void)
         cmocka_unit_test(test_a_take_spoils_even_shape_queries_and_views),
         cmocka_unit_test(test_a_copy_takes_no_rule_and_reads_only_the_shapes_of_the_rest),
         cmocka_unit_test(test_a_race_needs_a_reader_that_is_no_ancestor),
+        cmocka_unit_test(test_an_ancestor_counts_through_any_of_its_readers),
         cmocka_unit_test(test_opposite_branches_do_not_conflict),
         cmocka_unit_test(test_a_capture_is_a_read_by_the_enclosing_node),
         cmocka_unit_test(test_a_body_has_outputs_of_its_own),

@@ -167,6 +167,16 @@ static const char *own_harm(teller *t, mr_finding *finding)
     return " while reading it at other positions";
 }
 
+/* The node whose body, around the writer, has the victim as an output; NULL for the main graph. */
+static const mr_node *owner_expecting(const mr_finding *finding)
+{
+    for (const mr_block *body = finding->node->block; body->owner; body = body->owner->block)
+        for (int i = 0; i < body->output_count; i++)
+            if (body->outputs[i] == finding->victim)
+                return body->owner;
+    return NULL;
+}
+
 /* Adds whoever needs the victim, and gives that as the end of a sentence. */
 static const char *tell_need(teller *t, const mr_finding *finding)
 {
@@ -177,7 +187,8 @@ static const char *tell_need(teller *t, const mr_finding *finding)
         need.who = mr_node_label(finding->reader);
         need.what = need_of_reader(t, finding);
     } else if (is_kind(finding, "output-overwritten")) {
-        need.who = finding->node->block->owner ? "the caller or the body's owner" : need.who;
+        need.node = owner_expecting(finding);
+        need.who = need.node ? mr_node_label(need.node) : need.who;
         need.what = SAY(t, "expects %s as an output", victim);
     } else if (is_kind(finding, "input-overwritten")) {
         need.what = SAY(t, "has only lent the input %s", victim);

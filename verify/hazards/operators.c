@@ -239,8 +239,8 @@ mr_fit mr_operand_fit(const mr_node *node, int slot)
     else
         return fit;
 
-    int64_t have = 1;
-    int64_t need = 1;
+    int64_t have = !mr_tensor_is_empty(operand);
+    int64_t need = have;
     bool same_count =
         fit.same_shape == MR_YES || (slot == 0 && (mr_operator_flags(node) & MR_OP_RESHAPES));
     if (!same_count && !(relative_count(&have, from, to) && relative_count(&need, to, from)))

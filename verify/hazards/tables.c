@@ -108,8 +108,15 @@ static mr_status store_nesting(const mr_analysis *analysis, const mr_graph *grap
     return mr_query_close(&insert, err);
 }
 
-static mr_status store_dependencies(const mr_analysis *analysis, const mr_graph *graph,
-                                    mr_error *err)
+/* A node's place in the forest of the table descent. */
+typedef struct descent {
+    const mr_node *heir; /* the first node of its block that needs it */
+    int below;           /* how many nodes lead to it */
+    int free_number;     /* the next for one of those */
+} descent;
+
+static mr_status store_dependencies(descent *forest, const mr_analysis *analysis,
+                                    const mr_graph *graph, mr_error *err)
 {
     mr_query insert = mr_query_open(
         analysis->repo, "INSERT OR IGNORE INTO dependency VALUES (?1, ?2, ?3)", MR_NO_ARGS);
@@ -118,12 +125,50 @@ static mr_status store_dependencies(const mr_analysis *analysis, const mr_graph 
         for (int i = 0; i < node->input_count + node->capture_count; i++) {
             const mr_tensor *used =
                 i < node->input_count ? node->inputs[i] : node->captures[i - node->input_count];
-            if (used && used->producer)
-                mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(position),
-                                              mr_int(used->producer->position)));
+            if (!used || !used->producer || used->block != node->block)
+                continue;
+            const int needs = used->producer->position;
+            mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(position), mr_int(needs)));
+            if (!forest[needs].heir) {
+                forest[needs].heir = node;
+                forest[position].below += forest[needs].below + 1;
+            }
         }
     }
     return mr_query_close(&insert, err);
+}
+
+static mr_status store_descent(descent *forest, const mr_analysis *analysis, int node_count,
+                               mr_error *err)
+{
+    int free_number = 0;
+    for (int position = node_count - 1; position >= 0; position--) {
+        descent *node = &forest[position];
+        int *next = node->heir ? &forest[node->heir->position].free_number : &free_number;
+        node->free_number = *next + 1;
+        *next += node->below + 1;
+    }
+    /* Each free number has now passed the nodes below it. Rising keys are the fastest to insert. */
+    mr_query insert =
+        mr_query_open(analysis->repo, "INSERT INTO descent VALUES (?1, ?2, ?3, ?4)", MR_NO_ARGS);
+    for (int position = 0; position < node_count; position++) {
+        const int last = forest[position].free_number - 1;
+        mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(position),
+                                      mr_int(last - forest[position].below), mr_int(last)));
+    }
+    return mr_query_close(&insert, err);
+}
+
+static mr_status store_order(const mr_analysis *analysis, const mr_graph *graph, mr_error *err)
+{
+    mr_arena arena = {0};
+    descent *forest = mr_arena_alloc(&arena, (size_t)graph->node_count, sizeof *forest);
+    mr_status status =
+        forest ? store_dependencies(forest, analysis, graph, err) : mr_no_memory(err);
+    if (status == MR_OK)
+        status = store_descent(forest, analysis, graph->node_count, err);
+    mr_arena_free(&arena);
+    return status;
 }
 
 mr_status mr_sharing_store(const mr_analysis *analysis, const mr_sharing *sharing, mr_error *err)
@@ -133,6 +178,6 @@ mr_status mr_sharing_store(const mr_analysis *analysis, const mr_sharing *sharin
     MR_TRY(store_placements(analysis, sharing, err));
     MR_TRY(store_nesting(analysis, sharing->graph, err));
     if (sharing->target->any_order)
-        MR_TRY(store_dependencies(analysis, sharing->graph, err));
+        MR_TRY(store_order(analysis, sharing->graph, err));
     return mr_writers_store(analysis, sharing, err);
 }

@@ -117,7 +117,7 @@ static mr_status store_writer(tally *t, const mr_node *node, mr_error *err)
             t->threats[root->id] = takes ? TAKEN : OVERWRITTEN;
     }
     mr_answer has_room = mr_operand_fit(node, effect->slot).has_room;
-    if (has_room == MR_MAYBE && decision->only_if_it_fits)
+    if (has_room == MR_MAYBE && (decision->only_if_it_fits || effect->vouched))
         has_room = MR_YES;
     bool reads_elsewhere =
         !takes && !empty && !effect->vouched && mr_operand_is_read_elsewhere(node, effect->slot);

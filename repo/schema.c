@@ -54,6 +54,8 @@ mr_status mr_schema_create(mr_repo *repo, mr_error *err)
             if (status != MR_OK)
                 return mr_fail_in(err, status, "sql/%s", file->path);
         }
+    if (!repo->scratch)
+        MR_TRY(mr_db_run(repo, mr_sql_store_statistics, MR_NO_ARGS, err));
     return set_format(repo, newest_format(mr_sql_files), err);
 }
 

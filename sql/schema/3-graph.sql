@@ -33,6 +33,8 @@ CREATE TABLE node (
     FOREIGN KEY (version_id, block_id) REFERENCES block ON DELETE CASCADE
 ) STRICT, WITHOUT ROWID;
 
+CREATE INDEX node_by_name ON node (version_id, name);
+
 -- One row for each tensor. In a shape, a size is a number, a named dimension is its name and any
 -- other is null; the shape itself is NULL if the rank is unknown. A type is JSON such as
 -- {"dtype": "float32", "shape": [1, "N"]}, with "kind" and "optional" unless it is a plain array.

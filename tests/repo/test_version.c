@@ -131,6 +131,43 @@ static void test_views_describe_the_graph(void **state)
                 "x||t|0 w||t|1 t|t|y|0 t|t|y|1");
 }
 
+static int steps_of(mr_repo *repo, const char *sql)
+{
+    mr_query q = mr_query_open(repo, sql, MR_NO_ARGS);
+    mr_query_run(&q, MR_NO_ARGS);
+    const int steps = sqlite3_stmt_status(q.stmt, SQLITE_STMTSTATUS_VM_STEP, 0);
+    assert_ok(mr_query_close(&q, &test_error));
+    return steps;
+}
+
+static void test_queries_cost_what_their_own_model_does(void **state)
+{
+    static const char *const queries[] = {
+        "SELECT * FROM edges JOIN tensors USING (model, version) WHERE name = tensor AND model = "
+        "'m'",
+        "SELECT * FROM nodes JOIN edges USING (model, version) WHERE name = reader AND model = 'm'",
+        "SELECT * FROM nodes JOIN attributes USING (model, version, position) WHERE model = 'm'",
+    };
+    enum {
+        NODES = 500
+    };
+    mr_text chain = {0};
+    mr_text_add(&chain, "input t0: float32[4];");
+    for (int i = 0; i < NODES; i++)
+        mr_text_format(&chain, "t%d = Elu(t%d, alpha=0.5);", i + 1, i);
+    mr_text_add(&chain, "return t1");
+    store_add(*state, "m", chain.bytes, NULL);
+    int alone[MR_COUNT(queries)];
+    for (size_t i = 0; i < MR_COUNT(queries); i++) {
+        alone[i] = steps_of(*state, queries[i]);
+        assert_in_range(alone[i], NODES, 200 * NODES);
+    }
+    store_add(*state, "n", chain.bytes, NULL);
+    for (size_t i = 0; i < MR_COUNT(queries); i++)
+        assert_in_range(steps_of(*state, queries[i]), NODES, alone[i] + 20);
+    mr_text_free(&chain);
+}
+
 static void test_only_a_repeat_of_the_last_import_adds_nothing(void **state)
 {
     const mr_version first = store_add(*state, "m", RELU, NULL);
@@ -305,6 +342,7 @@ int main(void)
         STORE_TEST(test_bodies_captures_and_omitted_slots_come_back),
         STORE_TEST(test_attributes_keep_every_bit),
         STORE_TEST(test_views_describe_the_graph),
+        STORE_TEST(test_queries_cost_what_their_own_model_does),
         STORE_TEST(test_only_a_repeat_of_the_last_import_adds_nothing),
         STORE_TEST(test_digests_and_origins_agree_between_stores),
         STORE_TEST(test_target_and_bindings_are_part_of_the_digest),

@@ -103,10 +103,11 @@ static void test_each_kind_of_change_is_named(void **state)
                    "operand y: slot 0: a -> x; operand y: slot 1: x -> a");
     assert_changes(X "a = Neg(x); b = Abs(x); return a, b", X "b = Abs(x); a = Neg(x); return a, b",
                    "order b: now runs before a");
-    assert_changes(
-        "opset 13;" X "y = Neg(x); return y", "input i: float32[5]; y = Neg(i); return y, i",
-        "input x: renamed to i; input x: float32[4] -> float32[5]; opset ai.onnx: 13 -> 18; "
-        "output y: float32[4] -> float32[5]; output i: added, float32[5]");
+    assert_changes("opset 13;" X "y = Neg(x); return y",
+                   "input i: float32[5]; y = Neg(i); return y, i",
+                   "input x: renamed to i; input x: float32[4] -> float32[5]; "
+                   "output y: float32[4] -> float32[5]; output i: added, float32[5]; "
+                   "opset ai.onnx: 13 -> 18");
 }
 
 static void test_bodies_are_compared(void **state)

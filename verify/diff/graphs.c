@@ -160,11 +160,17 @@ static mr_status compare_nodes(mr_diff *diff, const mr_node *a, const mr_node *b
     return MR_OK;
 }
 
-static mr_status note_lone_node(mr_diff *diff, const char *kind, const mr_node *node, mr_error *err)
+static mr_status note_lone_nodes(mr_diff *diff, const char *kind, const mr_match_side *side,
+                                 mr_error *err)
 {
-    const mr_tensor *operand = node->input_count > 0 ? node->inputs[0] : NULL;
-    return NOTE(kind, mr_node_label(node), "%s%s%s at step %d", node->op, operand ? " of " : "",
-                operand ? operand->name : "", node->position);
+    for (int i = 0; i < side->graph->node_count; i++) {
+        const mr_node *node = side->graph->nodes[i];
+        const mr_tensor *operand = node->input_count > 0 ? node->inputs[0] : NULL;
+        if (!side->nodes[i])
+            MR_TRY(NOTE(kind, mr_node_label(node), "%s%s%s at step %d", node->op,
+                        operand ? " of " : "", operand ? operand->name : "", i));
+    }
+    return MR_OK;
 }
 
 /* One line for each domain, and one for the order, since either concerns very many nodes. */
@@ -265,16 +271,13 @@ mr_status mr_diff_graphs(mr_diff *out, const mr_graph *a, const mr_graph *b, mr_
     MR_TRY(mr_match_graphs(&out->match, &out->arena, a, b, err));
     MR_TRY(compare_ends(out, "input", a->main->inputs, a->main->input_count, b->main->inputs,
                         b->main->input_count, err));
-    for (int i = 0; i < a->node_count; i++) {
-        const mr_node *partner = out->match.a.nodes[i];
-        MR_TRY(partner ? compare_nodes(out, a->nodes[i], partner, err)
-                       : note_lone_node(out, "removed", a->nodes[i], err));
-    }
-    for (int i = 0; i < b->node_count; i++)
-        if (!out->match.b.nodes[i])
-            MR_TRY(note_lone_node(out, "added", b->nodes[i], err));
-    MR_TRY(compare_opsets_and_order(out, err));
     MR_TRY(compare_ends(out, "output", a->main->outputs, a->main->output_count, b->main->outputs,
                         b->main->output_count, err));
+    MR_TRY(note_lone_nodes(out, "removed", &out->match.a, err));
+    MR_TRY(note_lone_nodes(out, "added", &out->match.b, err));
+    MR_TRY(compare_opsets_and_order(out, err));
+    for (int i = 0; i < a->node_count; i++)
+        if (out->match.a.nodes[i])
+            MR_TRY(compare_nodes(out, a->nodes[i], out->match.a.nodes[i], err));
     return compare_constants(out, err);
 }

@@ -54,6 +54,7 @@ static void write_tensor(writer *w, mr_query *q, const mr_tensor *tensor, mr_arg
         [MR_ROLE_RESULT] = "result", [MR_ROLE_INPUT] = "input", [MR_ROLE_CONSTANT] = "constant"};
     const mr_array *value = &tensor->value;
     const bool constant = tensor->role == MR_ROLE_CONSTANT;
+    const mr_arg content = constant ? mr_int(w->next_weight++->content_id) : mr_null();
     const bool has_slot = tensor->producer || tensor->role == MR_ROLE_INPUT;
     const int64_t bytes = value->kind == MR_DENSE ? mr_array_bytes(value) : MR_UNKNOWN;
     mr_query_run(
@@ -63,8 +64,7 @@ static void write_tensor(writer *w, mr_query *q, const mr_tensor *tensor, mr_arg
                    has_slot ? mr_int(tensor->slot) : mr_null(),
                    mr_string(value->dtype == MR_DTYPE_UNKNOWN ? NULL : mr_dtype_name(value->dtype)),
                    shape, mr_int_or_null(constant ? tensor->weight.size_bytes : bytes), declared,
-                   constant ? mr_int(w->next_weight++->content_id) : mr_null(),
-                   mr_int(tensor->replaceable), mr_int(origin_of(w, tensor)),
+                   content, mr_int(tensor->replaceable), mr_int(origin_of(w, tensor)),
                    mr_int(tensor->span.offset), mr_int(tensor->span.size)));
 }
 

@@ -162,8 +162,7 @@ static mr_status open_memory(mr_repo *repo, mr_error *err)
     repo->writable = true;
     MR_TRY(open_connection(repo, ":memory:", SQLITE_OPEN_READWRITE, err));
     MR_TRY(mr_db_run(repo, "PRAGMA temp_store = MEMORY", MR_NO_ARGS, err));
-    MR_TRY(mr_repo_begin(repo, err));
-    return mr_repo_end(repo, mr_schema_create(repo, err), err);
+    return mr_schema_create_scratch(repo, err);
 }
 
 /* Opens a scratch store if `path` is NULL. */

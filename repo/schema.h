@@ -8,6 +8,9 @@
 /* Gives an empty database the tables and views. */
 mr_status mr_schema_create(mr_repo *repo, mr_error *err);
 
+/* Likewise for a scratch store, and faster. */
+mr_status mr_schema_create_scratch(mr_repo *repo, mr_error *err);
+
 /* Refuses, untouched, a file that is not a store this program can read. Otherwise makes sure that
  * queries see this program's tables and views. `*blank` is true for a file with nothing in it. */
 mr_status mr_schema_open(bool *blank, mr_repo *repo, mr_error *err);

@@ -41,8 +41,9 @@ static size_t first_cut(const cutter *c, size_t size)
 
 static void add_piece(cutter *c, int64_t content_id, int64_t skip)
 {
-    mr_query_run(&c->insert, MR_ARGS(mr_int(c->source_id), mr_int(c->file), mr_int(c->ordinal++),
+    mr_query_run(&c->insert, MR_ARGS(mr_int(c->source_id), mr_int(c->file), mr_int(c->ordinal),
                                      mr_int(content_id), mr_int(skip)));
+    c->ordinal++;
 }
 
 static mr_status add_gap(cutter *c, mr_stream *stream, int64_t from, int64_t to, mr_error *err)

@@ -48,7 +48,8 @@ static mr_version import(mr_repo *repo, const char *model, size_t size, const ra
     }
     for (int i = 0; ranges[i].size; i++) {
         const mr_weight weight = {.size_bytes = ranges[i].size,
-                                  .stream = source.files[ranges[i].file].stream,
+                                  .stream =
+                                      mr_source_find(&source, ranges[i].file ? "data/w.bin" : ""),
                                   .offset = ranges[i].offset};
         const char name[] = {'w', (char)('0' + i), '\0'};
         assert_ok(mr_graph_set_weight(graph, mr_graph_add_tensor(graph, graph->main, name), MR_U8,

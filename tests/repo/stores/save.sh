@@ -11,4 +11,5 @@ export MODELREPO_DB=$scratch/models.db
 "$1" import "$here/../../../examples/two_branch.onnx" --fix --record
 "$1" tag two_branch@stable two_branch:2
 "$1" verify
-gzip -9n <"$MODELREPO_DB" >"$here/format-$(sqlite3 "$MODELREPO_DB" 'PRAGMA user_version').db.gz"
+format=$(sqlite3 "$MODELREPO_DB" 'PRAGMA user_version')
+gzip -9n <"$MODELREPO_DB" >"$here/format-$format.db.gz"

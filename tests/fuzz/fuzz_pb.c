@@ -12,6 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         type = *graph->main->inputs[0]->declared;
         graph->main->inputs[0]->declared = &type;
     }
+    if (size > 0 && bytes[0] == 'P') /* perhaps a zip archive, which has a target of its own */
+        return 0;
     for (int form = 0; form < 4; form++) {
         type.kind = form & 1 ? MR_SEQUENCE : MR_DENSE;
         type.optional = form & 2;

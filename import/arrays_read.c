@@ -72,9 +72,11 @@ static const char *entry_name(reading *r, const char *entry)
 static mr_status read_entry(reading *r, const mr_zip *zip, const mr_zip_entry *entry, mr_map *seen)
 {
     const char *name = entry_name(r, entry->name);
-    if (name && mr_map_get(seen, entry->name))
+    /* An output that the graph lists twice may come under two numbers. */
+    const bool may_repeat = r->by_name.count < (size_t)r->count;
+    if (name && mr_map_get(seen, name) && !may_repeat)
         return mr_fail(r->err, MR_INVALID, "it holds the array '%s' twice", name);
-    if (!name || !mr_map_put(seen, &r->arena, entry->name, r))
+    if (!name || !mr_map_put(seen, &r->arena, name, r))
         return mr_no_memory(r->err);
     mr_stream *stream = NULL;
     mr_array array;

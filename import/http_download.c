@@ -13,6 +13,7 @@
 
 enum {
     MAX_REDIRECTS = 20,
+    MAX_REDIRECT_BYTES = 1 << 20,
     HEADER_BYTES = 256
 };
 
@@ -103,6 +104,8 @@ static size_t take_body(char *bytes, size_t one, size_t size, void *context)
     transfer *t = context;
     long status = 0;
     curl_easy_getinfo(t->http->curl, CURLINFO_RESPONSE_CODE, &status);
+    if (status / 100 == 3) /* libcurl gives the new address only after the whole page */
+        return t->http->moved_bytes < MAX_REDIRECT_BYTES ? size : 0;
     if (!t->accepted && status < 300)
         t->failure = accept_body(t, status);
     if (!t->accepted || t->failure != MR_OK)
@@ -154,9 +157,8 @@ static mr_status request(transfer *t, const char *url, const char *token)
     MR_TRY(t->failure);
     if (status == MR_OK && !t->accepted && http->status < 300) /* a body of no bytes */
         MR_TRY(accept_body(t, http->status));
-    if (status == MR_OK || (status == MR_IO && http->status / 100 == 3))
-        return MR_OK;
-    *t->err = why;
+    if (status != MR_OK)
+        *t->err = why;
     return status;
 }
 

@@ -41,6 +41,15 @@ const char *fuzz_file(const char *name, const uint8_t *bytes, size_t size)
     return path;
 }
 
+/* NumPy's files do not say which 8-bit float they hold. */
+static bool keeps_types(const mr_bundle *arrays, const char *copy)
+{
+    for (size_t i = 0; i < arrays->count; i++)
+        if (mr_dtype_in(arrays->items[i].array.dtype, MR_FLOAT8S))
+            return mr_path_has_extension(copy, ".pb");
+    return true;
+}
+
 void fuzz_arrays(const char *name, const char *copy, const mr_graph *graph, const uint8_t *bytes,
                  size_t size)
 {
@@ -48,7 +57,8 @@ void fuzz_arrays(const char *name, const char *copy, const mr_graph *graph, cons
     mr_bundle first = {0};
     mr_bundle second = {0};
     const char *path = fuzz_file(name, bytes, size);
-    if (mr_arrays_read(&first, path, graph, MR_INPUTS, NULL, &err) == MR_OK) {
+    if (mr_arrays_read(&first, path, graph, MR_INPUTS, NULL, &err) == MR_OK &&
+        keeps_types(&first, copy)) {
         path = fuzz_path(copy);
         fuzz_require(mr_arrays_write(path, &first, MR_INPUTS, &err), &err);
         fuzz_require(mr_arrays_read(&second, path, graph, MR_INPUTS, NULL, &err), &err);

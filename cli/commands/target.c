@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/suggest.h"
-#include "cli/cli.h"
+#include "cli/target_probe.h"
 
 enum {
     LIST_COLUMNS = 4
@@ -154,6 +154,7 @@ static const struct action {
     {"list", NULL, list_targets},
     {"show", "a target's name or file", show_target},
     {"add", "a target file", add_target},
+    {"probe", NULL, cli_target_probe},
 };
 
 static mr_status run_target(cli *c, mr_error *err)
@@ -177,17 +178,20 @@ static mr_status run_target(cli *c, mr_error *err)
 
 const cli_command cli_target = {
     .name = "target",
-    .operands = "list | show TARGET | add FILE",
-    .summary = "List, show and add descriptions of runtimes",
+    .operands = "list | show TARGET | add FILE | probe",
+    .summary = "List, show, add and learn descriptions of runtimes",
     .description = "A target says where one runtime shares buffers. 'show --json' prints a target "
-                   "file to start your own from, and 'add' lets the store know one by its name.",
+                   "file to start your own from, and 'add' lets the store know one by its name. "
+                   "'probe' learns one by running small models through your runtime.",
     .example = "modelrepo target list\n"
                "modelrepo target show tflite\n"
-               "modelrepo target add edge.json",
+               "modelrepo target add edge.json\n"
+               "modelrepo target probe --runner './runtime {model} {inputs} {outputs}' "
+               "--name edge -o edge.json",
     .group = CLI_KEEP,
     .order = 5,
     .min_operands = 1,
     .max_operands = 2,
-    .options = (const cli_option[]){{0}},
+    .options = (const cli_option[]){CLI_OPTIONS_PROBE, {0}},
     .run = run_target,
 };

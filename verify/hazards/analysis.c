@@ -121,8 +121,8 @@ mr_status mr_analysis_hazards(mr_hazard **out, size_t *count, mr_arena *arena,
         "SELECT kind, position, slot, tensor_id, victim_id, coalesce(reader_position, -1), certain,"
         "  min(position, slot, tensor_id, victim_id, coalesce(reader_position, 0)) >= 0"
         "  AND max(position, coalesce(reader_position, 0))"
-        "    <= (SELECT max(position) FROM node WHERE version_id = ?2)"
-        "  AND max(tensor_id, victim_id) <= (SELECT max(id) FROM tensor WHERE version_id = ?2) "
+        "    < (SELECT count(*) FROM node WHERE version_id = ?2)"
+        "  AND max(tensor_id, victim_id) < (SELECT count(*) FROM tensor WHERE version_id = ?2) "
         "FROM found ORDER BY position, kind",
         MR_ARGS(mr_int(analysis->id), mr_int(analysis->version_id)));
     mr_status status = MR_OK;

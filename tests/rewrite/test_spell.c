@@ -95,9 +95,11 @@ static void test_spelling_that_is_a_view_gives_way(void **state)
                    COPIED("float32[2]"), "c=Slice(");
 }
 
-static void test_broadcast_is_followed_by_a_real_copy(void **state)
+static void test_broadcast_is_followed_by_a_copy_if_it_may_be_a_view(void **state)
 {
     (void)state;
+    assert_spelled("inplace", "input x: float32[3]; c = Copy(x, shape=[2,3]); y = Neg(c); return y",
+                   "c=Expand(x,c_shape); y=Neg(c)");
     const char *rules = RULES(OVERWRITE("'Neg'") "," VIEW("'Expand'"));
     assert_spelled(rules, "input x: float32[3]; c = Copy(x, shape=[2,3]); y = Neg(c); return y",
                    "c_expanded=Expand(x,c_shape); c=Slice(c_expanded,");
@@ -106,7 +108,7 @@ static void test_broadcast_is_followed_by_a_real_copy(void **state)
         "c_shape=Shape(z); c_expanded=Expand(x,c_shape); c=Slice(c_expanded,");
     assert_spelled(
         rules, "opset 7; input x: float32[3,1]; c = Copy(x, shape=[2,3,4]); y = Neg(c); return y",
-        "c_ranked=Unsqueeze(x); c_tiled=Tile(c_ranked,c_repeats); c=Slice(c_tiled)");
+        "c_ranked=Unsqueeze(x); c_expanded=Tile(c_ranked,c_repeats); c=Slice(c_expanded)");
 }
 
 static void test_sadl_gets_identity_before_the_other_readers_at_other_ranks(void **state)
@@ -130,7 +132,7 @@ int main(void)
         cmocka_unit_test(test_scalar_or_unknown_rank_gets_an_axis_first),
         cmocka_unit_test(test_target_chooses_the_operator),
         cmocka_unit_test(test_spelling_that_is_a_view_gives_way),
-        cmocka_unit_test(test_broadcast_is_followed_by_a_real_copy),
+        cmocka_unit_test(test_broadcast_is_followed_by_a_copy_if_it_may_be_a_view),
         cmocka_unit_test(test_sadl_gets_identity_before_the_other_readers_at_other_ranks),
     };
     return cmocka_run_group_tests(tests, NULL, release);

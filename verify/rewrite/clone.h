@@ -38,6 +38,12 @@ mr_status mr_cloner_close(mr_graph **out, mr_cloner *cloner, mr_status status);
 /* For each tensor, by id, whether it is an output of some block. NULL when out of memory. */
 bool *mr_output_flags(mr_arena *arena, const mr_graph *graph);
 
+/* Whether a Copy node may also enlarge its operand (see MR_DOMAIN). */
+static inline bool mr_copy_broadcasts(const mr_node *copy)
+{
+    return copy->input_count > 1 || mr_node_attr(copy, "shape");
+}
+
 /* The names of a graph's tensors and nodes, and those made up since. */
 typedef struct mr_names {
     mr_map taken;

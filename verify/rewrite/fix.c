@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "verify/rewrite/adopt.h"
+#include "verify/rewrite/clone.h"
 #include "verify/rewrite/prune.h"
 #include "verify/rewrite/spell.h"
 
@@ -51,7 +52,7 @@ static bool add_site(site_list *sites, const mr_draft *draft, mr_site site)
     if (!operand)
         return true;
     const mr_node *copy = operand->producer;
-    if (is_new_copy(draft, copy) && (!site.broadcast || copy->attr_count || copy->input_count > 1))
+    if (is_new_copy(draft, copy) && (!site.broadcast || mr_copy_broadcasts(copy)))
         return true;
     if (!mr_arena_grow(&sites->arena, (void *)&sites->items, sites->count, sizeof(mr_site)))
         return false;

@@ -2,6 +2,7 @@
 #include "verify/rewrite/optimize.h"
 
 #include "verify/rewrite/adopt.h"
+#include "verify/rewrite/clone.h"
 #include "verify/rewrite/fix.h"
 #include "verify/rewrite/prune.h"
 
@@ -80,8 +81,7 @@ static bool only_copies(const mr_draft *draft, const mr_node *node)
     if (node->input_count < 1 || !node->inputs[0] || node->output_count != 1 || !node->outputs[0])
         return false;
     if (mr_node_is_copy(node))
-        return (node->input_count == 1 && node->attr_count == 0) ||
-               broadcasts_for_next(graph, node);
+        return !mr_copy_broadcasts(node) || broadcasts_for_next(graph, node);
     if (mr_node_is(node, "Slice"))
         return slices_everything(graph, node);
     return node->input_count == 1 && (mr_node_is(node, "Identity") || mr_node_is(node, "Concat"));

@@ -28,13 +28,28 @@ static mr_spelling own_spelling(const mr_target *target)
     return strcmp(target->copy, "Identity") == 0 ? MR_SPELL_IDENTITY : MR_SPELL_SLICE;
 }
 
+static bool may_share(const mr_target *target, const char *op)
+{
+    for (size_t r = 0; r < target->rule_count; r++) {
+        const mr_rule *rule = &target->rules[r];
+        const bool shares = rule->effect != MR_RULE_NONE && rule->effect != MR_RULE_COPY;
+        for (size_t i = 0; shares && i < rule->op_count; i++)
+            if (strcmp(rule->ops[i], op) == 0 || strcmp(rule->ops[i], "*") == 0)
+                return true;
+    }
+    return false;
+}
+
 /* The caller frees out->graph even on failure. */
 static mr_status try_spelling(spelled *out, mr_arena *arena, const mr_graph *graph,
                               const mr_target *target, mr_spelling spelling, mr_error *err)
 {
     int *stands_for = NULL;
-    const uint32_t ranks = spelling == own_spelling(target) ? target->copy_ranks : 0;
-    MR_TRY(mr_spell_onnx(&out->graph, &stands_for, arena, graph, spelling, ranks, err));
+    const mr_spell_options options = {
+        .spelling = spelling,
+        .ranks = spelling == own_spelling(target) ? target->copy_ranks : 0,
+        .expand_copies = !may_share(target, "Expand") && !may_share(target, "Tile")};
+    MR_TRY(mr_spell_onnx(&out->graph, &stands_for, arena, graph, &options, err));
 
     mr_analysis analysis;
     MR_TRY(mr_analyse_apart(&analysis, out->graph, target, "spelled", 1, err));
@@ -80,7 +95,7 @@ mr_status mr_spell(mr_graph **out, const mr_graph *graph, const mr_target *targe
     const mr_status status =
         mr_graph_has_copies(graph)
             ? choose(&best, &arena, graph, target, err)
-            : mr_spell_onnx(&best.graph, &stands_for, &arena, graph, MR_SPELL_SLICE, 0, err);
+            : mr_spell_onnx(&best.graph, &stands_for, &arena, graph, &(mr_spell_options){0}, err);
     mr_arena_free(&arena);
     if (status == MR_OK)
         *out = best.graph;

@@ -15,8 +15,7 @@ enum {
 /* The first failure is remembered, so that a chain of nodes is written without checks. */
 typedef struct speller {
     mr_cloner cloner; /* first, so that its visitor can find the rest */
-    mr_spelling spelling;
-    uint32_t ranks;
+    const mr_spell_options *options;
     int opset;
     mr_names names;
     bool *is_output; /* by tensor id */
@@ -127,7 +126,7 @@ static void add_copy_with_axis(speller *s, mr_tensor *result, mr_tensor *operand
 }
 
 /* Before Expand existed, Tile did its work for shapes that are known. */
-static mr_tensor *add_tile(speller *s, mr_tensor *operand, const mr_node *copy)
+static void add_tile(speller *s, mr_tensor *result, mr_tensor *operand, const mr_node *copy)
 {
     const mr_shape *from = &copy->inputs[0]->value.shape;
     const mr_shape *to = &copy->outputs[0]->value.shape;
@@ -136,7 +135,7 @@ static mr_tensor *add_tile(speller *s, mr_tensor *operand, const mr_node *copy)
                             "opset %d has no Expand to broadcast '%s' to a shape that varies; "
                             "convert the model to opset %d or later",
                             s->opset, copy->inputs[0]->name, EXPAND_SINCE);
-        return NULL;
+        return;
     }
     const int missing = to->rank - from->rank;
     int64_t repeats[MR_MAX_RANK];
@@ -147,42 +146,36 @@ static mr_tensor *add_tile(speller *s, mr_tensor *operand, const mr_node *copy)
         add_axes_node(s, ranked, "Unsqueeze", operand, missing);
         operand = ranked;
     }
-    mr_tensor *tiled = add_tensor(s, "tiled");
-    add_node(s, tiled, "Tile", operand, 2);
+    add_node(s, result, "Tile", operand, 2);
     give(s, 1, "repeats", repeats, to->rank);
-    return tiled;
 }
 
-/* Expand may be a view, so the copy proper still follows it. */
-static mr_tensor *add_broadcast(speller *s, mr_tensor *operand, const mr_node *copy)
+static void add_broadcast(speller *s, mr_tensor *result, mr_tensor *operand, const mr_node *copy)
 {
     const mr_attr *shape = mr_node_attr(copy, "shape");
-    if (!shape && copy->input_count == 1)
-        return operand;
-    if (s->opset < EXPAND_SINCE)
-        return add_tile(s, operand, copy);
-    if (shape) {
-        mr_tensor *expanded = add_tensor(s, "expanded");
-        add_node(s, expanded, "Expand", operand, 2);
-        give(s, 1, "shape", shape->ints, (int)shape->count);
-        operand = expanded;
+    if (s->opset < EXPAND_SINCE) {
+        add_tile(s, result, operand, copy);
+        return;
     }
-    for (int slot = 1; slot < copy->input_count; slot++) {
-        mr_tensor *size = add_tensor(s, "shape");
-        mr_tensor *expanded = add_tensor(s, "expanded");
-        add_node(s, size, "Shape", s->cloner.reads[copy->inputs[slot]->id], 1);
+    /* Slot 0 stands for the attribute. */
+    for (int slot = shape ? 0 : 1; slot < copy->input_count; slot++) {
+        mr_tensor *expanded = slot == copy->input_count - 1 ? result : add_tensor(s, "expanded");
+        mr_tensor *size = slot ? add_tensor(s, "shape") : NULL;
+        if (slot)
+            add_node(s, size, "Shape", s->cloner.reads[copy->inputs[slot]->id], 1);
         add_node(s, expanded, "Expand", operand, 2);
-        if (s->status == MR_OK)
+        if (!slot)
+            give(s, 1, "shape", shape->ints, (int)shape->count);
+        else if (s->status == MR_OK)
             s->last->inputs[1] = size;
         operand = expanded;
     }
-    return operand;
 }
 
 static bool can_hand_over(const speller *s, const mr_node *copy)
 {
     const mr_tensor *source = copy->inputs[0];
-    return copy->input_count == 1 && copy->attr_count == 0 && source->block == copy->block &&
+    return !mr_copy_broadcasts(copy) && source->block == copy->block &&
            !s->is_output[copy->outputs[0]->id] &&
            (!s->is_output[source->id] || source->role == MR_ROLE_RESULT);
 }
@@ -207,14 +200,29 @@ static void hand_over(speller *s, const mr_node *copy)
     result->span = output.span;
 }
 
-static mr_spelling spelling_for(const speller *s, const mr_array *value)
+static mr_spelling spelling_for(const mr_spell_options *options, const mr_array *value)
 {
     const int rank = value->shape.rank;
-    if (s->ranks && (rank < 0 || !(s->ranks >> rank & 1)))
+    if (options->ranks && (rank < 0 || !(options->ranks >> rank & 1)))
         return MR_SPELL_HANDOVER;
     const bool only_identity = value->kind != MR_DENSE || value->optional ||
                                mr_dtype_in(value->dtype, MR_FLOAT8S | MR_PACKED);
-    return only_identity && s->spelling != MR_SPELL_HANDOVER ? MR_SPELL_IDENTITY : s->spelling;
+    return only_identity && options->spelling != MR_SPELL_HANDOVER ? MR_SPELL_IDENTITY
+                                                                   : options->spelling;
+}
+
+static void add_whole_copy(speller *s, mr_tensor *result, mr_tensor *operand, const mr_node *copy)
+{
+    const mr_array *value = &copy->outputs[0]->value;
+    const mr_spelling spelling = spelling_for(s->options, value);
+    if (spelling == MR_SPELL_IDENTITY || spelling == MR_SPELL_HANDOVER)
+        add_node(s, result, "Identity", operand, 1);
+    else if (value->shape.rank > 0)
+        add_copy(s, result, operand, &value->shape, spelling);
+    else
+        add_copy_with_axis(s, result, operand, spelling);
+    if (s->status == MR_OK && spelling == MR_SPELL_HANDOVER && can_hand_over(s, copy))
+        hand_over(s, copy);
 }
 
 static mr_status spell_node(mr_cloner *cloner, mr_block *block, const mr_node *node, mr_error *err)
@@ -223,20 +231,19 @@ static mr_status spell_node(mr_cloner *cloner, mr_block *block, const mr_node *n
     if (!mr_node_is_copy(node))
         return mr_clone_node(cloner, block, node, err);
 
-    const mr_array *value = &node->outputs[0]->value;
-    const mr_spelling spelling = spelling_for(s, value);
+    mr_tensor *operand = cloner->reads[node->inputs[0]->id];
     mr_tensor *result = cloner->tensors[node->outputs[0]->id];
     s->stem = result->name;
     s->block = block;
-    mr_tensor *operand = add_broadcast(s, cloner->reads[node->inputs[0]->id], node);
-    if (spelling == MR_SPELL_IDENTITY || spelling == MR_SPELL_HANDOVER)
-        add_node(s, result, "Identity", operand, 1);
-    else if (value->shape.rank > 0)
-        add_copy(s, result, operand, &value->shape, spelling);
-    else
-        add_copy_with_axis(s, result, operand, spelling);
-    if (s->status == MR_OK && spelling == MR_SPELL_HANDOVER && can_hand_over(s, node))
-        hand_over(s, node);
+    if (!mr_copy_broadcasts(node)) {
+        add_whole_copy(s, result, operand, node);
+    } else if (s->options->expand_copies) {
+        add_broadcast(s, result, operand, node);
+    } else {
+        mr_tensor *expanded = add_tensor(s, "expanded");
+        add_broadcast(s, expanded, operand, node);
+        add_whole_copy(s, result, expanded, node);
+    }
     cloner->nodes[node->position] = s->last;
     return s->status;
 }
@@ -278,9 +285,9 @@ static mr_status trace_nodes(int **out, mr_arena *arena, const mr_cloner *cloner
 }
 
 mr_status mr_spell_onnx(mr_graph **out, int **stands_for, mr_arena *arena, const mr_graph *graph,
-                        mr_spelling spelling, uint32_t ranks, mr_error *err)
+                        const mr_spell_options *options, mr_error *err)
 {
-    speller s = {.spelling = spelling, .ranks = ranks, .opset = default_opset(graph), .err = err};
+    speller s = {.options = options, .opset = default_opset(graph), .err = err};
     mr_status status = mr_cloner_open(&s.cloner, graph, NULL, err);
     if (status == MR_OK)
         status = spell_graph(&s, err);

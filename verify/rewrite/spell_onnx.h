@@ -14,9 +14,14 @@ typedef enum mr_spelling {
     MR_SPELL_HANDOVER
 } mr_spelling;
 
-/* Spells every Copy, using MR_SPELL_HANDOVER for those whose rank is not a bit of `ranks` unless
- * that is 0. `stands_for` gets, for each new node by position, the position of its original. */
+typedef struct mr_spell_options {
+    mr_spelling spelling;
+    uint32_t ranks;     /* unless 0, ranks that are not among its bits get MR_SPELL_HANDOVER */
+    bool expand_copies; /* Expand and Tile fill fresh memory, so no copy need follow them */
+} mr_spell_options;
+
+/* `stands_for` gets, for each new node by position, the position of its original. */
 mr_status mr_spell_onnx(mr_graph **out, int **stands_for, mr_arena *arena, const mr_graph *graph,
-                        mr_spelling spelling, uint32_t ranks, mr_error *err);
+                        const mr_spell_options *options, mr_error *err);
 
 #endif

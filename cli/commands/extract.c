@@ -142,8 +142,8 @@ const cli_command cli_extract = {
     .description = "Takes everything between the tensors --from and --to, or the nodes named. "
                    "Tensors at the cut become inputs and outputs. The new model shares its weights "
                    "with the source, and its tensors keep their origins.",
-    .example = "modelrepo extract resnet --name stem --to /maxpool/MaxPool_output_0\n"
-               "modelrepo extract two_branch --name branch --nodes /one/PRelu,/one/Conv",
+    .example = "modelrepo extract two_branch --name head --from /backbone/Conv_output_0\n"
+               "modelrepo extract two_branch --name branch --nodes /backbone/Conv,/branch_two/Conv",
     .group = CLI_REWRITE,
     .order = 20,
     .min_operands = 1,

@@ -33,6 +33,7 @@ static void test_spreadsheet_forms_give_the_same_plan(void **state)
         "tensor\toffset\tsize\r a \t4\xc2\xa0"
         "096\t64.0\r",
         ",tensor, offset, size\n1,a,\"4,096\",0x40\n",
+        "tensor,offset,size\na,4.096E+03,6.40e1\n",
     };
     for (size_t i = 0; i < MR_COUNT(forms); i++) {
         assert_ok(read_text(forms[i]));

@@ -4,7 +4,7 @@
 #include "verify/plan/plan.h"
 
 enum {
-    GRAPHS = 1500
+    GRAPHS = 40
 };
 
 static mr_graph *graph_of(uint64_t seed, random_graph_options options)

@@ -175,6 +175,25 @@ static size_t group_mark_length(const char *at)
     return length && strspn(at + length, "0123456789") == 3 ? length : 0;
 }
 
+/* What follows the first digits of "1.024E+03". Fewer decimals than the exponent were rounded. */
+static bool parse_scientific(int64_t *value, const char *at)
+{
+    size_t decimals = 0;
+    int64_t exponent = 0;
+    if (*at == '.' || *at == ',') {
+        at++;
+        decimals = read_digits(value, &at, 10);
+    }
+    if (*at != 'e' && *at != 'E')
+        return false;
+    at += at[1] == '+' ? 2 : 1;
+    if (!read_digits(&exponent, &at, 10) || *at)
+        return false;
+    for (; (int64_t)decimals > exponent && *value % 10 == 0; decimals--)
+        *value /= 10;
+    return (int64_t)decimals == exponent;
+}
+
 /* A count of bytes is whole, so a mark before three digits groups thousands and any other must be
  * followed by zeros. Only "1.000" could be either, and so could "1,000" unless commas separate the
  * cells, which they do not where they mark decimals. */
@@ -188,6 +207,8 @@ static bool parse_bytes(int64_t *out, const char *at, char separator)
     const size_t leading = read_digits(out, &at, 10);
     if (!leading)
         return false;
+    if (strpbrk(at, "eE"))
+        return parse_scientific(out, at);
     const bool grouped = *out > 0 && leading <= 3;
     if (grouped && (strcmp(at, ".000") == 0 || (strcmp(at, ",000") == 0 && separator != ',')))
         return false;

@@ -88,12 +88,21 @@ static bool add_link(mr_links *s, mr_link_kind kind, const mr_node *node, int sl
     return true;
 }
 
+/* A Concat that puts views back together lies in a buffer that is older than itself. */
+static bool rejoins(const mr_links *s, const mr_node *concat)
+{
+    const mr_tensor *result = concat->outputs[0];
+    const mr_node *owner =
+        result ? s->graph->tensors[s->extents[result->id].buffer_id]->producer : NULL;
+    return !owner || owner->position < concat->position;
+}
+
 static bool add_links(mr_links *s, const mr_node *node, const mr_effect *effect, verdict safety)
 {
     bool added = true;
     if (effect->kind == MR_EFFECT_NONE || node->output_count == 0)
         return true;
-    if (effect->kind == MR_EFFECT_VIEW) {
+    if (effect->kind == MR_EFFECT_VIEW || (effect->kind == MR_EFFECT_PLACE && rejoins(s, node))) {
         for (int result = 0; added && result < node->output_count; result++)
             added = add_link(s, MR_LINK_VIEW, node, effect->slot, result);
     } else if (effect->kind == MR_EFFECT_PLACE) {
@@ -193,8 +202,7 @@ void mr_links_join(mr_links *links, const mr_link *link)
 {
     const int older = mr_sets_find(links->groups, link->operand->id);
     const int newer = mr_sets_find(links->groups, link->result->id);
-    const bool newer_leads =
-        link->kind == MR_LINK_PLACED && links->extents[older].buffer_id != older;
+    const bool newer_leads = link->kind == MR_LINK_PLACED;
     links->groups[newer_leads ? older : newer] = newer_leads ? newer : older;
 }
 

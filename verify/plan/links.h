@@ -46,7 +46,7 @@ mr_status mr_links_open(mr_links *out, const mr_graph *graph, const mr_target *t
                         mr_error *err);
 void mr_links_close(mr_links *links);
 
-/* The tensor that names a group: its buffer's owner if that is a member, else its oldest. */
+/* The tensor that names a group: the outermost Concat that holds it, else its oldest member. */
 const mr_tensor *mr_links_group(mr_links *links, const mr_tensor *tensor);
 void mr_links_join(mr_links *links, const mr_link *link);
 

@@ -91,7 +91,8 @@ mr_status mr_analyse_apart(mr_analysis *out, const mr_graph *graph, const mr_tar
 
 mr_status mr_analysis_damaged(mr_error *err)
 {
-    return mr_fail(err, MR_DAMAGED, "the stored analysis does not match its graph; run fsck");
+    return mr_fail(err, MR_DAMAGED,
+                   "the stored analysis does not match its graph: the store is damaged");
 }
 
 static mr_status read_hazard(mr_hazard *out, mr_arena *arena, mr_query *row, mr_error *err)

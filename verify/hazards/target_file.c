@@ -232,7 +232,7 @@ static mr_status read_name(mr_target *target, json_t *object, const char *origin
             return mr_fail(err, MR_INVALID, "'name' is missing");
     }
     MR_TRY(read_text(&target->name, &target->arena, object, "name", err));
-    size_t length = strlen(target->name);
+    size_t length = target->name ? strlen(target->name) : 0;
     if (length == 0 || length > MR_MAX_NAME_BYTES || strpbrk(target->name, "/\n"))
         return mr_fail(err, MR_INVALID, "'name' must be one line of 1 to %d bytes without a slash",
                        MR_MAX_NAME_BYTES);

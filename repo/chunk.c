@@ -23,14 +23,12 @@ mr_status mr_chunk_write(const mr_content *content, int64_t offset, const void *
                          uint64_t checksum, mr_error *err)
 {
     const int64_t ordinal = offset / MR_CHUNK_BYTES;
-    mr_query q = mr_query_open_kept(
-        content->repo, MR_KEPT_ADD_CHUNK,
+    return mr_db_run(
+        content->repo,
         "INSERT INTO chunk (content_id, ordinal, checksum, bytes) VALUES (?1, ?2, ?3, ?4)",
-        MR_NO_ARGS);
-    mr_query_run(&q, MR_ARGS(mr_int(content->id), mr_int(ordinal),
-                             mr_int(placed(checksum, content, ordinal)),
-                             mr_blob(bytes, mr_chunk_size(content->stream.size_bytes, offset))));
-    return mr_query_close(&q, err);
+        MR_ARGS(mr_int(content->id), mr_int(ordinal), mr_int(placed(checksum, content, ordinal)),
+                mr_blob(bytes, mr_chunk_size(content->stream.size_bytes, offset))),
+        err);
 }
 
 /* Gives SQLITE_CORRUPT for a row that is not a blob of that size. */
@@ -67,9 +65,8 @@ mr_status mr_chunk_read(void *out, const mr_content *content, int64_t offset, mr
         return mr_db_fail(repo, SQLITE_INTERRUPT, err);
 
     mr_query q =
-        mr_query_open_kept(repo, MR_KEPT_FIND_CHUNK,
-                           "SELECT id, checksum FROM chunk WHERE content_id = ?1 AND ordinal = ?2",
-                           MR_ARGS(mr_int(content->id), mr_int(ordinal)));
+        mr_query_open(repo, "SELECT id, checksum FROM chunk WHERE content_id = ?1 AND ordinal = ?2",
+                      MR_ARGS(mr_int(content->id), mr_int(ordinal)));
     int rc =
         mr_query_next(&q) ? read_past_cache(out, repo, mr_column_int(&q, 0), size) : SQLITE_CORRUPT;
     if (rc == SQLITE_OK && placed(mr_checksum(out, size), content, ordinal) != mr_column_int(&q, 1))

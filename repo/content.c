@@ -67,9 +67,8 @@ static mr_status write_chunks(const mr_content *content, input *in, mr_error *er
 static mr_status find(int64_t *id, int64_t *size, mr_repo *repo, const uint8_t *digest,
                       mr_error *err)
 {
-    mr_query q = mr_query_open_kept(repo, MR_KEPT_FIND_CONTENT,
-                                    "SELECT id, size FROM content WHERE digest = ?1",
-                                    MR_ARGS(mr_blob(digest, MR_DIGEST_BYTES)));
+    mr_query q = mr_query_open(repo, "SELECT id, size FROM content WHERE digest = ?1",
+                               MR_ARGS(mr_blob(digest, MR_DIGEST_BYTES)));
     if (mr_query_next(&q)) {
         *id = mr_column_int(&q, 0);
         *size = mr_column_int(&q, 1);
@@ -79,11 +78,9 @@ static mr_status find(int64_t *id, int64_t *size, mr_repo *repo, const uint8_t *
 
 static mr_status add(mr_content *content, input *in, mr_error *err)
 {
-    mr_query q =
-        mr_query_open_kept(content->repo, MR_KEPT_ADD_CONTENT,
-                           "INSERT INTO content (digest, size) VALUES (?1, ?2)", MR_NO_ARGS);
-    mr_query_run(&q, MR_ARGS(mr_blob(in->digest, MR_DIGEST_BYTES), mr_int(in->bytes->size_bytes)));
-    MR_TRY(mr_query_close(&q, err));
+    MR_TRY(mr_db_run(content->repo, "INSERT INTO content (digest, size) VALUES (?1, ?2)",
+                     MR_ARGS(mr_blob(in->digest, MR_DIGEST_BYTES), mr_int(in->bytes->size_bytes)),
+                     err));
     content->id = sqlite3_last_insert_rowid(content->repo->db);
     return write_chunks(content, in, err);
 }

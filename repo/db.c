@@ -117,7 +117,7 @@ void mr_query_rebind(mr_query *query, mr_args args)
 static mr_query open_first(mr_repo *repo, const char **sql, mr_args args)
 {
     mr_query query = {.repo = repo};
-    note(&query, sqlite3_prepare_v2(repo->db, *sql, -1, &query.stmt, sql));
+    note(&query, mr_statement_take(&query, sql));
     mr_query_rebind(&query, args);
     return query;
 }
@@ -125,16 +125,6 @@ static mr_query open_first(mr_repo *repo, const char **sql, mr_args args)
 mr_query mr_query_open(mr_repo *repo, const char *sql, mr_args args)
 {
     return open_first(repo, &sql, args);
-}
-
-mr_query mr_query_open_kept(mr_repo *repo, mr_kept slot, const char *sql, mr_args args)
-{
-    mr_query query = {.repo = repo, .kept = true};
-    if (!repo->kept[slot])
-        note(&query, sqlite3_prepare_v2(repo->db, sql, -1, &repo->kept[slot], NULL));
-    query.stmt = repo->kept[slot];
-    mr_query_rebind(&query, args);
-    return query;
 }
 
 bool mr_query_next(mr_query *query)
@@ -166,7 +156,7 @@ bool mr_query_run(mr_query *query, mr_args args)
 
 mr_status mr_query_close(mr_query *query, mr_error *err)
 {
-    note(query, query->kept ? sqlite3_reset(query->stmt) : sqlite3_finalize(query->stmt));
+    note(query, mr_statement_return(query));
     query->stmt = NULL;
     if (query->untrusted)
         MR_TRY(mr_untrusted_end(query, err));

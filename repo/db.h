@@ -45,7 +45,7 @@ typedef struct mr_query {
     sqlite3_stmt *stmt;
     int rc;
     bool untrusted;
-    bool kept;       /* the store keeps the statement for next time */
+    bool was_last;
     char cause[256]; /* SQLite's words for `rc` */
 } mr_query;
 
@@ -54,8 +54,8 @@ mr_query mr_query_open(mr_repo *repo, const char *sql, mr_args args);
 
 /* As above, for SQL that a user or a store supplied, or that embeds such SQL. It must be one
  * statement that only reads, and fails with MR_LIMIT after `timeout_seconds` (0: none) and with
- * MR_INVALID and SQLite's own words if it is wrong. Until it is closed, all other SQL on the store
- * is under the same rules, so collect its rows before writing any. */
+ * MR_INVALID and SQLite's own words if it is wrong. Until it is closed, the rules may hold for
+ * other SQL on the store too, so collect its rows before writing any. */
 mr_query mr_query_open_untrusted(mr_repo *repo, const char *sql, mr_args args,
                                  double timeout_seconds);
 

@@ -3,6 +3,10 @@
 #include "repo/graph_rows.h"
 #include "repo/type_text.h"
 
+enum {
+    LARGE_GRAPH_NODES = 2000
+};
+
 typedef struct writer {
     mr_repo *repo;
     const mr_graph *graph;
@@ -157,7 +161,10 @@ mr_status mr_graph_store(mr_repo *repo, int64_t version_id, const mr_graph *grap
                          const mr_weights *weights, int64_t first_origin, mr_error *err)
 {
     writer w = {repo, graph, mr_int(version_id), weights->items, first_origin};
-    /* mr_graph_finish has checked all that the foreign keys would look up again, row by row. */
+    if (graph->node_count < LARGE_GRAPH_NODES)
+        return write_all(&w, err);
+    /* mr_graph_finish has checked all that the foreign keys would look up again, row by row.
+     * Switching them off has its price too: SQLite then compiles every kept statement again. */
     sqlite3_db_config(repo->db, SQLITE_DBCONFIG_ENABLE_FKEY, 0, NULL);
     const mr_status status = write_all(&w, err);
     sqlite3_db_config(repo->db, SQLITE_DBCONFIG_ENABLE_FKEY, 1, NULL);

@@ -9,19 +9,17 @@
 enum {
     MR_CHUNK_BYTES = 1 << 20,
     /* Enough for a few streams that are read in turn. */
-    MR_CACHED_CHUNKS = 4
+    MR_CACHED_CHUNKS = 4,
+    MR_KEPT_STATEMENTS = 160
 };
 
 #define MR_USUAL_PAGE_CACHE "PRAGMA cache_size = -16384"
 
-/* Statements that run once for each weight, and so are worth compiling only once. */
-typedef enum mr_kept {
-    MR_KEPT_FIND_CONTENT,
-    MR_KEPT_ADD_CONTENT,
-    MR_KEPT_FIND_CHUNK,
-    MR_KEPT_ADD_CHUNK,
-    MR_KEPT_COUNT
-} mr_kept;
+typedef struct mr_statement {
+    sqlite3_stmt *stmt;
+    size_t length; /* of its text */
+    bool was_last; /* its text ran to the end of the string, so may lack a semicolon */
+} mr_statement;
 
 /* Known by its digest, so that no change to the store can make it stale. */
 typedef struct mr_cached_chunk {
@@ -44,16 +42,25 @@ struct mr_repo {
     int depth;        /* of nested changes */
     bool doomed;      /* an inner change could not be undone, so the outer one must not commit */
     double waiting_since;
-    mr_deadline deadline; /* of the untrusted query that is open */
-    sqlite3_stmt *kept[MR_KEPT_COUNT];
+    bool untrusted;                              /* such a query is open */
+    mr_deadline deadline;                        /* of that query */
+    mr_statement statements[MR_KEPT_STATEMENTS]; /* the least recently used first */
+    size_t statement_count;
     mr_cached_chunk chunks[MR_CACHED_CHUNKS];
     uint64_t chunk_clock;
     mr_weight *lent; /* in a scratch store, content -1 is lent[0], and so on */
     size_t lent_count;
 };
 
-/* As mr_query_open. `sql` is always the same for one slot. */
-mr_query mr_query_open_kept(mr_repo *repo, mr_kept slot, const char *sql, mr_args args);
+/* Gives the query the first statement of *sql, and moves *sql past it. Both return SQLite's code.
+ */
+int mr_statement_take(mr_query *query, const char **sql);
+int mr_statement_return(mr_query *query);
+
+/* For sqlite3_set_authorizer, with the store as its context. It is set once, since setting it makes
+ * SQLite compile every statement again. */
+int mr_untrusted_authorize(void *context, int action, const char *first, const char *second,
+                           const char *database, const char *view);
 
 /* Lifts the rules of an untrusted query and explains its failure, if it is the query's fault. */
 mr_status mr_untrusted_end(mr_query *query, mr_error *err);

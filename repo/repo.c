@@ -50,6 +50,7 @@ static mr_status open_connection(mr_repo *repo, const char *file, int flags, mr_
         rc = sqlite3_db_config(repo->db, settings[i][0], settings[i][1], NULL);
     if (rc != SQLITE_OK)
         return mr_db_fail(repo, rc, err);
+    sqlite3_set_authorizer(repo->db, mr_untrusted_authorize, repo);
     sqlite3_busy_handler(repo->db, wait_for_turn, repo);
     sqlite3_progress_handler(repo->db, STEPS_BETWEEN_CHECKS, must_stop, repo);
     return MR_OK;
@@ -206,8 +207,8 @@ void mr_repo_close(mr_repo *repo)
         if (flock(repo->folder_lock, LOCK_EX | LOCK_NB) == 0 && has_contents(repo) == 0)
             unlink(sqlite3_db_filename(repo->db, "main"));
     }
-    for (size_t i = 0; i < MR_KEPT_COUNT; i++)
-        sqlite3_finalize(repo->kept[i]);
+    for (size_t i = 0; i < repo->statement_count; i++)
+        sqlite3_finalize(repo->statements[i].stmt);
     sqlite3_close_v2(repo->db);
     release_folder(repo);
     for (size_t i = 0; i < MR_CACHED_CHUNKS; i++)

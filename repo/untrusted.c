@@ -17,8 +17,8 @@ static bool is_one_of(const char *name, const char *const *names)
     return false;
 }
 
-static int authorize(void *context, int action, const char *first, const char *second,
-                     const char *database, const char *view)
+int mr_untrusted_authorize(void *context, int action, const char *first, const char *second,
+                           const char *database, const char *view)
 {
     static const char *const pragmas[] = {"table_info",       "table_xinfo", "table_list",
                                           "index_list",       "index_info",  "index_xinfo",
@@ -26,9 +26,11 @@ static int authorize(void *context, int action, const char *first, const char *s
     static const char *const settings[] = {"application_id", "user_version",   "page_size",
                                            "page_count",     "freelist_count", NULL};
     static const char *const unsafe[] = {"load_extension", "fts3_tokenizer", NULL};
-    (void)context;
     (void)database;
     (void)view;
+    const mr_repo *repo = context;
+    if (!repo->untrusted)
+        return SQLITE_OK;
     bool allowed = false;
     switch (action) {
     case SQLITE_SELECT:
@@ -75,7 +77,7 @@ mr_query mr_query_open_untrusted(mr_repo *repo, const char *sql, mr_args args,
     mr_query query = {.repo = repo, .untrusted = true};
     repo->deadline = mr_deadline_after(timeout_seconds);
     sqlite3_limit(repo->db, SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES);
-    sqlite3_set_authorizer(repo->db, authorize, NULL);
+    repo->untrusted = true;
 
     const char *rest = NULL;
     const int rc = sqlite3_prepare_v2(repo->db, sql, -1, &query.stmt, &rest);
@@ -97,7 +99,7 @@ mr_status mr_untrusted_end(mr_query *query, mr_error *err)
     const mr_deadline deadline = repo->deadline;
     repo->deadline = (mr_deadline){0};
     sqlite3_limit(repo->db, SQLITE_LIMIT_LENGTH, INT32_MAX);
-    sqlite3_set_authorizer(repo->db, NULL, NULL);
+    repo->untrusted = false;
     query->untrusted = false;
 
     switch (query->rc) {

@@ -135,7 +135,7 @@ static int steps_of(mr_repo *repo, const char *sql)
 {
     mr_query q = mr_query_open(repo, sql, MR_NO_ARGS);
     mr_query_run(&q, MR_NO_ARGS);
-    const int steps = sqlite3_stmt_status(q.stmt, SQLITE_STMTSTATUS_VM_STEP, 0);
+    const int steps = sqlite3_stmt_status(q.stmt, SQLITE_STMTSTATUS_VM_STEP, 1);
     assert_ok(mr_query_close(&q, &test_error));
     return steps;
 }
@@ -334,6 +334,18 @@ static void test_an_inner_change_is_undone_alone(void **state)
     assert_rows(*state, "SELECT model FROM versions", "kept");
 }
 
+static void test_a_kept_statement_is_as_good_as_new(void **state)
+{
+    int64_t value = 0;
+    mr_query open = mr_query_open(*state, "SELECT ?1", MR_ARGS(mr_int(1)));
+    assert_ok(mr_db_int(&value, *state, "SELECT ?1", MR_ARGS(mr_int(2)), &test_error));
+    assert_true(mr_query_next(&open));
+    assert_int_equal(mr_column_int(&open, 0), 1);
+    assert_ok(mr_query_close(&open, &test_error));
+    assert_rows(*state, "SELECT ?1", "");
+    assert_rows(*state, "SELECT ?1 IS NULL", "1");
+}
+
 #define STORE_TEST(test) cmocka_unit_test_setup_teardown(test, open_store, close_store)
 
 int main(void)
@@ -352,6 +364,7 @@ int main(void)
         STORE_TEST(test_numbers_are_never_reused),
         STORE_TEST(test_a_child_outlives_its_parent),
         STORE_TEST(test_an_inner_change_is_undone_alone),
+        STORE_TEST(test_a_kept_statement_is_as_good_as_new),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -202,6 +202,8 @@ static void test_a_tensor_has_one_address(void **state)
     assert_verdict(places, PARTS "a = Concat(t, u, axis=0); b = Concat(t, v, axis=0); return a, b",
                    "placement-conflict b");
     assert_verdict(places, PARTS "y = Concat(t, t, axis=0); return y", "placement-conflict y");
+    assert_verdict(places, PARTS "h = Cast(v, to=10); y = Concat(h, axis=0); return y",
+                   "placement-conflict y");
     assert_evidence(places, PARTS "y = Concat(t, w, x, axis=0); return y",
                     "placement-conflict y w y");
     assert_verdict(places, PARTS "a, b = Split(t, [1,3]); y = Concat(a, b, axis=0); return y", "");

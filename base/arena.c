@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* AddressSanitizer sees an overrun within a page only if it is told where allocations end. */
 #ifdef __has_feature
@@ -27,7 +28,8 @@
 
 enum {
     FIRST_PAGE_BYTES = 4096,
-    LARGEST_PAGE_BYTES = 1 << 20,
+    LARGEST_PAGE_BYTES = 16 << 20,
+    HUGE_PAGE_BYTES = 2 << 20,
     VECTOR_ALIGNMENT = 64
 };
 
@@ -37,6 +39,17 @@ typedef struct mr_arena_page {
     size_t used;
     char bytes[];
 } page;
+
+void *mr_allocate_bulk(size_t size_bytes)
+{
+    const bool huge = size_bytes >= HUGE_PAGE_BYTES;
+    void *memory;
+    if (posix_memalign(&memory, huge ? HUGE_PAGE_BYTES : VECTOR_ALIGNMENT, size_bytes) != 0)
+        return NULL;
+    if (huge)
+        (void)madvise(memory, size_bytes - size_bytes % HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+    return memory;
+}
 
 static void *take(page *from, size_t size, size_t alignment)
 {
@@ -60,7 +73,7 @@ static page *add_page(mr_arena *arena, size_t needed)
     const size_t capacity = alone ? needed : usual;
     if (arena->limit_bytes && arena->held_bytes + capacity > arena->limit_bytes)
         return NULL;
-    page *added = malloc(sizeof *added + capacity);
+    page *added = mr_allocate_bulk(sizeof *added + capacity);
     if (!added)
         return NULL;
     added->capacity = capacity;

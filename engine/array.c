@@ -7,10 +7,6 @@
 
 #include "base/checked.h"
 
-enum {
-    ALIGNMENT = 64
-};
-
 bool mr_shape_known(const mr_shape *shape)
 {
     for (int i = 0; i < shape->rank; i++)
@@ -105,7 +101,8 @@ mr_status mr_array_new(mr_array *out, mr_dtype dtype, const mr_shape *shape, mr_
     const int64_t size_bytes = mr_array_bytes(&array);
     if (size_bytes < 0)
         return mr_fail(err, MR_LIMIT, "an array of %s is too large", mr_array_label(&array).text);
-    if (posix_memalign(&array.data, ALIGNMENT, (size_t)mr_max(size_bytes, 1)) != 0)
+    array.data = mr_allocate_bulk((size_t)mr_max(size_bytes, 1));
+    if (!array.data)
         return mr_fail(err, MR_NO_MEMORY, "out of memory for an array of %s",
                        mr_array_label(&array).text);
     /* Packed elements may not fill the last byte, and its spare bits must not vary. */

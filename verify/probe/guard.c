@@ -141,8 +141,10 @@ static uint32_t sparing_constants(uint32_t ruled_out)
 {
     uint32_t open = 0;
     for (size_t clause = 0; clause < MR_COUNT(clauses); clause++) {
-        if (!strstr(clauses[clause], "is_constant") || ruled_out >> clause & 1)
+        if (!strstr(clauses[clause], "is_constant"))
             continue;
+        if (ruled_out >> clause & 1)
+            break; /* each sees further than the one before */
         const bool covers_the_others = strstr(clauses[clause], "alias_") != NULL;
         open = (covers_the_others ? 0 : open) | 1U << clause;
     }
@@ -170,7 +172,7 @@ mr_guard_doubts mr_guard_fit(mr_text *when, const mr_playbook *book, const mr_si
     for (uint32_t bit = 1U << MR_COUNT(clauses); bit >>= 1;)
         if (count_unexplained(book, sights, chosen & ~bit) == unexplained)
             chosen &= ~bit;
-    const uint32_t assumed = sparing_constants(~chosen) ? 0 : sparing_constants(ruled_out);
+    const uint32_t assumed = sparing_constants(ruled_out) & ~chosen;
     chosen |= assumed;
     for (size_t clause = 0; clause < MR_COUNT(clauses); clause++)
         if (chosen >> clause & 1)

@@ -32,21 +32,21 @@ static bool same_outputs(const mr_bundle *a, const mr_bundle *b)
 }
 
 /* Runs a part several times and notes if the runner is flaky. `*failure` is the first, if any. */
-static mr_status repeat(mr_outcome *failure, reduction *r, mr_part_model *part, int runs,
+static mr_status repeat(mr_trial_end *failure, reduction *r, mr_part_model *part, int runs,
                         mr_error *err)
 {
     mr_bundle previous = {0};
-    mr_outcome previous_outcome = MR_OUTCOME_RIGHT;
+    mr_trial_end previous_outcome = MR_TRIAL_RIGHT;
     mr_status status = MR_OK;
-    *failure = MR_OUTCOME_RIGHT;
+    *failure = MR_TRIAL_RIGHT;
     for (int run = 0; run < runs && status == MR_OK; run++) {
-        mr_outcome outcome = MR_OUTCOME_RIGHT;
+        mr_trial_end outcome = MR_TRIAL_RIGHT;
         status = mr_trial_run(&outcome, &r->trials, part, part->graph, r->subject->target, err);
         if (run > 0 && outcome != previous_outcome)
             r->trials.patience = FLAKY_PATIENCE;
         if (run > 0 && (outcome != previous_outcome || !same_outputs(&previous, &part->actual)))
             r->trials.flaky = true;
-        if (*failure == MR_OUTCOME_RIGHT)
+        if (*failure == MR_TRIAL_RIGHT)
             *failure = outcome;
         mr_bundle_free(&previous);
         previous = part->actual;
@@ -99,9 +99,9 @@ static mr_status find_failure(reduction *r, const char *case_name, mr_error *err
         return mr_fail(err, MR_NOT_FOUND, "%s has no case '%s'", subject->label, case_name);
     if (count == 0)
         MR_TRY(try_case(r, NULL, err));
-    for (size_t i = 0; i < count && r->trials.sought == MR_OUTCOME_RIGHT; i++)
+    for (size_t i = 0; i < count && r->trials.sought == MR_TRIAL_RIGHT; i++)
         MR_TRY(try_case(r, &recordings[i], err));
-    if (r->trials.sought != MR_OUTCOME_RIGHT)
+    if (r->trials.sought != MR_TRIAL_RIGHT)
         return MR_OK;
     return mr_fail(err, MR_NOT_FOUND,
                    "nothing to reduce: the runner agrees with the engine on %s, in %d runs",
@@ -115,9 +115,9 @@ static mr_status copy_cures(bool *out, reduction *r, mr_part_model *part, int po
     mr_status status = mr_insert_copy(&copied, part->graph, position, slot, err);
     *out = true;
     for (int attempt = 0; status == MR_OK && *out && attempt < r->trials.patience; attempt++) {
-        mr_outcome outcome = MR_OUTCOME_RIGHT;
+        mr_trial_end outcome = MR_TRIAL_RIGHT;
         status = mr_trial_run(&outcome, &r->trials, part, copied, target, err);
-        *out = outcome == MR_OUTCOME_RIGHT;
+        *out = outcome == MR_TRIAL_RIGHT;
     }
     mr_graph_free(copied);
     return status;
@@ -193,12 +193,12 @@ static mr_status conclude(reduction *r, mr_part_model *part, const char *folder,
         if (r->kept[main->nodes[i]->position])
             out->nodes[out->node_count++] = main->nodes[i];
 
-    mr_outcome failure;
+    mr_trial_end failure;
     MR_TRY(mr_part_cut(part, &r->trials, r->kept, err));
     MR_TRY(repeat(&failure, r, part, LAST_RUNS, err));
     r->trials.flaky |= failure != r->trials.sought;
     MR_TRY(find_culprit(r, part, err));
-    out->symptom = mr_arena_string(&r->subject->arena, failure == MR_OUTCOME_RIGHT
+    out->symptom = mr_arena_string(&r->subject->arena, failure == MR_TRIAL_RIGHT
                                                            ? "it failed once, but not again"
                                                            : part->symptom.message);
     if (!out->symptom)

@@ -186,7 +186,7 @@ static mr_bounds bounds_for(const mr_trials *trials, const mr_bundle_item *expec
     return bounds;
 }
 
-static mr_outcome compare(const mr_trials *trials, mr_part_model *part)
+static mr_trial_end compare(const mr_trials *trials, mr_part_model *part)
 {
     for (size_t i = 0; i < part->expected.count; i++) {
         const mr_bundle_item *expected = &part->expected.items[i];
@@ -198,17 +198,17 @@ static mr_outcome compare(const mr_trials *trials, mr_part_model *part)
         mr_comparison_describe(&text, &comparison);
         mr_error_set(&part->symptom, "%s: %s", expected->name, mr_text_string(&text));
         mr_text_free(&text);
-        return MR_OUTCOME_WRONG;
+        return MR_TRIAL_WRONG;
     }
-    return MR_OUTCOME_RIGHT;
+    return MR_TRIAL_RIGHT;
 }
 
-mr_status mr_trial_run(mr_outcome *out, mr_trials *trials, mr_part_model *part,
+mr_status mr_trial_run(mr_trial_end *out, mr_trials *trials, mr_part_model *part,
                        const mr_graph *graph, const mr_target *target, mr_error *err)
 {
-    static const char *const words[] = {[MR_OUTCOME_RIGHT] = "right",
-                                        [MR_OUTCOME_WRONG] = "wrong outputs",
-                                        [MR_OUTCOME_BROKE] = "the runner failed"};
+    static const char *const words[] = {[MR_TRIAL_RIGHT] = "right",
+                                        [MR_TRIAL_WRONG] = "wrong outputs",
+                                        [MR_TRIAL_BROKE] = "the runner failed"};
     mr_bundle_free(&part->actual);
     const mr_status status = mr_runner_run_graph(&part->actual, trials->runner, graph, target,
                                                  &trials->source, &part->inputs, err);
@@ -216,7 +216,7 @@ mr_status mr_trial_run(mr_outcome *out, mr_trials *trials, mr_part_model *part,
         return status;
     if (status == MR_INVALID)
         part->symptom = *err;
-    *out = status == MR_OK ? compare(trials, part) : MR_OUTCOME_BROKE;
+    *out = status == MR_OK ? compare(trials, part) : MR_TRIAL_BROKE;
     const int count = part->graph->main->node_count;
     mr_notice(trials->observer, "run %d: %d node%s%s: %s", ++trials->run_count, count,
               count == 1 ? "" : "s", graph == part->graph ? "" : " and a copy", words[*out]);
@@ -229,7 +229,7 @@ mr_status mr_trial_fails(bool *out, mr_trials *trials, const bool *kept, mr_erro
     mr_status status = mr_part_cut(&part, trials, kept, err);
     *out = false;
     for (int attempt = 0; status == MR_OK && !*out && attempt < trials->patience; attempt++) {
-        mr_outcome outcome = MR_OUTCOME_RIGHT;
+        mr_trial_end outcome = MR_TRIAL_RIGHT;
         status = mr_trial_run(&outcome, trials, &part, part.graph, trials->subject->target, err);
         *out = outcome == trials->sought;
     }

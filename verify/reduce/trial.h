@@ -6,11 +6,11 @@
 #include "repo/cases.h"
 #include "verify/runner/runner.h"
 
-typedef enum mr_outcome {
-    MR_OUTCOME_RIGHT,
-    MR_OUTCOME_WRONG, /* it ran, but its outputs differ from the references */
-    MR_OUTCOME_BROKE  /* it crashed, hung or wrote nothing that can be read */
-} mr_outcome;
+typedef enum mr_trial_end {
+    MR_TRIAL_RIGHT,
+    MR_TRIAL_WRONG, /* it ran, but its outputs differ from the references */
+    MR_TRIAL_BROKE  /* it crashed, hung or wrote nothing that can be read */
+} mr_trial_end;
 
 /* What all the trials of one reduction share. */
 typedef struct mr_trials {
@@ -23,7 +23,7 @@ typedef struct mr_trials {
     mr_map by_name;   /* the arrays in `values` */
     mr_arena arena;
 
-    mr_outcome sought; /* the failure that must survive */
+    mr_trial_end sought; /* the failure that must survive */
     int patience;      /* how often a trial is run before its not failing is believed */
     int run_count;
     bool flaky;
@@ -47,7 +47,7 @@ mr_status mr_part_cut(mr_part_model *out, const mr_trials *trials, const bool *k
 void mr_part_free(mr_part_model *part);
 
 /* Runs `graph`, which is the part's or that with copies spelled for `target`, once. */
-mr_status mr_trial_run(mr_outcome *out, mr_trials *trials, mr_part_model *part,
+mr_status mr_trial_run(mr_trial_end *out, mr_trials *trials, mr_part_model *part,
                        const mr_graph *graph, const mr_target *target, mr_error *err);
 
 /* Whether the kept nodes still show the failure that is sought. */

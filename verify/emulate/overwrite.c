@@ -191,11 +191,20 @@ static mr_status spoil(mr_turn *turn, mr_error *err)
     return mr_held_poison(destination(turn), err);
 }
 
+/* A smaller result lies at the start of an operand that has no gaps. */
 static bool keeps_layout(mr_footprint *footprint, const mr_turn *turn)
 {
-    const mr_held *held = destination(turn);
-    return turn->out[0].kind == MR_DENSE && held->value.kind == MR_DENSE && has_room(turn) &&
-           mr_footprint_reshape(footprint, &held->footprint, &turn->out[0].shape);
+    const mr_footprint *operand = &destination(turn)->footprint;
+    const mr_shape *shape = &turn->out[0].shape;
+    if (turn->out[0].kind != MR_DENSE || destination(turn)->value.kind != MR_DENSE ||
+        !has_room(turn))
+        return false;
+    if (mr_shape_count(shape) >= mr_shape_count(&operand->shape))
+        return mr_footprint_reshape(footprint, operand, shape);
+    mr_footprint gapless = mr_footprint_dense(&operand->shape);
+    *footprint = mr_footprint_dense(shape);
+    gapless.layout.offset = footprint->layout.offset = operand->layout.offset;
+    return mr_footprint_same(operand, &gapless);
 }
 
 mr_status mr_turn_overwrite(mr_turn *turn, mr_error *err)
@@ -211,10 +220,14 @@ mr_status mr_turn_overwrite(mr_turn *turn, mr_error *err)
         return spoil(turn, err);
     mr_held *result = NULL;
     MR_TRY(mr_held_share(&result, destination(turn), &turn->out[0], &footprint, false, err));
+    turn->results[0] = result;
     mr_places_join(turn->machine, turn->node->outputs[0], result);
+    /* The kernel may use what its result leaves of the operand as it likes. */
+    if (mr_shape_count(&footprint.shape) < mr_shape_count(&destination(turn)->footprint.shape)) {
+        MR_TRY(mr_held_poison(destination(turn), err));
+    }
     if (sound || !elementwise || turn->node->output_count > 1)
         return mr_turn_settle(turn, 0, result, err);
-    turn->results[0] = result;
     return overwrite_by_elements(turn, &footprint, err);
 }
 

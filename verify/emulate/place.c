@@ -2,6 +2,7 @@
  * then made inside it. The Concat itself only looks whether each operand lies where it should. */
 #include <string.h>
 
+#include "base/checked.h"
 #include "verify/emulate/machine.h"
 
 static bool asks_for(const mr_effect *effect, int slot)
@@ -117,6 +118,10 @@ void mr_places_join(const mr_machine *machine, const mr_tensor *tensor, mr_held 
     const mr_held *whole = place ? whole_of(machine, place) : NULL;
     if (!whole || whole->buffer != held->buffer || place->concat->inputs[place->slot] != tensor)
         return;
+    const mr_footprint part =
+        part_of(whole, place->concat, place->start, planned_shape(machine, tensor));
+    if (!mr_footprint_same(&held->footprint, &part))
+        return;
     mr_ledger_release(held->ledger);
     held->ledger = whole->ledger;
     held->ledger->users++;
@@ -192,6 +197,13 @@ static mr_status find_rejoined(mr_held **out, mr_turn *turn, const mr_array *res
     mr_footprint footprint;
     MR_TRY(mr_turn_evaluate(turn, err));
     if (!mr_footprint_from_addresses(&footprint, &turn->out[0]))
+        return MR_OK;
+    /* One slice, over and over, is no view but a tensor at several addresses. */
+    const int axis = concat_axis(turn->node, footprint.shape.rank);
+    int64_t longest = 0;
+    for (int slot = 0; slot < turn->node->input_count; slot++)
+        longest = mr_max(longest, turn->operands[slot]->footprint.shape.dims[axis]);
+    if (longest == 1 && footprint.shape.dims[axis] > 1 && footprint.layout.strides[axis] == 0)
         return MR_OK;
     return mr_held_share(out, first, result, &footprint, true, err);
 }

@@ -225,6 +225,16 @@ static void test_each_proof_counts_only_its_own_damage(void **state)
     assert_int_equal(f.proofs[1].element_count, 12);
 }
 
+static void test_a_proof_keeps_the_placement_that_its_hazard_needs(void **state)
+{
+    (void)state;
+    emulate(OVERWRITE("Neg") "," PLACE,
+            "c = Concat(t, t, axis=0); a = Neg(c); z = Tanh(t); return a, z");
+    prove();
+    assert_string_equal(f.trial.hazards[1].kind, "stale-read");
+    assert_int_equal(f.proofs[1].elements_changed, 4);
+}
+
 static void test_a_hazard_is_proved_even_if_these_inputs_hide_it(void **state)
 {
     (void)state;
@@ -300,6 +310,7 @@ int main(void)
         cmocka_unit_test(test_damage_that_stops_a_node_is_an_error_and_still_a_proof),
         cmocka_unit_test(test_each_proof_counts_only_its_own_damage),
         cmocka_unit_test(test_a_hazard_is_proved_even_if_these_inputs_hide_it),
+        cmocka_unit_test(test_a_proof_keeps_the_placement_that_its_hazard_needs),
         cmocka_unit_test(test_a_race_is_forced),
         cmocka_unit_test(test_a_branch_that_the_inputs_avoid_is_forced),
         cmocka_unit_test(test_a_false_finding_is_not_proved),

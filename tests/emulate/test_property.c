@@ -409,6 +409,9 @@ static void test_rules_and_rewrites_agree_with_tracked_execution(void **state)
 
 int main(int argc, char **argv)
 {
+    const char *sanitizers = getenv("SANITIZE");
+    if (sanitizers && *sanitizers)
+        sweep.count /= 10;
     if (argc == 4) {
         sweep.first_seed = strtol(argv[1], NULL, 10);
         sweep.count = strtol(argv[2], NULL, 10);

@@ -76,10 +76,12 @@ static bool find_strides(mr_footprint *out, const mr_shape *shape, address_sourc
     mr_footprint footprint = mr_footprint_dense(shape);
     if (mr_shape_count(shape) > 0) {
         footprint.layout.offset = address_at(source, 0);
-        for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t span = 1; /* of the axes after this one, for an axis that has no second element */
+        for (int axis = shape->rank - 1; axis >= 0; axis--) {
             int64_t *stride = &footprint.layout.strides[axis];
-            *stride =
-                shape->dims[axis] > 1 ? address_at(source, *stride) - footprint.layout.offset : 0;
+            *stride = shape->dims[axis] > 1 ? address_at(source, *stride) - footprint.layout.offset
+                                            : span;
+            span = *stride * shape->dims[axis];
         }
     }
     for (mr_tour c = mr_tour_start(&footprint); c.index < c.count; mr_tour_step(&c))

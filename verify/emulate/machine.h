@@ -20,7 +20,7 @@ typedef struct mr_scenario {
     const mr_node *focus;
     bool focus_first;       /* it runs as soon as the edges allow */
     mr_branching branching; /* if forced, an If still takes the branch that holds the focus */
-    const bool *spared;     /* by position: nodes but the focus that lose their effect; or NULL */
+    const bool *spared;     /* by position: nodes but the focus that do no damage; or NULL */
 } mr_scenario;
 
 /* Where in the result of a copy-free Concat a tensor is to be made. */
@@ -70,8 +70,8 @@ mr_status mr_machine_run(mr_bundle *outputs, mr_machine *machine, const mr_scena
 /* The faults of all nodes in the last run. */
 mr_faults mr_machine_faults(const mr_machine *machine);
 
-/* What a node does in the present scenario. */
-mr_effect mr_machine_effect(const mr_machine *machine, const mr_node *node);
+/* Whether the present scenario keeps the node from doing damage. */
+bool mr_machine_spares(const mr_machine *machine, const mr_node *node);
 
 /* Where a tensor is held. A constant is loaded when it is first asked for. */
 mr_status mr_machine_find(mr_held **out, mr_machine *machine, const mr_tensor *tensor,

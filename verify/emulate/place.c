@@ -2,7 +2,6 @@
  * then made inside it. The Concat itself only looks whether each operand lies where it should. */
 #include <string.h>
 
-#include "base/checked.h"
 #include "verify/emulate/machine.h"
 
 static bool asks_for(const mr_effect *effect, int slot)
@@ -99,12 +98,11 @@ static mr_footprint part_of(const mr_held *whole, const mr_node *concat, int64_t
     return part;
 }
 
-/* NULL if the tensor has no place in this run. */
+/* NULL if the tensor has no place. */
 static const mr_reservation *place_of(const mr_machine *m, const mr_tensor *tensor)
 {
     const mr_reservation *place = &m->tensors[tensor->id].place;
-    return place->concat && mr_machine_effect(m, place->concat).kind == MR_EFFECT_PLACE ? place
-                                                                                        : NULL;
+    return place->concat ? place : NULL;
 }
 
 static mr_held *whole_of(const mr_machine *m, const mr_reservation *place)
@@ -175,44 +173,33 @@ static bool is_empty(const mr_held *held)
     return mr_shape_count(&held->footprint.shape) == 0;
 }
 
-/* Views of one tensor that are joined again in order already lie where they should. */
-static mr_status find_rejoined(mr_held **out, mr_turn *turn, const mr_array *result, mr_error *err)
-{
-    const mr_held *first = NULL;
-    for (int slot = 0; slot < turn->node->input_count; slot++) {
-        const mr_held *operand = turn->operands[slot];
-        if (is_empty(operand))
-            continue;
-        if (!asks_for(&turn->effect, slot) || !operand->is_view ||
-            (first && operand->ledger != first->ledger))
-            return MR_OK;
-        first = first ? first : operand;
-    }
-    for (int slot = 0; first && slot < turn->node->input_count; slot++) {
-        MR_TRY(mr_footprint_addresses(&turn->values[slot], &turn->operands[slot]->footprint, err));
-        turn->in[slot] = &turn->values[slot];
-    }
-    if (!first)
-        return MR_OK;
-    mr_footprint footprint;
-    MR_TRY(mr_turn_evaluate(turn, err));
-    if (!mr_footprint_from_addresses(&footprint, &turn->out[0]))
-        return MR_OK;
-    /* One slice, over and over, is no view but a tensor at several addresses. */
-    const int axis = concat_axis(turn->node, footprint.shape.rank);
-    int64_t longest = 0;
-    for (int slot = 0; slot < turn->node->input_count; slot++)
-        longest = mr_max(longest, turn->operands[slot]->footprint.shape.dims[axis]);
-    if (longest == 1 && footprint.shape.dims[axis] > 1 && footprint.layout.strides[axis] == 0)
-        return MR_OK;
-    return mr_held_share(out, first, result, &footprint, true, err);
-}
-
 static bool lies_in(const mr_held *whole, const mr_turn *turn, int slot, int64_t start)
 {
     const mr_held *operand = turn->operands[slot];
     const mr_footprint part = part_of(whole, turn->node, start, &operand->footprint.shape);
     return operand->ledger == whole->ledger && mr_footprint_same(&operand->footprint, &part);
+}
+
+/* Views that are joined again in order, as after a Split, already lie where they should. */
+static mr_status find_rejoined(mr_held **out, const mr_turn *turn, const mr_array *result,
+                               mr_error *err)
+{
+    const int axis = concat_axis(turn->node, result->shape.rank);
+    mr_held whole = {0};
+    int64_t start = 0;
+    for (int slot = 0; slot < turn->node->input_count; slot++) {
+        const mr_held *operand = turn->operands[slot];
+        if (is_empty(operand))
+            continue;
+        if (start == 0)
+            whole = *operand;
+        if (!asks_for(&turn->effect, slot) || !operand->is_view ||
+            !lies_in(&whole, turn, slot, start))
+            return MR_OK;
+        start += operand->footprint.shape.dims[axis];
+    }
+    whole.footprint.shape = result->shape;
+    return start > 0 ? mr_held_share(out, &whole, result, &whole.footprint, true, err) : MR_OK;
 }
 
 /* An operand that lies in place is not read. Any other is copied, and if the runtime believes it
@@ -222,6 +209,8 @@ static mr_status check_parts(mr_turn *turn, const mr_held *whole, mr_array *resu
     const int axis = concat_axis(turn->node, result->shape.rank);
     const mr_held dense = {.footprint = mr_footprint_dense(&result->shape)};
     mr_cells filled = {.cell_bytes = mr_dtype_size(result->dtype), .storage = *result};
+    const bool harms =
+        !turn->machine->scenario.harmless && !mr_machine_spares(turn->machine, turn->node);
     int64_t start = 0;
     for (int slot = 0; slot < turn->node->input_count; slot++) {
         const mr_held *operand = turn->operands[slot];
@@ -230,7 +219,7 @@ static mr_status check_parts(mr_turn *turn, const mr_held *whole, mr_array *resu
         mr_turn_use(turn, slot, !in_place);
         if (asked && !in_place)
             mr_turn_blame(turn, MR_FAULT_PLACEMENT_CONFLICT);
-        if (asked && !in_place && !turn->machine->scenario.harmless) {
+        if (asked && !in_place && harms) {
             const mr_footprint part = part_of(&dense, turn->node, start, &operand->footprint.shape);
             mr_array rubbish;
             MR_TRY(mr_held_copy(&rubbish, operand, err));
@@ -255,18 +244,6 @@ static bool as_planned(const mr_turn *turn, const mr_array *result)
     return mr_has_cells(result);
 }
 
-static mr_status place_result(mr_turn *turn, mr_array *result, mr_error *err)
-{
-    mr_held **allocated = &turn->machine->tensors[turn->node->outputs[0]->id].held;
-    if (*allocated) {
-        turn->results[0] = *allocated;
-        *allocated = NULL;
-    } else {
-        MR_TRY(find_rejoined(&turn->results[0], turn, result, err));
-    }
-    return check_parts(turn, turn->results[0], result, err);
-}
-
 mr_status mr_turn_place(mr_turn *turn, mr_error *err)
 {
     MR_TRY(mr_turn_evaluate(turn, err));
@@ -275,13 +252,12 @@ mr_status mr_turn_place(mr_turn *turn, mr_error *err)
         mr_turn_use_all_but(turn, -1);
         return MR_OK;
     }
-    mr_array result = turn->out[0];
-    turn->out[0] = (mr_array){0};
-    mr_turn_forget(turn);
-    const mr_status status = place_result(turn, &result, err);
-    mr_turn_forget(turn);
-    turn->out[0] = result;
-    /* This writes what is already there for the parts that lay in place. */
-    return status == MR_OK && turn->results[0] ? mr_turn_settle(turn, 0, turn->results[0], err)
-                                               : status;
+    mr_held **allocated = &turn->machine->tensors[turn->node->outputs[0]->id].held;
+    turn->results[0] = *allocated;
+    *allocated = NULL;
+    if (!turn->results[0])
+        MR_TRY(find_rejoined(&turn->results[0], turn, &turn->out[0], err));
+    MR_TRY(check_parts(turn, turn->results[0], &turn->out[0], err));
+    /* For the parts that lay in place, this writes what is already there. */
+    return turn->results[0] ? mr_turn_settle(turn, 0, turn->results[0], err) : MR_OK;
 }

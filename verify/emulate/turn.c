@@ -174,12 +174,17 @@ static mr_status run_turn(mr_turn *turn, mr_error *err)
     return MR_OK;
 }
 
-mr_effect mr_machine_effect(const mr_machine *machine, const mr_node *node)
+bool mr_machine_spares(const mr_machine *machine, const mr_node *node)
 {
     const mr_scenario *scenario = &machine->scenario;
+    return scenario->spared && scenario->spared[node->position] && node != scenario->focus;
+}
+
+/* A Concat that is spared still places what it can, since other hazards may depend on that. */
+static mr_effect effect_of(const mr_machine *machine, const mr_node *node)
+{
     mr_effect effect = machine->emulation->effects[node->position];
-    if (machine->rehearsing ||
-        (scenario->spared && scenario->spared[node->position] && node != scenario->focus))
+    if (machine->rehearsing || (effect.kind != MR_EFFECT_PLACE && mr_machine_spares(machine, node)))
         effect.kind = MR_EFFECT_NONE;
     return effect;
 }
@@ -192,7 +197,7 @@ mr_status mr_turn_run(mr_machine *machine, const mr_node *node, mr_error *err)
         .machine = machine,
         .node = node,
         .op = mr_op_find(node),
-        .effect = mr_machine_effect(machine, node),
+        .effect = effect_of(machine, node),
         .operands = (mr_held **)calloc(count, sizeof(mr_held *)),
         .values = calloc(count, sizeof(mr_array)),
         .in = (const mr_array **)calloc(count, sizeof(mr_array *)),

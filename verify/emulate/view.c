@@ -2,6 +2,7 @@
  * array of their addresses. */
 #include <string.h>
 
+#include "engine/infer.h"
 #include "verify/emulate/machine.h"
 
 static mr_status find_addresses(mr_turn *turn, mr_error *err)
@@ -9,6 +10,18 @@ static mr_status find_addresses(mr_turn *turn, mr_error *err)
     MR_TRY(mr_footprint_addresses(&turn->values[0], &turn->operands[0]->footprint, err));
     turn->in[0] = &turn->values[0];
     return mr_turn_evaluate(turn, err);
+}
+
+/* Addresses show no stride for an axis of one element, so there the operator's word is taken. It
+ * moves no element, and only tells a Concat in which direction the next slice would lie. */
+static void set_unseen_strides(mr_footprint *footprint, const mr_turn *turn, int slot)
+{
+    mr_layout stated = turn->operands[0]->footprint.layout;
+    if (!mr_node_view(&stated, turn->node, slot))
+        return;
+    for (int axis = 0; axis < footprint->shape.rank; axis++)
+        if (footprint->shape.dims[axis] == 1)
+            footprint->layout.strides[axis] = stated.strides[axis];
 }
 
 static mr_status strided_view(mr_turn *turn, mr_error *err)
@@ -22,6 +35,7 @@ static mr_status strided_view(mr_turn *turn, mr_error *err)
         if (!mr_footprint_from_addresses(&footprint, &turn->out[slot]))
             return mr_fail(err, MR_UNSUPPORTED, "node '%s' makes a view that has no strides",
                            mr_node_label(turn->node));
+        set_unseen_strides(&footprint, turn, slot);
         const mr_array type = {.dtype = base->value.dtype, .shape = footprint.shape};
         MR_TRY(mr_held_share(&turn->results[slot], base, &type, &footprint, true, err));
     }

@@ -123,6 +123,7 @@ static void test_operands_that_steer_an_operator_let_it_run(void **state)
         "input s: int64[2]; y = ReduceSum(x, s)",
         "input s: int64[1]; y, z = TopK(x, s)",
         "input s: int64[3]; y, z, q = Split(x, s, axis=1)",
+        "input s: int64[3]; input e: float32[0]; y, z, q = Split(e, s)",
         "input s: int64[5,2]; y = GatherND(x, s)",
         "input s: int64[4,9]; y = GatherElements(x, s, axis=1)",
         "input s: int32[99]; input n: int32[99]; y = Div(n, s)",

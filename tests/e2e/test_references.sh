@@ -158,6 +158,13 @@ test_inputs_that_no_longer_fit_fail_and_are_replaced_by_recording() {
     expect 0 modelrepo verify
 }
 
+test_the_engines_outputs_are_recorded_whatever_shape_is_declared() {
+    mkmodel m.onnx 'input x: float32[6]; input s: int64[2]; y = Reshape(x, s);
+        declare y: float32[2,3]; return y'
+    expect 0 modelrepo import m.onnx --record
+    expect 0 modelrepo verify --exact
+}
+
 test_one_file_may_hold_inputs_and_outputs() {
     add m
     expect 0 modelrepo run m --seed 9 --tensor x -o both.npz

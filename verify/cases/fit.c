@@ -36,6 +36,9 @@ static bool convertible(mr_dtype to, mr_dtype from)
 {
     if (from == MR_F64)
         return mr_dtype_in(to, MR_FLOATS);
+    /* NumPy has no bfloat16, so such a file more likely holds its bits than its values. */
+    if (from == MR_U16 && to == MR_BF16)
+        return false;
     return mr_dtype_in(from, MR_INTEGERS) &&
            mr_dtype_in(to, MR_NUMBERS | MR_ONLY(MR_BOOL) | MR_ONLY(MR_I4) | MR_ONLY(MR_U4));
 }

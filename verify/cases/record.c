@@ -88,6 +88,19 @@ static mr_status choose_inputs(recorder *r, mr_error *err)
     return mr_inputs_generate(inputs, graph, options->seed, options->observer, err);
 }
 
+/* The engine's outputs come first and are right even where the file declares other shapes. */
+static mr_status take_outputs(recorder *r, mr_error *err)
+{
+    const mr_graph *graph = r->subject->graph;
+    mr_bundle *outputs = &r->parts[MR_PART_OUTPUTS];
+    if (!r->producer->numerics)
+        return mr_arrays_fit(outputs, &r->produced, r->producer->name, graph, MR_OUTPUTS,
+                             r->options->observer, err);
+    for (int i = 0; i < graph->main->output_count; i++)
+        MR_TRY(mr_bundle_add(outputs, r->produced.items[i].name, &r->produced.items[i].array, err));
+    return MR_OK;
+}
+
 /* Layers are large, so they are lent rather than copied. */
 static mr_status lend_layers(recorder *r, mr_watch watch, mr_error *err)
 {
@@ -144,8 +157,7 @@ static mr_status record(recorder *r, mr_error *err)
         if (status != MR_OK)
             return mr_fail_in(err, status, "%s", subject->label);
     }
-    MR_TRY(mr_arrays_fit(&r->parts[MR_PART_OUTPUTS], &r->produced, producer->name, subject->graph,
-                         MR_OUTPUTS, r->options->observer, err));
+    MR_TRY(take_outputs(r, err));
     MR_TRY(lend_layers(r, watch, err));
     warn_of_nans(r);
     r->recording.numerics = producer->numerics;

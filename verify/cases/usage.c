@@ -68,7 +68,7 @@ static int64_t extent(const mr_node *node, int64_t axis)
     const mr_shape *shape = &node->inputs[0]->value.shape;
     if (axis < 0)
         axis += shape->rank;
-    return axis >= 0 && axis < shape->rank ? mr_max(shape->dims[axis], 1) : 1;
+    return axis >= 0 && axis < shape->rank && shape->dims[axis] >= 0 ? shape->dims[axis] : 1;
 }
 
 /* The operand's value if it is a known single number, else NaN. */

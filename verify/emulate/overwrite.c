@@ -98,7 +98,7 @@ static mr_status enter_write(bool *sound, mr_turn *turn, bool takes, mr_error *e
     return MR_OK;
 }
 
-/* The one element of a footprint that an element-wise operator needs at a tour, as a footprint. */
+/* The one element of a footprint that an element-wise operator needs for one position. */
 static mr_footprint element_at(const mr_footprint *footprint, const mr_tour *position)
 {
     const mr_footprint wide = mr_footprint_broadcast(footprint, &position->footprint->shape);

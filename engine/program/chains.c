@@ -54,30 +54,52 @@ static const mr_tensor *choose_input(const mr_program *program, const mr_call *c
     return input;
 }
 
-/* The frames to try, best first. Returns their number. */
-static int list_frames(mr_frame *frames, const mr_shape *shape, mr_form form)
+/* A frame that walks the input as it lies in memory. */
+static mr_frame frame_like(const mr_program *program, const mr_tensor *input)
 {
+    const mr_place *place = mr_facts_of(program, input)->place;
+    const mr_shape *shape = &mr_value(program, input)->shape;
+    if (is_only_image(program, input))
+        return mr_frame_of_rows(shape, MR_FORM_IMAGE);
+    mr_frame frame = mr_frame_of_rows(shape, MR_FORM_DENSE);
+    if (!place || mr_is_in_form(&place->layout, shape, MR_FORM_DENSE))
+        return frame;
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->dims[i] > 1 && place->layout.strides[i] <= 0)
+            return frame;
+    mr_layout_order(frame.order, &place->layout, shape);
+    return frame;
+}
+
+/* The cuts of that frame to try, best first. Returns their number. */
+static int list_frames(mr_frame *frames, const mr_program *program, const mr_tensor *input)
+{
+    mr_frame frame = frame_like(program, input);
+    const mr_shape *shape = &frame.shape;
+    const bool image = is_only_image(program, input);
     int count = 0;
-    const mr_frame rows = mr_frame_of_rows(shape, form);
-    if (form == MR_FORM_IMAGE || shape->rank == 0 ||
-        shape->dims[shape->rank - 1] >= LEAST_GOOD_COLUMNS)
-        frames[count++] = rows;
-    for (int axis = 0; form == MR_FORM_DENSE && axis < shape->rank; axis++)
-        frames[count++] = (mr_frame){*shape, form, 0, axis};
-    if (shape->rank < 3 || mr_shape_product(shape, 1, shape->rank) < LEAST_BATCH_ITEM)
-        return count;
-    frames[count++] = (mr_frame){*shape, form, 1, form == MR_FORM_IMAGE ? shape->rank - 1 : 2};
+    if (image || shape->rank == 0 ||
+        shape->dims[frame.order[shape->rank - 1]] >= LEAST_GOOD_COLUMNS)
+        frames[count++] = frame;
+    for (int axis = 0; !image && axis < shape->rank; axis++) {
+        frame.first_column_axis = axis;
+        frames[count++] = frame;
+    }
+    if (shape->rank >= 3 &&
+        mr_shape_count(shape) / shape->dims[frame.order[0]] >= LEAST_BATCH_ITEM) {
+        frame.first_row_axis = 1;
+        frame.first_column_axis = image ? shape->rank - 1 : 2;
+        frames[count++] = frame;
+    }
     return count;
 }
 
 static void measure(int64_t *sizes, const mr_frame *frame)
 {
-    int order[MR_MAX_RANK];
-    mr_form_order(order, frame->shape.rank, frame->form);
     sizes[0] = sizes[1] = sizes[2] = 1;
     for (int i = 0; i < frame->shape.rank; i++)
         sizes[(i >= frame->first_row_axis) + (i >= frame->first_column_axis)] *=
-            frame->shape.dims[order[i]];
+            frame->shape.dims[frame->order[i]];
 }
 
 static bool same_elements(const mr_place *a, const mr_place *b, const mr_shape *shape)
@@ -123,18 +145,18 @@ static mr_status add_chain_step(mr_program *program, const mr_node *node, mr_fus
     const mr_frame *frame = &fusion->frame;
     const mr_tensor *result = mr_fusion_result(fusion);
     chain_work *work = mr_arena_alloc(&program->keep, 1, sizeof *work);
-    mr_place *x = mr_place_of(program, fusion->values[0]);
-    if (!work || !x)
+    if (!work)
         return mr_no_memory(err);
-    if (!mr_frame_view(&work->x_view, frame, x->layout, &frame->shape) ||
-        work->x_view.column_stride != 1) {
-        MR_TRY(mr_place_in_form(&x, program, node, fusion->values[0], frame->form, err));
-        mr_frame_view(&work->x_view, frame, x->layout, &frame->shape);
-    }
+    const bool image = is_only_image(program, fusion->values[0]);
+    mr_place *x;
+    MR_TRY(mr_place_in_frame(&x, program, node, fusion->values[0], frame, err));
     MR_TRY(mr_fusion_commit(&work->chain, fusion, program, node, err));
-    const mr_place *y = mr_place_result(program, result, frame->form);
+    mr_place *y = mr_place_result(program, result, image ? MR_FORM_IMAGE : MR_FORM_DENSE);
     if (!y)
         return mr_no_memory(err);
+    if (!image)
+        y->layout = mr_ordered_layout(&frame->shape, frame->order);
+    mr_frame_view(&work->x_view, frame, x->layout, &frame->shape);
     mr_frame_view(&work->y_view, frame, y->layout, &frame->shape);
     work->x = mr_touch(program, x);
     work->y = mr_touch(program, y);
@@ -155,13 +177,19 @@ mr_status mr_lower_chain(mr_program *program, const mr_call *call, mr_error *err
     if (!input || !(call->op->flags & MR_OP_ELEMENTWISE || mr_node_is(node, "BatchNormalization")))
         return MR_OK;
     mr_frame frames[MR_MAX_RANK + 2];
-    const int frame_count =
-        list_frames(frames, &call->out[0]->shape,
-                    is_only_image(program, input) ? MR_FORM_IMAGE : MR_FORM_DENSE);
-    for (int i = 0; i < frame_count; i++) {
+    const int frame_count = list_frames(frames, program, input);
+    const mr_place *x = mr_place_of(program, input);
+    if (!x)
+        return mr_no_memory(err);
+    /* A frame that needs a copy of the input is the second choice. */
+    for (int i = 0; i < 2 * frame_count; i++) {
+        const mr_frame *frame = &frames[i % frame_count];
+        mr_framed view;
+        if (i < frame_count && !mr_frame_view(&view, frame, x->layout, &frame->shape))
+            continue;
         mr_fusion fusion;
         bool added;
-        mr_fusion_begin(&fusion, &frames[i], input);
+        mr_fusion_begin(&fusion, frame, input);
         MR_TRY(mr_fusion_add(&added, &fusion, program, node, err));
         if (added) {
             MR_TRY(mr_fusion_extend(&fusion, program, true, err));

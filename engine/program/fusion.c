@@ -11,14 +11,15 @@
 
 mr_frame mr_frame_of_rows(const mr_shape *shape, mr_form form)
 {
-    return (mr_frame){*shape, form, 0, shape->rank > 0 ? shape->rank - 1 : 0};
+    mr_frame frame = {.shape = *shape, .first_column_axis = shape->rank > 0 ? shape->rank - 1 : 0};
+    mr_form_order(frame.order, shape->rank, form);
+    return frame;
 }
 
 bool mr_frame_view(mr_framed *out, const mr_frame *frame, mr_layout layout, const mr_shape *shape)
 {
     const mr_shape *whole = &frame->shape;
-    int order[MR_MAX_RANK];
-    mr_form_order(order, whole->rank, frame->form);
+    const int *order = frame->order;
     mr_layout_broadcast(&layout, shape, whole);
     const int rows = frame->first_row_axis;
     const int columns = frame->first_column_axis;
@@ -26,6 +27,24 @@ bool mr_frame_view(mr_framed *out, const mr_frame *frame, mr_layout layout, cons
            mr_single_stride(&out->row_stride, &layout, whole, order, rows, columns, 0) &&
            mr_single_stride(&out->column_stride, &layout, whole, order, columns, whole->rank, 1) &&
            (out->column_stride == 0 || out->column_stride == 1) && out->row_stride >= 0;
+}
+
+mr_status mr_place_in_frame(mr_place **out, mr_program *program, const mr_node *node,
+                            const mr_tensor *tensor, const mr_frame *frame, mr_error *err)
+{
+    const mr_shape *shape = &mr_value(program, tensor)->shape;
+    const mr_place *place = *out = mr_place_of(program, tensor);
+    if (!place)
+        return mr_no_memory(err);
+    mr_framed view;
+    if (!mr_shape_same(shape, &frame->shape) ||
+        (mr_frame_view(&view, frame, place->layout, shape) && view.column_stride == 1))
+        return MR_OK;
+    *out = mr_new_place(program, tensor, MR_FORM_DENSE);
+    if (!*out)
+        return mr_no_memory(err);
+    (*out)->layout = mr_ordered_layout(shape, frame->order);
+    return mr_add_copy(program, node, *out, place, shape, err);
 }
 
 void mr_fusion_begin(mr_fusion *fusion, const mr_frame *frame, const mr_tensor *input)
@@ -61,7 +80,7 @@ static bool connect(mr_fusion *fusion, const mr_program *program, const mr_tenso
     const mr_facts *facts = mr_facts_of(program, tensor);
     if (!facts->place && !facts->constant && tensor->role == MR_ROLE_RESULT)
         return false;
-    /* One of the full shape can always be copied into the frame's form. */
+    /* One of the full shape can always be copied into the frame's order. */
     if (!mr_shape_same(&mr_value(program, tensor)->shape, &fusion->frame.shape) &&
         !is_readable(fusion, program, tensor))
         return false;
@@ -241,14 +260,9 @@ mr_status mr_fusion_commit(mr_bound_chain *out, mr_fusion *fusion, mr_program *p
     for (int i = 1; i <= fusion->chain.count; i++)
         program->done[fusion->values[i]->producer->position] = true;
     mr_source *const end = fusion->sources + fusion->source_count;
-    for (mr_source *source = fusion->sources; source < end; source++) {
-        source->place = mr_place_of(program, source->tensor);
-        if (!source->place)
-            return mr_no_memory(err);
-        if (!is_readable(fusion, program, source->tensor))
-            MR_TRY(mr_place_in_form(&source->place, program, node, source->tensor,
-                                    fusion->frame.form, err));
-    }
+    for (mr_source *source = fusion->sources; source < end; source++)
+        MR_TRY(
+            mr_place_in_frame(&source->place, program, node, source->tensor, &fusion->frame, err));
     for (mr_source *source = fusion->sources; source < end; source++) {
         mr_framed view;
         mr_frame_view(&view, &fusion->frame, source->place->layout,

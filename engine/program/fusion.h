@@ -4,10 +4,11 @@
 
 #include "engine/program/program.h"
 
-/* Sees a tensor as a batch of matrices. Its axes, in the order of a form, are cut in three. */
+/* Sees a tensor as a batch of matrices. Its axes, from the outermost in memory to the innermost,
+ * are cut in three. */
 typedef struct mr_frame {
     mr_shape shape;
-    mr_form form;
+    int order[MR_MAX_RANK];
     int first_row_axis;
     int first_column_axis;
 } mr_frame;
@@ -50,6 +51,11 @@ mr_frame mr_frame_of_rows(const mr_shape *shape, mr_form form);
 
 /* Returns false if an array, broadcast to the frame's shape, is no matrix that a chain can read. */
 bool mr_frame_view(mr_framed *out, const mr_frame *frame, mr_layout layout, const mr_shape *shape);
+
+/* Where a tensor is such that the frame can read it, after a copy charged to `node` if need be.
+ * One of the frame's own shape gets adjacent columns. */
+mr_status mr_place_in_frame(mr_place **out, mr_program *program, const mr_node *node,
+                            const mr_tensor *tensor, const mr_frame *frame, mr_error *err);
 
 /* An empty chain on `input`. */
 void mr_fusion_begin(mr_fusion *fusion, const mr_frame *frame, const mr_tensor *input);

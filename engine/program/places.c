@@ -8,19 +8,34 @@ void mr_form_order(int *order, int rank, mr_form form)
         order[i] = form == MR_FORM_DENSE || i == 0 ? i : i == rank - 1 ? 1 : i + 1;
 }
 
-mr_layout mr_form_layout(const mr_shape *shape, mr_form form)
+void mr_layout_order(int *order, const mr_layout *layout, const mr_shape *shape)
+{
+    int64_t keys[MR_MAX_RANK];
+    for (int axis = 0; axis < shape->rank; axis++) {
+        keys[axis] = shape->dims[axis] == 1 ? INT64_MAX : layout->strides[axis];
+        int at = axis;
+        for (; at > 0 && keys[order[at - 1]] < keys[axis]; at--)
+            order[at] = order[at - 1];
+        order[at] = axis;
+    }
+}
+
+mr_layout mr_ordered_layout(const mr_shape *shape, const int *order)
 {
     mr_layout layout = {0};
-    if (mr_shape_count(shape) <= 0)
-        return layout;
-    int order[MR_MAX_RANK];
-    mr_form_order(order, shape->rank, form);
-    int64_t stride = 1;
+    int64_t stride = mr_shape_count(shape) > 0;
     for (int i = shape->rank - 1; i >= 0; i--) {
         layout.strides[order[i]] = stride;
         stride *= shape->dims[order[i]];
     }
     return layout;
+}
+
+mr_layout mr_form_layout(const mr_shape *shape, mr_form form)
+{
+    int order[MR_MAX_RANK];
+    mr_form_order(order, shape->rank, form);
+    return mr_ordered_layout(shape, order);
 }
 
 bool mr_single_stride(int64_t *stride, const mr_layout *layout, const mr_shape *shape,

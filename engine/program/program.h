@@ -238,6 +238,10 @@ bool mr_is_in_form(const mr_layout *layout, const mr_shape *shape, mr_form form)
 
 /* The axes from the outermost to the innermost. */
 void mr_form_order(int *order, int rank, mr_form form);
+void mr_layout_order(int *order, const mr_layout *layout, const mr_shape *shape);
+
+/* A layout without gaps, whose axes are in that order. */
+mr_layout mr_ordered_layout(const mr_shape *shape, const int *order);
 
 /* The one stride that steps through the axes `order[from, to)`, if there is one; `otherwise` if
  * those axes hold a single element. */

@@ -13,7 +13,10 @@
 static int sweep_size(int usual)
 {
     const char *factor = getenv("SWEEP");
-    return usual * (factor ? (int)strtol(factor, NULL, 10) : 1);
+    const char *sanitizers = getenv("SANITIZE");
+    if (factor)
+        return usual * (int)strtol(factor, NULL, 10);
+    return sanitizers && *sanitizers ? usual / 5 : usual;
 }
 
 typedef struct subject {

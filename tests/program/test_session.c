@@ -262,12 +262,13 @@ static void test_concats_splits_and_permutations_of_images_copy_nothing(void **s
 static void test_attention_moves_no_data(void **state)
 {
     (void)state;
-    assert_steps("input x: float32[2,5,8]; const w: float32[8,8]; p = MatMul(x, w);"
-                 "h = Reshape(p, [2,5,2,4]); q = Transpose(h, perm=[0,2,1,3]);"
-                 "k = Transpose(h, perm=[0,2,3,1]); s = MatMul(q, k); d = Div(s, 2.0);"
-                 "a = Softmax(d); v = MatMul(a, q); t = Transpose(v, perm=[0,2,1,3]);"
-                 "y = Reshape(t, [2,5,8]); return y",
-                 "p s a v");
+    assert_steps(
+        "input x: float32[2,5,8]; const w: float32[8,8]; p = MatMul(x, w);"
+        "h = Reshape(p, [2,5,2,4]); q = Transpose(h, perm=[0,2,1,3]);"
+        "k = Transpose(h, perm=[0,2,3,1]); m = Mul(k, 0.5); s = MatMul(q, m); d = Div(s, 2.0);"
+        "a = Softmax(d); v = MatMul(a, q); t = Transpose(v, perm=[0,2,1,3]);"
+        "y = Reshape(t, [2,5,8]); return y",
+        "p m s a v");
 }
 
 static void test_a_hundred_thousand_nodes_are_planned_and_run(void **state)

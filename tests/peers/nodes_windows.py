@@ -27,6 +27,8 @@ def window(rng: Rng, dilated: bool = True) -> tuple[list[int], dict[str, Any]]:
 def conv(rng: Rng) -> Node:
     sizes, attributes = window(rng)
     dtype, group = pick(rng, FLOATS), pick(rng, [1, 1, 2, 3])
+    if attributes.get("auto_pad") in SAME:
+        dtype = "float32"  # Only the reference runs float64, and it pads by the wrong axes' sizes.
     channels, filters = between(rng, 1, 20), between(rng, 1, 40)
     form = pick(rng, ["any", "any", "depthwise", "large 3 x 3"])
     if form == "depthwise":

@@ -70,6 +70,29 @@ static void join_gates(mr_chain *chain)
     }
 }
 
+static bool is_scalar(const mr_operand *operand)
+{
+    return operand && operand->data && operand->row_stride == 0 && operand->column_stride == 0;
+}
+
+/* GELU is often a division, Erf and a sum. In one loop the divider works beside the FMA units. */
+static void join_erf(mr_chain *chain)
+{
+    for (int i = 0; i + 2 < chain->count; i++) {
+        mr_link *link = &chain->links[i];
+        if (link->op != MR_LINK_DIV || !is_scalar(&link->b) || link[1].op != MR_LINK_ERF ||
+            !is_value(&link[1].a, i + 1) || is_read(chain, i + 1, i + 2) || link[2].op != MR_LINK_ADD ||
+            is_read(chain, i + 2, i + 3))
+            continue;
+        const mr_operand *addend = partner_of(&link[2], i + 2);
+        if (!is_scalar(addend))
+            continue;
+        *link = (mr_link){MR_LINK_ERF_GATE, *link->b.data, *addend->data, .a = link->a};
+        remove_link(chain, i + 1);
+        remove_link(chain, i + 1);
+    }
+}
+
 /* The first link, if it has this op and nothing after it reads the chain's input. */
 static const mr_link *leading(mr_chain *chain, mr_link_op op)
 {
@@ -133,6 +156,7 @@ const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_chain *chain, boo
     out->rest.count = chain->count;
     memcpy(out->rest.links, chain->links, (size_t)chain->count * sizeof(mr_link));
     join_gates(&out->rest);
+join_erf(&out->rest);
     if (with_head)
         take_head(out);
     assign_buffers(out);

@@ -10,6 +10,7 @@
 
 enum {
     MR_CACHE_LINE = 64,
+MR_LINE_FLOATS = MR_CACHE_LINE / sizeof(float),
     /* Winograd's F(4,3) turns 6 x 6 pixels into 4 x 4. */
     MR_WINOGRAD_IN = 6,
     MR_WINOGRAD_OUT = 4,
@@ -24,6 +25,30 @@ typedef struct mr_target {
     int64_t row;                 /* of data[0], in the matrix that the epilogue sees */
     int64_t column;
 } mr_target;
+
+/* Memory that will be needed soon, which a kernel brings into the cache while it computes. */
+typedef struct mr_ahead {
+    int count;
+    struct {
+        uintptr_t address; /* not a pointer, since it may run past the end of an array */
+        int64_t bytes;
+    } spans[4];
+} mr_ahead;
+
+/* Adds the elements [first, end) of an array. */
+static inline void mr_ahead_add(mr_ahead *ahead, const float *data, int64_t first, int64_t end)
+{
+    ahead->spans[ahead->count].address = (uintptr_t)data + (uintptr_t)first * sizeof(float);
+    ahead->spans[ahead->count].bytes = (end - first) * (int64_t)sizeof(float);
+    ahead->count += end > first;
+}
+
+/* Adds rows [first, end) of a matrix, unless gaps would be much of them. */
+static inline void mr_ahead_add_rows(mr_ahead *ahead, const float *data, int64_t stride, int64_t columns, int64_t first, int64_t end)
+{
+    if (data && stride <= columns + columns / 2)
+        mr_ahead_add(ahead, data, first * stride, end * stride);
+}
 
 /* Some rows of a matrix times one panel of a packed matrix. A row of `a` is a list of runs of
  * adjacent elements, which is how a convolution reads its windows in place. */
@@ -40,8 +65,7 @@ typedef struct mr_panel {
     const float *start; /* what the sums start from; NULL for zero */
     int64_t start_stride;
     mr_target c;
-    const float *ahead; /* memory to bring into the cache meanwhile */
-    int64_t ahead_count;
+    mr_ahead ahead;
 } mr_panel;
 
 /* One line of output pixels along the last axis of a window, and the input lines that it reads. */

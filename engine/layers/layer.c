@@ -44,8 +44,9 @@ mr_status mr_layer_prepare(const void **state, uint32_t *absorbed, const mr_call
     const mr_layer *layer = NULL;
     MR_TRY(mr_layer_new(&layer, call, keep, err));
     *state = layer;
-    if (layer)
-        *absorbed |= 1U << 1 | 1U << 2;
+    /* Only convolutions count operations, and only they have weights. */
+if (layer && layer->flops > 0)
+*absorbed |= 1U << 1;
     return MR_OK;
 }
 

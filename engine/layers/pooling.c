@@ -50,7 +50,7 @@ mr_status mr_pool_layer(const mr_layer **out, const mr_call *call, mr_arena *kee
 
 /* Threads share the channels in strips of one cache line. */
 enum {
-    STRIP = MR_CACHE_LINE / sizeof(float)
+    STRIP = MR_LINE_FLOATS
 };
 
 typedef struct mean_job {

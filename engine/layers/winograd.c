@@ -82,8 +82,7 @@ static mr_patch patch_of(const winograd_job *job, int64_t tile, bool input)
 /* An odd number of cache lines, so that the 36 points do not compete for one set of the cache. */
 static int64_t point_stride(int64_t floats)
 {
-    const int64_t line = MR_CACHE_LINE / sizeof(float);
-    return (mr_ceil_div(floats, line) | 1) * line;
+    return (mr_ceil_div(floats, MR_LINE_FLOATS) | 1) * MR_LINE_FLOATS;
 }
 
 static float *shared_weights(const winograd_job *job, int64_t panel)
@@ -106,7 +105,7 @@ static void transform_panels(void *context, int64_t begin, int64_t end, int work
 
 /* The 36 products of a block of tiles and a panel. */
 static void multiply_points(float *sums, const winograd_job *job, const float *inputs,
-                            int64_t tiles, int64_t panel, float *slice)
+                            int64_t tiles, int64_t panel, float *slice, mr_ahead ahead)
 {
     static const int64_t one_run = 0;
     const mr_packed *packed = &job->conv->weights;
@@ -125,20 +124,43 @@ static void multiply_points(float *sums, const winograd_job *job, const float *i
         product.run_length = job->weights ? channels : mr_min(SLICE_DEPTH, channels - k);
         const int64_t given_count = 9 * product.run_length * columns.width;
         if (!job->weights) {
-            packed->kernels->winograd_weights(slice, job->weight_stride, given, product.run_length,
-                                              columns.width);
-            product.ahead_count = given_count / POINTS;
-        }
-        given += given_count;
+packed->kernels->winograd_weights(slice, job->weight_stride, given, product.run_length, columns.width);
+ahead.count = 0;
+mr_ahead_add(&ahead, given, given_count, 2 * given_count);
+}
+given += given_count;
+product.ahead = ahead;
+for (int i = 0; i < ahead.count; i++)
+product.ahead.spans[i].bytes /= POINTS;
         for (int64_t point = 0; point < POINTS; point++) {
             product.a = inputs + point * job->input_stride + k;
             product.b = weights + point * job->weight_stride;
             product.c.data = sums + point * job->sum_stride;
             product.start = k > 0 ? product.c.data : NULL;
-            product.ahead = given + point * product.ahead_count;
             packed->kernels->multiply(&product);
+for (int i = 0; i < ahead.count; i++)
+product.ahead.spans[i].address += (uintptr_t)product.ahead.spans[i].bytes;
         }
     }
+}
+
+/* As tiles [first, end) are multiplied, the same share of the image is fetched in order, far enough
+ * on to have arrived when the next block of `tiles` needs it. */
+static mr_ahead next_pixels(const winograd_job *job, int64_t first, int64_t end, int64_t tiles)
+{
+    const mr_conv *conv = job->conv;
+    const mr_layer_io *io = job->io;
+    const int64_t pixels = conv->batch * conv->window.out_count;
+    const int64_t lead = tiles + job->across;
+    const int64_t from = mr_min((first + lead) * pixels / job->tiles, pixels);
+    const int64_t to = mr_min((end + lead) * pixels / job->tiles, pixels);
+    const int64_t line = conv->window.axes[1].in;
+    mr_ahead ahead = {0};
+    mr_ahead_add_rows(&ahead, io->x, io->x_stride, conv->channels, from + line, to + line);
+    mr_ahead_add_rows(&ahead, io->y, io->y_stride, conv->filters, from, to);
+    if (job->epilogue)
+        mr_ahead_add_rows(&ahead, job->epilogue->residual, job->epilogue->residual_stride, conv->filters, from, to);
+    return ahead;
 }
 
 /* An item is a block of tiles and a panel. Threads that share a block each transform it, which is
@@ -164,7 +186,7 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
                                     job->io->x_stride, &patch, conv->channels);
         }
         job->held[worker] = block + 1;
-        multiply_points(sums, job, inputs, tiles, panel, sums + POINTS * job->sum_stride);
+        multiply_points(sums, job, inputs, tiles, panel, sums + POINTS * job->sum_stride, next_pixels(job, first + tiles * panel / conv->weights.panels, first + tiles * (panel + 1) / conv->weights.panels, tiles));
         const mr_columns columns = mr_packed_columns(&conv->weights, panel);
         const mr_target target = mr_target_at(&y, 0, columns.first);
         for (int64_t i = 0; i < tiles; i++) {

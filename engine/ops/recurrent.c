@@ -372,7 +372,8 @@ static mr_status run_pass(pass *run, mr_error *err)
     move_state(run, run->all.h, mr_call_input(call, INITIAL_H), true);
     move_state(run, run->all.c, mr_call_input(call, INITIAL_C), true);
     for (int64_t step = 0; step < run->steps; step++) {
-        MR_TRY(multiply(run, run->all.fed, run->all.h, 1, err));
+        MR_TRY(mr_deadline_check(&call->runtime->deadline, "the run", err));
+MR_TRY(multiply(run, run->all.fed, run->all.h, 1, err));
         if (run->cell->before)
             advance(run, step, run->cell->before);
         if (run->split)
@@ -394,9 +395,12 @@ static mr_status run_recurrent(mr_call *call, mr_error *err)
     packed_weights *packed = (packed_weights *)call->state;
     if (!packed)
         MR_TRY(pack_weights(&packed, call, call->scratch, err));
-    const size_t batch = (size_t)run.batch;
+    int64_t rows = 0;
+if (!mr_mul(&rows, run.batch, run.steps))
+return mr_no_memory(err);
+const size_t batch = (size_t)run.batch;
     const size_t width = (size_t)(run.cell->gates * run.span);
-    run.all = (example){mr_arena_buffer(call->scratch, batch * (size_t)run.steps, width),
+    run.all = (example){mr_arena_buffer(call->scratch, (size_t)rows, width),
                         mr_arena_buffer(call->scratch, batch, width),
                         mr_arena_buffer(call->scratch, batch, (size_t)run.span),
                         mr_arena_buffer(call->scratch, batch, (size_t)run.span)};

@@ -158,7 +158,8 @@ def normalisation(rng: Rng) -> Node:
     return pick(
         rng,
         [
-            Node(along, pick(rng, [11, 13]), [x], {"axis": axis}),
+            # The reference, which runs the other types, gives every opset the newest meaning.
+            Node(along, pick(rng, [11, 13]) if dtype == "float32" else 13, [x], {"axis": axis}),
             Node(
                 "BatchNormalization", pick(rng, [9, 15]), [x, scale, shift, mean, abs(scale)], wide
             ),

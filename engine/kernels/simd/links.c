@@ -60,8 +60,10 @@ INLINE vec apply(mr_link_op op, const vec operands[3], vec alpha, vec beta)
         return hard_sigmoid(a, alpha, beta);
     case MR_LINK_HARD_SWISH:
         return a * hard_sigmoid(a, alpha, beta);
-    case MR_LINK_GELU:
-        return vec_gelu(a);
+    case MR_LINK_ERF_GATE:
+return vec_erf(a / alpha) + beta;
+case MR_LINK_GELU:
+return vec_gelu(a);
     case MR_LINK_GELU_TANH:
         return vec_gelu_tanh(a);
     case MR_LINK_ELU:
@@ -152,7 +154,8 @@ static void dispatch(mr_link_op op, const link_block *block)
         LOOP(SWISH);
         LOOP(HARD_SIGMOID);
         LOOP(HARD_SWISH);
-        LOOP(GELU);
+        LOOP(ERF_GATE);
+LOOP(GELU);
         LOOP(GELU_TANH);
         LOOP(ELU);
         LOOP(MISH);

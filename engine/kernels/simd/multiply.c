@@ -12,9 +12,9 @@ enum {
 };
 
 /* Memory is fetched ahead by one request for each k, a few bytes further on each time. Spread so
- * thinly, weights arrive from main memory without ever stalling the arithmetic. */
+ * thinly, operands arrive from main memory without ever stalling the arithmetic. */
 typedef struct lookahead {
-    uintptr_t address; /* not a pointer: it may run past the end */
+    uintptr_t address;
     uintptr_t step;
 } lookahead;
 
@@ -99,6 +99,15 @@ TILES(8)
 static tile_function *const tiles[NARROW_ROWS][4] = {
     {NAMES(1)}, {NAMES(2)}, {NAMES(3)}, {NAMES(4)}, {NAMES(5)}, {NAMES(6)}, {NAMES(7)}, {NAMES(8)}};
 
+/* The residual of a tile is asked for before its sums are begun. */
+static void fetch_residual(const mr_panel *panel, int64_t row, int64_t rows)
+{
+    const mr_epilogue *head = panel->c.epilogue;
+    for (int64_t i = panel->c.row + row; i < panel->c.row + row + rows; i++)
+        for (int64_t j = 0; j < panel->columns; j += MR_LINE_FLOATS)
+            __builtin_prefetch(head->residual + i * head->residual_stride + panel->c.column + j, 0, 2);
+}
+
 /* Rows are spread evenly over the tiles, since a last tile of one row would run at half speed. */
 void SIMD(multiply)(const mr_panel *panel)
 {
@@ -106,18 +115,30 @@ void SIMD(multiply)(const mr_panel *panel)
     const int64_t count = vectors == PANEL_VECTORS ? mr_ceil_div(panel->rows, WIDE_ROWS)
                                                    : mr_ceil_div(panel->rows, NARROW_ROWS);
     const int64_t depth = panel->run_count * panel->run_length;
-    const int64_t step =
-        mr_ceil_div(panel->ahead_count * (int64_t)sizeof(float), mr_max(count * depth, 1));
-    lookahead ahead = {(uintptr_t)(step > 0 ? panel->ahead : panel->b),
-                       (uintptr_t)mr_min(step, MR_CACHE_LINE)};
     const int64_t least = panel->rows / count;
     const int64_t taller = panel->rows % count;
+    int64_t bytes = 0;
+    for (int i = 0; i < panel->ahead.count; i++)
+        bytes += panel->ahead.spans[i].bytes;
+    const int64_t step = bytes ? mr_min(bytes / (count * depth + 1) + 1, MR_CACHE_LINE) : 0;
+    int span = 0;
+    int64_t fetched = 0;
     int64_t row = 0;
     int64_t finished = 0;
     for (int64_t i = 0; i < count; i++) {
         const int64_t rows = least + (i < taller);
+        lookahead ahead = {(uintptr_t)panel->b, 0};
+        if (span < panel->ahead.count) {
+            ahead = (lookahead){panel->ahead.spans[span].address + (uintptr_t)fetched, (uintptr_t)step};
+            fetched += step * depth;
+            if (fetched >= panel->ahead.spans[span].bytes) {
+                fetched = 0;
+                span++;
+            }
+        }
+        if (panel->c.epilogue && panel->c.epilogue->residual)
+            fetch_residual(panel, row, rows);
         tiles[rows - 1][vectors - 1](panel, row, ahead);
-        ahead.address += ahead.step * (uintptr_t)depth;
         row += rows;
         if (row - finished >= FINISH_ROWS || row == panel->rows) {
             finish_rows(&panel->c, finished, row - finished, panel->columns);

@@ -81,8 +81,8 @@ static void join_erf(mr_chain *chain)
     for (int i = 0; i + 2 < chain->count; i++) {
         mr_link *link = &chain->links[i];
         if (link->op != MR_LINK_DIV || !is_scalar(&link->b) || link[1].op != MR_LINK_ERF ||
-            !is_value(&link[1].a, i + 1) || is_read(chain, i + 1, i + 2) || link[2].op != MR_LINK_ADD ||
-            is_read(chain, i + 2, i + 3))
+            !is_value(&link[1].a, i + 1) || is_read(chain, i + 1, i + 2) ||
+            link[2].op != MR_LINK_ADD || is_read(chain, i + 2, i + 3))
             continue;
         const mr_operand *addend = partner_of(&link[2], i + 2);
         if (!is_scalar(addend))
@@ -156,7 +156,7 @@ const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_chain *chain, boo
     out->rest.count = chain->count;
     memcpy(out->rest.links, chain->links, (size_t)chain->count * sizeof(mr_link));
     join_gates(&out->rest);
-join_erf(&out->rest);
+    join_erf(&out->rest);
     if (with_head)
         take_head(out);
     assign_buffers(out);

@@ -27,8 +27,8 @@ typedef enum mr_link_op {
     MR_LINK_SWISH,        /* a * sigmoid(alpha * a) */
     MR_LINK_HARD_SIGMOID, /* alpha * a + beta, clipped to [0, 1] */
     MR_LINK_HARD_SWISH,   /* a times that */
-    MR_LINK_ERF_GATE, /* erf(a / alpha) + beta */
-MR_LINK_GELU,
+    MR_LINK_ERF_GATE,     /* erf(a / alpha) + beta */
+    MR_LINK_GELU,
     MR_LINK_GELU_TANH,
     MR_LINK_ELU, /* a < 0 ? alpha * (e^a - 1) : beta * a */
     MR_LINK_MISH,

@@ -25,8 +25,8 @@ typedef struct gemm_job {
     const mr_gather *gather;
     const mr_epilogue *epilogue;
     bool resident;
-int64_t blocks;
-float *buffers; /* for such a block, one for each thread */
+    int64_t blocks;
+    float *buffers; /* for such a block, one for each thread */
     int64_t buffer_floats;
 } gemm_job;
 
@@ -67,7 +67,8 @@ static void multiply_blocks(mr_panel *panel, const gemm_job *job, int64_t matrix
         if (b->data) {
             panel->b = mr_packed_panel(b, b->count > 1 ? matrix : 0, columns) + k * columns.width;
             if ((!job->resident || panel->c.row == 0) && panel->rows > 1)
-mr_ahead_add(&panel->ahead, panel->b, depth * columns.width, 2 * depth * columns.width);
+                mr_ahead_add(&panel->ahead, panel->b, depth * columns.width,
+                             2 * depth * columns.width);
         } else {
             const float *from = product->b.data + k * product->b.row_stride +
                                 columns.first * product->b.column_stride +
@@ -79,7 +80,7 @@ mr_ahead_add(&panel->ahead, panel->b, depth * columns.width, 2 * depth * columns
         panel->c.epilogue = k == product->k ? job->epilogue : NULL;
         b->kernels->multiply(panel);
         panel->ahead.count = 0;
-panel->start = panel->c.data;
+        panel->start = panel->c.data;
         panel->start_stride = panel->c.stride;
     } while (k < product->k);
 }
@@ -94,8 +95,10 @@ static void fetch_next_block(mr_panel *panel, const gemm_job *job, int64_t row, 
     if (!panel->a_rows)
         mr_ahead_add_rows(&panel->ahead, panel->a, panel->a_stride, product->k, first, end);
     if (job->epilogue)
-        mr_ahead_add_rows(&panel->ahead, job->epilogue->residual, job->epilogue->residual_stride, product->n, panel->c.row + first, panel->c.row + end);
-    mr_ahead_add_rows(&panel->ahead, panel->c.data - columns.first, panel->c.stride, product->n, first, end);
+        mr_ahead_add_rows(&panel->ahead, job->epilogue->residual, job->epilogue->residual_stride,
+                          product->n, panel->c.row + first, panel->c.row + end);
+    mr_ahead_add_rows(&panel->ahead, panel->c.data - columns.first, panel->c.stride, product->n,
+                      first, end);
 }
 
 static void run_items(void *context, int64_t begin, int64_t end, int worker)
@@ -124,8 +127,8 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
         if (product->bias)
             panel.start = product->bias + panel.c.column;
         if (job->resident)
-fetch_next_block(&panel, job, row, columns);
-multiply_blocks(&panel, job, matrix, columns, job->buffers + worker * job->buffer_floats);
+            fetch_next_block(&panel, job, row, columns);
+        multiply_blocks(&panel, job, matrix, columns, job->buffers + worker * job->buffer_floats);
     }
 }
 
@@ -160,7 +163,7 @@ static mr_status gather_rows(gemm_job *job, int64_t count, mr_arena *scratch, mr
 static int64_t count_blocks(const gemm_job *job, int64_t count, int64_t threads)
 {
     const mr_product *product = job->product;
-    
+
     int64_t blocks = mr_ceil_div(product->m, job->resident ? SHORT_ROWS : TALL_ROWS);
     const int64_t others = count * job->b.panels;
     while (blocks * others < 6 * threads && blocks * others % threads != 0 &&
@@ -192,7 +195,7 @@ mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, m
     if (!job.buffers)
         return mr_no_memory(err);
     job.resident = product->packed && product->k * product->n <= RESIDENT_FLOATS;
-job.blocks = count_blocks(&job, count, mr_pool_threads(pool));
+    job.blocks = count_blocks(&job, count, mr_pool_threads(pool));
     /* However few the rows, reading a panel takes as long as eight of them. */
     const int64_t cost = 2 * mr_max(product->m / job.blocks, 8) * (product->k + 8) * width;
     mr_pool_for(pool, count * job.blocks * job.b.panels, cost, run_items, &job);

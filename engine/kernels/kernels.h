@@ -10,7 +10,7 @@
 
 enum {
     MR_CACHE_LINE = 64,
-MR_LINE_FLOATS = MR_CACHE_LINE / sizeof(float),
+    MR_LINE_FLOATS = MR_CACHE_LINE / sizeof(float),
     /* Winograd's F(4,3) turns 6 x 6 pixels into 4 x 4. */
     MR_WINOGRAD_IN = 6,
     MR_WINOGRAD_OUT = 4,
@@ -44,7 +44,8 @@ static inline void mr_ahead_add(mr_ahead *ahead, const float *data, int64_t firs
 }
 
 /* Adds rows [first, end) of a matrix, unless gaps would be much of them. */
-static inline void mr_ahead_add_rows(mr_ahead *ahead, const float *data, int64_t stride, int64_t columns, int64_t first, int64_t end)
+static inline void mr_ahead_add_rows(mr_ahead *ahead, const float *data, int64_t stride,
+                                     int64_t columns, int64_t first, int64_t end)
 {
     if (data && stride <= columns + columns / 2)
         mr_ahead_add(ahead, data, first * stride, end * stride);

@@ -45,8 +45,8 @@ mr_status mr_layer_prepare(const void **state, uint32_t *absorbed, const mr_call
     MR_TRY(mr_layer_new(&layer, call, keep, err));
     *state = layer;
     /* Only convolutions count operations, and only they have weights. */
-if (layer && layer->flops > 0)
-*absorbed |= 1U << 1;
+    if (layer && layer->flops > 0)
+        *absorbed |= 1U << 1;
     return MR_OK;
 }
 

@@ -124,22 +124,23 @@ static void multiply_points(float *sums, const winograd_job *job, const float *i
         product.run_length = job->weights ? channels : mr_min(SLICE_DEPTH, channels - k);
         const int64_t given_count = 9 * product.run_length * columns.width;
         if (!job->weights) {
-packed->kernels->winograd_weights(slice, job->weight_stride, given, product.run_length, columns.width);
-ahead.count = 0;
-mr_ahead_add(&ahead, given, given_count, 2 * given_count);
-}
-given += given_count;
-product.ahead = ahead;
-for (int i = 0; i < ahead.count; i++)
-product.ahead.spans[i].bytes /= POINTS;
+            packed->kernels->winograd_weights(slice, job->weight_stride, given, product.run_length,
+                                              columns.width);
+            ahead.count = 0;
+            mr_ahead_add(&ahead, given, given_count, 2 * given_count);
+        }
+        given += given_count;
+        product.ahead = ahead;
+        for (int i = 0; i < ahead.count; i++)
+            product.ahead.spans[i].bytes /= POINTS;
         for (int64_t point = 0; point < POINTS; point++) {
             product.a = inputs + point * job->input_stride + k;
             product.b = weights + point * job->weight_stride;
             product.c.data = sums + point * job->sum_stride;
             product.start = k > 0 ? product.c.data : NULL;
             packed->kernels->multiply(&product);
-for (int i = 0; i < ahead.count; i++)
-product.ahead.spans[i].address += (uintptr_t)product.ahead.spans[i].bytes;
+            for (int i = 0; i < ahead.count; i++)
+                product.ahead.spans[i].address += (uintptr_t)product.ahead.spans[i].bytes;
         }
     }
 }
@@ -159,7 +160,8 @@ static mr_ahead next_pixels(const winograd_job *job, int64_t first, int64_t end,
     mr_ahead_add_rows(&ahead, io->x, io->x_stride, conv->channels, from + line, to + line);
     mr_ahead_add_rows(&ahead, io->y, io->y_stride, conv->filters, from, to);
     if (job->epilogue)
-        mr_ahead_add_rows(&ahead, job->epilogue->residual, job->epilogue->residual_stride, conv->filters, from, to);
+        mr_ahead_add_rows(&ahead, job->epilogue->residual, job->epilogue->residual_stride,
+                          conv->filters, from, to);
     return ahead;
 }
 
@@ -186,7 +188,9 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
                                     job->io->x_stride, &patch, conv->channels);
         }
         job->held[worker] = block + 1;
-        multiply_points(sums, job, inputs, tiles, panel, sums + POINTS * job->sum_stride, next_pixels(job, first + tiles * panel / conv->weights.panels, first + tiles * (panel + 1) / conv->weights.panels, tiles));
+        multiply_points(sums, job, inputs, tiles, panel, sums + POINTS * job->sum_stride,
+                        next_pixels(job, first + tiles * panel / conv->weights.panels,
+                                    first + tiles * (panel + 1) / conv->weights.panels, tiles));
         const mr_columns columns = mr_packed_columns(&conv->weights, panel);
         const mr_target target = mr_target_at(&y, 0, columns.first);
         for (int64_t i = 0; i < tiles; i++) {

@@ -97,7 +97,7 @@ static mr_shape parameter_shape(const mr_call *call)
 static mr_status infer_batch_norm(mr_call *call, mr_error *err)
 {
     MR_TRY(mr_expect_min_rank(call, 0, 1, err));
-    if (!call->out[0])
+    if (!mr_call_output(call, 0))
         return mr_fail(err, MR_INVALID, "the first result is missing");
     for (int slot = SCALE; slot <= VARIANCE; slot++) {
         MR_TRY(mr_expect(call, slot, MR_FLOATS, MR_ANY_SHAPE, err));

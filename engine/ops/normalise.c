@@ -93,7 +93,7 @@ static mr_status infer_layer(mr_call *call, mr_error *err)
     MR_TRY(mr_call_same_types(call, 0, call->in_count, err));
     MR_TRY(mr_expect_broadcast(call, 1, &shape, err));
     MR_TRY(mr_expect_broadcast(call, 2, &shape, err));
-    if (!call->out[0])
+    if (!mr_call_output(call, 0))
         return mr_fail(err, MR_INVALID, "the first result is missing");
     call->out[0]->shape = shape;
     for (int i = axis; i < shape.rank; i++)

@@ -44,7 +44,7 @@ static mr_status infer_pool(mr_call *call, mr_error *err)
     const int64_t *x = call->in[0]->shape.dims;
     mr_window window;
     MR_TRY(read_window(&window, call, err));
-    if (!call->out[0])
+    if (!mr_call_output(call, 0))
         return mr_fail(err, MR_INVALID, "the first result is missing");
     if (mr_node_int(call->node, "p", 2) < 1)
         return mr_fail(err, MR_INVALID, "p must be at least 1");

@@ -373,7 +373,7 @@ static mr_status run_pass(pass *run, mr_error *err)
     move_state(run, run->all.c, mr_call_input(call, INITIAL_C), true);
     for (int64_t step = 0; step < run->steps; step++) {
         MR_TRY(mr_deadline_check(&call->runtime->deadline, "the run", err));
-MR_TRY(multiply(run, run->all.fed, run->all.h, 1, err));
+        MR_TRY(multiply(run, run->all.fed, run->all.h, 1, err));
         if (run->cell->before)
             advance(run, step, run->cell->before);
         if (run->split)
@@ -396,9 +396,9 @@ static mr_status run_recurrent(mr_call *call, mr_error *err)
     if (!packed)
         MR_TRY(pack_weights(&packed, call, call->scratch, err));
     int64_t rows = 0;
-if (!mr_mul(&rows, run.batch, run.steps))
-return mr_no_memory(err);
-const size_t batch = (size_t)run.batch;
+    if (!mr_mul(&rows, run.batch, run.steps))
+        return mr_no_memory(err);
+    const size_t batch = (size_t)run.batch;
     const size_t width = (size_t)(run.cell->gates * run.span);
     run.all = (example){mr_arena_buffer(call->scratch, (size_t)rows, width),
                         mr_arena_buffer(call->scratch, batch, width),

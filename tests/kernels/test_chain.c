@@ -163,7 +163,13 @@ static float evaluate(const mr_chain *chain, float x, int row, int column)
 /* GELU as exporters spell it. Its last link may read a value that planning would like to drop. */
 static mr_chain gelu_chain(const float *memory, int columns)
 {
-    return (mr_chain){5, {{MR_LINK_DIV, .b = mr_operand_scalar(memory)}, {MR_LINK_ERF, .a = mr_operand_value(1)}, {MR_LINK_ADD, .a = mr_operand_scalar(memory + 1), .b = mr_operand_value(2)}, {MR_LINK_MUL, .b = mr_operand_value(3)}, {MR_LINK_MUL, .a = mr_operand_value(4), .b = random_operand(memory, columns, 4)}}};
+    return (mr_chain){
+        5,
+        {{MR_LINK_DIV, .b = mr_operand_scalar(memory)},
+         {MR_LINK_ERF, .a = mr_operand_value(1)},
+         {MR_LINK_ADD, .a = mr_operand_scalar(memory + 1), .b = mr_operand_value(2)},
+         {MR_LINK_MUL, .b = mr_operand_value(3)},
+         {MR_LINK_MUL, .a = mr_operand_value(4), .b = random_operand(memory, columns, 4)}}};
 }
 
 static void check_chain(int rows, int columns)

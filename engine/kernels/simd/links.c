@@ -61,9 +61,9 @@ INLINE vec apply(mr_link_op op, const vec operands[3], vec alpha, vec beta)
     case MR_LINK_HARD_SWISH:
         return a * hard_sigmoid(a, alpha, beta);
     case MR_LINK_ERF_GATE:
-return vec_erf(a / alpha) + beta;
-case MR_LINK_GELU:
-return vec_gelu(a);
+        return vec_erf(a / alpha) + beta;
+    case MR_LINK_GELU:
+        return vec_gelu(a);
     case MR_LINK_GELU_TANH:
         return vec_gelu_tanh(a);
     case MR_LINK_ELU:
@@ -155,7 +155,7 @@ static void dispatch(mr_link_op op, const link_block *block)
         LOOP(HARD_SIGMOID);
         LOOP(HARD_SWISH);
         LOOP(ERF_GATE);
-LOOP(GELU);
+        LOOP(GELU);
         LOOP(GELU_TANH);
         LOOP(ELU);
         LOOP(MISH);

@@ -105,7 +105,8 @@ static void fetch_residual(const mr_panel *panel, int64_t row, int64_t rows)
     const mr_epilogue *head = panel->c.epilogue;
     for (int64_t i = panel->c.row + row; i < panel->c.row + row + rows; i++)
         for (int64_t j = 0; j < panel->columns; j += MR_LINE_FLOATS)
-            __builtin_prefetch(head->residual + i * head->residual_stride + panel->c.column + j, 0, 2);
+            __builtin_prefetch(head->residual + i * head->residual_stride + panel->c.column + j, 0,
+                               2);
 }
 
 /* Rows are spread evenly over the tiles, since a last tile of one row would run at half speed. */
@@ -129,7 +130,8 @@ void SIMD(multiply)(const mr_panel *panel)
         const int64_t rows = least + (i < taller);
         lookahead ahead = {(uintptr_t)panel->b, 0};
         if (span < panel->ahead.count) {
-            ahead = (lookahead){panel->ahead.spans[span].address + (uintptr_t)fetched, (uintptr_t)step};
+            ahead =
+                (lookahead){panel->ahead.spans[span].address + (uintptr_t)fetched, (uintptr_t)step};
             fetched += step * depth;
             if (fetched >= panel->ahead.spans[span].bytes) {
                 fetched = 0;

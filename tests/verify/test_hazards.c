@@ -226,6 +226,8 @@ static void test_a_placed_tensor_is_a_part_of_the_result(void **state)
 static void test_unknown_shapes_give_uncertain_findings(void **state)
 {
     (void)state;
+    assert_verdict(places, BATCHED "a = Add(t, w); b = Tanh(t); y = Concat(a, axis=0); return y, b",
+                   "does-not-fit a?, stale-read a?");
     assert_verdict(stored, BATCHED "a = Neg(t); b = Tanh(t); return a, b", "stale-read a?");
     assert_verdict(stored, BATCHED "a, b = Split(t, [2,2], axis=1); y = Neg(a); return y, b",
                    "output-overwritten y?");

@@ -50,7 +50,7 @@ void mr_homes_reset(mr_sharing *sharing)
         if (!sharing->settled || !sharing->claims[id].concat)
             continue;
         home->buffer = sharing->claims[id].home.buffer;
-        home->known = sharing->claims[id].home.known;
+        home->known = home->known && sharing->claims[id].home.known;
         home->layout = sharing->claims[id].home.layout;
         join_concat(sharing, id);
     }

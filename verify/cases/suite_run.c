@@ -61,7 +61,7 @@ static mr_status open_version(worker *w, mr_error *err)
 static mr_status try_case(worker *w, mr_suite_case *item, mr_error *err)
 {
     MR_TRY(mr_deadline_check(&(mr_deadline){0}, "verifying", err));
-    if (w->version != item->version) {
+    if (!w->version || w->version != item->version) {
         w->version = item->version;
         w->open_status = open_version(w, &w->open_error);
     }

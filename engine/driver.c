@@ -63,7 +63,7 @@ static mr_status check_arity(const mr_call *call, mr_error *err)
     if (call->out_count > max_outputs)
         return mr_fail(err, MR_INVALID, "has %d results, but gives at most %d", call->out_count,
                        max_outputs);
-    if (max_outputs == 1 && (call->out_count == 0 || !node->outputs[0]))
+    if (call->out_count == 0 || (max_outputs == 1 && !node->outputs[0]))
         return mr_fail(err, MR_INVALID, "has no result");
 
     int required = op->min_inputs;

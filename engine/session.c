@@ -124,6 +124,7 @@ void mr_session_free(mr_session *session)
         mr_array_free(&program->weights[i].loaded);
     mr_pool_free(program->runtime.pool);
     mr_arena_free(&program->scratch);
+    mr_arena_free(&program->packed);
     mr_arena_free(&program->lasting);
     free(session);
 }
@@ -258,8 +259,7 @@ const mr_step_profile *mr_session_profile(size_t *count, const mr_session *sessi
 
 int64_t mr_session_arena_bytes(const mr_session *session)
 {
-    const mr_array *arena = &session->program.arena;
-    return arena->data ? mr_array_bytes(arena) : 0;
+    return session->program.arena_bytes;
 }
 
 bool mr_session_placement(mr_placement *out, const mr_session *session, const mr_tensor *tensor)

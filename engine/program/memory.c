@@ -6,7 +6,11 @@
 #include "engine/program/program.h"
 
 enum {
-    ALIGNMENT = 64
+    ALIGNMENT = 64,
+    HUGE_PAGE_BYTES = 2 << 20,
+    /* A huge page takes as long to fault in as this many bytes of small ones. */
+    LEAST_FOR_HUGE_PAGE = HUGE_PAGE_BYTES / 8,
+    MOST_RESERVED_BYTES = 4 * HUGE_PAGE_BYTES
 };
 
 int64_t mr_held_bytes(const mr_array *array)
@@ -31,8 +35,9 @@ void mr_release(mr_program *program, mr_array *value)
 
 static int64_t room_bytes(const mr_program *program)
 {
-    const size_t arenas = program->lasting.held_bytes + program->keep.held_bytes +
-                          program->staging.held_bytes + program->scratch.held_bytes;
+    const size_t arenas = program->lasting.held_bytes + program->packed.held_bytes +
+                          program->keep.held_bytes + program->staging.held_bytes +
+                          program->scratch.held_bytes;
     return mr_max(0, program->options.memory_limit_bytes - program->heap_bytes - (int64_t)arenas);
 }
 
@@ -61,6 +66,34 @@ void mr_share_room(mr_program *program)
      * limit, which stops a runaway request and leaves near misses to mr_check_room. */
     program->scratch.limit_bytes = (size_t)mr_max(program->options.memory_limit_bytes, 1 << 24);
     program->keep.limit_bytes = program->scratch.limit_bytes;
+}
+
+/* Rounds a size up to whole huge pages, unless it is small or memory is scarce. */
+static int64_t roomy(const mr_program *program, int64_t bytes)
+{
+    if (bytes < LEAST_FOR_HUGE_PAGE || bytes > room_bytes(program) - 16 * MOST_RESERVED_BYTES)
+        return bytes;
+    return mr_ceil_div(bytes, HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES;
+}
+
+void mr_reserve(const mr_program *program, mr_arena *arena)
+{
+    const int64_t wanted = mr_min(mr_graph_weight_bytes(program->graph), MOST_RESERVED_BYTES);
+    const int64_t bytes = roomy(program, wanted - 1);
+    if (arena->held_bytes == 0 && bytes >= wanted) {
+        (void)mr_arena_buffer(arena, (size_t)bytes, 1);
+        mr_arena_reset(arena);
+    }
+}
+
+void mr_retire_staging(mr_program *program)
+{
+    mr_arena_free(&program->scratch);
+    if (program->staging.held_bytes > 2 * (size_t)MOST_RESERVED_BYTES)
+        mr_arena_free(&program->staging);
+    program->scratch = program->staging;
+    program->staging = (mr_arena){0};
+    mr_reserve(program, &program->scratch);
 }
 
 static mr_region *root_of(mr_region *region)
@@ -133,6 +166,8 @@ static mr_status allocate_arena(mr_program *program, mr_buffer *buffers, mr_erro
         status = mr_check_room(program, bytes.dims[0], "the tensors together", err);
     if (status != MR_OK)
         return refuse_arena(program, status, err);
+    program->arena_bytes = bytes.dims[0];
+    bytes.dims[0] = roomy(program, bytes.dims[0]);
     MR_TRY(mr_array_new(&program->arena, MR_U8, &bytes, err));
     program->heap_bytes += bytes.dims[0];
 

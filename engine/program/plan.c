@@ -142,6 +142,8 @@ static mr_status begin(mr_program *program, mr_error *err)
 {
     const mr_graph *graph = program->graph;
     mr_arena *keep = &program->keep;
+    mr_reserve(program, keep);
+    mr_reserve(program, &program->staging);
     MR_TRY(mr_inference_begin(&program->inference, graph, keep, err));
     program->facts = mr_arena_alloc(keep, (size_t)graph->tensor_count, sizeof *program->facts);
     program->done = mr_arena_alloc(keep, (size_t)graph->node_count, sizeof *program->done);
@@ -274,8 +276,7 @@ static mr_status plan(mr_program *program, const mr_given *given, size_t count, 
     MR_TRY(lower_main_block(program, err));
     MR_TRY(place_returned(program, err));
     schedule_releases(program, program->routine);
-    mr_arena_free(&program->staging);
-    mr_arena_free(&program->scratch);
+    mr_retire_staging(program);
     MR_TRY(mr_settle_constants(program, err));
     if (program->options.profile) {
         program->profile = mr_arena_alloc(&program->keep, (size_t)program->routine->count,

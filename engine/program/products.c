@@ -49,12 +49,13 @@ static mr_status pack_weight(mr_product *product, mr_program *program, const mr_
         const mr_array *value = mr_value(program, weight);
         MR_TRY(mr_load_operands(program, node, err));
         MR_TRY(mr_check_room(program, mr_array_bytes(value), "the packed weight", err));
+        if (lasts && program->packed.held_bytes == 0)
+            mr_reserve(program, &program->packed);
         mr_matrices b = as_matrices(mr_form_layout(&value->shape, MR_FORM_DENSE), &value->shape,
                                     &value->shape, transposed);
         b.data = value->data;
         MR_TRY(mr_gemm_pack(packed, &b, product->k, product->n,
-                            lasts ? &program->lasting : &program->keep, program->runtime.pool,
-                            err));
+                            lasts ? &program->packed : &program->keep, program->runtime.pool, err));
     }
     product->packed = *packed;
     return MR_OK;

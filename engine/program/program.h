@@ -102,6 +102,7 @@ struct mr_program {
     size_t returned_count;
     mr_kept_weight *weights; /* by tensor id */
     mr_arena lasting;        /* for the above */
+    mr_arena packed;
     mr_arena scratch;
     int64_t heap_bytes; /* held outside the arenas */
 
@@ -117,6 +118,7 @@ struct mr_program {
     mr_region *regions;
     mr_address *results; /* of `returned` */
     mr_array arena;
+    int64_t arena_bytes; /* those that the plan uses */
     mr_step_profile *profile;
 };
 
@@ -205,6 +207,13 @@ mr_status mr_check_room(const mr_program *program, int64_t bytes, const char *wh
 
 /* Tells the runtime and the arenas how much memory is left. */
 void mr_share_room(mr_program *program);
+
+/* Starts an empty arena on huge pages if the model's weights make that worth it. Page faults are
+ * otherwise a third of a small model's first run. */
+void mr_reserve(const mr_program *program, mr_arena *arena);
+
+/* Makes the staging memory, whose pages have been faulted in, the scratch memory of the runs. */
+void mr_retire_staging(mr_program *program);
 
 /* Frees a value whose bytes count as heap_bytes. */
 void mr_release(mr_program *program, mr_array *value);

@@ -58,10 +58,12 @@ static void test_small_results_are_folded_and_large_ones_are_not(void **state)
 {
     (void)state;
     mr_graph *graph = inferred_graph("input x: float32[2,3,400]; s = Shape(x); h = Div(s, 2);"
+                                     "const k: float32[1,1,1]; slow = LRN(k, size=2000000000);"
                                      "big = ConstantOfShape(s); bad = Div(s, 0); return h");
     assert_array(value_of(graph, "h"), "int64[3] = [1, 1, 200]");
     assert_type(graph, "big", "float32[2,3,400]");
     assert_null(value_of(graph, "big")->data);
+    assert_null(value_of(graph, "slow")->data);
     assert_type(graph, "bad", "int64[3]");
     assert_null(value_of(graph, "bad")->data);
     mr_graph_free(graph);
@@ -133,6 +135,10 @@ static void test_nodes_that_cannot_work_are_named(void **state)
     assert_refused("input x: float32[2]; y = Neg(x, x); return y", "takes at most 1");
     assert_refused("input x: float32[2]; y, z = Neg(x); return y", "gives at most 1");
     assert_refused("input x: float32[2]; y = Concat(x, _, axis=0); return y", "1 is missing");
+    mr_graph *graph = test_graph("input x: float32[2]; a, b = Split(x, [1, 1]); return x");
+    graph->nodes[0]->output_count = 0;
+    assert_fails(mr_graph_infer(graph, &test_error), MR_INVALID, "has no result");
+    mr_graph_free(graph);
     assert_refused("input c: bool[]; y = If(c, then_branch={ return c }); return y", "else_branch");
 }
 

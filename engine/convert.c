@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "engine/loops/halves.h"
 
 enum {
     CHUNK = 256,
@@ -163,6 +164,8 @@ static inline void load_ints(int64_t *values, const void *data, mr_dtype dtype, 
         LOAD(uint32_t);
     } else if (dtype == MR_U8) {
         LOAD(uint8_t);
+    } else if (dtype == MR_I8) {
+        LOAD(uint8_t) - 2 * (((const uint8_t *)data)[first + i] & 0x80);
     } else if (dtype == MR_BOOL) {
         LOAD(uint8_t) != 0;
     } else {
@@ -233,12 +236,37 @@ static double real_of(int64_t value, mr_dtype from, mr_dtype to)
     return negative ? -(double)magnitude : (double)magnitude;
 }
 
+static void ints_to_reals(double *reals, const int64_t *ints, int64_t count, mr_dtype from,
+                          mr_dtype to)
+{
+    const bool small = from == MR_I32 || mr_dtype_bits(from) < 32;
+    for (int64_t i = 0; small && i < count; i++)
+        reals[i] = (int32_t)ints[i];
+    for (int64_t i = 0; !small && i < count; i++)
+        reals[i] = real_of(ints[i], from, to);
+}
+
+static void reals_to_ints(int64_t *ints, const double *reals, int64_t count, mr_dtype to)
+{
+    for (int64_t i = 0; i < count; i++)
+        ints[i] =
+            to != MR_BOOL && fabs(reals[i]) < 0x1p31 ? (int64_t)reals[i] : truncated(reals[i], to);
+}
+
 void mr_convert_rounding(void *to, mr_dtype to_dtype, const void *from, mr_dtype from_dtype,
                          int64_t count, mr_rounding rounding)
 {
     const size_t size_bytes = (size_t)mr_ceil_div(count * mr_dtype_bits(to_dtype), 8);
     if (to_dtype == from_dtype) {
         memmove(to, from, size_bytes);
+        return;
+    }
+    if (to_dtype == MR_F32 && mr_dtype_in(from_dtype, MR_HALVES)) {
+        mr_halves_widen(to, from, from_dtype, count);
+        return;
+    }
+    if (from_dtype == MR_F32 && mr_dtype_in(to_dtype, MR_HALVES)) {
+        mr_halves_narrow(to, to_dtype, from, count);
         return;
     }
     const bool from_real = mr_dtype_is_float(from_dtype);
@@ -251,10 +279,10 @@ void mr_convert_rounding(void *to, mr_dtype to_dtype, const void *from, mr_dtype
             load_reals(reals, from, from_dtype, first, length);
         else
             load_ints(ints, from, from_dtype, first, length);
-        for (int64_t i = 0; from_real && !to_real && i < length; i++)
-            ints[i] = truncated(reals[i], to_dtype);
-        for (int64_t i = 0; !from_real && to_real && i < length; i++)
-            reals[i] = real_of(ints[i], from_dtype, to_dtype);
+        if (from_real && !to_real)
+            reals_to_ints(ints, reals, length, to_dtype);
+        if (!from_real && to_real)
+            ints_to_reals(reals, ints, length, from_dtype, to_dtype);
         if (to_real)
             store_reals(to, to_dtype, first, reals, length, rounding);
         else

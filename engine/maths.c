@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <sleef.h>
+#include <string.h>
 
 static const double last_exponent = 709;
 static const double last_squarable = 1e150;
@@ -116,4 +117,40 @@ double mr_log_sum_exp(const double *x, int64_t count, int64_t stride)
     for (int64_t i = 0; i < count; i++)
         sum += mr_exp(x[i * stride] - peak);
     return peak + mr_log(sum);
+}
+
+/* x = 2^e * m with m near 1, and log(m) = 2 atanh((m - 1) / (m + 1)), by its series. */
+double mr_log_narrow(double x)
+{
+    if (!(x > 0x1p-1000 && x < INFINITY))
+        return mr_log(x);
+    const int64_t bits_of_root_half = 0x3fe6a09e667f3bcd;
+    int64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    const int64_t exponent = (bits - bits_of_root_half) >> 52;
+    bits -= exponent * (1LL << 52);
+    memcpy(&x, &bits, sizeof x);
+    const double s = (x - 1) / (x + 1);
+    const double z = s * s;
+    const double low = 1 + z * (1.0 / 3 + z * (1.0 / 5 + z * (1.0 / 7)));
+    const double high = 1.0 / 9 + z * (1.0 / 11 + z * (1.0 / 13 + z * (1.0 / 15)));
+    return (double)exponent * M_LN2 + 2 * s * (low + (z * z) * (z * z) * high);
+}
+
+/* exp(t) = 2^k * exp(r) with r near 0, by its series. */
+double mr_pow_narrow(double x, double y)
+{
+    const double t = x > 0 ? y * mr_log_narrow(x) : NAN;
+    if (!(fabs(t) < 128))
+        return mr_pow(x, y);
+    const double k = t * M_LOG2E + 0x1.8p52 - 0x1.8p52;
+    const double r = t - k * M_LN2;
+    const double r4 = (r * r) * (r * r);
+    const double low = 1 + r * (1 + r * (1.0 / 2 + r * (1.0 / 6)));
+    const double middle = 1.0 / 24 + r * (1.0 / 120 + r * (1.0 / 720 + r * (1.0 / 5040)));
+    const double high = 1.0 / 40320 + r * (1.0 / 362880 + r * (1.0 / 3628800));
+    const int64_t bits = ((int64_t)k + 1023) << 52;
+    double scale;
+    memcpy(&scale, &bits, sizeof scale);
+    return scale * (low + r4 * (middle + r4 * high));
 }

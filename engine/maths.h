@@ -25,6 +25,10 @@ double mr_asinh(double x);
 double mr_acosh(double x);
 double mr_atanh(double x);
 
+/* Several times faster, and good to 1e-11: for results that are rounded to float32 or narrower. */
+double mr_log_narrow(double x);
+double mr_pow_narrow(double x, double y);
+
 /* log(sum(exp(x))) of `count` values that are `stride` apart, without overflow. */
 double mr_log_sum_exp(const double *x, int64_t count, int64_t stride);
 

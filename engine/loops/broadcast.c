@@ -70,3 +70,9 @@ mr_status mr_infer_broadcast(mr_call *call, mr_error *err)
     call->out[0]->shape = shape;
     return MR_OK;
 }
+
+mr_status mr_infer_broadcast_alike(mr_call *call, mr_error *err)
+{
+    MR_TRY(mr_call_same_types(call, 0, call->in_count, err));
+    return mr_infer_broadcast(call, err);
+}

@@ -29,4 +29,7 @@ bool mr_loop_broadcast(mr_pool *pool, const mr_array *out, const mr_array *const
 /* The shape rule of operators that broadcast all their operands against each other. */
 mr_status mr_infer_broadcast(mr_call *call, mr_error *err);
 
+/* The same for operands that must have one type. */
+mr_status mr_infer_broadcast_alike(mr_call *call, mr_error *err);
+
 #endif

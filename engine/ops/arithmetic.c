@@ -1,4 +1,4 @@
-/* Element-wise operators of two or more operands: arithmetic, comparison and logic. float32
+/* Element-wise operators of two or more operands: arithmetic and logic. float32
  * arithmetic goes to the vector kernels. All else is widened a chunk at a time, so that each
  * operator is written once for all types (engine/loops/number.h). */
 #include <math.h>
@@ -39,23 +39,12 @@ typedef struct job {
         return (expression);             \
     }
 
-/* Defines the mr_binary `name` from an operator of C. */
-#define FROM_C(name, operator)                       \
-    FUNCTION(name##_real, double, a operator b)      \
-    FUNCTION(name##_integer, int64_t, a operator b)  \
-    FUNCTION(name##_natural, uint64_t, a operator b) \
-    static const mr_binary name = {name##_real, name##_integer, name##_natural}
-
 /* clang-format off */
-FROM_C(divide, /);
-FROM_C(equal, ==);
-FROM_C(less, <);
-FROM_C(less_or_equal, <=);
-FROM_C(greater, >);
-FROM_C(greater_or_equal, >=);
-
 FUNCTION(subtract_real, double, a - b)
 FUNCTION(subtract_natural, uint64_t, a - b)
+FUNCTION(divide_real, double, a / b)
+FUNCTION(divide_integer, int64_t, a / b)
+FUNCTION(divide_natural, uint64_t, a / b)
 FUNCTION(and_natural, uint64_t, a & b)
 FUNCTION(or_natural, uint64_t, a | b)
 FUNCTION(xor_natural, uint64_t, a ^ b)
@@ -74,9 +63,14 @@ static int64_t modulo_integer(int64_t a, int64_t b)
 
 static double power_real(double a, double b)
 {
-    if (b == 2)
-        return a * a;
-    return b == 0.5 && a > 0 ? sqrt(a) : mr_pow(a, b);
+    return b == 2 ? a * a : mr_pow(a, b);
+}
+
+static double power_narrow(double a, double b)
+{
+    if (a > 0 && fabs(b) == 0.5)
+        return b > 0 ? sqrt(a) : 1 / sqrt(a);
+    return b == 2 ? a * a : mr_pow_narrow(a, b);
 }
 
 static uint64_t power_natural(uint64_t a, uint64_t b)
@@ -112,6 +106,7 @@ static bool has_no_power(int64_t a, int64_t b, int64_t least)
 }
 
 static const mr_binary subtract = {subtract_real, NULL, subtract_natural};
+static const mr_binary divide = {divide_real, divide_integer, divide_natural};
 static const mr_binary power = {power_real, power_integer, power_natural};
 static const mr_binary truncating = {fmod, remainder_integer, remainder_natural};
 static const mr_binary flooring = {NULL, modulo_integer, remainder_natural};
@@ -179,12 +174,6 @@ static mr_status run_with(mr_call *call, const operation *how, mr_error *err)
     return combine(call->out[0], call->in[0], call->in[1], how, call->runtime->pool, err);
 }
 
-static mr_status infer_alike(mr_call *call, mr_error *err)
-{
-    MR_TRY(mr_call_same_types(call, 0, call->in_count, err));
-    return mr_infer_broadcast(call, err);
-}
-
 static mr_status run_binary(mr_call *call, mr_error *err)
 {
     return run_with(call, call->op->detail, err);
@@ -204,7 +193,9 @@ static bool small_power_row(const mr_row *row, const void *context)
 /* A float32 square or cube is defined as repeated multiplication, which can be fused. */
 static mr_status run_power(mr_call *call, mr_error *err)
 {
-    static const operation general = {&power, 0, has_no_power, by_zero};
+    static const mr_binary narrow = {.real = power_narrow};
+    const bool is_narrow = mr_dtype_in(call->in[0]->dtype, MR_ONLY(MR_F32) | MR_HALVES);
+    const operation general = {is_narrow ? &narrow : &power, 0, has_no_power, by_zero};
     const double exponent =
         mr_shape_count(&call->in[1]->shape) == 1 ? mr_input_real(call, 1, 0) : 0;
     if (call->in[0]->dtype != MR_F32 || (exponent != 2 && exponent != 3))
@@ -278,12 +269,12 @@ static mr_status run_mean(mr_call *call, mr_error *err)
 #define PAIR(op, opset, types)                                                           \
     .name = (op), .since = (opset), .min_inputs = 2, .max_inputs = 2, .dtypes = (types), \
     .flags = MR_OP_ELEMENTWISE
-#define BINARY(op, opset, types, ...)                                \
-    PAIR(op, opset, types), .infer = infer_alike, .run = run_binary, \
+#define BINARY(op, opset, types, ...)                                             \
+    PAIR(op, opset, types), .infer = mr_infer_broadcast_alike, .run = run_binary, \
                             .detail = (&(const operation){.binary = __VA_ARGS__})
 #define VARIADIC(op, types, ...)                                                             \
     .name = (op), .since = 6, .min_inputs = 1, .max_inputs = MR_VARIADIC, .dtypes = (types), \
-    .flags = MR_OP_ELEMENTWISE | MR_OP_WIDENS, .infer = infer_alike,                         \
+    .flags = MR_OP_ELEMENTWISE | MR_OP_WIDENS, .infer = mr_infer_broadcast_alike,            \
     .detail = (&(const operation){.binary = __VA_ARGS__})
 
 const mr_op mr_ops_arithmetic[] = {
@@ -294,17 +285,12 @@ const mr_op mr_ops_arithmetic[] = {
             "integer division by zero, or of the least value by -1")},
     {PAIR("Pow", 7, MR_FLOATS | MR_INDEX_TYPES), .supports = supports_power,
      .infer = mr_infer_broadcast, .run = run_power},
-    {PAIR("Mod", 10, MR_NUMBERS), .attrs = "fmod:i", .supports = supports_mod, .infer = infer_alike,
-     .run = run_mod},
+    {PAIR("Mod", 10, MR_NUMBERS), .attrs = "fmod:i", .supports = supports_mod,
+     .infer = mr_infer_broadcast_alike, .run = run_mod},
     {VARIADIC("Sum", MR_FLOATS, &mr_binary_add, MR_LINK_ADD), .run = run_variadic},
     {VARIADIC("Mean", MR_FLOATS, &mr_binary_add, MR_LINK_ADD), .run = run_mean},
     {VARIADIC("Min", MR_NUMBERS, &mr_binary_least, MR_LINK_MIN), .run = run_variadic},
     {VARIADIC("Max", MR_NUMBERS, &mr_binary_greatest, MR_LINK_MAX), .run = run_variadic},
-    {BINARY("Equal", 7, MR_NUMBERS | MR_ONLY(MR_BOOL), &equal), .result_types = mr_result_bool},
-    {BINARY("Less", 7, MR_NUMBERS, &less), .result_types = mr_result_bool},
-    {BINARY("Greater", 7, MR_NUMBERS, &greater), .result_types = mr_result_bool},
-    {BINARY("LessOrEqual", 12, MR_NUMBERS, &less_or_equal), .result_types = mr_result_bool},
-    {BINARY("GreaterOrEqual", 12, MR_NUMBERS, &greater_or_equal), .result_types = mr_result_bool},
     {BINARY("And", 7, MR_ONLY(MR_BOOL), &both)},
     {BINARY("Or", 7, MR_ONLY(MR_BOOL), &either)},
     {BINARY("Xor", 7, MR_ONLY(MR_BOOL), &differ)},
@@ -312,6 +298,6 @@ const mr_op mr_ops_arithmetic[] = {
     {BINARY("BitwiseOr", 18, MR_INTEGERS, &either)},
     {BINARY("BitwiseXor", 18, MR_INTEGERS, &differ)},
     {PAIR("BitShift", 11, MR_UNSIGNED), .attrs = "direction:s", .supports = supports_shift,
-     .infer = infer_alike, .run = run_shift},
+     .infer = mr_infer_broadcast_alike, .run = run_shift},
     {0},
 };

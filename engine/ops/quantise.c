@@ -19,7 +19,7 @@ enum {
 
 typedef struct job job;
 
-/* Transforms `count` values whose scales and zero points are `step` apart. */
+/* Transforms `count` values whose scales and zero points are `step` apart, 0 or 1. */
 typedef void transform(double *values, int64_t count, const job *work, int64_t parameter,
                        int64_t step);
 
@@ -46,6 +46,21 @@ static double rounded_to(mr_dtype dtype, double value)
     return mr_load_double(&half, dtype, 0);
 }
 
+/* The common case, in a form that vectorises. Adding 1.5 * 2^23 rounds to a whole number. */
+static void quantise_alike(double *values, int64_t count, float scale, int zero, int least,
+                           int most)
+{
+    const float low = (float)(least - zero);
+    const float high = (float)(most - zero);
+    for (int64_t i = 0; i < count; i++) {
+        float code = (float)values[i] / scale + 0x1.8p23F - 0x1.8p23F;
+        code = code > low ? code : low;
+        values[i] = code < high ? code : high;
+    }
+    for (int64_t i = 0; i < count; i++)
+        values[i] += zero;
+}
+
 static void quantise(double *values, int64_t count, const job *work, int64_t parameter,
                      int64_t step)
 {
@@ -56,6 +71,11 @@ static void quantise(double *values, int64_t count, const job *work, int64_t par
     const int least =
         mr_dtype_in(dtype, MR_SIGNED | MR_ONLY(MR_I4) | MR_ONLY(MR_I2)) ? -codes / 2 : 0;
     const int most = least + codes - 1;
+    if (whole && precision == MR_F32 && step == 0) {
+        quantise_alike(values, count, (float)work->scales[parameter],
+                       work->zeros ? (int)work->zeros[parameter] : 0, least, most);
+        return;
+    }
     for (int64_t i = 0; i < count; i++, parameter += step) {
         const double scale = rounded_to(precision, work->scales[parameter]);
         double code = rounded_to(precision, rounded_to(precision, values[i]) / scale);
@@ -72,9 +92,14 @@ static void quantise(double *values, int64_t count, const job *work, int64_t par
 static void dequantise(double *values, int64_t count, const job *work, int64_t parameter,
                        int64_t step)
 {
-    for (int64_t i = 0; i < count; i++, parameter += step)
-        values[i] =
-            (values[i] - (work->zeros ? work->zeros[parameter] : 0)) * work->scales[parameter];
+    const double *scales = work->scales + parameter;
+    const double *zeros = work->zeros ? work->zeros + parameter : NULL;
+    const double scale = scales[0];
+    const double zero = zeros ? zeros[0] : 0;
+    for (int64_t i = 0; step == 0 && i < count; i++)
+        values[i] = (values[i] - zero) * scale;
+    for (int64_t i = 0; step != 0 && i < count; i++)
+        values[i] = (values[i] - (zeros ? zeros[i] : 0)) * scales[i];
 }
 
 /* Transforms the longest run from `position` on whose parameters are evenly spaced. */

@@ -79,6 +79,11 @@ static double greatest(double total, double x)
     return isnan(total) ? total : (total > x ? total : x);
 }
 
+static double least(double total, double x)
+{
+    return isnan(total) ? total : (total < x ? total : x);
+}
+
 /* The same for float32, inlined with its step. Several results advance together, so that none
  * waits for its own last addition. */
 __attribute__((always_inline)) static inline void fold_float32(mr_number *totals, mr_fold fold,
@@ -119,6 +124,8 @@ static void fold_fastest(mr_number *totals, const mr_fold *fold, const void *con
     const bool float32 = fold->array->dtype == MR_F32;
     if (float32 && how->binary == &mr_binary_greatest)
         fold_float32(totals, *fold, greatest);
+    else if (float32 && how->binary == &mr_binary_least)
+        fold_float32(totals, *fold, least);
     else if (float32 && how->binary == &mr_binary_add && how->term == ITSELF)
         fold_float32(totals, *fold, add);
     else if (float32 && how->term == SQUARE)
@@ -130,18 +137,18 @@ static void fold_fastest(mr_number *totals, const mr_fold *fold, const void *con
 /* The total of no elements. */
 static mr_number identity_of(const mr_binary *binary, mr_dtype dtype)
 {
-    const bool least = binary == &mr_binary_least;
+    const bool minimum = binary == &mr_binary_least;
     const bool real = mr_dtype_is_float(dtype);
-    if (!least && binary != &mr_binary_greatest) {
+    if (!minimum && binary != &mr_binary_greatest) {
         const int unit = binary == &mr_binary_multiply;
         return real ? (mr_number){.real = unit} : (mr_number){.integer = unit};
     }
     if (real)
-        return (mr_number){.real = least ? INFINITY : -INFINITY};
+        return (mr_number){.real = minimum ? INFINITY : -INFINITY};
     const uint64_t ones = UINT64_MAX >> (64 - mr_dtype_bits(dtype));
     if (mr_dtype_in(dtype, MR_SIGNED))
-        return (mr_number){.natural = least ? ones >> 1 : ~(ones >> 1)};
-    return (mr_number){.natural = least ? ones : 0};
+        return (mr_number){.natural = minimum ? ones >> 1 : ~(ones >> 1)};
+    return (mr_number){.natural = minimum ? ones : 0};
 }
 
 /* Sets `*known` to whether the axes are. */
@@ -251,7 +258,7 @@ static mr_status run_arg(mr_call *call, mr_error *err)
 {
     const mr_array *x = call->in[0];
     int64_t *y = call->out[0]->data;
-    const bool least = call->op->detail == &mr_binary_least;
+    const bool minimum = call->op->detail == &mr_binary_least;
     const bool takes_last = mr_node_int(call->node, "select_last_index", 0) != 0;
     const bool real = mr_dtype_is_float(x->dtype);
     int axis = 0;
@@ -264,7 +271,7 @@ static mr_status run_arg(mr_call *call, mr_error *err)
         uint64_t best = 0;
         for (int64_t i = 0; i < at.length; i++) {
             uint64_t key = mr_number_key(x, first + i * at.inner);
-            if (least && !(real && key == UINT64_MAX))
+            if (minimum && !(real && key == UINT64_MAX))
                 key = ~key;
             if (i == 0 || key > best || (takes_last && key == best)) {
                 best = key;

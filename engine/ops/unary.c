@@ -151,6 +151,13 @@ static mr_status run_unary(mr_call *call, mr_error *err)
     return apply(call, call->op->detail);
 }
 
+static mr_status run_log(mr_call *call, mr_error *err)
+{
+    (void)err;
+    return apply(call,
+                 &(const unary){.real = call->in[0]->dtype == MR_F64 ? mr_log : mr_log_narrow});
+}
+
 static mr_status run_is_inf(mr_call *call, mr_error *err)
 {
     (void)err;
@@ -175,7 +182,7 @@ const mr_op mr_ops_unary[] = {
     {UNARY("Floor", 6, MR_FLOATS, .real = floor)},
     {UNARY("Ceil", 6, MR_FLOATS, .real = ceil)},
     {UNARY("Round", 11, MR_FLOATS, .real = rint)},
-    {UNARY("Log", 6, MR_FLOATS, .real = mr_log)},
+    {ELEMENTWISE("Log", 6, MR_FLOATS), .run = run_log},
     {UNARY("Sin", 7, MR_FLOATS, .real = mr_sin)},
     {UNARY("Cos", 7, MR_FLOATS, .real = mr_cos)},
     {UNARY("Tan", 7, MR_FLOATS, .real = mr_tan)},

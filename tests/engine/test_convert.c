@@ -61,6 +61,45 @@ static void test_a_bfloat16_is_the_top_of_a_float32(void **state)
     }
 }
 
+/* The table-driven conversion through float64 is the reference for the vectorised one. */
+static void test_halves_convert_alike_by_both_routes(void **state)
+{
+    (void)state;
+    static const uint32_t tails[] = {0,      1,      0x0fff, 0x1000, 0x1001, 0x3000,
+                                     0x7fff, 0x8000, 0x8001, 0xefff, 0xf000};
+    for (uint32_t code = 0; code <= UINT16_MAX; code++) {
+        for (size_t i = 0; i < 2 * MR_COUNT(tails); i++) {
+            const mr_dtype dtype = i % 2 ? MR_F16 : MR_BF16;
+            uint16_t half = (uint16_t)code;
+            float value;
+            mr_convert(&value, MR_F32, &half, dtype, 1);
+            assert_near(value, decoded(dtype, half), 0);
+            memcpy(&value, &(uint32_t){code << 16 | tails[i / 2]}, sizeof value);
+            mr_convert(&half, dtype, &value, MR_F32, 1);
+            assert_int_equal(half, encoded(dtype, value));
+        }
+    }
+}
+
+static void test_narrow_logarithms_and_powers_agree_with_libm(void **state)
+{
+    (void)state;
+    static const double special[] = {0,   -0.0,  1,    -1,       -2,        3,
+                                     0.5, 1e-45, 3e38, INFINITY, -INFINITY, NAN};
+    for (size_t i = 0; i < MR_COUNT(special) * MR_COUNT(special); i++) {
+        const double x = special[i / MR_COUNT(special)];
+        const double y = special[i % MR_COUNT(special)];
+        assert_near((float)mr_log_narrow(x), (float)log(x), 0);
+        assert_near((float)mr_pow_narrow(x, y), (float)pow(x, y), 0);
+    }
+    for (int i = 0; i < 20000; i++) {
+        const double x = ldexp(random_int(1, 1 << 24), random_int(-36, -12));
+        const double y = random_int(-4000, 4000) / 1000.0;
+        assert_near(mr_log_narrow(x), log(x), 1e-11 * fabs(log(x)));
+        assert_near(mr_pow_narrow(x, y) / pow(x, y), 1, 1e-11);
+    }
+}
+
 static void test_large_integers_round_only_once(void **state)
 {
     (void)state;
@@ -106,6 +145,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_small_float_rounds_to_nearest_even),
         cmocka_unit_test(test_a_bfloat16_is_the_top_of_a_float32),
+        cmocka_unit_test(test_halves_convert_alike_by_both_routes),
+        cmocka_unit_test(test_narrow_logarithms_and_powers_agree_with_libm),
         cmocka_unit_test(test_large_integers_round_only_once),
         cmocka_unit_test(test_spare_bits_of_a_packed_array_are_zero),
         cmocka_unit_test(test_nans_become_canonical_and_nothing_else_changes),

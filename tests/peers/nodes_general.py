@@ -96,7 +96,7 @@ def reductions(rng: Rng) -> Node:
     kind, opset = pick(rng, kinds), pick(rng, [11, 13, 18, 20])
     dtypes = FLOATS if kind.startswith("Log") else WIDE
     if kind == "SumSquare":
-        dtypes = [*FLOATS, "int32", "int64", "uint64"]  # no peer keeps uint32
+        dtypes = [*FLOATS, "int64", "uint64"]  # the reference widens narrower integers
     if kind in ("Min", "Max") and opset == 20:
         dtypes = [*WIDE, "int8", "uint8", "bool"]
     dims = shape(rng, 0, 5, empty=kind not in ("Mean", "Min", "Max"))

@@ -80,16 +80,20 @@ def pooling(rng: Rng) -> Node:
     if "pads" in attributes:
         attributes["ceil_mode"] = between(rng, 0, 1)
     if op == "AveragePool":
-        attributes["count_include_pad"] = between(rng, 0, 1)
+        # Under ceil_mode, ONNX Runtime counts the padding before an axis for that after it.
+        pads = attributes.get("pads", [])
+        lopsided = attributes.get("ceil_mode") and pads[: len(sizes)] != pads[len(sizes) :]
+        attributes["count_include_pad"] = 0 if lopsided else between(rng, 0, 1)
     if op == "MaxPool":
         attributes["storage_order"] = between(rng, 0, 1)
+        x[x == 0] = 1  # ONNX Runtime finds no index for a maximum that is its type's least value.
     return Node(op, 19, [x], attributes, outputs=between(rng, 1, 2) if op == "MaxPool" else 1)
 
 
 def resize(rng: Rng) -> Node:
     mode = pick(rng, ["nearest", "linear", "cubic"])
     rank = 2 if mode == "cubic" else pick(rng, [1, 2, 2, 2, 3])
-    dims = [between(rng, 1, 2), between(rng, 1, 3), *rng.integers(2, 18 // rank, rank).tolist()]
+    dims = [between(rng, 1, 2), between(rng, 1, 3), *rng.integers(4, 18 // rank + 1, rank).tolist()]
     x = values(rng, dims, pick(rng, ["float32", "uint8"]) if mode == "nearest" else "float32")
     factors = [pick(rng, [0.5, 0.6, 0.75, 1.5, 1.7, 2, 3]) for _ in range(rank)]
     scales = np.array([1, 1, *factors], np.float32)
@@ -124,7 +128,9 @@ def resize(rng: Rng) -> Node:
         attributes["cubic_coeff_a"] = pick(rng, [-0.75, -0.5])
     if rng.random() < 0.5:
         return Node("Resize", 19, [x, roi, scales], attributes)
-    sizes = ints(dims[:2] + rng.integers(1, 24 // rank, rank).tolist())
+    # For a length of 1 in this mode, the reference samples at -0.5 where ONNX says 0.
+    least = 2 if transform == "pytorch_half_pixel" else 1
+    sizes = ints(dims[:2] + rng.integers(least, 24 // rank, rank).tolist())
     if roi is None and rng.random() < 0.3:
         attributes["axes"] = list(range(2, 2 + rank))
         attributes["keep_aspect_ratio_policy"] = pick(rng, ["stretch", "not_larger", "not_smaller"])

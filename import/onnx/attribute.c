@@ -8,7 +8,7 @@
 #include "import/onnx/survey.h"
 
 enum {
-    MAX_ATTRIBUTES = 1024
+    MAX_ATTRIBUTES = 256
 };
 
 typedef struct attribute {

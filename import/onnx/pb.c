@@ -91,7 +91,8 @@ static mr_status read_value(mr_array *out, const char **name, mr_onnx_tensors *f
     MR_TRY(
         mr_proto_find(&inner, proto, message, has_tensors ? CONTAINER_TENSOR : CONTAINER_SEQUENCE));
     if (inner.offset == 0 || (!has_tensors && expected->kind != MR_SEQUENCE))
-        return mr_fail(proto->err, MR_INVALID, "it holds an optional of another kind than expected");
+        return mr_fail(proto->err, MR_INVALID,
+                       "it holds an optional of another kind than expected");
     return has_tensors ? read_dense(out, NULL, from, inner) : read_sequence(out, from, inner);
 }
 

@@ -157,7 +157,7 @@ static void test_the_number_of_attributes_is_limited(void **state)
         mr_text_format(&attributes, ATTR("%d", 2, ""), i);
     const char *path = repeated("1{4:'Op'", "", 0, attributes.bytes, "", "}");
     mr_text_free(&attributes);
-    assert_refused_cheaply(path, "limit of 1024 attributes");
+    assert_refused_cheaply(path, "limit of 256 attributes");
 }
 
 int main(void)

@@ -13,6 +13,9 @@
 /* ONNX has no magic number. A model is protobuf that starts with one of its fields. */
 bool mr_onnx_recognise(const mr_probe *probe)
 {
+    /* The usual start. The producer's name follows, where other formats have their magic. */
+    if (probe->head[0] == 0x08 && probe->head[2] == 0x12 && probe->head[3] != 0)
+        return true;
     if (probe->size == 0 || mr_probe_describe(probe))
         return false;
     const int number = probe->head[0] >> 3;

@@ -76,14 +76,16 @@ mr_status mr_onnx_use(mr_tensor **slot, mr_onnx_reader *r, mr_onnx_scope *scope,
         return mr_fail(r->err, MR_INVALID, "an output of a graph has no name");
     if (!*name)
         return MR_OK;
-    for (const mr_onnx_scope *at = scope; at; at = at->outer) {
+    const mr_onnx_scope *at = scope;
+    do {
         *slot = mr_map_get(&at->tensors, name);
         if (*slot)
             return MR_OK;
         const char *argument = mr_map_get(&at->arguments, name);
         if (argument)
             return mr_onnx_use(slot, r, at->call->caller, argument, reader);
-    }
+        at = at->outer;
+    } while (at);
     waiting_use *use = mr_arena_alloc(&r->arena, 1, sizeof *use);
     if (!use)
         return mr_no_memory(r->err);

@@ -52,6 +52,12 @@ static void test_other_files_are_called_what_they_are(void **state)
     }
 }
 
+static void test_a_producers_name_is_not_taken_for_another_formats_magic(void **state)
+{
+    (void)state;
+    assert_ok(read_model_text("1:8 2:'ORTModule' 7{" INPUT("x") OUTPUT("x") "}" OPSET("", 18)));
+}
+
 static void test_a_model_cut_anywhere_is_called_truncated(void **state)
 {
     (void)state;
@@ -164,6 +170,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_other_files_are_called_what_they_are),
+        cmocka_unit_test(test_a_producers_name_is_not_taken_for_another_formats_magic),
         cmocka_unit_test(test_a_model_cut_anywhere_is_called_truncated),
         cmocka_unit_test(test_damage_inside_a_model_is_located),
         cmocka_unit_test(test_nesting_is_limited),

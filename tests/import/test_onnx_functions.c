@@ -6,7 +6,7 @@
 #define TAKES(name) " 4:'" name "'"
 #define GIVES(name) " 5:'" name "'"
 #define STEP(op, fields) " 7{4:'" op "'" fields "}"
-#define CALL(name, fields) NODE(name, DOMAIN("f") fields)
+#define CALL(name, fields) NODE(name, " 7:'f'" fields)
 #define NEGATE \
     FUNCTION("F", TAKES("p") GIVES("q") STEP("Abs", IN("p") OUT("t")) STEP("Neg", IN("t") OUT("q")))
 

@@ -8,7 +8,7 @@
 #include "tests/support/proto_text.h"
 
 #define ONLY_WEIGHT(fields) MODEL(WEIGHT("w", fields) OUTPUT("w"))
-#define CONSTANT(attribute) MODEL(NODE("Constant", OUT("w") attribute) OUTPUT("w"))
+#define CONSTANT(attribute) MODEL(NODE("Constant", " 2:'w'" attribute) OUTPUT("w"))
 
 static const float one_two[] = {1, 2};
 
@@ -161,7 +161,7 @@ static void test_external_data_is_found_beside_the_model_for_each_tensor(void **
 static void test_external_ranges_are_checked(void **state)
 {
     (void)state;
-#define IN_FILE(entries) ONLY_WEIGHT("1:2 2:1" EXTERNAL("w.bin") entries)
+#define IN_FILE(entries) ONLY_WEIGHT("1:2 2:1" EXTERNAL("w.bin") " " entries)
     put_file("w.bin", one_two, sizeof one_two);
     assert_fails(read_model_text(IN_FILE(ENTRY("offset", "1"))), MR_INVALID,
                  "'w.bin' is truncated");

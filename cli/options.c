@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/suggest.h"
 #include "cli/frame.h"
 
 static const cli_option *find_in(const cli_option *options, const char *word)
@@ -29,6 +30,20 @@ static const char *attached_value(const char *word)
     return equals ? equals + 1 : NULL;
 }
 
+static mr_status refuse_option(const cli *c, const char *word, mr_error *err)
+{
+    if (!c->command)
+        return mr_fail(err, MR_INVALID, "unknown option %s; see 'modelrepo --help'", word);
+    mr_suggestion closest = {.word = word + strspn(word, "-")};
+    for (const cli_option *option = c->command->options; option && option->name; option++)
+        mr_suggestion_try(&closest, option->name);
+    if (closest.best)
+        return mr_fail(err, MR_INVALID, "unknown option %s; did you mean --%s?", word,
+                       closest.best);
+    return mr_fail(err, MR_INVALID, "unknown option %s; see 'modelrepo %s --help'", word,
+                   c->command->name);
+}
+
 /* Takes the option at (*words)[0], and the word after it if that is its value. */
 static mr_status take_option(cli *c, char ***words, mr_error *err)
 {
@@ -37,8 +52,7 @@ static mr_status take_option(cli *c, char ***words, mr_error *err)
     if (!option)
         option = find_in(cli_common_options, word);
     if (!option)
-        return mr_fail(err, MR_INVALID, "unknown option %s; see 'modelrepo %s%s--help'", word,
-                       c->command ? c->command->name : "", c->command ? " " : "");
+        return refuse_option(c, word, err);
 
     const char *value = attached_value(word);
     if (value && !option->value)
@@ -55,9 +69,15 @@ static mr_status take_option(cli *c, char ***words, mr_error *err)
 
 static mr_status take_command(cli *c, const char *word, mr_error *err)
 {
-    for (size_t i = 0; (c->command = cli_command_at(i)); i++)
+    mr_suggestion closest = {.word = word};
+    for (size_t i = 0; (c->command = cli_command_at(i)); i++) {
         if (strcmp(c->command->name, word) == 0)
             return MR_OK;
+        mr_suggestion_try(&closest, c->command->name);
+    }
+    if (closest.best)
+        return mr_fail(err, MR_INVALID, "unknown command '%s'; did you mean '%s'?", word,
+                       closest.best);
     return mr_fail(err, MR_INVALID, "unknown command '%s'; see 'modelrepo --help'", word);
 }
 

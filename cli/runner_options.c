@@ -2,15 +2,11 @@
 
 #include <string.h>
 
-enum {
-    DEFAULT_TIMEOUT_SECONDS = 600
-};
-
 mr_status cli_runner(mr_runner *out, const cli *c, mr_error *err)
 {
     static const char *const forms[] = {
         [MR_IO_NPZ] = "npz", [MR_IO_PB] = "pb", [MR_IO_RAW] = "raw"};
-    *out = (mr_runner){cli_value(c, "runner"), MR_IO_NPZ, DEFAULT_TIMEOUT_SECONDS};
+    *out = (mr_runner){cli_value(c, "runner"), MR_IO_NPZ, MR_RUNNER_TIMEOUT_SECONDS};
     MR_TRY(cli_real(&out->timeout_seconds, c, "timeout", err));
     const char *form = cli_value(c, "io");
     if (!form)

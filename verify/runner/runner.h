@@ -10,6 +10,10 @@ typedef enum mr_io {
     MR_IO_RAW  /* they are folders of input_K.bin and output_K.bin */
 } mr_io;
 
+enum {
+    MR_RUNNER_TIMEOUT_SECONDS = 600 /* the default */
+};
+
 typedef struct mr_runner {
     const char *command; /* for /bin/sh, with {model}, {inputs} and {outputs} in it */
     mr_io io;

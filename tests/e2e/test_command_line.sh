@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # The conventions that every command keeps, and import and show.
+# shellcheck disable=SC2016 # nothing in single quotes is meant to be expanded here
 source "$(dirname "$0")/lib.sh"
 
 test_every_command_has_help_with_an_example() {
@@ -87,6 +88,14 @@ test_a_bad_data_set_undoes_its_whole_import() {
     expect 2 modelrepo import folder
     err_has input_0.pb
     cmp models.db before.db
+}
+
+test_a_data_set_of_strings_is_left_out_with_a_notice() {
+    local folder=/usr/share/libonnx-testdata/data/node/test_cast_FLOAT_to_STRING
+    [[ -d $folder ]] || skip
+    expect 0 modelrepo import "$folder"
+    err_has 'left out'
+    sql_is 'SELECT count(*) FROM versions' 1
 }
 
 test_an_import_stands_when_the_engine_will_not_record_it() {

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Executes the console blocks of the README and the guide. Each line that a block shows below a
 # command must be part of what the command prints.
+# shellcheck disable=SC2016 # the backquotes are Markdown
 source "$(dirname "$0")/lib.sh"
 
 follow() {

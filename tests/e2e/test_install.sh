@@ -19,7 +19,7 @@ works_from() {
 
     read -ra flags <<<"$(PKG_CONFIG_PATH=$1/lib/pkgconfig \
         pkg-config --define-variable=prefix="$1" --cflags --libs modelrepo)"
-    "${CC:-cc}" -std=c99 -Wall -Werror -o main_job "$examples/main_job.c" "${flags[@]}"
+    cc -std=c99 -Wall -Werror -o main_job "$examples/main_job.c" "${flags[@]}"
     LD_LIBRARY_PATH=$1/lib expect 0 ./main_job api.db "$examples/two_branch.onnx" fixed.onnx
     out_has 'stale-read'
     out_has 'case default passed'

@@ -25,7 +25,7 @@ test_all_three_forms_of_file_work() {
     record_relu
     expect 0 modelrepo verify --runner "standin '' $FILES"
     expect 0 modelrepo verify --runner "standin '' $FILES" --io pb
-    "${CC:-cc}" -o raw_runner "$ROOT/examples/runners/raw_runner.c"
+    cc -o raw_runner "$ROOT/examples/runners/raw_runner.c"
     expect 0 modelrepo verify --runner "./raw_runner $FILES" --io raw
     expect 1 modelrepo verify --runner "standin wrong=Relu $FILES" --io pb
     out_has '1 of 12 elements'

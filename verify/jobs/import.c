@@ -45,10 +45,15 @@ static mr_status change_store(mr_import *out, mr_repo *repo, const mr_subject *f
 {
     const mr_observer *observer = spec->options.observer;
     MR_TRY(store(out, repo, file, name, observer, err));
-    for (; out->data_set_count < file->folder.data_set_count; out->data_set_count++) {
+    for (size_t i = 0; i < file->folder.data_set_count; i++) {
         mr_recording recording;
-        const char *folder = file->folder.data_sets[out->data_set_count];
-        MR_TRY(mr_record_data_set(&recording, out->subject, folder, observer, err));
+        const mr_status status =
+            mr_record_data_set(&recording, out->subject, file->folder.data_sets[i], observer, err);
+        if (status == MR_UNSUPPORTED)
+            mr_notice(observer, "a data set is left out: %s", err->message);
+        else
+            MR_TRY(status);
+        out->data_set_count += status == MR_OK;
     }
     if (spec->fix)
         MR_TRY(mr_fix_subject(&out->fix, out->subject, false, observer, err));

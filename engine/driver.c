@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/convert.h"
+#include "engine/loops/walk.h"
 
 static mr_status refuse_operator(const mr_node *node, mr_error *err)
 {
@@ -169,6 +170,20 @@ bool mr_call_widens(const mr_call *call)
     return false;
 }
 
+static void convert_part(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const mr_array *const *pair = context;
+    mr_convert(mr_element(pair[0], begin), pair[0]->dtype, mr_element(pair[1], begin),
+               pair[1]->dtype, end - begin);
+}
+
+static void convert(const mr_call *call, const mr_array *to, const mr_array *from)
+{
+    const mr_array *pair[] = {to, from};
+    mr_pool_for(call->runtime->pool, mr_shape_count(&from->shape), 16, convert_part, pair);
+}
+
 /* A float32 stand-in, with scratch memory if the array has memory. NULL when out of memory. */
 static mr_array *stand_in(mr_arena *scratch, const mr_array *half)
 {
@@ -197,8 +212,7 @@ static mr_status widen(mr_call *wide, const mr_call *call, mr_error *err)
         if (!wide->in[i])
             return mr_no_memory(err);
         if (half->data)
-            mr_convert(wide->in[i]->data, MR_F32, half->data, half->dtype,
-                       mr_shape_count(&half->shape));
+            convert(call, wide->in[i], half);
     }
     for (int i = 0; i < call->out_count; i++) {
         if (!is_half(call->out[i]))
@@ -217,7 +231,7 @@ static mr_status narrow(mr_call *call, int slot, const mr_array *wide, mr_error 
         half->shape = wide->shape;
         MR_TRY(mr_call_allocate(call, slot, err));
     }
-    mr_convert(half->data, half->dtype, wide->data, MR_F32, mr_shape_count(&half->shape));
+    convert(call, half, wide);
     return MR_OK;
 }
 

@@ -18,8 +18,23 @@ static mr_status check_room_for(const mr_program *program, const mr_tensor *tens
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "constant %s", tensor->name);
 }
 
+static mr_status turn_weight(mr_program *program, const mr_tensor *tensor, mr_error *err)
+{
+    const mr_tensor *weight = mr_facts_of(program, tensor)->turned_from;
+    const mr_array *operand = mr_value(program, weight);
+    mr_array *value = mr_value(program, tensor);
+    MR_TRY(mr_load_constant(program, weight, err));
+    mr_share_room(program);
+    MR_TRY(mr_node_eval(value, tensor->producer, &operand, &program->runtime, err));
+    program->heap_bytes += mr_held_bytes(value);
+    mr_drop_if_unused(program, weight);
+    return MR_OK;
+}
+
 mr_status mr_load_constant(mr_program *program, const mr_tensor *tensor, mr_error *err)
 {
+    if (tensor && mr_facts_of(program, tensor)->turned_from && !mr_value(program, tensor)->data)
+        return turn_weight(program, tensor, err);
     if (!needs_loading(program, tensor))
         return MR_OK;
     mr_array *loaded = &program->weights[tensor->id].loaded;
@@ -37,7 +52,7 @@ mr_status mr_load_constant(mr_program *program, const mr_tensor *tensor, mr_erro
 static mr_status load_operand(mr_program *program, const mr_tensor *tensor, mr_error *err)
 {
     if (!needs_loading(program, tensor))
-        return MR_OK;
+        return mr_load_constant(program, tensor, err);
     const mr_facts *facts = mr_facts_of(program, tensor);
     if (program->routine->block->owner || facts->readers_left != 1 || facts->pinned ||
         facts->returned || program->weights[tensor->id].loaded.data)
@@ -70,6 +85,13 @@ static void drop(mr_program *program, const mr_tensor *tensor)
         value->data = tensor->value.data;
     else if (mr_held_bytes(value) > MR_SMALL_WEIGHT_BYTES)
         mr_release(program, value);
+}
+
+void mr_drop_if_unused(mr_program *program, const mr_tensor *tensor)
+{
+    const mr_facts *facts = mr_facts_of(program, tensor);
+    if (facts->readers_left == 0 && !facts->pinned && !facts->returned)
+        drop(program, tensor);
 }
 
 static mr_status move_out_of_staging(mr_program *program, const mr_tensor *tensor, mr_error *err)
@@ -152,11 +174,28 @@ static mr_status compute(mr_program *program, const mr_node *node, mr_arena *lis
     return MR_OK;
 }
 
+/* Such a Transpose mostly feeds a product, which can pack the weight as it is, so it is computed
+ * only on demand. With tied embeddings that saves a copy of the largest weight. */
+static bool turns_weight(const mr_program *program, const mr_node *node)
+{
+    if (!mr_node_is(node, "Transpose") || node->input_count != 1 ||
+        node->inputs[0]->role != MR_ROLE_CONSTANT || !mr_is_planned(program, node->outputs[0]))
+        return false;
+    const mr_attr *order = mr_node_attr(node, "perm");
+    return mr_value(program, node->inputs[0])->shape.rank == 2 && (!order || order->ints[0] == 1);
+}
+
 mr_status mr_fold(mr_program *program, const mr_node *node, mr_error *err)
 {
     for (int i = 0; i < mr_node_read_count(node); i++)
         if (mr_node_read(node, i) && !mr_facts_of(program, mr_node_read(node, i))->constant)
             return MR_OK;
+    if (turns_weight(program, node)) {
+        mr_facts_of(program, node->outputs[0])->turned_from = node->inputs[0];
+        mr_facts_of(program, node->outputs[0])->constant = true;
+        program->done[node->position] = true;
+        return MR_OK;
+    }
     mr_arena lists = {0};
     const mr_status status = compute(program, node, &lists, err);
     mr_arena_free(&lists);

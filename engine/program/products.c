@@ -42,12 +42,18 @@ static mr_status pack_weight(mr_product *product, mr_program *program, const mr_
                              bool transposed, mr_error *err)
 {
     const mr_tensor *weight = node->inputs[1];
+    const mr_tensor *original = mr_facts_of(program, weight)->turned_from;
+    if (original) {
+        weight = original;
+        transposed = !transposed;
+    }
     const bool lasts = weight->role == MR_ROLE_CONSTANT;
     const mr_packed **packed = lasts ? &program->weights[weight->id].packed[transposed]
                                      : &mr_facts_of(program, weight)->packed[transposed];
     if (!*packed) {
         const mr_array *value = mr_value(program, weight);
-        MR_TRY(mr_load_operands(program, node, err));
+        MR_TRY(original ? mr_load_constant(program, original, err)
+                        : mr_load_operands(program, node, err));
         MR_TRY(mr_check_room(program, mr_array_bytes(value), "the packed weight", err));
         if (lasts && program->packed.held_bytes == 0)
             mr_reserve(program, &program->packed);
@@ -57,6 +63,7 @@ static mr_status pack_weight(mr_product *product, mr_program *program, const mr_
         MR_TRY(mr_gemm_pack(packed, &b, product->k, product->n,
                             lasts ? &program->packed : &program->keep, program->runtime.pool, err));
     }
+    mr_drop_if_unused(program, weight);
     product->packed = *packed;
     return MR_OK;
 }

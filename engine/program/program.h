@@ -84,8 +84,9 @@ typedef struct mr_facts {
     int64_t home_channel;
     mr_place *hall; /* the place of a result that is the home of others */
     mr_place *place;
-    mr_place *copies[2];        /* by mr_form */
-    const mr_packed *packed[2]; /* as a right-hand matrix, and as a transposed one */
+    mr_place *copies[2];          /* by mr_form */
+    const mr_tensor *turned_from; /* the weight that it is the transpose of, if not yet computed */
+    const mr_packed *packed[2];   /* as a right-hand matrix, and as a transposed one */
 } mr_facts;
 
 /* What a weight keeps from one plan to the next. */
@@ -190,6 +191,9 @@ mr_status mr_fold(mr_program *program, const mr_node *node, mr_error *err);
 /* Brings the data of a constant, or of all a node's constant operands, into memory. */
 mr_status mr_load_constant(mr_program *program, const mr_tensor *tensor, mr_error *err);
 mr_status mr_load_operands(mr_program *program, const mr_node *node, mr_error *err);
+
+/* Frees a constant's data if no node is left to read it and no step does. */
+void mr_drop_if_unused(mr_program *program, const mr_tensor *tensor);
 
 /* Notes that a node of the main block has been lowered, and drops the constants that only it
  * needed. */

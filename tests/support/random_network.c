@@ -74,6 +74,8 @@ static const char *const templates[] = {
     "t# = Identity($A)",
     "s# = Slice($A, [0], [1], [1]); t# = Expand(s#, $S)",
     "const w#: float32[$W,$K]; const b#: float32[$K]; m# = MatMul($A, w#); t# = Add(b#, m#)",
+    "const w#: float32[64,$W]; p# = Transpose(w#); t# = MatMul($A, p#)",
+    "const w#: float32[$W,$H]; p# = Transpose(w#); t# = Sub($A, p#)",
     "p# = Transpose($B, perm=[0,1,3,2]); t# = MatMul($A, p#)",
     "p# = Transpose($A, perm=[0,1,3,2]); m# = MatMul(p#, $B); t# = Transpose(m#, perm=[0,2,1,3])",
     "const w#: float32[$K,$W]; const b#: float32[$K]; r# = Reshape($A, [-1,$W]);"

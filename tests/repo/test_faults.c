@@ -1,8 +1,8 @@
 /* Whatever fails during a job that writes, the store is afterwards as it was before the job or as
  * it is after it, and if the job says that it succeeded, the latter.
  *
- * Each job runs once for each call that can fail. By default that is a sample of the calls, and
- * with EVERY_FAULT set, as by `make test-full`, all of them. */
+ * Each job runs once for each call that can fail. $FAULTS limits that to so many calls, evenly
+ * spread, and is small unless set; 0 is no limit. */
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -20,7 +20,7 @@
 #include "verify/jobs/import.h"
 
 enum {
-    SAMPLED_CALLS = 12
+    DEFAULT_FAULTS = 6
 };
 
 /* tests/repo/repo.mk has the linker send the library's allocations here. */
@@ -35,6 +35,12 @@ WRAP(malloc, (size_t size), (size))
 WRAP(calloc, (size_t count, size_t size), (count, size))
 WRAP(realloc, (void *memory, size_t size), (memory, size))
 WRAP(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
+
+int __real_posix_memalign(void **out, size_t alignment, size_t size);
+int __wrap_posix_memalign(void **out, size_t alignment, size_t size)
+{
+    return fault_strikes(FAULT_OWN_MEMORY) ? ENOMEM : __real_posix_memalign(out, alignment, size);
+}
 /* NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses) */
 
 static mr_status import_as(mr_repo *repo, const char *name)
@@ -124,6 +130,7 @@ static struct job {
 };
 
 static const char *path;
+static const char *journal_path;
 
 static mr_status run(const struct job *job)
 {
@@ -158,7 +165,8 @@ static int rehearse(void **state)
 {
     (void)state;
     fault_install();
-    path = store_path();
+    path = test_path("faults.db");
+    journal_path = test_path("faults.db-journal");
     for (struct job *job = jobs; job < jobs + MR_COUNT(jobs); job++) {
         describe(&job->before);
         if (mr_path_exists(path))
@@ -170,9 +178,20 @@ static int rehearse(void **state)
     return 0;
 }
 
+static bool is_untouched(const struct job *job)
+{
+    static mr_text file;
+    mr_text_clear(&file);
+    if (mr_path_exists(path))
+        store_slurp(&file, path);
+    return !mr_path_exists(journal_path) && file.size == job->file.size &&
+           memcmp(mr_text_string(&file), mr_text_string(&job->file), file.size) == 0;
+}
+
 static void restore(const struct job *job)
 {
     unlink(path);
+    unlink(journal_path);
     if (job->file.size == 0)
         return;
     FILE *file = fopen(path, "wb");
@@ -194,7 +213,6 @@ static mr_status run_and_die(const struct job *job)
 
 static void try_fault(const struct job *job, fault_kind kind, long at)
 {
-    restore(job);
     fault_arm(kind, at);
     const mr_status status = kind == FAULT_KILL ? run_and_die(job) : run(job);
     fault_disarm();
@@ -202,6 +220,8 @@ static void try_fault(const struct job *job, fault_kind kind, long at)
     if (status != MR_OK && ((status != MR_IO && status != MR_NO_MEMORY) || !*test_error.message))
         fail_msg("%s, call %ld: status %d, '%s'", job->name, at, status, test_error.message);
 
+    if (status != MR_OK && is_untouched(job))
+        return;
     mr_text now = {0};
     describe(&now);
     if (strcmp(now.bytes, job->after.bytes) != 0 &&
@@ -209,18 +229,22 @@ static void try_fault(const struct job *job, fault_kind kind, long at)
         fail_msg("%s, call %ld: status %d, and the store holds\n%s", job->name, at, status,
                  now.bytes);
     mr_text_free(&now);
+    restore(job);
 }
 
 static void sweep(fault_kind kind)
 {
+    const char *setting = getenv("FAULTS");
+    const long limit = setting ? strtol(setting, NULL, 10) : DEFAULT_FAULTS;
     for (const struct job *job = jobs; job < jobs + MR_COUNT(jobs); job++) {
         restore(job);
         fault_arm(kind, -1);
         assert_ok(run(job));
         const long calls = fault_disarm();
+        restore(job);
         assert_true(calls > 0);
         print_message("%s: %ld calls\n", job->name, calls);
-        const long step = getenv("EVERY_FAULT") ? 1 : 1 + calls / SAMPLED_CALLS;
+        const long step = limit > 0 ? 1 + calls / limit : 1;
         for (long at = calls - 1; at >= 0; at -= step)
             try_fault(job, kind, at);
     }

@@ -202,6 +202,10 @@ static void test_hazards_beyond_repair_are_named(void **state)
                          "does-not-fit", "no copy of the operand has room");
     assert_beyond_repair(RULES(OVERWRITE("'Neg'") "," VIEW("'Slice', 'Concat', 'Identity'")),
                          WITH_T "y = Neg(t); return y, t", "output-overwritten", "neither Slice");
+    assert_beyond_repair(
+        RULES(OVERWRITE("'Add'")),
+        "input x: float32[N]; input z: float32[M]; t = Neg(x); y = Add(t, z); return y",
+        "does-not-fit", "--dim");
 }
 
 static void test_proof_refuses_a_graph_that_the_target_damages(void **state)

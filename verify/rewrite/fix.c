@@ -118,15 +118,15 @@ static mr_status repair(mr_draft *draft, const mr_standard *standard, mr_error *
 
 static const char *why_beyond_repair(const mr_hazard *hazard, bool spelled)
 {
+    if (is_kind(hazard, "does-not-fit") && !hazard->certain)
+        return "the result may be larger than any copy of the operand; import the model with "
+               "--dim or --shape to settle that";
     if (spelled)
         return "neither Slice, Concat nor Identity makes a copy here under this target";
     if (is_kind(hazard, "operand-overlap"))
         return "it reads its operand where it has already written, and would do so in a copy";
-    if (!is_kind(hazard, "does-not-fit"))
-        return "a copy of the operand has the same hazard";
-    return hazard->certain ? "no copy of the operand has room for the result"
-                           : "the result may be larger than any copy of the operand; import the "
-                             "model with --dim or --shape to settle that";
+    return is_kind(hazard, "does-not-fit") ? "no copy of the operand has room for the result"
+                                           : "a copy of the operand has the same hazard";
 }
 
 static mr_status list_obstacles(mr_fix *out, const mr_draft *draft, bool spelled, mr_error *err)

@@ -1,7 +1,7 @@
 -- The repair. Version ?2 is a clone of ?1 with room for the copies (make-room.sql). Each site
 -- becomes a Copy of the operand, in its node's own block, and the node reads that instead.
 
-CREATE TEMP TABLE new_copy AS
+INSERT INTO new_copy
 SELECT s.name, s.slot, s.broadcasts, n.block_id, o.tensor_id AS source_id,
        s.position AS old_writer,
        m.new AS writer,
@@ -49,4 +49,4 @@ WHERE c.broadcasts = 'like operands';
 REPLACE INTO operand (version_id, position, slot, tensor_id)
 SELECT ?2, writer, slot, result_id FROM new_copy;
 
-DROP TABLE new_copy;
+DELETE FROM new_copy;

@@ -1,9 +1,6 @@
 -- Leaves the nodes in `removal` out of version ?1. Whatever used the result of one, be it a node, a
 -- view, a body or a list of outputs, uses its first operand instead.
 
-CREATE TEMP TABLE replaced (tensor_id INTEGER PRIMARY KEY, source_id INTEGER NOT NULL) STRICT;
-CREATE INDEX temp.replaced_by_source ON replaced (source_id);
-
 -- Chains of removed nodes are followed from their heads, so each link is visited once.
 WITH RECURSIVE chain (tensor_id, source_id) AS (
     SELECT result.id, o.tensor_id
@@ -23,8 +20,6 @@ WITH RECURSIVE chain (tensor_id, source_id) AS (
 INSERT INTO replaced SELECT tensor_id, source_id FROM chain;
 
 -- The bounds of a removed Slice go with it, and so do the Constant nodes that made them.
-CREATE TEMP TABLE unused (tensor_id INTEGER PRIMARY KEY, producer INTEGER) STRICT;
-
 INSERT INTO unused
 SELECT t.id, t.producer
 FROM (SELECT DISTINCT o.tensor_id
@@ -62,5 +57,5 @@ WHERE t.version_id = ?1
 INSERT INTO tensor_map (old, new)
 SELECT r.tensor_id, m.new FROM replaced AS r CROSS JOIN tensor_map AS m ON m.old = r.source_id;
 
-DROP TABLE replaced;
-DROP TABLE unused;
+DELETE FROM replaced;
+DELETE FROM unused;

@@ -29,3 +29,35 @@ CREATE TEMP TABLE tensor_map (
     new         INTEGER NOT NULL,
     named_after INTEGER  -- NULL if it is replaced
 ) STRICT;
+
+-- The rest are each one rewrite's own. They are made here because a change of schema would make
+-- SQLite compile the hazard rules again for every trial.
+
+-- One row for each site, with its place in the new version.
+CREATE TEMP TABLE new_copy (
+    name        TEXT NOT NULL,
+    slot        INTEGER NOT NULL,
+    broadcasts  TEXT,
+    block_id    INTEGER NOT NULL,
+    source_id   INTEGER NOT NULL,
+    old_writer  INTEGER NOT NULL,
+    writer      INTEGER NOT NULL,
+    position    INTEGER NOT NULL,
+    result_id   INTEGER NOT NULL,
+    input_count INTEGER NOT NULL,
+    shaped_like INTEGER NOT NULL
+) STRICT;
+
+-- One row for each result of a removed node, with the kept tensor that stands for it.
+CREATE TEMP TABLE replaced (
+    tensor_id INTEGER PRIMARY KEY,
+    source_id INTEGER NOT NULL
+) STRICT;
+
+CREATE INDEX temp.replaced_by_source ON replaced (source_id);
+
+-- One row for each constant that only removed nodes read.
+CREATE TEMP TABLE unused (
+    tensor_id INTEGER PRIMARY KEY,
+    producer  INTEGER
+) STRICT;

@@ -30,8 +30,7 @@ static void test_spreadsheet_forms_give_the_same_plan(void **state)
         "\xef\xbb\xbftensor;offset;size\r\na;4096;64\r\n",
         "Arena, second try;;\r\n;;\r\nSize;TENSOR;Note;Offset\r\n;;;\r\n64;a;x,y;4096\r\n\r\n",
         "sep=;\n\"tensor\";\"offset\";\"size (bytes)\"\n\"a\";\"4.096\";\"64,00\"",
-        "tensor\toffset\tsize\r a \t4\xc2\xa0"
-        "096\t64.0\r",
+        "tensor\toffset\tsize\r a \t4\302\240096\t64.0\r",
         ",tensor, offset, size\n1,a,\"4,096\",0x40\n",
         "tensor,offset,size\na,4.096E+03,6.40e1\n",
     };

@@ -148,6 +148,18 @@ static void assign_buffers(mr_epilogue *epilogue)
     }
 }
 
+/* Whether the matrix can be taken as one long row, which spares narrow matrices their tails. */
+static bool is_flat(mr_chain *chain, int64_t columns)
+{
+    for (int i = 0; i < chain->count; i++)
+        for (int j = 0; j < mr_link_arity(chain->links[i].op); j++) {
+            const mr_operand *operand = operand_at(&chain->links[i], j);
+            if (operand->data && operand->row_stride != operand->column_stride * columns)
+                return false;
+        }
+    return true;
+}
+
 const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_chain *chain, bool with_head)
 {
     if (!chain || chain->count == 0)
@@ -160,19 +172,8 @@ const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_chain *chain, boo
     if (with_head)
         take_head(out);
     assign_buffers(out);
+out->uniform = is_flat(&out->rest, -1); /* no operand has that row stride */
     return out;
-}
-
-/* Whether the matrix can be taken as one long row, which spares narrow matrices their tails. */
-static bool is_flat(mr_chain *chain, int64_t columns)
-{
-    for (int i = 0; i < chain->count; i++)
-        for (int j = 0; j < mr_link_arity(chain->links[i].op); j++) {
-            const mr_operand *operand = operand_at(&chain->links[i], j);
-            if (operand->data && operand->row_stride != operand->column_stride * columns)
-                return false;
-        }
-    return true;
 }
 
 typedef struct chain_job {
@@ -235,7 +236,8 @@ void mr_span_binary(float *y, mr_link_op op, const float *a, int a_stride, const
                     int b_stride, int64_t count)
 {
     mr_epilogue epilogue;
-    epilogue.rest.count = 1;
+epilogue.uniform = false;
+epilogue.rest.count = 1;
     epilogue.rest.links[0] = (mr_link){.op = op,
                                        .a = {.data = a, .column_stride = a_stride},
                                        .b = {.data = b, .column_stride = b_stride}};

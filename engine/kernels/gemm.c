@@ -164,7 +164,7 @@ static int64_t count_blocks(const gemm_job *job, int64_t count, int64_t threads)
 {
     const mr_product *product = job->product;
 
-    int64_t blocks = mr_ceil_div(product->m, job->resident ? SHORT_ROWS : TALL_ROWS);
+    int64_t blocks = job->resident ? mr_max(product->m / SHORT_ROWS, 1) : mr_ceil_div(product->m, TALL_ROWS);
     const int64_t others = count * job->b.panels;
     while (blocks * others < 6 * threads && blocks * others % threads != 0 &&
            product->m / (blocks + 1) >= 12)

@@ -7,8 +7,8 @@
 enum {
     NARROW_ROWS = 8,
     WIDE_ROWS = 6,
-    /* Links run on this many rows at a time: 4 KB or so, still in the first-level cache. */
-    FINISH_ROWS = 16
+    /* Links run once this many results wait: 4 KB, still in the first-level cache. */
+    FINISH_FLOATS = 1024
 };
 
 /* Memory is fetched ahead by one request for each k, a few bytes further on each time. Spread so
@@ -142,7 +142,7 @@ void SIMD(multiply)(const mr_panel *panel)
             fetch_residual(panel, row, rows);
         tiles[rows - 1][vectors - 1](panel, row, ahead);
         row += rows;
-        if (row - finished >= FINISH_ROWS || row == panel->rows) {
+        if ((row - finished + rows) * panel->columns > FINISH_FLOATS || row == panel->rows) {
             finish_rows(&panel->c, finished, row - finished, panel->columns);
             finished = row;
         }

@@ -55,9 +55,10 @@ mr_status cli_source_options(cli_source *out, const cli *c, mr_error *err)
     MR_TRY(cli_exclusive(c, "emulate", "profile", err));
     MR_TRY(cli_runner(&out->runner, c, err));
     MR_TRY(cli_int(&threads, c, "threads", 1, MOST_THREADS, err));
-    MR_TRY(cli_real(&out->session.timeout_seconds, c, "timeout", err));
+
     if (cli_has(c, "max-memory"))
         MR_TRY(read_size(&out->session.memory_limit_bytes, cli_value(c, "max-memory"), err));
+    out->session.timeout_seconds = out->runner.timeout_seconds;
     out->session.threads = (int)threads;
     out->session.profile = cli_has(c, "profile");
     if (cli_has(c, "emulate"))

@@ -21,7 +21,7 @@
 #define CLI_OPTIONS_ENGINE \
     {.name = "unverified", .help = "run despite hazards, with a buffer for every result"}, \
     {.name = "threads", .value = "N", .help = "use this many threads; the bits stay the same"}, \
-    {.name = "timeout", .value = "SECONDS", .help = "stop a run that takes longer"}, \
+    {.name = "timeout", .value = "SECONDS", .help = "the longest that one run may take (600)"}, \
     {.name = "max-memory", .value = "SIZE", .help = "refuse a run that needs more, as in 512M"}, \
     CLI_OPTION_TARGET
 /* clang-format on */

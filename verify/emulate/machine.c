@@ -292,7 +292,7 @@ static mr_status rehearse(mr_machine *m, mr_error *err)
 {
     mr_bundle outputs = {0};
     m->rehearsing = true;
-    const mr_status status = mr_machine_run(&outputs, m, &(mr_scenario){0}, err);
+    const mr_status status = mr_machine_run(&outputs, m, &(mr_scenario){.harmless = true}, err);
     m->rehearsing = false;
     mr_bundle_free(&outputs);
     return status;

@@ -40,6 +40,7 @@ typedef struct mr_tensor_state {
     mr_array as_made;
     mr_array weight; /* of a constant; never changed */
     mr_shape shape;  /* as inferred, or as the rehearsal saw it */
+    bool shares;     /* in the rehearsal, it lived in an operand's memory */
     mr_reservation place;
 } mr_tensor_state;
 
@@ -47,7 +48,7 @@ typedef struct mr_machine {
     mr_runtime runtime; /* first, so that run_block can find the machine */
     const mr_emulation *emulation;
     mr_scenario scenario;
-    bool rehearsing; /* no node has an effect: the run is only to learn shapes */
+    bool rehearsing; /* nothing is placed yet: the run is only to plan that */
     const mr_bundle *inputs;
     mr_tensor_state *tensors; /* by id */
     mr_faults *faults;        /* of the last run, by position */
@@ -112,6 +113,7 @@ void mr_turn_forget(mr_turn *turn);
 /* Makes `held` a result and puts that entry of `out` into it. */
 mr_status mr_turn_settle(mr_turn *turn, int slot, mr_held *held, mr_error *err);
 
+bool mr_turn_is_private(const mr_turn *turn, int slot);
 void mr_turn_blame(mr_turn *turn, mr_fault fault);
 
 mr_status mr_turn_view(mr_turn *turn, mr_error *err);
@@ -119,8 +121,8 @@ mr_status mr_turn_overwrite(mr_turn *turn, mr_error *err);
 mr_status mr_turn_take(mr_turn *turn, mr_error *err);
 mr_status mr_turn_place(mr_turn *turn, mr_error *err);
 
-/* Decides which tensors are to be made inside a Concat's result. Where that depends on shapes that
- * are not known, a rehearsal must come first. */
+/* Decides which tensors are to be made inside a Concat's result. If any are asked for, a rehearsal
+ * must first show their shapes, and which have an address already. */
 bool mr_places_need_rehearsal(const mr_machine *machine);
 void mr_places_plan(mr_machine *machine);
 

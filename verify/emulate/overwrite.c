@@ -215,8 +215,9 @@ mr_status mr_turn_overwrite(mr_turn *turn, mr_error *err)
     if (!sound && !elementwise)
         MR_TRY(overwrite_by_halves(turn, err));
 
+    /* A private copy may be made wherever the result is wanted. */
     mr_footprint footprint;
-    if (!keeps_layout(&footprint, turn))
+    if (mr_turn_is_private(turn, turn->effect.slot) || !keeps_layout(&footprint, turn))
         return spoil(turn, err);
     mr_held *result = NULL;
     MR_TRY(mr_held_share(&result, destination(turn), &turn->out[0], &footprint, false, err));

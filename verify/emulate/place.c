@@ -32,7 +32,7 @@ bool mr_places_need_rehearsal(const mr_machine *machine)
 {
     const mr_graph *graph = machine->emulation->graph;
     for (int i = 0; i < graph->node_count; i++)
-        if (is_placing(machine, graph->nodes[i]) && !shapes_known(machine, graph->nodes[i]))
+        if (is_placing(machine, graph->nodes[i]))
             return true;
     return false;
 }
@@ -66,8 +66,9 @@ static void claim(mr_machine *m, const mr_node *concat, int slot, int64_t start)
     const mr_tensor *first = operand;
     while (overwritten_by(m, first))
         first = overwritten_by(m, first);
-    if (m->tensors[first->id].place.concat || first->role != MR_ROLE_RESULT ||
-        first->block != concat->block || mr_shape_count(planned_shape(m, operand)) == 0)
+    if (m->tensors[first->id].place.concat || m->tensors[first->id].shares ||
+        first->role != MR_ROLE_RESULT || first->block != concat->block ||
+        mr_shape_count(planned_shape(m, operand)) == 0)
         return;
     m->tensors[first->id].place = m->tensors[operand->id].place =
         (mr_reservation){concat, slot, start};

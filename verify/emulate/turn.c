@@ -80,7 +80,7 @@ static mr_status run_plain(mr_turn *turn, mr_error *err)
     return MR_OK;
 }
 
-static bool is_private(const mr_turn *turn, int slot)
+bool mr_turn_is_private(const mr_turn *turn, int slot)
 {
     return turn->effect.is_private && turn->effect.is_private[slot];
 }
@@ -89,7 +89,8 @@ static bool is_private(const mr_turn *turn, int slot)
 static int first_private_slot(const mr_turn *turn, int slot)
 {
     int first = 0;
-    while (turn->node->inputs[first] != turn->node->inputs[slot] || !is_private(turn, first))
+    while (turn->node->inputs[first] != turn->node->inputs[slot] ||
+           !mr_turn_is_private(turn, first))
         first++;
     return first;
 }
@@ -99,7 +100,7 @@ static mr_status find_operand(mr_turn *turn, int slot, mr_error *err)
     const mr_tensor *tensor = turn->node->inputs[slot];
     mr_held *held = NULL;
     MR_TRY(mr_machine_find(&held, turn->machine, tensor, err));
-    if (!is_private(turn, slot)) {
+    if (!mr_turn_is_private(turn, slot)) {
         turn->operands[slot] = held;
         return MR_OK;
     }
@@ -129,6 +130,8 @@ static mr_status house_result(mr_turn *turn, int slot, mr_error *err)
 {
     mr_machine *m = turn->machine;
     const mr_tensor *tensor = turn->node->outputs[slot];
+    if (m->rehearsing)
+        m->tensors[tensor->id].shares = turn->results[slot] != NULL;
     if (!turn->results[slot]) {
         mr_held *part = NULL;
         MR_TRY(mr_places_find(&part, m, tensor, &turn->out[slot], err));
@@ -150,7 +153,7 @@ static mr_status apply_effect(mr_turn *turn, mr_error *err)
                          node->output_count > 0 && node->outputs[0];
     switch (applies ? turn->effect.kind : MR_EFFECT_NONE) {
     case MR_EFFECT_VIEW:
-        return mr_turn_view(turn, err);
+        return mr_turn_is_private(turn, slot) ? run_plain(turn, err) : mr_turn_view(turn, err);
     case MR_EFFECT_OVERWRITE:
         return mr_turn_overwrite(turn, err);
     case MR_EFFECT_TAKE:
@@ -184,7 +187,7 @@ bool mr_machine_spares(const mr_machine *machine, const mr_node *node)
 static mr_effect effect_of(const mr_machine *machine, const mr_node *node)
 {
     mr_effect effect = machine->emulation->effects[node->position];
-    if (machine->rehearsing || (effect.kind != MR_EFFECT_PLACE && mr_machine_spares(machine, node)))
+    if (effect.kind != MR_EFFECT_PLACE && mr_machine_spares(machine, node))
         effect.kind = MR_EFFECT_NONE;
     return effect;
 }
@@ -211,7 +214,7 @@ mr_status mr_turn_run(mr_machine *machine, const mr_node *node, mr_error *err)
         for (int slot = 0; slot < node->output_count; slot++)
             mr_held_free(turn.results[slot]);
         for (int slot = 0; slot < node->input_count; slot++)
-            if (is_private(&turn, slot) && first_private_slot(&turn, slot) == slot)
+            if (mr_turn_is_private(&turn, slot) && first_private_slot(&turn, slot) == slot)
                 mr_held_free(turn.operands[slot]);
     }
     free((void *)turn.operands);

@@ -1,0 +1,16 @@
+/* SADL's model files, formats 2 to 5.
+ *
+ * Placeholders become inputs and Consts become weights; every other layer is a node of the domain
+ * "sadl", whose opset is the file's format. A span is the bytes of a layer's record. */
+#ifndef MR_IMPORT_SADL_SADL_H
+#define MR_IMPORT_SADL_SADL_H
+
+#include "import/format.h"
+
+bool mr_sadl_recognise(const mr_probe *probe);
+mr_status mr_sadl_read(mr_graph *graph, mr_source *source, const char *path,
+                       const mr_observer *observer, mr_error *err);
+mr_status mr_sadl_write(const char *path, const mr_graph *graph, const mr_source *source,
+                        mr_error *err);
+
+#endif

@@ -304,24 +304,37 @@ static mr_status check_rewrites(example *e, mr_error *err)
     return status;
 }
 
-/* Unknown is never safe: with a size left open, every writer that does harm is still reported,
- * unless a Concat is, which the rules then take for a copy. */
-static mr_status check_unknown_size(example *e, const mr_faults *observed, mr_error *err)
+/* The rules may report other writers if they take a Concat for a copy, or if a guard that they
+ * cannot decide hides the later rule that really applies. */
+static bool decided_alike(const trial *open, const trial *known)
+{
+    for (size_t i = 0; i < open->hazard_count; i++)
+        if (fault_named(open->hazards[i].kind) == MR_FAULT_PLACEMENT_CONFLICT)
+            return false;
+    for (int i = 0; i < known->emulation.graph->node_count; i++)
+        if (known->emulation.effects[i].rule > open->emulation.effects[i].rule &&
+            open->emulation.effects[i].rule > 0)
+            return false;
+    return true;
+}
+
+/* Unknown is never safe: with a size left open, every writer that does harm is still reported. */
+static mr_status check_unknown_size(example *e, const trial *known, mr_error *err)
 {
     const char *rest = strchr(mr_text_string(&e->graph_text), ';');
     mr_graph *graph = test_graph("input x: float32[N,4]%s", rest);
-    trial t = {0};
+    trial open = {0};
     mr_status status = mr_graph_infer(graph, err);
     if (status == MR_OK)
-        status = trial_open(&t, graph, e->target, err);
-    const mr_faults *reported = status == MR_OK ? reported_faults(e, &t) : NULL;
-    bool conflict = false;
-    for (int i = 0; status == MR_OK && i < graph->node_count; i++)
-        conflict |= reported[i] & mr_fault_bit(MR_FAULT_PLACEMENT_CONFLICT);
-    for (int i = 0; status == MR_OK && !conflict && i < graph->node_count; i++)
-        if (observed[i] && !reported[i])
-            status = mr_fail(err, MR_INVALID, "miss at %s", mr_node_label(graph->nodes[i]));
-    trial_free(&t);
+        status = trial_open(&open, graph, e->target, err);
+    if (status == MR_OK && decided_alike(&open, known)) {
+        const mr_faults *reported = reported_faults(e, &open);
+        for (size_t i = 0; status == MR_OK && i < known->hazard_count; i++)
+            if (!reported[known->hazards[i].position])
+                status = mr_fail(err, MR_INVALID, "miss at %s",
+                                 mr_node_label(graph->nodes[known->hazards[i].position]));
+    }
+    trial_free(&open);
     mr_graph_free(graph);
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "with x of shape [N,4]");
 }
@@ -363,7 +376,7 @@ static mr_status check_example(example *e, long seed, mr_error *err)
     for (size_t i = 0; i < t.hazard_count; i++)
         seen.faults[fault_named(t.hazards[i].kind)]++;
     if (status == MR_OK && seed % 5 == 0)
-        status = check_unknown_size(e, reported_faults(e, &t), err);
+        status = check_unknown_size(e, &t, err);
     trial_free(&t);
     return status == MR_OK && seed % sweep.rewrite_every == 0 ? check_rewrites(e, err) : status;
 }

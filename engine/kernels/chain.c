@@ -172,7 +172,7 @@ const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_chain *chain, boo
     if (with_head)
         take_head(out);
     assign_buffers(out);
-out->uniform = is_flat(&out->rest, -1); /* no operand has that row stride */
+    out->uniform = is_flat(&out->rest, -1); /* no operand has that row stride */
     return out;
 }
 
@@ -236,8 +236,8 @@ void mr_span_binary(float *y, mr_link_op op, const float *a, int a_stride, const
                     int b_stride, int64_t count)
 {
     mr_epilogue epilogue;
-epilogue.uniform = false;
-epilogue.rest.count = 1;
+    epilogue.uniform = false;
+    epilogue.rest.count = 1;
     epilogue.rest.links[0] = (mr_link){.op = op,
                                        .a = {.data = a, .column_stride = a_stride},
                                        .b = {.data = b, .column_stride = b_stride}};

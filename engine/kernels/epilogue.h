@@ -16,8 +16,8 @@ typedef struct mr_epilogue {
     bool clips;
     float low;
     float high;
-    bool uniform; /* the rest reads no memory but scalars, so rows need not be told apart */
-mr_chain rest;                 /* its value 0 is the head's result */
+    bool uniform;  /* the rest reads no memory but scalars, so rows need not be told apart */
+    mr_chain rest; /* its value 0 is the head's result */
     int buffers[MR_MAX_LINKS + 1]; /* which buffer holds each value between links */
 } mr_epilogue;
 

@@ -55,7 +55,7 @@ static void choose_runs(mr_panel *panel, const gemm_job *job, const float *a, in
 
 /* Runs through k for a panel whose rows, start and target are set. */
 static void multiply_blocks(mr_panel *panel, const gemm_job *job, int64_t matrix,
-                            mr_columns columns, float *buffer)
+                            mr_columns columns, int worker)
 {
     const mr_product *product = job->product;
     const mr_packed *b = &job->b;
@@ -66,6 +66,7 @@ static void multiply_blocks(mr_panel *panel, const gemm_job *job, int64_t matrix
         const int64_t depth = panel->run_count * panel->run_length;
         if (b->data) {
             panel->b = mr_packed_panel(b, b->count > 1 ? matrix : 0, columns) + k * columns.width;
+            /* One row leaves no idle time to fetch in. */
             if ((!job->resident || panel->c.row == 0) && panel->rows > 1)
                 mr_ahead_add(&panel->ahead, panel->b, depth * columns.width,
                              2 * depth * columns.width);
@@ -73,6 +74,7 @@ static void multiply_blocks(mr_panel *panel, const gemm_job *job, int64_t matrix
             const float *from = product->b.data + k * product->b.row_stride +
                                 columns.first * product->b.column_stride +
                                 mr_batch_offset(product, product->b.batch_strides, matrix);
+            float *buffer = job->buffers + worker * job->buffer_floats;
             mr_pack_rows(buffer, b->kernels, from, &product->b, depth, columns);
             panel->b = buffer;
         }
@@ -128,7 +130,7 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
             panel.start = product->bias + panel.c.column;
         if (job->resident)
             fetch_next_block(&panel, job, row, columns);
-        multiply_blocks(&panel, job, matrix, columns, job->buffers + worker * job->buffer_floats);
+        multiply_blocks(&panel, job, matrix, columns, worker);
     }
 }
 
@@ -164,7 +166,8 @@ static int64_t count_blocks(const gemm_job *job, int64_t count, int64_t threads)
 {
     const mr_product *product = job->product;
 
-    int64_t blocks = job->resident ? mr_max(product->m / SHORT_ROWS, 1) : mr_ceil_div(product->m, TALL_ROWS);
+    int64_t blocks =
+        job->resident ? mr_max(product->m / SHORT_ROWS, 1) : mr_ceil_div(product->m, TALL_ROWS);
     const int64_t others = count * job->b.panels;
     while (blocks * others < 6 * threads && blocks * others % threads != 0 &&
            product->m / (blocks + 1) >= 12)
@@ -190,10 +193,12 @@ mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, m
     if (product->a.column_stride != 1 && product->k > 1)
         MR_TRY(gather_rows(&job, count, scratch, pool, err));
     const int64_t width = job.b.kernels->panel_vectors * job.b.kernels->lanes;
-    job.buffer_floats = product->packed ? 0 : mr_min(product->k, DEPTH) * width;
-    job.buffers = mr_floats(scratch, mr_pool_threads(pool), job.buffer_floats);
-    if (!job.buffers)
-        return mr_no_memory(err);
+    if (!product->packed) {
+        job.buffer_floats = mr_min(product->k, DEPTH) * width;
+        job.buffers = mr_floats(scratch, mr_pool_threads(pool), job.buffer_floats);
+        if (!job.buffers)
+            return mr_no_memory(err);
+    }
     job.resident = product->packed && product->k * product->n <= RESIDENT_FLOATS;
     job.blocks = count_blocks(&job, count, mr_pool_threads(pool));
     /* However few the rows, reading a panel takes as long as eight of them. */

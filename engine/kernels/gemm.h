@@ -42,6 +42,7 @@ int64_t mr_batch_offset(const mr_product *product, const int64_t *strides, int64
 mr_status mr_gemm_pack(const mr_packed **out, const mr_matrices *b, int64_t k, int64_t n,
                        mr_arena *keep, mr_pool *pool, mr_error *err);
 
+/* Takes no scratch memory if b is packed and the columns of a are adjacent. */
 mr_status mr_gemm(const mr_product *product, mr_arena *scratch, mr_pool *pool, mr_error *err);
 
 #endif

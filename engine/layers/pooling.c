@@ -48,9 +48,9 @@ mr_status mr_pool_layer(const mr_layer **out, const mr_call *call, mr_arena *kee
     return mr_window_read(&self->window, call->node, x, NULL, err);
 }
 
-/* Threads share the channels in strips of one cache line. */
+/* Threads share the channels in strips. Narrower ones would have each fetch the other's lines. */
 enum {
-    STRIP = MR_LINE_FLOATS
+    STRIP = 4 * MR_LINE_FLOATS
 };
 
 typedef struct mean_job {

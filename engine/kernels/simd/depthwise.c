@@ -85,16 +85,17 @@ INLINE void convolve(const mr_line *given, const float *weights, const float *bi
             UNROLL
             for (int i = 0; i < PIXELS; i++)
                 sums[i] = vec_load(bias + channel);
-            /* A masked load takes a turn of an FMA unit, so whole vectors have loops of their own. */
-const spot whole = {first, channel, at.weights, tap_stride, part_of(LANES)};
-if (kernel == 0)
-sum_any(sums, &line, at, valid);
-else if (line.channels - channel < LANES)
-sum_sliding(sums, &line, at, kernel, stride, false);
-else if (inside)
-sum_sliding(sums, &line, whole, kernel, stride, true);
-else
-sum_sliding(sums, &line, whole, kernel, stride, false);
+            /* A masked load takes a turn of an FMA unit, so whole vectors have loops of their own.
+             */
+            const spot whole = {first, channel, at.weights, tap_stride, part_of(LANES)};
+            if (kernel == 0)
+                sum_any(sums, &line, at, valid);
+            else if (line.channels - channel < LANES)
+                sum_sliding(sums, &line, at, kernel, stride, false);
+            else if (inside)
+                sum_sliding(sums, &line, whole, kernel, stride, true);
+            else
+                sum_sliding(sums, &line, whole, kernel, stride, false);
             store_rows(&line.y, first, channel, sums, PIXELS, valid, at.part);
         }
         finish_rows(&line.y, first, valid, line.channels);

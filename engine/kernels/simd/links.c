@@ -203,10 +203,10 @@ void SIMD(links)(const mr_target *y, const float *x, int64_t x_stride, int64_t r
                  int64_t columns)
 {
     if (y->epilogue->uniform && y->stride == columns && x_stride == columns) {
-columns *= rows;
-rows = 1;
-}
-const bool buffered = y->epilogue->rest.count > 1;
+        columns *= rows;
+        rows = 1;
+    }
+    const bool buffered = y->epilogue->rest.count > 1;
     const int64_t width = buffered ? mr_min(BLOCK, mr_round_up(columns, LANES)) : columns;
     const int64_t height = buffered ? BLOCK / width : rows;
     for (int64_t row = 0; row < rows; row += height)

@@ -232,7 +232,10 @@ static mr_status run_compress(mr_call *call, mr_error *err)
     int axis = 0;
     runs from;
     MR_TRY(mr_call_axis_or_flat(shape, &axis, call, err));
-    const mr_around data = mr_shape_around(shape, axis);
+    mr_around data = mr_shape_around(shape, axis);
+    /* The other dimensions of an empty operand may be too large to multiply. */
+    if (data.outer == 0 || data.length == 0)
+        data.inner = 0;
     MR_TRY(new_runs(&from, call, count, data.inner, err));
     from = (runs){from.offsets, 0, data.inner, data.outer, data.length * data.inner};
     for (int64_t i = 0; i < count; i++) {

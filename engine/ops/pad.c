@@ -146,8 +146,8 @@ static const mr_array *value_operand(const mr_call *call)
 static mr_status infer_pad(mr_call *call, mr_error *err)
 {
     padding amounts;
-    if (value_operand(call))
-        MR_TRY(mr_expect(call, 2, MR_ONLY(call->in[0]->dtype), MR_ONE_ELEMENT, err));
+    const int rank = value_operand(call) ? MR_ONE_ELEMENT : MR_ANY_SHAPE;
+    MR_TRY(mr_expect(call, 2, MR_ONLY(call->in[0]->dtype), rank, err));
     MR_TRY(read_pads(&amounts, call, err));
     call->out[0]->shape = amounts.shape;
     return MR_OK;

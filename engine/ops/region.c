@@ -107,7 +107,7 @@ static void pool_bin(double *totals, const region *box, const int64_t *bin, cons
                       (mr_sampling){MR_INTERPOLATE_LINEAR, MR_OUTSIDE_BORDER, true});
         stencil.count = inside ? stencil.count : 0;
         for (int64_t channel = 0; channel < dims[1]; channel++) {
-            const double *plane = box->image + channel * dims[2] * dims[3];
+            const double *plane = box->image + channel * (dims[2] * dims[3]);
             if (maximum)
                 totals[channel] = fmax(totals[channel], greatest_tap(&stencil, plane));
             else
@@ -129,7 +129,7 @@ static mr_status run_regions(mr_call *call, mr_error *err)
     for (int64_t index = 0; index < at.outer; index++) {
         int64_t image = 0;
         MR_TRY(read_image_index(&image, call, 2, index, err));
-        region box = {.image = images + image * dims[1] * dims[2] * dims[3]};
+        region box = {.image = images + image * mr_shape_product(&call->in[0]->shape, 1, 4)};
         MR_TRY(read_region(&box, call, index, err));
         for (int64_t i = 0; i < at.inner; i++) {
             const int64_t bin[] = {i / y->shape.dims[3], i % y->shape.dims[3]};

@@ -67,10 +67,17 @@ mr_status mr_operator_name_check(const char *name, mr_error *err)
     mr_suggestion closest = {.word = name};
     for (size_t i = 0; i < MR_COUNT(onnx_operators); i++)
         mr_suggestion_try(&closest, onnx_operators[i]);
+    /* SADL's PReLU, say, is more likely a slip for ONNX's PRelu, which it would never match. */
+    const char *onnx_name = closest.best;
     for (size_t i = 0; mr_op_at(i); i++) {
-        if (strcmp(mr_op_at(i)->name, name) == 0)
+        const mr_op *op = mr_op_at(i);
+        if (strcmp(op->name, name) != 0)
+            mr_suggestion_try(&closest, op->name);
+        else if (onnx_name && op->domain)
+            return mr_fail(err, MR_INVALID, "unknown operator '%s'; did you mean '%s'? Or '%s.%s'?",
+                           name, onnx_name, op->domain, name);
+        else
             return MR_OK;
-        mr_suggestion_try(&closest, mr_op_at(i)->name);
     }
     if (closest.best)
         return mr_fail(err, MR_INVALID, "unknown operator '%s'; did you mean '%s'?", name,

@@ -226,6 +226,8 @@ static void test_a_placed_tensor_is_a_part_of_the_result(void **state)
 static void test_unknown_shapes_give_uncertain_findings(void **state)
 {
     (void)state;
+    assert_verdict(TARGET("{`ops`: [`Add`], `effect`: `overwrite`, `when`: `fits`}," WRITES),
+                   BATCHED "y = Add(t, w); return y", "does-not-fit y?");
     assert_verdict(places, BATCHED "a = Add(t, w); b = Tanh(t); y = Concat(a, axis=0); return y, b",
                    "does-not-fit a?, stale-read a?");
     assert_verdict(stored, BATCHED "a = Neg(t); b = Tanh(t); return a, b", "stale-read a?");

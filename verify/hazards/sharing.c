@@ -44,6 +44,23 @@ void mr_effect_set(mr_effect *effect, mr_rule_effect kind, int rule, int slot)
     effect->slot = slot;
 }
 
+/* Whether this rule and all later ones would leave the operand alone if it were too small. */
+static mr_status spares_small(bool *out, pass *p, size_t first, mr_site operand, mr_error *err)
+{
+    const mr_target *target = p->sharing->target;
+    mr_answer holds = MR_NO;
+    operand.too_small = true;
+    for (size_t i = first; i < target->rule_count && holds == MR_NO; i++) {
+        const mr_rule *rule = &target->rules[i];
+        if ((rule->effect == MR_RULE_OVERWRITE || rule->effect == MR_RULE_TAKE) &&
+            (rule->slot == MR_ANY_SLOT || rule->slot == operand.slot) &&
+            rule_names(rule, operand.node, p->sharing->graph->format))
+            MR_TRY(mr_guard_holds(&holds, p->guards, i, &operand, err));
+    }
+    *out = holds == MR_NO;
+    return MR_OK;
+}
+
 static mr_status try_operand(pass *p, size_t rule, mr_site operand, mr_error *err)
 {
     mr_rule_effect kind = p->sharing->target->rules[rule].effect;
@@ -64,12 +81,8 @@ static mr_status try_operand(pass *p, size_t rule, mr_site operand, mr_error *er
     if (kind == MR_RULE_PLACE)
         return mr_effect_flag(&effect->is_placed, &p->sharing->arena, operand.node, operand.slot,
                               err);
-    if (holds == MR_MAYBE) {
-        operand.too_small = true;
-        MR_TRY(mr_guard_holds(&holds, p->guards, rule, &operand, err));
-        decision->only_if_it_fits = holds == MR_NO;
-    }
-    return MR_OK;
+    return holds == MR_MAYBE ? spares_small(&decision->only_if_it_fits, p, rule, operand, err)
+                             : MR_OK;
 }
 
 /* A copy or a placement is for each operand that passes the guard; another effect, the first. */

@@ -1,10 +1,13 @@
 """Measures the analysis, the rewrites and the planner against their goals.
 
-Every figure that is judged is a ratio within this run. Exits with 1 if a goal is missed.
+Every figure that is judged is a ratio within this run. Times are CPU seconds, so that other work on
+the machine matters little. Exits with 1 if a goal is missed.
 """
 
 import argparse
 import json
+import resource
+import signal
 import sqlite3
 import statistics
 import subprocess
@@ -16,7 +19,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 
 SMALL, LARGE = 10_000, 100_000
@@ -24,6 +26,14 @@ MOST_GROWTH = 14
 STORE_SIZE = 1_000
 MOST_SLOWDOWN = 2
 MOST_PLAN_EXCESS = 0.10
+
+# ONNX Runtime's load is stopped once it has taken this many times as long as import and check.
+PEER_PATIENCE = 4
+PEER_LOAD = """
+import resource, sys, onnxruntime
+resource.setrlimit(resource.RLIMIT_CPU, (int(sys.argv[2]),) * 2)
+onnxruntime.InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"])
+"""
 
 Nodes = list[onnx.NodeProto]
 
@@ -71,6 +81,11 @@ def save(nodes: Nodes, path: Path) -> Path:
     return path
 
 
+def children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 class Bench:
     def __init__(self, program: Path, folder: Path, repeats: int) -> None:
         self.program = program
@@ -79,12 +94,12 @@ class Bench:
         self.missed = 0
 
     def run(self, store: Path, *arguments: str | Path, status: int = 0) -> float:
-        start = time.perf_counter()
+        start = children_seconds()
         command = [self.program, "--db", store, *arguments]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode != status:
             sys.exit(f"{arguments[0]} exited with {done.returncode}: {done.stderr}")
-        return time.perf_counter() - start
+        return children_seconds() - start
 
     def judge(self, line: str, met: bool) -> None:
         print(line if met else f"{line}  MISSED", flush=True)
@@ -121,11 +136,16 @@ class Bench:
     def loading(self) -> None:
         model = save(residual_blocks(LARGE), self.folder / "blocks.onnx")
         ours = sum(self.main_job(model, fix=False).values())
-        start = time.perf_counter()
-        onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-        theirs = time.perf_counter() - start
+        allowed = round(PEER_PATIENCE * ours) + 1
+        start = children_seconds()
+        done = subprocess.run([sys.executable, "-c", PEER_LOAD, model, str(allowed)], check=False)
+        theirs = children_seconds() - start
+        stopped = done.returncode == -signal.SIGKILL
+        if done.returncode and not stopped:
+            sys.exit("ONNX Runtime could not load the model")
         self.judge(
-            f"import and check of {LARGE} nodes {ours:.2f} s, ONNX Runtime's load {theirs:.2f} s",
+            f"import and check of {LARGE} nodes {ours:.2f} s, ONNX Runtime's load "
+            f"{'stopped after ' if stopped else ''}{theirs:.2f} s",
             ours < theirs,
         )
 
@@ -174,9 +194,9 @@ def query_seconds(store: Path, view: str, model: str) -> float:
     connection = sqlite3.connect(store)
     times = []
     for _ in range(50):
-        start = time.perf_counter()
+        start = time.process_time()
         rows = connection.execute(f"SELECT * FROM {view} WHERE model = ?", [model]).fetchall()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     connection.close()
     if not rows:
         sys.exit(f"{view} has no rows for {model}")

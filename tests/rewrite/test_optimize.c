@@ -34,6 +34,22 @@ static void test_every_spelling_of_a_copy_is_removed(void **state)
                      1, "y=Neg(t)");
 }
 
+static void test_copies_of_other_formats_are_recognised(void **state)
+{
+    (void)state;
+    mr_target *target = rewriting_target("none");
+    mr_graph *graph = rewriting_graph(
+        "input x: float32[1,2,2,3]; a = sadl.Slice(x, bounds=[0,2147483647,0,2,0,3]); "
+        "b = sadl.Identity(a); c = sadl.Slice(b, bounds=[0,2,0,2,0,1]); d = "
+        "tflite.CONCATENATION(c, axis=0); y = Neg(d); return y");
+    mr_optimized result;
+    assert_ok(mr_optimize_graph(&result, graph, target, NULL, &test_error));
+    assert_string_equal(rewriting_outline(result.graph), "c=Slice(x); y=Neg(c); return y");
+    mr_optimized_free(&result);
+    mr_graph_free(graph);
+    mr_target_free(target);
+}
+
 static void test_slices_and_concats_that_do_more_stay(void **state)
 {
     (void)state;
@@ -139,6 +155,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_spelling_of_a_copy_is_removed),
+        cmocka_unit_test(test_copies_of_other_formats_are_recognised),
         cmocka_unit_test(test_slices_and_concats_that_do_more_stay),
         cmocka_unit_test(test_slice_that_is_whole_only_for_a_bound_size_stays),
         cmocka_unit_test(test_bounds_go_with_their_slice_unless_shared),

@@ -123,6 +123,30 @@ static void test_sadl_gets_identity_before_the_other_readers_at_other_ranks(void
                    "c=Tanh(x); t=Identity(c); a=Relu(c); return a,t");
 }
 
+static void assert_spelled_in(const char *format, const char *text, const char *outline)
+{
+    mr_target *target = rewriting_target("none");
+    release(NULL);
+    graph = rewriting_graph(text);
+    graph->format = format;
+    assert_ok(mr_spell(&spelled, graph, target, &test_error));
+    assert_string_equal(rewriting_outline(spelled), outline);
+    assert_string_equal(spelled->nodes[0]->domain, format);
+    mr_target_free(target);
+}
+
+static void test_other_formats_use_their_own_operators(void **state)
+{
+    (void)state;
+    assert_spelled_in("sadl", COPIED("float32[1,2,2,3]"), "c=Slice(x); y=Neg(c); return y");
+    assert_int_equal(mr_node_attr(spelled->nodes[0], "bounds")->count, 6);
+    assert_spelled_in("sadl", COPIED("float32[2,2,2,3]"), "c=Identity(x); y=Neg(x); return y");
+    assert_spelled_in("tflite", COPIED("int32[3]"), "c=CONCATENATION(x); y=Neg(c); return y");
+    assert_spelled_in("tflite", COPIED("int32[]"),
+                      "c_lifted=RESHAPE(x); c_whole=CONCATENATION(c_lifted); c=RESHAPE(c_whole); "
+                      "y=Neg(c); return y");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +158,7 @@ int main(void)
         cmocka_unit_test(test_spelling_that_is_a_view_gives_way),
         cmocka_unit_test(test_broadcast_is_followed_by_a_copy_if_it_may_be_a_view),
         cmocka_unit_test(test_sadl_gets_identity_before_the_other_readers_at_other_ranks),
+        cmocka_unit_test(test_other_formats_use_their_own_operators),
     };
     return cmocka_run_group_tests(tests, NULL, release);
 }

@@ -118,8 +118,8 @@ mr_status mr_draft_check(mr_draft *draft, const mr_standard *standard, mr_error 
     }
     if (draft->hazard_count || !standard->spelled || !mr_graph_has_copies(draft->graph))
         return MR_OK;
-    return mr_spell_hazards(&draft->hazards, &draft->hazard_count, &draft->arena, draft->graph,
-                            standard->target, err);
+    return mr_spell_hazards(&draft->hazards, &draft->hazard_count, &draft->arena, draft->scratch,
+                            draft->graph, standard->target, err);
 }
 
 void mr_draft_replace(mr_draft *draft, mr_draft *next)

@@ -1,6 +1,8 @@
 /* Recognising nodes that only copy. Pruning decides which of them can go. */
 #include "verify/rewrite/optimize.h"
 
+#include <string.h>
+
 #include "verify/rewrite/adopt.h"
 #include "verify/rewrite/clone.h"
 #include "verify/rewrite/fix.h"
@@ -75,6 +77,25 @@ static bool broadcasts_for_next(const mr_graph *graph, const mr_node *copy)
     return false;
 }
 
+static bool sadl_only_copies(const mr_node *node)
+{
+    return strcmp(node->op, "Identity") == 0 ||
+           (strcmp(node->op, "Slice") == 0 &&
+            mr_shape_same(&node->inputs[0]->value.shape, &node->outputs[0]->value.shape));
+}
+
+/* A file's own CONCATENATION may also apply an activation, or change the scale of integers. */
+static bool tflite_only_copies(const mr_node *node)
+{
+    const mr_dtypes quantised = MR_ONLY(MR_I8) | MR_ONLY(MR_U8) | MR_ONLY(MR_I16);
+    if (strcmp(node->op, "CONCATENATION") != 0)
+        return false;
+    for (const mr_attr *attr = node->attrs; attr && attr < node->attrs + node->attr_count; attr++)
+        if (strcmp(attr->name, "axis") != 0 && (attr->type != MR_ATTR_INT || attr->ints[0] != 0))
+            return false;
+    return node->added || !mr_dtype_in(node->inputs[0]->value.dtype, quantised);
+}
+
 static bool only_copies(const mr_draft *draft, const mr_node *node)
 {
     const mr_graph *graph = draft->graph;
@@ -82,6 +103,10 @@ static bool only_copies(const mr_draft *draft, const mr_node *node)
         return false;
     if (mr_node_is_copy(node))
         return !mr_copy_broadcasts(node) || broadcasts_for_next(graph, node);
+    if (strcmp(node->domain, "sadl") == 0)
+        return node->input_count == 1 && sadl_only_copies(node);
+    if (strcmp(node->domain, "tflite") == 0)
+        return node->input_count == 1 && tflite_only_copies(node);
     if (mr_node_is(node, "Slice"))
         return slices_everything(graph, node);
     return node->input_count == 1 && (mr_node_is(node, "Identity") || mr_node_is(node, "Concat"));

@@ -1,6 +1,6 @@
-/* The ways of writing a Copy with ONNX operators. */
-#ifndef MR_VERIFY_REWRITE_SPELL_ONNX_H
-#define MR_VERIFY_REWRITE_SPELL_ONNX_H
+/* The ways of writing a Copy with the operators of a graph's own format. */
+#ifndef MR_VERIFY_REWRITE_SPELL_NODES_H
+#define MR_VERIFY_REWRITE_SPELL_NODES_H
 
 #include "engine/graph.h"
 
@@ -11,7 +11,8 @@ typedef enum mr_spelling {
     /* An Identity whose result goes to the later readers of the tensor, while the readers of the
      * copy keep the original. It copies nothing itself, but makes a runtime that guards in-place
      * readers against one another do so. */
-    MR_SPELL_HANDOVER
+    MR_SPELL_HANDOVER,
+    MR_SPELLING_COUNT
 } mr_spelling;
 
 typedef struct mr_spell_options {
@@ -21,7 +22,7 @@ typedef struct mr_spell_options {
 } mr_spell_options;
 
 /* `stands_for` gets, for each new node by position, the position of its original. */
-mr_status mr_spell_onnx(mr_graph **out, int **stands_for, mr_arena *arena, const mr_graph *graph,
-                        const mr_spell_options *options, mr_error *err);
+mr_status mr_spell_nodes(mr_graph **out, int **stands_for, mr_arena *arena, const mr_graph *graph,
+                         const mr_spell_options *options, mr_error *err);
 
 #endif

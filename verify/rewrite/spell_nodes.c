@@ -1,6 +1,8 @@
-/* Writing a Copy with ONNX operators, in the forms of the graph's own opset. Each node gets
- * constants of its own, because SADL cannot initialise two layers that share one. */
-#include "verify/rewrite/spell_onnx.h"
+/* Writing a Copy with the operators of a graph's format: for ONNX, in the forms of its opset. Each
+ * node gets constants of its own, because SADL cannot initialise two layers that share one. */
+#include "verify/rewrite/spell_nodes.h"
+
+#include <string.h>
 
 #include "base/checked.h"
 #include "verify/rewrite/clone.h"
@@ -16,6 +18,7 @@ enum {
 typedef struct speller {
     mr_cloner cloner; /* first, so that its visitor can find the rest */
     const mr_spell_options *options;
+    const char *domain; /* of the format's own operators */
     int opset;
     mr_names names;
     bool *is_output; /* by tensor id */
@@ -51,7 +54,7 @@ static void add_node(speller *s, mr_tensor *result, const char *op, mr_tensor *o
     if (!have(s, s->last))
         return;
     s->last->name = result->name;
-    s->last->domain = "";
+    s->last->domain = s->domain;
     s->last->opset = s->opset;
     s->last->added = true;
     s->last->inputs[0] = operand;
@@ -101,17 +104,21 @@ static void add_slice(speller *s, mr_tensor *result, mr_tensor *operand, const m
         give(s, 4, "steps", &step, 1);
 }
 
+static void add_concat(speller *s, mr_tensor *result, const char *op, mr_tensor *operand)
+{
+    const int64_t axis = 0;
+    add_node(s, result, op, operand, 1);
+    if (s->status == MR_OK)
+        have(s, mr_graph_add_ints(s->cloner.to, s->last, "axis", MR_ATTR_INT, &axis, 1));
+}
+
 static void add_copy(speller *s, mr_tensor *result, mr_tensor *operand, const mr_shape *shape,
                      mr_spelling spelling)
 {
-    const int64_t axis = 0;
-    if (spelling == MR_SPELL_SLICE) {
+    if (spelling == MR_SPELL_SLICE)
         add_slice(s, result, operand, shape);
-        return;
-    }
-    add_node(s, result, "Concat", operand, 1);
-    if (s->status == MR_OK)
-        have(s, mr_graph_add_ints(s->cloner.to, s->last, "axis", MR_ATTR_INT, &axis, 1));
+    else
+        add_concat(s, result, "Concat", operand);
 }
 
 /* Slice and Concat need an axis, which a scalar lacks and a tensor of unknown rank may. */
@@ -225,6 +232,36 @@ static void add_whole_copy(speller *s, mr_tensor *result, mr_tensor *operand, co
         hand_over(s, copy);
 }
 
+/* SADL's Slice copies only the first image, and only at rank 4. */
+static void add_sadl_copy(speller *s, mr_tensor *result, mr_tensor *operand, const mr_node *copy)
+{
+    static const int64_t bounds[] = {0, INT32_MAX, 0, INT32_MAX, 0, INT32_MAX};
+    const mr_shape *shape = &copy->outputs[0]->value.shape;
+    const mr_spelling spelling = s->options->spelling;
+    const bool slices = spelling == MR_SPELL_SLICE && shape->rank == 4 && shape->dims[0] == 1;
+    add_node(s, result, slices ? "Slice" : "Identity", operand, 1);
+    if (slices)
+        give(s, 1, "bounds", bounds, MR_COUNT(bounds));
+    else if (s->status == MR_OK && spelling != MR_SPELL_IDENTITY && can_hand_over(s, copy))
+        hand_over(s, copy);
+}
+
+static void add_tflite_copy(speller *s, mr_tensor *result, mr_tensor *operand, const mr_node *copy)
+{
+    if (copy->outputs[0]->value.shape.rank != 0) {
+        add_concat(s, result, "CONCATENATION", operand);
+        return;
+    }
+    const int64_t one = 1;
+    mr_tensor *lifted = add_tensor(s, "lifted");
+    mr_tensor *copied = add_tensor(s, "whole");
+    add_node(s, lifted, "RESHAPE", operand, 1);
+    give(s, 1, "new_shape", &one, 1);
+    add_concat(s, copied, "CONCATENATION", lifted);
+    add_node(s, result, "RESHAPE", copied, 1);
+    give(s, 1, "new_shape", &one, 0);
+}
+
 static mr_status spell_node(mr_cloner *cloner, mr_block *block, const mr_node *node, mr_error *err)
 {
     speller *s = (speller *)cloner;
@@ -235,7 +272,14 @@ static mr_status spell_node(mr_cloner *cloner, mr_block *block, const mr_node *n
     mr_tensor *result = cloner->tensors[node->outputs[0]->id];
     s->stem = result->name;
     s->block = block;
-    if (!mr_copy_broadcasts(node)) {
+    if (s->domain[0] && mr_copy_broadcasts(node))
+        return mr_fail(err, MR_UNSUPPORTED, "the format '%s' has no copy that broadcasts",
+                       s->domain);
+    if (strcmp(s->domain, "sadl") == 0) {
+        add_sadl_copy(s, result, operand, node);
+    } else if (strcmp(s->domain, "tflite") == 0) {
+        add_tflite_copy(s, result, operand, node);
+    } else if (!mr_copy_broadcasts(node)) {
         add_whole_copy(s, result, operand, node);
     } else if (s->options->expand_copies) {
         add_broadcast(s, result, operand, node);
@@ -248,12 +292,12 @@ static mr_status spell_node(mr_cloner *cloner, mr_block *block, const mr_node *n
     return s->status;
 }
 
-static int default_opset(const mr_graph *graph)
+static int opset_of(const mr_graph *graph, const char *domain)
 {
     for (int i = 0; i < graph->node_count; i++)
-        if (!graph->nodes[i]->domain[0])
+        if (strcmp(graph->nodes[i]->domain, domain) == 0)
             return graph->nodes[i]->opset;
-    return DEFAULT_OPSET;
+    return domain[0] ? 1 : DEFAULT_OPSET;
 }
 
 static mr_status spell_graph(speller *s, mr_error *err)
@@ -284,10 +328,12 @@ static mr_status trace_nodes(int **out, mr_arena *arena, const mr_cloner *cloner
     return MR_OK;
 }
 
-mr_status mr_spell_onnx(mr_graph **out, int **stands_for, mr_arena *arena, const mr_graph *graph,
-                        const mr_spell_options *options, mr_error *err)
+mr_status mr_spell_nodes(mr_graph **out, int **stands_for, mr_arena *arena, const mr_graph *graph,
+                         const mr_spell_options *options, mr_error *err)
 {
-    speller s = {.options = options, .opset = default_opset(graph), .err = err};
+    const char *domain = strcmp(graph->format, "onnx") == 0 ? "" : graph->format;
+    speller s = {
+        .options = options, .domain = domain, .opset = opset_of(graph, domain), .err = err};
     mr_status status = mr_cloner_open(&s.cloner, graph, NULL, err);
     if (status == MR_OK)
         status = spell_graph(&s, err);

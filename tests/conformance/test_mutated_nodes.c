@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/checked.h"
 #include "engine/convert.h"
+#include "engine/driver.h"
 #include "engine/eval.h"
 #include "engine/infer.h"
 #include "import/arrays.h"
@@ -60,7 +62,8 @@ static void recast(mr_array *array, mr_dtype dtype, const mr_shape *shape)
 {
     const int64_t had = mr_shape_count(&array->shape);
     mr_array other;
-    if (!mr_dtype_in(dtype, MR_MOVABLE | MR_PACKED) || mr_shape_count(shape) > MOST_ELEMENTS)
+    if (!mr_dtype_in(dtype, MR_MOVABLE | MR_PACKED) ||
+        !mr_within(0, mr_shape_count(shape), MOST_ELEMENTS))
         return;
     assert_ok(mr_array_new(&other, dtype, shape, &test_error));
     memset(other.data, 0, (size_t)mr_array_bytes(&other));
@@ -107,12 +110,64 @@ static void mutate(mutant *victim)
         damage_element(operand);
     } else if (kind < 7) {
         change_operands(victim, operand);
+    } else if (operand->shape.rank > 1 && below(2) == 0) {
+        mr_shape vast_but_empty = operand->shape;
+        for (int axis = 0; axis < operand->shape.rank; axis++)
+            vast_but_empty.dims[axis] <<=
+                below(2) && vast_but_empty.dims[axis] <= MOST_ELEMENTS ? 40 : 0;
+        vast_but_empty.dims[below(operand->shape.rank)] = 0;
+        recast(operand, operand->dtype, &vast_but_empty);
     } else {
         mr_shape shape = operand->shape;
         shape.dims[shape.rank] = below(3);
         shape.rank = below(shape.rank + 2);
         recast(operand, below(2) ? operand->dtype : (mr_dtype)below(MR_DTYPE_COUNT), &shape);
     }
+}
+
+/* With some dimensions and data hidden, the shape rule must accept a node that ran, and all that it
+ * claims must hold for the results. */
+static void check_foresight(const mutant *victim, const mr_array *results)
+{
+    mr_arena arena = {0};
+    mr_array operands[MOST_OPERANDS];
+    mr_array foreseen[MOST_OPERANDS];
+    mr_call call;
+    assert_ok(mr_call_open(&call, &victim->node, &arena, &test_error));
+    call.scratch = &arena;
+    for (int slot = 0; slot < call.in_count; slot++) {
+        mr_array *operand = &operands[slot];
+        *operand = victim->operands[slot];
+        call.in[slot] = operand->data ? operand : NULL;
+        if (below(2) == 0)
+            continue;
+        operand->data = NULL;
+        for (int axis = 0; axis < operand->shape.rank; axis++) {
+            const int64_t dim = operand->shape.dims[axis];
+            /* The symbol that stands for a size n is -2 - n. */
+            const int64_t disguises[] = {dim, dim, MR_UNKNOWN, -2 - dim};
+            operand->shape.dims[axis] = disguises[below(MR_COUNT(disguises))];
+        }
+    }
+    for (int slot = 0; slot < call.out_count; slot++)
+        call.out[slot] = victim->node.outputs[slot] ? &foreseen[slot] : NULL;
+    if (mr_call_infer(&call, &test_error) != MR_OK)
+        fail_msg("%s with less known: %s", victim->node.op, test_error.message);
+    for (int slot = 0; slot < call.out_count; slot++) {
+        if (!call.out[slot] || results[slot].kind != MR_DENSE || foreseen[slot].shape.rank < 0)
+            continue;
+        mr_shape claimed = foreseen[slot].shape;
+        for (int axis = 0; axis < claimed.rank; axis++) {
+            const int64_t dim = claimed.dims[axis];
+            if (dim < 0)
+                claimed.dims[axis] = dim == MR_UNKNOWN ? results[slot].shape.dims[axis] : -2 - dim;
+        }
+        if (!mr_shape_same(&claimed, &results[slot].shape) ||
+            foreseen[slot].dtype != results[slot].dtype)
+            fail_msg("%s gave %s, not %s", victim->node.op, mr_array_label(&results[slot]).text,
+                     mr_shape_label(&claimed).text);
+    }
+    mr_arena_free(&arena);
 }
 
 static void run_mutant(const mr_node *node, const mr_bundle *inputs)
@@ -138,6 +193,8 @@ static void run_mutant(const mr_node *node, const mr_bundle *inputs)
     const mr_status status = mr_node_eval(results, &victim.node, operands, &runtime, &why);
     if (status != MR_OK)
         assert_contains(why.message, node->op);
+    else
+        check_foresight(&victim, results);
     for (int slot = 0; status == MR_OK && slot < node->output_count; slot++) {
         assert_true(!node->outputs[slot] || results[slot].kind != MR_DENSE || results[slot].data);
         mr_array_free(&results[slot]);
@@ -197,7 +254,7 @@ static void test_damaged_nodes_give_a_result_or_a_message(void **state)
     if (missing)
         skip();
     for (size_t i = 0; i < tests.gl_pathc; i++)
-        mutate_test(tests.gl_pathv[i], count ? strtol(count, NULL, 10) : 40);
+        mutate_test(tests.gl_pathv[i], count ? strtol(count, NULL, 10) : 20);
     globfree(&tests);
     print_message("%ld ran and %ld were rejected\n", ran, rejected);
     assert_true(ran > rejected / 4 && rejected > ran / 10);

@@ -23,10 +23,12 @@ enum {
     LEAST_SHARED_COST = 30000,
     /* The smallest chunk, as a part of a lane: it bounds how long one thread waits for another. */
     CHUNKS_PER_LANE = 16,
-    /* Spins before each offer of the processor to others, and offers before sleeping: a few
-     * hundred microseconds in all, which outlasts the steps that are not shared. */
-    SPINS = 64,
-    YIELDS = 128
+    /* A waiting thread first only spins, for the tens of microseconds by which threads usually
+     * finish apart. Then it offers its processor now and then, in case the thread that it waits for
+     * has none. A worker sleeps after about half a millisecond, which outlasts unshared steps. */
+    PLAIN_SPINS = 2048,
+    SPINS_PER_YIELD = 64,
+    SPINS_BEFORE_SLEEP = 16384
 };
 
 typedef struct lane {
@@ -54,9 +56,9 @@ struct mr_pool {
 /* The worker that this thread is while it does a task, or -1. */
 static _Thread_local int current_worker = -1;
 
-static void relax(int round)
+static void relax(int64_t round)
 {
-    if (round % SPINS == SPINS - 1)
+    if (round >= PLAIN_SPINS && round % SPINS_PER_YIELD == 0)
         sched_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -87,7 +89,7 @@ static void work(mr_pool *pool, int worker)
 
 static uint64_t await_change(mr_pool *pool, uint64_t seen)
 {
-    for (int round = 0; round < SPINS * YIELDS && atomic_load(&pool->phase) == seen; round++)
+    for (int round = 0; round < SPINS_BEFORE_SLEEP && atomic_load(&pool->phase) == seen; round++)
         relax(round);
     if (atomic_load(&pool->phase) == seen) {
         pthread_mutex_lock(&pool->mutex);
@@ -195,7 +197,7 @@ static void share(mr_pool *pool, int64_t count, mr_task *task, void *context)
     announce(pool, 1);
     work(pool, 0);
     atomic_fetch_add(&pool->phase, 1);
-    for (int round = 0; atomic_load(&pool->joined) > 0; round = (round + 1) % SPINS)
+    for (int64_t round = 0; atomic_load(&pool->joined) > 0; round++)
         relax(round);
 }
 

@@ -52,7 +52,7 @@ static mr_status run_columns(mr_call *call, mr_error *err)
     memset(totals.data, 0, (size_t)mr_array_bytes(&totals));
     const int64_t planes = y->shape.dims[0] * y->shape.dims[1];
     const int64_t per_plane = mr_shape_count(&x->shape) / planes;
-    for (int64_t i = 0; i < per_plane; i++) {
+    for (int64_t i = 0; window.out_count > 0 && i < per_plane; i++) {
         const int64_t pixel = mr_window_source(&window, i % window.out_count, i / window.out_count);
         for (int64_t plane = 0; pixel >= 0 && plane < planes; plane++) {
             mr_number *total = (mr_number *)totals.data + plane * window.in_count + pixel;

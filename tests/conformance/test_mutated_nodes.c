@@ -131,7 +131,7 @@ static void check_foresight(const mutant *victim, const mr_array *results)
 {
     mr_arena arena = {0};
     mr_array operands[MOST_OPERANDS];
-    mr_array foreseen[MOST_OPERANDS];
+    mr_array foreseen[MOST_OPERANDS] = {0};
     mr_call call;
     assert_ok(mr_call_open(&call, &victim->node, &arena, &test_error));
     call.scratch = &arena;

@@ -197,7 +197,7 @@ static bool pack_by_first_fit(int64_t *arena_bytes, packer *p, int64_t bound, si
         top_priority = mr_max(top_priority, it->priority);
     }
     const int64_t rounds =
-        mr_min(MOST_ROUNDS, 1 + FREE_NEIGHBOURS / 8 / (int64_t)(pairs + p->count));
+        mr_min(MOST_ROUNDS, 1 + FREE_NEIGHBOURS / 8 / mr_max((int64_t)(pairs + p->count), 1));
     *arena_bytes = INT64_MAX;
     for (int64_t round = 0; round<rounds && * arena_bytes> bound; round++) {
         item *highest = first_fit(p, order, order + p->count);

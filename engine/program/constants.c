@@ -178,8 +178,9 @@ static mr_status compute(mr_program *program, const mr_node *node, mr_arena *lis
  * only on demand. With tied embeddings that saves a copy of the largest weight. */
 static bool turns_weight(const mr_program *program, const mr_node *node)
 {
-    if (!mr_node_is(node, "Transpose") || node->input_count != 1 ||
-        node->inputs[0]->role != MR_ROLE_CONSTANT || !mr_is_planned(program, node->outputs[0]))
+    if (!mr_node_is(node, "Transpose") || !node->outputs[0] ||
+        !mr_is_planned(program, node->outputs[0]) || !node->inputs[0] ||
+        node->inputs[0]->role != MR_ROLE_CONSTANT)
         return false;
     const mr_attr *order = mr_node_attr(node, "perm");
     return mr_value(program, node->inputs[0])->shape.rank == 2 && (!order || order->ints[0] == 1);

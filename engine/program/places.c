@@ -33,7 +33,7 @@ mr_layout mr_ordered_layout(const mr_shape *shape, const int *order)
 
 mr_layout mr_form_layout(const mr_shape *shape, mr_form form)
 {
-    int order[MR_MAX_RANK];
+    int order[MR_MAX_RANK] = {0};
     mr_form_order(order, shape->rank, form);
     return mr_ordered_layout(shape, order);
 }
@@ -59,7 +59,7 @@ bool mr_single_stride(int64_t *stride, const mr_layout *layout, const mr_shape *
 /* 0 if the layout is not that of an image. */
 int64_t mr_pixel_stride(const mr_layout *layout, const mr_shape *shape)
 {
-    int order[MR_MAX_RANK];
+    int order[MR_MAX_RANK] = {0};
     mr_form_order(order, shape->rank, MR_FORM_IMAGE);
     const int64_t channels = shape->dims[1];
     int64_t stride;
@@ -72,7 +72,7 @@ bool mr_is_in_form(const mr_layout *layout, const mr_shape *shape, mr_form form)
 {
     if (form == MR_FORM_IMAGE)
         return shape->rank >= 2 && mr_pixel_stride(layout, shape) > 0;
-    int order[MR_MAX_RANK];
+    int order[MR_MAX_RANK] = {0};
     mr_form_order(order, shape->rank, form);
     int64_t stride;
     return mr_single_stride(&stride, layout, shape, order, 0, shape->rank, 1) && stride == 1;

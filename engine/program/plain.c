@@ -30,8 +30,9 @@ static mr_status check_as_planned(const plain_work *work, int slot, mr_error *er
 {
     const mr_array *planned = work->results[slot].planned;
     const mr_array *result = work->call.out[slot];
-    if (!planned || (result->kind == MR_DENSE && result->dtype == planned->dtype &&
-                     mr_shape_same(&result->shape, &planned->shape)))
+    if (!planned || !result ||
+        (result->kind == MR_DENSE && result->dtype == planned->dtype &&
+         mr_shape_same(&result->shape, &planned->shape)))
         return MR_OK;
     return mr_fail(err, MR_INVALID, "result %d is %s, where its operands implied %s", slot,
                    mr_array_label(result).text, mr_array_label(planned).text);
@@ -42,10 +43,12 @@ static mr_status bind_results(const plain_work *work, const mr_program *program,
     int64_t heap_bytes = 0;
     for (int i = 0; i < work->call.out_count; i++) {
         mr_array *result = work->call.out[i];
+        if (!result)
+            continue;
         if (work->results[i].address.region) {
             MR_TRY(check_as_planned(work, i, err));
             result->data = mr_at(work->results[i].address);
-        } else if (result && result->kind == MR_DENSE && mr_shape_known(&result->shape)) {
+        } else if (result->kind == MR_DENSE && mr_shape_known(&result->shape)) {
             const int64_t bytes = mr_array_bytes(result);
             if (bytes < 0 || !mr_add(&heap_bytes, heap_bytes, bytes))
                 heap_bytes = MR_UNKNOWN;

@@ -47,18 +47,20 @@ static mr_status run_steps(mr_program *program, const mr_routine *routine, mr_st
     return MR_OK;
 }
 
-/* Moves the data out of `holder` if that owns it, and otherwise copies `value`. The holder still
- * points at the data, so a result that stands twice is moved once and then copied. */
-static mr_status take(mr_array *out, mr_program *program, const mr_array *value, mr_array *holder,
+/* Gives `value` the ownership that `holder` has of its data. The holder still points at the data,
+ * so a result that stands twice is moved once and then copied. */
+static mr_status move(mr_array *out, mr_program *program, const mr_array *value, mr_array *holder)
+{
+    program->heap_bytes -= mr_held_bytes(holder);
+    holder->owned = false;
+    *out = *value;
+    out->owned = true;
+    return MR_OK;
+}
+
+static mr_status copy(mr_array *out, const mr_program *program, const mr_array *value,
                       mr_error *err)
 {
-    if (holder && holder->owned) {
-        program->heap_bytes -= mr_held_bytes(holder);
-        holder->owned = false;
-        *out = *value;
-        out->owned = true;
-        return MR_OK;
-    }
     if (value->kind == MR_DENSE)
         MR_TRY(mr_check_room(program, mr_array_bytes(value), "an output", err));
     return mr_array_clone(out, value, err);
@@ -80,7 +82,8 @@ mr_status mr_program_run_block(mr_array *outputs, mr_runtime *runtime, const mr_
         const mr_tensor *tensor = block->outputs[taken];
         mr_array *value = mr_value(program, tensor);
         const bool movable = tensor->block == block && !mr_facts_of(program, tensor)->constant;
-        status = take(&outputs[taken], program, value, movable ? value : NULL, err);
+        status = movable && value->owned ? move(&outputs[taken], program, value, value)
+                                         : copy(&outputs[taken], program, value, err);
         taken += status == MR_OK;
     }
     while (status != MR_OK && taken > 0)
@@ -121,7 +124,8 @@ static mr_status hand_over(mr_bundle *outputs, mr_program *program, size_t index
                              ? region->size_bytes == mr_array_bytes(&value)
                              : region->kind == MR_REGION_HEAP && region->tensor == tensor;
     mr_array result;
-    MR_TRY(take(&result, program, &value, movable ? region->holder : NULL, err));
+    MR_TRY(movable && region->holder->owned ? move(&result, program, &value, region->holder)
+                                            : copy(&result, program, &value, err));
     if (tensor->declared)
         result.optional = tensor->declared->optional || result.kind == MR_NOTHING;
     canonicalise(program->runtime.pool, &result);

@@ -78,8 +78,8 @@ static const char *const templates[] = {
     "const w#: float32[$W,$H]; p# = Transpose(w#); t# = Sub($A, p#)",
     "p# = Transpose($B, perm=[0,1,3,2]); t# = MatMul($A, p#)",
     "p# = Transpose($A, perm=[0,1,3,2]); m# = MatMul(p#, $B); t# = Transpose(m#, perm=[0,2,1,3])",
-    "const w#: float32[$K,$W]; const b#: float32[$K]; r# = Reshape($A, [-1,$W]);"
-    "g# = Gemm(r#, w#, b#, transB=1); t# = Reshape(g#, [$N,-1,$H,$K])",
+    ("const w#: float32[$K,$W]; const b#: float32[$K]; r# = Reshape($A, [-1,$W]);"
+     "g# = Gemm(r#, w#, b#, transB=1); t# = Reshape(g#, [$N,-1,$H,$K])"),
     "r# = Flatten($A, axis=-1); t# = Gemm(r#, r#, 0.5, transA=1)",
     "t# = Softmax($A)",
     "const g#: float32[$W]; t# = LayerNormalization($A, g#, g#)",

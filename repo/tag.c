@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "gen/sql.h"
 #include "repo/handle.h"
 
 static mr_status check_destination(mr_repo *repo, const char *tag, int64_t model_id,
@@ -34,11 +35,7 @@ static mr_status move(int64_t *from, mr_repo *repo, const char *tag, const char 
         return mr_fail(err, MR_NOT_FOUND, "there is no tag %s", tag);
     if (to && to->number == *from)
         return MR_OK;
-    return mr_db_run(repo,
-                     "DELETE FROM tag WHERE model_id = ?1 AND name = ?2;"
-                     "INSERT INTO tag SELECT ?1, ?2, ?4 WHERE ?4 IS NOT NULL;"
-                     "INSERT INTO tag_move (model_id, name, from_number, to_number, to_digest)"
-                     " VALUES (?1, ?2, nullif(?3, 0), ?4, ?5)",
+    return mr_db_run(repo, mr_sql_store_move_tag,
                      MR_ARGS(mr_int(model_id), mr_string(name), mr_int(*from),
                              to ? mr_int(to->number) : mr_null(),
                              mr_string(to ? to->digest : NULL)),

@@ -72,15 +72,14 @@ static mr_status store_bytes(addition *a, mr_error *err)
     return MR_OK;
 }
 
-static mr_status take_number(int64_t *number, mr_repo *repo, const char *model, int64_t wanted,
-                             mr_error *err)
+static mr_status next_number(int64_t *number, mr_repo *repo, const char *model, mr_error *err)
 {
-    const mr_args args = MR_ARGS(mr_string(model), mr_int(wanted));
-    MR_TRY(mr_db_run(repo,
-                     "INSERT OR IGNORE INTO numbering VALUES (?1, 0);"
-                     "UPDATE numbering SET last = iif(?2 > 0, ?2, last + 1) WHERE name = ?1",
-                     args, err));
-    return mr_db_int(number, repo, "SELECT last FROM numbering WHERE name = ?1", args, err);
+    return mr_db_int(number, repo,
+                     "SELECT 1 + max("
+                     " (SELECT coalesce(max(number), 0) FROM removed_version WHERE name = ?1),"
+                     " (SELECT coalesce(max(number), 0) FROM version"
+                     "  WHERE model_id = (SELECT id FROM model WHERE name = ?1)))",
+                     MR_ARGS(mr_string(model)), err);
 }
 
 static mr_status find_or_add_model(int64_t *id, mr_repo *repo, const char *name, mr_error *err)
@@ -113,7 +112,9 @@ static mr_status add_row(addition *a, mr_error *err)
     mr_text_add_bindings(&a->bindings, spec->graph);
     MR_TRY(mr_text_status(&a->bindings, err));
     MR_TRY(find_or_add_model(&a->model_id, a->repo, spec->model, err));
-    MR_TRY(take_number(&a->number, a->repo, spec->model, a->repo->scratch ? spec->number : 0, err));
+    a->number = a->repo->scratch ? spec->number : 0;
+    if (a->number <= 0)
+        MR_TRY(next_number(&a->number, a->repo, spec->model, err));
     MR_TRY(mr_db_run(
         a->repo,
         "UPDATE version SET latest = 0 WHERE model_id = ?1 AND latest;"
@@ -206,16 +207,16 @@ mr_status mr_version_draft(mr_version *out, mr_repo *scratch, const mr_version *
 {
     if (!scratch->scratch)
         return mr_fail(err, MR_INVALID, "only a scratch store takes drafts");
+    int64_t number = 0;
+    MR_TRY(next_number(&number, scratch, from->model, err));
     MR_TRY(mr_db_run(
         scratch,
-        "UPDATE numbering SET last = last + 1 WHERE name = (SELECT name FROM model WHERE id = ?2);"
         "UPDATE version SET latest = 0 WHERE model_id = ?2;"
         "INSERT INTO version (model_id, number, latest, family, made_by, format, target_id,"
         " bindings, parent_model, parent_number)"
-        " SELECT model_id, last, 1, family, 'fix', format, target_id, bindings, name, number"
-        " FROM version JOIN model ON model.id = model_id JOIN numbering USING (name)"
-        " WHERE version.id = ?1",
-        MR_ARGS(mr_int(from->id), mr_int(from->model_id)), err));
+        " SELECT model_id, ?3, 1, family, 'fix', format, target_id, bindings, name, number"
+        " FROM version JOIN model ON model.id = model_id WHERE version.id = ?1",
+        MR_ARGS(mr_int(from->id), mr_int(from->model_id), mr_int(number)), err));
     const int64_t id = sqlite3_changes(scratch->db) ? sqlite3_last_insert_rowid(scratch->db) : 0;
     return mr_version_get(out, scratch, id, err);
 }

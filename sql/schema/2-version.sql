@@ -6,10 +6,13 @@ CREATE TABLE model (
     name TEXT NOT NULL UNIQUE
 ) STRICT;
 
--- The highest version number that a name ever had. It outlives the model.
-CREATE TABLE numbering (
-    name TEXT PRIMARY KEY,
-    last INTEGER NOT NULL
+-- One row for each version that was removed, so that its number is not used again. It outlives the
+-- model.
+CREATE TABLE removed_version (
+    name   TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    digest TEXT NOT NULL,
+    PRIMARY KEY (name, number)
 ) STRICT, WITHOUT ROWID;
 
 -- One row for each distinct definition of a target. Several may have one name.
@@ -59,5 +62,5 @@ CREATE TABLE tag_move (
     from_number INTEGER,
     to_number   INTEGER,
     to_digest   TEXT,
-    moved_at    TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ', 'now'))
+    moved_at    TEXT NOT NULL  -- to the millisecond, and later than the tag's move before
 ) STRICT;

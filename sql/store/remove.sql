@@ -1,5 +1,8 @@
 -- Removes version ?1 of model ?2. Its content stays until gc.
 
+INSERT OR REPLACE INTO removed_version
+SELECT m.name, v.number, v.digest FROM version AS v JOIN model AS m ON m.id = ?2 WHERE v.id = ?1;
+
 -- Cascades would find these rows too, but would search the nodes once for each block.
 DELETE FROM attribute WHERE version_id = ?1;
 DELETE FROM operand WHERE version_id = ?1;

@@ -150,7 +150,7 @@ static void describe(mr_text *out)
         "SELECT model, version, kind, node, reader FROM hazards ORDER BY 1, 2",
         "SELECT name, digest, (SELECT count(*) FROM recorded_array) FROM recording",
         "SELECT *, (SELECT count(*) FROM tag_move) FROM tags",
-        "SELECT * FROM numbering",
+        "SELECT * FROM removed_version",
         "SELECT hex(digest) FROM content ORDER BY 1",
         "SELECT count(*) FROM analysis",
     };

@@ -311,6 +311,18 @@ static void test_numbers_are_never_reused(void **state)
     assert_int_equal(store_add(*state, "m", RELU, NULL).number, 4);
 }
 
+static void test_moves_of_a_tag_get_later_even_if_the_clock_goes_back(void **state)
+{
+    const mr_version version = store_add(*state, "m", RELU, NULL);
+    int64_t from = 0;
+    assert_ok(mr_tag_move(&from, *state, "m@t", &version, &test_error));
+    assert_rows(*state, "UPDATE tag_move SET moved_at = '2999-12-31T23:59:59.999Z'", "");
+    assert_ok(mr_tag_move(&from, *state, "m@t", NULL, &test_error));
+    assert_ok(mr_tag_move(&from, *state, "m@t", &version, &test_error));
+    assert_rows(*state, "SELECT moved_at FROM tag_move WHERE id > 1 ORDER BY id",
+                "3000-01-01T00:00:00.000Z 3000-01-01T00:00:00.001Z");
+}
+
 static void test_a_child_outlives_its_parent(void **state)
 {
     const mr_version parent = store_add(*state, "m", DENSE "return t", NULL);
@@ -362,6 +374,7 @@ int main(void)
         STORE_TEST(test_refs_find_versions_whatever_the_name),
         STORE_TEST(test_no_name_can_make_a_ref_mean_two_things),
         STORE_TEST(test_numbers_are_never_reused),
+        STORE_TEST(test_moves_of_a_tag_get_later_even_if_the_clock_goes_back),
         STORE_TEST(test_a_child_outlives_its_parent),
         STORE_TEST(test_an_inner_change_is_undone_alone),
         STORE_TEST(test_a_kept_statement_is_as_good_as_new),

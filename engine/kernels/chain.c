@@ -194,8 +194,8 @@ static void run_rows(void *context, int64_t begin, int64_t end, int worker)
     (void)worker;
     const chain_job *job = context;
     const mr_target y = mr_target_at(&job->y, begin, 0);
-    mr_kernels_get()->links(&y, job->x ? job->x + begin * job->x_stride : NULL, job->x_stride,
-                            end - begin, job->columns);
+    mr_kernels_get()->links(&y, job->x + begin * job->x_stride, job->x_stride, end - begin,
+                            job->columns);
 }
 
 static void run_pieces(void *context, int64_t begin, int64_t end, int worker)
@@ -203,7 +203,7 @@ static void run_pieces(void *context, int64_t begin, int64_t end, int worker)
     (void)worker;
     const chain_job *job = context;
     const mr_target y = mr_target_at(&job->y, 0, begin * PIECE);
-    mr_kernels_get()->links(&y, job->x ? job->x + begin * PIECE : NULL, 0, 1,
+    mr_kernels_get()->links(&y, job->x + begin * PIECE, 0, 1,
                             mr_min(end * PIECE, job->columns) - begin * PIECE);
 }
 
@@ -219,12 +219,13 @@ void mr_chain_run(float *y, int64_t y_stride, const float *x, int64_t x_stride, 
             return;
         mr_epilogue_plan(&epilogue, &copy, false);
     }
-    chain_job job = {{NULL, y_stride, &epilogue, 0, 0}, x, x_stride, columns};
+    chain_job job = {
+        {NULL, y_stride, &epilogue, 0, 0}, x ? x : y, x ? x_stride : y_stride, columns};
     job.y.data = y;
     /* Moving an element takes about as long as eight operations in a matrix product. */
     const int64_t cost = 8 * (int64_t)epilogue.rest.count;
     if (rows == 1 ||
-        (y_stride == columns && (!x || x_stride == columns) && is_flat(&epilogue.rest, columns))) {
+        (y_stride == columns && job.x_stride == columns && is_flat(&epilogue.rest, columns))) {
         job.columns *= rows;
         mr_pool_for(pool, mr_ceil_div(job.columns, PIECE), cost * PIECE, run_pieces, &job);
     } else {
@@ -244,7 +245,7 @@ void mr_span_binary(float *y, mr_link_op op, const float *a, int a_stride, const
     mr_target target = {.epilogue = &epilogue};
     target.data = y;
     if (count > 0)
-        mr_kernels_get()->links(&target, NULL, 0, 1, count);
+        mr_kernels_get()->links(&target, a, 0, 1, count);
 }
 
 void mr_span_unary(float *y, mr_link_op op, const float *a, int64_t count)

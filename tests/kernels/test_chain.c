@@ -184,8 +184,8 @@ static void check_chain(int rows, int columns)
     const mr_product product = {rows,
                                 columns,
                                 1,
-                                .a = {memory, 1, 1},
-                                .b = {memory, 1, 1},
+                                .a = {memory, 1, 1, {0}},
+                                .b = {memory, 1, 1, {0}},
                                 .c = y,
                                 .c_row_stride = columns,
                                 .chain = &chain};

@@ -313,8 +313,8 @@ static void test_resizing_an_image_agrees_with_the_plain_loop(void **state)
     (void)state;
     const char *const modes[] = {
         "mode=\"nearest\"", "mode=\"linear\"", "mode=\"cubic\", antialias=1",
-        "mode=\"linear\", coordinate_transformation_mode=\"tf_crop_and_resize\", "
-        "extrapolation_value=7.0"};
+        ("mode=\"linear\", coordinate_transformation_mode=\"tf_crop_and_resize\", "
+         "extrapolation_value=7.0")};
     for (size_t i = 0; i < MR_COUNT(modes); i++) {
         one_node runs[2];
         for (int wide = 0; wide < 2; wide++)

@@ -212,8 +212,7 @@ void SIMD(links)(const mr_target *y, const float *x, int64_t x_stride, int64_t r
     for (int64_t row = 0; row < rows; row += height)
         for (int64_t column = 0; column < columns; column += width) {
             const mr_target to = mr_target_at(y, row, column);
-            const mr_operand from =
-                mr_operand_matrix(x ? x + row * x_stride + column : NULL, x_stride);
+            const mr_operand from = mr_operand_matrix(x + row * x_stride + column, x_stride);
             run_block(&to, &from, mr_min(height, rows - row), mr_min(width, columns - column));
         }
 }

@@ -49,7 +49,7 @@ static const mr_tensor *choose_input(const mr_program *program, const mr_call *c
         if (operand && !mr_facts_of(program, operand)->constant && call->in[i]->dtype == MR_F32 &&
             mr_shape_same(&call->in[i]->shape, &call->out[0]->shape) &&
             (!input || (is_only_image(program, operand) && !is_only_image(program, input))))
-            input = operand;
+            input = mr_original(program, operand);
     }
     return input;
 }

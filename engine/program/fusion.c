@@ -68,14 +68,17 @@ static bool is_readable(const mr_fusion *fusion, const mr_program *program, cons
 static bool connect(mr_fusion *fusion, const mr_program *program, const mr_tensor *tensor,
                     bool second)
 {
+    if (!tensor)
+        return false;
+    tensor = mr_original(program, tensor);
     mr_link *link = &fusion->chain.links[fusion->chain.count];
-    for (int i = 0; tensor && i <= fusion->chain.count; i++) {
+    for (int i = 0; i <= fusion->chain.count; i++) {
         if (fusion->values[i] == tensor) {
             *(second ? &link->b : &link->a) = mr_operand_value(i);
             return true;
         }
     }
-    if (!tensor || !mr_is_planned(program, tensor) || mr_value(program, tensor)->dtype != MR_F32)
+    if (!mr_is_planned(program, tensor) || mr_value(program, tensor)->dtype != MR_F32)
         return false;
     const mr_facts *facts = mr_facts_of(program, tensor);
     if (!facts->place && !facts->constant && tensor->role == MR_ROLE_RESULT)

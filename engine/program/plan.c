@@ -146,10 +146,12 @@ static mr_status begin(mr_program *program, mr_error *err)
     mr_reserve(program, &program->staging);
     MR_TRY(mr_inference_begin(&program->inference, graph, keep, err));
     program->facts = mr_arena_alloc(keep, (size_t)graph->tensor_count, sizeof *program->facts);
+    program->gone = mr_arena_alloc(keep, (size_t)graph->node_count, sizeof *program->gone);
     program->done = mr_arena_alloc(keep, (size_t)graph->node_count, sizeof *program->done);
     program->routines = mr_arena_alloc(keep, (size_t)graph->block_count, sizeof(mr_routine));
     program->results = mr_arena_alloc(keep, program->returned_count, sizeof *program->results);
-    if (!program->facts || !program->done || !program->routines || !program->results)
+    if (!program->facts || !program->gone || !program->done || !program->routines ||
+        !program->results)
         return mr_no_memory(err);
     program->values = program->inference.values;
     program->routine = &program->routines[graph->main->id];
@@ -199,8 +201,36 @@ static mr_status infer_and_fold(mr_program *program, mr_error *err)
             program->done[node->position] = true;
         else
             MR_TRY(mr_fold(program, node, err));
-        if (program->done[node->position])
+        program->gone[node->position] = program->done[node->position];
+        if (program->gone[node->position])
             MR_TRY(mr_finish_reads(program, node, err));
+    }
+    return MR_OK;
+}
+
+static bool changes_nothing(const mr_program *program, const mr_node *node)
+{
+    return (mr_node_is_copy(node) || mr_node_is(node, "Identity")) && node->output_count == 1 &&
+           can_be_tuned(program, node) && !mr_facts_of(program, node->inputs[0])->constant &&
+           mr_shape_same(&mr_value(program, node->inputs[0])->shape,
+                         &mr_value(program, node->outputs[0])->shape);
+}
+
+/* The copies that `fix` adds would otherwise stand in the middle of fused steps. */
+static mr_status bypass_copies(mr_program *program, mr_error *err)
+{
+    const mr_block *block = program->graph->main;
+    for (int i = 0; i < block->node_count; i++) {
+        const mr_node *node = block->nodes[i];
+        if (program->gone[node->position] || !changes_nothing(program, node))
+            continue;
+        mr_facts *operand = mr_facts_of(program, node->inputs[0]);
+        mr_facts *result = mr_facts_of(program, node->outputs[0]);
+        operand->readers_left += result->readers_left;
+        operand->returned = operand->returned || result->returned;
+        result->original = mr_original(program, node->inputs[0]);
+        program->gone[node->position] = program->done[node->position] = true;
+        MR_TRY(mr_finish_reads(program, node, err));
     }
     return MR_OK;
 }
@@ -225,20 +255,12 @@ static mr_status list_readers(mr_program *program, mr_error *err)
     return MR_OK;
 }
 
-static bool is_folded(const mr_program *program, const mr_node *node)
-{
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i] && !mr_facts_of(program, node->outputs[i])->constant)
-            return false;
-    return true;
-}
-
 static mr_status lower_main_block(mr_program *program, mr_error *err)
 {
     const mr_block *block = program->graph->main;
     for (int i = 0; i < block->node_count; i++) {
         const mr_node *node = block->nodes[i];
-        if (is_folded(program, node))
+        if (program->gone[node->position])
             continue;
         MR_TRY(mr_deadline_check(&program->runtime.deadline, "the run", err));
         mr_share_room(program);
@@ -271,6 +293,7 @@ static mr_status plan(mr_program *program, const mr_given *given, size_t count, 
     MR_TRY(begin(program, err));
     seed_values(program, given, count);
     MR_TRY(infer_and_fold(program, err));
+    MR_TRY(bypass_copies(program, err));
     MR_TRY(list_readers(program, err));
     mr_choose_forms(program);
     MR_TRY(lower_main_block(program, err));

@@ -72,10 +72,11 @@ typedef struct mr_routine {
 
 /* What planning knows of a tensor, beside its value. */
 typedef struct mr_facts {
-    bool constant;    /* the same in every run of this program */
-    bool pinned;      /* a constant that a step reads while it runs */
-    bool returned;    /* an output, or watched */
-    bool wants_image; /* some reader would like MR_FORM_IMAGE */
+    const mr_tensor *original; /* for the result of a Copy or Identity, which has no other facts */
+    bool constant;             /* the same in every run of this program */
+    bool pinned;               /* a constant that a step reads while it runs */
+    bool returned;             /* an output, or watched */
+    bool wants_image;          /* some reader would like MR_FORM_IMAGE */
     bool at_home;
     int readers_left;        /* reads by nodes of the main block that have not been lowered */
     const mr_node **readers; /* those nodes that were not folded, in order, once for each read */
@@ -113,7 +114,8 @@ struct mr_program {
     mr_inference inference;
     mr_array *values;     /* by tensor id: what is planned, and in a run what plain steps work on */
     mr_facts *facts;      /* by tensor id */
-    bool *done;           /* by position: folded, or part of an earlier step */
+    bool *gone;           /* by position: folded, or a Copy or Identity */
+    bool *done;           /* by position: gone, lowered, or part of an earlier step */
     mr_routine *routines; /* by block id */
     mr_routine *routine;  /* the one being written */
     mr_region *regions;
@@ -123,14 +125,21 @@ struct mr_program {
     mr_step_profile *profile;
 };
 
+/* The engine overwrites nothing that is still needed, so a Copy's result is simply its operand. */
+static inline const mr_tensor *mr_original(const mr_program *program, const mr_tensor *tensor)
+{
+    const mr_tensor *original = program->facts[tensor->id].original;
+    return original ? original : tensor;
+}
+
 static inline mr_array *mr_value(const mr_program *program, const mr_tensor *tensor)
 {
-    return &program->values[tensor->id];
+    return &program->values[mr_original(program, tensor)->id];
 }
 
 static inline mr_facts *mr_facts_of(const mr_program *program, const mr_tensor *tensor)
 {
-    return &program->facts[tensor->id];
+    return &program->facts[mr_original(program, tensor)->id];
 }
 
 static inline void *mr_at(mr_address address)

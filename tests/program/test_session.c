@@ -243,10 +243,10 @@ static void assert_steps(const char *text, const char *expected)
 static void test_what_follows_a_convolution_is_fused_into_it(void **state)
 {
     (void)state;
-    assert_steps(IMAGE
-                 "n = BatchNormalization(a, k, k, k, k); s = Sigmoid(n); m = Mul(n, s);"
-                 "b = Conv(m, w); r = Add(b, m); u = Relu(r); y = GlobalAveragePool(u); return y",
-                 "*a a b y");
+    assert_steps(
+        IMAGE "n = BatchNormalization(a, k, k, k, k); c = Copy(n); s = Sigmoid(c); m = Mul(n, s);"
+              "b = Conv(m, w); r = Add(b, m); u = Relu(r); y = GlobalAveragePool(u); return y",
+        "*a a b y");
 }
 
 static void test_concats_splits_and_permutations_of_images_copy_nothing(void **state)

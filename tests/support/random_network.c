@@ -72,6 +72,8 @@ static const char *const templates[] = {
     "t# = Reshape($A, [0,0,-1])",
     "t# = Unsqueeze($A, [-1])",
     "t# = Identity($A)",
+    "c# = Copy($A); s# = Sigmoid(c#); t# = Mul($A, s#)",
+    "c# = Copy($A, $B); t# = Concat(c#, $A, axis=1)",
     "s# = Slice($A, [0], [1], [1]); t# = Expand(s#, $S)",
     "const w#: float32[$W,$K]; const b#: float32[$K]; m# = MatMul($A, w#); t# = Add(b#, m#)",
     "const w#: float32[64,$W]; p# = Transpose(w#); t# = MatMul($A, p#)",

@@ -100,6 +100,7 @@ class Subject:
             theirs.add(child.answer["min_ms"], child.answer["cold_ms"], child.peak_bytes)
             if turn == 0:
                 self.check_outputs("ONNX Runtime")
+            self.outputs.unlink()  # replacing a file makes some file systems wait for the disk
             cold = self.run("--threads", threads, "-o", self.outputs)
             warm = self.run("--threads", threads, "--bench", runs)
             ours.add(warm.answer["min_ms"], cold.milliseconds, cold.peak_bytes)

@@ -145,9 +145,13 @@ void SIMD(column_means)(float *y, const float *x, int64_t x_stride, int64_t rows
         for (int64_t row = 0; row < rows; row++) {
             const float *from = x + row * x_stride + first;
             int64_t at = 0;
-            for (; at + LANES <= width; at += LANES)
+            for (; at + LANES <= width; at += LANES) {
+#ifdef __clang__
+#pragma clang loop unroll(disable) vectorize(enable) /* or it gathers across the loop around */
+#endif
                 for (int i = 0; i < LANES; i++)
                     sums[at + i] += from[at + i];
+            }
             for (; at < width; at++)
                 sums[at] += from[at];
         }

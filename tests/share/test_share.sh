@@ -1,0 +1,277 @@
+#!/usr/bin/env bash
+# push and pull. The remote is a folder, or with S3_TEST_BUCKET (see with_s3.sh) a real S3 server.
+source "$(dirname "$0")/../e2e/lib.sh"
+
+alice() { modelrepo --db alice.db "$@"; }
+bob() { modelrepo --db bob.db "$@"; }
+carol() { modelrepo --db carol.db "$@"; }
+
+use_remote() {
+    REMOTE=$PWD/remote
+    [[ -z ${S3_TEST_BUCKET:-} ]] || REMOTE="s3://$S3_TEST_BUCKET/$$ & co/${PWD##*/}"
+}
+needs_folder() { [[ -z ${S3_TEST_BUCKET:-} ]] || skip; }
+needs_s3() { [[ -n ${S3_TEST_BUCKET:-} ]] || skip; }
+
+# add WHO OP: a version of the model m.
+add() {
+    mkmodel "$1.onnx" "input x: float32[2,64]; const w: float32[64,64]; t = MatMul(x, w); y = $2(t); return y"
+    "$1" import "$1.onnx" --name m >/dev/null
+}
+
+rows() { sqlite3 -readonly "$1.db" "$2"; }
+ops_of() { rows "$1" 'SELECT group_concat(version || op, " ") FROM (SELECT * FROM nodes WHERE position = 1 ORDER BY version)'; }
+tag_of() { rows "$1" "SELECT op FROM tags JOIN nodes USING (model, version) WHERE position = 1"; }
+
+same_in_both() {
+    [[ -n $(rows alice "$1") ]] || fail "no rows for $1"
+    equal "$(rows bob "$1")" "$(rows alice "$1")"
+}
+
+test_a_store_arrives_whole() {
+    use_remote
+    echo '{"name": "edge", "rules": [{"ops": ["PRelu"], "effect": "take"}]}' >edge.json
+    alice import "$EXAMPLE" --name "it's 模型" --fix
+    alice record --layers --rtol 0.1234567890123456789
+    alice extract "it's 模型" --name part --to /backbone/Conv_output_0
+    alice tag "it's 模型@stable" "it's 模型:2"
+    alice target add edge.json
+    expect 0 alice push "$REMOTE" --json
+    json_is '[.versions, .cases, .tags, .targets]' '[3,1,1,1]'
+    expect 0 bob pull "$REMOTE"
+    for view in versions nodes attributes tensors edges hazards cases; do
+        same_in_both "SELECT * FROM $view ORDER BY 1, 2, 3, 4"
+    done
+    expect 0 bob verify "it's 模型@stable" --exact
+    expect 1 bob check "it's 模型:1" --target edge
+    expect 0 bob fsck
+    bob export "it's 模型:1" -o back.onnx
+    cmp back.onnx "$EXAMPLE"
+}
+
+test_only_what_is_lacking_moves() {
+    use_remote
+    model() { mkmodel m.onnx "input x: float32[1,1536]; const a: float32[1536,1536]; const $1: float32[1536,64];
+        t = MatMul(x, a); y = MatMul(t, $1); return y"; }
+    model b && alice import m.onnx --record
+    alice push "$REMOTE" && bob pull "$REMOTE"
+    expect 0 bob verify
+    for again in 'alice push' 'bob push' 'bob pull'; do
+        # shellcheck disable=SC2086 # two words
+        expect 0 $again "$REMOTE" --json
+        json_is '[.versions, .cases, .bytes]' '[0,0,0]'
+    done
+    model c && alice import m.onnx
+    for again in 'alice push' 'bob pull'; do
+        # shellcheck disable=SC2086
+        expect 0 $again "$REMOTE" --json
+        json_is '.bytes - 1536 * 64 * 4 | . >= 0 and . < 4000' true
+    done
+}
+
+test_a_ref_limits_what_moves_and_the_rest_can_follow() {
+    use_remote
+    add alice Neg && add alice Abs && add alice Neg
+    alice tag m@old m:2
+    alice import "$EXAMPLE"
+    alice push "$REMOTE" m
+    expect 2 bob pull "$REMOTE" two_branch
+    [[ ! -e bob.db ]] || fail 'a store was made'
+    alice push "$REMOTE"
+    bob pull "$REMOTE" m@old
+    equal "$(ops_of bob) $(tag_of bob)" '2Abs Abs'
+    bob pull "$REMOTE" m
+    equal "$(ops_of bob)" '1Neg 2Abs 3Neg'
+    equal "$(rows bob 'SELECT version FROM versions WHERE latest')" 3
+}
+
+test_a_repair_stays_in_its_family_when_the_original_is_gone() {
+    use_remote
+    alice import "$EXAMPLE" --fix --record
+    alice rm two_branch:1
+    alice push "$REMOTE" && bob pull "$REMOTE"
+    expect 0 bob verify two_branch:2
+    bob rm two_branch:2
+    bob pull "$REMOTE"
+    expect 0 bob verify two_branch:2
+}
+
+test_two_versions_with_one_number_both_survive() {
+    use_remote
+    add alice Neg && alice push "$REMOTE" && bob pull "$REMOTE"
+    add alice Abs && add bob Exp
+    alice record && bob record
+    alice push "$REMOTE" >alice.out &
+    bob push "$REMOTE" >bob.out
+    wait $!
+    cat alice.out bob.out >both.out
+    has both.out 'a different m:2'
+    expect 0 alice pull "$REMOTE"
+    out_has 'is m:3 here'
+    bob pull "$REMOTE" && carol pull "$REMOTE"
+    equal "$(ops_of alice), $(ops_of bob)" '1Neg 2Abs 3Exp, 1Neg 2Exp 3Abs'
+    for who in alice bob carol; do
+        expect 0 "$who" verify m:2 m:3
+        expect 0 "$who" push "$REMOTE" --json
+        json_is '[.versions, .cases]' '[0,0]'
+    done
+}
+
+test_a_tag_follows_the_side_that_moved_it() {
+    use_remote
+    add alice Neg && add alice Abs
+    alice tag m@live m:1 && alice push "$REMOTE" && bob pull "$REMOTE"
+    bob tag m@live m:2 && bob push "$REMOTE"
+    expect 0 alice push "$REMOTE"
+    alice pull "$REMOTE"
+    equal "$(tag_of alice)" Abs
+    # A roll-back to where the tag has been is a move like any other.
+    alice tag m@live m:1 && alice push "$REMOTE"
+    bob push "$REMOTE" && bob pull "$REMOTE"
+    equal "$(tag_of bob)" Neg
+    bob tag --delete m@live && bob push "$REMOTE" && alice pull "$REMOTE"
+    equal "$(tag_of alice)" ''
+}
+
+test_a_tag_that_moved_on_both_sides_is_reported_and_can_be_settled() {
+    use_remote
+    add alice Neg && add alice Abs && add alice Exp
+    alice tag m@live m:1 && alice push "$REMOTE" && bob pull "$REMOTE"
+    bob tag m@live m:3
+    alice tag m@live m:2 && alice push "$REMOTE"
+    expect 1 bob push "$REMOTE"
+    out_has 'm@live has moved on both sides'
+    expect 1 bob pull "$REMOTE"
+    carol pull "$REMOTE"
+    equal "$(tag_of bob) $(tag_of carol)" 'Exp Abs'
+    bob tag m@live m:2 && bob tag m@live m:3
+    expect 0 bob push "$REMOTE"
+    expect 0 alice pull "$REMOTE"
+    equal "$(tag_of alice)" Exp
+}
+
+test_a_target_follows_the_side_that_changed_it() {
+    use_remote
+    edge() {
+        echo "{\"name\": \"edge\", \"rules\": [{\"ops\": [\"$2\"], \"effect\": \"take\"}]}" >edge.json
+        "$1" target add edge.json
+    }
+    add alice Neg && edge alice Relu && alice push "$REMOTE" && bob pull "$REMOTE"
+    edge bob Tanh && bob push "$REMOTE" && alice pull "$REMOTE"
+    expect 0 alice target show edge
+    out_has Tanh
+    edge alice Exp && edge bob Sin && alice push "$REMOTE"
+    expect 1 bob push "$REMOTE"
+    expect 1 bob pull "$REMOTE"
+    expect 0 bob target show edge
+    out_has Sin
+}
+
+test_four_workers_verify_each_case_once() {
+    use_remote
+    local seed worker pids=()
+    add alice Neg
+    alice import "$EXAMPLE" --fix
+    for seed in 1 2 3 4 5; do alice record --case "c$seed" --seed $seed; done
+    alice push "$REMOTE"
+    for worker in 1 2 3 4; do
+        (
+            export MODELREPO_DB=worker$worker.db
+            modelrepo pull "$REMOTE" && modelrepo verify --shard $worker/4
+        ) &
+        pids+=($!)
+    done
+    for worker in "${pids[@]}"; do wait "$worker"; done
+    for worker in 1 2 3 4; do rows "worker$worker" 'SELECT model, case_name FROM results WHERE passed'; done >seen
+    equal "$(sort seen)" "$(rows alice 'SELECT model, name FROM cases' | sort)"
+}
+
+test_a_push_that_is_cut_short_is_invisible_and_resumes() {
+    needs_folder
+    use_remote
+    add alice Neg && alice push "$REMOTE"
+    mkmodel big.onnx 'input x: float32[1,64]; const a: float32[64,64]; const b: float32[64,16384];
+        t = MatMul(x, a); y = MatMul(t, b); return y'
+    alice import big.onnx
+    limited() (ulimit -f 1024 && alice push "$REMOTE")
+    expect 2 limited
+    bob pull "$REMOTE"
+    equal "$(rows bob 'SELECT model FROM versions')" m
+    local before
+    before=$(find remote/objects -type f | wc -l)
+    expect 0 alice push "$REMOTE" --json
+    json_is ".objects + $before" "$(find remote/objects -type f | wc -l)"
+    bob pull "$REMOTE"
+    same_in_both 'SELECT digest FROM versions ORDER BY 1'
+}
+
+test_damage_to_any_file_is_noticed() {
+    needs_folder
+    use_remote
+    add alice Neg && alice record && alice push "$REMOTE"
+    local file
+    for file in remote/objects/* remote/entries/*; do
+        cp "$file" sound
+        printf '\xfe' | dd of="$file" conv=notrunc status=none
+        expect 2 bob pull "$REMOTE"
+        err_has "${file##*/} does not match its digest"
+        [[ ! -e bob.db ]] || fail "a store was made from a damaged $file"
+        cp sound "$file"
+    done
+    rm remote/objects/*
+    expect 2 bob pull "$REMOTE"
+    alice push "$REMOTE"
+    expect 0 bob pull "$REMOTE"
+    echo '{"format": 2}' >remote/modelrepo.json
+    expect 2 alice push "$REMOTE"
+    err_has 'newer modelrepo'
+}
+
+test_a_web_address_can_be_pulled_from_but_not_pushed_to() {
+    needs_folder
+    use_remote
+    add alice Neg && alice push "$REMOTE" && add alice Abs && alice push "$REMOTE"
+    coproc serve .
+    local url
+    read -r url <&"${COPROC[0]}"
+    # shellcheck disable=SC2064 # the id is fixed now
+    trap "kill $COPROC_PID" EXIT
+    expect 0 bob pull "$url/remote/"
+    same_in_both 'SELECT version, digest FROM versions'
+    expect 2 bob push "${url/\/\////user:hunter2@}/remote"
+    err_has read-only
+    err_lacks hunter2
+    expect 2 bob pull "$url/elsewhere"
+    err_has 'nothing has been pushed'
+}
+
+test_listings_of_more_than_one_page_are_read_to_their_end() {
+    needs_s3
+    use_remote
+    {
+        echo 'input t0: float32[2];'
+        for ((i = 1; i <= 1100; i++)); do echo "t$i = Add(t$((i - 1)), $i.5);"; done
+        echo 'return t1100'
+    } | mkmodel many.onnx
+    alice import many.onnx
+    expect 0 alice push "$REMOTE" --json
+    json_is '.objects > 1000' true
+    expect 0 alice push "$REMOTE" --json
+    json_is .objects 0
+}
+
+test_credentials_are_checked_and_never_kept_or_shown() {
+    needs_s3
+    use_remote
+    add alice Neg
+    AWS_SECRET_ACCESS_KEY=wrong-secret expect 2 alice push "$REMOTE"
+    err_has SignatureDoesNotMatch
+    err_lacks wrong-secret
+    AWS_ACCESS_KEY_ID='' expect 2 alice push "$REMOTE"
+    err_has 'set AWS_ACCESS_KEY_ID'
+    alice push "$REMOTE" && bob pull "$REMOTE"
+    lacks alice.db "$AWS_SECRET_ACCESS_KEY"
+    lacks bob.db "$AWS_SECRET_ACCESS_KEY"
+}
+
+run_tests

@@ -172,7 +172,8 @@ const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_chain *chain, boo
     if (with_head)
         take_head(out);
     assign_buffers(out);
-    out->uniform = is_flat(&out->rest, -1); /* no operand has that row stride */
+    /* Only a scalar is flat at two widths. */
+    out->uniform = is_flat(&out->rest, 1) && is_flat(&out->rest, 2);
     return out;
 }
 

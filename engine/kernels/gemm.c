@@ -15,7 +15,9 @@ enum {
     /* so blocks can be short, and whole rows of c are written close together in time. */
     SHORT_ROWS = 48,
     /* A larger one comes from memory for each block, and needs many rows to pay for that. */
-    TALL_ROWS = 256
+    TALL_ROWS = 256,
+    /* With fewer than two tiles of rows, a block waits for its panel. */
+    FEWEST_ROWS = 12
 };
 
 typedef struct gemm_job {
@@ -161,16 +163,11 @@ static mr_status gather_rows(gemm_job *job, int64_t count, mr_arena *scratch, mr
     return MR_OK;
 }
 
-/* With few items, a further cut of the rows keeps every thread busy to the end. */
-static int64_t count_blocks(const gemm_job *job, int64_t count, int64_t threads)
+int64_t mr_even_blocks(int64_t blocks, int64_t each, int64_t most, const mr_pool *pool)
 {
-    const mr_product *product = job->product;
-
-    int64_t blocks =
-        job->resident ? mr_max(product->m / SHORT_ROWS, 1) : mr_ceil_div(product->m, TALL_ROWS);
-    const int64_t others = count * job->b.panels;
-    while (blocks * others < 6 * threads && blocks * others % threads != 0 &&
-           product->m / (blocks + 1) >= 12)
+    const int64_t threads = mr_pool_threads(pool);
+    /* With six items a thread, one more or less no longer matters much. */
+    while (blocks < most && blocks * each < 6 * threads && blocks * each % threads != 0)
         blocks++;
     return blocks;
 }
@@ -187,7 +184,7 @@ mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, m
     gemm_job job = {.product = product,
                     .a = product->a,
                     .b = product->packed ? *product->packed
-                                         : mr_packed_layout(1, product->k, product->n, 0),
+                                         : mr_packed_layout(1, product->k, product->n),
                     .gather = gather,
                     .epilogue = mr_epilogue_plan(&epilogue, product->chain, true)};
     if (product->a.column_stride != 1 && product->k > 1)
@@ -200,7 +197,9 @@ mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, m
             return mr_no_memory(err);
     }
     job.resident = product->packed && product->k * product->n <= RESIDENT_FLOATS;
-    job.blocks = count_blocks(&job, count, mr_pool_threads(pool));
+    job.blocks = mr_even_blocks(job.resident ? mr_max(product->m / SHORT_ROWS, 1)
+                                             : mr_ceil_div(product->m, TALL_ROWS),
+                                count * job.b.panels, product->m / FEWEST_ROWS, pool);
     /* However few the rows, reading a panel takes as long as eight of them. */
     const int64_t cost = 2 * mr_max(product->m / job.blocks, 8) * (product->k + 8) * width;
     mr_pool_for(pool, count * job.blocks * job.b.panels, cost, run_items, &job);

@@ -10,13 +10,13 @@ enum {
     BUFFER_ROWS = 64
 };
 
-mr_packed mr_packed_layout(int64_t count, int64_t k, int64_t n, int64_t panel_vectors)
+mr_packed mr_packed_layout(int64_t count, int64_t k, int64_t n)
 {
     const mr_kernels *kernels = mr_kernels_get();
     const int64_t vectors = mr_ceil_div(n, kernels->lanes);
-    if (panel_vectors == 0 || panel_vectors > kernels->panel_vectors)
-        panel_vectors = kernels->panel_vectors;
-    return (mr_packed){kernels, count, k, n, vectors, mr_ceil_div(vectors, panel_vectors), NULL};
+
+    return (mr_packed){kernels, count, k, n, vectors, mr_ceil_div(vectors, kernels->panel_vectors),
+                       NULL};
 }
 
 void mr_pack_rows(float *to, const mr_kernels *kernels, const float *b, const mr_matrices *strides,
@@ -94,7 +94,7 @@ mr_status mr_gemm_pack(const mr_packed **out, const mr_matrices *b, int64_t k, i
     mr_packed *packed = mr_arena_alloc(keep, 1, sizeof *packed);
     if (!packed)
         return mr_no_memory(err);
-    *packed = mr_packed_layout(1, k, n, 0);
+    *packed = mr_packed_layout(1, k, n);
     *out = packed;
     return mr_packed_fill(packed, b, 1, keep, pool, err);
 }

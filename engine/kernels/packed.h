@@ -37,8 +37,8 @@ static inline float *mr_packed_panel(const mr_packed *packed, int64_t matrix, mr
     return packed->data + (matrix * width + columns.first) * packed->k;
 }
 
-/* The layout alone, with panels at most `panel_vectors` wide; 0 is the widest. */
-mr_packed mr_packed_layout(int64_t count, int64_t k, int64_t n, int64_t panel_vectors);
+/* The layout alone, for the instruction set in use. */
+mr_packed mr_packed_layout(int64_t count, int64_t k, int64_t n);
 
 /* Gives a layout its data from `b`, whose first batch stride leads from matrix to matrix. With
  * several `taps`, the rows of b are [channel][tap] and become [tap][channel]. */
@@ -48,6 +48,10 @@ mr_status mr_packed_fill(mr_packed *packed, const mr_matrices *b, int64_t taps, 
 /* Packs `depth` rows of one panel; `b` points at the first element of them. */
 void mr_pack_rows(float *to, const mr_kernels *kernels, const float *b, const mr_matrices *strides,
                   int64_t depth, mr_columns columns);
+
+/* Raises a number of blocks, each of `each` items, to at most `most`, until the threads get equal
+ * shares. */
+int64_t mr_even_blocks(int64_t blocks, int64_t each, int64_t most, const mr_pool *pool);
 
 /* What makes a product a convolution. The batch is its groups, whose results stand side by side,
  * and each has its own packed matrix and its own stretch of the bias. */

@@ -32,12 +32,12 @@ mr_status mr_conv_new(mr_conv **out, const mr_call *call, mr_arena *keep, mr_err
     return MR_OK;
 }
 
-mr_status mr_conv_pack(mr_conv *conv, const mr_call *call, bool taps_first, int64_t panel_vectors,
-                       mr_arena *keep, mr_error *err)
+mr_status mr_conv_pack(mr_conv *conv, const mr_call *call, bool taps_first, mr_arena *keep,
+                       mr_error *err)
 {
     const int64_t depth = conv->channels * conv->window.tap_count;
     const mr_matrices weights = {call->in[1]->data, 1, depth, {depth * conv->filters}};
-    conv->weights = mr_packed_layout(conv->groups, depth, conv->filters, panel_vectors);
+    conv->weights = mr_packed_layout(conv->groups, depth, conv->filters);
     return mr_packed_fill(&conv->weights, &weights, taps_first ? conv->window.tap_count : 1, keep,
                           mr_call_pool(call), err);
 }

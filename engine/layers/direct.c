@@ -153,5 +153,5 @@ mr_status mr_direct_init(mr_conv *conv, const mr_call *call, mr_arena *keep, mr_
 {
     conv->layer.kernel = conv->window.tap_count == 1 ? "pointwise" : "direct";
     conv->layer.run = run_direct;
-    return mr_conv_pack(conv, call, true, 0, keep, err);
+    return mr_conv_pack(conv, call, true, keep, err);
 }

@@ -39,9 +39,9 @@ typedef struct mr_conv {
 /* Reads all but `layer.run` and `weights`. */
 mr_status mr_conv_new(mr_conv **out, const mr_call *call, mr_arena *keep, mr_error *err);
 
-/* Packs Conv's weights with the taps first, or as they come, in panels of this many vectors. */
-mr_status mr_conv_pack(mr_conv *conv, const mr_call *call, bool taps_first, int64_t panel_vectors,
-                       mr_arena *keep, mr_error *err);
+/* Packs Conv's weights with the taps first, or as they come. */
+mr_status mr_conv_pack(mr_conv *conv, const mr_call *call, bool taps_first, mr_arena *keep,
+                       mr_error *err);
 
 bool mr_winograd_suits(const mr_conv *conv);
 

@@ -68,8 +68,8 @@ mr_status mr_for_lines(const mr_layer *layer, const mr_window *window, int64_t b
                              mr_epilogue_plan(&epilogue, io->chain, layer->flops > 0), 0, 0};
     for (const mr_window_axis *axis = window->axes; axis < last; axis++)
         job.room *= mr_min(axis->kernel, axis->in);
-    const int64_t cost =
-        8 * last->out * channels * (2 + mr_min(job.room * mr_min(last->kernel, last->in), 64) / 2);
+    const int64_t taps = job.room * mr_min(last->kernel, last->in);
+    const int64_t cost = last->out * channels * (16 + 4 * mr_min(taps, 64));
     /* A cache line of slack keeps the threads' lists apart. */
     job.room += MR_CACHE_LINE / 8;
     const size_t count = (size_t)(job.room * mr_pool_threads(io->pool));

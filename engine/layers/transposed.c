@@ -115,7 +115,7 @@ mr_status mr_conv_transpose_layer(const mr_layer **out, const mr_call *call, mr_
     mr_transpose(by_tap, conv->filters, call->in[1]->data, taps, conv->groups * conv->channels,
                  conv->filters, taps, mr_call_pool(call));
     const mr_matrices weights = {by_tap, n, 1, {conv->channels * n}};
-    conv->weights = mr_packed_layout(conv->groups, conv->channels, n, 0);
+    conv->weights = mr_packed_layout(conv->groups, conv->channels, n);
     const mr_status status =
         mr_packed_fill(&conv->weights, &weights, 1, keep, mr_call_pool(call), err);
     mr_arena_free(&temporary);

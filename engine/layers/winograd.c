@@ -9,15 +9,27 @@
 
 enum {
     POINTS = MR_WINOGRAD_POINTS,
-    /* Transformed weights of up to 640 KB fit the second-level cache beside a block of tiles. They
-     * are made once, and short blocks go past them. */
+    /* Transformed weights of up to 640 KB fit the second-level cache beside a block of tiles. Each
+     * thread makes them once, and short blocks go past them. */
     RESIDENT_FLOATS = 160 * 1024,
     SHORT_TILES = 24,
     /* Larger ones are made for each block, a slice at a time, and a block is as long as the cache
      * allows, to share that cost. */
     LONG_TILES = 64,
-    SLICE_DEPTH = 32
+    /* A slice is then at most 300 KB. */
+    SLICE_DEPTH = 32,
+    /* Fewer would not fill one tile of the product. */
+    FEWEST_TILES = 8
 };
+
+/* What one thread works in. Each buffer is 36 points. Threads share none of them: making the same
+ * points twice is cheaper than passing them between caches. */
+typedef struct workspace {
+    float *inputs;
+    float *sums;
+    float *weights; /* a slice, or if they are resident, all of them panel by panel */
+    int64_t block;  /* that the inputs are of; -1 before the first */
+} workspace;
 
 typedef struct winograd_job {
     const mr_conv *conv;
@@ -27,14 +39,12 @@ typedef struct winograd_job {
     int64_t down;
     int64_t tiles;
     int64_t blocks;
-    int64_t depth;  /* the channels, padded to whole vectors */
-    float *weights; /* all of them transformed, or NULL */
-    /* Each thread has three buffers, each of 36 points that are this far apart. */
-    float *buffers;
-    int64_t input_stride;
-    int64_t weight_stride;
+    int64_t depth; /* the channels, padded to whole vectors */
+    bool resident;
+    int64_t input_stride; /* from point to point */
     int64_t sum_stride;
-    int64_t *held; /* for each thread, 1 + the block that its inputs are of */
+    int64_t weight_stride;
+    workspace *spaces;
 } winograd_job;
 
 /* With few channels the transforms cost more than they save, and in a small image so do the parts
@@ -85,33 +95,26 @@ static int64_t point_stride(int64_t floats)
     return (mr_ceil_div(floats, MR_LINE_FLOATS) | 1) * MR_LINE_FLOATS;
 }
 
-static float *shared_weights(const winograd_job *job, int64_t panel)
+static void transform_all_weights(const winograd_job *job, const workspace *space)
 {
-    return job->weights + panel * POINTS * job->weight_stride;
-}
-
-static void transform_panels(void *context, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    const winograd_job *job = context;
     const mr_packed *packed = &job->conv->weights;
-    for (int64_t panel = begin; panel < end; panel++) {
+    for (int64_t panel = 0; panel < packed->panels; panel++) {
         const mr_columns columns = mr_packed_columns(packed, panel);
-        packed->kernels->winograd_weights(shared_weights(job, panel), job->weight_stride,
-                                          mr_packed_panel(packed, 0, columns), job->conv->channels,
-                                          columns.width);
+        packed->kernels->winograd_weights(space->weights + panel * POINTS * job->weight_stride,
+                                          job->weight_stride, mr_packed_panel(packed, 0, columns),
+                                          job->conv->channels, columns.width);
     }
 }
 
 /* The 36 products of a block of tiles and a panel. */
-static void multiply_points(float *sums, const winograd_job *job, const float *inputs,
-                            int64_t tiles, int64_t panel, float *slice, mr_ahead ahead)
+static void multiply_points(const winograd_job *job, const workspace *space, int64_t tiles,
+                            int64_t panel, mr_ahead ahead)
 {
     static const int64_t one_run = 0;
     const mr_packed *packed = &job->conv->weights;
     const int64_t channels = job->conv->channels;
     const mr_columns columns = mr_packed_columns(packed, panel);
-    const float *weights = job->weights ? shared_weights(job, panel) : slice;
+    float *weights = space->weights + (job->resident ? panel * POINTS * job->weight_stride : 0);
     const float *given = mr_packed_panel(packed, 0, columns);
     mr_panel product = {.rows = tiles,
                         .columns = columns.width,
@@ -121,11 +124,11 @@ static void multiply_points(float *sums, const winograd_job *job, const float *i
                         .start_stride = columns.width,
                         .c.stride = columns.width};
     for (int64_t k = 0; k < channels; k += product.run_length) {
-        product.run_length = job->weights ? channels : mr_min(SLICE_DEPTH, channels - k);
+        product.run_length = job->resident ? channels : mr_min(SLICE_DEPTH, channels - k);
         const int64_t given_count = 9 * product.run_length * columns.width;
-        if (!job->weights) {
-            packed->kernels->winograd_weights(slice, job->weight_stride, given, product.run_length,
-                                              columns.width);
+        if (!job->resident) {
+            packed->kernels->winograd_weights(weights, job->weight_stride, given,
+                                              product.run_length, columns.width);
             ahead.count = 0;
             mr_ahead_add(&ahead, given, given_count, 2 * given_count);
         }
@@ -134,9 +137,9 @@ static void multiply_points(float *sums, const winograd_job *job, const float *i
         for (int i = 0; i < ahead.count; i++)
             product.ahead.spans[i].bytes /= POINTS;
         for (int64_t point = 0; point < POINTS; point++) {
-            product.a = inputs + point * job->input_stride + k;
+            product.a = space->inputs + point * job->input_stride + k;
             product.b = weights + point * job->weight_stride;
-            product.c.data = sums + point * job->sum_stride;
+            product.c.data = space->sums + point * job->sum_stride;
             product.start = k > 0 ? product.c.data : NULL;
             packed->kernels->multiply(&product);
             for (int i = 0; i < ahead.count; i++)
@@ -165,77 +168,82 @@ static mr_ahead next_pixels(const winograd_job *job, int64_t first, int64_t end,
     return ahead;
 }
 
-/* An item is a block of tiles and a panel. Threads that share a block each transform it, which is
- * cheaper than passing it between their caches. */
+/* An item is a block of tiles and a panel. */
 static void run_items(void *context, int64_t begin, int64_t end, int worker)
 {
     const winograd_job *job = context;
     const mr_conv *conv = job->conv;
     const mr_kernels *kernels = conv->weights.kernels;
-    const int64_t own =
-        job->input_stride + job->sum_stride + (job->weights ? 0 : job->weight_stride);
-    float *inputs = job->buffers + worker * own * POINTS;
-    float *sums = inputs + POINTS * job->input_stride;
+    const int64_t panels = conv->weights.panels;
     const mr_target y = {job->io->y, job->io->y_stride, job->epilogue, 0, 0};
+    workspace *space = &job->spaces[worker];
+    if (job->resident && space->block < 0)
+        transform_all_weights(job, space);
     for (int64_t item = begin; item < end; item++) {
-        const int64_t block = item / conv->weights.panels;
-        const int64_t panel = item % conv->weights.panels;
+        const int64_t block = item / panels;
+        const int64_t panel = item % panels;
         const int64_t first = block * job->tiles / job->blocks;
         const int64_t tiles = (block + 1) * job->tiles / job->blocks - first;
-        for (int64_t i = 0; i < tiles && job->held[worker] != block + 1; i++) {
+        for (int64_t i = 0; i < tiles && space->block != block; i++) {
             const mr_patch patch = patch_of(job, first + i, true);
-            kernels->winograd_input(inputs + i * job->depth, job->input_stride, job->io->x,
+            kernels->winograd_input(space->inputs + i * job->depth, job->input_stride, job->io->x,
                                     job->io->x_stride, &patch, conv->channels);
         }
-        job->held[worker] = block + 1;
-        multiply_points(sums, job, inputs, tiles, panel, sums + POINTS * job->sum_stride,
-                        next_pixels(job, first + tiles * panel / conv->weights.panels,
-                                    first + tiles * (panel + 1) / conv->weights.panels, tiles));
+        space->block = block;
+        multiply_points(job, space, tiles, panel,
+                        next_pixels(job, first + tiles * panel / panels,
+                                    first + tiles * (panel + 1) / panels, tiles));
         const mr_columns columns = mr_packed_columns(&conv->weights, panel);
         const mr_target target = mr_target_at(&y, 0, columns.first);
         for (int64_t i = 0; i < tiles; i++) {
             const mr_patch patch = patch_of(job, first + i, false);
-            kernels->winograd_output(&target, &patch, sums + i * columns.width, job->sum_stride,
-                                     conv->bias + columns.first, columns.count);
+            kernels->winograd_output(&target, &patch, space->sums + i * columns.width,
+                                     job->sum_stride, conv->bias + columns.first, columns.count);
         }
     }
+}
+
+static mr_status make_spaces(winograd_job *job, mr_error *err)
+{
+    const mr_packed *packed = &job->conv->weights;
+    const int threads = mr_pool_threads(job->io->pool);
+    const int64_t width = mr_ceil_div(packed->vectors, packed->panels) * packed->kernels->lanes;
+    const int64_t tiles = mr_ceil_div(job->tiles, job->blocks);
+    job->input_stride = point_stride(tiles * job->depth);
+    job->sum_stride = point_stride(tiles * width);
+    job->weight_stride = point_stride((job->resident ? job->conv->channels : SLICE_DEPTH) * width);
+    const int64_t each = POINTS * (job->input_stride + job->sum_stride +
+                                   job->weight_stride * (job->resident ? packed->panels : 1));
+    float *memory = mr_floats(job->io->scratch, threads, each);
+    job->spaces = mr_arena_alloc(job->io->scratch, (size_t)threads, sizeof *job->spaces);
+    if (!memory || !job->spaces)
+        return mr_no_memory(err);
+    for (int i = 0; i < threads; i++, memory += each) {
+        float *sums = memory + POINTS * job->input_stride;
+        job->spaces[i] = (workspace){memory, sums, sums + POINTS * job->sum_stride, -1};
+    }
+    return MR_OK;
 }
 
 static mr_status run_winograd(const mr_layer *layer, const mr_layer_io *io, mr_error *err)
 {
     const mr_conv *conv = (const mr_conv *)layer;
-    const mr_packed *packed = &conv->weights;
-    const int64_t threads = mr_pool_threads(io->pool);
-    const int64_t width = mr_ceil_div(packed->vectors, packed->panels) * packed->kernels->lanes;
+    const int64_t panels = conv->weights.panels;
+    const int64_t points = POINTS * conv->channels * conv->filters;
     mr_epilogue epilogue;
     winograd_job job = {conv,
                         io,
                         mr_epilogue_plan(&epilogue, io->chain, true),
                         .across = count_tiles(conv, 1),
                         .down = count_tiles(conv, 0),
-                        .depth = mr_round_up(conv->channels, packed->kernels->lanes)};
+                        .depth = mr_round_up(conv->channels, conv->weights.kernels->lanes)};
     job.tiles = conv->batch * job.down * job.across;
-    const bool resident =
-        job.tiles > LONG_TILES && POINTS * conv->channels * conv->filters <= RESIDENT_FLOATS;
-    job.blocks = mr_ceil_div(job.tiles, resident ? SHORT_TILES : LONG_TILES);
-    while (job.blocks * packed->panels < 6 * threads &&
-           job.blocks * packed->panels % threads != 0 && job.tiles / (job.blocks + 1) >= 8)
-        job.blocks++;
-    const int64_t tiles = mr_ceil_div(job.tiles, job.blocks);
-    job.input_stride = point_stride(tiles * job.depth);
-    job.sum_stride = point_stride(tiles * width);
-    job.weight_stride = point_stride((resident ? conv->channels : SLICE_DEPTH) * width);
-    job.buffers = mr_floats(io->scratch, threads * POINTS,
-                            job.input_stride + job.sum_stride + (resident ? 0 : job.weight_stride));
-    job.held = mr_arena_alloc(io->scratch, (size_t)threads, sizeof *job.held);
-    if (resident)
-        job.weights = mr_floats(io->scratch, packed->panels * POINTS, job.weight_stride);
-    if (!job.buffers || !job.held || (resident && !job.weights))
-        return mr_no_memory(err);
-    const int64_t panel_cost = 2 * POINTS * conv->channels * width;
-    if (resident)
-        mr_pool_for(io->pool, packed->panels, 4 * panel_cost, transform_panels, &job);
-    mr_pool_for(io->pool, job.blocks * packed->panels, tiles * panel_cost, run_items, &job);
+    job.resident = job.tiles > LONG_TILES && points <= RESIDENT_FLOATS;
+    job.blocks = mr_even_blocks(mr_ceil_div(job.tiles, job.resident ? SHORT_TILES : LONG_TILES),
+                                panels, job.tiles / FEWEST_TILES, io->pool);
+    MR_TRY(make_spaces(&job, err));
+    mr_pool_for(io->pool, job.blocks * panels, 2 * points / panels * (job.tiles / job.blocks),
+                run_items, &job);
     return MR_OK;
 }
 
@@ -243,5 +251,5 @@ mr_status mr_winograd_init(mr_conv *conv, const mr_call *call, mr_arena *keep, m
 {
     conv->layer.kernel = "winograd";
     conv->layer.run = run_winograd;
-    return mr_conv_pack(conv, call, false, 0, keep, err);
+    return mr_conv_pack(conv, call, false, keep, err);
 }

@@ -9,6 +9,12 @@
 #include "engine/layer.h"
 #include "engine/loops/walk.h"
 
+enum {
+    /* BatchNormalization's. A wider node is no link, and each of its operands' producers would
+     * otherwise look through all of them. */
+    MOST_OPERANDS = 5
+};
+
 mr_frame mr_frame_of_rows(const mr_shape *shape, mr_form form)
 {
     mr_frame frame = {.shape = *shape, .first_column_axis = shape->rank > 0 ? shape->rank - 1 : 0};
@@ -174,7 +180,8 @@ mr_status mr_fusion_add(bool *added, mr_fusion *fusion, mr_program *program, con
                         mr_error *err)
 {
     *added = false;
-    if (fusion->chain.count == MR_MAX_LINKS || !has_one_result_in_frame(fusion, program, node))
+    if (fusion->chain.count == MR_MAX_LINKS || node->input_count > MOST_OPERANDS ||
+        !has_one_result_in_frame(fusion, program, node))
         return MR_OK;
     mr_call call;
     if (mr_program_call(&call, program, node, &program->scratch, err) != MR_OK ||

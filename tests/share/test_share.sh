@@ -231,18 +231,15 @@ test_a_web_address_can_be_pulled_from_but_not_pushed_to() {
     needs_folder
     use_remote
     add alice Neg && alice push "$REMOTE" && add alice Abs && alice push "$REMOTE"
-    coproc serve .
-    local url
-    read -r url <&"${COPROC[0]}"
-    # shellcheck disable=SC2064 # the id is fixed now
-    trap "kill $COPROC_PID" EXIT
-    expect 0 bob pull "$url/remote/"
+    # shellcheck disable=SC2016 # only the inner shell knows the port
+    served() { serve . 'ok drop code=503' bash -c 'modelrepo --db bob.db "$1" "$SERVER/$2"' - "$@"; }
+    expect 0 served pull remote/
     same_in_both 'SELECT version, digest FROM versions'
-    expect 2 bob push "${url/\/\////user:hunter2@}/remote"
+    expect 2 served pull elsewhere
+    err_has 'nothing has been pushed'
+    expect 2 bob push https://user:hunter2@127.0.0.1/remote
     err_has read-only
     err_lacks hunter2
-    expect 2 bob pull "$url/elsewhere"
-    err_has 'nothing has been pushed'
 }
 
 test_listings_of_more_than_one_page_are_read_to_their_end() {

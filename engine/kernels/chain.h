@@ -32,6 +32,8 @@ typedef enum mr_link_op {
     MR_LINK_GELU_TANH,
     MR_LINK_ELU, /* a < 0 ? alpha * (e^a - 1) : beta * a */
     MR_LINK_MISH,
+    MR_LINK_SOFTPLUS,
+    MR_LINK_SOFTSIGN,
     /* Of a and b. */
     MR_LINK_ADD,
     MR_LINK_SUB,

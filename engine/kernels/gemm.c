@@ -16,6 +16,8 @@ enum {
     SHORT_ROWS = 48,
     /* A larger one comes from memory for each block, and needs many rows to pay for that. */
     TALL_ROWS = 256,
+    /* Up to this k a tile is over before one request for each k has fetched the next. */
+    SHALLOW = 24,
     /* With fewer than two tiles of rows, a block waits for its panel. */
     FEWEST_ROWS = 12
 };
@@ -84,6 +86,7 @@ static void multiply_blocks(mr_panel *panel, const gemm_job *job, int64_t matrix
         panel->c.epilogue = k == product->k ? job->epilogue : NULL;
         b->kernels->multiply(panel);
         panel->ahead.count = 0;
+        panel->fetch_c = false;
         panel->start = panel->c.data;
         panel->start_stride = panel->c.stride;
     } while (k < product->k);
@@ -101,8 +104,9 @@ static void fetch_next_block(mr_panel *panel, const gemm_job *job, int64_t row, 
     if (job->epilogue)
         mr_ahead_add_rows(&panel->ahead, job->epilogue->residual, job->epilogue->residual_stride,
                           product->n, panel->c.row + first, panel->c.row + end);
-    mr_ahead_add_rows(&panel->ahead, panel->c.data - columns.first, panel->c.stride, product->n,
-                      first, end);
+    if (!panel->fetch_c)
+        mr_ahead_add_rows(&panel->ahead, panel->c.data - columns.first, panel->c.stride, product->n,
+                          first, end);
 }
 
 static void run_items(void *context, int64_t begin, int64_t end, int worker)
@@ -112,8 +116,10 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
     const mr_gather *gather = job->gather;
     for (int64_t item = begin; item < end; item++) {
         const mr_columns columns = mr_packed_columns(&job->b, item % job->b.panels);
-        const int64_t block = item / job->b.panels % job->blocks;
-        const int64_t matrix = item / job->b.panels / job->blocks;
+        /* Groups share the cache lines of their rows, so all of them go past a block together. */
+        const int64_t rest = item / job->b.panels;
+        const int64_t block = gather ? rest / job->b.count : rest % job->blocks;
+        const int64_t matrix = gather ? rest % job->b.count : rest / job->blocks;
         const int64_t row = block * product->m / job->blocks;
         const mr_target c = {product->c +
                                  mr_batch_offset(product, product->c_batch_strides, matrix),
@@ -123,7 +129,8 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
                           .columns = columns.count,
                           .a = job->a.data + mr_batch_offset(product, job->a.batch_strides, matrix),
                           .a_stride = job->a.row_stride,
-                          .c = mr_target_at(&c, row, columns.first)};
+                          .c = mr_target_at(&c, row, columns.first),
+                          .fetch_c = product->k <= SHALLOW};
         if (gather && gather->rows)
             panel.a_rows = gather->rows + row;
         else
@@ -196,7 +203,7 @@ mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, m
         if (!job.buffers)
             return mr_no_memory(err);
     }
-    job.resident = product->packed && product->k * product->n <= RESIDENT_FLOATS;
+    job.resident = product->packed && job.b.count * product->k * product->n <= RESIDENT_FLOATS;
     job.blocks = mr_even_blocks(job.resident ? mr_max(product->m / SHORT_ROWS, 1)
                                              : mr_ceil_div(product->m, TALL_ROWS),
                                 count * job.b.panels, product->m / FEWEST_ROWS, pool);

@@ -67,6 +67,7 @@ typedef struct mr_panel {
     int64_t start_stride;
     mr_target c;
     mr_ahead ahead;
+    bool fetch_c; /* ask for all of a tile's results before its sums are begun */
 } mr_panel;
 
 /* One line of output pixels along the last axis of a window, and the input lines that it reads. */

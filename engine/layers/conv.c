@@ -55,7 +55,7 @@ static mr_status run_depthwise(const mr_layer *layer, const mr_layer_io *io, mr_
     return mr_for_lines(layer, &conv->window, conv->batch, conv->groups, depthwise_line, io, err);
 }
 
-static mr_status depthwise_init(mr_conv *conv, const mr_call *call, mr_arena *keep, mr_error *err)
+mr_status mr_conv_pack_depthwise(mr_conv *conv, const mr_call *call, mr_arena *keep, mr_error *err)
 {
     const mr_kernels *kernels = mr_kernels_get();
     const int64_t taps = conv->window.tap_count;
@@ -65,8 +65,6 @@ static mr_status depthwise_init(mr_conv *conv, const mr_call *call, mr_arena *ke
     if (!conv->weights.data)
         return mr_no_memory(err);
     mr_pack_rows(conv->weights.data, kernels, weights.data, &weights, taps, all);
-    conv->layer.kernel = "depthwise";
-    conv->layer.run = run_depthwise;
     return MR_OK;
 }
 
@@ -75,8 +73,11 @@ mr_status mr_conv_layer(const mr_layer **out, const mr_call *call, mr_arena *kee
     mr_conv *conv = NULL;
     MR_TRY(mr_conv_new(&conv, call, keep, err));
     *out = &conv->layer;
-    if (conv->groups > 1 && conv->channels == 1 && conv->filters == 1)
-        return depthwise_init(conv, call, keep, err);
+    if (mr_conv_is_depthwise(conv)) {
+        conv->layer.kernel = "depthwise";
+        conv->layer.run = run_depthwise;
+        return mr_conv_pack_depthwise(conv, call, keep, err);
+    }
     if (mr_winograd_suits(conv))
         return mr_winograd_init(conv, call, keep, err);
     return mr_direct_init(conv, call, keep, err);

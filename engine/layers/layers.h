@@ -19,6 +19,9 @@ mr_status mr_layer_prepare(const void **state, uint32_t *absorbed, const mr_call
                            mr_arena *keep, mr_error *err);
 mr_status mr_layer_run_planar(bool *done, mr_call *call, mr_error *err);
 
+/* Likewise for Resize of an image whose channels are already last, as in models from TensorFlow. */
+mr_status mr_resize_channels_last(bool *done, mr_call *call, mr_error *err);
+
 static inline mr_pool *mr_call_pool(const mr_call *call)
 {
     return call->runtime ? call->runtime->pool : NULL;
@@ -42,6 +45,14 @@ mr_status mr_conv_new(mr_conv **out, const mr_call *call, mr_arena *keep, mr_err
 /* Packs Conv's weights with the taps first, or as they come. */
 mr_status mr_conv_pack(mr_conv *conv, const mr_call *call, bool taps_first, mr_arena *keep,
                        mr_error *err);
+
+static inline bool mr_conv_is_depthwise(const mr_conv *conv)
+{
+    return conv->groups > 1 && conv->channels == 1 && conv->filters == 1;
+}
+
+/* Packs such weights as [tap][channel], with the channels padded to whole vectors. */
+mr_status mr_conv_pack_depthwise(mr_conv *conv, const mr_call *call, mr_arena *keep, mr_error *err);
 
 bool mr_winograd_suits(const mr_conv *conv);
 

@@ -76,7 +76,9 @@ static mr_status run_resize(const mr_layer *layer, const mr_layer_io *io, mr_err
     return MR_OK;
 }
 
-mr_status mr_resize_layer(const mr_layer **out, const mr_call *call, mr_arena *keep, mr_error *err)
+/* `channel_axis` is 1 or the last. */
+static mr_status make_layer(const mr_layer **out, const mr_call *call, int channel_axis,
+                            mr_arena *keep, mr_error *err)
 {
     const mr_shape *x = &call->in[0]->shape;
     if (x->rank < 3)
@@ -86,6 +88,13 @@ mr_status mr_resize_layer(const mr_layer **out, const mr_call *call, mr_arena *k
         return mr_no_memory(err);
     *self = (resize_layer){{"resize", 0, run_resize}, .x = *x, .lines = x->dims[0], .room = 1};
     MR_TRY(mr_sampling_new(&self->sampling, call, keep, err));
+    if (!self->sampling.unchanged[0] || !self->sampling.unchanged[channel_axis])
+        return MR_OK;
+    for (int i = channel_axis; i > 1; i--) {
+        self->sampling.axes[i] = self->sampling.axes[i - 1];
+        self->x.dims[i] = x->dims[i - 1];
+    }
+    self->x.dims[1] = x->dims[channel_axis];
     for (int i = 2; i < x->rank - 1; i++) {
         const mr_blend *axis = &self->sampling.axes[i];
         int64_t most = 1;
@@ -94,8 +103,27 @@ mr_status mr_resize_layer(const mr_layer **out, const mr_call *call, mr_arena *k
         self->room *= most;
         self->lines *= axis->out;
     }
-    self->room += MR_CACHE_LINE / 4; /* keeps the threads' lists apart */
-    if (self->sampling.unchanged[0] && self->sampling.unchanged[1])
-        *out = &self->layer;
+    self->room += MR_LINE_FLOATS; /* keeps the threads' lists apart */
+    *out = &self->layer;
     return MR_OK;
+}
+
+mr_status mr_resize_layer(const mr_layer **out, const mr_call *call, mr_arena *keep, mr_error *err)
+{
+    return make_layer(out, call, 1, keep, err);
+}
+
+mr_status mr_resize_channels_last(bool *done, mr_call *call, mr_error *err)
+{
+    const mr_array *x = call->in[0];
+    const mr_layer *layer = NULL;
+    if (x->dtype == MR_F32)
+        MR_TRY(make_layer(&layer, call, x->shape.rank - 1, call->scratch, err));
+    *done = layer != NULL;
+    if (!layer)
+        return MR_OK;
+    const int64_t channels = x->shape.dims[x->shape.rank - 1];
+    const mr_layer_io io = {call->out[0]->data, channels,          x->data, channels, NULL,
+                            call->scratch,      mr_call_pool(call)};
+    return layer->run(layer, &io, err);
 }

@@ -1,12 +1,15 @@
 /* Transposed convolution. A matrix product gives what each input pixel sends through each tap, and
- * each line of the result then adds to the bias what it receives, in the order of the taps. */
+ * each line of the result then adds to the bias what it receives, in the order of the taps.
+ * The depthwise form has no sums over channels, so it multiplies as it adds and needs no product.
+ */
 #include "engine/layers/layers.h"
 
 #include "engine/kernels/transpose.h"
 
 typedef struct gather_job {
     const mr_conv *conv;
-    const float *sent; /* [pixel][group][tap][filter] */
+    const float *sent; /* [pixel][group][tap][filter]; if depthwise, the input itself */
+    int64_t sent_stride;
     mr_target y;
 } gather_job;
 
@@ -36,15 +39,25 @@ static void receive(const mr_target *y, const gather_job *job, int64_t sender, i
     const int64_t origin = tap % axis->kernel * axis->dilation - axis->pad_begin;
     const int64_t first = mr_ceil_div(mr_max(-origin, 0), axis->stride);
     const int64_t end = mr_min(mr_ceil_div(mr_max(axis->in - origin, 0), axis->stride), axis->out);
-    const int64_t sent_stride = conv->groups * conv->weights.n;
-    mr_chain add = {1, {{.op = MR_LINK_ADD}}};
-    for (int64_t group = 0; group < conv->groups && first < end; group++) {
-        float *to = mr_target_at(y, origin + first * axis->stride, group * conv->filters).data;
-        add.links[0].b = mr_operand_matrix(job->sent + (sender * axis->out + first) * sent_stride +
-                                               group * conv->weights.n + tap * conv->filters,
-                                           sent_stride);
-        mr_chain_run(to, y->stride * axis->stride, to, y->stride * axis->stride, end - first,
-                     conv->filters, &add, NULL);
+    if (first >= end)
+        return;
+    const float *sent = job->sent + (sender * axis->out + first) * job->sent_stride;
+    float *to = mr_target_at(y, origin + first * axis->stride, 0).data;
+    const int64_t stride = y->stride * axis->stride;
+    mr_chain chain;
+    chain.count = 1;
+    if (mr_conv_is_depthwise(conv)) {
+        const float *weights =
+            conv->weights.data + tap * mr_round_up(conv->groups, conv->weights.kernels->lanes);
+        chain.links[0] = (mr_link){MR_LINK_FMA, .a = mr_operand_matrix(sent, job->sent_stride),
+                                   .b = mr_operand_columns(weights)};
+        mr_chain_run(to, stride, to, stride, end - first, conv->groups, &chain, NULL);
+        return;
+    }
+    for (int64_t group = 0; group < conv->groups; group++, to += conv->filters) {
+        const float *part = sent + group * conv->weights.n + tap * conv->filters;
+        chain.links[0] = (mr_link){MR_LINK_ADD, .b = mr_operand_matrix(part, job->sent_stride)};
+        mr_chain_run(to, stride, to, stride, end - first, conv->filters, &chain, NULL);
     }
 }
 
@@ -68,13 +81,12 @@ static void gather_lines(void *context, int64_t begin, int64_t end, int worker)
     }
 }
 
-static mr_status run_transposed(const mr_layer *layer, const mr_layer_io *io, mr_error *err)
+static mr_status multiply(gather_job *job, const mr_layer_io *io, mr_error *err)
 {
     static const int64_t one_run = 0;
-    const mr_conv *conv = (const mr_conv *)layer;
-    const mr_window *window = &conv->window;
+    const mr_conv *conv = job->conv;
     const mr_gather groups = {.runs = &one_run, .run_count = 1};
-    mr_product product = {.m = conv->batch * window->out_count,
+    mr_product product = {.m = conv->batch * conv->window.out_count,
                           .n = conv->weights.n,
                           .k = conv->channels,
                           .batch_rank = 1,
@@ -86,11 +98,22 @@ static mr_status run_transposed(const mr_layer *layer, const mr_layer_io *io, mr
     product.c = mr_floats(io->scratch, product.m, product.c_row_stride);
     if (!product.c)
         return mr_no_memory(err);
-    MR_TRY(mr_gemm_gathered(&product, &groups, io->scratch, io->pool, err));
+    job->sent = product.c;
+    job->sent_stride = product.c_row_stride;
+    return mr_gemm_gathered(&product, &groups, io->scratch, io->pool, err);
+}
+
+static mr_status run_transposed(const mr_layer *layer, const mr_layer_io *io, mr_error *err)
+{
+    const mr_conv *conv = (const mr_conv *)layer;
+    const mr_window *window = &conv->window;
     mr_epilogue epilogue;
     gather_job job = {conv,
-                      product.c,
+                      io->x,
+                      io->x_stride,
                       {io->y, io->y_stride, mr_epilogue_plan(&epilogue, io->chain, false), 0, 0}};
+    if (!mr_conv_is_depthwise(conv))
+        MR_TRY(multiply(&job, io, err));
     const int64_t width = window->axes[window->rank - 1].in;
     mr_pool_for(io->pool, conv->batch * window->in_count / width,
                 32 * width * conv->groups * conv->filters, gather_lines, &job);
@@ -105,6 +128,8 @@ mr_status mr_conv_transpose_layer(const mr_layer **out, const mr_call *call, mr_
     conv->layer.kernel = "transposed";
     conv->layer.run = run_transposed;
     *out = &conv->layer;
+    if (mr_conv_is_depthwise(conv))
+        return mr_conv_pack_depthwise(conv, call, keep, err);
     /* The weights come as [channel][filter][tap], and the filters of a tap must be adjacent. */
     const int64_t taps = conv->window.tap_count;
     const int64_t n = taps * conv->filters;

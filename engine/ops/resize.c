@@ -53,6 +53,8 @@ static mr_status run_resize(mr_call *call, mr_error *err)
 {
     bool done = false;
     MR_TRY(mr_layer_run_planar(&done, call, err));
+    if (!done)
+        MR_TRY(mr_resize_channels_last(&done, call, err));
     if (done)
         return MR_OK;
     const mr_array *x = call->in[0];

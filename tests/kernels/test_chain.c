@@ -29,9 +29,14 @@ static double elu(double x)
     return x < 0 ? expm1(x) : x;
 }
 
+static double softplus(double x)
+{
+    return x > 700 ? x : log1p(exp(x));
+}
+
 static double mish(double x)
 {
-    return x * tanh(log1p(exp(x)));
+    return x * tanh(softplus(x));
 }
 
 /* The error allowed is `ulps` units in the last place of the result, plus `absolute`. */
@@ -41,10 +46,11 @@ static const struct {
     double ulps;
     double absolute;
 } functions[] = {
-    {MR_LINK_EXP, exp, 1.1, 0},    {MR_LINK_TANH, tanh, 1.6, 0},
-    {MR_LINK_ERF, erf, 2.6, 0},    {MR_LINK_SIGMOID, sigmoid, 2.6, 3e-39},
-    {MR_LINK_GELU, gelu, 2, 2e-7}, {MR_LINK_GELU_TANH, gelu_tanh, 2, 1e-7},
-    {MR_LINK_ELU, elu, 2, 0},      {MR_LINK_MISH, mish, 5, 1e-40},
+    {MR_LINK_EXP, exp, 1.1, 0},         {MR_LINK_TANH, tanh, 1.6, 0},
+    {MR_LINK_ERF, erf, 2.6, 0},         {MR_LINK_SIGMOID, sigmoid, 2.6, 3e-39},
+    {MR_LINK_GELU, gelu, 2, 2e-7},      {MR_LINK_GELU_TANH, gelu_tanh, 2, 1e-7},
+    {MR_LINK_ELU, elu, 2, 0},           {MR_LINK_MISH, mish, 5, 1e-40},
+    {MR_LINK_SOFTPLUS, softplus, 4, 0},
 };
 
 enum {

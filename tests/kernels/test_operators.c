@@ -74,6 +74,8 @@ static void test_float32_and_float64_agree(void **state)
         "Elu(x, alpha=0.7)",
         "Selu(x)",
         "Mish(x)",
+        "Softsign(x)",
+        "Resize(x, _, _, [3, 7, 19], mode=\"cubic\")",
         "Gelu(x)",
         "Gelu(x, approximate=\"tanh\")",
         "Swish(x, alpha=1.7)",

@@ -258,6 +258,22 @@ static void test_every_form_of_the_depthwise_kernel(void **state)
         "Conv", "float32", "depthwise");
 }
 
+static void test_depthwise_upsampling_matches_its_definition(void **state)
+{
+    (void)state;
+    check_conv((problem){.rank = 2,
+                         {1, 5, 6},
+                         {1, 4, 3},
+                         1,
+                         1,
+                         {0, 1, 2},
+                         {0, 1, 0},
+                         {1, 2, 2},
+                         .groups = 19,
+                         .batch = 2},
+               "ConvTranspose", "float32", "transposed");
+}
+
 static void check_pool(const problem *p, const char *type, bool max, bool count_pads)
 {
     int out[3];
@@ -337,6 +353,7 @@ int main(void)
         cmocka_unit_test(test_long_sums_carry_over_from_block_to_block),
         cmocka_unit_test(test_winograd_copes_with_ragged_tiles_and_channels),
         cmocka_unit_test(test_every_form_of_the_depthwise_kernel),
+        cmocka_unit_test(test_depthwise_upsampling_matches_its_definition),
         cmocka_unit_test(test_any_pooling_matches_its_definition),
         cmocka_unit_test(test_a_global_mean_is_exact_to_the_last_bit),
         cmocka_unit_test(test_resizing_an_image_agrees_with_the_plain_loop),

@@ -113,6 +113,17 @@ INLINE vec vec_erf(vec x)
     return vec_with_sign(vec_fma(-(scale * r), POLYNOMIAL(r, power), vec_set(1) - scale), x);
 }
 
+/* max(x, 0) + ln(1 + e), where e = e^-|x|. That logarithm is 2 atanh s for s = e / (2 + e), which
+ * is at most 1/3, so its series is short. */
+INLINE vec vec_softplus(vec x)
+{
+    static const float terms[] = {2.0F / 15, 2.0F / 13, 2.0F / 11, 2.0F / 9,
+                                  2.0F / 7,  2.0F / 5,  2.0F / 3,  2};
+    const vec e = vec_exp(-vec_abs(x));
+    const vec s = e / (e + vec_set(2));
+    return vec_fma(s, POLYNOMIAL(s * s, terms), vec_max(vec_set(0), x));
+}
+
 /* tanh(ln(1 + e)) is n / (n + 2), where n = e (e + 2). */
 INLINE vec vec_mish(vec x)
 {

@@ -70,6 +70,10 @@ INLINE vec apply(mr_link_op op, const vec operands[3], vec alpha, vec beta)
         return vec_if_less(a, vec_set(0), alpha * vec_expm1(a), beta * a);
     case MR_LINK_MISH:
         return vec_mish(a);
+    case MR_LINK_SOFTPLUS:
+        return vec_softplus(a);
+    case MR_LINK_SOFTSIGN:
+        return a / (vec_set(1) + vec_abs(a));
     case MR_LINK_ADD:
         return a + b;
     case MR_LINK_SUB:
@@ -159,6 +163,8 @@ static void dispatch(mr_link_op op, const link_block *block)
         LOOP(GELU_TANH);
         LOOP(ELU);
         LOOP(MISH);
+        LOOP(SOFTPLUS);
+        LOOP(SOFTSIGN);
         LOOP(ADD);
         LOOP(SUB);
         LOOP(MUL);

@@ -99,14 +99,22 @@ TILES(8)
 static tile_function *const tiles[NARROW_ROWS][4] = {
     {NAMES(1)}, {NAMES(2)}, {NAMES(3)}, {NAMES(4)}, {NAMES(5)}, {NAMES(6)}, {NAMES(7)}, {NAMES(8)}};
 
-/* The residual of a tile is asked for before its sums are begun. */
-static void fetch_residual(const mr_panel *panel, int64_t row, int64_t rows)
+INLINE void fetch_rows(const float *first, int64_t stride, int64_t rows, int64_t columns)
 {
-    const mr_epilogue *head = panel->c.epilogue;
-    for (int64_t i = panel->c.row + row; i < panel->c.row + row + rows; i++)
-        for (int64_t j = 0; j < panel->columns; j += MR_LINE_FLOATS)
-            __builtin_prefetch(head->residual + i * head->residual_stride + panel->c.column + j, 0,
-                               2);
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = 0; j < columns; j += MR_LINE_FLOATS)
+            __builtin_prefetch(first + i * stride + j, 0, 2);
+}
+
+/* What a tile touches at its end is asked for at its start, so that the misses overlap. */
+INLINE void fetch_tile(const mr_panel *panel, int64_t row, int64_t rows)
+{
+    const mr_target c = mr_target_at(&panel->c, row, 0);
+    if (panel->fetch_c)
+        fetch_rows(c.data, c.stride, rows, panel->columns);
+    if (c.epilogue && c.epilogue->residual)
+        fetch_rows(c.epilogue->residual + c.row * c.epilogue->residual_stride + c.column,
+                   c.epilogue->residual_stride, rows, panel->columns);
 }
 
 /* Rows are spread evenly over the tiles, since a last tile of one row would run at half speed. */
@@ -138,8 +146,7 @@ void SIMD(multiply)(const mr_panel *panel)
                 span++;
             }
         }
-        if (panel->c.epilogue && panel->c.epilogue->residual)
-            fetch_residual(panel, row, rows);
+        fetch_tile(panel, row, rows);
         tiles[rows - 1][vectors - 1](panel, row, ahead);
         row += rows;
         if ((row - finished + rows) * panel->columns > FINISH_FLOATS || row == panel->rows) {

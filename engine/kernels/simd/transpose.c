@@ -22,6 +22,11 @@ void SIMD(transpose)(float *y, int64_t y_stride, const float *x, int64_t x_strid
         for (int64_t row = 0; row < rows; row += LANES) {
             float *to = y + column * y_stride + row;
             const float *from = x + row * x_stride + column;
+            /* Stores that miss the cache wait for one another, and these go to more places than
+             * the hardware follows. */
+            for (int64_t i = 0; row % MR_LINE_FLOATS == 0 && i < mr_min(LANES, columns - column);
+                 i++)
+                __builtin_prefetch(to + i * y_stride + mr_min(rows - row, MR_LINE_FLOATS), 1, 2);
             if (rows - row >= LANES && columns - column >= LANES)
                 square(to, y_stride, from, x_stride, LANES, LANES);
             else

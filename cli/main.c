@@ -30,7 +30,7 @@ static void ask_to_stop(int number)
     if (stop_signal)
         die_of_signal(0);
     stop_signal = number;
-    mr_interrupt_set(true);
+    mr_interrupt_set(true); /* NOLINT(bugprone-signal-handler): one lock-free store */
     signal(SIGALRM, die_of_signal);
     alarm(GRACE_SECONDS);
 }

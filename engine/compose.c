@@ -72,8 +72,7 @@ static mr_status take_step(mr_array *result, mr_composer *c, const mr_node *node
     MR_TRY(mr_call_open(&step, node, c->call->scratch, c->err));
     step.scratch = c->call->scratch;
     step.runtime = c->running ? c->call->runtime : &alone;
-    for (int i = 0; i < step.in_count; i++)
-        step.in[i] = operands[i];
+    memcpy(step.in, operands, (size_t)node->input_count * sizeof *operands);
     step.out[0] = result;
     MR_TRY(mr_call_supported(&step, c->err));
     MR_TRY(mr_call_infer(&step, c->err));
@@ -209,7 +208,7 @@ void mr_compose_yield(mr_composer *c, int slot, const mr_array *result)
     out->shape = result->shape;
     if (!settled)
         c->status = mr_call_allocate(c->call, slot, c->err);
-    if (c->status == MR_OK)
+    if (c->status == MR_OK && out->data)
         memmove(out->data, result->data, (size_t)mr_array_bytes(out));
 }
 

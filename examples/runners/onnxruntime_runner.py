@@ -14,7 +14,8 @@ import onnxruntime
 def main(model: str, inputs: str, outputs: str) -> None:
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     with np.load(inputs) as arrays:
-        results = session.run(None, dict(arrays))
+        feed = dict(arrays)  # kept alive: an output that is also an input borrows its memory
+    results = session.run(None, feed)
     named = dict(zip((output.name for output in session.get_outputs()), results, strict=True))
     # np.savez would take an output called "file" for its own parameter.
     with zipfile.ZipFile(outputs, "w") as archive:

@@ -193,6 +193,7 @@ test_a_push_that_is_cut_short_is_invisible_and_resumes() {
     mkmodel big.onnx 'input x: float32[1,64]; const a: float32[64,64]; const b: float32[64,16384];
         t = MatMul(x, a); y = MatMul(t, b); return y'
     alice import big.onnx
+    # shellcheck disable=SC2317 # expect calls it
     limited() (ulimit -f 1024 && alice push "$REMOTE")
     expect 2 limited
     bob pull "$REMOTE"
@@ -231,7 +232,7 @@ test_a_web_address_can_be_pulled_from_but_not_pushed_to() {
     needs_folder
     use_remote
     add alice Neg && alice push "$REMOTE" && add alice Abs && alice push "$REMOTE"
-    # shellcheck disable=SC2016 # only the inner shell knows the port
+    # shellcheck disable=SC2016,SC2317 # expect calls it; only the inner shell knows the port
     served() { serve . 'ok drop code=503' bash -c 'modelrepo --db bob.db "$1" "$SERVER/$2"' - "$@"; }
     expect 0 served pull remote/
     same_in_both 'SELECT version, digest FROM versions'

@@ -17,16 +17,21 @@ typedef struct checker {
     mr_error *err;
 } checker;
 
-static mr_status note(checker *c, const char *version, const char *problem, const char *suffix)
+mr_status mr_fsck_note(mr_fsck_report *report, const char *version, const char *problem,
+                       mr_error *err)
 {
-    mr_fsck_report *report = c->report;
-    const mr_damage damage = {version ? mr_arena_string(&report->arena, version) : NULL,
-                              mr_arena_format(&report->arena, "%s%s", problem, suffix)};
-    if ((version && !damage.version) || !damage.problem ||
+    const mr_damage damage = {version ? mr_arena_string(&report->arena, version) : NULL, problem};
+    if ((version && !damage.version) || !problem ||
         !mr_arena_grow(&report->arena, &report->damage, report->damage_count, sizeof damage))
-        return mr_no_memory(c->err);
+        return mr_no_memory(err);
     report->damage[report->damage_count++] = damage;
     return MR_OK;
+}
+
+static mr_status note(checker *c, const char *version, const char *problem, const char *suffix)
+{
+    return mr_fsck_note(c->report, version,
+                        mr_arena_format(&c->report->arena, "%s%s", problem, suffix), c->err);
 }
 
 /* Turns a failure that is due to damage into a finding. */

@@ -27,6 +27,10 @@ typedef struct mr_fsck_report {
     mr_arena arena;
 } mr_fsck_report;
 
+/* Adds a finding. `problem` is in the report's arena, or NULL if that had no room for it. */
+mr_status mr_fsck_note(mr_fsck_report *report, const char *version, const char *problem,
+                       mr_error *err);
+
 /* Checks the file's structure, and all content and versions against their digests. Damage is a
  * result and not a failure. */
 mr_status mr_repo_fsck(mr_fsck_report *out, mr_repo *repo, const mr_observer *observer,

@@ -1,6 +1,7 @@
 /* modelrepo fsck */
 #include "cli/cli.h"
 #include "repo/upkeep.h"
+#include "verify/hazards/audit.h"
 
 static void print_damage(cli *c, const mr_damage *damage)
 {
@@ -28,6 +29,17 @@ static void print_report(cli *c, const mr_fsck_report *report)
         cli_print_styled(c, CLI_GOOD, "no damage\n");
 }
 
+/* The analyses come first, so that what a repair mends is not reported. */
+static mr_status check(mr_fsck_report *report, cli *c, mr_repo *repo, mr_error *err)
+{
+    int64_t repaired = 0;
+    MR_TRY(mr_analyses_audit(report, &repaired, repo, cli_has(c, "repair"), err));
+    cli_json_set(c, "repaired", json_integer(repaired));
+    if (repaired > 0)
+        cli_print(c, "%s made again\n", cli_count(c, repaired, "analysis", "analyses"));
+    return mr_repo_fsck(report, repo, &c->observer, err);
+}
+
 static mr_status run(cli *c, mr_error *err)
 {
     mr_repo *repo = NULL;
@@ -40,7 +52,7 @@ static mr_status run(cli *c, mr_error *err)
         return MR_OK;
     }
     mr_fsck_report report = {0};
-    status = mr_repo_fsck(&report, repo, &c->observer, err);
+    status = check(&report, c, repo, err);
     if (status == MR_OK)
         print_report(c, &report);
     mr_arena_free(&report.arena);
@@ -51,12 +63,16 @@ const cli_command cli_fsck = {
     .name = "fsck",
     .operands = "",
     .summary = "Check the store for damage",
-    .description = "Hashes all weights, files, cases and graphs again, checks the database's own "
-                   "structure, and names each version that damage affects. Changes nothing. "
-                   "Importing the original file again mends damaged weights.",
+    .description =
+        "Hashes all weights, files, cases and graphs again, analyses each version again, checks "
+        "the database's own "
+        "structure, and names each version that damage affects. Changes nothing without --repair. "
+        "Importing the original file again mends damaged weights.",
     .example = "modelrepo fsck",
     .group = CLI_KEEP,
     .order = 40,
-    .options = (const cli_option[]){{0}},
+    .options =
+        (const cli_option[]){
+            {.name = "repair", .help = "replace analyses that are missing or altered"}, {0}},
     .run = run,
 };

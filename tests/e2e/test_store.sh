@@ -121,6 +121,28 @@ test_fsck_names_a_damaged_case_and_a_broken_file() {
     expect 1 modelrepo fsck
 }
 
+test_fsck_notices_and_repairs_an_analysis_that_hides_a_hazard() {
+    expect 0 modelrepo import "$EXAMPLE" --fix
+    expect 0 modelrepo check two_branch:1 --target none
+    expect 0 modelrepo fsck
+    cp models.db sound.db
+    local edit
+    for edit in 'DELETE FROM writer WHERE analysis_id = 1' \
+        'UPDATE tensor_use SET position = 0 WHERE analysis_id = 1' \
+        'DELETE FROM analysis WHERE id = 1'; do
+        cp sound.db models.db
+        sqlite3 models.db "$edit"
+        sql_is 'SELECT count(*) FROM hazards' 0
+        expect 1 modelrepo fsck
+        out_has 'two_branch:1  its analysis under target inplace is'
+        out_lacks two_branch:2
+        expect 0 modelrepo fsck --repair --json
+        json_is .repaired 1
+        sql_is 'SELECT count(*) FROM hazards' 1
+    done
+    expect 0 modelrepo fsck
+}
+
 test_altered_views_cannot_fake_a_verdict() {
     expect 0 modelrepo import "$EXAMPLE"
     local view

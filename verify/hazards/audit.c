@@ -1,0 +1,186 @@
+/* Each version is analysed again in a scratch store, and the rows of both stores are hashed. */
+#include "verify/hazards/audit.h"
+
+#include <string.h>
+
+#include "repo/digest.h"
+#include "verify/hazards/analysis.h"
+
+#define TABLE(name, columns, order)                                                   \
+    {                                                                                 \
+        "SELECT " columns " FROM " name " WHERE analysis_id = ?1 ORDER BY " order,    \
+            "DELETE FROM " name " WHERE analysis_id NOT IN (SELECT id FROM analysis)" \
+    }
+
+/* The columns leave out ids that differ between stores. */
+static const struct {
+    const char *select_rows;
+    const char *delete_orphans;
+} tables[] = {
+    TABLE("effect", "position, kind, slot, rule, certain, vouched", "1"),
+    TABLE("operand_effect", "kind, position, slot, tensor_id, certain", "1, 2, 3"),
+    TABLE("placement", "tensor_id, buffer_id, root_id, base_id, start, strides", "1"),
+    TABLE("writer",
+          "position, block_id, effect, slot, tensor_id, root_id, root_role, root_block_id,"
+          " region_id, has_room, is_distinct, reads_elsewhere, certain",
+          "1"),
+    TABLE("shared_operand", "position, slot, tensor_id, need, in_step, certain", "1, 2"),
+    TABLE("tensor_use", "region_id, need, block_id, position, tensor_id", "id"),
+    TABLE("overlap", "written_id, used_id, need, certain", "1, 2, 3"),
+    TABLE("nesting", "block_id, outer_id, via, repeats", "1, 2"),
+    TABLE("dependency", "position, needs", "1, 2"),
+    TABLE("descent", "position, number, last", "1"),
+};
+
+/* A version under a target, with its stored analysis if it has one. */
+typedef struct pairing {
+    mr_analysis stored;
+    const char *label;
+    mr_graph *graph;
+    mr_target *target;
+} pairing;
+
+typedef struct audit {
+    mr_fsck_report *report;
+    mr_repo *repo;
+    bool repair;
+    pairing *faulty; /* in the report's arena */
+    size_t faulty_count;
+} audit;
+
+static mr_status pairing_load(pairing *p, mr_error *err)
+{
+    mr_text definition = {0};
+    mr_status status =
+        mr_repo_target_definition(&definition, p->stored.repo, p->stored.target_id, err);
+    if (status == MR_OK)
+        status = mr_target_parse(&p->target, mr_text_string(&definition), p->label, err);
+    mr_text_free(&definition);
+    MR_TRY(status);
+    return mr_version_load(&p->graph, p->stored.repo, p->stored.version_id, err);
+}
+
+static void pairing_unload(pairing *p)
+{
+    mr_graph_free(p->graph);
+    mr_target_free(p->target);
+    p->graph = NULL;
+    p->target = NULL;
+}
+
+static mr_status digest_of(uint8_t *digest, const mr_analysis *analysis, mr_error *err)
+{
+    mr_hash hash = mr_hash_start();
+    MR_TRY(mr_hash_add_rows(&hash, analysis->repo,
+                            "SELECT any_order, owns_inputs FROM analysis WHERE id = ?1",
+                            analysis->id, err));
+    for (size_t i = 0; i < MR_COUNT(tables); i++)
+        MR_TRY(mr_hash_add_rows(&hash, analysis->repo, tables[i].select_rows, analysis->id, err));
+    mr_hash_end(digest, &hash);
+    return MR_OK;
+}
+
+static mr_status is_sound(bool *out, const pairing *p, mr_error *err)
+{
+    uint8_t found[MR_DIGEST_BYTES];
+    uint8_t wanted[MR_DIGEST_BYTES];
+    mr_analysis fresh;
+    MR_TRY(digest_of(found, &p->stored, err));
+    MR_TRY(mr_analyse_apart(&fresh, p->graph, p->target, "audit", 1, err));
+    const mr_status status = digest_of(wanted, &fresh, err);
+    mr_repo_close(fresh.repo);
+    *out = status == MR_OK && memcmp(found, wanted, sizeof found) == 0;
+    return status;
+}
+
+static mr_status note(audit *a, const pairing *p, mr_error *err)
+{
+    if (!a->repair)
+        return mr_fsck_note(
+            a->report, p->label,
+            mr_arena_format(&a->report->arena,
+                            "its analysis under target %s is %s, so its hazards may be wrong; "
+                            "'modelrepo fsck --repair' makes it again",
+                            p->target->name,
+                            p->stored.id ? "altered, or from another release" : "missing"),
+            err);
+    if (!mr_arena_grow(&a->report->arena, &a->faulty, a->faulty_count, sizeof *p))
+        return mr_no_memory(err);
+    a->faulty[a->faulty_count++] = (pairing){.stored = p->stored, .label = p->label};
+    return MR_OK;
+}
+
+static mr_status examine(audit *a, mr_query *row, mr_error *err)
+{
+    pairing p = {
+        .stored = {a->repo, mr_column_int(row, 0), mr_column_int(row, 1), mr_column_int(row, 2)},
+        .label = mr_arena_string(&a->report->arena, mr_column_text(row, 3))};
+    bool sound = false;
+    mr_status status = p.label ? pairing_load(&p, err) : mr_no_memory(err);
+    if (status == MR_OK)
+        status = is_sound(&sound, &p, err);
+    if (status == MR_OK && !sound)
+        status = note(a, &p, err);
+    pairing_unload(&p);
+    if (status == MR_INVALID || status == MR_UNSUPPORTED)
+        return mr_fsck_note(
+            a->report, p.label,
+            mr_arena_format(&a->report->arena, "it cannot be analysed: %s", err->message), err);
+    return status == MR_DAMAGED ? MR_OK : status;
+}
+
+/* The query stays open throughout, so no other process can change what is being compared. */
+static mr_status examine_all(audit *a, mr_error *err)
+{
+    mr_status status = MR_OK;
+    mr_query q = mr_query_open(
+        a->repo,
+        "SELECT version_id, target_id, a.id, m.name || ':' || v.number"
+        " FROM (SELECT id AS version_id, target_id FROM version"
+        "       UNION SELECT version_id, target_id FROM analysis) AS p"
+        " LEFT JOIN analysis AS a USING (version_id, target_id)"
+        " JOIN (SELECT id, model_id, number FROM version) AS v ON v.id = p.version_id"
+        " JOIN model AS m ON m.id = v.model_id ORDER BY m.name, v.number, p.target_id",
+        MR_NO_ARGS);
+    while (status == MR_OK && mr_query_next(&q))
+        status = examine(a, &q, err);
+    status = mr_query_finish(&q, status, err);
+    return status == MR_DAMAGED ? MR_OK : status;
+}
+
+static mr_status replace(pairing *p, mr_error *err)
+{
+    mr_repo *repo = p->stored.repo;
+    MR_TRY(pairing_load(p, err));
+    MR_TRY(
+        mr_db_run(repo, "DELETE FROM analysis WHERE id = ?1", MR_ARGS(mr_int(p->stored.id)), err));
+    mr_analysis made;
+    return mr_analyse(&made, repo, p->stored.version_id, p->graph, p->target, err);
+}
+
+static mr_status replace_faulty(audit *a, mr_error *err)
+{
+    /* A new analysis may get the id of one that was lost, and must not inherit its rows. */
+    for (size_t i = 0; i < MR_COUNT(tables); i++)
+        MR_TRY(mr_db_run(a->repo, tables[i].delete_orphans, MR_NO_ARGS, err));
+    MR_TRY(examine_all(a, err));
+    mr_status status = MR_OK;
+    for (size_t i = 0; i < a->faulty_count && status == MR_OK; i++) {
+        status = replace(&a->faulty[i], err);
+        pairing_unload(&a->faulty[i]);
+    }
+    return status;
+}
+
+mr_status mr_analyses_audit(mr_fsck_report *report, int64_t *repaired, mr_repo *repo, bool repair,
+                            mr_error *err)
+{
+    audit a = {.report = report, .repo = repo, .repair = repair};
+    *repaired = 0;
+    if (!repair)
+        return examine_all(&a, err);
+    MR_TRY(mr_repo_begin(repo, err));
+    MR_TRY(mr_repo_end(repo, replace_faulty(&a, err), err));
+    *repaired = (int64_t)a.faulty_count;
+    return MR_OK;
+}

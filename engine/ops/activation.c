@@ -25,8 +25,20 @@ static bool read_activation(mr_activation *out, const mr_call *call)
     return true;
 }
 
+/* Before opset 7, exporters meant a list of slopes for the channels and not for the last axis. */
+static mr_status supports_slopes(const mr_call *call, mr_error *err)
+{
+    const mr_shape *slopes = &call->in[1]->shape;
+    if (call->node->opset < 7 && call->in[0]->shape.rank > 2 && slopes->rank == 1 &&
+        slopes->dims[0] != 1)
+        return mr_fail(err, MR_UNSUPPORTED, "a slope for each channel, as before opset 7");
+    return MR_OK;
+}
+
 static mr_status supports_activation(const mr_call *call, mr_error *err)
 {
+    if (mr_node_is(call->node, "PRelu"))
+        return supports_slopes(call, err);
     return mr_supports_choice(call, "approximate", approximations, err);
 }
 
@@ -76,6 +88,7 @@ static mr_status run_clip(mr_call *call, mr_error *err)
 
 static mr_status infer_prelu(mr_call *call, mr_error *err)
 {
+    MR_TRY(supports_slopes(call, err));
     MR_TRY(mr_call_same_types(call, 0, 2, err));
     MR_TRY(mr_expect_broadcast(call, 1, &call->in[0]->shape, err));
     return mr_infer_same_shape(call, err);
@@ -144,7 +157,7 @@ const mr_op mr_ops_activation[] = {
     ACTIVATION("HardSwish", 14, ""),
     ACTIVATION("LeakyRelu", 6, "alpha:f"),
     ACTIVATION("Mish", 18, ""),
-    DESCRIBE("PRelu", 7, 2, 2, "", MR_NUMBERS, infer_prelu, run_prelu),
+    DESCRIBE("PRelu", 6, 2, 2, "", MR_NUMBERS, infer_prelu, run_prelu),
     DESCRIBE("Relu", 6, 1, 1, "", MR_FLOATS | MR_SIGNED, infer_activation, run_clip),
     ACTIVATION("Selu", 6, "alpha:f gamma:f"),
     DESCRIBE("Shrink", 9, 1, 1, "bias:f lambd:f", MR_NUMBERS, infer_activation, run_activation),

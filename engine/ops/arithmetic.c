@@ -116,6 +116,12 @@ static const mr_binary differ = {.natural = xor_natural};
 static const mr_binary shifts[] = {{.natural = shift_left_natural},
                                    {.natural = shift_right_natural}};
 
+static const operation addition = {.binary = &mr_binary_add, .float32 = MR_LINK_ADD};
+static const operation subtraction = {.binary = &subtract, .float32 = MR_LINK_SUB};
+static const operation multiplication = {.binary = &mr_binary_multiply, .float32 = MR_LINK_MUL};
+static const operation division = {&divide, MR_LINK_DIV, has_no_quotient,
+                                   "integer division by zero, or of the least value by -1"};
+
 static const char by_zero[] = "integer division by zero";
 
 static bool float32_row(const mr_row *row, const void *context)
@@ -257,7 +263,6 @@ static mr_status run_variadic(mr_call *call, mr_error *err)
 
 static mr_status run_mean(mr_call *call, mr_error *err)
 {
-    static const operation division = {.binary = &divide, .float32 = MR_LINK_DIV};
     const mr_array *y = call->out[0];
     mr_number count;
     mr_store_int(&count, y->dtype, 0, call->in_count);
@@ -266,23 +271,57 @@ static mr_status run_mean(mr_call *call, mr_error *err)
                    call->runtime->pool, err);
 }
 
+/* Before opset 7 only operand 1 is broadcast, on request, with its first axis at `axis`. That is
+ * today's meaning if its last axis then meets the last of operand 0. */
+static mr_status supports_early(const mr_call *call, mr_error *err)
+{
+    const mr_shape *a = &call->in[0]->shape;
+    const mr_shape *b = &call->in[1]->shape;
+    const int64_t axis = mr_node_int(call->node, "axis", a->rank - b->rank);
+    if (a->rank < 0 || b->rank < 0 || axis == a->rank - b->rank || mr_shape_count(b) == 1 ||
+        !mr_node_int(call->node, "broadcast", 0))
+        return MR_OK;
+    return mr_fail(err, MR_UNSUPPORTED, "broadcasting from an inner axis, as before opset 7");
+}
+
+static mr_status infer_early(mr_call *call, mr_error *err)
+{
+    const mr_shape *shape = &call->in[0]->shape;
+    MR_TRY(supports_early(call, err));
+    MR_TRY(mr_call_same_types(call, 0, 2, err));
+    MR_TRY(mr_node_int(call->node, "broadcast", 0) ? mr_expect_broadcast(call, 1, shape, err)
+                                                   : mr_expect_shape(call, 1, *shape, err));
+    return mr_infer_same_shape(call, err);
+}
+
 #define PAIR(op, opset, types)                                                           \
     .name = (op), .since = (opset), .min_inputs = 2, .max_inputs = 2, .dtypes = (types), \
     .flags = MR_OP_ELEMENTWISE
 #define BINARY(op, opset, types, ...)                                             \
     PAIR(op, opset, types), .infer = mr_infer_broadcast_alike, .run = run_binary, \
                             .detail = (&(const operation){.binary = __VA_ARGS__})
+#define EARLY(op, opset, types)                                                        \
+    PAIR(op, opset, types), .attrs = "broadcast:i axis:i", .supports = supports_early, \
+                            .infer = infer_early
 #define VARIADIC(op, types, ...)                                                             \
     .name = (op), .since = 6, .min_inputs = 1, .max_inputs = MR_VARIADIC, .dtypes = (types), \
     .flags = MR_OP_ELEMENTWISE | MR_OP_WIDENS, .infer = mr_infer_broadcast_alike,            \
     .detail = (&(const operation){.binary = __VA_ARGS__})
 
 const mr_op mr_ops_arithmetic[] = {
-    {BINARY("Add", 7, MR_NUMBERS, &mr_binary_add, MR_LINK_ADD)},
-    {BINARY("Sub", 7, MR_NUMBERS, &subtract, MR_LINK_SUB)},
-    {BINARY("Mul", 7, MR_NUMBERS, &mr_binary_multiply, MR_LINK_MUL)},
-    {BINARY("Div", 7, MR_NUMBERS, &divide, MR_LINK_DIV, has_no_quotient,
-            "integer division by zero, or of the least value by -1")},
+    {EARLY("Add", 6, MR_NUMBERS), .run = run_binary, .detail = &addition},
+    {PAIR("Add", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, .run = run_binary,
+     .detail = &addition},
+    {EARLY("Sub", 6, MR_NUMBERS), .run = run_binary, .detail = &subtraction},
+    {PAIR("Sub", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, .run = run_binary,
+     .detail = &subtraction},
+    {EARLY("Mul", 6, MR_NUMBERS), .run = run_binary, .detail = &multiplication},
+    {PAIR("Mul", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, .run = run_binary,
+     .detail = &multiplication},
+    {EARLY("Div", 6, MR_NUMBERS), .run = run_binary, .detail = &division},
+    {PAIR("Div", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, .run = run_binary,
+     .detail = &division},
+    {EARLY("Pow", 1, MR_FLOATS), .run = run_power},
     {PAIR("Pow", 7, MR_FLOATS | MR_INDEX_TYPES), .supports = supports_power,
      .infer = mr_infer_broadcast, .run = run_power},
     {PAIR("Mod", 10, MR_NUMBERS), .attrs = "fmod:i", .supports = supports_mod,

@@ -213,6 +213,26 @@ static void test_what_is_lacking_is_refused_by_name(void **state)
     check_all(items, 24, MR_UNSUPPORTED);
 }
 
+static void test_opset_6_runs_where_its_meaning_is_todays(void **state)
+{
+    (void)state;
+    static const example same[] = {
+        {"Sub(a, b)", "float32[2] = [5, 7]; float32[2] = [1, 2]", "float32[2] = [4, 5]"},
+        {"Mul(a, b, broadcast=1, axis=1)", "int32[2,2] = [1, 2, 3, 4]; int32[2] = [10, 100]",
+         "int32[2,2] = [10, 200, 30, 400]"},
+        {"Pow(a, 2.0, broadcast=1, axis=0)", "float32[2] = [3, 4]", "float32[2] = [9, 16]"},
+        {"PRelu(a, b)", "float32[1,2,1] = [-2, 2]; float32[1] = [3]", "float32[1,2,1] = [-6, 2]"},
+    };
+    static const example other[] = {
+        {"Add(a, b, broadcast=1, axis=0)", "float32[2,2]; float32[2]", "inner axis"},
+        {"PRelu(a, b)", "float32[1,2,2]; float32[2]", "each channel"},
+    };
+    static const example wrong[] = {{"Div(a, b)", "float32[2,2]; float32[2]", "must have shape"}};
+    check_all(same, 6, MR_OK);
+    check_all(other, 6, MR_UNSUPPORTED);
+    check_all(wrong, 6, MR_INVALID);
+}
+
 static void test_shapes_keep_the_symbols_that_pass_through(void **state)
 {
     (void)state;
@@ -305,6 +325,7 @@ int main(void)
         cmocka_unit_test(test_quantised_results_saturate),
         cmocka_unit_test(test_bad_operands_are_errors),
         cmocka_unit_test(test_what_is_lacking_is_refused_by_name),
+        cmocka_unit_test(test_opset_6_runs_where_its_meaning_is_todays),
         cmocka_unit_test(test_shapes_keep_the_symbols_that_pass_through),
         cmocka_unit_test(test_threads_change_no_bit),
         cmocka_unit_test(test_a_sum_may_overwrite_its_last_operand),

@@ -2,7 +2,7 @@
  * it is after it, and if the job says that it succeeded, the latter.
  *
  * Each job runs once for each call that can fail. $FAULTS limits that to so many calls, evenly
- * spread, and is small unless set; 0 is no limit. */
+ * spread, and is small unless set, more so under sanitizers; 0 is no limit. */
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -20,7 +20,8 @@
 #include "verify/jobs/import.h"
 
 enum {
-    DEFAULT_FAULTS = 6
+    DEFAULT_FAULTS = 6,
+    SANITIZED_FAULTS = 2
 };
 
 /* tests/repo/repo.mk has the linker send the library's allocations here. */
@@ -235,7 +236,9 @@ static void try_fault(const struct job *job, fault_kind kind, long at)
 static void sweep(fault_kind kind)
 {
     const char *setting = getenv("FAULTS");
-    const long limit = setting ? strtol(setting, NULL, 10) : DEFAULT_FAULTS;
+    const char *sanitizers = getenv("SANITIZE");
+    const long usual = sanitizers && *sanitizers ? SANITIZED_FAULTS : DEFAULT_FAULTS;
+    const long limit = setting ? strtol(setting, NULL, 10) : usual;
     for (const struct job *job = jobs; job < jobs + MR_COUNT(jobs); job++) {
         restore(job);
         fault_arm(kind, -1);

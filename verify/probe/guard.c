@@ -15,8 +15,8 @@ static const char *const clauses[] = {
     "fits",
     "NOT result_is_output",
     /* The tensor that the operand is a view of, but no further. */
-    "NOT (is_view AND EXISTS (SELECT 1 FROM operands WHERE tensor = this.base AND position > "
-    "this.position))",
+    ("NOT (is_view AND EXISTS (SELECT 1 FROM operands WHERE tensor = this.base AND position > "
+     "this.position))"),
     "NOT (is_view AND (SELECT count(*) FROM operands WHERE tensor = this.base) > 1)",
     "NOT (is_view AND EXISTS (SELECT 1 FROM operands WHERE tensor = this.base AND is_output))",
     "NOT (is_view AND EXISTS (SELECT 1 FROM operands WHERE tensor = this.base AND is_constant))",

@@ -126,6 +126,15 @@ static void test_guard_changes_its_mind_after_a_copy(void **state)
                  2, "b=LeakyRelu(t_copy");
 }
 
+static void test_each_operand_that_may_be_overwritten_gets_a_copy(void **state)
+{
+    (void)state;
+    assert_fixed(
+        "'rules': [{'ops': ['Add'], 'effect': 'overwrite', 'input': 'any', 'when': 'fits'}]",
+        "input p: float32[P]; input q: float32[Q]; y = Add(p, q); return y", 2,
+        "y=Add(p_copy,q_copy)");
+}
+
 static void test_small_operand_is_copied_to_full_size(void **state)
 {
     (void)state;
@@ -246,6 +255,7 @@ int main(void)
         cmocka_unit_test(test_needless_copy_is_pruned),
         cmocka_unit_test(test_copy_that_turns_a_reshape_into_a_view_needs_another_round),
         cmocka_unit_test(test_guard_changes_its_mind_after_a_copy),
+        cmocka_unit_test(test_each_operand_that_may_be_overwritten_gets_a_copy),
         cmocka_unit_test(test_small_operand_is_copied_to_full_size),
         cmocka_unit_test(test_bound_size_is_not_baked_into_a_copy),
         cmocka_unit_test(test_taken_operand_that_stands_twice),

@@ -33,6 +33,9 @@ static void test_a_slip_is_refused_by_name(void **state)
         {WHEN("raeders = 1"), "unknown name 'raeders'; did you mean 'readers'?"},
         {WHEN("\\\"raeders\\\" = 1"), "unknown name 'raeders'"},
         {WHEN("readers = = 1"), "rule 1: when \"readers = = 1\": near"},
+        {WHEN("dtype = 'float'"), "no dtype is called 'float'"},
+        {WHEN("fits AND dtype NOT IN ('half', 'flaot32')"), "did you mean 'float32'?"},
+        {"{\"terms\": [{\"name\": \"x\", \"is\": \"dtype <> 'FLOAT16'\"}]}", "'FLOAT16'"},
         {WHEN(""), "syntax error"},
         {WHEN("1) THEN 1 END; DROP TABLE node; --"), "one expression"},
         {WHEN("(SELECT count(*) FROM version)"), "no such table: version"},
@@ -134,6 +137,34 @@ static void test_an_unknown_guard_never_protects(void **state)
                         "output-overwritten y?");
 }
 
+#define FITTING(slot) "{`ops`: [`Sum`], `effect`: `overwrite`, `input`: " slot ", `when`: `fits`}"
+#define THREE_SIZES                                                  \
+    "input p: float32[P]; input q: float32[Q]; input r: float32[R];" \
+    "a = Exp(p); b = Exp(q); c = Exp(r); y = Sum(a, b, c);"
+
+static void test_an_unknown_guard_hides_no_later_rule(void **state)
+{
+    (void)state;
+    static const char *const targets[] = {
+        "{`rules`: [" FITTING("0") "," FITTING("1") "," FITTING("2") "]}",
+        "{`rules`: [" FITTING("`any`") "]}"};
+    for (size_t i = 0; i < MR_COUNT(targets); i++) {
+        assert_string_equal(test_verdict(targets[i], THREE_SIZES "return y"), "");
+        assert_string_equal(test_verdict(targets[i], THREE_SIZES "return y, b"),
+                            "output-overwritten y?");
+        assert_contains(test_evidence(targets[i], THREE_SIZES "return y, c"), " c -");
+        assert_contains(test_evidence(targets[i], THREE_SIZES "return y, a, c"), " a -");
+    }
+    assert_string_equal(test_verdict("acl", "input p: float32[P]; input q: float32[Q]; a = Exp(p);"
+                                            "b = Exp(q); y = Add(a, b); z = Neg(b); return y, z"),
+                        "stale-read y?");
+
+    static const char graph[] = "input x: float32[4]; t = Exp(x); y = Neg(t); return y, t";
+    assert_string_equal(test_verdict(BEFORE_OVERWRITE("view", "NULL"), graph),
+                        "output-overwritten y?");
+    assert_string_equal(test_verdict(BEFORE_OVERWRITE("view", "true"), graph), "");
+}
+
 static void test_a_model_can_declare_the_effects_of_single_nodes(void **state)
 {
     (void)state;
@@ -154,6 +185,7 @@ int main(void)
         cmocka_unit_test(test_a_guard_that_never_ends_is_stopped),
         cmocka_unit_test(test_guards_see_the_operand_its_aliases_and_its_chain),
         cmocka_unit_test(test_an_unknown_guard_never_protects),
+        cmocka_unit_test(test_an_unknown_guard_hides_no_later_rule),
         cmocka_unit_test(test_a_model_can_declare_the_effects_of_single_nodes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

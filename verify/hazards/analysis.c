@@ -2,6 +2,7 @@
  * graph, since a store may have come from anyone. */
 #include "verify/hazards/analysis.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "repo/db.h"
@@ -29,6 +30,57 @@ mr_status mr_analysis_find(mr_analysis *out, mr_repo *repo, int64_t version_id,
     return MR_OK;
 }
 
+static bool is_open(const mr_sharing *sharing, int position)
+{
+    const mr_choice *choice = &sharing->choices[position];
+    return !choice->is_final && (choice->declined > 0 || sharing->decisions[position].has_rival);
+}
+
+/* A node keeps a rule under which it has a hazard. Otherwise it moves on to its next, and after
+ * the last returns to its first. */
+static mr_status revise(mr_choice *choices, const mr_analysis *analysis, mr_sharing *sharing,
+                        mr_error *err)
+{
+    mr_hazard *hazards = NULL;
+    size_t count = 0;
+    MR_TRY(mr_db_run(analysis->repo, "SAVEPOINT choice", MR_NO_ARGS, err));
+    MR_TRY(mr_sharing_store(analysis, sharing, err));
+    MR_TRY(mr_analysis_hazards(&hazards, &count, &sharing->arena, analysis, err));
+    for (size_t i = 0; i < count; i++)
+        choices[hazards[i].position].is_final = true;
+    for (int position = 0; position < sharing->graph->node_count; position++) {
+        if (!is_open(sharing, position))
+            continue;
+        if (sharing->decisions[position].has_rival)
+            choices[position].declined++;
+        else
+            choices[position] = (mr_choice){.is_final = true};
+    }
+    return mr_db_run(analysis->repo, "ROLLBACK TO choice; RELEASE choice", MR_NO_ARGS, err);
+}
+
+/* A node has one effect, but a guard that meets an unknown can leave several possible. Each is
+ * then tried, so that a harmless one hides none that does damage. */
+static mr_status store_worst(const mr_analysis *analysis, const mr_graph *graph,
+                             const mr_target *target, mr_error *err)
+{
+    mr_choice *choices = calloc((size_t)graph->node_count + 1, sizeof *choices);
+    mr_status status = choices ? MR_OK : mr_no_memory(err);
+    for (bool open = true; open && status == MR_OK;) {
+        mr_sharing sharing = {0};
+        status = mr_sharing_find(&sharing, graph, target, choices, err);
+        open = false;
+        for (int position = 0; status == MR_OK && position < graph->node_count; position++)
+            open |= is_open(&sharing, position);
+        if (status == MR_OK)
+            status = open ? revise(choices, analysis, &sharing, err)
+                          : mr_sharing_store(analysis, &sharing, err);
+        mr_arena_free(&sharing.arena);
+    }
+    free(choices);
+    return status;
+}
+
 static mr_status make(mr_analysis *out, const mr_graph *graph, const mr_target *target,
                       mr_error *err)
 {
@@ -38,12 +90,7 @@ static mr_status make(mr_analysis *out, const mr_graph *graph, const mr_target *
                              mr_int(target->any_order), mr_int(target->owns_inputs)),
                      err));
     out->id = sqlite3_last_insert_rowid(mr_db(out->repo));
-    mr_sharing sharing = {0};
-    mr_status status = mr_sharing_find(&sharing, graph, target, err);
-    if (status == MR_OK)
-        status = mr_sharing_store(out, &sharing, err);
-    mr_arena_free(&sharing.arena);
-    return status;
+    return store_worst(out, graph, target, err);
 }
 
 mr_status mr_analyse(mr_analysis *out, mr_repo *repo, int64_t version_id, const mr_graph *graph,

@@ -250,6 +250,7 @@ static mr_status fill_table(mr_guards *guards, mr_error *err)
 
 static mr_status add_term(mr_guards *guards, const mr_term *term, mr_error *err)
 {
+    MR_TRY(mr_guard_check_dtypes(term->sql, err));
     mr_text sql = {0};
     sqlite3_stmt *trial = NULL; /* before its column exists, so that a term cannot use itself */
     mr_text_format(&sql, "SELECT (%s\n) FROM operands AS this", term->sql);
@@ -292,6 +293,7 @@ static mr_status make_table(mr_guards *guards, mr_error *err)
 
 static mr_status prepare_rule(guard *out, mr_guards *guards, const char *when, mr_error *err)
 {
+    MR_TRY(mr_guard_check_dtypes(when, err));
     /* Only as a condition do AND and OR stop early, which spares the subqueries. */
     mr_text sql = {0};
     mr_text_format(&sql, "SELECT CASE WHEN (%s\n) THEN 1 WHEN NOT (%s\n) THEN 0 END", when, when);

@@ -9,6 +9,9 @@ typedef struct mr_guards mr_guards;
 /* Fails, naming the rule or term, unless each is a valid expression. */
 mr_status mr_guards_check(const mr_target *target, mr_error *err);
 
+/* Fails if an expression compares dtype with texts of which none names a type. */
+mr_status mr_guard_check_dtypes(const char *sql, mr_error *err);
+
 /* See mr_target.plain_guards. */
 bool mr_guards_are_plain(const mr_target *target);
 

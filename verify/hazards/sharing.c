@@ -1,7 +1,8 @@
 /* Deciding which rule each node takes. Nodes are taken in order and their results placed at once,
  * since a guard may ask about the chain that an operand came through.
  *
- * Unknown is never safe: a guard that meets one lets a rule apply, unless the rule protects. */
+ * Unknown is never safe: a guard that meets one lets a rule apply, unless the rule protects
+ * or analysis.c has declined it to try a later one. */
 #include "verify/hazards/sharing.h"
 
 #include "verify/hazards/guard.h"
@@ -10,6 +11,7 @@ typedef struct pass {
     mr_sharing *sharing;
     mr_census census;
     mr_guards *guards;
+    int to_decline; /* of the current node's uncertain rules */
 } pass;
 
 static bool rule_names(const mr_rule *rule, const mr_node *node, const char *format)
@@ -18,6 +20,16 @@ static bool rule_names(const mr_rule *rule, const mr_node *node, const char *for
         if (mr_operator_name_matches(rule->ops[i], node, format))
             return true;
     return false;
+}
+
+static bool applies_to(const mr_rule *rule, const mr_node *node, int slot)
+{
+    return node->inputs[slot] && (rule->slot == MR_ANY_SLOT || rule->slot == slot);
+}
+
+static bool writes(mr_rule_effect effect)
+{
+    return effect == MR_RULE_OVERWRITE || effect == MR_RULE_TAKE;
 }
 
 mr_status mr_effect_flag(bool **flags, mr_arena *arena, const mr_node *node, int slot,
@@ -52,12 +64,33 @@ static mr_status spares_small(bool *out, pass *p, size_t first, mr_site operand,
     operand.too_small = true;
     for (size_t i = first; i < target->rule_count && holds == MR_NO; i++) {
         const mr_rule *rule = &target->rules[i];
-        if ((rule->effect == MR_RULE_OVERWRITE || rule->effect == MR_RULE_TAKE) &&
-            (rule->slot == MR_ANY_SLOT || rule->slot == operand.slot) &&
+        if (writes(rule->effect) && applies_to(rule, operand.node, operand.slot) &&
             rule_names(rule, operand.node, p->sharing->graph->format))
             MR_TRY(mr_guard_holds(&holds, p->guards, i, &operand, err));
     }
     *out = holds == MR_NO;
+    return MR_OK;
+}
+
+/* Whether the search, had it gone on past this rule and operand, could end at another write. */
+static mr_status find_rival(bool *out, pass *p, size_t taken, mr_site operand, mr_error *err)
+{
+    const mr_target *target = p->sharing->target;
+    const mr_node *node = operand.node;
+    mr_answer holds = MR_NO;
+    for (size_t i = taken; i < target->rule_count && holds != MR_YES && !*out; i++) {
+        const mr_rule *rule = &target->rules[i];
+        if (rule->effect == MR_RULE_COPY || !rule_names(rule, node, p->sharing->graph->format))
+            continue;
+        mr_site other = {&p->census, node, i == taken ? operand.slot + 1 : 0, false};
+        for (; other.slot < node->input_count && holds != MR_YES && !*out; other.slot++) {
+            if (!applies_to(rule, node, other.slot))
+                continue;
+            MR_TRY(mr_guard_holds(&holds, p->guards, i, &other, err));
+            *out = holds != MR_NO && writes(rule->effect) &&
+                   (other.slot != operand.slot || rule->effect != target->rules[taken].effect);
+        }
+    }
     return MR_OK;
 }
 
@@ -75,6 +108,12 @@ static mr_status try_operand(pass *p, size_t rule, mr_site operand, mr_error *er
     if (kind == MR_RULE_COPY)
         return mr_effect_flag(&effect->is_private, &p->sharing->arena, operand.node, operand.slot,
                               err);
+    if (holds == MR_MAYBE && !effect->rule && p->to_decline > 0) {
+        p->to_decline--;
+        return MR_OK;
+    }
+    if (holds == MR_MAYBE && !effect->rule)
+        MR_TRY(find_rival(&decision->has_rival, p, rule, operand, err));
     if (!effect->rule)
         mr_effect_set(effect, kind, (int)rule + 1, operand.slot);
     effect->vouched = p->sharing->target->rules[rule].vouch;
@@ -95,7 +134,7 @@ static mr_status try_rule(pass *p, size_t index, const mr_node *node, mr_error *
         return MR_OK;
     bool for_each = rule->effect == MR_RULE_COPY || rule->effect == MR_RULE_PLACE;
     for (int slot = 0; slot < node->input_count && (for_each || !effect->rule); slot++)
-        if (node->inputs[slot] && (rule->slot == MR_ANY_SLOT || rule->slot == slot))
+        if (applies_to(rule, node, slot))
             MR_TRY(try_operand(p, index, (mr_site){&p->census, node, slot, false}, err));
     return MR_OK;
 }
@@ -106,6 +145,7 @@ static mr_status decide_nodes(pass *p, mr_error *err)
     for (int position = 0; position < sharing->graph->node_count; position++) {
         const mr_node *node = sharing->graph->nodes[position];
         sharing->decisions[position].effect.certain = true;
+        p->to_decline = sharing->choices[position].declined;
         if (mr_node_is_copy(node))
             continue;
         for (size_t rule = 0; rule < sharing->target->rule_count; rule++)
@@ -137,9 +177,9 @@ static mr_status decide(mr_sharing *sharing, const mr_sharing *views, mr_error *
 }
 
 mr_status mr_sharing_find(mr_sharing *sharing, const mr_graph *graph, const mr_target *target,
-                          mr_error *err)
+                          const mr_choice *choices, mr_error *err)
 {
-    *sharing = (mr_sharing){.graph = graph, .target = target};
+    *sharing = (mr_sharing){.graph = graph, .target = target, .choices = choices};
     /* A guard that counts a tensor's aliases counts later ones too, so they are found first. */
     mr_sharing views = *sharing;
     bool needs_views = mr_guards_reach(target, MR_FACT_ALIAS);

@@ -5,6 +5,7 @@
 
 #include "cli/cli.h"
 #include "engine/infer.h"
+#include "verify/report/dot.h"
 
 typedef struct op_tally {
     const char *op;
@@ -134,10 +135,24 @@ static void show_heading(cli *c, const mr_subject *subject)
     cli_json_set(c, "hazards", json_integer((json_int_t)subject->hazard_count));
 }
 
+static mr_status show_dot(cli *c, const mr_subject *subject, mr_error *err)
+{
+    mr_text dot = {0};
+    const mr_status status = mr_dot_write(&dot, subject, err);
+    if (status == MR_OK) {
+        cli_print_lines(c, "", mr_text_string(&dot));
+        cli_json_set(c, "dot", cli_json_string(mr_text_string(&dot)));
+    }
+    mr_text_free(&dot);
+    return status;
+}
+
 static mr_status show(cli *c, mr_subject *subject, mr_error *err)
 {
     const mr_graph *graph = subject->graph;
     MR_TRY(mr_subject_analyse(subject, false, err));
+    if (cli_has(c, "dot"))
+        return show_dot(c, subject, err);
     show_heading(c, subject);
     show_tensors(c, "inputs", graph, graph->main->inputs, graph->main->input_count);
     show_tensors(c, "outputs", graph, graph->main->outputs, graph->main->output_count);
@@ -160,11 +175,15 @@ const cli_command cli_show = {
     .summary = "Describe one version",
     .description = "Prints its inputs, outputs and operators, and whatever the engine lacks to run "
                    "it. REF may also be a model file, which needs no store.",
-    .example = "modelrepo show two_branch:1",
+    .example =
+        "modelrepo show two_branch:1\nmodelrepo show two_branch --dot | dot -Tsvg -o graph.svg",
     .group = CLI_INSPECT,
     .order = 15,
     .min_operands = 1,
     .max_operands = 1,
-    .options = (const cli_option[]){CLI_OPTION_TARGET, CLI_OPTIONS_BINDINGS, {0}},
+    .options = (const cli_option[]){{.name = "dot", .help = "print the graph for Graphviz instead"},
+                                    CLI_OPTION_TARGET,
+                                    CLI_OPTIONS_BINDINGS,
+                                    {0}},
     .run = run_show,
 };

@@ -1,0 +1,18 @@
+/* The parts of a report. Those that take one append to its `sections`. */
+#ifndef MR_VERIFY_REPORT_SECTIONS_H
+#define MR_VERIFY_REPORT_SECTIONS_H
+
+#include "verify/cases/verify.h"
+#include "verify/report/report.h"
+
+extern const char mr_report_style[];
+
+mr_status mr_report_hazards(mr_report *report, mr_subject *subject, mr_error *err);
+
+/* Also counts the results in the report's totals. */
+mr_status mr_report_results(mr_report *report, mr_subject *subject, mr_error *err);
+
+/* A chart and a table of the errors of an outcome that has layers. */
+void mr_report_layers(mr_text *out, const mr_outcome *outcome);
+
+#endif

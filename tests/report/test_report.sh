@@ -72,7 +72,7 @@ test_without_graphviz_the_page_says_so_and_gives_the_path() {
 
 test_a_layout_that_cannot_be_read_is_treated_as_none() {
     mkmodel m.onnx "$VIEWED"
-    printf '#!/bin/sh\nprintf "graph 1 2 2\\nnode 99 1 1\\nstop\\n"\n' >dot
+    printf '#!/bin/sh\nprintf "graph 1 2 2\\nnode 99 1 1\\nstop\\n"\n' >./dot
     chmod +x dot
     expect 0 env PATH="$PWD:$PATH" modelrepo report m.onnx -o page.html
     has page.html 'a layout that cannot be read'
@@ -109,15 +109,15 @@ test_a_failure_shows_the_first_layer_that_diverges() {
     sql_is 'SELECT count(*) FROM results' 1
 }
 
-test_many_hazards_are_all_listed_and_each_kind_is_drawn() {
+test_of_10000_nodes_all_hazards_are_listed_and_each_kind_is_drawn() {
     local i text='input t0: float32[4];'
-    for ((i = 1; i <= 50; i++)); do
+    for ((i = 1; i <= 3333; i++)); do
         text+="s$i = Softmax(t$((i - 1))); r$i = Relu(s$i); t$i = Add(r$i, s$i);"
     done
-    mkmodel m.onnx "$text z = Neg(t50); return z, t50"
+    mkmodel m.onnx <<<"$text z = Neg(t3333); return z, t3333"
     expect 0 modelrepo report m.onnx -o page.html
-    has page.html 'All 51 hazards; 20 of them are drawn'
-    equal "$(count '<td>stale-read</td>' page.html)" 50
+    has page.html 'All 3334 hazards; 20 of them are drawn'
+    equal "$(count '<td>stale-read</td>' page.html)" 3333
     equal "$(count '<article' page.html)" 20
     has page.html '>output-overwritten</span>'
 }

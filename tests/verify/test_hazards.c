@@ -229,7 +229,7 @@ static void test_unknown_shapes_give_uncertain_findings(void **state)
     assert_verdict(TARGET("{`ops`: [`Add`], `effect`: `overwrite`, `when`: `fits`}," WRITES),
                    BATCHED "y = Add(t, w); return y", "does-not-fit y?");
     assert_verdict(places, BATCHED "a = Add(t, w); b = Tanh(t); y = Concat(a, axis=0); return y, b",
-                   "does-not-fit a?, stale-read a?");
+                   "does-not-fit a?, stale-read a?, placement-conflict y?");
     assert_verdict(stored, BATCHED "a = Neg(t); b = Tanh(t); return a, b", "stale-read a?");
     assert_verdict(stored, BATCHED "a, b = Split(t, [2,2], axis=1); y = Neg(a); return y, b",
                    "output-overwritten y?");

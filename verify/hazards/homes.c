@@ -120,7 +120,7 @@ static void follow_overwrite(mr_sharing *sharing, const mr_node *node, int slot)
     home.base = -1;
     home.source = operand->id;
     home.is_view = false;
-    home.movable = home.movable && fit.same_shape != MR_NO && fit.same_size != MR_NO;
+    home.movable = home.movable && fit.same_shape == MR_YES && fit.same_size != MR_NO;
     home.known = home.known && mr_region_measurable(to);
     if (home.known && mr_shape_count(from) == mr_shape_count(to)) {
         if (!mr_strides_reshape(&home.layout, from, to))

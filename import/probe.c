@@ -28,7 +28,6 @@ static const struct {
     {4, "1AY&SY", "compressed with bzip2" UNPACK_IT},
     {0, "7z\xbc\xaf", "a 7-Zip archive" UNPACK_IT},
     {4, "ORTM", "in ONNX Runtime's own .ort format; use the .onnx file that it was made from"},
-    {4, "TFL3", "a TFLite model"},
     {4, "ET12", "an ExecuTorch program" EXPORT_IT},
     {0, "SQLite format 3", "a SQLite database; name a store with --db"},
     {0, "\177ELF", "a program or a shared library"},

@@ -1,0 +1,45 @@
+/* What the parts of the TFLite reader share. */
+#ifndef MR_IMPORT_TFLITE_READER_H
+#define MR_IMPORT_TFLITE_READER_H
+
+#include "engine/graph.h"
+#include "import/tflite/file.h"
+
+typedef struct mr_tfl_reader {
+    mr_tfl_file file;
+    mr_graph *graph;
+    mr_map names;
+    int64_t state_bytes; /* of the tensors that start as zeros */
+    bool *visited;       /* by subgraph */
+    mr_arena scratch;
+    mr_error *err;
+} mr_tfl_reader;
+
+/* A tensor of the file. Only those that something uses join the graph. */
+typedef struct mr_tfl_entry {
+    mr_tensor *tensor;
+    bool written; /* by an operator */
+    bool unset;   /* nothing gives it a value, so it can only be an operator's working memory */
+    mr_flat_vector scales;
+    mr_flat_vector zero_points;
+    int64_t dimension;
+} mr_tfl_entry;
+
+/* One use of a subgraph. */
+typedef struct mr_tfl_scope {
+    mr_tfl_subgraph subgraph;
+    mr_block *block;
+    mr_tfl_entry *entries;
+    int depth;
+} mr_tfl_scope;
+
+/* The entry for a tensor's index, with the tensor added to the graph if this is its first use. */
+mr_status mr_tfl_use_tensor(mr_tfl_entry **out, mr_tfl_reader *reader, mr_tfl_scope *scope,
+                            int64_t index, bool as_input);
+
+/* Gives a node the attributes that say how its tensors are quantised. `entries` has those of the
+ * operands and then the results, NULL where one is omitted. */
+mr_status mr_tfl_add_quantisation(mr_tfl_reader *reader, mr_node *node,
+                                  mr_tfl_entry *const *entries);
+
+#endif

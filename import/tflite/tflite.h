@@ -1,0 +1,25 @@
+/* TensorFlow Lite's model files.
+ *
+ * The first subgraph is the main block, and those that IF and WHILE name are bodies. Each operator
+ * is a node of the domain "tflite" (engine/tflite.h). A span's offset is the index of a subgraph,
+ * or of a tensor or an operator within its subgraph, and its size is 1. */
+#ifndef MR_IMPORT_TFLITE_TFLITE_H
+#define MR_IMPORT_TFLITE_TFLITE_H
+
+#include "import/format.h"
+
+/* A custom operator may have any name, even that of a built-in one. */
+#define MR_TFLITE_CUSTOM_DOMAIN "tflite.custom"
+
+bool mr_tflite_recognise(const mr_probe *probe);
+mr_status mr_tflite_read(mr_graph *graph, mr_source *source, const char *path,
+                         const mr_observer *observer, mr_error *err);
+mr_status mr_tflite_write(const char *path, const mr_graph *graph, const mr_source *source,
+                          mr_error *err);
+
+/* The arena offsets, by tensor id, that TFLite Micro would take from an export of `graph`, whose
+ * source is `file`. One is negative where the runtime chooses. NULL if there is no such plan. */
+mr_status mr_tflite_offline_offsets(int64_t **out, mr_arena *arena, const mr_graph *graph,
+                                    mr_stream *file, mr_error *err);
+
+#endif

@@ -142,6 +142,36 @@ static mr_status declare_value(mr_onnx_writer *w, declarations *d, const mr_tens
     return declare(w, d, GRAPH_VALUE, tensor);
 }
 
+/* Before IR version 4 an initializer must be an input too. A new constant would so change the
+ * graph's inputs, and becomes a node instead, where Constant takes every type. */
+static bool becomes_node(const mr_onnx_writer *w, const mr_tensor *constant)
+{
+    enum {
+        ALL_TYPES_SINCE = 9
+    };
+    if (w->ir_version >= 4 || constant->span.size > 0)
+        return false;
+    for (int i = 0; i < w->graph->node_count; i++)
+        if (!*w->graph->nodes[i]->domain)
+            return w->graph->nodes[i]->opset >= ALL_TYPES_SINCE;
+    return false;
+}
+
+static mr_status write_constant_node(mr_onnx_writer *w, const mr_tensor *constant)
+{
+    const size_t node = mr_encode_begin(&w->out, GRAPH_NODE);
+    mr_encode_name(&w->out, NODE_OUTPUT, constant->name);
+    mr_encode_name(&w->out, NODE_OP, "Constant");
+    const size_t attribute = mr_encode_begin(&w->out, NODE_ATTRIBUTE);
+    mr_encode_name(&w->out, ATTRIBUTE_NAME, "value");
+    mr_encode_int(&w->out, ATTRIBUTE_TYPE, ATTRIBUTE_TENSOR - 1);
+    MR_TRY(mr_onnx_write_tensor(w, ATTRIBUTE_TENSOR, NULL, &constant->value, &constant->weight,
+                                constant->span));
+    mr_encode_end(&w->out, attribute);
+    mr_encode_end(&w->out, node);
+    return MR_OK;
+}
+
 static mr_status write_declarations(mr_onnx_writer *w, const mr_block *block)
 {
     declarations d = {.block = block};
@@ -150,7 +180,7 @@ static mr_status write_declarations(mr_onnx_writer *w, const mr_block *block)
     for (int i = 0; i < block->input_count; i++)
         MR_TRY(declare(w, &d, GRAPH_INPUT, block->inputs[i]));
     for (const mr_tensor *t = constants; t; t = w->next_const[t->id])
-        if (t->replaceable || w->ir_version < 4)
+        if (t->replaceable || (w->ir_version < 4 && !becomes_node(w, t)))
             MR_TRY(declare(w, &d, GRAPH_INPUT, t));
     for (int i = 0; i < block->output_count; i++)
         MR_TRY(declare(w, &d, GRAPH_OUTPUT, block->outputs[i]));
@@ -166,11 +196,16 @@ static mr_status write_declarations(mr_onnx_writer *w, const mr_block *block)
 mr_status mr_onnx_write_graph(mr_onnx_writer *w, uint32_t number, const mr_block *block)
 {
     const size_t message = mr_encode_begin(&w->out, number);
+    for (const mr_tensor *t = w->first_const[block->id]; t; t = w->next_const[t->id])
+        if (becomes_node(w, t))
+            MR_TRY(write_constant_node(w, t));
     for (int i = 0; i < block->node_count; i++)
         MR_TRY(mr_onnx_write_node(w, block->nodes[i]));
     mr_encode_name(&w->out, GRAPH_NAME, *block->name ? block->name : "graph");
     for (const mr_tensor *t = w->first_const[block->id]; t; t = w->next_const[t->id])
-        MR_TRY(mr_onnx_write_tensor(w, GRAPH_INITIALIZER, t->name, &t->value, &t->weight, t->span));
+        if (!becomes_node(w, t))
+            MR_TRY(mr_onnx_write_tensor(w, GRAPH_INITIALIZER, t->name, &t->value, &t->weight,
+                                        t->span));
     MR_TRY(write_declarations(w, block));
     MR_TRY(mr_onnx_carry(w, mr_onnx_original(w, block->span), GRAPH_FIELDS));
     mr_encode_end(&w->out, message);

@@ -120,6 +120,22 @@ static void test_initializers_are_inputs_where_the_ir_version_says_so(void **sta
     assert_false(file_has(test_path("four.onnx"), INPUT("other")));
 }
 
+static void test_a_new_constant_adds_no_input_to_an_old_model(void **state)
+{
+    (void)state;
+    assert_ok(
+        read_model_text(MODEL_IR(3, INPUT("x") NODE("Add", IN("x") IN("x") OUT("y")) OUTPUT("y"))));
+    const mr_array value = {.dtype = MR_F32, .shape = {1, {2}}, .data = (void *)one_two};
+    assert_ok(mr_graph_add_constant(&read_graph->nodes[0]->inputs[1], read_graph, read_graph->main,
+                                    "new", &value, &test_error));
+    assert_ok(mr_graph_finish(read_graph, &test_error));
+    const char *path = write_graph("old.onnx");
+    assert_false(file_has(path, INPUT("new")));
+    assert_ok(read_model_file(path));
+    assert_string_equal(read_ops(), "Constant Add");
+    assert_weight("new", one_two, sizeof one_two);
+}
+
 static void test_a_graph_without_a_source_becomes_a_whole_model(void **state)
 {
     (void)state;
@@ -238,6 +254,7 @@ int main(void)
         cmocka_unit_test(test_nodes_may_be_added_and_tensors_renamed),
         cmocka_unit_test(test_a_changed_declaration_replaces_the_sources),
         cmocka_unit_test(test_initializers_are_inputs_where_the_ir_version_says_so),
+        cmocka_unit_test(test_a_new_constant_adds_no_input_to_an_old_model),
         cmocka_unit_test(test_a_graph_without_a_source_becomes_a_whole_model),
         cmocka_unit_test(test_constant_nodes_stay_nodes_and_inlined_calls_stay_inlined),
         cmocka_unit_test(test_external_data_stays_external_and_spares_the_original),

@@ -157,6 +157,9 @@ static mr_status run_node(standin *s, const mr_node *node, mr_error *err)
     mr_array results[MOST_SLOTS] = {0};
     for (int k = 0; k < node->input_count; k++)
         operands[k] = node->inputs[k] ? &s->slots[node->inputs[k]->id].value : NULL;
+    if (has_flaw(s, "rigid=", node->op) && operands[0] && operands[1] &&
+        !mr_shape_same(&operands[0]->shape, &operands[1]->shape))
+        return mr_fail(err, MR_UNSUPPORTED, "%s cannot broadcast", node->op);
     mr_runtime runtime = {0};
     mr_status status = mr_node_eval(results, node, operands, &runtime, err);
     for (int k = 0; k < node->output_count; k++) {

@@ -7,7 +7,8 @@
  *     guard=sole or last         the operand must have no other, or no later, reader
  *     spare=outputs,constants,inputs
  *     see=hop, ends or all       the guard also looks one view up, at the root, or at all aliases
- *     wrong=Tanh   lacks=Erf     a kernel that is wrong, and one that is missing */
+ *     wrong=Tanh   lacks=Erf     a kernel that is wrong, and one that is missing
+ *     rigid=Add                  a kernel that cannot broadcast */
 #ifndef MR_TESTS_STANDIN_H
 #define MR_TESTS_STANDIN_H
 

@@ -186,6 +186,18 @@ static void test_missing_and_wrong_kernels_are_not_taken_for_sharing(void **stat
     mr_lesson_free(&lesson);
 }
 
+static void test_a_kernel_that_cannot_broadcast_is_not_taken_for_sharing(void **state)
+{
+    (void)state;
+    mr_lesson lesson;
+    learn(&lesson, "rigid=Add");
+    assert_int_equal(lesson.flaw_count, 0);
+    assert_int_equal(lesson.undecided.count, 0);
+    assert_int_equal(lesson.unsupported.count, 1);
+    assert_string_equal(lesson.unsupported.items[0], "broadcasting Add");
+    mr_lesson_free(&lesson);
+}
+
 static void test_a_copy_that_is_lacking_is_not_chosen(void **state)
 {
     (void)state;
@@ -200,6 +212,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_learnt_targets_flag_what_goes_wrong_and_little_else),
         cmocka_unit_test(test_missing_and_wrong_kernels_are_not_taken_for_sharing),
+        cmocka_unit_test(test_a_kernel_that_cannot_broadcast_is_not_taken_for_sharing),
         cmocka_unit_test(test_a_copy_that_is_lacking_is_not_chosen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

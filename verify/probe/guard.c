@@ -57,8 +57,10 @@ static void add_variants(mr_playbook *book, mr_plot plot)
     variant.result_is_output = true;
     add(book, variant);
     variant = plot;
+    /* Runners often mishandle an output that is the input itself, whatever the runtime does. */
     for (variant.root = MR_ROOT_INPUT; variant.root <= MR_ROOT_CONSTANT; variant.root++)
-        add(book, variant);
+        if (variant.root != MR_ROOT_INPUT || !mr_plot_outputs_root(&variant))
+            add(book, variant);
 }
 
 static void list_plots(mr_playbook *book)

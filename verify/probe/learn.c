@@ -29,6 +29,20 @@ typedef struct suspect {
     mr_sight sights[MR_MOST_PLOTS];
 } suspect;
 
+/* What may stay undecided about an operator. */
+typedef enum doubt {
+    DOUBT_FLAKY,
+    DOUBT_FRAGILE,
+    DOUBT_GUARD,
+    DOUBT_KINDS
+} doubt;
+
+static const char *const doubt_texts[DOUBT_KINDS] = {
+    [DOUBT_FLAKY] = "went wrong among other probes but not alone, so the runner may be flaky",
+    [DOUBT_FRAGILE] = "damage makes the runner fail, so the guard was not probed through views",
+    [DOUBT_GUARD] = "no known guard explains some probes that went right; the target reports those",
+};
+
 typedef struct learner {
     mr_lesson *lesson;
     const char *evidence_folder;
@@ -40,6 +54,7 @@ typedef struct learner {
     size_t suspect_count;
     mr_scene cure_test; /* a scene that a real copy must cure; no writer if there is none */
     bool assumed_constants;
+    mr_words doubted[DOUBT_KINDS]; /* operators */
     mr_arena scratch;
 } learner;
 
@@ -48,6 +63,13 @@ typedef bool plot_test(const mr_plot *plot);
 static bool is_direct(const mr_plot *plot)
 {
     return plot->depth == 0 && plot->side == MR_SIDE_NONE;
+}
+
+/* Some runtimes cannot give a constant as an output, and each failed run costs several more. So
+ * only a writer that has already done damage is put through that. */
+static bool is_opening(const mr_plot *plot)
+{
+    return is_direct(plot) && !(plot->root == MR_ROOT_CONSTANT && mr_plot_outputs_root(plot));
 }
 
 /* A few plots in which damage can come only through a view, and one of which defeats each guard. */
@@ -66,6 +88,9 @@ static bool is_any(const mr_plot *plot)
 
 static mr_status add_word(mr_lesson *lesson, mr_words *words, const char *word, mr_error *err)
 {
+    for (size_t i = 0; word && i < words->count; i++)
+        if (strcmp(words->items[i], word) == 0)
+            return MR_OK;
     if (!word || !mr_arena_grow(&lesson->arena, &words->items, words->count, sizeof word))
         return mr_no_memory(err);
     words->items[words->count++] = word;
@@ -168,7 +193,7 @@ static mr_status choose_neutral(learner *l, mr_error *err)
         if (l->alone[actor - mr_actors] != MR_SEEN_RIGHT)
             continue;
         suspect trial = {.scene = {.writer = actor, .neutral = actor}};
-        MR_TRY(watch(l, &trial, 1, is_direct, false, err));
+        MR_TRY(watch(l, &trial, 1, is_opening, false, err));
         if (!l->neutral || !did_damage(l, &trial))
             l->neutral = actor;
         if (!did_damage(l, &trial))
@@ -204,6 +229,26 @@ static mr_status list_suspects(learner *l, mr_error *err)
     return MR_OK;
 }
 
+/* A writer that goes wrong only when its result is larger than the operand has sound guards. If it
+ * still does when those must stop the write, then it is the kernel that cannot broadcast. */
+static mr_status clear_if_broadcasting_fails(learner *l, suspect *s, mr_error *err)
+{
+    const size_t plot = first_wrong(l, s, 0);
+    if (plot == l->book.count || l->book.plots[plot].need != MR_NEED_ROOM ||
+        first_wrong(l, s, plot + 1) < l->book.count)
+        return MR_OK;
+    mr_scene control = scene_of(l, s, plot);
+    mr_sight sight;
+    control.operand_is_busy = true;
+    MR_TRY(mr_lab_watch(&sight, &l->lab, &control, 1, err));
+    if (sight != MR_SEEN_WRONG && sight != MR_SEEN_BROKEN)
+        return MR_OK;
+    s->sights[plot] = MR_SEEN_NOTHING;
+    mr_lesson *lesson = l->lesson;
+    return add_word(lesson, sight == MR_SEEN_WRONG ? &lesson->wrong : &lesson->unsupported,
+                    mr_arena_format(&lesson->arena, "broadcasting %s", control.writer->op), err);
+}
+
 /* Adds the flaw if one of the suspect's wrong plots goes wrong by itself too. */
 static mr_status convict(learner *l, const suspect *s, mr_flaw flaw, mr_error *err)
 {
@@ -236,8 +281,7 @@ static mr_status convict(learner *l, const suspect *s, mr_flaw flaw, mr_error *e
         l->lesson->flaws[l->lesson->flaw_count++] = flaw;
         return MR_OK;
     }
-    return UNDECIDED(l, err, "%s went wrong among other probes but not alone; is the runner flaky?",
-                     flaw.op);
+    return add_word(l->lesson, &l->doubted[DOUBT_FLAKY], flaw.op, err);
 }
 
 static bool may_be_view(const learner *l, const suspect *s)
@@ -308,13 +352,14 @@ static mr_status judge(learner *l, const suspect *s, mr_error *err)
     const mr_actor *writer = s->scene.writer;
     mr_flaw flaw = {writer->op, MR_RULE_OVERWRITE, s->scene.slot, .vouch = true};
     mr_sight sights[MR_MOST_PLOTS];
+    bool any_order = false;
     for (size_t plot = 0; plot < l->book.count; plot++) {
         const mr_need need = l->book.plots[plot].need;
         const bool wrong = s->sights[plot] == MR_SEEN_WRONG;
         /* These three go right under a plain overwrite, so only their going wrong says anything. */
         const bool harmless = need >= MR_NEED_EARLIER && need <= MR_NEED_TWICE;
         sights[plot] = harmless && !wrong ? MR_SEEN_NOTHING : s->sights[plot];
-        l->lesson->any_order |= wrong && need == MR_NEED_EARLIER;
+        any_order |= wrong && need == MR_NEED_EARLIER;
         flaw.vouch &= !(wrong && need == MR_NEED_NOTHING);
         if (wrong && need == MR_NEED_TWICE)
             flaw.effect = MR_RULE_TAKE;
@@ -324,21 +369,29 @@ static mr_status judge(learner *l, const suspect *s, mr_error *err)
 
     mr_text when = {0};
     const mr_guard_doubts doubts = mr_guard_fit(&when, &l->book, sights);
-    l->assumed_constants |= doubts.assumed_constants;
     flaw.when = when.failed ? NULL : mr_arena_string(&l->lesson->arena, mr_text_string(&when));
     mr_text_free(&when);
+    const size_t flaws_before = l->lesson->flaw_count;
     MR_TRY(convict(l, s, flaw, err));
-    if (s->fragile)
-        return UNDECIDED(l, err,
-                         "damage by %s makes the runner fail, so its guard was not probed "
-                         "through views",
-                         writer->op);
-    if (doubts.unexplained > 0)
-        return UNDECIDED(l, err,
-                         "%s left operand %d alone in %zu probes that no known guard "
-                         "explains; the target reports those as hazards",
-                         writer->op, flaw.slot, doubts.unexplained);
-    return MR_OK;
+    if (l->lesson->flaw_count == flaws_before)
+        return MR_OK;
+    l->lesson->any_order |= any_order;
+    l->assumed_constants |= doubts.assumed_constants;
+    if (!s->fragile && doubts.unexplained == 0)
+        return MR_OK;
+    return add_word(l->lesson, &l->doubted[s->fragile ? DOUBT_FRAGILE : DOUBT_GUARD], writer->op,
+                    err);
+}
+
+static mr_status state_doubt(learner *l, doubt kind, mr_error *err)
+{
+    const mr_words *ops = &l->doubted[kind];
+    const char *list = "";
+    for (size_t i = 0; list && i < ops->count; i++)
+        list = mr_arena_format(&l->scratch, "%s%s%s", list, i ? ", " : "", ops->items[i]);
+    if (!list)
+        return mr_no_memory(err);
+    return *list ? UNDECIDED(l, err, "%s: %s", list, doubt_texts[kind]) : MR_OK;
 }
 
 static bool has_flaw(const mr_lesson *lesson, const char *op)
@@ -377,7 +430,9 @@ static mr_status learn(learner *l, const mr_observer *observer, mr_error *err)
     MR_TRY(choose_neutral(l, err));
     MR_TRY(list_suspects(l, err));
     mr_progress(observer, "probing writers", 1, STEPS);
-    MR_TRY(watch(l, l->suspects, l->suspect_count, is_direct, false, err));
+    MR_TRY(watch(l, l->suspects, l->suspect_count, is_opening, false, err));
+    for (size_t i = 0; i < l->suspect_count; i++)
+        MR_TRY(clear_if_broadcasting_fails(l, &l->suspects[i], err));
     mr_progress(observer, "probing views", 2, STEPS);
     MR_TRY(find_views(l, err));
     mr_progress(observer, "probing guards", 3, STEPS);
@@ -386,6 +441,8 @@ static mr_status learn(learner *l, const mr_observer *observer, mr_error *err)
         if (did_damage(l, &l->suspects[i]))
             MR_TRY(judge(l, &l->suspects[i], err));
     mr_progress(observer, "probing copies", 4, STEPS);
+    for (doubt kind = 0; kind < DOUBT_KINDS; kind++)
+        MR_TRY(state_doubt(l, kind, err));
     if (l->assumed_constants)
         MR_TRY(UNDECIDED(l, err,
                          "one run cannot show whether a constant with a single reader is "

@@ -291,6 +291,8 @@ static mr_tensor *add_writer(builder *b, mr_tensor *operand)
     }
     mr_tensor *result =
         apply(b, scene->writer, scene->copied ? copy(b, operand) : operand, scene->slot, other);
+    if (scene->operand_is_busy)
+        output(b, neutral(b, output(b, operand)));
     if (scene->other_is_busy && other && other != operand)
         output(b, neutral(b, other));
     return result;
@@ -318,6 +320,11 @@ static mr_scene_marks add_scene(builder *b)
     /* Some runtimes give a graph output its own buffer, and then never work in place. */
     const mr_tensor *end = output(b, plot->result_is_output ? result : neutral(b, result));
     return (mr_scene_marks){result ? result->producer : NULL, witness ? witness : end};
+}
+
+bool mr_plot_outputs_root(const mr_plot *plot)
+{
+    return plot->need == MR_NEED_OUTPUT && plot->victim == 0 && plot->side == MR_SIDE_NONE;
 }
 
 bool mr_scene_possible(const mr_scene *scene)

@@ -95,6 +95,7 @@ typedef struct mr_scene {
     const mr_actor *view;
     const mr_actor *neutral; /* makes and reads tensors without sharing them */
     bool other_is_busy;      /* the writer's other operand has a later reader of its own */
+    bool operand_is_busy;    /* the operand is an output and has a later reader, as a control */
     bool copied;             /* a Copy stands in front of the writer */
 } mr_scene;
 
@@ -113,6 +114,9 @@ typedef struct mr_scene_marks {
 /* The first slot, and one past the last, in which an operator takes the tensor under test. */
 int mr_actor_first_slot(const mr_actor *actor);
 int mr_actor_end_slot(const mr_actor *actor);
+
+/* Whether its witness is the root itself. */
+bool mr_plot_outputs_root(const mr_plot *plot);
 
 /* Whether its operators and its plot go together. */
 bool mr_scene_possible(const mr_scene *scene);

@@ -24,7 +24,7 @@ typedef struct mr_trials {
     mr_arena arena;
 
     mr_trial_end sought; /* the failure that must survive */
-    int patience;      /* how often a trial is run before its not failing is believed */
+    int patience;        /* how often a trial is run before its not failing is believed */
     int run_count;
     bool flaky;
 } mr_trials;

@@ -133,11 +133,18 @@ test_plan_passes_its_check_until_it_is_spoilt() {
     json_is '.hazards[0] | [.kind, .node, .victim, .reader]' '["lifetime-overlap","a","t","b"]'
 }
 
+test_plan_that_shares_where_the_target_cannot_says_so() {
+    mkmodel m.onnx 'input x: float32[4]; t = Softmax(x); y = Softmax(t); return y'
+    printf '%s\n' tensor,offset,size t,0,16 y,0,16 >plan.csv
+    expect 1 modelrepo check m.onnx --plan plan.csv
+    out_has 'y cannot work in place there under target inplace'
+}
+
 test_plan_needs_sizes() {
-    mkmodel m.onnx 'input x: float32[N,4]; y = Neg(x); return y'
+    mkmodel m.onnx 'input x: float32[batch,4]; y = Neg(x); return y'
     expect 2 modelrepo plan m.onnx -o plan.csv
-    err_has '--dim'
-    expect 0 modelrepo plan m.onnx -o plan.csv --dim N=3
+    err_has '--dim batch='
+    expect 0 modelrepo plan m.onnx -o plan.csv --dim batch=3
     equal "$(tail -n 1 plan.csv)" y,0,48
 }
 

@@ -234,6 +234,9 @@ static mr_status add_overlap(checker *c, mr_query *row, mr_error *err)
         : step < 0 ? "from the start"
                    : "to the end of the run",
         reader ? mr_node_label(reader) : "");
+    if (explanation && reader && reader == tensor->producer)
+        explanation = mr_arena_format(c->arena, "%s; %s cannot work in place there under target %s",
+                                      explanation, mr_node_label(reader), c->links->target->name);
     return add_finding(c,
                        (mr_plan_finding){.kind = "lifetime-overlap",
                                          .tensor = tensor,

@@ -48,6 +48,22 @@ static bool is_in_arena(const mr_tensor *head, const mr_target *target)
            (head->role == MR_ROLE_RESULT || (head->role == MR_ROLE_INPUT && target->owns_inputs));
 }
 
+static mr_status fail_unsized(const mr_graph *graph, const mr_tensor *tensor, mr_error *err)
+{
+    const mr_shape *shape = &tensor->value.shape;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const char *symbol = mr_graph_symbol_name(graph, shape->dims[axis]);
+        if (symbol)
+            return mr_fail(err, MR_UNSUPPORTED,
+                           "the size of '%s' depends on '%s'; give --dim %s=SIZE", tensor->name,
+                           symbol, symbol);
+    }
+    return mr_fail(err, MR_UNSUPPORTED,
+                   "the size of '%s', %s, is not known; if it follows from the inputs, "
+                   "give --dim NAME=N or --shape INPUT=D,...",
+                   tensor->name, mr_array_label(&tensor->value).text);
+}
+
 static mr_status make_buffers(planner *p, mr_error *err)
 {
     const mr_graph *graph = p->links.graph;
@@ -62,10 +78,7 @@ static mr_status make_buffers(planner *p, mr_error *err)
             continue;
         const int64_t size_bytes = mr_array_bytes(&head->value);
         if (size_bytes < 0)
-            return mr_fail(err, MR_UNSUPPORTED,
-                           "the size of '%s', %s, is not known; if it follows from the inputs, "
-                           "give --dim NAME=N or --shape INPUT=D,...",
-                           head->name, mr_array_label(&head->value).text);
+            return fail_unsized(graph, head, err);
         const int first = head->producer ? head->producer->position : 0;
         p->buffer_of[id] = &p->buffers[p->count++];
         *p->buffer_of[id] = (mr_buffer){.size_bytes = size_bytes, .first = first, .last = first};

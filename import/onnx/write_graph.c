@@ -17,6 +17,8 @@
 typedef struct declarations {
     const mr_block *block;
     mr_map originals[3];
+    const char **input_names; /* the source's, in its order */
+    size_t input_count;
     mr_map listed; /* the tensors that have been declared so far */
 } declarations;
 
@@ -73,6 +75,11 @@ static mr_status index_originals(declarations *d, mr_onnx_writer *w)
         mr_map *map = &d->originals[wire.number - GRAPH_INPUT];
         if (!name || !span || !mr_map_put(map, &w->arena, name, span))
             return mr_no_memory(w->err);
+        if (wire.number != GRAPH_INPUT)
+            continue;
+        if (!mr_arena_grow(&w->arena, (void *)&d->input_names, d->input_count, sizeof name))
+            return mr_no_memory(w->err);
+        d->input_names[d->input_count++] = name;
     }
     return wire.status;
 }
@@ -172,16 +179,42 @@ static mr_status write_constant_node(mr_onnx_writer *w, const mr_tensor *constan
     return MR_OK;
 }
 
+static bool is_listed_as_input(const mr_onnx_writer *w, const mr_tensor *constant)
+{
+    return constant->replaceable || (w->ir_version < 4 && !becomes_node(w, constant));
+}
+
+/* Initializers keep the places that they had in the source's list, and the block's own inputs fill
+ * the other places in their order. */
+static mr_status declare_inputs(mr_onnx_writer *w, declarations *d)
+{
+    const mr_block *block = d->block;
+    mr_map constants = {0};
+    for (const mr_tensor *t = w->first_const[block->id]; t; t = w->next_const[t->id])
+        if (is_listed_as_input(w, t) && !mr_map_put(&constants, &w->arena, t->name, (void *)t))
+            return mr_no_memory(w->err);
+    int next = 0;
+    for (size_t i = 0; i < d->input_count; i++) {
+        const mr_tensor *constant = mr_map_get(&constants, d->input_names[i]);
+        if (constant && !mr_map_get(&d->listed, constant->name))
+            MR_TRY(declare(w, d, GRAPH_INPUT, constant));
+        else if (!constant && next < block->input_count)
+            MR_TRY(declare(w, d, GRAPH_INPUT, block->inputs[next++]));
+    }
+    while (next < block->input_count)
+        MR_TRY(declare(w, d, GRAPH_INPUT, block->inputs[next++]));
+    for (const mr_tensor *t = w->first_const[block->id]; t; t = w->next_const[t->id])
+        if (is_listed_as_input(w, t) && !mr_map_get(&d->listed, t->name))
+            MR_TRY(declare(w, d, GRAPH_INPUT, t));
+    return MR_OK;
+}
+
 static mr_status write_declarations(mr_onnx_writer *w, const mr_block *block)
 {
     declarations d = {.block = block};
     MR_TRY(index_originals(&d, w));
     const mr_tensor *constants = w->first_const[block->id];
-    for (int i = 0; i < block->input_count; i++)
-        MR_TRY(declare(w, &d, GRAPH_INPUT, block->inputs[i]));
-    for (const mr_tensor *t = constants; t; t = w->next_const[t->id])
-        if (t->replaceable || (w->ir_version < 4 && !becomes_node(w, t)))
-            MR_TRY(declare(w, &d, GRAPH_INPUT, t));
+    MR_TRY(declare_inputs(w, &d));
     for (int i = 0; i < block->output_count; i++)
         MR_TRY(declare(w, &d, GRAPH_OUTPUT, block->outputs[i]));
 

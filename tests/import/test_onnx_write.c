@@ -120,6 +120,15 @@ static void test_initializers_are_inputs_where_the_ir_version_says_so(void **sta
     assert_false(file_has(test_path("four.onnx"), INPUT("other")));
 }
 
+static void test_inputs_keep_their_order_among_initializers(void **state)
+{
+    (void)state;
+#define MIXED INPUT("b") INPUT("x") INPUT("a") INPUT("z")
+    assert_ok(read_model_text(MODEL_IR(3, WEIGHT("a", TWO_FLOATS) WEIGHT("b", TWO_FLOATS)
+                                              MIXED UNARY("Neg", "x", "y") OUTPUT("y"))));
+    assert_true(file_has(write_graph("mixed.onnx"), MIXED));
+}
+
 static void test_a_new_constant_adds_no_input_to_an_old_model(void **state)
 {
     (void)state;
@@ -254,6 +263,7 @@ int main(void)
         cmocka_unit_test(test_nodes_may_be_added_and_tensors_renamed),
         cmocka_unit_test(test_a_changed_declaration_replaces_the_sources),
         cmocka_unit_test(test_initializers_are_inputs_where_the_ir_version_says_so),
+        cmocka_unit_test(test_inputs_keep_their_order_among_initializers),
         cmocka_unit_test(test_a_new_constant_adds_no_input_to_an_old_model),
         cmocka_unit_test(test_a_graph_without_a_source_becomes_a_whole_model),
         cmocka_unit_test(test_constant_nodes_stay_nodes_and_inlined_calls_stay_inlined),

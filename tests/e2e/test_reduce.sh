@@ -72,4 +72,14 @@ test_a_runner_that_is_right_leaves_nothing_to_reduce() {
     [[ ! -e bug ]] || fail 'a folder was written'
 }
 
+test_a_runner_that_fails_on_anything_blames_no_node() {
+    mkmodel m.onnx 'input x: float32[4]; a = Neg(x); b = Tanh(a); y = Relu(b); return y'
+    expect 0 modelrepo import m.onnx
+    expect 2 modelrepo reduce m --runner 'echo no such module >&2; exit 1' -o bug
+    err_has 'no node is to blame'
+    err_has 'no such module'
+    expect 0 modelrepo reduce m --runner 'standin lacks=Neg {model} {inputs} {outputs}' -o bug --json
+    json_is .op Neg
+}
+
 run_tests

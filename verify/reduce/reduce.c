@@ -13,7 +13,8 @@
 enum {
     FLAKY_PATIENCE = 5,
     FIRST_RUNS = 3,
-    LAST_RUNS = 3
+    LAST_RUNS = 3,
+    CONTROLS = 4
 };
 
 typedef struct reduction {
@@ -182,6 +183,41 @@ static mr_status find_culprit(reduction *r, mr_part_model *part, mr_error *err)
     return status;
 }
 
+static bool has_operator(const mr_node *const *nodes, int count, const mr_node *node)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(nodes[i]->op, node->op) == 0)
+            return true;
+    return false;
+}
+
+/* A runner that fails on anything would leave the first node blamed. So if it has yet to run
+ * anything, it is given a few nodes of other operators, each alone. */
+static mr_status require_working_runner(reduction *r, const mr_error *symptom, mr_error *err)
+{
+    const mr_graph *graph = r->subject->graph;
+    const mr_node *tried[1 + CONTROLS] = {r->out->nodes[0]};
+    int count = 1;
+    bool *alone = mr_arena_alloc(&r->trials.arena, (size_t)graph->node_count, sizeof(bool));
+    if (!alone)
+        return mr_no_memory(err);
+    for (int i = 0; i < graph->main->node_count && count <= CONTROLS && !r->trials.ever_ran; i++) {
+        const mr_node *node = graph->main->nodes[i];
+        if (mr_node_is(node, "Constant") || has_operator(tried, count, node))
+            continue;
+        bool fails;
+        tried[count++] = node;
+        alone[node->position] = true;
+        MR_TRY(mr_trial_fails(&fails, &r->trials, alone, err));
+        alone[node->position] = false;
+    }
+    if (r->trials.ever_ran || count == 1)
+        return MR_OK;
+    return mr_fail(err, MR_INVALID,
+                   "no node is to blame, as the runner fails on each of %d operators alone: %s",
+                   count, symptom->message);
+}
+
 static mr_status conclude(reduction *r, mr_part_model *part, const char *folder, mr_error *err)
 {
     const mr_block *main = r->subject->graph->main;
@@ -198,6 +234,7 @@ static mr_status conclude(reduction *r, mr_part_model *part, const char *folder,
     MR_TRY(repeat(&failure, r, part, LAST_RUNS, err));
     r->trials.flaky |= failure != r->trials.sought;
     MR_TRY(find_culprit(r, part, err));
+    MR_TRY(require_working_runner(r, &part->symptom, err));
     out->symptom = mr_arena_string(&r->subject->arena, failure == MR_TRIAL_RIGHT
                                                            ? "it failed once, but not again"
                                                            : part->symptom.message);

@@ -217,6 +217,7 @@ mr_status mr_trial_run(mr_trial_end *out, mr_trials *trials, mr_part_model *part
     if (status == MR_INVALID)
         part->symptom = *err;
     *out = status == MR_OK ? compare(trials, part) : MR_TRIAL_BROKE;
+    trials->ever_ran |= status == MR_OK;
     const int count = part->graph->main->node_count;
     mr_notice(trials->observer, "run %d: %d node%s%s: %s", ++trials->run_count, count,
               count == 1 ? "" : "s", graph == part->graph ? "" : " and a copy", words[*out]);

@@ -27,6 +27,7 @@ typedef struct mr_trials {
     int patience;        /* how often a trial is run before its not failing is believed */
     int run_count;
     bool flaky;
+    bool ever_ran; /* the runner gave outputs for some part, right or wrong */
 } mr_trials;
 
 /* Some nodes as a model of their own, with its inputs and expected outputs. */

@@ -76,12 +76,10 @@ static bool find_strides(mr_footprint *out, const mr_shape *shape, address_sourc
     mr_footprint footprint = mr_footprint_dense(shape);
     if (mr_shape_count(shape) > 0) {
         footprint.layout.offset = address_at(source, 0);
-        int64_t span = 1; /* of the axes after this one, for an axis that has no second element */
-        for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        for (int axis = 0; axis < shape->rank; axis++) {
             int64_t *stride = &footprint.layout.strides[axis];
-            *stride = shape->dims[axis] > 1 ? address_at(source, *stride) - footprint.layout.offset
-                                            : span;
-            span = *stride * shape->dims[axis];
+            if (shape->dims[axis] > 1)
+                *stride = address_at(source, *stride) - footprint.layout.offset;
         }
     }
     for (mr_tour c = mr_tour_start(&footprint); c.index < c.count; mr_tour_step(&c))
@@ -104,7 +102,14 @@ bool mr_footprint_reshape(mr_footprint *out, const mr_footprint *footprint, cons
         *out = *footprint;
     else if (mr_footprint_is_dense(footprint))
         *out = mr_footprint_dense(shape);
-    else
-        return find_strides(out, shape, (address_source){.footprint = footprint});
+    else if (!find_strides(out, shape, (address_source){.footprint = footprint}))
+        return false;
+    /* As in NumPy, an axis of one element gets the stride that spans the axes after it. */
+    int64_t span = 1;
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        if (shape->dims[axis] == 1)
+            out->layout.strides[axis] = span;
+        span = out->layout.strides[axis] * shape->dims[axis];
+    }
     return true;
 }

@@ -6,13 +6,15 @@
 #include "base/file.h"
 #include "import/format.h"
 #include "import/onnx/onnx.h"
+#include "import/recipe/recipe.h"
 #include "import/sadl/sadl.h"
 #include "import/tflite/tflite.h"
 
 /* The first row that recognises a file reads it. ONNX has no magic number, so it stays last. */
 static const mr_format formats[] = {
     {"sadl", ".sadl", "sadl", mr_sadl_recognise, mr_sadl_read, mr_sadl_write, NULL},
-    {"tflite", ".tflite", "tflite", mr_tflite_recognise, mr_tflite_read, NULL, NULL},
+    {"tflite", ".tflite", "tflite", mr_tflite_recognise, mr_tflite_read, mr_tflite_write, NULL},
+    {"tflite", ".tflite", "tflite", mr_recipe_recognise, mr_recipe_read, mr_tflite_write, NULL},
     {"onnx", ".onnx", "inplace", mr_onnx_recognise, mr_onnx_read, mr_onnx_write, mr_onnx_list_data},
 };
 

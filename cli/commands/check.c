@@ -2,7 +2,7 @@
 #include "cli/findings.h"
 #include "repo/db.h"
 #include "verify/cases/inputs.h"
-#include "verify/plan/plan.h"
+#include "verify/plan/embedded.h"
 
 static mr_status run_proofs(mr_proof *proofs, cli *c, mr_subject *subject, mr_error *err)
 {
@@ -78,6 +78,35 @@ static mr_status check_hazards(const cli_findings *to, mr_subject *subject, mr_e
     return MR_OK;
 }
 
+static void report_faults(const cli_findings *to, const mr_plan_finding *faults, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const mr_finding finding = {.kind = faults[i].kind,
+                                    .node = faults[i].node,
+                                    .slot = -1,
+                                    .tensor = faults[i].tensor,
+                                    .victim = faults[i].victim,
+                                    .reader = faults[i].reader,
+                                    .certain = faults[i].certain,
+                                    .summary = faults[i].explanation};
+        cli_report_hazard(to, &finding, NULL);
+    }
+}
+
+static mr_status check_embedded_plan(const cli_findings *to, mr_subject *subject, mr_error *err)
+{
+    mr_plan_finding *faults = NULL;
+    size_t count = 0;
+    const char *name = NULL;
+    MR_TRY(mr_plan_check_embedded(&faults, &count, &name, subject, err));
+    report_faults(to, faults, count);
+    if (count > 0)
+        cli_print(to->c, "  repair: change the plan in the file's metadata, %s\n", name);
+    else if (name)
+        cli_print(to->c, "%s  no hazards in its plan %s\n", subject->label, name);
+    return MR_OK;
+}
+
 /* The plan's offsets say what runs in place, so the target's own hazards do not count here. */
 static mr_status check_plan(const cli_findings *to, mr_subject *subject, const char *path,
                             mr_error *err)
@@ -92,17 +121,7 @@ static mr_status check_plan(const cli_findings *to, mr_subject *subject, const c
                                subject->target, err);
     mr_plan_free(&plan);
     MR_TRY(status);
-    for (size_t i = 0; i < count; i++) {
-        const mr_finding finding = {.kind = faults[i].kind,
-                                    .node = faults[i].node,
-                                    .slot = -1,
-                                    .tensor = faults[i].tensor,
-                                    .victim = faults[i].victim,
-                                    .reader = faults[i].reader,
-                                    .certain = faults[i].certain,
-                                    .summary = faults[i].explanation};
-        cli_report_hazard(to, &finding, NULL);
-    }
+    report_faults(to, faults, count);
     if (count > 0)
         cli_print(c, "  repair: change the plan, or write one with modelrepo plan\n");
     else
@@ -124,6 +143,8 @@ static mr_status check_subject(cli *c, mr_subject *subject, mr_sarif *sarif, mr_
     const cli_findings to = {.c = c, .subject = subject, .latest = latest != 0, .sarif = sarif};
     const char *plan = cli_value(c, "plan");
     MR_TRY(plan ? check_plan(&to, subject, plan, err) : check_hazards(&to, subject, err));
+    if (!plan)
+        MR_TRY(check_embedded_plan(&to, subject, err));
     for (size_t i = 0; cli_value_at(c, "rule", i); i++) {
         size_t count = 0;
         MR_TRY(cli_report_rule(&count, &to, cli_value_at(c, "rule", i), err));

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "import/tflite/schema.h"
 
 enum {
     VECTOR_ALIGNMENT = 16 /* what TFLite asks of weights */
@@ -100,6 +101,26 @@ void mr_build_string(mr_builder *builder, int64_t from, const char *bytes, size_
 {
     mr_build_vector(builder, from, bytes, (int64_t)size, 1);
     add_zeros(builder, 1);
+}
+
+void mr_build_code(mr_builder *builder, int64_t from, const mr_tfl_code_entry *entry)
+{
+    mr_fields fields = {0};
+    mr_fields_set(&fields, MR_CODE_OLD, 1, mr_min(entry->code, MR_TFL_LAST_OLD_CODE));
+    mr_fields_set(&fields, MR_CODE_VERSION, 4, entry->version);
+    mr_fields_set(&fields, MR_CODE_BUILTIN, 4, entry->code);
+    mr_fields_refer(&fields, entry->custom ? MR_SLOT(MR_CODE_CUSTOM) : 0);
+    mr_build_table(builder, from, &fields);
+    if (entry->custom)
+        mr_build_string(builder, fields.at[MR_CODE_CUSTOM], entry->custom, strlen(entry->custom));
+}
+
+int64_t mr_build_buffer(mr_builder *builder, int64_t from, int64_t size)
+{
+    mr_fields fields = {0};
+    mr_fields_refer(&fields, size > 0 ? MR_SLOT(MR_BUFFER_DATA) : 0);
+    mr_build_table(builder, from, &fields);
+    return size > 0 ? mr_build_vector(builder, fields.at[MR_BUFFER_DATA], NULL, size, 1) : 0;
 }
 
 void mr_build_shift(mr_builder *builder, int64_t at, size_t size)

@@ -43,6 +43,18 @@ int64_t mr_build_vector(mr_builder *builder, int64_t from, const void *items, in
                         size_t item_bytes);
 void mr_build_string(mr_builder *builder, int64_t from, const char *bytes, size_t size);
 
+/* An entry in a TFLite model's list of operator codes. */
+typedef struct mr_tfl_code_entry {
+    int64_t code;
+    int64_t version;
+    const char *custom; /* NULL for a built-in operator */
+} mr_tfl_code_entry;
+
+void mr_build_code(mr_builder *builder, int64_t from, const mr_tfl_code_entry *entry);
+
+/* A TFLite buffer of zeros. Returns their position. */
+int64_t mr_build_buffer(mr_builder *builder, int64_t from, int64_t size);
+
 /* Overwrites `size` bytes with the low ones of `value`. */
 void mr_build_put(mr_builder *builder, int64_t at, size_t size, int64_t value);
 

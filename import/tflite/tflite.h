@@ -11,6 +11,9 @@
 /* A custom operator may have any name, even that of a built-in one. */
 #define MR_TFLITE_CUSTOM_DOMAIN "tflite.custom"
 
+/* The name of the metadata that holds a memory plan for TFLite Micro. */
+#define MR_TFLITE_OFFLINE_PLAN "OfflineMemoryAllocation"
+
 bool mr_tflite_recognise(const mr_probe *probe);
 mr_status mr_tflite_read(mr_graph *graph, mr_source *source, const char *path,
                          const mr_observer *observer, mr_error *err);
@@ -18,8 +21,8 @@ mr_status mr_tflite_write(const char *path, const mr_graph *graph, const mr_sour
                           mr_error *err);
 
 /* The arena offsets, by tensor id, that TFLite Micro would take from an export of `graph`, whose
- * source is `file`. One is negative where the runtime chooses. NULL if there is no such plan. */
+ * source is `stream`. One is negative where the runtime chooses. NULL if there is no such plan. */
 mr_status mr_tflite_offline_offsets(int64_t **out, mr_arena *arena, const mr_graph *graph,
-                                    mr_stream *file, mr_error *err);
+                                    mr_stream *stream, mr_error *err);
 
 #endif

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "engine/infer.h"
+#include "import/model.h"
 
 static mr_text folder;
 
@@ -70,4 +72,26 @@ void fuzz_arrays(const char *name, const char *copy, const mr_graph *graph, cons
     }
     mr_bundle_free(&first);
     mr_bundle_free(&second);
+}
+
+void fuzz_model(const char *name, const char *copy, const uint8_t *bytes, size_t size)
+{
+    mr_error err;
+    mr_graph *graph = NULL;
+    mr_source source;
+    if (mr_model_read(&graph, &source, fuzz_file(name, bytes, size), NULL, &err) != MR_OK)
+        return;
+    const char *path = fuzz_path(copy);
+    if (mr_graph_infer(graph, &err) == MR_OK &&
+        mr_model_write(path, graph, &source, &err) == MR_OK) {
+        mr_graph *again = NULL;
+        mr_source files;
+        fuzz_require(mr_model_read(&again, &files, path, NULL, &err), &err);
+        if (again->node_count != graph->node_count)
+            abort();
+        mr_graph_free(again);
+        mr_source_close(&files);
+    }
+    mr_graph_free(graph);
+    mr_source_close(&source);
 }

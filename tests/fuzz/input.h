@@ -21,4 +21,8 @@ void fuzz_require(mr_status status, const mr_error *err);
 void fuzz_arrays(const char *name, const char *copy, const mr_graph *graph, const uint8_t *bytes,
                  size_t size);
 
+/* Reads the input as a model, infers its shapes and writes it to a file called `copy`. If all that
+ * succeeds, the copy must be read again with as many nodes. */
+void fuzz_model(const char *name, const char *copy, const uint8_t *bytes, size_t size);
+
 #endif

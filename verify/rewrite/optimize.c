@@ -84,16 +84,10 @@ static bool sadl_only_copies(const mr_node *node)
             mr_shape_same(&node->inputs[0]->value.shape, &node->outputs[0]->value.shape));
 }
 
-/* A file's own CONCATENATION may also apply an activation, or change the scale of integers. */
+/* One that applies an activation, or changes the scale of integers, has more than its axis. */
 static bool tflite_only_copies(const mr_node *node)
 {
-    const mr_dtypes quantised = MR_ONLY(MR_I8) | MR_ONLY(MR_U8) | MR_ONLY(MR_I16);
-    if (strcmp(node->op, "CONCATENATION") != 0)
-        return false;
-    for (const mr_attr *attr = node->attrs; attr && attr < node->attrs + node->attr_count; attr++)
-        if (strcmp(attr->name, "axis") != 0 && (attr->type != MR_ATTR_INT || attr->ints[0] != 0))
-            return false;
-    return node->added || !mr_dtype_in(node->inputs[0]->value.dtype, quantised);
+    return strcmp(node->op, "CONCATENATION") == 0 && node->attr_count == 1;
 }
 
 static bool only_copies(const mr_draft *draft, const mr_node *node)

@@ -121,6 +121,12 @@ test_fsck_names_a_damaged_case_and_a_broken_file() {
     expect 1 modelrepo fsck
 }
 
+test_a_change_from_zeros_is_given_no_percentage() {
+    dense a.onnx 0 && dense b.onnx 2
+    expect 1 modelrepo diff a.onnx b.onnx --json
+    json_is '.weights[0].detail' '1 of 1 elements differ, by at most 2'
+}
+
 test_fsck_notices_and_repairs_an_analysis_that_hides_a_hazard() {
     expect 0 modelrepo import "$EXAMPLE" --fix
     expect 0 modelrepo check two_branch:1 --target none

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/checked.h"
@@ -89,10 +90,12 @@ mr_status mr_change_measure(mr_changes *list, mr_diff *diff, const char *name,
 
     MR_TRY(scan(&t, a_type, a, b, err));
     t.distance.relative = t.change_squares > 0 ? sqrt(t.change_squares / t.first_squares) : 0;
-    MR_TRY(mr_change_add(
-        list, diff, "values", name, err,
-        "%" PRId64 " of %" PRId64 " elements differ, by at most %.3g (%.3g%% in norm)",
-        t.distance.differing, t.distance.compared, t.distance.largest, 100 * t.distance.relative));
+    char in_norm[32] = ""; /* a change from all zeros has no relative size */
+    if (isfinite(t.distance.relative))
+        snprintf(in_norm, sizeof in_norm, " (%.3g%% in norm)", 100 * t.distance.relative);
+    MR_TRY(mr_change_add(list, diff, "values", name, err,
+                         "%" PRId64 " of %" PRId64 " elements differ, by at most %.3g%s",
+                         t.distance.differing, t.distance.compared, t.distance.largest, in_norm));
     list->items[list->count - 1].distance = t.distance;
     return MR_OK;
 }

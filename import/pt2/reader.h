@@ -1,0 +1,132 @@
+/* What the parts of the .pt2 reader share. engine/ops/aten.h says how nodes hold arguments. */
+#ifndef MR_IMPORT_PT2_READER_H
+#define MR_IMPORT_PT2_READER_H
+
+#include <jansson.h>
+
+#include "engine/op.h"
+#include "import/zip.h"
+
+/* What the file records of a tensor. Where a size is symbolic, these hold the example input's. */
+typedef struct mr_pt2_meta {
+    const json_t *json;
+    mr_dtype dtype;
+    mr_shape shape;
+    mr_layout layout;
+    int64_t reach; /* the elements that its storage has at least */
+    bool symbolic;
+} mr_pt2_meta;
+
+/* A name in the file. It is a window on a storage, whose contents change as nodes write. */
+typedef struct mr_pt2_value {
+    const char *name;
+    mr_pt2_meta meta;
+    struct mr_pt2_storage *storage; /* NULL for a symbolic integer */
+    mr_tensor *first;               /* the tensor that the file defines under the name */
+    mr_tensor *tensor;              /* its contents at the storage's `epoch` */
+    int64_t epoch;
+    size_t known; /* the storage's pieces that came before the name, or before what it views */
+} mr_pt2_value;
+
+typedef struct mr_pt2_reader {
+    mr_graph *graph;
+    mr_arena arena; /* for what ends with the reading */
+    mr_zip zip;
+    mr_map entries; /* by name below the top folder */
+    const json_t *tensor_metas;
+    mr_map values;
+    mr_map axes;            /* for each symbol, a tensor's axis of that size */
+    mr_map sizes;           /* the tensor that holds each size expression */
+    int64_t gathered_bytes; /* of weights that had to be rearranged in memory */
+    int64_t compared_count; /* of elements visited to tell whether windows overlap */
+    mr_error *err;
+} mr_pt2_reader;
+
+/* The operands of a node that is yet to be added. */
+typedef struct mr_pt2_operands {
+    struct mr_pt2_operand {
+        const char *argument;
+        mr_tensor *tensor;   /* NULL if omitted */
+        mr_pt2_value *value; /* NULL unless the file names it */
+    } * items;
+    int count;
+} mr_pt2_operands;
+
+/* archive.c */
+
+/* Opens the archive and refuses the layouts that need a pickle. */
+mr_status mr_pt2_open(mr_pt2_reader *r, mr_stream *stream);
+mr_status mr_pt2_load_json(json_t **out, mr_pt2_reader *r, const char *name);
+
+/* Makes the value's tensor the constant that an entry of an index in `folder` describes. */
+mr_status mr_pt2_load_weight(mr_pt2_reader *r, mr_pt2_value *value, const char *folder,
+                             const json_t *entry);
+
+/* values.c */
+
+/* A member that is a string, or "". */
+const char *mr_pt2_text(const json_t *object, const char *key);
+mr_dtype mr_pt2_dtype(const json_t *code);
+mr_status mr_pt2_read_meta(mr_pt2_meta *out, const json_t *json, mr_error *err);
+bool mr_pt2_is_dense(const mr_pt2_meta *meta);
+
+/* The name in an argument that is one tensor or one symbolic integer, or NULL. */
+const char *mr_pt2_name_in(const json_t *argument);
+mr_status mr_pt2_define(mr_pt2_value **out, mr_pt2_reader *r, const char *name);
+mr_status mr_pt2_find(mr_pt2_value **out, const mr_pt2_reader *r, const char *name);
+
+mr_status mr_pt2_add_operand(mr_pt2_reader *r, mr_pt2_operands *operands, const char *argument,
+                             mr_tensor *tensor);
+mr_status mr_pt2_add_node(mr_node **out, mr_pt2_reader *r, const char *domain, const char *op,
+                          const mr_pt2_operands *operands, int output_count);
+mr_status mr_pt2_add_strings(mr_pt2_reader *r, mr_node *node, const char *name,
+                             const char *const *strings, size_t count);
+
+/* A node that the file does not have, with one result, which is named after `stem`. */
+mr_status mr_pt2_insert(mr_node **out, mr_pt2_reader *r, const char *domain, const char *op,
+                        const mr_pt2_operands *operands, const char *stem);
+
+/* sizes.c */
+
+/* The dimension for a size of the file. A symbol is remembered as that axis of `tensor`. */
+mr_status mr_pt2_dimension(int64_t *out, mr_pt2_reader *r, const json_t *size, mr_tensor *tensor,
+                           int axis);
+
+/* A size as a node holds it: a number, or MR_ATEN_OPEN and an operand that added nodes compute. */
+mr_status mr_pt2_size_argument(int64_t *out, mr_pt2_reader *r, mr_pt2_operands *operands,
+                               const char *argument, const json_t *size);
+
+/* storage.c */
+
+/* Puts a value in a new storage, or beside `neighbour`, as a part of the first contents. */
+mr_status mr_pt2_allocate(mr_pt2_reader *r, mr_pt2_value *value, const mr_pt2_value *neighbour);
+void mr_pt2_alias(mr_pt2_value *view, const mr_pt2_value *base);
+mr_status mr_pt2_write_to(mr_pt2_reader *r, mr_pt2_value *result, const mr_pt2_value *written);
+
+/* Adds the nodes that bring the operands up to date with all writes so far. */
+mr_status mr_pt2_refresh(mr_pt2_reader *r, mr_pt2_operands *operands);
+
+/* A tensor whose elements, in row-major order, are now those of the value's storage. */
+mr_status mr_pt2_whole_storage(mr_tensor **out, mr_pt2_reader *r, const mr_pt2_value *value);
+
+/* Gives the node the attributes `sees` and `may_see`, if it sees writes through other views. */
+mr_status mr_pt2_note_writes(mr_pt2_reader *r, mr_node *node, const mr_pt2_operands *read);
+
+/* effects.c */
+
+/* The operand whose storage a node's results share; `slot` is -1 if there is none. */
+typedef struct mr_pt2_effect {
+    int slot;
+    bool writes;
+    bool reads; /* the earlier contents of that operand */
+} mr_pt2_effect;
+
+/* `result` is that of the node's first result. */
+mr_pt2_effect mr_pt2_effect_of(const mr_node *node, const mr_pt2_operands *operands,
+                               const mr_pt2_meta *result);
+
+/* node.c */
+
+mr_status mr_pt2_read_node(mr_pt2_reader *r, const json_t *json);
+
+#endif

@@ -1,6 +1,17 @@
 /* modelrepo export: a version as a model file. */
 #include "verify/jobs/export.h"
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "cli/cli.h"
+
+static bool is_stdout(const char *path)
+{
+    struct stat file;
+    struct stat out;
+    return stat(path, &file) == 0 && fstat(STDOUT_FILENO, &out) == 0 && file.st_dev == out.st_dev &&
+           file.st_ino == out.st_ino;
+}
 
 static mr_status run_export(cli *c, mr_error *err)
 {
@@ -10,7 +21,8 @@ static mr_status run_export(cli *c, mr_error *err)
     MR_TRY(cli_subject(&subject, c, c->operands[0], CLI_STORED, err));
     const mr_status status = mr_subject_export(subject, path, err);
     if (status == MR_OK) {
-        cli_print(c, "%s  written to %s\n", subject->label, path);
+        if (!is_stdout(path))
+            cli_print(c, "%s  written to %s\n", subject->label, path);
         cli_json_set(c, "model", cli_json_string(subject->version.model));
         cli_json_set(c, "version", json_integer(subject->version.number));
         cli_json_set(c, "path", cli_json_string(path));

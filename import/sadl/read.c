@@ -114,7 +114,7 @@ static mr_status read_node(reader *r, layer *added, const mr_sadl_kind *kind, co
     node->opset = r->preamble.format;
     node->outputs[0] = added->tensor;
     added->tensor->producer = node;
-    int64_t quantizers[MR_SADL_MOST_INPUTS];
+    int64_t quantizers[MR_SADL_MOST_INPUTS] = {0};
     for (int slot = 0; slot < count; slot++) {
         const layer *operand = NULL;
         MR_TRY(find_layer(&operand, r, ids[slot]));

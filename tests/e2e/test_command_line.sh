@@ -134,6 +134,11 @@ test_export_will_not_replace_the_store() {
     cmp same.onnx "$EXAMPLE"
 }
 
+test_export_into_a_pipe_gives_only_the_model() {
+    modelrepo import "$EXAMPLE"
+    modelrepo export two_branch -o /dev/stdout | cmp - "$EXAMPLE"
+}
+
 test_the_demo_runs() {
     expect 0 "$ROOT/examples/demo.sh" "$BUILD"
     out_has '1 passed, 0 failed'

@@ -3,7 +3,7 @@
 source "$(dirname "$0")/lib.sh"
 
 make_in() {
-    MAKEFLAGS='' make -s -C "$@"
+    env -u BUILD -u MAKEFLAGS make -s -C "$@"
 }
 
 # A sanitized library cannot be linked into an ordinary program.

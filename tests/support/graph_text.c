@@ -320,7 +320,7 @@ static void set_operator(const parser *p, mr_node *node, char *op)
 static mr_status add_results(parser *p, scope *s, mr_node *node, char **names)
 {
     for (int slot = 0; slot < node->output_count; slot++) {
-        if (strcmp(names[slot], "_") == 0)
+        if (!names[slot] || strcmp(names[slot], "_") == 0)
             continue;
         node->outputs[slot] = mr_graph_add_tensor(p->graph, s->block, names[slot]);
         MR_TRY(define(p, s, node->outputs[slot]));
@@ -334,7 +334,7 @@ static mr_status add_results(parser *p, scope *s, mr_node *node, char **names)
 
 static mr_status read_node(parser *p, scope *s)
 {
-    char *names[MAX_LIST];
+    char *names[MAX_LIST] = {0};
     int name_count = 0;
     do
         MR_TRY(read_word(&names[name_count++], p));

@@ -126,13 +126,13 @@ static void share(standin *s, const mr_node *node)
     const size_t size = (size_t)mr_array_bytes(result);
     if (has_flaw(s, "wrong=", node->op) && result->dtype == MR_F32 && size > 0)
         *(float *)result->data += 1;
-    if (has_effect(s, "view=", node, 0)) {
+    if (has_effect(s, "view=", node, 0) && node->inputs[0]) {
         result->data = s->slots[node->inputs[0]->id].value.data;
         return;
     }
     for (int k = 0; k < node->input_count; k++) {
         const bool takes = has_effect(s, "take=", node, k);
-        if (!(takes || has_effect(s, "overwrite=", node, k)) ||
+        if (!node->inputs[k] || !(takes || has_effect(s, "overwrite=", node, k)) ||
             !may_destroy(s, node->inputs[k], node))
             continue;
         const mr_array *operand = &s->slots[node->inputs[k]->id].value;

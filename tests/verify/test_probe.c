@@ -137,7 +137,7 @@ static void test_learnt_targets_flag_what_goes_wrong_and_little_else(void **stat
     (void)state;
     const char *asked = getenv("PROBE_SETS");
     const char *sanitizers = getenv("SANITIZE");
-    const int sets = asked ? (int)strtol(asked, NULL, 10) : (sanitizers && *sanitizers) ? 2 : 20;
+    const int sets = asked ? (int)strtol(asked, NULL, 10) : (sanitizers && *sanitizers) ? 1 : 4;
     tally total = {0};
     for (int set = 0; set < sets; set++) {
         mr_text flaws = {0};

@@ -213,12 +213,13 @@ static mr_node *add_node(builder *b, const char *op, int output_count)
 {
     mr_graph *graph = b->stage->graph;
     mr_node *node = mr_graph_add_node(graph, graph->main, op, MOST_OPERANDS, output_count);
-    for (int slot = 0; holds(b, node != NULL) && slot < output_count; slot++) {
+    holds(b, node != NULL);
+    for (int slot = 0; node && slot < output_count; slot++) {
         const char *name = fresh_name(b, op);
         node->outputs[slot] = name ? mr_graph_add_tensor(graph, graph->main, name) : NULL;
         holds(b, node->outputs[slot] != NULL);
     }
-    if (b->status != MR_OK)
+    if (b->status != MR_OK || !node || !node->outputs[0])
         return NULL;
     node->name = node->outputs[0]->name;
     node->opset = mr_scene_opset(b->scene);

@@ -174,9 +174,9 @@ static bool names(const char *ref, const mr_catalogue *records, const mr_catalog
 {
     const size_t length = strlen(version->model);
     const char *rest = strncmp(ref, version->model, length) == 0 ? ref + length : "-";
+    const size_t digits = strcspn(version->version, ":");
     if (*rest == ':')
-        return strlen(rest + 1) == strcspn(version->version, ":") &&
-               strncmp(rest + 1, version->version, strlen(rest + 1)) == 0;
+        return strncmp(rest + 1, version->version, digits) == 0 && !rest[1 + digits];
     for (size_t i = 0; *rest == '@' && i < records->count; i++) {
         const mr_catalogue_record *tag = &records->records[i];
         if (tag->kind == MR_RECORD_TAG && strcmp(tag->name, rest + 1) == 0 &&

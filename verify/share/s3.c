@@ -130,15 +130,15 @@ static void add_value(mr_text *url, const char *path)
 /* Appends the text of an element with its entities resolved, percent-encoded. */
 static void add_element(mr_text *out, const char *text)
 {
-    static const char *const entities[] = {"&&amp;",  "<&lt;",   ">&gt;", "\"&quot;",
-                                           "\"&#34;", "'&apos;", "'&#39;"};
+    static const char *const entities[][2] = {{"&amp;", "&"},   {"&lt;", "<"},   {"&gt;", ">"},
+                                              {"&quot;", "\""}, {"&#34;", "\""}, {"&apos;", "'"},
+                                              {"&#39;", "'"}};
     while (*text && *text != '<') {
         size_t i = 0;
-        while (i < MR_COUNT(entities) &&
-               strncmp(text, entities[i] + 1, strlen(entities[i] + 1)) != 0)
+        while (i < MR_COUNT(entities) && strncmp(text, entities[i][0], strlen(entities[i][0])) != 0)
             i++;
-        mr_url_add_path(out, i < MR_COUNT(entities) ? entities[i] : text, 1);
-        text += i < MR_COUNT(entities) ? strlen(entities[i] + 1) : 1;
+        mr_url_add_path(out, i < MR_COUNT(entities) ? entities[i][1] : text, 1);
+        text += i < MR_COUNT(entities) ? strlen(entities[i][0]) : 1;
     }
 }
 

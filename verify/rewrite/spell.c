@@ -48,6 +48,10 @@ static mr_status list_spellings(search *s, mr_error *err)
     } else if (strcmp(format, "tflite") == 0) {
         s->own = MR_SPELL_CONCAT;
         s->first_other = MR_SPELLING_COUNT;
+    } else if (strcmp(format, "pt2") == 0) {
+        return mr_fail(err, MR_UNSUPPORTED,
+                       "a repaired PyTorch model cannot be written as .pt2; check the imported "
+                       "version to see what to change in the Python, and run torch.export again");
     } else {
         return mr_fail(err, MR_UNSUPPORTED, "a copy cannot be written in the format '%s'", format);
     }
@@ -147,7 +151,8 @@ mr_status mr_spell_hazards(mr_hazard **out, size_t *count, mr_arena *arena, mr_r
 {
     search s = {.graph = graph, .target = target, .scratch = scratch, .arena = arena};
     spelled best = {0};
-    const mr_status status = choose(&best, &s, err);
+    /* A changed PyTorch model stays in the store, so its copies are never spelled. */
+    const mr_status status = strcmp(graph->format, "pt2") == 0 ? MR_OK : choose(&best, &s, err);
     mr_graph_free(best.graph);
     *out = best.hazards;
     *count = best.hazard_count;

@@ -140,7 +140,7 @@ static mr_status gather(mr_weight *weight, mr_pt2_reader *r, const mr_pt2_meta *
                        MAX_GATHERED_BYTES >> 20);
     r->gathered_bytes += needed_bytes;
     void *dense = mr_arena_buffer(&r->graph->arena, (size_t)weight->size_bytes, 1);
-    void *span = dense ? malloc((size_t)span_bytes) : NULL;
+    void *span = dense ? malloc((size_t)span_bytes + 1) : NULL;
     if (!span)
         return mr_no_memory(r->err);
     const mr_status status =

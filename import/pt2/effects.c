@@ -7,7 +7,8 @@
 
 /* Each list has a space on both sides of each name. */
 static const char always_views[] =
-    " _unsafe_view adjoint alias as_strided broadcast_to chunk detach detach_ diagonal dsplit "
+    " _unsafe_view adjoint alias as_strided as_strided_ broadcast_to chunk detach detach_ diagonal "
+    "dsplit "
     "expand"
     " expand_as hsplit lift_fresh mH mT moveaxis movedim narrow numpy_T permute requires_grad_ "
     "select"

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "import/format.h"
 #include "import/onnx/onnx.h"
+#include "import/pt2/pt2.h"
 #include "import/recipe/recipe.h"
 #include "import/sadl/sadl.h"
 #include "import/tflite/tflite.h"
@@ -15,6 +16,7 @@ static const mr_format formats[] = {
     {"sadl", ".sadl", "sadl", mr_sadl_recognise, mr_sadl_read, mr_sadl_write, NULL},
     {"tflite", ".tflite", "tflite", mr_tflite_recognise, mr_tflite_read, mr_tflite_write, NULL},
     {"tflite", ".tflite", "tflite", mr_recipe_recognise, mr_recipe_read, mr_tflite_write, NULL},
+    {"pt2", ".pt2", "pt2", mr_pt2_recognise, mr_pt2_read, mr_pt2_write, NULL},
     {"onnx", ".onnx", "inplace", mr_onnx_recognise, mr_onnx_read, mr_onnx_write, mr_onnx_list_data},
 };
 

@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "engine/convert.h"
+#include "engine/rules.h"
 
 enum {
     FLAGS = MR_OP_CONTAINERS | MR_OP_ANY_RANK
@@ -176,11 +177,6 @@ static mr_status run_at(mr_call *call, mr_error *err)
     int64_t at = 0;
     MR_TRY(read_position(&at, call, 1, call->in[0]->item_count, err));
     return give_copy(call, &call->in[0]->items[at], err);
-}
-
-static void length_types(mr_call *call)
-{
-    call->out[0]->dtype = MR_I64;
 }
 
 static mr_status infer_length(mr_call *call, mr_error *err)
@@ -374,7 +370,7 @@ const mr_op mr_ops_sequence[] = {
     {CONTAINER("SequenceInsert", 11, 2, 3), .infer = infer_insert, .run = run_insert},
     {CONTAINER("SequenceErase", 11, 1, 2), .infer = infer_erase, .run = run_erase},
     {CONTAINER("SequenceAt", 11, 2, 2), .infer = infer_at, .run = run_at},
-    {CONTAINER("SequenceLength", 11, 1, 1), .result_types = length_types, .infer = infer_length,
+    {CONTAINER("SequenceLength", 11, 1, 1), .result_types = mr_result_int64, .infer = infer_length,
      .run = run_length},
     {CONTAINER("SplitToSequence", 11, 1, 2), .attrs = "axis:i keepdims:i", .infer = infer_split,
      .run = run_split},

@@ -27,8 +27,8 @@ def window(rng: Rng, dilated: bool = True) -> tuple[list[int], dict[str, Any]]:
 def conv(rng: Rng) -> Node:
     sizes, attributes = window(rng)
     dtype, group = pick(rng, FLOATS), pick(rng, [1, 1, 2, 3])
-    if attributes.get("auto_pad") in SAME:
-        dtype = "float32"  # Only the reference runs float64, and it pads by the wrong axes' sizes.
+    if "auto_pad" in attributes:
+        dtype = "float32"  # Only the reference runs float64, and it gets auto_pad wrong.
     channels, filters = between(rng, 1, 20), between(rng, 1, 40)
     form = pick(rng, ["any", "any", "depthwise", "large 3 x 3"])
     if form == "depthwise":
@@ -93,9 +93,11 @@ def pooling(rng: Rng) -> Node:
 def resize(rng: Rng) -> Node:
     mode = pick(rng, ["nearest", "linear", "cubic"])
     rank = 2 if mode == "cubic" else pick(rng, [1, 2, 2, 2, 3])
-    dims = [between(rng, 1, 2), between(rng, 1, 3), *rng.integers(4, 18 // rank + 1, rank).tolist()]
+    # Small, since the reference takes time in proportion to inputs times outputs.
+    sides = rng.integers(4, {1: 20, 2: 8, 3: 5}[rank], rank).tolist()
+    dims = [*pick(rng, [[1, 1], [1, 2], [2, 1]] if rank < 3 else [[1, 1]]), *sides]
     x = values(rng, dims, pick(rng, ["float32", "uint8"]) if mode == "nearest" else "float32")
-    factors = [pick(rng, [0.5, 0.6, 0.75, 1.5, 1.7, 2, 3]) for _ in range(rank)]
+    factors = [pick(rng, [0.5, 0.6, 0.75, 1.5, 1.7, 2, 2.5]) for _ in range(rank)]
     scales = np.array([1, 1, *factors], np.float32)
     if mode != "cubic" and rng.random() < 0.15:
         op, opset = pick(rng, [("Resize", 10), ("Upsample", 9)])

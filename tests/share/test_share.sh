@@ -19,6 +19,21 @@ add() {
     "$1" import "$1.onnx" --name m >/dev/null
 }
 
+# edge WHO OP: a definition of the target edge.
+edge() {
+    echo "{\"name\": \"edge\", \"rules\": [{\"ops\": [\"$2\"], \"effect\": \"take\"}]}" >edge.json
+    "$1" target add edge.json
+}
+edge_of() { "$1" target show edge | grep -oE 'Relu|Tanh|Exp|Sin' | sort -u; }
+
+# race WHO WHO: both push to a folder without seeing the other's push.
+race() {
+    cp -r remote fork
+    "$1" push remote && "$2" push fork
+    cp -r fork/objects fork/entries remote
+    rm -r fork
+}
+
 rows() { sqlite3 -readonly "$1.db" "$2"; }
 ops_of() { rows "$1" 'SELECT group_concat(version || op, " ") FROM (SELECT * FROM nodes WHERE position = 1 ORDER BY version)'; }
 tag_of() { rows "$1" "SELECT op FROM tags JOIN nodes USING (model, version) WHERE position = 1"; }
@@ -152,10 +167,6 @@ test_a_tag_that_moved_on_both_sides_is_reported_and_can_be_settled() {
 
 test_a_target_follows_the_side_that_changed_it() {
     use_remote
-    edge() {
-        echo "{\"name\": \"edge\", \"rules\": [{\"ops\": [\"$2\"], \"effect\": \"take\"}]}" >edge.json
-        "$1" target add edge.json
-    }
     add alice Neg && edge alice Relu && alice push "$REMOTE" && bob pull "$REMOTE"
     edge bob Tanh && bob push "$REMOTE" && alice pull "$REMOTE"
     expect 0 alice target show edge
@@ -165,6 +176,43 @@ test_a_target_follows_the_side_that_changed_it() {
     expect 1 bob pull "$REMOTE"
     expect 0 bob target show edge
     out_has Sin
+}
+
+test_a_target_can_go_back_to_an_earlier_definition() {
+    use_remote
+    add alice Neg && edge alice Relu && alice push "$REMOTE" && carol pull "$REMOTE"
+    edge alice Tanh && alice push "$REMOTE" && bob pull "$REMOTE"
+    # Having tried the newer definition from a file is not going back from it.
+    expect 0 carol import "$EXAMPLE" --target edge.json
+    expect 0 carol push "$REMOTE" --json
+    json_is .targets 0
+    edge alice Relu && alice push "$REMOTE" && alice pull "$REMOTE" && bob pull "$REMOTE"
+    equal "$(edge_of alice) $(edge_of bob)" 'Relu Relu'
+}
+
+test_a_version_that_brings_their_target_does_not_hide_the_conflict() {
+    use_remote
+    add alice Neg && add bob Neg && edge bob Sin && edge alice Exp
+    alice import "$EXAMPLE" --target edge && alice push "$REMOTE"
+    bob pull "$REMOTE" two_branch
+    expect 1 bob push "$REMOTE"
+    expect 1 bob pull "$REMOTE"
+    out_has 'edge has changed on both sides'
+}
+
+test_a_race_over_a_target_can_be_settled() {
+    needs_folder
+    add alice Neg && add bob Abs && alice push remote
+    edge alice Relu && edge bob Relu && race alice bob
+    expect 0 carol pull remote
+    edge alice Exp && edge bob Sin && race alice bob
+    expect 1 carol pull remote
+    expect 0 carol push remote --json
+    json_is .targets 0
+    expect 1 bob pull remote
+    expect 0 bob push remote
+    carol pull remote && alice pull remote
+    equal "$(edge_of alice) $(edge_of carol)" 'Sin Sin'
 }
 
 test_four_workers_verify_each_case_once() {
@@ -226,6 +274,49 @@ test_damage_to_any_file_is_noticed() {
     echo '{"format": 2}' >remote/modelrepo.json
     expect 2 alice push "$REMOTE"
     err_has 'newer modelrepo'
+}
+
+test_damage_in_a_store_is_not_published() {
+    use_remote
+    add alice Neg && alice record
+    local damage
+    for damage in "node SET op = 'Abs'" 'piece SET skip = 1' 'recording SET rtol = 9'; do
+        cp alice.db bob.db
+        sqlite3 bob.db "UPDATE $damage"
+        expect 2 bob push "$REMOTE"
+        err_has 'm:1'
+    done
+    alice push "$REMOTE"
+    expect 0 carol pull "$REMOTE"
+}
+
+test_an_edited_entry_is_refused() {
+    needs_folder
+    add alice Neg && alice record && alice tag m@live m && alice push remote
+    mv remote/entries/* sound
+    local edit
+    for edit in '.[2].time = "yesterday"' '.[2].time = "2026-13-45T00:00:00.000Z"' '{}' \
+        '.[1].name = "other"' '.[1].time = "2020-01-01T00:00:00.000Z"' '.[1].parcel = .[0].parcel' \
+        '.[1].version = "7:" + .[1].value' '.[0].parcel_bytes = 1'; do
+        jq ".records |= ($edit)" sound >edited
+        cp edited "remote/entries/$(sha256sum <edited | cut -c1-64)"
+        expect 2 bob pull remote
+        [[ ! -e bob.db ]] || fail "a store was made after $edit"
+        rm remote/entries/*
+    done
+}
+
+test_a_push_mends_the_list_of_entries() {
+    needs_folder
+    add alice Neg && alice push remote
+    local first=(remote/entries/*)
+    add bob Abs && bob push remote
+    rm "${first[0]}"
+    bob push remote
+    equal "$(jq -r '.entries | keys[]' remote/modelrepo.json)" "$(ls remote/entries)"
+    truncate -s 20 remote/modelrepo.json
+    expect 2 bob push remote
+    err_has 'delete it'
 }
 
 test_a_web_address_can_be_pulled_from_but_not_pushed_to() {

@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum {
     FORMAT = 1,
@@ -29,6 +30,27 @@ static bool is_key(const char *key)
     const size_t digits = strspn(key, "0123456789");
     return digits > 0 && digits < 16 && *key != '0' && key[digits] == ':' &&
            mr_is_hex(key + digits + 1);
+}
+
+/* Times are compared as text, so they must all be written alike. */
+static bool is_time(const char *text)
+{
+    static const char digits[] = "0123456789";
+    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &(struct tm){0});
+    if (!rest || (size_t)(rest - text) != strlen("2000-01-01T00:00:00"))
+        return false;
+    return strcmp(rest + (*rest == '.' && strspn(rest + 1, digits) == 3 ? 4 : 0), "Z") == 0;
+}
+
+static bool is_sound(const mr_catalogue_record *r)
+{
+    if (r->kind == MR_RECORD_TARGET)
+        return !*r->model && !*r->version && !*r->family;
+    if (!*r->model || !is_time(r->time))
+        return false;
+    if (r->kind == MR_RECORD_TAG)
+        return !*r->family && (!*r->version || is_key(r->version));
+    return is_key(r->version) && is_key(r->family);
 }
 
 static json_t *record_json(const mr_catalogue_record *r)
@@ -59,17 +81,10 @@ mr_status mr_catalogue_add(mr_catalogue *catalogue, const mr_catalogue_record *r
     mr_text_free(&all);
     if (!held)
         return mr_no_memory(err);
+    if (!is_sound(&copy))
+        return mr_fail(err, MR_DAMAGED, "the record of a %s is malformed", kind_names[copy.kind]);
     catalogue->records[catalogue->count++] = copy;
     return MR_OK;
-}
-
-static bool is_sound(const mr_catalogue_record *r)
-{
-    if (r->kind == MR_RECORD_TARGET)
-        return !*r->model && !*r->version && !*r->family;
-    if (r->kind == MR_RECORD_TAG)
-        return *r->model && !*r->family && (!*r->version || is_key(r->version));
-    return r->kind < MR_RECORD_KINDS && *r->model && is_key(r->version) && is_key(r->family);
 }
 
 static mr_status add_json(mr_catalogue *catalogue, json_t *json, mr_error *err)
@@ -84,8 +99,8 @@ static mr_status add_json(mr_catalogue *catalogue, json_t *json, mr_error *err)
     while (r.kind < MR_RECORD_KINDS && strcmp(kind_names[r.kind], kind) != 0)
         r.kind++;
     r.parcel_bytes = size;
-    return whole && is_sound(&r) ? mr_catalogue_add(catalogue, &r, err)
-                                 : mr_fail(err, MR_DAMAGED, "a record is malformed");
+    return whole && r.kind < MR_RECORD_KINDS ? mr_catalogue_add(catalogue, &r, err)
+                                             : mr_fail(err, MR_DAMAGED, "a record is malformed");
 }
 
 /* Parses an entry or the index, and lends its list `key`. The caller releases `*root`. */
@@ -108,6 +123,8 @@ static mr_status read_entry(mr_catalogue *out, mr_shipment *entries, const char 
     json_t *records = NULL;
     MR_TRY(mr_shipment_read(&text, entries, name, err));
     mr_status status = parse(&root, &records, "records", text, err);
+    if (status == MR_OK && !json_is_array(records))
+        status = mr_fail(err, MR_DAMAGED, "it has no list of records");
     for (size_t i = 0; status == MR_OK && i < json_array_size(records); i++)
         status = add_json(out, json_array_get(records, i), err);
     json_decref(root);
@@ -132,6 +149,9 @@ static mr_status read_index(mr_listing *out, bool *exists, mr_remote *remote, mr
                                 json_integer_value(json_object_iter_value(at)), err);
     json_decref(root);
     mr_text_free(&text);
+    if (status == MR_DAMAGED)
+        return mr_fail(err, status, "%s is damaged; delete it there, and a push writes it again",
+                       index_key);
     return status == MR_OK || status == MR_NOT_FOUND ? MR_OK
                                                      : mr_fail_in(err, status, "%s", index_key);
 }
@@ -199,7 +219,7 @@ static mr_status put_json(mr_remote *remote, const char *key, const char *list_n
     return status;
 }
 
-/* Writes the index unless it names all the entries that there are. */
+/* Writes the index unless it names just the entries that there are. */
 static mr_status refresh_index(bool *wrote, mr_listing *indexed, mr_listing *listed,
                                mr_remote *remote, mr_error *err)
 {
@@ -219,6 +239,7 @@ static mr_status refresh_index(bool *wrote, mr_listing *indexed, mr_listing *lis
             return mr_no_memory(err);
         }
     }
+    *wrote |= json_object_size(entries) != indexed->count;
     if (*wrote)
         return put_json(remote, index_key, "entries", entries, err);
     json_decref(entries);

@@ -42,7 +42,7 @@ typedef struct mr_catalogue {
 
 mr_status mr_catalogue_read(mr_catalogue *out, mr_remote *remote, mr_error *err);
 
-/* Appends a copy of a record, with "" for its NULL strings. */
+/* Appends a copy of a record, with "" for its NULL strings, or refuses a malformed one. */
 mr_status mr_catalogue_add(mr_catalogue *catalogue, const mr_catalogue_record *record,
                            mr_error *err);
 

@@ -122,10 +122,12 @@ static mr_status push_tag(mr_catalogue *news, mr_exchange *x, const mr_roster *r
     standing s = {0};
     our_tag ours = {0};
     mr_status status = judge_tag(&s, &ours, x->repo, roster, name, err);
-    const bool wanted = status == MR_OK && (!only_number || only_number == ours.number);
+    const mr_place *place = mr_roster_at(roster, ours.number);
+    /* A version that was made and tagged during this push waits for the next. */
+    const bool wanted =
+        status == MR_OK && (place || !ours.number) && (!only_number || only_number == ours.number);
     const bool opposed = s.theirs && (s.split || number_here(roster, s.theirs) != ours.number);
     const bool raced = s.current_ids.size > sizeof(mr_hex);
-    const mr_place *place = mr_roster_at(roster, ours.number);
     if (wanted && opposed && (!s.ours_is_seen || raced))
         report_tag(x, roster, name, &ours);
     else if (wanted && !opposed && (!s.ours_is_seen || raced))
@@ -198,32 +200,67 @@ mr_status mr_tags_pull(mr_exchange *x, const mr_roster *roster, mr_error *err)
     return status;
 }
 
-/* Definitions have no times. The remote has seen ours if any record has it, and this store has seen
- * theirs if it holds it, as it does those that it has replaced until the next gc. */
+/* Definitions have no times, and holding one proves nothing, as a version may have brought it. So a
+ * store that has seen a record keeps a copy of its definition under the record's id. */
+static mr_status mark_seen(mr_repo *repo, const mr_catalogue_record *record, mr_error *err)
+{
+    int64_t id;
+    return mr_repo_put_target(&id, repo, record->id, record->value, err);
+}
+
+static mr_status was_seen(int64_t *out, mr_repo *repo, const mr_catalogue_record *record,
+                          mr_error *err)
+{
+    *out = 0;
+    return mr_db_int(out, repo, "SELECT 1 FROM target WHERE name = ?1",
+                     MR_ARGS(mr_string(record->id)), err);
+}
+
+/* Whether this store has seen a record that replaces `old`. */
+static mr_status was_left(int64_t *out, mr_repo *repo, const mr_catalogue *records,
+                          const mr_catalogue_record *old, mr_error *err)
+{
+    *out = 0;
+    for (size_t i = 0; !*out && i < records->count; i++)
+        if (strstr(records->records[i].after, old->id))
+            MR_TRY(was_seen(out, repo, &records->records[i], err));
+    return MR_OK;
+}
+
+/* Ours counts as seen there only if it is an older state of the remote, or its only current one. A
+ * definition that this store went back to, or that is one side of a race, is a change of its own.
+ */
 static mr_status judge_target(standing *s, mr_repo *repo, const mr_catalogue *records,
                               const char *name, const char *ours, mr_error *err)
 {
-    s->ours_is_seen = !*ours;
-    for (size_t i = 0; i < records->count; i++)
-        s->ours_is_seen |= is_about(&records->records[i], MR_RECORD_TARGET, name) &&
-                           strcmp(records->records[i].value, ours) == 0;
+    bool behind = !*ours;
+    bool ours_is_current = false;
+    bool other_is_current = false;
     for (size_t i = 0; i < records->count; i++) {
         const mr_catalogue_record *record = &records->records[i];
-        if (!is_about(record, MR_RECORD_TARGET, name) || !mr_catalogue_is_current(records, record))
+        if (!is_about(record, MR_RECORD_TARGET, name))
             continue;
-        int64_t held = 0;
-        MR_TRY(mr_db_int(&held, repo, "SELECT 1 FROM target WHERE name = ?1 AND definition = ?2",
-                         MR_ARGS(mr_string(name), mr_string(record->value)), err));
-        note_current(s, record, strcmp(record->value, ours) == 0 || (held && !s->ours_is_seen));
+        const bool same = strcmp(record->value, ours) == 0;
+        int64_t known = 0;
+        if (mr_catalogue_is_current(records, record)) {
+            MR_TRY(was_seen(&known, repo, record, err));
+            note_current(s, record, same || known);
+            ours_is_current |= same;
+            other_is_current |= !same;
+        } else if (same) {
+            MR_TRY(was_left(&known, repo, records, record, err));
+            behind |= !known;
+        }
     }
+    s->ours_is_seen = ours_is_current ? !other_is_current : behind && s->theirs;
     return mr_text_status(&s->current_ids, err);
 }
 
 static void report_target(mr_exchange *x, const char *name)
 {
     mr_text_format(&x->conflicts,
-                   "the target %s has changed on both sides, and stays as it is. After a pull, a "
-                   "push replaces theirs.\n",
+                   "the target %s has changed on both sides, and stays as it is. To settle it, add "
+                   "the one to keep, pull, and push.\n",
                    name);
 }
 
@@ -250,22 +287,47 @@ mr_status mr_targets_push(mr_catalogue *news, mr_exchange *x, mr_error *err)
     return mr_query_finish(&q, status, err);
 }
 
-/* In a conflict their definition is stored but not added, which marks it as seen. */
-static mr_status follow_target(mr_exchange *x, const standing *s, mr_error *err)
+mr_status mr_targets_note_agreement(mr_exchange *x, mr_error *err)
+{
+    const mr_catalogue records = mr_catalogue_of(&x->catalogue, "");
+    for (size_t i = 0; i < records.count; i++) {
+        const mr_catalogue_record *record = &records.records[i];
+        int64_t same = 0;
+        MR_TRY(mr_db_int(&same, x->repo,
+                         "SELECT 1 " ADDED_TARGETS " WHERE a.name = ?1 AND definition = ?2",
+                         MR_ARGS(mr_string(record->name), mr_string(record->value)), err));
+        if (same && mr_catalogue_is_current(&records, record))
+            MR_TRY(mark_seen(x->repo, record, err));
+    }
+    return MR_OK;
+}
+
+static mr_status follow_target(mr_exchange *x, const mr_catalogue_record *theirs, mr_error *err)
 {
     mr_target *target = NULL;
-    MR_TRY(mr_target_parse(&target, s->theirs->value, s->theirs->name, err));
-    const bool conflict = !s->ours_is_seen || s->current_ids.size > sizeof(mr_hex);
     bool replaced;
-    int64_t id;
-    if (conflict)
-        report_target(x, target->name);
-    x->moved[MR_RECORD_TARGET] += !conflict;
+    MR_TRY(mr_target_parse(&target, theirs->value, theirs->name, err));
     const mr_status status =
-        conflict ? mr_repo_put_target(&id, x->repo, target->name, target->definition, err)
-                 : mr_target_add(&replaced, x->repo, target, err);
+        strcmp(target->name, theirs->name) == 0
+            ? mr_target_add(&replaced, x->repo, target, err)
+            : mr_fail(err, MR_DAMAGED, "the target %s is listed as %s", target->name, theirs->name);
     mr_target_free(target);
+    x->moved[MR_RECORD_TARGET]++;
     return status;
+}
+
+/* A store that is only behind marks nothing in a conflict, or its push would undo both sides. */
+static mr_status take_target(mr_exchange *x, const mr_catalogue *records, const standing *s,
+                             mr_error *err)
+{
+    if (s->ours_is_seen && !s->split)
+        MR_TRY(follow_target(x, s->theirs, err));
+    else
+        report_target(x, s->theirs->name);
+    for (size_t i = 0; !(s->ours_is_seen && s->split) && i < records->count; i++)
+        if (is_about(&records->records[i], MR_RECORD_TARGET, s->theirs->name))
+            MR_TRY(mark_seen(x->repo, &records->records[i], err));
+    return MR_OK;
 }
 
 static mr_status pull_target(mr_exchange *x, const mr_catalogue *records, const char *name,
@@ -280,7 +342,7 @@ static mr_status pull_target(mr_exchange *x, const mr_catalogue *records, const 
     if (status == MR_OK)
         status = judge_target(&s, x->repo, records, name, mr_text_string(&ours), err);
     if (status == MR_OK && s.theirs)
-        status = follow_target(x, &s, err);
+        status = take_target(x, records, &s, err);
     mr_text_free(&s.current_ids);
     mr_text_free(&ours);
     return status;
@@ -292,5 +354,5 @@ mr_status mr_targets_pull(mr_exchange *x, mr_error *err)
     for (size_t i = 0; i < records.count; i++)
         if (is_first_about(&records, &records.records[i]))
             MR_TRY(pull_target(x, &records, records.records[i].name, err));
-    return MR_OK;
+    return mr_targets_note_agreement(x, err);
 }

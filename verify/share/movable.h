@@ -17,4 +17,8 @@ mr_status mr_tags_pull(mr_exchange *x, const mr_roster *roster, mr_error *err);
 mr_status mr_targets_push(mr_catalogue *news, mr_exchange *x, mr_error *err);
 mr_status mr_targets_pull(mr_exchange *x, mr_error *err);
 
+/* Notes in the store which added targets the remote has too, so that changing one is no conflict.
+ */
+mr_status mr_targets_note_agreement(mr_exchange *x, mr_error *err);
+
 #endif

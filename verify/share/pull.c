@@ -89,8 +89,16 @@ static mr_status check_case(mr_repo *repo, int64_t id, const mr_catalogue_record
 {
     mr_hex digest;
     MR_TRY(mr_recording_digest(digest, repo, id, err));
-    if (strcmp(digest, record->value) != 0)
-        return mr_fail(err, MR_DAMAGED, "case '%s' does not match its digest", record->name);
+    int64_t as_listed = 0;
+    MR_TRY(mr_db_int(&as_listed, repo,
+                     "SELECT name = ?2 AND recorded_at = ?3 AND version_digest = ?4 AND digest = ?5"
+                     " FROM recording WHERE id = ?1",
+                     MR_ARGS(mr_int(id), mr_string(record->name), mr_string(record->time),
+                             mr_string(mr_key_digest(record->version)), mr_string(digest)),
+                     err));
+    if (!as_listed || strcmp(digest, record->value) != 0)
+        return mr_fail(err, MR_DAMAGED, "case '%s' is not the one that it is listed as",
+                       record->name);
     return MR_OK;
 }
 
@@ -230,7 +238,10 @@ static mr_status pull(mr_exchange *x, mr_error *err)
         if (memchr(wanted + first, true, count))
             MR_TRY(pull_model(x, model, wanted + first, err));
     }
-    return x->ref_count == 0 ? mr_targets_pull(x, err) : MR_OK;
+    if (x->ref_count > 0 || mr_catalogue_of(catalogue, "").count == 0)
+        return MR_OK;
+    MR_TRY(mr_repo_begin(x->repo, err));
+    return mr_repo_end(x->repo, mr_targets_pull(x, err), err);
 }
 
 mr_status mr_pull(mr_exchange *exchange, mr_error *err)

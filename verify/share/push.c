@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "gen/sql.h"
+#include "repo/cases.h"
 #include "repo/db.h"
 #include "repo/version.h"
 #include "verify/share/movable.h"
@@ -36,6 +37,24 @@ static bool holds(const mr_catalogue *catalogue, const mr_catalogue_record *reco
     return false;
 }
 
+/* Nothing leaves a remote again, so a damaged row there would fail every later pull. */
+static mr_status check_rows(mr_repo *repo, const mr_catalogue_record *record, int64_t id,
+                            mr_error *err)
+{
+    if (record->kind == MR_RECORD_VERSION) {
+        mr_source source;
+        MR_TRY(mr_version_source(&source, repo, id, err));
+        mr_source_close(&source);
+        return MR_OK;
+    }
+    mr_hex digest;
+    MR_TRY(mr_recording_digest(digest, repo, id, err));
+    if (strcmp(digest, record->value) != 0)
+        return mr_fail(err, MR_DAMAGED, "case '%s' of %s:%" PRId64 " is damaged in this store",
+                       record->name, record->model, mr_key_number(record->version));
+    return MR_OK;
+}
+
 /* The objects of what the remote has already are offered too, which mends it if it lost one. */
 static mr_status offer(pusher *p, const mr_roster *roster, mr_catalogue_record *record, int64_t id,
                        mr_error *err)
@@ -53,6 +72,8 @@ static mr_status offer(pusher *p, const mr_roster *roster, mr_catalogue_record *
     bool wanted = !holds(&roster->records, record) && !holds(&p->news, record);
     record->parcel = name;
     record->parcel_bytes = (int64_t)parcel.size;
+    if (status == MR_OK && wanted)
+        status = check_rows(p->x->repo, record, id, err);
     if (status == MR_OK && wanted)
         status = mr_catalogue_add(&p->news, record, err);
     for (size_t i = 0; i < roster->records.count; i++)
@@ -190,7 +211,11 @@ static mr_status push(pusher *p, const selection *chosen, size_t count, mr_error
     MR_TRY(mr_catalogue_publish(&p->news, remote, err));
     for (size_t i = 0; i < p->news.count; i++)
         x->moved[p->news.records[i].kind]++;
-    return p->news.count > 0 ? report_clashes(p, err) : MR_OK;
+    if (p->news.count > 0)
+        MR_TRY(report_clashes(p, err));
+    /* A read-only store may push too. At worst a later change is reported as a conflict. */
+    (void)mr_targets_note_agreement(x, &(mr_error){0});
+    return MR_OK;
 }
 
 mr_status mr_push(mr_exchange *exchange, mr_error *err)

@@ -199,8 +199,8 @@ static mr_status check_object(const mr_object *object, const char *folder, mr_er
     if (strcmp(hex, object->name) == 0)
         return MR_OK;
     return mr_fail(err, MR_DAMAGED,
-                   "%s/%s does not match its digest; delete it there and push it again", folder,
-                   object->name);
+                   "%s/%s does not match its digest; delete it there%s and push it again", folder,
+                   object->name, object->bytes.size_bytes > PART_BYTES ? " with its parts" : "");
 }
 
 /* The file loses its name at once, so that nothing is left behind however the process ends. */

@@ -3,14 +3,15 @@
 # make test-neon       builds the engine for 64-bit Arm and holds it to the pinned digests under
 #                      qemu. It needs gcc-aarch64-linux-gnu, qemu-user and libsleef-dev:arm64; the
 #                      last may instead be unpacked, with libsleef3:arm64, under ARM64_ROOT.
-# make test-functions  checks exp, tanh, erf and their kin on 2^23 floats; SWEEP=65536 takes all.
+# make test-functions  checks exp, tanh, erf and their kin on 2^23 floats;
+#                      FUNCTION_SWEEP=65536 takes all.
 
 .PHONY: test-neon test-functions
 
 ARM64_CC ?= aarch64-linux-gnu-gcc
 ARM64_RUN ?= qemu-aarch64 -L /usr/aarch64-linux-gnu
 ARM64_LIB = $(ARM64_ROOT)/usr/lib/aarch64-linux-gnu
-SWEEP ?= 128
+FUNCTION_SWEEP ?= 128
 
 $(BUILD)/engine-digests: $(call objects,tests/tools/digests.c tests/support/graph_text.c) \
     $(filter $(BUILD)/obj/base/% $(BUILD)/obj/engine/%,$(LIB_OBJECTS))
@@ -24,6 +25,6 @@ test-neon:
 	    BUILD='$(abspath $(BUILD))' tests/run.sh tests/kernels/test_digests.sh
 
 test-functions: $(BUILD)/tests/kernels/test_chain
-	@SWEEP=$(SWEEP) $<
+	@FUNCTION_SWEEP=$(FUNCTION_SWEEP) $<
 
 test-full: test-neon test-functions

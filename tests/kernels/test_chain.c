@@ -80,12 +80,12 @@ static void check_function(size_t index, const float *x)
     }
 }
 
-/* SWEEP=N takes N times as many of the 2^32 floats; 65536 takes all. */
+/* FUNCTION_SWEEP=N takes N times as many of the 2^32 floats; 65536 takes all. */
 static void test_functions_stay_within_their_stated_error(void **state)
 {
     (void)state;
     static float x[BATCH];
-    const char *sweep = getenv("SWEEP");
+    const char *sweep = getenv("FUNCTION_SWEEP");
     for (uint32_t round = 0; round < (sweep ? strtoul(sweep, NULL, 10) : 1); round++) {
         for (uint32_t i = 0; i < BATCH; i++) {
             const uint32_t bits = i << 16 | ((i * 40503 + round * 25173) & 0xffff);

@@ -23,8 +23,12 @@ INSERT INTO version (model_id, number, family, digest, made_by, format, bindings
                      source_id, target_id, parent_model, parent_number, parent_digest)
 VALUES (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, (SELECT id FROM source WHERE digest = ?10),
         (SELECT id FROM target WHERE name = ?11 AND definition = ?12), ?13,
-        coalesce((SELECT max(number) FROM version
-                  WHERE model_id = ?2 AND number < ?3 AND digest = ?15), ?14), ?15)
+        -- The parent may have another number here, or only be reserved one so far.
+        coalesce((SELECT number
+                  FROM (SELECT name, number, digest FROM version JOIN model ON model.id = model_id
+                        UNION ALL SELECT name, number, digest FROM removed_version)
+                  WHERE name = ?13 AND digest = ?15 AND (number < ?3 OR ?6 = 'extract')
+                  ORDER BY number = ?14 DESC, number DESC LIMIT 1), ?14), ?15)
 RETURNING id;
 
 SELECT ordinal, path FROM source_file

@@ -132,6 +132,17 @@ test_two_versions_with_one_number_both_survive() {
     done
 }
 
+test_a_renumbered_version_names_its_parent_by_the_number_here() {
+    use_remote
+    add bob Neg
+    alice import "$EXAMPLE" --name m --fix
+    alice extract m:2 --name part --to /backbone/Conv_output_0
+    alice push "$REMOTE"
+    bob pull "$REMOTE" m:2 part && bob pull "$REMOTE"
+    same_in_both "SELECT v.digest, p.digest FROM version AS v JOIN versions AS p
+        ON p.model = v.parent_model AND p.version = v.parent_number ORDER BY 1"
+}
+
 test_a_tag_follows_the_side_that_moved_it() {
     use_remote
     add alice Neg && add alice Abs
@@ -332,6 +343,14 @@ test_a_web_address_can_be_pulled_from_but_not_pushed_to() {
     expect 2 bob push https://user:hunter2@127.0.0.1/remote
     err_has read-only
     err_lacks hunter2
+}
+
+test_a_prefix_that_servers_would_shorten_is_refused() {
+    add alice Neg
+    for prefix in ./a a/../b a/..; do
+        AWS_ENDPOINT_URL_S3=unused://nowhere expect 2 alice push "s3://bucket/$prefix"
+        err_has "'.' or '..'"
+    done
 }
 
 test_listings_of_more_than_one_page_are_read_to_their_end() {

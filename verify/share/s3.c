@@ -200,6 +200,16 @@ static const char *bucket_address(mr_arena *arena, const char *bucket, int lengt
     return mr_arena_format(arena, "https://%.*s.s3.%s.amazonaws.com", length, bucket, region());
 }
 
+/* Such steps vanish from a key's address but not from a listing's prefix, so that what was pushed
+ * would never be listed. */
+static bool has_dot_step(const char *path)
+{
+    for (; *(path += strspn(path, "/")); path += strcspn(path, "/"))
+        if (strspn(path, ".") == strcspn(path, "/") && strspn(path, ".") <= strlen(".."))
+            return true;
+    return false;
+}
+
 /* `address` is BUCKET/PREFIX. */
 mr_status mr_s3_open(mr_remote *remote, const char *address, mr_error *err)
 {
@@ -212,6 +222,8 @@ mr_status mr_s3_open(mr_remote *remote, const char *address, mr_error *err)
     if (setting("AWS_ACCESS_KEY_ID", NULL, NULL) && !setting("AWS_SECRET_ACCESS_KEY", NULL, NULL))
         return mr_fail(err, MR_INVALID,
                        "AWS_ACCESS_KEY_ID is set, but AWS_SECRET_ACCESS_KEY is not");
+    if (has_dot_step(address + length))
+        return mr_fail(err, MR_INVALID, "%s has '.' or '..' in its prefix", remote->label);
     mr_text prefix = {0};
     for (const char *step = address + length; *(step += strspn(step, "/"));
          step += strcspn(step, "/")) {

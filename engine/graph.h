@@ -232,6 +232,18 @@ const char *mr_node_label(const mr_node *node);
 bool mr_node_is(const mr_node *node, const char *op);
 bool mr_node_is_copy(const mr_node *node);
 
+/* A node's operands and then its captures; NULL for an omitted operand. */
+static inline const mr_tensor *mr_node_read(const mr_node *node, int index)
+{
+    return index < node->input_count ? node->inputs[index]
+                                     : node->captures[index - node->input_count];
+}
+
+static inline int mr_node_read_count(const mr_node *node)
+{
+    return node->input_count + node->capture_count;
+}
+
 /* NULL if the node has no such attribute. */
 const mr_attr *mr_node_attr(const mr_node *node, const char *name);
 
@@ -240,5 +252,12 @@ int64_t mr_node_int(const mr_node *node, const char *name, int64_t otherwise);
 float mr_node_float(const mr_node *node, const char *name, float otherwise);
 const char *mr_node_string(const mr_node *node, const char *name, const char *otherwise);
 mr_block *mr_node_block(const mr_node *node, const char *name);
+
+/* One item of a list of integers; 0 if the list is absent or too short. */
+static inline int64_t mr_node_int_at(const mr_node *node, const char *name, int index)
+{
+    const mr_attr *attr = mr_node_attr(node, name);
+    return attr && attr->ints && (size_t)index < attr->count ? attr->ints[index] : 0;
+}
 
 #endif

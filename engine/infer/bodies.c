@@ -198,12 +198,6 @@ static mr_status infer_loop(mr_inference *inference, mr_call *call, mr_error *er
     return MR_OK;
 }
 
-static int64_t listed_axis(const mr_node *node, const char *name, int index)
-{
-    const mr_attr *attr = mr_node_attr(node, name);
-    return attr && (size_t)index < attr->count ? attr->ints[index] : 0;
-}
-
 static mr_status infer_scan(mr_inference *inference, mr_call *call, mr_error *err)
 {
     const mr_node *node = call->node;
@@ -214,7 +208,7 @@ static mr_status infer_scan(mr_inference *inference, mr_call *call, mr_error *er
         mr_array item = *call->in[i];
         int axis;
         if (item.shape.rank >= 0) {
-            MR_TRY(mr_axis(&axis, listed_axis(node, "scan_input_axes", i - state.count),
+            MR_TRY(mr_axis(&axis, mr_node_int_at(node, "scan_input_axes", i - state.count),
                            item.shape.rank, err));
             if (trips < 0)
                 trips = item.shape.dims[axis];
@@ -225,8 +219,9 @@ static mr_status infer_scan(mr_inference *inference, mr_call *call, mr_error *er
     MR_TRY(infer_carried(inference, call, &state, 0, err));
     for (int i = state.count; i < call->out_count; i++)
         if (call->out[i])
-            *call->out[i] = stacked(output_of(inference, body, i),
-                                    listed_axis(node, "scan_output_axes", i - state.count), trips);
+            *call->out[i] =
+                stacked(output_of(inference, body, i),
+                        mr_node_int_at(node, "scan_output_axes", i - state.count), trips);
     return MR_OK;
 }
 

@@ -15,12 +15,6 @@ typedef struct scan {
     const char *directions; /* the name of the attribute */
 } scan;
 
-static int64_t listed(const mr_node *node, const char *name, int index)
-{
-    const mr_attr *attr = mr_node_attr(node, name);
-    return attr && (size_t)index < attr->count ? attr->ints[index] : 0;
-}
-
 static bool is_batched(const mr_call *call)
 {
     return call->op->since == 8;
@@ -37,7 +31,7 @@ static mr_status expect_list(const mr_node *node, const char *name, int count, m
     if (attr && attr->count != (size_t)count)
         return mr_fail(err, MR_INVALID, "%s has %zu entries, not %d", name, attr->count, count);
     for (int i = 0; strstr(name, "directions") && i < count; i++)
-        if (listed(node, name, i) != 0 && listed(node, name, i) != 1)
+        if (mr_node_int_at(node, name, i) != 0 && mr_node_int_at(node, name, i) != 1)
             return mr_fail(err, MR_INVALID, "%s may hold only 0 and 1", name);
     return MR_OK;
 }
@@ -67,7 +61,7 @@ static mr_status infer_scan(mr_call *call, mr_error *err)
 static mr_status scanned_axis(int *axis, const mr_node *node, const scan *s, int operand,
                               mr_error *err)
 {
-    return mr_axis(axis, listed(node, "scan_input_axes", operand - s->state_count),
+    return mr_axis(axis, mr_node_int_at(node, "scan_input_axes", operand - s->state_count),
                    s->operands[operand]->shape.rank, err);
 }
 
@@ -93,7 +87,7 @@ static mr_status run_rounds(mr_rounds *rounds, const scan *s, mr_error *err)
         mr_rounds_lend(rounds, i, s->operands[i]);
     for (int64_t round = 0; round < s->length; round++) {
         for (int i = s->state_count; i < s->count; i++) {
-            const bool backwards = listed(node, s->directions, i - s->state_count);
+            const bool backwards = mr_node_int_at(node, s->directions, i - s->state_count);
             int axis;
             MR_TRY(scanned_axis(&axis, node, s, i, err));
             mr_array_free(&rounds->inputs[i]);
@@ -123,12 +117,13 @@ static mr_status scan_into(mr_call *call, const scan *s, mr_error *err)
         status = run_rounds(&rounds, s, err);
     for (int i = 0; status == MR_OK && i < call->out_count; i++) {
         const int index = i - s->state_count;
-        if (index >= 0 && listed(call->node, "scan_output_directions", index))
+        if (index >= 0 && mr_node_int_at(call->node, "scan_output_directions", index))
             reverse(&rounds.collected[index].sequence);
         status = index < 0
                      ? mr_rounds_give_carried(&rounds, i, i, err)
                      : mr_rounds_give_stacked(&rounds, i, index,
-                                              listed(call->node, "scan_output_axes", index), err);
+                                              mr_node_int_at(call->node, "scan_output_axes", index),
+                                              err);
     }
     mr_rounds_end(&rounds);
     return status;

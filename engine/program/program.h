@@ -148,18 +148,6 @@ static inline void *mr_at(mr_address address)
     return (region->holder ? (char *)region->holder->data : region->data) + address.offset_bytes;
 }
 
-/* A node's operands and then its captures; NULL for an omitted operand. */
-static inline const mr_tensor *mr_node_read(const mr_node *node, int index)
-{
-    return index < node->input_count ? node->inputs[index]
-                                     : node->captures[index - node->input_count];
-}
-
-static inline int mr_node_read_count(const mr_node *node)
-{
-    return node->input_count + node->capture_count;
-}
-
 /* One array that the caller gives: an input, or a constant's replacement. */
 typedef struct mr_given {
     const mr_tensor *tensor;

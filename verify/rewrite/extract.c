@@ -35,18 +35,6 @@ static void add(tensor_list *list, const mr_tensor *tensor)
     list->has[tensor->id] = true;
 }
 
-/* A node uses its operands, of which some may be NULL, and then what its bodies capture. */
-static int use_count(const mr_node *node)
-{
-    return node->input_count + node->capture_count;
-}
-
-static const mr_tensor *use_at(const mr_node *node, int index)
-{
-    return index < node->input_count ? node->inputs[index]
-                                     : node->captures[index - node->input_count];
-}
-
 static mr_status add_named(tensor_list *list, const mr_graph *graph,
                            const mr_tensor *const *tensors, size_t count, mr_error *err)
 {
@@ -91,8 +79,8 @@ static void trace_sources(part *p)
         const mr_node *node = main->nodes[i];
         bool follows_cut = false;
         const mr_tensor *behind = NULL;
-        for (int use = 0; use < use_count(node); use++) {
-            const mr_tensor *used = use_at(node, use);
+        for (int use = 0; use < mr_node_read_count(node); use++) {
+            const mr_tensor *used = mr_node_read(node, use);
             follows_cut |= used && p->follows_cut[used->id];
             behind = behind || !used ? behind : p->behind[used->id];
         }
@@ -117,9 +105,9 @@ static mr_status choose_outputs_of_nodes(part *p, mr_error *err)
     for (int i = 0; i < main->node_count; i++) {
         const mr_node *node = main->nodes[i];
         bool *used = p->cut->nodes[node->position] ? inside : outside;
-        for (int use = 0; use < use_count(node); use++)
-            if (use_at(node, use))
-                used[use_at(node, use)->id] = true;
+        for (int use = 0; use < mr_node_read_count(node); use++)
+            if (mr_node_read(node, use))
+                used[mr_node_read(node, use)->id] = true;
     }
     for (int i = 0; i < main->node_count; i++) {
         const mr_node *node = main->nodes[i];
@@ -171,9 +159,9 @@ static void mark_needs(part *p)
             const mr_tensor *result = node->outputs[slot];
             p->kept[node->position] |= result && p->needed[result->id] && !is_given(p, result);
         }
-        for (int use = 0; p->kept[node->position] && use < use_count(node); use++)
-            if (use_at(node, use))
-                p->needed[use_at(node, use)->id] = true;
+        for (int use = 0; p->kept[node->position] && use < mr_node_read_count(node); use++)
+            if (mr_node_read(node, use))
+                p->needed[mr_node_read(node, use)->id] = true;
     }
 }
 

@@ -48,6 +48,14 @@ const char *mr_format_extension(const char *format)
     return row ? row->extension : "";
 }
 
+bool mr_has_model_extension(const char *path)
+{
+    for (size_t i = 0; i < MR_COUNT(formats); i++)
+        if (mr_path_has_extension(path, formats[i].extension))
+            return true;
+    return false;
+}
+
 static mr_status refuse(const mr_probe *probe, mr_error *err)
 {
     const char *what = probe->stream ? mr_probe_describe(probe) : "a folder";

@@ -25,4 +25,7 @@ mr_status mr_model_write_source(const char *path, const mr_source *source, mr_er
 const char *mr_format_target(const char *format);
 const char *mr_format_extension(const char *format);
 
+/* Whether a name ends as the files of some format do. */
+bool mr_has_model_extension(const char *path);
+
 #endif

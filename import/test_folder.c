@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "import/model.h"
 
 long mr_numbered(const char *name, const char *prefix, const char *suffix)
 {
@@ -80,8 +81,13 @@ static mr_status find_model(const char **out, mr_arena *arena, const char *path,
             return MR_OK;
         models++;
     }
+    for (size_t i = 0; i < count && models == 0; i++) {
+        *out = files[i].path;
+        models = strncasecmp(mr_path_base(*out), "model.", strlen("model.")) == 0 &&
+                 mr_has_model_extension(*out);
+    }
     if (models == 0)
-        return mr_fail(err, MR_NOT_FOUND, "the folder %s holds no .onnx file", path);
+        return mr_fail(err, MR_NOT_FOUND, "the folder %s holds no .onnx file or other model", path);
     if (models > 1)
         return mr_fail(err, MR_INVALID,
                        "the folder %s holds %zu .onnx files and none is model.onnx; name one", path,

@@ -101,6 +101,8 @@ test_a_data_set_of_strings_is_left_out_with_a_notice() {
 test_an_import_stands_when_the_engine_will_not_record_it() {
     expect 1 modelrepo import "$EXAMPLE" --record
     err_has 'not recorded'
+    err_has 'Add --fix'
+    err_lacks --unverified
     mkmodel odd.onnx 'input x: float32[4]; y = com.example.Odd(x); declare y: float32[4]; return y'
     expect 2 modelrepo import odd.onnx --record
     err_has Odd

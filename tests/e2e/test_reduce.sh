@@ -52,6 +52,15 @@ test_a_reader_behind_a_view_is_innocent() {
     reduces_to 'overwrite=Relu view=Reshape spare=outputs,inputs' t41 sharing
 }
 
+test_the_folder_of_another_format_can_be_imported_too() {
+    local runner='modelrepo run {model} --emulate --inputs {inputs} -o {outputs}'
+    modelrepo import "$ROOT/tests/tflite/data/view_chain_i32.tflite" --name net --target none --record
+    expect 0 modelrepo reduce net --runner "$runner" -o bug --json
+    json_is '[.op, .cause]' '["MUL","sharing"]'
+    expect 0 modelrepo import bug
+    expect 1 modelrepo verify bug --runner "$runner"
+}
+
 test_a_crash_is_reduced_too() {
     hundred 3 'Erf(t2)'
     reduces_to lacks=Erf t3 kernel

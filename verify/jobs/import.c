@@ -37,6 +37,11 @@ static mr_status record(mr_import *out, const mr_import_spec *spec, mr_error *er
         return status;
     out->refused = status;
     out->refusal = *err;
+    /* Its last line offers ways on that suit a run, not an import. */
+    const char *ways_on = status == MR_UNVERIFIED ? strrchr(err->message, '\n') : NULL;
+    if (ways_on)
+        mr_error_set(&out->refusal, "%.*s\nAdd --fix, or choose another --target.",
+                     (int)(ways_on - err->message), err->message);
     return MR_OK;
 }
 

@@ -43,6 +43,10 @@ static json_t *hazard_json(const cli_findings *to, const mr_finding *finding, co
     int failed = 0;
     if (!finding->rule)
         failed |= json_object_set_new(row, "explanation", cli_json_string(finding->summary));
+    if (finding->source)
+        failed |= json_object_set_new(row, "source", cli_json_string(finding->source));
+    if (finding->advice)
+        failed |= json_object_set_new(row, "advice", cli_json_string(finding->advice));
     if (cli_has(to->c, "prove"))
         failed |= json_object_set_new(row, "proven", json_boolean(proof && proof->happened));
     if (proof)
@@ -91,6 +95,8 @@ static void print_hazard(const cli_findings *to, const mr_finding *finding, cons
     print_events(c, finding);
     if (finding->event_count == 0)
         cli_print(c, "  %s\n", finding->summary);
+    if (finding->source)
+        cli_print(c, "  source: %s\n", finding->source);
     if (finding->advice)
         cli_print(c, "  note: %s\n", finding->advice);
     if (proof) {

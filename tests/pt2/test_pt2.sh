@@ -47,6 +47,13 @@ test_fresh_exports() {
     check_folders "$PT2_EXPORTS"
 }
 
+test_a_finding_quotes_the_python_and_says_what_to_change() {
+    expect 1 modelrepo check "$DATA/expand_write/model.pt2" --prove
+    out_has 'source: model.py:'
+    out_has 'clone() the expanded tensor'
+    out_lacks 'modelrepo fix'
+}
+
 test_only_a_reader_of_written_elements_gets_a_note() {
     expect 0 modelrepo import "$DATA/slice_overlap/model.pt2" --name shared
     expect 0 modelrepo import "$DATA/slice_interleaved/model.pt2" --name apart

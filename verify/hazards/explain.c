@@ -228,6 +228,29 @@ static void keep_events(teller *t, mr_finding *finding)
     t->event_count = 0;
 }
 
+/* A PyTorch model is made anew from its Python, so that is where a repair lasts. */
+static void advise_python(teller *t, mr_finding *finding)
+{
+    const char *source = mr_node_string(finding->node, "source", NULL);
+    const char *code = mr_node_string(finding->node, "code", NULL);
+    const char *change = "use the operator's out-of-place form, or clone() the tensor first";
+    if (is_kind(finding, "self-overlap"))
+        change = "clone() the expanded tensor before writing to it, or use the operator's "
+                 "out-of-place form";
+    else if (is_kind(finding, "operand-overlap"))
+        change = "clone() the operand that is only read, as in a.add_(b.clone())";
+    else if (is_kind(finding, "input-overwritten"))
+        change = "clone() the input first, or use the operator's out-of-place form";
+    else if (is_kind(finding, "constant-overwritten"))
+        change = "clone() the weight first; if it is state that is meant to change, call "
+                 "run_decompositions() before saving, which makes it an output";
+    finding->advice = SAY(t, "in the Python, %s", change);
+    if (!source)
+        return;
+    finding->source = code ? SAY(t, "%s: %s", source, code) : source;
+    finding->summary = SAY(t, "%s See %s.", finding->summary, source);
+}
+
 static mr_status explain(mr_finding *finding, teller *t, const mr_hazard *hazard, mr_error *err)
 {
     const mr_graph *graph = t->graph;
@@ -261,6 +284,8 @@ static mr_status explain(mr_finding *finding, teller *t, const mr_hazard *hazard
     add_event(t, MR_EVENT_WRITES, node, deed);
     finding->summary =
         SAY(t, "%s (%s) %s%s.", mr_node_label(node), node->op, deed, tell_need(t, finding));
+    if (strcmp(graph->format, "pt2") == 0)
+        advise_python(t, finding);
     keep_events(t, finding);
     return t->out_of_memory ? mr_no_memory(err) : MR_OK;
 }

@@ -34,7 +34,8 @@ typedef struct mr_finding {
     size_t event_count;
     const char *rule;   /* "rule 1 of target inplace" */
     const char *when;   /* that rule's guard */
-    const char *advice; /* if a copy cannot repair it, why not */
+    const char *advice; /* if a copy cannot repair it, why not; or what to change in the source */
+    const char *source; /* the writer's place in the model's Python: "model.py:13: x.relu_()" */
 } mr_finding;
 
 /* One finding for each hazard of an analysis of `graph` under `target`. */

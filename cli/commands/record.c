@@ -51,6 +51,7 @@ static mr_status run(cli *c, mr_error *err)
     MR_TRY(cli_seed(&options.seed, c, err));
     MR_TRY(cli_tolerance(&options.tolerance, c, err));
     MR_TRY(cli_source_options(&source, c, err));
+    options.memory_limit_bytes = source.session.memory_limit_bytes;
     MR_TRY(cli_refs(&refs, &count, c, err));
     if (source.outputs_path && count > 1)
         return mr_fail(err, MR_INVALID, "--outputs holds the outputs of one model; name it");

@@ -249,9 +249,11 @@ static mr_status run_job(job *j, cli *c, mr_error *err)
     MR_TRY(cli_producer(&j->producer, &source, j->subject, &c->observer, err));
 
     const mr_graph *graph = j->subject->graph;
-    MR_TRY(cli_has(c, "inputs") ? mr_arrays_read_fitted(&j->inputs, cli_value(c, "inputs"), graph,
-                                                        MR_INPUTS, &c->observer, err)
-                                : mr_inputs_generate(&j->inputs, graph, seed, &c->observer, err));
+    MR_TRY(cli_has(c, "inputs")
+               ? mr_arrays_read_fitted(&j->inputs, cli_value(c, "inputs"), graph, MR_INPUTS,
+                                       &c->observer, err)
+               : mr_inputs_generate_within(&j->inputs, graph, seed,
+                                           source.session.memory_limit_bytes, &c->observer, err));
     MR_TRY(execute(&seconds, j, err));
     if (output_path)
         MR_TRY(write_outputs(j, c, output_path, err));

@@ -71,6 +71,24 @@ test_time_and_memory_can_be_limited() {
     expect 2 modelrepo run big.onnx --max-memory lots
 }
 
+test_generated_inputs_are_held_to_the_memory_limit() {
+    mkmodel m.onnx 'input x: float32[N]; y = Neg(x); return y'
+    expect 0 modelrepo import m.onnx --target none
+    local command
+    for command in run record; do
+        expect 2 modelrepo $command m --dim N=1000000 --max-memory 1M
+        err_has "input 'x' is float32[1000000]"
+    done
+
+    # Without the option the limit is the machine's, and a finding or a repair goes unproved.
+    expect 0 modelrepo import m.onnx --dim N=1000000000000000
+    expect 1 modelrepo check m --prove
+    err_has 'memory limit'
+    expect 0 modelrepo fix m
+    expect 2 modelrepo run m
+    err_has 'memory limit'
+}
+
 test_having_nothing_to_verify_is_no_pass() {
     add m
     expect 2 modelrepo verify

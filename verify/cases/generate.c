@@ -5,7 +5,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/checked.h"
 #include "engine/convert.h"
+#include "engine/host.h"
 #include "verify/cases/usage.h"
 
 enum {
@@ -181,24 +183,56 @@ static mr_status choose_shape(mr_shape *shape, const mr_graph *graph, const mr_t
     return MR_OK;
 }
 
-mr_status mr_inputs_generate(mr_bundle *out, const mr_graph *graph, uint64_t seed,
-                             const mr_observer *observer, mr_error *err)
+static mr_status spend(int64_t *total_bytes, const mr_tensor *input, const mr_shape *shape,
+                       int64_t limit_bytes, mr_error *err)
+{
+    const mr_array type = {.dtype = input->value.dtype, .shape = *shape};
+    int64_t size = mr_array_bytes(&type);
+    if (size >= 0 && mr_mul(&size, size, input->value.kind == MR_SEQUENCE ? SEQUENCE_LENGTH : 1) &&
+        mr_add(total_bytes, *total_bytes, size) && *total_bytes <= limit_bytes)
+        return MR_OK;
+    return mr_fail(err, MR_LIMIT,
+                   "input '%s' is %s, which takes the inputs past the memory limit of %lld bytes",
+                   input->name, mr_array_label(&type).text, (long long)limit_bytes);
+}
+
+static mr_status choose_shapes(mr_shape *shapes, const mr_graph *graph, int64_t limit_bytes,
+                               const mr_observer *observer, mr_error *err)
+{
+    int64_t total_bytes = 0;
+    for (int i = 0; i < graph->main->input_count; i++) {
+        const mr_tensor *input = graph->main->inputs[i];
+        const mr_status status = choose_shape(&shapes[i], graph, input, observer, err);
+        if (status != MR_OK)
+            return mr_fail_in(err, status, "input '%s'", input->name);
+        MR_TRY(spend(&total_bytes, input, &shapes[i], limit_bytes, err));
+    }
+    return MR_OK;
+}
+
+mr_status mr_inputs_generate_within(mr_bundle *out, const mr_graph *graph, uint64_t seed,
+                                    int64_t limit_bytes, const mr_observer *observer, mr_error *err)
 {
     mr_arena arena = {0};
     const mr_usage *usages = mr_usages_find(&arena, graph);
-    mr_status status = usages ? MR_OK : mr_no_memory(err);
+    mr_shape *shapes = mr_arena_alloc(&arena, (size_t)graph->main->input_count, sizeof *shapes);
+    mr_status status = usages && shapes ? MR_OK : mr_no_memory(err);
+    if (status == MR_OK)
+        status = choose_shapes(shapes, graph, limit_bytes ? limit_bytes : mr_host_memory_bytes(),
+                               observer, err);
     for (int i = 0; status == MR_OK && i < graph->main->input_count; i++) {
         const mr_tensor *input = graph->main->inputs[i];
-        mr_shape shape;
         mr_array array;
-        status = choose_shape(&shape, graph, input, observer, err);
-        if (status == MR_OK)
-            status = generate(&array, input, &shape, usages[input->id], seed, err);
+        status = generate(&array, input, &shapes[i], usages[input->id], seed, err);
         if (status == MR_OK)
             status = mr_bundle_add(out, input->name, &array, err);
-        if (status != MR_OK)
-            mr_error_prefix(err, "input '%s'", input->name);
     }
     mr_arena_free(&arena);
     return status;
+}
+
+mr_status mr_inputs_generate(mr_bundle *out, const mr_graph *graph, uint64_t seed,
+                             const mr_observer *observer, mr_error *err)
+{
+    return mr_inputs_generate_within(out, graph, seed, 0, observer, err);
 }

@@ -10,6 +10,12 @@
 mr_status mr_inputs_generate(mr_bundle *out, const mr_graph *graph, uint64_t seed,
                              const mr_observer *observer, mr_error *err);
 
+/* As above, but fails with MR_LIMIT before allocating more than `limit_bytes` in all. With 0, and
+ * above, the limit is what the process may use. */
+mr_status mr_inputs_generate_within(mr_bundle *out, const mr_graph *graph, uint64_t seed,
+                                    int64_t limit_bytes, const mr_observer *observer,
+                                    mr_error *err);
+
 /* Appends copies of the arrays in `given` that are the graph's inputs or outputs, in the graph's
  * order. Float64, and integers that fit, are converted with a notice. Another type, a shape that
  * the graph rules out and a missing array are errors, which start with `origin`. */

@@ -2,33 +2,14 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/name.h"
+#include "base/markup.h"
 #include "verify/cases/suite.h"
-
-/* XML has no way to spell most control characters, or U+FFFE and U+FFFF, so they become \xNN. */
-static void add_line(mr_text *out, const char *bytes, size_t size)
-{
-    mr_text printable = {0};
-    mr_name_add_printable(&printable, bytes, size);
-    for (const char *at = mr_text_string(&printable); *at; at++) {
-        if (strchr("<>&\"", *at)) {
-            mr_text_format(out, "&#%d;", *at);
-        } else if (strncmp(at, "\xef\xbf\xbe", 3) == 0 || strncmp(at, "\xef\xbf\xbf", 3) == 0) {
-            mr_text_format(out, "\\xef\\xbf\\x%02x", (unsigned char)at[2]);
-            at += 2;
-        } else {
-            mr_text_append(out, at, 1);
-        }
-    }
-    out->failed |= printable.failed;
-    mr_text_free(&printable);
-}
 
 static void add_lines(mr_text *out, const char *lines)
 {
     while (*lines) {
         const size_t length = strcspn(lines, "\n");
-        add_line(out, lines, length);
+        mr_markup_add(out, lines, length);
         mr_text_add(out, "\n");
         lines += length + (lines[length] == '\n');
     }
@@ -38,7 +19,7 @@ static void add_lines(mr_text *out, const char *lines)
 static void add_attribute(mr_text *out, const char *name, const char *value)
 {
     mr_text_format(out, " %s=\"", name);
-    add_line(out, value, strcspn(value, "\n"));
+    mr_markup_add(out, value, strcspn(value, "\n"));
     mr_text_add(out, "\"");
 }
 

@@ -85,7 +85,8 @@ static mr_status choose_inputs(recorder *r, mr_error *err)
     if (!options->seeded && r->producer->ignores_inputs && graph->main->input_count > 0)
         mr_notice(options->observer,
                   "taking the outputs to belong to the inputs of seed 0; give --inputs otherwise");
-    return mr_inputs_generate(inputs, graph, options->seed, options->observer, err);
+    return mr_inputs_generate_within(inputs, graph, options->seed, options->memory_limit_bytes,
+                                     options->observer, err);
 }
 
 /* The engine's outputs come first and are right even where the file declares other shapes. */

@@ -14,7 +14,8 @@ typedef struct mr_record_options {
     const char *inputs_path;
     bool seeded;
     uint64_t seed;
-    mr_producer *producer; /* NULL for the engine, which refuses hazards as MR_UNVERIFIED */
+    int64_t memory_limit_bytes; /* for generated inputs; 0: what the process may use */
+    mr_producer *producer;      /* NULL for the engine, which refuses hazards as MR_UNVERIFIED */
     bool layers;
     mr_tolerance tolerance;
     bool unless_held; /* add nothing if the family already has this very recording */

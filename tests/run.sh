@@ -8,6 +8,8 @@ set -euo pipefail
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 export logs
+# A sanitizer would otherwise exit with 1, which a test could take for findings.
+export ASAN_OPTIONS=exitcode=99:${ASAN_OPTIONS:-} UBSAN_OPTIONS=exitcode=99:${UBSAN_OPTIONS:-}
 
 run_one() {
     local test=$1 log status=0 started=$SECONDS passed failed skipped

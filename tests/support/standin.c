@@ -167,7 +167,7 @@ static mr_status run_node(standin *s, const mr_node *node, mr_error *err)
             status = keep(s, node->outputs[k], &results[k], err);
         mr_array_free(&results[k]);
     }
-    if (status == MR_OK)
+    if (status == MR_OK && node->output_count > 0 && node->outputs[0])
         share(s, node);
     return status;
 }

@@ -1,0 +1,1 @@
+SELECT position, op FROM nodes WHERE op = 'Conv';

@@ -59,7 +59,7 @@ say = $(if $(V),,@printf '  %-6s %s\n' '$(1)' '$@';) mkdir -p $(@D);
 # Rewrites $@ from standard input only if it differs, so that nothing is rebuilt needlessly.
 update = cat >$@.new; if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
-LIB_SOURCES := $(call files,base engine import repo verify,*.c)
+LIB_SOURCES := $(call files,base engine import repo verify api,*.c)
 CLI_SOURCES := $(call files,cli,*.c)
 SQL_FILES := $(call files,sql,*.sql) $(call files,sql,*.json)
 
@@ -102,7 +102,8 @@ $(BUILD)/gen/sql.c: sql/embed.sh $(BUILD)/gen/sql.list $(SQL_FILES)
 names_in = $(sort $(basename $(notdir $(wildcard $(1)/*.c))))
 
 $(BUILD)/gen/op_families.inc: FORCE
-	@mkdir -p $(@D); for n in $(call names_in,engine/ops); do echo "FAMILY($$n)"; done | { $(update); }
+	@mkdir -p $(@D); sed -n 's/^const mr_op mr_ops_\(.*\)\[\] = {$$/FAMILY(\1)/p' \
+	    $(call files,engine/ops,*.c) | { $(update); }
 
 $(BUILD)/gen/commands.inc: FORCE
 	@mkdir -p $(@D); for n in $(call names_in,cli/commands); do echo "COMMAND($$n)"; done | { $(update); }

@@ -5,7 +5,7 @@
 
 #include <jansson.h>
 
-#include "verify/jobs/subject.h"
+#include "verify/model/loaded.h"
 
 enum {
     CLI_ANY = INT32_MAX

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "verify/share/share.h"
+#include "repo/remote/exchange.h"
 
 static void report_lines(cli *c, const char *key, const mr_text *lines)
 {

@@ -4,7 +4,7 @@
 
 #include "cli/cli.h"
 #include "verify/emulate/prove.h"
-#include "verify/hazards/sarif.h"
+#include "verify/report/sarif.h"
 
 /* Where one subject's findings go. */
 typedef struct cli_findings {

@@ -4,8 +4,8 @@
 #define MR_IMPORT_ARRAYS_H
 
 #include "base/observer.h"
-#include "engine/bundle.h"
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
+#include "engine/graph/tensor_map.h"
 
 typedef enum mr_side {
     MR_INPUTS,

@@ -4,11 +4,11 @@
 
 #include "base/file.h"
 #include "import/arrays.h"
+#include "import/common/sniff.h"
+#include "import/common/zip.h"
 #include "import/numpy/npy.h"
 #include "import/onnx/pb.h"
-#include "import/probe.h"
 #include "import/test_folder.h"
-#include "import/zip.h"
 
 typedef struct reading {
     mr_bundle *out;

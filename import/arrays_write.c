@@ -3,9 +3,9 @@
 
 #include "base/file.h"
 #include "import/arrays.h"
+#include "import/common/zip.h"
 #include "import/numpy/npy.h"
 #include "import/onnx/pb.h"
-#include "import/zip.h"
 
 /* Writes an array's .npy form as the entry `name` of `zip`, or by itself if `name` is NULL. */
 static mr_status put_npy(mr_zip_writer *zip, const char *name, const mr_array *array, mr_error *err)

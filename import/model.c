@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "import/format.h"
+#include "import/common/format.h"
 #include "import/onnx/onnx.h"
 #include "import/pt2/pt2.h"
-#include "import/recipe/recipe.h"
 #include "import/sadl/sadl.h"
+#include "import/tflite/recipe/recipe.h"
 #include "import/tflite/tflite.h"
 
 /* The first row that recognises a file reads it. ONNX has no magic number, so it stays last. */

@@ -4,7 +4,7 @@
 
 #include "base/observer.h"
 #include "base/source.h"
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 
 /* Recognises a file by its content and reads it into a finished graph, not yet inferred. Large
  * weights stay where they are, as ranges of the streams in `source`, so close that after the

@@ -3,7 +3,7 @@
 #ifndef MR_REPO_ATTRIBUTE_H
 #define MR_REPO_ATTRIBUTE_H
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 #include "repo/db.h"
 
 /* `value` and `exact` may point into the attribute, or into the buffers, which are reused. */

@@ -3,7 +3,7 @@
 #ifndef MR_REPO_CASES_H
 #define MR_REPO_CASES_H
 
-#include "engine/bundle.h"
+#include "engine/graph/tensor_map.h"
 #include "repo/version.h"
 
 /* A zeroed tolerance leaves each type its defaults. */

@@ -3,7 +3,7 @@
 #ifndef MR_REPO_CONTENT_H
 #define MR_REPO_CONTENT_H
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 #include "repo/repo.h"
 
 /* Stores the bytes unless the store has them, and gives the id of their `content` row. */

@@ -4,7 +4,7 @@
 
 #include <openssl/sha.h>
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 #include "repo/db.h"
 
 typedef struct mr_hash {

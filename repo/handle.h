@@ -3,7 +3,7 @@
 #define MR_REPO_HANDLE_H
 
 #include "base/deadline.h"
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 #include "repo/db.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef MR_REPO_TYPE_TEXT_H
 #define MR_REPO_TYPE_TEXT_H
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 
 /* These append. The text is canonical, since digests cover it. */
 void mr_text_add_json_string(mr_text *out, const char *string);

@@ -4,7 +4,7 @@
 
 #include "base/observer.h"
 #include "base/source.h"
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 #include "repo/repo.h"
 
 enum {

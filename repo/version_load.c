@@ -1,7 +1,7 @@
 /* Reading a version back, after checking its rows against its digest. */
 #include <string.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "repo/digest.h"
 #include "repo/graph_rows.h"
 #include "repo/type_text.h"

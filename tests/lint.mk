@@ -6,7 +6,7 @@ CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
 RUFF ?= ruff
 
-TREE := base cli engine examples import include packaging repo sql tests verify
+TREE := api base cli engine examples import include packaging repo sql tests verify
 TIDIED = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call files,$(TREE),*.c))
 
 lint: lint-format lint-scripts $(TIDIED)

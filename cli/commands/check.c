@@ -1,7 +1,7 @@
 /* modelrepo check: hazards, with their explanations and proofs; memory plans; a team's rules. */
 #include "cli/findings.h"
 #include "repo/db.h"
-#include "verify/cases/inputs.h"
+#include "verify/arrays/inputs.h"
 #include "verify/plan/embedded.h"
 
 static mr_status run_proofs(mr_proof *proofs, cli *c, mr_subject *subject, mr_error *err)

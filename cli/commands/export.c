@@ -1,5 +1,5 @@
 /* modelrepo export: a version as a model file. */
-#include "verify/jobs/export.h"
+#include "verify/rewrite/export.h"
 #include <sys/stat.h>
 #include <unistd.h>
 

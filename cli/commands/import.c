@@ -1,5 +1,5 @@
 /* modelrepo import: models into the store. */
-#include "verify/jobs/import.h"
+#include "api/import.h"
 #include "cli/fix_report.h"
 
 static void print_import(cli *c, const mr_import *import)

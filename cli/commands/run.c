@@ -7,8 +7,8 @@
 #include "base/deadline.h"
 #include "base/file.h"
 #include "cli/running.h"
-#include "engine/convert.h"
-#include "verify/cases/inputs.h"
+#include "engine/graph/convert.h"
+#include "verify/arrays/inputs.h"
 
 enum {
     MOST_BENCH_RUNS = 10000000,

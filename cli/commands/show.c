@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "verify/report/dot.h"
 
 typedef struct op_tally {

@@ -4,7 +4,7 @@
 
 #include "base/checked.h"
 #include "cli/running.h"
-#include "engine/host.h"
+#include "engine/kernels/host.h"
 #include "verify/cases/suite.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Inference through If, Loop, Scan and SequenceMap, whose own rules have checked the bodies'
  * signatures. A body may never run, so a node in it that cannot work is no error here. */
 #include "engine/infer/inference.h"
-#include "engine/sequence.h"
+#include "engine/op/sequence.h"
 
 static mr_array without_data(const mr_array *value)
 {

@@ -2,7 +2,7 @@
 #ifndef MR_ENGINE_INFER_INFERENCE_H
 #define MR_ENGINE_INFER_INFERENCE_H
 
-#include "engine/driver.h"
+#include "engine/op/dispatch.h"
 
 /* A small integer or boolean array of which only some elements are known, as when it was computed
  * from a shape. Element i is `numbers[i]` if `symbols[i]` is 0, else the size that the symbol

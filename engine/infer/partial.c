@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/convert.h"
+#include "engine/graph/convert.h"
 #include "engine/infer/inference.h"
 
 enum {

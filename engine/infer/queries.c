@@ -1,5 +1,5 @@
 /* Questions about an inferred graph: what the engine lacks for it, and where views lie. */
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "engine/infer/inference.h"
 
 /* A call on what inference found. Replaceable constants show no data. */

@@ -2,7 +2,7 @@
  * and results small, then the file's declarations for whatever is still open. */
 #include <string.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "engine/infer/inference.h"
 
 enum {

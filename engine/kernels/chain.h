@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#include "engine/pool.h"
+#include "engine/kernels/pool.h"
 
 typedef enum mr_link_op {
     /* Of operand a. */

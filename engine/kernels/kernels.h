@@ -6,7 +6,7 @@
 #include "base/checked.h"
 #include "engine/kernels/epilogue.h"
 #include "engine/kernels/rows.h"
-#include "engine/window.h"
+#include "engine/kernels/window.h"
 
 enum {
     MR_CACHE_LINE = 64,

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "engine/pool.h"
+#include "engine/kernels/pool.h"
 
 void mr_softmax_rows(float *y, const float *x, int64_t rows, int64_t columns, bool logarithm,
                      mr_pool *pool);

@@ -2,7 +2,7 @@
 #ifndef MR_ENGINE_KERNELS_TRANSPOSE_H
 #define MR_ENGINE_KERNELS_TRANSPOSE_H
 
-#include "engine/pool.h"
+#include "engine/kernels/pool.h"
 
 /* For each of `count` matrices, y[column * y_stride + row] = x[row * x_stride + column]. The
  * matrices follow each other: rows * x_stride elements apart in x, columns * y_stride in y. */

@@ -1,5 +1,5 @@
 /* Finding the layer of a call, and running a layer on ONNX's layout by transposing around it. */
-#include "engine/layers/layers.h"
+#include "engine/layers/makers.h"
 
 #include "engine/kernels/transpose.h"
 

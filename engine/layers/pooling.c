@@ -1,5 +1,5 @@
 /* Pooling as layers. */
-#include "engine/layers/layers.h"
+#include "engine/layers/makers.h"
 
 typedef struct pool_layer {
     mr_layer layer;

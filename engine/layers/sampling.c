@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "engine/convert.h"
-#include "engine/rules.h"
+#include "engine/graph/convert.h"
+#include "engine/op/shape_helpers.h"
 
 /* Each enum is in the order of its names, the default first. */
 enum {

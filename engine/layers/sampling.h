@@ -3,8 +3,8 @@
 #ifndef MR_ENGINE_LAYERS_SAMPLING_H
 #define MR_ENGINE_LAYERS_SAMPLING_H
 
-#include "engine/call.h"
 #include "engine/kernels/kernels.h"
+#include "engine/op/call.h"
 
 typedef struct mr_sampling {
     bool nearest;  /* every position has at most one source, of weight 1 */

@@ -4,7 +4,7 @@
 #define MR_IMPORT_NUMPY_NPY_H
 
 #include "base/stream.h"
-#include "engine/array.h"
+#include "engine/graph/array.h"
 
 /* An owned array, row-major and little-endian whatever the file is. Untyped elements take the
  * type `expected` if that has their size. */

@@ -5,7 +5,7 @@
 #define MR_IMPORT_ONNX_ENCODE_H
 
 #include "base/file.h"
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 
 /* A zeroed encoder is empty. Running out of memory is remembered, and reported at the end. */
 typedef struct mr_encoder {

@@ -1,8 +1,8 @@
-/* ONNX as a row of the format table (import/format.h). */
+/* ONNX as a row of the format table (import/common/format.h). */
 #ifndef MR_IMPORT_ONNX_ONNX_H
 #define MR_IMPORT_ONNX_ONNX_H
 
-#include "import/format.h"
+#include "import/common/format.h"
 
 enum {
     MR_ONNX_NEWEST_OPSET = 26

@@ -3,7 +3,7 @@
 #define MR_IMPORT_ONNX_PB_H
 
 #include "base/stream.h"
-#include "engine/array.h"
+#include "engine/graph/array.h"
 
 /* An owned array, and its name in `arena`. The three kinds of message cannot always be told
  * apart by their bytes, so `expected` says what is wanted; it may be mr_array_unknown(). */

@@ -3,12 +3,12 @@
 #include <limits.h>
 
 #include "base/checked.h"
+#include "engine/graph/sort.h"
 #include "gen/onnx.pb-c.h"
 #include "import/onnx/fields.h"
 #include "import/onnx/onnx.h"
 #include "import/onnx/reader.h"
 #include "import/onnx/survey.h"
-#include "import/sort.h"
 
 /* ONNX has no magic number. A model is protobuf that starts with one of its fields. */
 bool mr_onnx_recognise(const mr_probe *probe)

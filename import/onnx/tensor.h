@@ -2,7 +2,7 @@
 #ifndef MR_IMPORT_ONNX_TENSOR_H
 #define MR_IMPORT_ONNX_TENSOR_H
 
-#include "import/external.h"
+#include "import/common/external.h"
 #include "import/onnx/wire.h"
 
 typedef struct mr_onnx_tensor {

@@ -5,7 +5,7 @@
 
 #include <protobuf-c/protobuf-c.h>
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 
 /* A set of field numbers below 32. */
 #define MR_FIELD(number) ((uint32_t)1 << (number))

@@ -4,7 +4,7 @@
 #ifndef MR_IMPORT_ONNX_WRITER_H
 #define MR_IMPORT_ONNX_WRITER_H
 
-#include "import/beside.h"
+#include "import/common/external_write.h"
 #include "import/onnx/encode.h"
 #include "import/onnx/survey.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/loops/copy.h"
+#include "engine/op/loops/copy.h"
 #include "import/pt2/pt2.h"
 #include "import/pt2/reader.h"
 

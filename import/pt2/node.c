@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/ops/aten.h"
+#include "engine/ops/aten/aten.h"
 #include "import/pt2/reader.h"
 
 static mr_status stored(const mr_pt2_reader *r, bool done)

@@ -2,7 +2,7 @@
 #ifndef MR_IMPORT_PT2_PT2_H
 #define MR_IMPORT_PT2_PT2_H
 
-#include "import/format.h"
+#include "import/common/format.h"
 
 bool mr_pt2_recognise(const mr_probe *probe);
 mr_status mr_pt2_read(mr_graph *graph, mr_source *source, const char *path,

@@ -1,11 +1,11 @@
-/* What the parts of the .pt2 reader share. engine/ops/aten.h says how nodes hold arguments. */
+/* What the parts of the .pt2 reader share. engine/ops/aten/aten.h says how nodes hold arguments. */
 #ifndef MR_IMPORT_PT2_READER_H
 #define MR_IMPORT_PT2_READER_H
 
 #include <jansson.h>
 
-#include "engine/op.h"
-#include "import/zip.h"
+#include "engine/op/op.h"
+#include "import/common/zip.h"
 
 /* What the file records of a tensor. Where a size is symbolic, these hold the example input's. */
 typedef struct mr_pt2_meta {

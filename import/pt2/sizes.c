@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/ops/aten.h"
+#include "engine/ops/aten/aten.h"
 #include "import/pt2/reader.h"
 
 typedef struct place {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/loops/walk.h"
+#include "engine/op/loops/walk.h"
 #include "import/pt2/reader.h"
 
 enum {

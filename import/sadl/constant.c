@@ -3,7 +3,7 @@
 #include "import/sadl/layout.h"
 
 #include "base/checked.h"
-#include "engine/convert.h"
+#include "engine/graph/convert.h"
 
 enum {
     /* A few bytes of a sparse matrix can claim any size, so the sum of those is bounded. */

@@ -2,7 +2,7 @@
 #ifndef MR_IMPORT_SADL_LAYOUT_H
 #define MR_IMPORT_SADL_LAYOUT_H
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 
 #define MR_SADL_DOMAIN "sadl"
 

@@ -5,7 +5,7 @@
 #ifndef MR_IMPORT_SADL_SADL_H
 #define MR_IMPORT_SADL_SADL_H
 
-#include "import/format.h"
+#include "import/common/format.h"
 
 bool mr_sadl_recognise(const mr_probe *probe);
 mr_status mr_sadl_read(mr_graph *graph, mr_source *source, const char *path,

@@ -3,7 +3,7 @@
 #ifndef MR_IMPORT_TFLITE_OFFLINE_H
 #define MR_IMPORT_TFLITE_OFFLINE_H
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 #include "import/tflite/file.h"
 
 enum {

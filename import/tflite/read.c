@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "engine/op.h"
-#include "engine/tflite.h"
+#include "engine/op/op.h"
+#include "engine/ops/tflite/tflite.h"
 #include "import/tflite/reader.h"
 #include "import/tflite/tflite.h"
 

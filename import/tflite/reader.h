@@ -2,7 +2,7 @@
 #ifndef MR_IMPORT_TFLITE_READER_H
 #define MR_IMPORT_TFLITE_READER_H
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 #include "import/tflite/file.h"
 
 typedef struct mr_tfl_reader {

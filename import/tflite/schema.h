@@ -2,7 +2,7 @@
 #ifndef MR_IMPORT_TFLITE_SCHEMA_H
 #define MR_IMPORT_TFLITE_SCHEMA_H
 
-#include "engine/dtype.h"
+#include "engine/graph/dtype.h"
 
 #define MR_TFL_IDENTIFIER "TFL3"
 

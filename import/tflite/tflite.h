@@ -1,12 +1,12 @@
 /* TensorFlow Lite's model files.
  *
  * The first subgraph is the main block, and those that IF and WHILE name are bodies. Each operator
- * is a node of the domain "tflite" (engine/tflite.h). A span's offset is the index of a subgraph,
- * or of a tensor or an operator within its subgraph, and its size is 1. */
+ * is a node of the domain "tflite" (engine/ops/tflite/tflite.h). A span's offset is the index of a
+ * subgraph, or of a tensor or an operator within its subgraph, and its size is 1. */
 #ifndef MR_IMPORT_TFLITE_TFLITE_H
 #define MR_IMPORT_TFLITE_TFLITE_H
 
-#include "import/format.h"
+#include "import/common/format.h"
 
 /* A custom operator may have any name, even that of a built-in one. */
 #define MR_TFLITE_CUSTOM_DOMAIN "tflite.custom"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/name.h"
-#include "engine/tflite.h"
+#include "engine/ops/tflite/tflite.h"
 #include "import/tflite/writer.h"
 
 #define SUBGRAPH_LAYOUT "rrrrr4"

@@ -1,4 +1,4 @@
--- The graph of each version, as in engine/graph.h. Every key starts with the version, so that one
+-- The graph of each version, as in engine/graph/graph.h. Every key starts with the version, so that one
 -- version's rows lie together and a query for it does not slow down as the store grows.
 
 -- One row for the main graph (id 0) and for each body of an If, Loop or Scan.

@@ -1,4 +1,4 @@
-#include "verify/cases/compare.h"
+#include "verify/arrays/compare.h"
 
 #include <math.h>
 

@@ -1,10 +1,10 @@
-#include "verify/cases/inputs.h"
+#include "verify/arrays/inputs.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "engine/convert.h"
-#include "engine/infer.h"
+#include "engine/graph/convert.h"
+#include "engine/infer/infer.h"
 #include "tests/support/support.h"
 #include "tests/support/trial.h"
 

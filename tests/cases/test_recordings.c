@@ -1,7 +1,7 @@
 /* Recordings in a real store: what comes back, which one holds, and what names it. */
 #include "repo/cases.h"
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "repo/db.h"
 #include "tests/support/support.h"
 #include "tests/support/trial.h"

@@ -15,12 +15,12 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "engine/infer.h"
-#include "engine/session.h"
+#include "engine/infer/infer.h"
+#include "engine/runtime/session.h"
 #include "import/arrays.h"
 #include "import/model.h"
 #include "import/test_folder.h"
-#include "verify/cases/compare.h"
+#include "verify/arrays/compare.h"
 
 enum {
     TEST_SECONDS = 120

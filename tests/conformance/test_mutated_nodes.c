@@ -8,10 +8,10 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/convert.h"
-#include "engine/driver.h"
-#include "engine/eval.h"
-#include "engine/infer.h"
+#include "engine/graph/convert.h"
+#include "engine/infer/infer.h"
+#include "engine/op/dispatch.h"
+#include "engine/op/eval.h"
 #include "import/arrays.h"
 #include "import/model.h"
 #include "tests/support/support.h"

@@ -1,8 +1,8 @@
 /* The damage that each kind of hazard does, worked out by hand, and what a proof says of it. */
 #include <string.h>
 
-#include "engine/convert.h"
-#include "engine/infer.h"
+#include "engine/graph/convert.h"
+#include "engine/infer/infer.h"
 #include "tests/support/support.h"
 #include "tests/support/trial.h"
 

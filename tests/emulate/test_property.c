@@ -7,15 +7,15 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/support.h"
 #include "tests/support/trial.h"
-#include "verify/cases/inputs.h"
+#include "verify/arrays/inputs.h"
 #include "verify/emulate/track.h"
 #include "verify/rewrite/fix.h"
+#include "verify/rewrite/lower_copies.h"
 #include "verify/rewrite/optimize.h"
-#include "verify/rewrite/spell.h"
 
 enum {
     MOST_NODES = 10,

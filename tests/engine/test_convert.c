@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/convert.h"
-#include "engine/maths.h"
+#include "engine/graph/convert.h"
+#include "engine/kernels/maths.h"
 #include "tests/support/one_node.h"
 
 static double decoded(mr_dtype dtype, int code)

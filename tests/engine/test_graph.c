@@ -1,6 +1,6 @@
 #include "tests/support/support.h"
 
-#include "engine/call.h"
+#include "engine/op/call.h"
 
 static const char nested[] =
     "input c: bool[]; input x: float32[2]; t = Neg(x);"

@@ -2,8 +2,8 @@
  * from the specification. */
 #include <string.h>
 
-#include "engine/eval.h"
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
+#include "engine/op/eval.h"
 #include "tests/support/one_node.h"
 #include "tests/support/runs.h"
 

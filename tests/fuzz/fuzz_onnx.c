@@ -1,7 +1,7 @@
 /* Reads a model, infers its shapes and writes it. What we write, we must read again. */
 #include <stdlib.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "import/model.h"
 #include "tests/fuzz/input.h"
 

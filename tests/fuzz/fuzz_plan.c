@@ -1,5 +1,5 @@
 /* Memory plans as CSV. One that is accepted is also checked against a small graph. */
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/fuzz/input.h"
 #include "tests/support/graph_text.h"
 #include "verify/plan/plan.h"

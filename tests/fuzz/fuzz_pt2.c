@@ -2,9 +2,9 @@
  * archive, so input that is no archive is taken for the graph's JSON, and packed first. */
 #include <string.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
+#include "import/common/zip.h"
 #include "import/model.h"
-#include "import/zip.h"
 #include "tests/fuzz/input.h"
 
 static const char *packed(const uint8_t *bytes, size_t size)

@@ -1,5 +1,5 @@
 /* Target files. One that is accepted is also used to analyse and plan a small graph. */
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/fuzz/input.h"
 #include "tests/support/graph_text.h"
 #include "verify/plan/plan.h"

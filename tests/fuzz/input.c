@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "import/model.h"
 
 static mr_text folder;

@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "import/arrays.h"
+#include "import/common/zip.h"
 #include "import/test_folder.h"
-#include "import/zip.h"
 #include "tests/support/proto_text.h"
 
 #define DATA "tests/import/data/"

@@ -6,7 +6,7 @@
 
 #include "base/deadline.h"
 #include "base/file.h"
-#include "import/download.h"
+#include "import/fetch/download.h"
 #include "tests/support/file_server.h"
 #include "tests/support/proto_text.h"
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/proto_text.h"
 
 #define WITH_DATA(location) \

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/convert.h"
+#include "engine/graph/convert.h"
 #include "engine/kernels/gemm.h"
 
 static double sigmoid(double x)

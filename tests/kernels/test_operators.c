@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 
 static void test_results_that_can_be_worked_out_on_paper(void **state)
 {

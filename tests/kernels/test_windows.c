@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/driver.h"
 #include "engine/kernels/transpose.h"
-#include "engine/layer.h"
+#include "engine/layers/layer.h"
+#include "engine/op/dispatch.h"
 
 /* Always three axes, of which the node sees the last `rank`. Sizes left at 0 become 1. */
 typedef struct problem {

@@ -1,9 +1,9 @@
 /* The engine's own arenas, put through the check for users' plans. The graphs are random, but the
  * engine can only fuse neighbours in them, so its steps keep the order of the nodes. They have no
  * Transpose, whose result the engine may keep in two layouts, which no plan can say. */
-#include "engine/session.h"
+#include "engine/runtime/session.h"
 #include "tests/support/rewriting.h"
-#include "verify/cases/inputs.h"
+#include "verify/arrays/inputs.h"
 #include "verify/plan/plan.h"
 
 enum {

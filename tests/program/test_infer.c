@@ -1,7 +1,7 @@
 /* What inference finds out, what it leaves open, and when it refuses. */
 #include <string.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/runs.h"
 
 static const mr_array *value_of(const mr_graph *graph, const char *name)

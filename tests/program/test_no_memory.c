@@ -2,7 +2,7 @@
  * the right answer, and the session must then still work. */
 #include <errno.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/runs.h"
 
 static long allocations_left = -1;

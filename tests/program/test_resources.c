@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "engine/host.h"
-#include "engine/pack.h"
-#include "engine/pool.h"
+#include "engine/kernels/host.h"
+#include "engine/kernels/pool.h"
+#include "engine/runtime/arena_planner.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/support.h"
 

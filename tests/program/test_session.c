@@ -1,7 +1,7 @@
 /* Sessions: inputs, plans, memory, weights and the steps that the tuned program comes to. */
 #include <string.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/runs.h"
 
 typedef struct fixture {

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "import/common/zip.h"
 #include "import/model.h"
-#include "import/zip.h"
 #include "tests/support/support.h"
 
 #define TEN_DEEP "[[[[[[[[[["

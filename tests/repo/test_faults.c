@@ -11,13 +11,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "api/import.h"
 #include "base/file.h"
 #include "repo/tag.h"
 #include "repo/upkeep.h"
 #include "tests/support/faults.h"
 #include "tests/support/store.h"
 #include "verify/cases/record.h"
-#include "verify/jobs/import.h"
 
 enum {
     DEFAULT_FAULTS = 6,

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "repo/tag.h"
 #include "repo/upkeep.h"
 #include "tests/support/store.h"

@@ -1,5 +1,5 @@
 /* What an extract takes along, and what it makes of the tensors at the cut. */
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/rewriting.h"
 #include "verify/rewrite/extract.h"
 

@@ -1,10 +1,10 @@
 /* Where fix puts its copies, and that it keeps its promises each time. */
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/rewriting.h"
-#include "verify/rewrite/adopt.h"
 #include "verify/rewrite/clone.h"
+#include "verify/rewrite/commit.h"
 #include "verify/rewrite/fix.h"
-#include "verify/rewrite/spell.h"
+#include "verify/rewrite/lower_copies.h"
 
 static size_t hazards_of_either_form(const mr_graph *graph, const mr_target *target)
 {

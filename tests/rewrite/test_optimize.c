@@ -1,5 +1,5 @@
 /* Which copies optimize removes, and where their readers end up. */
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/rewriting.h"
 #include "verify/rewrite/optimize.h"
 

@@ -1,6 +1,6 @@
 /* The nodes that stand for a Copy in an exported model. */
 #include "tests/support/rewriting.h"
-#include "verify/rewrite/spell.h"
+#include "verify/rewrite/lower_copies.h"
 
 #define COPIED(type) "input x: " type "; c = Copy(x); y = Neg(c); return y"
 

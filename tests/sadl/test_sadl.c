@@ -7,14 +7,14 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "engine/convert.h"
-#include "engine/eval.h"
-#include "engine/infer.h"
-#include "engine/session.h"
+#include "engine/graph/convert.h"
+#include "engine/infer/infer.h"
+#include "engine/op/eval.h"
+#include "engine/runtime/session.h"
 #include "import/model.h"
-#include "verify/cases/compare.h"
-#include "verify/cases/inputs.h"
-#include "verify/jobs/export.h"
+#include "verify/arrays/compare.h"
+#include "verify/arrays/inputs.h"
+#include "verify/rewrite/export.h"
 #include "verify/rewrite/fix.h"
 
 #define DATA "tests/sadl/data/"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/convert.h"
+#include "engine/graph/convert.h"
 
 enum {
     MAX_LIST = 256

@@ -16,7 +16,7 @@
 #ifndef MR_TESTS_GRAPH_TEXT_H
 #define MR_TESTS_GRAPH_TEXT_H
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 
 mr_status graph_from_text(mr_graph **out, const char *text, mr_error *err);
 mr_status array_from_text(mr_array *out, const char *text, mr_error *err);

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "engine/convert.h"
-#include "engine/eval.h"
+#include "engine/graph/convert.h"
 #include "engine/kernels/isa.h"
+#include "engine/op/eval.h"
 
 static char last_text[2048];
 static mr_pool *pool;

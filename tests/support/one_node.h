@@ -2,7 +2,7 @@
 #ifndef MR_TESTS_ONE_NODE_H
 #define MR_TESTS_ONE_NODE_H
 
-#include "engine/op.h"
+#include "engine/op/op.h"
 #include "tests/support/support.h"
 
 enum {

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/graph_text.h"
 #include "tests/support/random_graph.h"
 

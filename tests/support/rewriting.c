@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "engine/infer.h"
-#include "verify/rewrite/adopt.h"
+#include "engine/infer/infer.h"
+#include "verify/rewrite/commit.h"
 
 mr_target *rewriting_target(const char *name_or_keys)
 {

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
-#include "engine/convert.h"
-#include "engine/eval.h"
-#include "engine/infer.h"
+#include "engine/graph/convert.h"
+#include "engine/infer/infer.h"
+#include "engine/op/eval.h"
 
 mr_graph *inferred_graph(const char *text)
 {

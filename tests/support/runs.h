@@ -2,7 +2,7 @@
 #ifndef MR_TESTS_RUNS_H
 #define MR_TESTS_RUNS_H
 
-#include "engine/session.h"
+#include "engine/runtime/session.h"
 #include "tests/support/support.h"
 
 mr_graph *inferred_graph(const char *text);

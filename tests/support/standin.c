@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "engine/eval.h"
+#include "engine/op/eval.h"
 
 enum {
     MOST_SLOTS = 16

@@ -12,8 +12,8 @@
 #ifndef MR_TESTS_STANDIN_H
 #define MR_TESTS_STANDIN_H
 
-#include "engine/bundle.h"
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
+#include "engine/graph/tensor_map.h"
 
 /* Gives the outputs of the last of `runs` runs, between which the weights stay as they are left. */
 mr_status standin_run(mr_bundle *outputs, const char *flaws, const mr_graph *graph,

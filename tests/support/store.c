@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "repo/upkeep.h"
 
 const char *store_path(void)

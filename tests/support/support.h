@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "engine/bundle.h"
+#include "engine/graph/tensor_map.h"
 #include "tests/support/graph_text.h"
 
 /* Pass &test_error to the call under test; these macros show its message when they fail. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "verify/hazards/analysis.h"
 
 static mr_target *open_target(const char *text)

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "engine/kernels/isa.h"
-#include "engine/session.h"
+#include "engine/runtime/session.h"
 #include "tests/support/graph_text.h"
 
 /* FNV-1a */

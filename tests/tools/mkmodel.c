@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "import/model.h"
 #include "tests/support/graph_text.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/op.h"
+#include "engine/op/op.h"
 
 static const char heading[] = "## The operators\n";
 

@@ -2,7 +2,7 @@
  * usage: standin FLAWS MODEL INPUTS OUTPUTS */
 #include <stdio.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "import/arrays.h"
 #include "import/model.h"
 #include "tests/support/standin.h"

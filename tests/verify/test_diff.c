@@ -1,7 +1,7 @@
 /* diff: the match survives renaming and edits, and each kind of change is named once. */
 #include <math.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/support.h"
 #include "verify/diff/diff.h"
 

@@ -5,13 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/standin.h"
-#include "verify/cases/inputs.h"
+#include "verify/arrays/inputs.h"
 #include "verify/probe/learn.h"
 #include "verify/rewrite/fix.h"
-#include "verify/rewrite/spell.h"
+#include "verify/rewrite/lower_copies.h"
 
 enum {
     GRAPHS = 60,

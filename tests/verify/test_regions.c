@@ -1,7 +1,7 @@
 /* The geometry of regions, against listing every address. */
 #include <string.h>
 
-#include "engine/loops/walk.h"
+#include "engine/op/loops/walk.h"
 #include "tests/support/support.h"
 #include "verify/hazards/region.h"
 

@@ -1,7 +1,7 @@
 /* Target files: what is refused, and what guards can say. */
 #include <stdio.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "tests/support/verdict.h"
 #include "verify/hazards/analysis.h"
 

@@ -3,8 +3,8 @@
 #ifndef MR_VERIFY_CASES_PRODUCER_H
 #define MR_VERIFY_CASES_PRODUCER_H
 
-#include "engine/session.h"
-#include "verify/jobs/subject.h"
+#include "engine/runtime/session.h"
+#include "verify/model/loaded.h"
 
 typedef struct mr_producer mr_producer;
 

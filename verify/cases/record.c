@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/name.h"
-#include "engine/convert.h"
-#include "verify/cases/inputs.h"
+#include "engine/graph/convert.h"
+#include "verify/arrays/inputs.h"
 
 typedef struct recorder {
     mr_subject *subject;

@@ -2,7 +2,7 @@
  * same with them as without, and looking at them cannot make a failure go away. */
 #include "verify/cases/verify.h"
 
-#include "verify/cases/inputs.h"
+#include "verify/arrays/inputs.h"
 
 typedef struct verifier {
     mr_outcome *outcome;

@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_CASES_VERIFY_H
 #define MR_VERIFY_CASES_VERIFY_H
 
-#include "verify/cases/compare.h"
+#include "verify/arrays/compare.h"
 #include "verify/cases/producer.h"
 
 typedef struct mr_verify_options {

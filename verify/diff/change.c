@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/convert.h"
+#include "engine/graph/convert.h"
 
 enum {
     BLOCK_BYTES = 8192

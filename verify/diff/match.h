@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_DIFF_MATCH_H
 #define MR_VERIFY_DIFF_MATCH_H
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 
 /* One graph, and for its parts their partners in the other, or NULL. */
 typedef struct mr_match_side {

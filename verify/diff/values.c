@@ -1,7 +1,7 @@
 /* Differences in values. Both graphs run on the same inputs while matching tensors are watched, a
  * batch of them to a run, so that a large model's tensors need not all be held at once. */
-#include "engine/session.h"
-#include "verify/cases/inputs.h"
+#include "engine/runtime/session.h"
+#include "verify/arrays/inputs.h"
 #include "verify/diff/change.h"
 
 enum {

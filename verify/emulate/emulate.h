@@ -4,7 +4,7 @@
 #define MR_VERIFY_EMULATE_EMULATE_H
 
 #include "base/observer.h"
-#include "engine/session.h"
+#include "engine/runtime/session.h"
 #include "verify/hazards/analysis.h"
 
 /* Everything is borrowed. */

@@ -3,7 +3,7 @@
 #ifndef MR_VERIFY_EMULATE_FOOTPRINT_H
 #define MR_VERIFY_EMULATE_FOOTPRINT_H
 
-#include "engine/op.h"
+#include "engine/op/op.h"
 
 typedef struct mr_footprint {
     mr_shape shape;

@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "engine/convert.h"
-#include "engine/host.h"
-#include "engine/infer.h"
+#include "engine/graph/convert.h"
+#include "engine/infer/infer.h"
+#include "engine/kernels/host.h"
 
 static mr_tensor_state *state_of(const mr_machine *m, const mr_tensor *tensor)
 {

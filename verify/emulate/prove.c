@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "verify/cases/compare.h"
+#include "verify/arrays/compare.h"
 #include "verify/emulate/machine.h"
 
 enum {

@@ -2,7 +2,7 @@
  * array of their addresses. */
 #include <string.h>
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 #include "verify/emulate/machine.h"
 
 static mr_status find_addresses(mr_turn *turn, mr_error *err)

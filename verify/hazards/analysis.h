@@ -3,7 +3,7 @@
 #ifndef MR_VERIFY_HAZARDS_ANALYSIS_H
 #define MR_VERIFY_HAZARDS_ANALYSIS_H
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 #include "verify/hazards/target.h"
 
 typedef struct mr_analysis {

@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_HAZARDS_OPERATORS_H
 #define MR_VERIFY_HAZARDS_OPERATORS_H
 
-#include "engine/op.h"
+#include "engine/op/op.h"
 
 /* An answer that may depend on what is not known before a run. */
 typedef enum mr_answer {

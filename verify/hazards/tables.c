@@ -1,7 +1,7 @@
 /* Writing effects, placements and the graph's order into the analysis tables. */
 #include <inttypes.h>
 
-#include "engine/loops/walk.h"
+#include "engine/op/loops/walk.h"
 #include "repo/db.h"
 #include "verify/hazards/region.h"
 #include "verify/hazards/sharing.h"

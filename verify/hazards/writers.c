@@ -1,9 +1,9 @@
 /* Storing the writers, and the uses that they could damage. This file states facts; which of them
  * make a hazard is for sql/hazards/ to say. */
-#include "engine/loops/walk.h"
-#include "verify/hazards/atlas.h"
+#include "engine/op/loops/walk.h"
 #include "verify/hazards/facts.h"
 #include "verify/hazards/region.h"
+#include "verify/hazards/region_index.h"
 
 /* The worst that any writer does to a root. */
 typedef enum threat {

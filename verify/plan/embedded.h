@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_PLAN_EMBEDDED_H
 #define MR_VERIFY_PLAN_EMBEDDED_H
 
-#include "verify/jobs/subject.h"
+#include "verify/model/loaded.h"
 #include "verify/plan/plan.h"
 
 /* Checks TFLite Micro's offline plan as mr_plan_check would, with the findings in the subject's

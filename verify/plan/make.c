@@ -3,8 +3,8 @@
  * check, in SQL. */
 #include "base/checked.h"
 #include "base/sets.h"
-#include "engine/op.h"
-#include "engine/pack.h"
+#include "engine/op/op.h"
+#include "engine/runtime/arena_planner.h"
 #include "verify/plan/links.h"
 
 typedef struct planner {

@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_PROBE_GUARD_H
 #define MR_VERIFY_PROBE_GUARD_H
 
-#include "verify/probe/lab.h"
+#include "verify/probe/harness.h"
 
 enum {
     MR_MOST_PLOTS = 320

@@ -13,7 +13,7 @@
 
 #include <string.h>
 
-#include "engine/op.h"
+#include "engine/op/op.h"
 #include "verify/probe/guard.h"
 
 enum {

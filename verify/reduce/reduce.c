@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "verify/cases/inputs.h"
-#include "verify/jobs/export.h"
+#include "verify/arrays/inputs.h"
 #include "verify/reduce/search.h"
+#include "verify/rewrite/export.h"
 #include "verify/rewrite/fix.h"
 
 enum {

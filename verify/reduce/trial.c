@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/convert.h"
-#include "engine/infer.h"
-#include "verify/cases/compare.h"
+#include "engine/graph/convert.h"
+#include "engine/infer/infer.h"
+#include "verify/arrays/compare.h"
 #include "verify/rewrite/extract.h"
 
 static mr_status run_engine(mr_trials *trials, const mr_bundle *inputs, mr_error *err)

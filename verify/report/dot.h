@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_REPORT_DOT_H
 #define MR_VERIFY_REPORT_DOT_H
 
-#include "verify/jobs/subject.h"
+#include "verify/model/loaded.h"
 
 /* Appends an analysed subject, with bodies as clusters and the nodes of its hazards marked. */
 mr_status mr_dot_write(mr_text *out, const mr_subject *subject, mr_error *err);

@@ -4,7 +4,7 @@
 #define MR_VERIFY_REPORT_PICTURE_H
 
 #include "verify/hazards/explain.h"
-#include "verify/jobs/subject.h"
+#include "verify/model/loaded.h"
 
 enum {
     MR_MOST_BOXES = 32,

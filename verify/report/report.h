@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_REPORT_REPORT_H
 #define MR_VERIFY_REPORT_REPORT_H
 
-#include "verify/jobs/subject.h"
+#include "verify/model/loaded.h"
 
 typedef struct mr_report_totals {
     size_t models;

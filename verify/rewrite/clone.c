@@ -2,7 +2,7 @@
  * each is cloned once however many nodes use it. */
 #include "verify/rewrite/clone.h"
 
-#include "engine/infer.h"
+#include "engine/infer/infer.h"
 
 static bool clone_tensor(mr_cloner *cloner, const mr_tensor *from)
 {

@@ -3,7 +3,7 @@
 #ifndef MR_VERIFY_REWRITE_CLONE_H
 #define MR_VERIFY_REWRITE_CLONE_H
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 
 typedef struct mr_cloner mr_cloner;
 

@@ -2,8 +2,8 @@
  * and then a clone of what is marked. */
 #include "verify/rewrite/extract.h"
 
-#include "verify/rewrite/adopt.h"
 #include "verify/rewrite/clone.h"
+#include "verify/rewrite/commit.h"
 
 enum {
     MOST_NAMED = 8

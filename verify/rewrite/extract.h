@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_REWRITE_EXTRACT_H
 #define MR_VERIFY_REWRITE_EXTRACT_H
 
-#include "verify/jobs/subject.h"
+#include "verify/model/loaded.h"
 
 /* Which part. Tensors and nodes are those of the main block; a node brings its bodies along. */
 typedef struct mr_cut {

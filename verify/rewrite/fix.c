@@ -6,10 +6,10 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "verify/rewrite/adopt.h"
 #include "verify/rewrite/clone.h"
+#include "verify/rewrite/commit.h"
+#include "verify/rewrite/lower_copies.h"
 #include "verify/rewrite/prune.h"
-#include "verify/rewrite/spell.h"
 
 enum {
     BROADCASTING_SINCE = 7

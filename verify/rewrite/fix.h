@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_REWRITE_FIX_H
 #define MR_VERIFY_REWRITE_FIX_H
 
-#include "verify/jobs/subject.h"
+#include "verify/model/loaded.h"
 
 /* A copy that was added for operand `slot` of the node labelled `writer`. */
 typedef struct mr_fix_copy {

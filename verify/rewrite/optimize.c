@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "verify/rewrite/adopt.h"
 #include "verify/rewrite/clone.h"
+#include "verify/rewrite/commit.h"
 #include "verify/rewrite/fix.h"
 #include "verify/rewrite/prune.h"
 

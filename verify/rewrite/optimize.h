@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_REWRITE_OPTIMIZE_H
 #define MR_VERIFY_REWRITE_OPTIMIZE_H
 
-#include "verify/jobs/subject.h"
+#include "verify/model/loaded.h"
 
 /* Free it with mr_optimized_free, whether or not the call succeeded. */
 typedef struct mr_optimized {

@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_REWRITE_PRUNE_H
 #define MR_VERIFY_REWRITE_PRUNE_H
 
-#include "verify/rewrite/draft.h"
+#include "verify/rewrite/candidate.h"
 
 typedef struct mr_pruning {
     /* Whether a node may be removed. Its one result must be able to give way to operand 0. */

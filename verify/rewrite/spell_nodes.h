@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_REWRITE_SPELL_NODES_H
 #define MR_VERIFY_REWRITE_SPELL_NODES_H
 
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 
 typedef enum mr_spelling {
     MR_SPELL_SLICE,

@@ -2,8 +2,8 @@
 #ifndef MR_VERIFY_RUNNER_RAW_H
 #define MR_VERIFY_RUNNER_RAW_H
 
-#include "engine/bundle.h"
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
+#include "engine/graph/tensor_map.h"
 
 mr_status mr_raw_write_inputs(const char *folder, const mr_bundle *inputs, mr_error *err);
 

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "import/arrays.h"
 #include "import/model.h"
-#include "verify/jobs/export.h"
+#include "verify/rewrite/export.h"
 #include "verify/runner/process.h"
 #include "verify/runner/raw.h"
 

@@ -27,7 +27,7 @@ typedef struct mr_runner {
 mr_status mr_runner_run(mr_bundle *out, const mr_runner *runner, const char *model_path,
                         const mr_graph *graph, const mr_bundle *inputs, mr_error *err);
 
-/* As above, for an inferred graph that is first exported (verify/jobs/export.h). */
+/* As above, for an inferred graph that is first exported (verify/rewrite/export.h). */
 mr_status mr_runner_run_graph(mr_bundle *out, const mr_runner *runner, const mr_graph *graph,
                               const mr_target *target, const mr_source *source,
                               const mr_bundle *inputs, mr_error *err);

@@ -3,9 +3,9 @@
  * Along a row, element i is added to partial sum i mod 16, whatever the vector width, and the 16
  * are then added as a tree. That is done for each 1,024 elements, and those totals are added as
  * doubles, so that the error does not grow with the row. */
+#include "engine/kernels/maths.h"
 #include "engine/kernels/simd/functions.h"
 #include "engine/kernels/simd/simd.h"
-#include "engine/maths.h"
 
 enum {
     PARTIALS = 16,

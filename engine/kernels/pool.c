@@ -1,0 +1,220 @@
+/* A pool for jobs of microseconds. Workers spin between jobs and sleep only after a long wait.
+ *
+ * Each thread has a lane: the same part of every job, so that it mostly reads what its own cache
+ * holds from the layer before. A thread that has finished its lane takes chunks from the others.
+ * Hence a job never waits for a worker that is asleep, has no processor or could not be started. */
+#include "engine/kernels/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/checked.h"
+#include "engine/kernels/host.h"
+#include "engine/op/dispatch.h"
+
+enum {
+    MOST_THREADS = 1024,
+    CACHE_LINE = 64,
+    /* Handing work over takes about a microsecond, in which one thread does this much. */
+    LEAST_SHARED_COST = 30000,
+    /* The smallest chunk, as a part of a lane: it bounds how long one thread waits for another. */
+    CHUNKS_PER_LANE = 16,
+    /* A waiting thread first only spins, for the tens of microseconds by which threads usually
+     * finish apart. Then it offers its processor now and then, in case the thread that it waits for
+     * has none. A worker sleeps after about half a millisecond, which outlasts unshared steps. */
+    PLAIN_SPINS = 2048,
+    SPINS_PER_YIELD = 64,
+    SPINS_BEFORE_SLEEP = 16384
+};
+
+typedef struct lane {
+    alignas(CACHE_LINE) _Atomic int64_t next;
+    int64_t end;
+    mr_pool *pool;
+    pthread_t thread;
+} lane;
+
+struct mr_pool {
+    int threads;
+    int started; /* counts the caller */
+    pthread_mutex_t mutex;
+    pthread_cond_t wake;
+    mr_task *task;
+    void *context;
+    int64_t least_chunk;
+    _Atomic uint64_t phase; /* odd while workers may join the job */
+    atomic_int joined;
+    atomic_int sleepers;
+    atomic_bool stopping;
+    lane lanes[];
+};
+
+/* The worker that this thread is while it does a task, or -1. */
+static _Thread_local int current_worker = -1;
+
+static void relax(int64_t round)
+{
+    if (round >= PLAIN_SPINS && round % SPINS_PER_YIELD == 0)
+        sched_yield();
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#endif
+}
+
+/* Takes half of what is left at a time: few, long chunks, and yet a short tail. */
+static void drain(mr_pool *pool, lane *from, int worker)
+{
+    int64_t begin = atomic_load(&from->next);
+    while (begin < from->end) {
+        const int64_t chunk = mr_max((from->end - begin) / 2, pool->least_chunk);
+        const int64_t end = mr_min(begin + chunk, from->end);
+        if (atomic_compare_exchange_weak(&from->next, &begin, end)) {
+            pool->task(pool->context, begin, end, worker);
+            begin = atomic_load(&from->next);
+        }
+    }
+}
+
+static void work(mr_pool *pool, int worker)
+{
+    current_worker = worker;
+    for (int i = 0; i < pool->threads; i++)
+        drain(pool, &pool->lanes[(worker + i) % pool->threads], worker);
+    current_worker = -1;
+}
+
+static uint64_t await_change(mr_pool *pool, uint64_t seen)
+{
+    for (int round = 0; round < SPINS_BEFORE_SLEEP && atomic_load(&pool->phase) == seen; round++)
+        relax(round);
+    if (atomic_load(&pool->phase) == seen) {
+        pthread_mutex_lock(&pool->mutex);
+        atomic_fetch_add(&pool->sleepers, 1);
+        while (atomic_load(&pool->phase) == seen)
+            pthread_cond_wait(&pool->wake, &pool->mutex);
+        atomic_fetch_sub(&pool->sleepers, 1);
+        pthread_mutex_unlock(&pool->mutex);
+    }
+    return atomic_load(&pool->phase);
+}
+
+static void *worker_main(void *argument)
+{
+    const lane *own = argument;
+    mr_pool *pool = own->pool;
+    (void)mr_standard_float_mode();
+    for (uint64_t seen = 0; !atomic_load(&pool->stopping);) {
+        seen = await_change(pool, seen);
+        if (seen % 2 == 0)
+            continue;
+        /* The caller closes the job and then waits for those who joined, so one of the two sees
+         * the other's write. */
+        atomic_fetch_add(&pool->joined, 1);
+        if (atomic_load(&pool->phase) == seen)
+            work(pool, (int)(own - pool->lanes));
+        atomic_fetch_sub(&pool->joined, 1);
+    }
+    return NULL;
+}
+
+static void announce(mr_pool *pool, uint64_t phases)
+{
+    atomic_fetch_add(&pool->phase, phases);
+    if (atomic_load(&pool->sleepers) > 0) {
+        pthread_mutex_lock(&pool->mutex);
+        pthread_cond_broadcast(&pool->wake);
+        pthread_mutex_unlock(&pool->mutex);
+    }
+}
+
+/* Workers start with the first job that is worth sharing, and leave signals to the caller. */
+static void start_workers(mr_pool *pool)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    for (pool->started = 1; pool->started < pool->threads; pool->started++) {
+        lane *own = &pool->lanes[pool->started];
+        if (pthread_create(&own->thread, NULL, worker_main, own) != 0)
+            break;
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+mr_status mr_pool_new(mr_pool **out, int threads, mr_error *err)
+{
+    if (threads < 0 || threads > MOST_THREADS)
+        return mr_fail(err, MR_INVALID, "the number of threads must be from 1 to %d", MOST_THREADS);
+    if (threads == 0)
+        threads = (int)mr_min(mr_host_threads(), MOST_THREADS);
+    mr_pool *pool = aligned_alloc(CACHE_LINE, sizeof *pool + (size_t)threads * sizeof(lane));
+    if (!pool)
+        return mr_no_memory(err);
+    *pool = (mr_pool){
+        .threads = threads, .mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    for (int i = 0; i < threads; i++)
+        pool->lanes[i] = (lane){.pool = pool};
+    *out = pool;
+    return MR_OK;
+}
+
+void mr_pool_free(mr_pool *pool)
+{
+    if (!pool)
+        return;
+    atomic_store(&pool->stopping, true);
+    announce(pool, 2);
+    for (int i = 1; i < pool->started; i++)
+        pthread_join(pool->lanes[i].thread, NULL);
+    pthread_cond_destroy(&pool->wake);
+    pthread_mutex_destroy(&pool->mutex);
+    free(pool);
+}
+
+int mr_pool_threads(const mr_pool *pool)
+{
+    return pool ? pool->threads : 1;
+}
+
+static void share(mr_pool *pool, int64_t count, mr_task *task, void *context)
+{
+    if (!pool->started)
+        start_workers(pool);
+    pool->task = task;
+    pool->context = context;
+    pool->least_chunk = mr_ceil_div(count, (int64_t)pool->threads * CHUNKS_PER_LANE);
+    int64_t begin = 0;
+    for (int i = 0; i < pool->threads; i++) {
+        atomic_store_explicit(&pool->lanes[i].next, begin, memory_order_relaxed);
+        begin += count / pool->threads + (i < count % pool->threads);
+        pool->lanes[i].end = begin;
+    }
+    announce(pool, 1);
+    work(pool, 0);
+    atomic_fetch_add(&pool->phase, 1);
+    for (int64_t round = 0; atomic_load(&pool->joined) > 0; round++)
+        relax(round);
+}
+
+void mr_pool_for(mr_pool *pool, int64_t count, int64_t item_cost, mr_task *task, void *context)
+{
+    if (count <= 0)
+        return;
+    int64_t cost = 0;
+    if (mr_pool_threads(pool) == 1) {
+        task(context, 0, count, 0);
+    } else if (current_worker >= 0) {
+        task(context, 0, count, current_worker);
+    } else if (count == 1 || (mr_mul(&cost, count, item_cost) && cost < LEAST_SHARED_COST)) {
+        current_worker = 0;
+        task(context, 0, count, 0);
+        current_worker = -1;
+    } else {
+        share(pool, count, task, context);
+    }
+}

@@ -1,0 +1,82 @@
+/* See stencil.h. */
+#include "engine/ops/onnx/interpolate.h"
+
+#include <math.h>
+
+static double clamped(double x, double low, double high)
+{
+    return fmin(fmax(x, low), high);
+}
+
+/* Brings a coordinate that is outside the image into it, unless zeros lie there. */
+static double brought_inside(double x, int64_t size, mr_sampling how)
+{
+    const double low = how.align_corners ? 0 : -0.5;
+    const double width = (double)(size - 1) - 2 * low;
+    if (how.outside == MR_OUTSIDE_ZEROS || isnan(x) || (x >= low && x <= low + width))
+        return x;
+    if (how.outside == MR_OUTSIDE_BORDER || width == 0)
+        return clamped(x, 0, (double)(size - 1));
+    const double phase = fmod(fabs(x - low), 2 * width);
+    return low + (phase <= width ? phase : 2 * width - phase);
+}
+
+/* Keys' cubic convolution kernel. */
+static double cubic_weight(double distance)
+{
+    const double a = -0.75;
+    if (distance <= 1)
+        return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+    return a * (((distance - 5) * distance + 8) * distance - 4);
+}
+
+static void add_axis(mr_stencil *stencil, double x, int64_t size, mr_sampling how)
+{
+    enum {
+        MOST_TAPS = 4
+    };
+    static const int tap_counts[] = {2, 1, MOST_TAPS};
+    const bool cubic = how.interpolation == MR_INTERPOLATE_CUBIC;
+    /* A cubic still curves for two pixels past the border, as in PyTorch and ONNX Runtime. */
+    if (cubic && how.outside == MR_OUTSIDE_BORDER && !isnan(x))
+        x = clamped(x, -2, (double)size + 1);
+    else
+        x = brought_inside(how.interpolation == MR_INTERPOLATE_NEAREST ? rint(x) : x, size, how);
+    stencil->undefined |= isnan(x) != 0;
+    int64_t pixels[MOST_TAPS];
+    double weights[MOST_TAPS];
+    int taps = 0;
+    for (int i = 0; i < tap_counts[how.interpolation]; i++) {
+        const double tap = floor(x) + i - cubic;
+        const double pixel = brought_inside(tap, size, how);
+        if (pixel >= 0 && pixel < (double)size) {
+            pixels[taps] = (int64_t)pixel;
+            weights[taps++] = cubic ? cubic_weight(fabs(x - tap)) : 1 - fabs(x - tap);
+        }
+    }
+    /* Backwards, so that no entry is overwritten before it has been multiplied out. */
+    for (int i = stencil->count * taps - 1; i >= 0; i--) {
+        stencil->offsets[i] = stencil->offsets[i / taps] * size + pixels[i % taps];
+        stencil->weights[i] = stencil->weights[i / taps] * weights[i % taps];
+    }
+    stencil->count *= taps;
+}
+
+void mr_stencil_at(mr_stencil *out, const double *point, const int64_t *dims, int rank,
+                   mr_sampling how)
+{
+    out->count = 1;
+    out->undefined = false;
+    out->offsets[0] = 0;
+    out->weights[0] = 1;
+    for (int axis = 0; axis < rank; axis++)
+        add_axis(out, point[axis], dims[axis], how);
+}
+
+double mr_stencil_read(const mr_stencil *stencil, const double *image)
+{
+    double sum = stencil->undefined ? NAN : 0;
+    for (int i = 0; i < stencil->count; i++)
+        sum += stencil->weights[i] * image[stencil->offsets[i]];
+    return sum;
+}

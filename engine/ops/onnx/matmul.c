@@ -1,0 +1,219 @@
+/* MatMul and Gemm. */
+#include <math.h>
+
+#include "base/checked.h"
+#include "engine/layers/layer.h"
+#include "engine/op/loops/number.h"
+#include "engine/op/loops/strided_product.h"
+#include "engine/op/loops/walk.h"
+#include "engine/op/shape_helpers.h"
+
+static mr_product read_gemm(const mr_call *call)
+{
+    const int64_t *a = call->in[0]->shape.dims;
+    const int64_t *b = call->in[1]->shape.dims;
+    const bool a_turned = mr_node_int(call->node, "transA", 0) != 0;
+    const bool b_turned = mr_node_int(call->node, "transB", 0) != 0;
+    return (mr_product){.m = a[a_turned],
+                        .n = b[!b_turned],
+                        .k = a[!a_turned],
+                        .a = {NULL, a_turned ? 1 : a[1], a_turned ? a[1] : 1, {0}},
+                        .b = {NULL, b_turned ? 1 : b[1], b_turned ? b[1] : 1, {0}},
+                        .c_row_stride = b[!b_turned]};
+}
+
+/* The strides of the `count` leading axes of `shape`, as the last of `rank` broadcast axes. */
+static void batch_strides(int64_t *strides, int rank, const mr_shape *shape, int count)
+{
+    for (int i = 0; i < count; i++)
+        strides[rank - count + i] =
+            shape->dims[i] == 1 ? 0 : mr_shape_product(shape, i + 1, shape->rank);
+}
+
+/* The sizes and strides of a call, without its data. */
+static mr_product read_product(const mr_call *call)
+{
+    if (mr_node_is(call->node, "Gemm"))
+        return read_gemm(call);
+    const mr_shape *a = &call->in[0]->shape;
+    const mr_shape *b = &call->in[1]->shape;
+    const mr_shape *c = &call->out[0]->shape;
+    mr_product product = {.m = a->rank > 1 ? a->dims[a->rank - 2] : 1,
+                          .n = b->rank > 1 ? b->dims[b->rank - 1] : 1,
+                          .k = a->dims[a->rank - 1]};
+    product.a = (mr_matrices){.row_stride = product.k, .column_stride = 1};
+    product.b = (mr_matrices){.row_stride = product.n, .column_stride = 1};
+    product.c_row_stride = product.n;
+    /* Against a single matrix, the whole batch is one tall matrix. */
+    if (b->rank <= 2 || mr_shape_product(b, 0, b->rank - 2) == 1) {
+        product.m = mr_shape_product(a, 0, a->rank - 1);
+        return product;
+    }
+    product.batch_rank = (int)mr_max(a->rank, b->rank) - 2;
+    for (int i = 0; i < product.batch_rank; i++)
+        product.batch[i] = c->dims[i];
+    batch_strides(product.a.batch_strides, product.batch_rank, a, a->rank - 2);
+    batch_strides(product.b.batch_strides, product.batch_rank, b, b->rank - 2);
+    batch_strides(product.c_batch_strides, product.batch_rank, c, product.batch_rank);
+    return product;
+}
+
+static mr_status check_depth(const mr_call *call, int64_t left, int64_t right, mr_error *err)
+{
+    if (!mr_dim_merge(&left, right))
+        return mr_fail(err, MR_INVALID, "%s and %s cannot be multiplied",
+                       mr_shape_label(&call->in[0]->shape).text,
+                       mr_shape_label(&call->in[1]->shape).text);
+    return mr_call_same_types(call, 0, call->in_count, err);
+}
+
+static mr_status infer_matmul(mr_call *call, mr_error *err)
+{
+    const mr_shape *a = &call->in[0]->shape;
+    const mr_shape *b = &call->in[1]->shape;
+    MR_TRY(mr_expect_min_rank(call, 0, 1, err));
+    MR_TRY(mr_expect_min_rank(call, 1, 1, err));
+    MR_TRY(check_depth(call, a->dims[a->rank - 1], b->dims[mr_max(b->rank - 2, 0)], err));
+    mr_shape *c = &call->out[0]->shape;
+    mr_shape batch = *b;
+    *c = *a;
+    c->rank = (int)mr_max(a->rank - 2, 0);
+    batch.rank = (int)mr_max(b->rank - 2, 0);
+    MR_TRY(mr_broadcast(c, &batch, err));
+    if (a->rank > 1)
+        c->dims[c->rank++] = a->dims[a->rank - 2];
+    if (b->rank > 1)
+        c->dims[c->rank++] = b->dims[b->rank - 1];
+    return MR_OK;
+}
+
+static mr_status supports_gemm(const mr_call *call, mr_error *err)
+{
+    const float alpha = mr_node_float(call->node, "alpha", 1);
+    const float beta = mr_node_float(call->node, "beta", 1);
+    const bool whole =
+        alpha == truncf(alpha) && beta == truncf(beta) && fabsf(alpha) + fabsf(beta) < 0x1p62F;
+    if (mr_dtype_in(call->in[0]->dtype, MR_INTEGERS) && !whole)
+        return mr_fail(err, MR_UNSUPPORTED, "integers with an alpha or beta that is not whole");
+    return MR_OK;
+}
+
+static mr_status infer_gemm(mr_call *call, mr_error *err)
+{
+    MR_TRY(mr_expect(call, 0, MR_ANY_TYPE, 2, err));
+    MR_TRY(mr_expect(call, 1, MR_ANY_TYPE, 2, err));
+    const mr_product product = read_product(call);
+    MR_TRY(check_depth(call, product.k,
+                       call->in[1]->shape.dims[mr_node_int(call->node, "transB", 0) != 0], err));
+    call->out[0]->shape = (mr_shape){2, {product.m, product.n}};
+    return mr_expect_broadcast(call, 2, &call->out[0]->shape, err);
+}
+
+static mr_status prepare_product(const void **state, uint32_t *absorbed, const mr_call *call,
+                                 mr_arena *keep, mr_error *err)
+{
+    mr_product product = read_product(call);
+    product.b.data = call->in[1]->data;
+    if (!product.b.data || call->in[1]->dtype != MR_F32 || product.batch_rank > 0)
+        return MR_OK;
+    MR_TRY(mr_gemm_pack(&product.packed, &product.b, product.k, product.n, keep,
+                        call->runtime->pool, err));
+    *state = product.packed;
+    *absorbed |= 1U << 1;
+    return MR_OK;
+}
+
+/* Gemm's third operand, laid over the result. */
+static mr_layout addend_layout(const mr_call *call)
+{
+    mr_layout layout = mr_layout_dense(&call->in[2]->shape);
+    mr_layout_broadcast(&layout, &call->in[2]->shape, &call->out[0]->shape);
+    return layout;
+}
+
+bool mr_gemm_has_plain_bias(const mr_call *call)
+{
+    const mr_array *bias = mr_call_input(call, 2);
+    const int64_t n = call->out[0]->shape.dims[1];
+    return bias && bias->shape.rank > 0 && bias->shape.dims[bias->shape.rank - 1] == n &&
+           mr_shape_count(&bias->shape) == n && mr_node_float(call->node, "alpha", 1) == 1 &&
+           mr_node_float(call->node, "beta", 1) == 1;
+}
+
+static mr_status run_float32(const mr_call *call, mr_product product, const float factors[2],
+                             const mr_array *addend, mr_error *err)
+{
+    mr_chain chain = {1, {{MR_LINK_MUL, .b = mr_operand_scalar(&factors[0])}}};
+    if (addend && mr_gemm_has_plain_bias(call)) {
+        product.bias = addend->data;
+    } else if (addend) {
+        const mr_layout layout = addend_layout(call);
+        chain.links[chain.count++] = (mr_link){
+            MR_LINK_FMA, .a = {addend->data, layout.strides[0], layout.strides[1] != 0, 0},
+            .b = mr_operand_scalar(&factors[1]), .c = mr_operand_value(1)};
+    }
+    product.a.data = call->in[0]->data;
+    product.b.data = call->in[1]->data;
+    product.c = call->out[0]->data;
+    product.packed = call->state;
+    product.chain = chain.count > 1 || factors[0] != 1 ? &chain : NULL;
+    return mr_gemm(&product, call->scratch, call->runtime->pool, err);
+}
+
+static void scale_and_add(const mr_call *call, const float factors[2], const mr_array *addend)
+{
+    const mr_array *y = call->out[0];
+    const mr_layout layout = addend ? addend_layout(call) : (mr_layout){0};
+    for (int64_t row = 0, at = 0; row < y->shape.dims[0]; row++)
+        for (int64_t column = 0; column < y->shape.dims[1]; column++, at++) {
+            const int64_t from = row * layout.strides[0] + column * layout.strides[1];
+            const mr_number c = addend ? mr_number_load(addend, from) : (mr_number){0};
+            mr_number sum = mr_number_load(y, at);
+            if (y->dtype == MR_F64)
+                sum.real = fma(c.real, factors[1], sum.real * factors[0]);
+            else
+                sum.natural = sum.natural * (uint64_t)(int64_t)factors[0] +
+                              c.natural * (uint64_t)(int64_t)factors[1];
+            mr_number_store(y, at, sum);
+        }
+}
+
+static mr_status run_product(mr_call *call, mr_error *err)
+{
+    mr_product product = read_product(call);
+    const float factors[] = {mr_node_float(call->node, "alpha", 1),
+                             mr_node_float(call->node, "beta", 1)};
+    /* As in BLAS, a beta of 0 means that the addend is not read. */
+    const mr_array *addend = factors[1] != 0 ? mr_call_input(call, 2) : NULL;
+    if (call->out[0]->dtype == MR_F32)
+        return run_float32(call, product, factors, addend, err);
+    mr_loop_strided_product(call->out[0], call->in[0], call->in[1], &product, call->runtime->pool);
+    if (addend || factors[0] != 1)
+        scale_and_add(call, factors, addend);
+    return MR_OK;
+}
+
+const mr_op mr_ops_matmul[] = {
+    {.name = "MatMul",
+     .since = 1,
+     .min_inputs = 2,
+     .max_inputs = 2,
+     .attrs = "",
+     .dtypes = MR_NUMBERS,
+     .flags = MR_OP_WIDENS,
+     .infer = infer_matmul,
+     .prepare = prepare_product,
+     .run = run_product},
+    {.name = "Gemm",
+     .since = 6,
+     .min_inputs = 2,
+     .max_inputs = 3,
+     .attrs = "alpha:f beta:f transA:i transB:i broadcast:i",
+     .dtypes = MR_NUMBERS,
+     .flags = MR_OP_WIDENS,
+     .supports = supports_gemm,
+     .infer = infer_gemm,
+     .prepare = prepare_product,
+     .run = run_product},
+    {0},
+};

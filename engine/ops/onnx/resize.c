@@ -1,0 +1,95 @@
+/* Resize and Upsample. Images of float32 go through the layer; all else, through a plain loop. */
+#include <math.h>
+#include <string.h>
+
+#include "engine/graph/convert.h"
+#include "engine/layers/makers.h"
+#include "engine/layers/sampling.h"
+#include "engine/op/loops/walk.h"
+
+static mr_status infer_resize(mr_call *call, mr_error *err)
+{
+    return mr_sampling_shape(&call->out[0]->shape, call, err);
+}
+
+/* The blend over the axes from `axis` on, within the input's sub-array number `offset`. */
+static double blend(const mr_sampling *sampling, const mr_array *x, const int64_t *index, int axis,
+                    int64_t offset)
+{
+    if (axis == x->shape.rank)
+        return mr_load_double(x->data, x->dtype, offset);
+    const mr_blend *along = &sampling->axes[axis];
+    double sum = -0.0;
+    for (int64_t tap = along->starts[index[axis]]; tap < along->starts[index[axis] + 1]; tap++)
+        sum += along->weights[tap] * blend(sampling, x, index, axis + 1,
+                                           offset * x->shape.dims[axis] + along->sources[tap]);
+    return sum;
+}
+
+/* The first input that a position reads, or -1 if it lies outside. */
+static int64_t first_source(const mr_sampling *sampling, const mr_shape *x, const int64_t *index)
+{
+    int64_t offset = 0;
+    for (int axis = 0; axis < x->rank; axis++) {
+        const int64_t *starts = sampling->axes[axis].starts + index[axis];
+        if (starts[0] == starts[1])
+            return -1;
+        offset = offset * x->dims[axis] + sampling->axes[axis].sources[starts[0]];
+    }
+    return offset;
+}
+
+/* Integers round to nearest and saturate, since a cubic overshoots. */
+static double fit(double value, mr_dtype dtype)
+{
+    if (!mr_dtype_in(dtype, MR_INTEGERS))
+        return value;
+    const bool is_signed = mr_dtype_in(dtype, MR_SIGNED);
+    const double limit = ldexp(1, mr_dtype_bits(dtype) - is_signed);
+    return fmax(is_signed ? -limit : 0, fmin(nearbyint(value), floor(nextafter(limit, 0))));
+}
+
+static mr_status run_resize(mr_call *call, mr_error *err)
+{
+    bool done = false;
+    MR_TRY(mr_layer_run_planar(&done, call, err));
+    if (!done)
+        MR_TRY(mr_resize_channels_last(&done, call, err));
+    if (done)
+        return MR_OK;
+    const mr_array *x = call->in[0];
+    const mr_array *y = call->out[0];
+    mr_sampling sampling;
+    MR_TRY(mr_sampling_new(&sampling, call, call->scratch, err));
+    int64_t index[MR_MAX_RANK] = {0};
+    int64_t at = 0;
+    do {
+        const int64_t source = first_source(&sampling, &x->shape, index);
+        if (source < 0)
+            mr_store_double(y->data, y->dtype, at, fit(sampling.outside, y->dtype));
+        else if (sampling.nearest)
+            memcpy(mr_element(y, at), mr_element(x, source), mr_dtype_size(y->dtype));
+        else
+            mr_store_double(y->data, y->dtype, at, fit(blend(&sampling, x, index, 0, 0), y->dtype));
+        at++;
+    } while (mr_index_next(index, y->shape.dims, y->shape.rank));
+    return MR_OK;
+}
+
+#define RESIZE(op, opset, least, most, attributes)                                             \
+    {                                                                                          \
+        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),           \
+        .attrs = (attributes), .dtypes = MR_NUMBERS | MR_ONLY(MR_BOOL), .flags = MR_OP_WIDENS, \
+        .supports = mr_sampling_supports, .infer = infer_resize, .prepare = mr_layer_prepare,  \
+        .run = run_resize                                                                      \
+    }
+
+const mr_op mr_ops_resize[] = {
+    RESIZE("Upsample", 7, 1, 1, "mode:s scales:F"),
+    RESIZE("Upsample", 9, 2, 2, "mode:s"),
+    RESIZE("Resize", 10, 2, 2, "mode:s"),
+    RESIZE("Resize", 11, 1, 4,
+           "mode:s coordinate_transformation_mode:s nearest_mode:s cubic_coeff_a:f "
+           "exclude_outside:i extrapolation_value:f antialias:i axes:I keep_aspect_ratio_policy:s"),
+    {0},
+};

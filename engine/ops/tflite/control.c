@@ -1,0 +1,91 @@
+/* TFLite's IF and WHILE. Unlike ONNX's, their bodies are given all that they use as inputs. */
+#include "engine/graph/convert.h"
+#include "engine/op/loop_body.h"
+#include "engine/ops/tflite/tflite.h"
+
+static mr_status read_condition(bool *out, const mr_array *condition, mr_error *err)
+{
+    if (condition->dtype != MR_BOOL || mr_shape_count(&condition->shape) != 1)
+        return mr_fail(err, MR_INVALID, "the condition must be one bool, but is %s",
+                       mr_array_label(condition).text);
+    *out = mr_load_int(condition->data, MR_BOOL, 0) != 0;
+    return MR_OK;
+}
+
+static mr_status infer_if(mr_call *call, mr_error *err)
+{
+    MR_TRY(mr_expect_body(call, "then", call->in_count - 1, call->out_count, err));
+    return mr_expect_body(call, "else", call->in_count - 1, call->out_count, err);
+}
+
+static mr_status run_if(mr_call *call, mr_error *err)
+{
+    bool holds = false;
+    MR_TRY(read_condition(&holds, call->in[0], err));
+    const mr_block *branch = mr_node_block(call->node, holds ? "then" : "else");
+    mr_array *inputs = mr_arena_alloc(call->scratch, (size_t)branch->input_count, sizeof *inputs);
+    mr_array *outputs =
+        mr_arena_alloc(call->scratch, (size_t)branch->output_count, sizeof *outputs);
+    if (!inputs || !outputs)
+        return mr_no_memory(err);
+    for (int i = 0; i < branch->input_count; i++) {
+        inputs[i] = *call->in[1 + i];
+        inputs[i].owned = false;
+    }
+    MR_TRY(call->runtime->run_block(outputs, call->runtime, branch, inputs, err));
+    for (int i = 0; i < branch->output_count; i++)
+        mr_call_give(call, i, &outputs[i]);
+    return MR_OK;
+}
+
+static mr_status infer_while(mr_call *call, mr_error *err)
+{
+    if (call->out_count != call->in_count)
+        return mr_fail(err, MR_INVALID, "it must have one result for each operand");
+    MR_TRY(mr_expect_body(call, "cond", call->in_count, 1, err));
+    MR_TRY(mr_expect_body(call, "body", call->in_count, call->in_count, err));
+    if (mr_node_block(call->node, "cond")->output_count != 1)
+        return mr_fail(err, MR_INVALID, "its condition must have one output");
+    return MR_OK;
+}
+
+static mr_status iterate(mr_rounds *rounds, mr_error *err)
+{
+    mr_runtime *runtime = rounds->call->runtime;
+    const mr_block *test = mr_node_block(rounds->call->node, "cond");
+    for (;;) {
+        mr_array condition = {0};
+        bool holds = false;
+        MR_TRY(runtime->run_block(&condition, runtime, test, rounds->inputs, err));
+        const mr_status status = read_condition(&holds, &condition, err);
+        mr_array_free(&condition);
+        if (status != MR_OK || !holds)
+            return status;
+        MR_TRY(mr_rounds_next(rounds, err));
+    }
+}
+
+static mr_status run_while(mr_call *call, mr_error *err)
+{
+    mr_rounds rounds;
+    mr_status status = mr_rounds_begin(&rounds, call, 0, call->in_count, err);
+    for (int i = 0; status == MR_OK && i < call->in_count; i++)
+        mr_rounds_lend(&rounds, i, call->in[i]);
+    if (status == MR_OK)
+        status = iterate(&rounds, err);
+    for (int i = 0; status == MR_OK && i < call->out_count; i++)
+        status = mr_rounds_give_carried(&rounds, i, i, err);
+    mr_rounds_end(&rounds);
+    return status;
+}
+
+#define CONTROL(op, bodies)                                                      \
+    .name = (op), .domain = MR_TFLITE_DOMAIN, .since = 1, .min_inputs = 1,       \
+    .max_inputs = MR_VARIADIC, .max_outputs = MR_VARIADIC, .dtypes = MR_MOVABLE, \
+    .attrs = MR_TFLITE_ATTRS bodies, .flags = MR_OP_ANY_RANK, .result_types = mr_types_from_bodies
+
+const mr_op mr_ops_tflite_control[] = {
+    {CONTROL("IF", "then:b else:b"), .infer = infer_if, .run = run_if},
+    {CONTROL("WHILE", "cond:b body:b"), .infer = infer_while, .run = run_while},
+    {0},
+};

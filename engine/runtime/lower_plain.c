@@ -1,0 +1,227 @@
+/* The step that any node can be: its operator's own kernel, on dense arrays. The shape rule runs
+ * again each time, now with all data, so the same step serves shapes that were not planned. */
+#include "base/checked.h"
+#include "engine/runtime/program.h"
+
+enum {
+    /* Each reader prepares a copy of its own, so a weight with more than this stays as it is. */
+    MOST_PREPARED_COPIES = 2
+};
+
+/* A value that the step must point at its place. */
+typedef struct port {
+    mr_array *value;
+    mr_address address;
+} port;
+
+typedef struct result_port {
+    const mr_array *planned; /* what later steps rely on, or NULL */
+    mr_address address;      /* its region is NULL unless it is in the arena */
+} result_port;
+
+typedef struct plain_work {
+    mr_call call;
+    port *operands;
+    int operand_count;
+    result_port *results;
+} plain_work;
+
+static mr_status check_as_planned(const plain_work *work, int slot, mr_error *err)
+{
+    const mr_array *planned = work->results[slot].planned;
+    const mr_array *result = work->call.out[slot];
+    if (!planned || !result ||
+        (result->kind == MR_DENSE && result->dtype == planned->dtype &&
+         mr_shape_same(&result->shape, &planned->shape)))
+        return MR_OK;
+    return mr_fail(err, MR_INVALID, "result %d is %s, where its operands implied %s", slot,
+                   mr_array_label(result).text, mr_array_label(planned).text);
+}
+
+static mr_status bind_results(const plain_work *work, const mr_program *program, mr_error *err)
+{
+    int64_t heap_bytes = 0;
+    for (int i = 0; i < work->call.out_count; i++) {
+        mr_array *result = work->call.out[i];
+        if (!result)
+            continue;
+        if (work->results[i].address.region) {
+            MR_TRY(check_as_planned(work, i, err));
+            result->data = mr_at(work->results[i].address);
+        } else if (result->kind == MR_DENSE && mr_shape_known(&result->shape)) {
+            const int64_t bytes = mr_array_bytes(result);
+            if (bytes < 0 || !mr_add(&heap_bytes, heap_bytes, bytes))
+                heap_bytes = MR_UNKNOWN;
+            MR_TRY(mr_check_room(program, heap_bytes, mr_array_label(result).text, err));
+        }
+    }
+    return MR_OK;
+}
+
+static mr_status run_plain(void *context, mr_program *program, mr_error *err)
+{
+    plain_work *work = context;
+    mr_call *call = &work->call;
+    for (int i = 0; i < work->operand_count; i++)
+        work->operands[i].value->data = mr_at(work->operands[i].address);
+    MR_TRY(mr_call_supported(call, err));
+    MR_TRY(mr_call_infer(call, err));
+    MR_TRY(bind_results(work, program, err));
+    MR_TRY(mr_call_run(call, err));
+    for (int i = 0; i < call->out_count; i++)
+        program->heap_bytes += call->out[i] ? mr_held_bytes(call->out[i]) : 0;
+    for (int i = 0; i < call->out_count; i++)
+        MR_TRY(check_as_planned(work, i, err));
+    return MR_OK;
+}
+
+/* The steps of the bodies reset the program's scratch arena, so their owner has another. */
+static mr_status run_with_bodies(void *context, mr_program *program, mr_error *err)
+{
+    plain_work *work = context;
+    mr_arena scratch = {0};
+    work->call.scratch = &scratch;
+    const mr_status status = run_plain(work, program, err);
+    work->call.scratch = NULL;
+    mr_arena_free(&scratch);
+    return status;
+}
+
+static bool all_planned(const mr_program *program, mr_tensor *const *tensors, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (tensors[i] && !mr_is_planned(program, tensors[i]))
+            return false;
+    return true;
+}
+
+static bool worth_preparing(const mr_program *program, const mr_call *call)
+{
+    const mr_node *node = call->node;
+    if (!call->op->prepare || mr_call_widens(call) ||
+        !all_planned(program, node->inputs, node->input_count) ||
+        !all_planned(program, node->outputs, node->output_count))
+        return false;
+    for (int i = 0; i < call->in_count; i++) {
+        const mr_facts *facts = call->in[i] ? mr_facts_of(program, node->inputs[i]) : NULL;
+        if (facts && facts->constant && facts->reader_count > MOST_PREPARED_COPIES &&
+            mr_array_bytes(call->in[i]) > MR_SMALL_WEIGHT_BYTES)
+            return false;
+    }
+    for (int i = 0; i < call->out_count; i++)
+        if (call->out[i] && mr_shape_count(&call->out[i]->shape) > 0)
+            return true;
+    return false;
+}
+
+static mr_status prepare(uint32_t *absorbed, mr_program *program, mr_call *call, mr_error *err)
+{
+    *absorbed = 0;
+    if (!worth_preparing(program, call))
+        return MR_OK;
+    MR_TRY(mr_call_supported(call, err));
+    MR_TRY(mr_load_operands(program, call->node, err));
+    return call->op->prepare(&call->state, absorbed, call, &program->keep, err);
+}
+
+/* What a body reads from outside is the business of the body's owner. */
+static bool needs_place(const mr_program *program, const mr_node *node, int index,
+                        uint32_t absorbed)
+{
+    const mr_tensor *tensor = mr_node_read(node, index);
+    if (!tensor || tensor->block != program->routine->block)
+        return false;
+    return !mr_facts_of(program, tensor)->constant || index >= 32 || !(absorbed >> index & 1);
+}
+
+static mr_status bind_operands(plain_work *work, mr_program *program, uint32_t absorbed,
+                               mr_error *err)
+{
+    const mr_node *node = work->call.node;
+    /* Any copies must be steps of their own before this step touches anything. */
+    for (int pass = 0; pass < 2; pass++) {
+        for (int i = 0; i < mr_node_read_count(node); i++) {
+            if (!needs_place(program, node, i, absorbed))
+                continue;
+            const mr_tensor *tensor = mr_node_read(node, i);
+            mr_place *place;
+            MR_TRY(mr_place_in_form(&place, program, node, tensor, MR_FORM_DENSE, err));
+            if (pass == 0)
+                continue;
+            const port operand = {mr_value(program, tensor), mr_touch(program, place)};
+            if (place->region->holder != operand.value)
+                work->operands[work->operand_count++] = operand;
+        }
+    }
+    return MR_OK;
+}
+
+static mr_status place_results(plain_work *work, mr_program *program, mr_error *err)
+{
+    const mr_node *node = work->call.node;
+    const bool in_arena = !node->block->owner && !mr_node_has_bodies(node) &&
+                          all_planned(program, node->inputs, node->input_count);
+    for (int i = 0; i < work->call.out_count; i++) {
+        const mr_tensor *result = node->outputs[i];
+        if (!result)
+            continue;
+        const bool planned = mr_is_planned(program, result);
+        mr_place *place = planned && in_arena ? mr_new_place(program, result, MR_FORM_DENSE)
+                                              : mr_held_place(program, result, MR_REGION_HEAP);
+        if (planned)
+            work->results[i].planned =
+                mr_arena_copy(&program->keep, mr_value(program, result), sizeof(mr_array));
+        if (!place || (planned && !work->results[i].planned))
+            return mr_no_memory(err);
+        mr_facts_of(program, result)->place = place;
+        const mr_address address = mr_touch(program, place);
+        if (planned && in_arena)
+            work->results[i].address = address;
+    }
+    return MR_OK;
+}
+
+/* An operand of the result's own size may be overwritten unless another operand is a different
+ * view of its region. Only the first two are read before anything is written. */
+static void offer_operands(mr_step *step, const plain_work *work)
+{
+    const mr_call *call = &work->call;
+    if (!(call->op->flags & MR_OP_ELEMENTWISE) || !work->results[0].address.region ||
+        call->out_count > 1 || call->in_count > 2)
+        return;
+    step->result = (mr_region *)work->results[0].address.region;
+    const port *operands = work->operands;
+    if (work->operand_count == 2 && operands[0].address.region == operands[1].address.region &&
+        operands[0].value != operands[1].value)
+        return;
+    int count = 0;
+    for (int i = 0; i < work->operand_count; i++)
+        if (operands[i].value->dtype == call->out[0]->dtype &&
+            mr_shape_count(&operands[i].value->shape) == mr_shape_count(&call->out[0]->shape))
+            step->reusable[count++] = (mr_region *)operands[i].address.region;
+}
+
+mr_status mr_lower_plain(mr_program *program, const mr_node *node, mr_error *err)
+{
+    mr_arena *keep = &program->keep;
+    plain_work *work = mr_arena_alloc(keep, 1, sizeof *work);
+    if (!work)
+        return mr_no_memory(err);
+    work->operands = mr_arena_alloc(keep, (size_t)mr_node_read_count(node), sizeof(port));
+    work->results = mr_arena_alloc(keep, (size_t)node->output_count, sizeof(result_port));
+    if (!work->operands || !work->results)
+        return mr_no_memory(err);
+    MR_TRY(mr_program_call(&work->call, program, node, keep, err));
+    MR_TRY(mr_lower_bodies(program, node, err));
+
+    uint32_t absorbed;
+    MR_TRY(prepare(&absorbed, program, &work->call, err));
+    MR_TRY(bind_operands(work, program, absorbed, err));
+    MR_TRY(place_results(work, program, err));
+    mr_step step = {.node = node,
+                    .kernel = work->call.op->name,
+                    .run = mr_node_has_bodies(node) ? run_with_bodies : run_plain,
+                    .work = work};
+    offer_operands(&step, work);
+    return mr_add_step(program, &step, err);
+}

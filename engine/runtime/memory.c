@@ -1,0 +1,200 @@
+/* The memory of a program: what counts against the limit, and the layout of the arena. */
+#include <stdlib.h>
+
+#include "base/checked.h"
+#include "engine/runtime/arena_planner.h"
+#include "engine/runtime/program.h"
+
+enum {
+    ALIGNMENT = 64,
+    HUGE_PAGE_BYTES = 2 << 20,
+    /* A huge page takes as long to fault in as this many bytes of small ones. */
+    LEAST_FOR_HUGE_PAGE = HUGE_PAGE_BYTES / 8,
+    MOST_RESERVED_BYTES = 4 * HUGE_PAGE_BYTES
+};
+
+int64_t mr_held_bytes(const mr_array *array)
+{
+    if (!array->owned)
+        return 0;
+    if (array->kind == MR_DENSE)
+        return mr_array_bytes(array);
+    int64_t bytes = 0;
+    for (int64_t i = 0; array->items && i < array->item_count; i++)
+        bytes += (int64_t)sizeof *array + mr_array_bytes(&array->items[i]);
+    return bytes;
+}
+
+void mr_release(mr_program *program, mr_array *value)
+{
+    if (value->owned) {
+        program->heap_bytes -= mr_held_bytes(value);
+        mr_array_free(value);
+    }
+}
+
+static int64_t room_bytes(const mr_program *program)
+{
+    const size_t arenas = program->lasting.held_bytes + program->packed.held_bytes +
+                          program->keep.held_bytes + program->staging.held_bytes +
+                          program->scratch.held_bytes;
+    return mr_max(0, program->options.memory_limit_bytes - program->heap_bytes - (int64_t)arenas);
+}
+
+mr_status mr_check_room(const mr_program *program, int64_t bytes, const char *what, mr_error *err)
+{
+    if (bytes >= 0 && bytes <= room_bytes(program))
+        return MR_OK;
+    mr_text text = {0};
+    if (bytes < 0)
+        mr_text_add(&text, "more bytes than can be counted");
+    else
+        mr_text_add_size(&text, bytes);
+    mr_text_add(&text, ", but the memory limit of ");
+    mr_text_add_size(&text, program->options.memory_limit_bytes);
+    mr_text_add(&text, " leaves ");
+    mr_text_add_size(&text, room_bytes(program));
+    mr_error_set(err, "%s would take %s", what, mr_text_string(&text));
+    mr_text_free(&text);
+    return MR_LIMIT;
+}
+
+void mr_share_room(mr_program *program)
+{
+    program->runtime.memory_limit_bytes = mr_max(1, room_bytes(program));
+    /* Only kernels are held to this, and a refusal reads as "out of memory". So it is the whole
+     * limit, which stops a runaway request and leaves near misses to mr_check_room. */
+    program->scratch.limit_bytes = (size_t)mr_max(program->options.memory_limit_bytes, 1 << 24);
+    program->keep.limit_bytes = program->scratch.limit_bytes;
+}
+
+/* Rounds a size up to whole huge pages, unless it is small or memory is scarce. */
+static int64_t roomy(const mr_program *program, int64_t bytes)
+{
+    if (bytes < LEAST_FOR_HUGE_PAGE || bytes > room_bytes(program) - 16 * MOST_RESERVED_BYTES)
+        return bytes;
+    return mr_ceil_div(bytes, HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES;
+}
+
+void mr_reserve(const mr_program *program, mr_arena *arena)
+{
+    const int64_t wanted = mr_min(mr_graph_weight_bytes(program->graph), MOST_RESERVED_BYTES);
+    const int64_t bytes = roomy(program, wanted - 1);
+    if (arena->held_bytes == 0 && bytes >= wanted) {
+        (void)mr_arena_buffer(arena, (size_t)bytes, 1);
+        mr_arena_reset(arena);
+    }
+}
+
+void mr_retire_staging(mr_program *program)
+{
+    mr_arena_free(&program->scratch);
+    if (program->staging.held_bytes > 2 * (size_t)MOST_RESERVED_BYTES)
+        mr_arena_free(&program->staging);
+    program->scratch = program->staging;
+    program->staging = (mr_arena){0};
+    mr_reserve(program, &program->scratch);
+}
+
+static mr_region *root_of(mr_region *region)
+{
+    return region->host ? region->host : region;
+}
+
+/* A result takes over an operand's region if no later step or view needs it. */
+static void work_in_place(const mr_routine *routine)
+{
+    for (int i = 0; i < routine->count; i++) {
+        const mr_step *step = &routine->steps[i];
+        mr_region *result = step->result;
+        for (size_t k = 0; k < MR_COUNT(step->reusable) && step->reusable[k]; k++) {
+            mr_region *operand = root_of(step->reusable[k]);
+            if (operand->kind == MR_REGION_ARENA && operand->last == i && result->first == i &&
+                operand->size_bytes == result->size_bytes) {
+                result->host = operand;
+                operand->last = result->last;
+                break;
+            }
+        }
+    }
+}
+
+/* An output that fills its region is computed straight into the array that the caller gets. */
+static mr_status detach_outputs(mr_program *program, mr_error *err)
+{
+    for (size_t i = 0; i < program->returned_count; i++) {
+        const mr_array *value = mr_value(program, program->returned[i]);
+        mr_region *region = root_of((mr_region *)program->results[i].region);
+        if (region->kind != MR_REGION_ARENA || region->size_bytes != mr_array_bytes(value))
+            continue;
+        region->kind = MR_REGION_OUTPUT;
+        region->holder = mr_arena_copy(&program->keep, value, sizeof *value);
+        if (!region->holder)
+            return mr_no_memory(err);
+    }
+    return MR_OK;
+}
+
+static bool needs_packing(const mr_region *region)
+{
+    return region->kind == MR_REGION_ARENA && !region->host && region->first >= 0;
+}
+
+static mr_status refuse_arena(const mr_program *program, mr_status status, mr_error *err)
+{
+    const mr_region *largest = NULL;
+    for (const mr_region *region = program->regions; region; region = region->next)
+        if (needs_packing(region) && (!largest || region->size_bytes >= largest->size_bytes))
+            largest = region;
+    if (status != MR_LIMIT || !largest || !largest->tensor->producer)
+        return status;
+    mr_error_prefix(err, "result %s", mr_array_label(mr_value(program, largest->tensor)).text);
+    return mr_fail_at(err, status, largest->tensor->producer);
+}
+
+static mr_status allocate_arena(mr_program *program, mr_buffer *buffers, mr_error *err)
+{
+    const bool reuses = !program->options.own_buffers;
+    size_t count = 0;
+    for (const mr_region *region = program->regions; region; region = region->next)
+        if (needs_packing(region))
+            buffers[count++] = (mr_buffer){region->size_bytes, reuses ? region->first : 0,
+                                           reuses ? region->last : 0, 0};
+    mr_shape bytes = {.rank = 1};
+    mr_status status = mr_pack(&bytes.dims[0], buffers, count, ALIGNMENT, err);
+    if (status == MR_OK)
+        status = mr_check_room(program, bytes.dims[0], "the tensors together", err);
+    if (status != MR_OK)
+        return refuse_arena(program, status, err);
+    program->arena_bytes = bytes.dims[0];
+    bytes.dims[0] = roomy(program, bytes.dims[0]);
+    MR_TRY(mr_array_new(&program->arena, MR_U8, &bytes, err));
+    program->heap_bytes += bytes.dims[0];
+
+    for (mr_region *region = program->regions; region; region = region->next)
+        if (needs_packing(region))
+            region->data = (char *)program->arena.data + (buffers++)->offset;
+    for (mr_region *region = program->regions; region; region = region->next) {
+        if (region->host) {
+            region->data = region->host->data;
+            region->holder = region->host->holder;
+        }
+    }
+    return MR_OK;
+}
+
+mr_status mr_plan_memory(mr_program *program, mr_error *err)
+{
+    if (!program->options.own_buffers)
+        work_in_place(program->routine);
+    MR_TRY(detach_outputs(program, err));
+    size_t count = 1;
+    for (const mr_region *region = program->regions; region; region = region->next)
+        count += needs_packing(region);
+    mr_buffer *buffers = calloc(count, sizeof *buffers);
+    if (!buffers)
+        return mr_no_memory(err);
+    const mr_status status = allocate_arena(program, buffers, err);
+    free(buffers);
+    return status;
+}

@@ -1,0 +1,332 @@
+/* Planning takes two walks through the main block. The first infers shapes from the real inputs
+ * and folds constants. The second lowers each remaining node in the first way that suits it. */
+#include <stddef.h>
+#include <string.h>
+
+#include "engine/runtime/program.h"
+
+mr_status mr_program_call(mr_call *call, mr_program *program, const mr_node *node, mr_arena *lists,
+                          mr_error *err)
+{
+    MR_TRY(mr_call_open(call, node, lists, err));
+    call->scratch = &program->scratch;
+    call->runtime = &program->runtime;
+    for (int i = 0; i < call->in_count; i++)
+        call->in[i] = node->inputs[i] ? mr_value(program, node->inputs[i]) : NULL;
+    for (int i = 0; i < call->out_count; i++)
+        call->out[i] = node->outputs[i] ? mr_value(program, node->outputs[i]) : NULL;
+    return MR_OK;
+}
+
+bool mr_is_planned(const mr_program *program, const mr_tensor *tensor)
+{
+    const mr_array *value = mr_value(program, tensor);
+    return value->kind == MR_DENSE && !value->optional && mr_shape_known(&value->shape) &&
+           mr_dtype_in(value->dtype, MR_MOVABLE | MR_PACKED) && mr_array_bytes(value) >= 0;
+}
+
+mr_status mr_add_step(mr_program *program, const mr_step *step, mr_error *err)
+{
+    mr_routine *routine = program->routine;
+    if (!mr_arena_grow(&program->keep, &routine->steps, (size_t)routine->count, sizeof *step))
+        return mr_no_memory(err);
+    routine->steps[routine->count++] = *step;
+    return MR_OK;
+}
+
+static bool has_elements(const mr_program *program, const mr_tensor *tensor)
+{
+    const mr_array *value = mr_value(program, tensor);
+    return mr_is_planned(program, tensor) && mr_dtype_in(value->dtype, MR_MOVABLE) &&
+           mr_shape_count(&value->shape) > 0;
+}
+
+static bool can_be_tuned(const mr_program *program, const mr_node *node)
+{
+    if (program->options.own_buffers || node->input_count == 0 || !node->inputs[0] ||
+        node->output_count == 0 || !node->outputs[0] || mr_node_has_bodies(node))
+        return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && !mr_is_planned(program, node->inputs[i]))
+            return false;
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && !has_elements(program, node->outputs[i]))
+            return false;
+    return has_elements(program, node->inputs[0]);
+}
+
+static mr_status lower(mr_program *program, const mr_node *node, mr_error *err)
+{
+    static mr_status (*const ways[])(mr_program *, const mr_call *, mr_error *) = {
+        mr_lower_view, mr_lower_concat, mr_lower_product, mr_lower_layer, mr_lower_chain};
+    if (can_be_tuned(program, node)) {
+        mr_call call;
+        MR_TRY(mr_program_call(&call, program, node, &program->scratch, err));
+        MR_TRY(mr_call_supported(&call, err));
+        for (size_t i = 0; i < MR_COUNT(ways); i++) {
+            MR_TRY(ways[i](program, &call, err));
+            if (program->done[node->position])
+                return MR_OK;
+        }
+    }
+    return mr_lower_plain(program, node, err);
+}
+
+/* Makes each heap region of the routine end after its last step. */
+static void schedule_releases(mr_program *program, mr_routine *routine)
+{
+    const mr_block *block = routine->block;
+    for (int i = 0; i < block->node_count; i++) {
+        for (int k = 0; k < block->nodes[i]->output_count; k++) {
+            const mr_tensor *result = block->nodes[i]->outputs[k];
+            const mr_place *place = result ? mr_facts_of(program, result)->place : NULL;
+            if (!place || place->region->kind != MR_REGION_HEAP || place->region->tensor != result)
+                continue;
+            mr_region *region = place->region;
+            mr_region **list = region->last < routine->count
+                                   ? &routine->steps[region->last].released
+                                   : &routine->released;
+            region->next_released = *list;
+            *list = region;
+        }
+    }
+}
+
+/* Inference has left data in the results that are the same in every round. */
+static bool was_folded(mr_program *program, const mr_node *node)
+{
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && !mr_value(program, node->outputs[i])->data)
+            return mr_node_is_constant(node);
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i])
+            mr_facts_of(program, node->outputs[i])->constant = true;
+    return true;
+}
+
+static mr_status lower_body(mr_program *program, const mr_block *body, mr_error *err)
+{
+    program->routine = &program->routines[body->id];
+    program->routine->block = body;
+    for (int i = 0; i < body->node_count; i++) {
+        const mr_node *node = body->nodes[i];
+        const mr_status status =
+            was_folded(program, node) ? MR_OK : mr_lower_plain(program, node, err);
+        if (status != MR_OK)
+            return mr_fail_at(err, status, node);
+    }
+    for (int i = 0; i < body->output_count; i++) {
+        if (body->outputs[i]->block != body)
+            continue;
+        const mr_place *place = mr_place_of(program, body->outputs[i]);
+        if (!place)
+            return mr_no_memory(err);
+        mr_touch(program, place);
+    }
+    schedule_releases(program, program->routine);
+    return MR_OK;
+}
+
+mr_status mr_lower_bodies(mr_program *program, const mr_node *node, mr_error *err)
+{
+    mr_routine *outer = program->routine;
+    mr_status status = MR_OK;
+    for (int i = 0; status == MR_OK && i < node->attr_count; i++)
+        if (node->attrs[i].type == MR_ATTR_BLOCK)
+            status = lower_body(program, node->attrs[i].block, err);
+    program->routine = outer;
+    return status;
+}
+
+static mr_status begin(mr_program *program, mr_error *err)
+{
+    const mr_graph *graph = program->graph;
+    mr_arena *keep = &program->keep;
+    mr_reserve(program, keep);
+    mr_reserve(program, &program->staging);
+    MR_TRY(mr_inference_begin(&program->inference, graph, keep, err));
+    program->facts = mr_arena_alloc(keep, (size_t)graph->tensor_count, sizeof *program->facts);
+    program->gone = mr_arena_alloc(keep, (size_t)graph->node_count, sizeof *program->gone);
+    program->done = mr_arena_alloc(keep, (size_t)graph->node_count, sizeof *program->done);
+    program->routines = mr_arena_alloc(keep, (size_t)graph->block_count, sizeof(mr_routine));
+    program->results = mr_arena_alloc(keep, program->returned_count, sizeof *program->results);
+    if (!program->facts || !program->gone || !program->done || !program->routines ||
+        !program->results)
+        return mr_no_memory(err);
+    program->values = program->inference.values;
+    program->routine = &program->routines[graph->main->id];
+    program->routine->block = graph->main;
+    return MR_OK;
+}
+
+static void seed_values(mr_program *program, const mr_given *given, size_t count)
+{
+    const mr_graph *graph = program->graph;
+    for (int i = 0; i < graph->tensor_count; i++) {
+        if (graph->tensors[i]->role == MR_ROLE_CONSTANT) {
+            program->facts[i].constant = true;
+            program->values[i] = graph->tensors[i]->value;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        mr_array *value = mr_value(program, given[i].tensor);
+        mr_facts_of(program, given[i].tensor)->constant = false;
+        *value = mr_array_unknown();
+        value->kind = given[i].array.kind;
+        value->dtype = given[i].array.dtype;
+        if (value->kind == MR_DENSE)
+            value->shape = given[i].array.shape;
+        else
+            value->item_count = MR_UNKNOWN;
+    }
+    for (size_t i = 0; i < program->returned_count; i++)
+        mr_facts_of(program, program->returned[i])->returned = true;
+    for (int i = 0; i < graph->main->node_count; i++) {
+        const mr_node *node = graph->main->nodes[i];
+        for (int k = 0; k < mr_node_read_count(node); k++)
+            if (mr_node_read(node, k))
+                mr_facts_of(program, mr_node_read(node, k))->readers_left++;
+    }
+}
+
+static mr_status infer_and_fold(mr_program *program, mr_error *err)
+{
+    const mr_block *block = program->graph->main;
+    for (int i = 0; i < block->node_count; i++) {
+        const mr_node *node = block->nodes[i];
+        MR_TRY(mr_deadline_check(&program->runtime.deadline, "the run", err));
+        mr_share_room(program);
+        MR_TRY(mr_infer_node(&program->inference, node, err));
+        if (was_folded(program, node))
+            program->done[node->position] = true;
+        else
+            MR_TRY(mr_fold(program, node, err));
+        program->gone[node->position] = program->done[node->position];
+        if (program->gone[node->position])
+            MR_TRY(mr_finish_reads(program, node, err));
+    }
+    return MR_OK;
+}
+
+static bool changes_nothing(const mr_program *program, const mr_node *node)
+{
+    return (mr_node_is_copy(node) || mr_node_is(node, "Identity")) && node->output_count == 1 &&
+           can_be_tuned(program, node) && !mr_facts_of(program, node->inputs[0])->constant &&
+           mr_shape_same(&mr_value(program, node->inputs[0])->shape,
+                         &mr_value(program, node->outputs[0])->shape);
+}
+
+/* The copies that `fix` adds would otherwise stand in the middle of fused steps. */
+static mr_status bypass_copies(mr_program *program, mr_error *err)
+{
+    const mr_block *block = program->graph->main;
+    for (int i = 0; i < block->node_count; i++) {
+        const mr_node *node = block->nodes[i];
+        if (program->gone[node->position] || !changes_nothing(program, node))
+            continue;
+        mr_facts *operand = mr_facts_of(program, node->inputs[0]);
+        mr_facts *result = mr_facts_of(program, node->outputs[0]);
+        operand->readers_left += result->readers_left;
+        operand->returned = operand->returned || result->returned;
+        result->original = mr_original(program, node->inputs[0]);
+        program->gone[node->position] = program->done[node->position] = true;
+        MR_TRY(mr_finish_reads(program, node, err));
+    }
+    return MR_OK;
+}
+
+static mr_status list_readers(mr_program *program, mr_error *err)
+{
+    const mr_block *block = program->graph->main;
+    for (int i = 0; i < block->node_count; i++) {
+        const mr_node *node = block->nodes[i];
+        for (int k = 0; !program->done[node->position] && k < mr_node_read_count(node); k++) {
+            if (!mr_node_read(node, k))
+                continue;
+            mr_facts *facts = mr_facts_of(program, mr_node_read(node, k));
+            if (!facts->readers)
+                facts->readers =
+                    mr_arena_alloc(&program->keep, (size_t)facts->readers_left, sizeof(mr_node *));
+            if (!facts->readers)
+                return mr_no_memory(err);
+            facts->readers[facts->reader_count++] = node;
+        }
+    }
+    return MR_OK;
+}
+
+static mr_status lower_main_block(mr_program *program, mr_error *err)
+{
+    const mr_block *block = program->graph->main;
+    for (int i = 0; i < block->node_count; i++) {
+        const mr_node *node = block->nodes[i];
+        if (program->gone[node->position])
+            continue;
+        MR_TRY(mr_deadline_check(&program->runtime.deadline, "the run", err));
+        mr_share_room(program);
+        const mr_status status = program->done[node->position] ? MR_OK : lower(program, node, err);
+        if (status != MR_OK)
+            return mr_fail_at(err, status, node);
+        program->done[node->position] = true;
+        MR_TRY(mr_finish_reads(program, node, err));
+        mr_arena_reset(&program->scratch);
+    }
+    return MR_OK;
+}
+
+/* All copies come first, so that the results are then touched beyond the last step. */
+static mr_status place_returned(mr_program *program, mr_error *err)
+{
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < program->returned_count; i++) {
+            const mr_tensor *tensor = program->returned[i];
+            mr_place *place;
+            MR_TRY(mr_place_in_form(&place, program, tensor->producer, tensor, MR_FORM_DENSE, err));
+            program->results[i] = mr_touch(program, place);
+        }
+    }
+    return MR_OK;
+}
+
+static mr_status plan(mr_program *program, const mr_given *given, size_t count, mr_error *err)
+{
+    MR_TRY(begin(program, err));
+    seed_values(program, given, count);
+    MR_TRY(infer_and_fold(program, err));
+    MR_TRY(bypass_copies(program, err));
+    MR_TRY(list_readers(program, err));
+    mr_choose_forms(program);
+    MR_TRY(lower_main_block(program, err));
+    MR_TRY(place_returned(program, err));
+    schedule_releases(program, program->routine);
+    mr_retire_staging(program);
+    MR_TRY(mr_settle_constants(program, err));
+    if (program->options.profile) {
+        program->profile = mr_arena_alloc(&program->keep, (size_t)program->routine->count,
+                                          sizeof *program->profile);
+        if (!program->profile)
+            return mr_no_memory(err);
+    }
+    return mr_plan_memory(program, err);
+}
+
+mr_status mr_program_plan(mr_program *program, const mr_given *given, size_t count, mr_error *err)
+{
+    mr_program_forget_plan(program);
+    const mr_status status = plan(program, given, count, err);
+    if (status != MR_OK)
+        mr_program_forget_plan(program);
+    return status;
+}
+
+void mr_program_forget_plan(mr_program *program)
+{
+    for (int i = 0; program->values && i < program->graph->tensor_count; i++)
+        mr_release(program, &program->values[i]);
+    mr_release(program, &program->arena);
+    mr_inference_end(&program->inference);
+    mr_arena_free(&program->staging);
+    mr_arena_free(&program->keep);
+    const size_t start = offsetof(mr_program, keep);
+    memset((char *)program + start, 0, sizeof *program - start);
+}

@@ -1,0 +1,175 @@
+/* Running a planned program, and handing its results to the caller. */
+#include "base/checked.h"
+#include "engine/graph/convert.h"
+#include "engine/runtime/program.h"
+
+enum {
+    NAN_BLOCK = 4096
+};
+
+static void release_all(mr_program *program, const mr_region *region)
+{
+    for (; region; region = region->next_released)
+        mr_release(program, region->holder);
+}
+
+/* Leaves one page that holds as much as any step has taken, so that later runs allocate nothing. */
+static void reset_scratch(mr_arena *scratch)
+{
+    const size_t held_bytes = scratch->held_bytes;
+    mr_arena_reset(scratch);
+    if (scratch->held_bytes < held_bytes) {
+        mr_arena_free(scratch);
+        (void)mr_arena_buffer(scratch, held_bytes, 1);
+        mr_arena_reset(scratch);
+    }
+}
+
+static mr_status run_steps(mr_program *program, const mr_routine *routine, mr_step_profile *profile,
+                           mr_error *err)
+{
+    for (int i = 0; i < routine->count; i++) {
+        const mr_step *step = &routine->steps[i];
+        MR_TRY(mr_deadline_check(&program->runtime.deadline, "the run", err));
+        const double start = profile ? mr_now() : 0;
+        mr_share_room(program);
+        const mr_status status = step->run(step->work, program, err);
+        reset_scratch(&program->scratch);
+        if (status == MR_UNSUPPORTED && !mr_node_has_bodies(step->node))
+            mr_error_prefix(err, "not supported");
+        if (status != MR_OK)
+            return mr_fail_at(err, status, step->node);
+        release_all(program, step->released);
+        const double seconds = profile ? mr_now() - start : 0;
+        if (profile && (!profile[i].node || seconds < profile[i].seconds))
+            profile[i] = (mr_step_profile){step->node, step->kernel, seconds, step->flops};
+    }
+    return MR_OK;
+}
+
+/* Gives `value` the ownership that `holder` has of its data. The holder still points at the data,
+ * so a result that stands twice is moved once and then copied. */
+static mr_status move(mr_array *out, mr_program *program, const mr_array *value, mr_array *holder)
+{
+    program->heap_bytes -= mr_held_bytes(holder);
+    holder->owned = false;
+    *out = *value;
+    out->owned = true;
+    return MR_OK;
+}
+
+static mr_status copy(mr_array *out, const mr_program *program, const mr_array *value,
+                      mr_error *err)
+{
+    if (value->kind == MR_DENSE)
+        MR_TRY(mr_check_room(program, mr_array_bytes(value), "an output", err));
+    return mr_array_clone(out, value, err);
+}
+
+mr_status mr_program_run_block(mr_array *outputs, mr_runtime *runtime, const mr_block *block,
+                               const mr_array *inputs, mr_error *err)
+{
+    mr_program *program = (mr_program *)runtime;
+    const mr_routine *routine = &program->routines[block->id];
+    for (int i = 0; i < block->input_count; i++) {
+        mr_array *value = mr_value(program, block->inputs[i]);
+        *value = inputs[i];
+        value->owned = false;
+    }
+    mr_status status = run_steps(program, routine, NULL, err);
+    int taken = 0;
+    while (status == MR_OK && taken < block->output_count) {
+        const mr_tensor *tensor = block->outputs[taken];
+        mr_array *value = mr_value(program, tensor);
+        const bool movable = tensor->block == block && !mr_facts_of(program, tensor)->constant;
+        status = movable && value->owned ? move(&outputs[taken], program, value, value)
+                                         : copy(&outputs[taken], program, value, err);
+        taken += status == MR_OK;
+    }
+    while (status != MR_OK && taken > 0)
+        mr_array_free(&outputs[--taken]);
+    release_all(program, routine->released);
+    mr_share_room(program);
+    return status;
+}
+
+static void canonicalise_blocks(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const mr_array *array = context;
+    const int64_t first = begin * NAN_BLOCK;
+    mr_canonicalise_nans((char *)array->data + first * mr_dtype_bits(array->dtype) / 8,
+                         array->dtype,
+                         mr_min(end * NAN_BLOCK, mr_shape_count(&array->shape)) - first);
+}
+
+static void canonicalise(mr_pool *pool, mr_array *array)
+{
+    for (int64_t i = 0; array->kind == MR_SEQUENCE && i < array->item_count; i++)
+        canonicalise(pool, &array->items[i]);
+    if (array->kind == MR_DENSE && mr_dtype_is_float(array->dtype))
+        mr_pool_for(pool, mr_ceil_div(mr_shape_count(&array->shape), NAN_BLOCK), NAN_BLOCK,
+                    canonicalise_blocks, array);
+}
+
+static mr_status hand_over(mr_bundle *outputs, mr_program *program, size_t index, mr_error *err)
+{
+    const mr_tensor *tensor = program->returned[index];
+    const mr_address address = program->results[index];
+    const mr_region *region = address.region->host ? address.region->host : address.region;
+    mr_array value = *mr_value(program, tensor);
+    if (value.kind == MR_DENSE)
+        value.data = mr_at(address);
+    const bool movable = region->kind == MR_REGION_OUTPUT
+                             ? region->size_bytes == mr_array_bytes(&value)
+                             : region->kind == MR_REGION_HEAP && region->tensor == tensor;
+    mr_array result;
+    MR_TRY(movable && region->holder->owned ? move(&result, program, &value, region->holder)
+                                            : copy(&result, program, &value, err));
+    if (tensor->declared)
+        result.optional = tensor->declared->optional || result.kind == MR_NOTHING;
+    canonicalise(program->runtime.pool, &result);
+    return mr_bundle_add(outputs, tensor->name, &result, err);
+}
+
+static mr_status allocate_outputs(mr_program *program, mr_error *err)
+{
+    for (size_t i = 0; i < program->returned_count; i++) {
+        const mr_region *region = program->results[i].region;
+        region = region->host ? region->host : region;
+        if (region->kind != MR_REGION_OUTPUT || region->holder->owned)
+            continue;
+        const mr_array type = *region->holder;
+        const mr_node *producer = program->returned[i]->producer;
+        const mr_status status =
+            mr_check_room(program, region->size_bytes, mr_array_label(&type).text, err);
+        if (status != MR_OK)
+            return mr_fail_at(err, status, producer);
+        MR_TRY(mr_array_new(region->holder, type.dtype, &type.shape, err));
+        program->heap_bytes += region->size_bytes;
+    }
+    return MR_OK;
+}
+
+mr_status mr_program_run(mr_bundle *outputs, mr_program *program, const mr_given *given,
+                         size_t count, mr_error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        *mr_value(program, given[i].tensor) = given[i].array;
+    mr_status status = allocate_outputs(program, err);
+    if (status == MR_OK)
+        status = run_steps(program, program->routine, program->profile, err);
+    const size_t earlier = outputs->count;
+    for (size_t i = 0; status == MR_OK && i < program->returned_count; i++)
+        status = hand_over(outputs, program, i, err);
+    release_all(program, program->routine->released);
+    if (status == MR_OK)
+        return MR_OK;
+
+    while (outputs->count > earlier)
+        mr_array_free(&outputs->items[--outputs->count].array);
+    for (const mr_region *region = program->regions; region; region = region->next)
+        if (region->kind == MR_REGION_HEAP || region->kind == MR_REGION_OUTPUT)
+            mr_release(program, region->holder);
+    return status;
+}

@@ -1,0 +1,220 @@
+/* Whose a file is gets found out by asking each model in the folder for its data files, and only
+ * when a name is already taken. */
+#include "import/common/external_write.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/checked.h"
+#include "base/deadline.h"
+#include "import/common/external.h"
+#include "import/common/format.h"
+#include "import/model.h"
+
+enum {
+    COMPARE_BYTES = 1 << 20
+};
+
+typedef struct user {
+    mr_beside *beside;
+    const char *name; /* "" for the model that is being replaced */
+} user;
+
+static const char *identity(mr_arena *arena, const struct stat *file)
+{
+    return mr_arena_format(arena, "%ju:%ju", (uintmax_t)file->st_dev, (uintmax_t)file->st_ino);
+}
+
+static mr_status note_user(void *context, const char *location, mr_error *err)
+{
+    const user *model = context;
+    mr_beside *b = model->beside;
+    struct stat file;
+    const char *path = mr_data_path(&b->arena, b->model_path, location);
+    if (path && stat(path, &file) != 0)
+        return MR_OK;
+    const char *key = path ? identity(&b->arena, &file) : NULL;
+    if (key && !*model->name && mr_map_get(&b->users, key))
+        return MR_OK;
+    if (!key || !mr_map_put(&b->users, &b->arena, key, (void *)model->name))
+        return mr_no_memory(err);
+    return MR_OK;
+}
+
+static mr_status ask_file(mr_beside *b, const char *folder, const char *name, mr_error *err)
+{
+    const bool replaced = strcmp(name, mr_path_base(b->model_path)) == 0;
+    const char *path = mr_arena_format(&b->arena, "%s/%s", folder, name);
+    if (!path)
+        return mr_no_memory(err);
+    struct stat file;
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+        return MR_OK;
+    user model = {b, replaced ? "" : mr_path_base(path)};
+    /* A file that cannot be read as a model needs nothing. */
+    const mr_status status = mr_model_list_data(path, note_user, &model, err);
+    return status == MR_NO_MEMORY ? status : MR_OK;
+}
+
+static mr_status survey_folder(mr_beside *b, mr_error *err)
+{
+    const char *path = mr_data_path(&b->arena, b->model_path, ".");
+    if (!path)
+        return mr_no_memory(err);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return mr_fail_errno(err, "cannot list %s", path);
+    mr_status status = MR_OK;
+    for (const struct dirent *entry; status == MR_OK && (entry = readdir(folder));)
+        status = ask_file(b, path, entry->d_name, err);
+    closedir(folder);
+    b->surveyed = true;
+    return status;
+}
+
+/* Whether one of the folders between the model's and the file is a link or a file. */
+static bool is_diverted(char *path, size_t from)
+{
+    bool diverted = false;
+    for (char *slash = strchr(path + from, '/'); slash; slash = strchr(slash + 1, '/')) {
+        struct stat step;
+        *slash = '\0';
+        diverted |= lstat(path, &step) == 0 && !S_ISDIR(step.st_mode);
+        *slash = '/';
+    }
+    return diverted;
+}
+
+mr_status mr_beside_obstacle(const char **out, mr_beside *b, const char *location, mr_error *err)
+{
+    struct stat file;
+    if (stat(b->model_path, &file) == 0 && !S_ISREG(file.st_mode))
+        return mr_fail(err, MR_INVALID, "%s is not a file, so external data cannot go beside it",
+                       b->model_path);
+    char *path = mr_data_path(&b->arena, b->model_path, location);
+    if (!path)
+        return mr_no_memory(err);
+    *out = NULL;
+    if (strcmp(path, b->model_path) == 0)
+        *out = "is also the name asked for the model";
+    else if (is_diverted(path, (size_t)(mr_path_base(b->model_path) - b->model_path)))
+        *out = "lies behind a link or a file";
+    if (*out || lstat(path, &file) != 0)
+        return MR_OK;
+
+    if (!b->surveyed)
+        MR_TRY(survey_folder(b, err));
+    const char *key = identity(&b->arena, &file);
+    const char *model = key ? mr_map_get(&b->users, key) : NULL;
+    if (model && !*model)
+        return MR_OK;
+    *out = model ? mr_arena_format(&b->arena, "would replace data that %s needs", model)
+                 : "would replace another file";
+    return key && *out ? MR_OK : mr_no_memory(err);
+}
+
+mr_status mr_beside_open(mr_output **out, mr_beside *b, const char *location, mr_error *err)
+{
+    const char *path = mr_data_path(&b->arena, b->model_path, location);
+    const char *folder = path ? mr_data_path(&b->arena, path, ".") : NULL;
+    if (!folder || !mr_arena_grow(&b->arena, &b->created, b->created_count, sizeof path))
+        return mr_no_memory(err);
+    if (strchr(location, '/'))
+        MR_TRY(mr_folder_make(folder, err));
+    if (!mr_path_exists(path))
+        b->created[b->created_count++] = path;
+    return mr_output_open(out, path, err);
+}
+
+static mr_status compare(bool *same, mr_stream *a, mr_stream *b, mr_error *err)
+{
+    *same = a->size_bytes == b->size_bytes;
+    char *pieces = malloc((size_t)2 * COMPARE_BYTES);
+    mr_status status = pieces ? MR_OK : mr_no_memory(err);
+    for (int64_t at = 0; status == MR_OK && *same && at < a->size_bytes; at += COMPARE_BYTES) {
+        const size_t size = (size_t)mr_min(a->size_bytes - at, COMPARE_BYTES);
+        status = mr_deadline_check(NULL, "writing", err);
+        if (status == MR_OK)
+            status = mr_stream_read(pieces, a, at, size, err);
+        if (status == MR_OK)
+            status = mr_stream_read(pieces + size, b, at, size, err);
+        *same = status == MR_OK && memcmp(pieces, pieces + size, size) == 0;
+    }
+    free(pieces);
+    return status;
+}
+
+/* Sets `*location` if the file must be written and may be. */
+static mr_status plan_file(const char **location, mr_beside *b, const mr_source_file *file,
+                           mr_error *err)
+{
+    /* The path may have come from a store that someone else made. */
+    MR_TRY(mr_data_location(location, &b->arena, file->path, err));
+    const char *path = mr_data_path(&b->arena, b->model_path, *location);
+    if (!path)
+        return mr_no_memory(err);
+    mr_stream *there = NULL;
+    bool same = false;
+    if (strcmp(path, b->model_path) != 0 && mr_stream_open_file(&there, path, err) == MR_OK) {
+        const mr_status status = compare(&same, there, file->stream, err);
+        mr_stream_close(there);
+        MR_TRY(status);
+    }
+    const char *obstacle = NULL;
+    if (same)
+        *location = NULL;
+    else
+        MR_TRY(mr_beside_obstacle(&obstacle, b, *location, err));
+    if (obstacle)
+        return mr_fail(err, MR_INVALID,
+                       "cannot write %s: its external data %s %s; export to another folder",
+                       b->model_path, path, obstacle);
+    return MR_OK;
+}
+
+mr_status mr_beside_write_data(mr_beside *b, const mr_source *source, mr_error *err)
+{
+    const char **locations =
+        (const char **)mr_arena_alloc(&b->arena, source->count, sizeof(char *));
+    if (!locations)
+        return mr_no_memory(err);
+    for (size_t i = 1; i < source->count; i++)
+        MR_TRY(plan_file(&locations[i], b, &source->files[i], err));
+    for (size_t i = 1; i < source->count; i++) {
+        mr_stream *from = source->files[i].stream;
+        mr_output *output = NULL;
+        if (!locations[i])
+            continue;
+        MR_TRY(mr_beside_open(&output, b, locations[i], err));
+        MR_TRY(
+            mr_output_close(output, mr_output_copy(output, from, 0, from->size_bytes, err), err));
+    }
+    return MR_OK;
+}
+
+void mr_beside_close(mr_beside *b, mr_status status)
+{
+    for (size_t i = 0; status != MR_OK && i < b->created_count; i++)
+        unlink(b->created[i]);
+    mr_arena_free(&b->arena);
+}
+
+mr_status mr_model_write_source(const char *path, const mr_source *source, mr_error *err)
+{
+    if (source->count == 0)
+        return mr_fail(err, MR_INVALID, "cannot write %s: the model has no stored file", path);
+    mr_stream *model = source->files[0].stream;
+    mr_beside beside = {.model_path = path};
+    mr_output *output = NULL;
+    MR_TRY(mr_output_open(&output, path, err));
+    mr_status status = mr_output_copy(output, model, 0, model->size_bytes, err);
+    if (status == MR_OK)
+        status = mr_beside_write_data(&beside, source, err);
+    status = mr_output_close(output, status, err);
+    mr_beside_close(&beside, status);
+    return status;
+}

@@ -1,0 +1,32 @@
+/* What a model format provides. Each has a folder under import/ and a row in model.c. */
+#ifndef MR_IMPORT_COMMON_FORMAT_H
+#define MR_IMPORT_COMMON_FORMAT_H
+
+#include "base/observer.h"
+#include "base/source.h"
+#include "engine/graph/graph.h"
+#include "import/common/sniff.h"
+
+/* Receives the path of a data file, relative to the model's folder and checked to stay in it. */
+typedef mr_status mr_data_visit(void *context, const char *location, mr_error *err);
+
+typedef struct mr_format {
+    const char *name;
+    const char *extension;
+    const char *target; /* the built-in target of its models */
+    bool (*recognise)(const mr_probe *probe);
+    /* Fills an empty graph, which the caller finishes. If `path` is a file, `source` holds it
+     * already; the reader adds whatever else it uses. The caller names the file in errors. */
+    mr_status (*read)(mr_graph *graph, mr_source *source, const char *path,
+                      const mr_observer *observer, mr_error *err);
+    /* As mr_model_write. NULL if the format cannot be written. */
+    mr_status (*write)(const char *path, const mr_graph *graph, const mr_source *source,
+                       mr_error *err);
+    /* Names the other files that a model needs, perhaps repeatedly. NULL if there never are any. */
+    mr_status (*list_data)(mr_stream *model, mr_data_visit *each, void *context, mr_error *err);
+} mr_format;
+
+/* Names the data files of the model file at `path`; none if it is in no format that has them. */
+mr_status mr_model_list_data(const char *path, mr_data_visit *each, void *context, mr_error *err);
+
+#endif

@@ -1,0 +1,35 @@
+/* Exchanging versions, cases, tags and added targets with a remote. */
+#ifndef MR_REPO_REMOTE_EXCHANGE_H
+#define MR_REPO_REMOTE_EXCHANGE_H
+
+#include "repo/remote/catalogue.h"
+#include "repo/repo.h"
+
+/* Set the first five members and zero the rest. Free it whether or not the exchange succeeded. */
+typedef struct mr_exchange {
+    mr_repo *repo;
+    const char *address;
+    /* A model's name stands for all its versions. With no REF, everything is exchanged. */
+    const char *const *refs;
+    size_t ref_count;
+    const mr_observer *observer;
+
+    mr_remote remote;
+    mr_catalogue catalogue;
+    size_t moved[MR_RECORD_KINDS];
+    mr_traffic traffic; /* of objects; entries and the index are not counted */
+    /* Sentences: numbers that two versions share, and tags or targets that changed on both sides.
+     */
+    mr_text collisions;
+    mr_text conflicts;
+} mr_exchange;
+
+/* Readers see all of a push or none of it. */
+mr_status mr_push(mr_exchange *exchange, mr_error *err);
+
+/* Each model is one change to the store. */
+mr_status mr_pull(mr_exchange *exchange, mr_error *err);
+
+void mr_exchange_free(mr_exchange *exchange);
+
+#endif

@@ -1,0 +1,195 @@
+/* A parcel is one section for each query of its script. A section is rows and then a zero byte. A
+ * row is its number of values in a byte, and then each value: a byte with SQLite's type code;
+ * unless that is NULL, a varint with the integer, the bits of the real or the length; and any
+ * bytes. */
+#include "repo/remote/packed_rows.h"
+
+#include <string.h>
+
+#include "repo/content.h"
+#include "repo/digest.h"
+
+enum {
+    ADDRESS_ARGS = 4,
+    MOST_COLUMNS = 24
+};
+
+typedef struct row {
+    mr_arg args[ADDRESS_ARGS + MOST_COLUMNS];
+    size_t count; /* of its values, which follow the address */
+} row;
+
+/* Moves the script's next statement into `sql`. Returns false at the end. */
+static bool next_statement(mr_text *sql, const char **script)
+{
+    const char *end = strstr(*script, ";\n");
+    mr_text_clear(sql);
+    if (!end)
+        return false;
+    mr_text_append(sql, *script, (size_t)(end - *script));
+    *script = end + strlen(";\n");
+    return !sql->failed;
+}
+
+static void put_varint(mr_text *out, uint64_t value)
+{
+    for (bool more = true; more; value >>= 7) {
+        more = value > 0x7f;
+        mr_text_append(out, &(uint8_t){(uint8_t)((value & 0x7f) | (more ? 0x80 : 0))}, 1);
+    }
+}
+
+static void put_value(mr_text *out, mr_query *q, int column)
+{
+    const int type = sqlite3_column_type(q->stmt, column);
+    put_varint(out, (uint64_t)type);
+    if (type == SQLITE_INTEGER) {
+        put_varint(out, (uint64_t)mr_column_int(q, column));
+    } else if (type == SQLITE_FLOAT) {
+        uint64_t bits;
+        memcpy(&bits, &(double){mr_column_real(q, column)}, sizeof bits);
+        put_varint(out, bits);
+    } else if (type != SQLITE_NULL) {
+        size_t size = 0;
+        const void *bytes = mr_column_blob(&size, q, column);
+        put_varint(out, size);
+        mr_text_append(out, bytes, size);
+    }
+}
+
+static mr_status pack_section(mr_text *out, mr_repo *repo, const char *sql, int64_t id,
+                              mr_error *err)
+{
+    mr_query q = mr_query_open(repo, sql, MR_ARGS(mr_int(id)));
+    while (mr_query_next(&q)) {
+        const int count = sqlite3_column_count(q.stmt);
+        put_varint(out, (uint64_t)count);
+        for (int column = 0; column < count; column++)
+            put_value(out, &q, column);
+    }
+    put_varint(out, 0);
+    return mr_query_finish(&q, mr_text_status(out, err), err);
+}
+
+mr_status mr_parcel_pack(mr_text *out, mr_repo *repo, const char *script, int64_t id, mr_error *err)
+{
+    mr_text sql = {0};
+    mr_status status = MR_OK;
+    for (int i = 0; status == MR_OK && next_statement(&sql, &script); i++)
+        if (i == 0 || i % 2 == 1)
+            status = pack_section(out, repo, sql.bytes, id, err);
+    if (status == MR_OK)
+        status = mr_text_status(&sql, err);
+    mr_text_free(&sql);
+    return status;
+}
+
+static bool take_varint(uint64_t *out, mr_bytes *left)
+{
+    *out = 0;
+    for (int shift = 0; shift < 64 && left->size > 0; shift += 7) {
+        const uint8_t byte = (uint8_t)*left->bytes++;
+        left->size--;
+        *out |= (uint64_t)(byte & 0x7f) << shift;
+        if (!(byte & 0x80))
+            return true;
+    }
+    return false;
+}
+
+static bool take_value(mr_arg *out, mr_bytes *left)
+{
+    uint64_t type;
+    uint64_t number = 0;
+    if (!take_varint(&type, left) || type < SQLITE_INTEGER || type > SQLITE_NULL ||
+        (type != SQLITE_NULL && !take_varint(&number, left)))
+        return false;
+    *out = (mr_arg){.type = (int)type, .integer = (int64_t)number, .bytes = left->bytes};
+    memcpy(&out->real, &number, sizeof number);
+    if (type != SQLITE_TEXT && type != SQLITE_BLOB)
+        return true;
+    if (number > left->size)
+        return false;
+    out->size = number;
+    *left = (mr_bytes){left->bytes + number, left->size - number};
+    return true;
+}
+
+/* A row without values ends a section. */
+static mr_status take_row(row *out, mr_bytes *left, mr_error *err)
+{
+    uint64_t count;
+    bool sound = take_varint(&count, left) && count <= MOST_COLUMNS;
+    for (out->count = 0; sound && out->count < count; out->count++)
+        sound = take_value(&out->args[ADDRESS_ARGS + out->count], left);
+    return sound ? MR_OK : mr_fail(err, MR_DAMAGED, "its rows are malformed");
+}
+
+static mr_status add_content(mr_shipment *shipment, bool to_send, const mr_arg *digest,
+                             int64_t size_bytes, mr_repo *repo, mr_error *err)
+{
+    int64_t id = 0;
+    MR_TRY(mr_db_int(&id, repo, "SELECT id FROM content WHERE digest = ?1", MR_ARGS(*digest), err));
+    if (!to_send && id != 0)
+        return MR_OK;
+    mr_hex name;
+    mr_object *object = NULL;
+    mr_digest_to_hex(name, digest->bytes);
+    MR_TRY(mr_shipment_add(&object, shipment, name, size_bytes, err));
+    return to_send && !object->bytes.stream ? mr_content_open(&object->bytes.stream, repo, id, err)
+                                            : MR_OK;
+}
+
+mr_status mr_parcel_contents(mr_shipment *shipment, bool to_send, mr_bytes parcel, mr_repo *repo,
+                             mr_error *err)
+{
+    for (row r;;) {
+        MR_TRY(take_row(&r, &parcel, err));
+        const mr_arg *values = r.args + ADDRESS_ARGS;
+        if (r.count == 0)
+            return MR_OK;
+        if (r.count != 2 || values[0].type != SQLITE_BLOB || values[0].size != MR_DIGEST_BYTES)
+            return mr_fail(err, MR_DAMAGED, "its list of contents is malformed");
+        MR_TRY(add_content(shipment, to_send, &values[0], values[1].integer, repo, err));
+    }
+}
+
+/* The statement that makes the parcel's own row returns its id, which later ones get as ?1. */
+static mr_status unpack_section(row *r, mr_repo *repo, const char *sql, mr_bytes *left,
+                                mr_error *err)
+{
+    mr_query insert = mr_query_open(repo, sql, MR_NO_ARGS);
+    mr_status status;
+    while ((status = take_row(r, left, err)) == MR_OK && r->count > 0) {
+        mr_query_rebind(&insert, (mr_args){r->args, ADDRESS_ARGS + r->count});
+        while (status == MR_OK && mr_query_next(&insert)) {
+            if (r->args[0].integer != 0)
+                status = mr_fail(err, MR_DAMAGED, "it holds more than it should");
+            r->args[0].integer = mr_column_int(&insert, 0);
+        }
+        if (status != MR_OK)
+            break;
+    }
+    return mr_query_finish(&insert, status, err);
+}
+
+mr_status mr_parcel_unpack(int64_t *id, mr_repo *repo, const char *script, mr_bytes parcel,
+                           mr_parcel_address address, mr_error *err)
+{
+    row r = {.args = {mr_int(0), mr_int(address.model_id), mr_int(address.number),
+                      mr_int(address.family)}};
+    do
+        MR_TRY(take_row(&r, &parcel, err));
+    while (r.count > 0);
+
+    mr_text sql = {0};
+    mr_status status = MR_OK;
+    for (int i = 0; status == MR_OK && next_statement(&sql, &script); i++)
+        if (i > 0 && i % 2 == 0)
+            status = unpack_section(&r, repo, sql.bytes, &parcel, err);
+    if (status == MR_OK)
+        status = mr_text_status(&sql, err);
+    mr_text_free(&sql);
+    *id = r.args[0].integer;
+    return status == MR_OK && *id == 0 ? mr_fail(err, MR_DAMAGED, "it is empty") : status;
+}

@@ -1,0 +1,244 @@
+/* A push sends objects first and one entry last, so that readers see nothing until all is there. A
+ * push that was cut short has left objects, which the next one finds and does not send again. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "gen/sql.h"
+#include "repo/cases.h"
+#include "repo/db.h"
+#include "repo/remote/packed_rows.h"
+#include "repo/remote/refs.h"
+#include "repo/version.h"
+
+typedef struct pusher {
+    mr_exchange *x;
+    mr_catalogue news;
+    mr_shipment objects;
+    mr_listing present;
+    mr_arena arena;
+} pusher;
+
+/* Some versions of one model: that with `number`, or with 0 all. */
+typedef struct selection {
+    mr_version version;
+    int64_t number;
+} selection;
+
+static bool holds(const mr_catalogue *catalogue, const mr_catalogue_record *record)
+{
+    for (size_t i = 0; i < catalogue->count; i++) {
+        const mr_catalogue_record *other = &catalogue->records[i];
+        if (other->kind == record->kind && strcmp(other->model, record->model) == 0 &&
+            strcmp(other->version, record->version) == 0 &&
+            (record->kind == MR_RECORD_VERSION ||
+             (strcmp(other->value, record->value) == 0 && strcmp(other->time, record->time) == 0)))
+            return true;
+    }
+    return false;
+}
+
+/* Nothing leaves a remote again, so a damaged row there would fail every later pull. */
+static mr_status check_rows(mr_repo *repo, const mr_catalogue_record *record, int64_t id,
+                            mr_error *err)
+{
+    if (record->kind == MR_RECORD_VERSION) {
+        mr_source source;
+        MR_TRY(mr_version_source(&source, repo, id, err));
+        mr_source_close(&source);
+        return MR_OK;
+    }
+    mr_hex digest;
+    MR_TRY(mr_recording_digest(digest, repo, id, err));
+    if (strcmp(digest, record->value) != 0)
+        return mr_fail(err, MR_DAMAGED, "case '%s' of %s:%" PRId64 " is damaged in this store",
+                       record->name, record->model, mr_key_number(record->version));
+    return MR_OK;
+}
+
+/* The objects of what the remote has already are offered too, which mends it if it lost one. */
+static mr_status offer(pusher *p, const mr_roster *roster, mr_catalogue_record *record, int64_t id,
+                       mr_error *err)
+{
+    const char *script =
+        record->kind == MR_RECORD_VERSION ? mr_sql_remote_version : mr_sql_remote_recording;
+    mr_text rows = {0};
+    mr_status status = mr_parcel_pack(&rows, p->x->repo, script, id, err);
+    const mr_bytes parcel = {mr_text_string(&rows), rows.size};
+    if (status == MR_OK)
+        status = mr_parcel_contents(&p->objects, true, parcel, p->x->repo, err);
+
+    mr_hex name;
+    mr_hex_of(name, parcel.bytes, parcel.size);
+    bool wanted = !holds(&roster->records, record) && !holds(&p->news, record);
+    record->parcel = name;
+    record->parcel_bytes = (int64_t)parcel.size;
+    if (status == MR_OK && wanted)
+        status = check_rows(p->x->repo, record, id, err);
+    if (status == MR_OK && wanted)
+        status = mr_catalogue_add(&p->news, record, err);
+    for (size_t i = 0; i < roster->records.count; i++)
+        wanted |= strcmp(roster->records.records[i].parcel, name) == 0;
+    mr_object *object = NULL;
+    if (status == MR_OK && wanted)
+        status = mr_shipment_add(&object, &p->objects, name, record->parcel_bytes, err);
+    if (object && !(object->bytes.memory = mr_arena_copy(&p->arena, parcel.bytes, parcel.size)))
+        status = mr_no_memory(err);
+    mr_text_free(&rows);
+    return status;
+}
+
+/* The row has the id, the version's number, the family's, the time, a name and a digest. */
+static mr_status offer_row(pusher *p, const mr_roster *roster, mr_record_kind kind, mr_query *row,
+                           mr_error *err)
+{
+    const mr_place *version = mr_roster_at(roster, mr_column_int(row, 1));
+    const mr_place *family = mr_roster_at(roster, mr_column_int(row, 2));
+    if (!version || !family)
+        return mr_fail(err, MR_DAMAGED, "the store has lost track of a version of %s",
+                       roster->model);
+    mr_catalogue_record record = {.kind = kind,
+                                  .model = roster->model,
+                                  .version = version->key,
+                                  .family = family->key,
+                                  .time = mr_column_text(row, 3),
+                                  .name = mr_column_text(row, 4),
+                                  .value = mr_column_text(row, 5)};
+    return offer(p, roster, &record, mr_column_int(row, 0), err);
+}
+
+static mr_status offer_rows(pusher *p, const mr_roster *roster, mr_record_kind kind,
+                            const selection *chosen, mr_error *err)
+{
+    static const char *const queries[] = {
+        [MR_RECORD_VERSION] = "SELECT id, number, family, created_at, '', '' FROM version"
+                              " WHERE model_id = ?1 AND ?2 IN (0, number) ORDER BY number",
+        [MR_RECORD_CASE] = "SELECT id, version, family, recorded_at, name, digest FROM recording"
+                           " WHERE model_id = ?1 AND (?2 = 0 OR family <= ?3) ORDER BY id"};
+    mr_status status = MR_OK;
+    mr_query q = mr_query_open(p->x->repo, queries[kind],
+                               MR_ARGS(mr_int(chosen->version.model_id), mr_int(chosen->number),
+                                       mr_int(chosen->version.family)));
+    while (status == MR_OK && mr_query_next(&q))
+        status = offer_row(p, roster, kind, &q, err);
+    return mr_query_finish(&q, status, err);
+}
+
+static mr_status offer_model(pusher *p, const selection *chosen, mr_error *err)
+{
+    mr_roster roster;
+    mr_status status =
+        mr_roster_make(&roster, p->x->repo, &p->x->catalogue, chosen->version.model, err);
+    if (status == MR_OK)
+        status = offer_rows(p, &roster, MR_RECORD_VERSION, chosen, err);
+    if (status == MR_OK)
+        status = offer_rows(p, &roster, MR_RECORD_CASE, chosen, err);
+    if (status == MR_OK)
+        status = mr_tags_push(&p->news, p->x, &roster, chosen->number, err);
+    mr_roster_free(&roster);
+    return status;
+}
+
+static mr_status select_models(selection **out, size_t *count, pusher *p, mr_error *err)
+{
+    const mr_exchange *x = p->x;
+    mr_version *all = NULL;
+    *count = x->ref_count;
+    if (*count == 0)
+        MR_TRY(mr_version_list_latest(&all, count, &p->arena, x->repo, err));
+    *out = mr_arena_alloc(&p->arena, *count, sizeof **out);
+    if (!*out)
+        return mr_no_memory(err);
+    for (size_t i = 0; i < *count; i++) {
+        selection *chosen = &(*out)[i];
+        if (all)
+            chosen->version = all[i];
+        else
+            MR_TRY(mr_version_find(&chosen->version, x->repo, x->refs[i], err));
+        chosen->number =
+            all || strcmp(x->refs[i], chosen->version.model) == 0 ? 0 : chosen->version.number;
+    }
+    return MR_OK;
+}
+
+/* Looks at the remote again, since someone may have pushed meanwhile. */
+static mr_status report_clashes(pusher *p, mr_error *err)
+{
+    mr_exchange *x = p->x;
+    mr_catalogue_free(&x->catalogue);
+    MR_TRY(mr_catalogue_read(&x->catalogue, &x->remote, err));
+    for (size_t i = 0; i < p->news.count; i++) {
+        const mr_catalogue_record *ours = &p->news.records[i];
+        const mr_catalogue theirs = mr_catalogue_of(&x->catalogue, ours->model);
+        for (size_t k = 0; k < theirs.count; k++) {
+            const mr_catalogue_record *other = &theirs.records[k];
+            if (other->kind != ours->kind || (strcmp(other->version, ours->version) == 0 &&
+                                              strcmp(other->value, ours->value) == 0))
+                continue;
+            if (ours->kind == MR_RECORD_VERSION &&
+                mr_key_number(other->version) == mr_key_number(ours->version))
+                mr_text_format(
+                    &x->collisions,
+                    "someone else has pushed a different %s:%" PRId64 " (%.12s). Both are "
+                    "kept, and a pull gives theirs the next free number.\n",
+                    ours->model, mr_key_number(ours->version), mr_key_digest(other->version));
+            else if (ours->kind >= MR_RECORD_TAG && strcmp(other->name, ours->name) == 0 &&
+                     mr_catalogue_is_current(&theirs, other) &&
+                     mr_catalogue_is_current(&theirs, ours))
+                mr_text_format(&x->conflicts,
+                               "someone else has changed %s%s%s at the same time. Both changes are "
+                               "kept; pull to see theirs.\n",
+                               ours->model, *ours->model ? "@" : "the target ", ours->name);
+        }
+    }
+    return MR_OK;
+}
+
+static mr_status push(pusher *p, const selection *chosen, size_t count, mr_error *err)
+{
+    mr_exchange *x = p->x;
+    mr_remote *remote = &x->remote;
+    if (!remote->backend->put)
+        return mr_fail(err, MR_INVALID,
+                       "a web address is read-only; push to the folder or bucket behind it");
+    MR_TRY(mr_catalogue_read(&x->catalogue, remote, err));
+    for (size_t i = 0; i < count; i++)
+        MR_TRY(offer_model(p, &chosen[i], err));
+    if (x->ref_count == 0)
+        MR_TRY(mr_targets_push(&p->news, x, err));
+
+    MR_TRY(remote->backend->list(&p->present, remote, &remote->http, p->objects.folder, err));
+    MR_TRY(mr_shipment_send(&x->traffic, &p->objects, remote, &p->present, x->observer, err));
+    MR_TRY(mr_catalogue_publish(&p->news, remote, err));
+    for (size_t i = 0; i < p->news.count; i++)
+        x->moved[p->news.records[i].kind]++;
+    if (p->news.count > 0)
+        MR_TRY(report_clashes(p, err));
+    /* A read-only store may push too. At worst a later change is reported as a conflict. */
+    (void)mr_targets_note_agreement(x, &(mr_error){0});
+    return MR_OK;
+}
+
+mr_status mr_push(mr_exchange *exchange, mr_error *err)
+{
+    pusher p = {.x = exchange, .objects.folder = "objects"};
+    selection *chosen = NULL;
+    size_t count = 0;
+    mr_status status = mr_remote_open(&exchange->remote, exchange->address, err);
+    if (status == MR_OK)
+        status = select_models(&chosen, &count, &p, err);
+    if (status == MR_OK && (status = push(&p, chosen, count, err)) != MR_OK)
+        mr_error_prefix(err, "cannot push to %s", exchange->remote.label);
+    mr_shipment_free(&p.objects);
+    mr_catalogue_free(&p.news);
+    mr_arena_free(&p.present.arena);
+    mr_arena_free(&p.arena);
+    return status;
+}
+
+void mr_exchange_free(mr_exchange *exchange)
+{
+    mr_remote_close(&exchange->remote);
+    mr_catalogue_free(&exchange->catalogue);
+    mr_text_free(&exchange->collisions);
+    mr_text_free(&exchange->conflicts);
+}

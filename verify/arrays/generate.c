@@ -1,0 +1,238 @@
+/* Seeded inputs. Each input has a stream of its own, so adding an input to a model leaves the
+ * others as they were, and only exact arithmetic is used, so every machine draws the same. */
+#include "verify/arrays/inputs.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/checked.h"
+#include "engine/graph/convert.h"
+#include "engine/kernels/host.h"
+#include "verify/arrays/usage.h"
+
+enum {
+    SEQUENCE_LENGTH = 2
+};
+
+/* Steele, Lea and Flood's SplitMix64. */
+static uint64_t draw(uint64_t *state)
+{
+    uint64_t bits = *state += 0x9e3779b97f4a7c15U;
+    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
+    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
+    return bits ^ (bits >> 31);
+}
+
+static uint64_t stream_for(uint64_t seed, const char *name)
+{
+    for (; *name; name++)
+        seed = draw(&seed) ^ (unsigned char)*name;
+    return seed;
+}
+
+/* Nearly normal with variance 1: the sum of four uniform numbers. Never zero. */
+static double draw_normal(uint64_t *state)
+{
+    const uint64_t bits = draw(state);
+    const uint64_t sum =
+        (bits & 0xffff) + (bits >> 16 & 0xffff) + (bits >> 32 & 0xffff) + (bits >> 48);
+    return ((double)sum - 131070.5) / 37837.0;
+}
+
+static double draw_between(uint64_t *state, mr_usage range, bool whole)
+{
+    const double share = (double)(draw(state) >> 11) * 0x1p-53;
+    if (!whole)
+        return range.low + share * (range.high - range.low);
+    const double low = ceil(range.low);
+    return low + floor(share * (fmax(floor(range.high), low) - low + 1));
+}
+
+/* All that a narrow type can hold; for a wide one, as much as a double holds exactly. */
+static mr_usage whole_range(mr_dtype dtype)
+{
+    const int bits = dtype == MR_BOOL ? 1 : mr_dtype_bits(dtype);
+    const double values = (double)((int64_t)1 << (bits < 53 ? bits : 53));
+    if (mr_dtype_in(dtype, MR_SIGNED | MR_ONLY(MR_I4) | MR_ONLY(MR_I2)))
+        return (mr_usage){MR_USAGE_RANGE, -values / 2, values / 2 - 1};
+    return (mr_usage){MR_USAGE_RANGE, 0, values - 1};
+}
+
+/* Bytes are pixels or quantised values and take their whole range. Wider integers stay small. */
+static mr_usage integer_usage(mr_usage usage, mr_dtype dtype)
+{
+    if (usage.kind == MR_USAGE_ANY)
+        usage = mr_dtype_bits(dtype) <= 8 ? whole_range(dtype) : (mr_usage){MR_USAGE_RANGE, -9, 9};
+    if (usage.kind == MR_USAGE_RANGE) {
+        const mr_usage limits = whole_range(dtype);
+        usage.low = fmin(fmax(usage.low, limits.low), limits.high);
+        usage.high = fmin(usage.high, limits.high);
+    }
+    return usage;
+}
+
+static double element(uint64_t *state, mr_usage usage, bool whole, int64_t index, int64_t count)
+{
+    switch (usage.kind) {
+    case MR_USAGE_RANGE:
+        return draw_between(state, usage, whole);
+    case MR_USAGE_AXES:
+        return (double)index;
+    case MR_USAGE_NEW_SHAPE:
+        return index == 0 ? -1 : 1;
+    case MR_USAGE_PARTS:
+        return floor(usage.high * (double)(index + 1) / (double)count) -
+               floor(usage.high * (double)index / (double)count);
+    default:
+        return draw_normal(state);
+    }
+}
+
+/* As for a padded batch: the last quarter of each row is masked out. */
+static void fill_mask(mr_array *array, int64_t count)
+{
+    const int64_t length = array->shape.rank ? array->shape.dims[array->shape.rank - 1] : 1;
+    for (int64_t i = 0; i < count; i++)
+        mr_store_double(array->data, array->dtype, i, i % length < length - length / 4);
+}
+
+/* An in-place Relu changes nothing on positive data, so even a tiny array gets both signs. */
+static void ensure_both_signs(mr_array *array, int64_t count)
+{
+    const bool negative = mr_load_double(array->data, array->dtype, 0) < 0;
+    for (int64_t i = 1; i < count; i++)
+        if ((mr_load_double(array->data, array->dtype, i) < 0) != negative)
+            return;
+    mr_store_double(array->data, array->dtype, count - 1, negative ? 1 : -1);
+}
+
+static void fill(mr_array *array, const char *name, mr_usage usage, uint64_t *state)
+{
+    const int64_t count = mr_shape_count(&array->shape);
+    const bool whole = !mr_dtype_is_float(array->dtype);
+    const bool unrestricted = usage.kind == MR_USAGE_ANY;
+    memset(array->data, 0, (size_t)mr_array_bytes(array));
+    if (unrestricted && strcasestr(name, "mask") &&
+        (whole || strcasestr(name, "attention") || strcasestr(name, "attn"))) {
+        fill_mask(array, count);
+        return;
+    }
+    if (whole)
+        usage = integer_usage(usage, array->dtype);
+    for (int64_t i = 0; i < count; i++)
+        mr_store_double(array->data, array->dtype, i, element(state, usage, whole, i, count));
+    if (unrestricted && count > 1 && mr_dtype_in(array->dtype, MR_FLOATS | MR_SIGNED))
+        ensure_both_signs(array, count);
+}
+
+static mr_status generate(mr_array *out, const mr_tensor *input, const mr_shape *shape,
+                          mr_usage usage, uint64_t seed, mr_error *err)
+{
+    uint64_t state = stream_for(seed, input->name);
+    const mr_dtype dtype = input->value.dtype;
+    if (input->value.kind != MR_SEQUENCE) {
+        MR_TRY(mr_array_new(out, dtype, shape, err));
+        fill(out, input->name, usage, &state);
+        return MR_OK;
+    }
+    mr_array items[SEQUENCE_LENGTH] = {0};
+    mr_status status = MR_OK;
+    for (int i = 0; status == MR_OK && i < SEQUENCE_LENGTH; i++)
+        if ((status = mr_array_new(&items[i], dtype, shape, err)) == MR_OK)
+            fill(&items[i], input->name, usage, &state);
+    const mr_array sequence = {.kind = MR_SEQUENCE,
+                               .dtype = dtype,
+                               .shape = *shape,
+                               .items = items,
+                               .item_count = SEQUENCE_LENGTH};
+    if (status == MR_OK)
+        status = mr_array_clone(out, &sequence, err);
+    for (int i = 0; i < SEQUENCE_LENGTH; i++)
+        mr_array_free(&items[i]);
+    return status;
+}
+
+static mr_status choose_shape(mr_shape *shape, const mr_graph *graph, const mr_tensor *input,
+                              const mr_observer *observer, mr_error *err)
+{
+    const mr_array *type = &input->value;
+    if (type->kind == MR_OPAQUE || !mr_dtype_in(type->dtype, MR_MOVABLE | MR_PACKED))
+        return mr_fail(err, MR_UNSUPPORTED, "cannot generate values of %s",
+                       mr_array_label(type).text);
+    *shape = type->shape;
+    if (shape->rank < 0 && type->kind == MR_SEQUENCE)
+        *shape = (mr_shape){1, {MR_UNKNOWN}};
+    if (shape->rank < 0)
+        return mr_fail(err, MR_INVALID,
+                       "its shape is not declared; give --shape %s=D,... or --inputs", input->name);
+    if (mr_shape_known(shape))
+        return MR_OK;
+
+    const char *symbol = NULL;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (shape->dims[axis] >= 0)
+            continue;
+        if (!symbol)
+            symbol = mr_graph_symbol_name(graph, shape->dims[axis]);
+        shape->dims[axis] = 1;
+    }
+    mr_notice(observer,
+              "input '%s' has unbound dimensions, which become 1: %s; choose with %s %s=%s",
+              input->name, mr_shape_label(shape).text, symbol ? "--dim" : "--shape",
+              symbol ? symbol : input->name, symbol ? "N" : "D,...");
+    return MR_OK;
+}
+
+static mr_status spend(int64_t *total_bytes, const mr_tensor *input, const mr_shape *shape,
+                       int64_t limit_bytes, mr_error *err)
+{
+    const mr_array type = {.dtype = input->value.dtype, .shape = *shape};
+    int64_t size = mr_array_bytes(&type);
+    if (size >= 0 && mr_mul(&size, size, input->value.kind == MR_SEQUENCE ? SEQUENCE_LENGTH : 1) &&
+        mr_add(total_bytes, *total_bytes, size) && *total_bytes <= limit_bytes)
+        return MR_OK;
+    return mr_fail(err, MR_LIMIT,
+                   "input '%s' is %s, which takes the inputs past the memory limit of %lld bytes",
+                   input->name, mr_array_label(&type).text, (long long)limit_bytes);
+}
+
+static mr_status choose_shapes(mr_shape *shapes, const mr_graph *graph, int64_t limit_bytes,
+                               const mr_observer *observer, mr_error *err)
+{
+    int64_t total_bytes = 0;
+    for (int i = 0; i < graph->main->input_count; i++) {
+        const mr_tensor *input = graph->main->inputs[i];
+        const mr_status status = choose_shape(&shapes[i], graph, input, observer, err);
+        if (status != MR_OK)
+            return mr_fail_in(err, status, "input '%s'", input->name);
+        MR_TRY(spend(&total_bytes, input, &shapes[i], limit_bytes, err));
+    }
+    return MR_OK;
+}
+
+mr_status mr_inputs_generate_within(mr_bundle *out, const mr_graph *graph, uint64_t seed,
+                                    int64_t limit_bytes, const mr_observer *observer, mr_error *err)
+{
+    mr_arena arena = {0};
+    const mr_usage *usages = mr_usages_find(&arena, graph);
+    mr_shape *shapes = mr_arena_alloc(&arena, (size_t)graph->main->input_count, sizeof *shapes);
+    mr_status status = usages && shapes ? MR_OK : mr_no_memory(err);
+    if (status == MR_OK)
+        status = choose_shapes(shapes, graph, limit_bytes ? limit_bytes : mr_host_memory_bytes(),
+                               observer, err);
+    for (int i = 0; status == MR_OK && i < graph->main->input_count; i++) {
+        const mr_tensor *input = graph->main->inputs[i];
+        mr_array array;
+        status = generate(&array, input, &shapes[i], usages[input->id], seed, err);
+        if (status == MR_OK)
+            status = mr_bundle_add(out, input->name, &array, err);
+    }
+    mr_arena_free(&arena);
+    return status;
+}
+
+mr_status mr_inputs_generate(mr_bundle *out, const mr_graph *graph, uint64_t seed,
+                             const mr_observer *observer, mr_error *err)
+{
+    return mr_inputs_generate_within(out, graph, seed, 0, observer, err);
+}

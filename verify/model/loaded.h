@@ -1,0 +1,55 @@
+/* A subject is what a command works on: a stored version or a model file, under a target and
+ * bindings that may hold for this command alone. */
+#ifndef MR_VERIFY_MODEL_LOADED_H
+#define MR_VERIFY_MODEL_LOADED_H
+
+#include "import/test_folder.h"
+#include "repo/version.h"
+#include "verify/hazards/analysis.h"
+
+/* Zeroed options keep what the version has. */
+typedef struct mr_subject_options {
+    const char *target; /* a name or a path */
+    const mr_binding *bindings;
+    size_t binding_count;
+    const mr_observer *observer;
+} mr_subject_options;
+
+typedef struct mr_subject {
+    mr_repo *repo;      /* borrowed; NULL for a model file */
+    mr_version version; /* for a file only `model` is set, and `number` is 1 */
+    const char *label;  /* "name:3", or the file's path */
+    mr_graph *graph;    /* inferred, with the bindings of the options */
+    mr_target *target;
+    bool rebound; /* the options bound dimensions, so the stored shapes do not hold */
+
+    /* Set by mr_subject_analyse. The analysis may be in a scratch store. */
+    mr_analysis analysis;
+    mr_hazard *hazards;
+    size_t hazard_count;
+
+    /* Of a model file, which has data sets if it was named by its test folder. */
+    mr_source source;
+    mr_test_folder folder;
+
+    mr_arena arena;
+} mr_subject;
+
+mr_status mr_subject_open(mr_subject **out, mr_repo *repo, const mr_version *version,
+                          const mr_subject_options *options, mr_error *err);
+
+/* Opens a model file or an ONNX test folder. `repo` may be NULL; it serves only to find added
+ * targets. */
+mr_status mr_subject_open_file(mr_subject **out, mr_repo *repo, const char *path,
+                               const mr_subject_options *options, mr_error *err);
+
+/* Finds the hazards, once. With `remember`, a writable store keeps the analysis of another target
+ * for the hazards_by_target view. */
+mr_status mr_subject_analyse(mr_subject *subject, bool remember, mr_error *err);
+
+/* Fails with MR_UNVERIFIED if there are hazards, naming them and the ways on. */
+mr_status mr_subject_require_verified(mr_subject *subject, mr_error *err);
+
+void mr_subject_close(mr_subject *subject);
+
+#endif

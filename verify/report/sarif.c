@@ -1,0 +1,140 @@
+/* A model has no lines, so a node is a logical location, and an explanation is a code flow. */
+#include "verify/report/sarif.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/name.h"
+
+/* Takes over `text`. Paths and the rows of a team's rule need not be UTF-8. */
+static json_t *string_of(mr_text *text)
+{
+    mr_arena arena = {0};
+    json_t *string = text->failed ? NULL : json_string(mr_text_string(text));
+    if (!string && !text->failed)
+        string = json_string(mr_name_from_bytes(&arena, text->bytes, text->size));
+    mr_arena_free(&arena);
+    mr_text_free(text);
+    return string;
+}
+
+static json_t *joined(const char *first, const char *between, const char *second)
+{
+    mr_text text = {0};
+    mr_text_format(&text, "%s%s%s", first, between, second);
+    return string_of(&text);
+}
+
+/* In a message, braces mark placeholders and square brackets links. */
+static json_t *message(const char *first, const char *between, const char *second)
+{
+    const char *const parts[] = {first, between, second};
+    mr_text text = {0};
+    for (size_t i = 0; i < MR_COUNT(parts); i++)
+        for (const char *at = parts[i]; *at; at++) {
+            if (*at == '{' || *at == '}')
+                mr_text_append(&text, at, 1);
+            else if (at[0] == ']' && at[1] == '(')
+                mr_text_add(&text, "\\");
+            mr_text_append(&text, at, 1);
+        }
+    return json_pack("{so}", "text", string_of(&text));
+}
+
+static json_t *uri_of(const char *path)
+{
+    mr_text uri = {0};
+    mr_text_add(&uri, path[0] == '/' ? "file://" : "");
+    for (const unsigned char *at = (const unsigned char *)path; *at; at++)
+        if (*at < 0x80 && (isalnum(*at) || strchr("/-._~", *at)))
+            mr_text_append(&uri, at, 1);
+        else
+            mr_text_format(&uri, "%%%02X", *at);
+    return string_of(&uri);
+}
+
+static json_t *location(const mr_node *node, const char *model, const char *path)
+{
+    const char *name = node ? mr_node_label(node) : model;
+    return json_pack("{s{s{so}} s[{so so ss}]}", "physicalLocation", "artifactLocation", "uri",
+                     uri_of(path), "logicalLocations", "name", joined(name, "", ""),
+                     "fullyQualifiedName", joined(model, node ? "/" : "", node ? name : ""), "kind",
+                     node ? "element" : "module");
+}
+
+static json_t *code_flows(const mr_finding *finding, const char *model, const char *path)
+{
+    json_t *steps = json_array();
+    for (size_t i = 0; i < finding->event_count; i++) {
+        const mr_event *event = &finding->events[i];
+        json_t *place = location(event->node, model, path);
+        const int failed =
+            json_object_set_new(place, "message", message(event->who, " ", event->what));
+        if (json_array_append_new(steps, json_pack("{so}", "location", place)) != 0 || failed) {
+            json_decref(steps);
+            return NULL;
+        }
+    }
+    return json_pack("[{s[{so}]}]", "threadFlows", "locations", steps);
+}
+
+static size_t rule_index(mr_sarif *log, const char *kind)
+{
+    json_t *id = joined(kind, "", "");
+    size_t index = 0;
+    while (index < json_array_size(log->rules) &&
+           !json_equal(json_object_get(json_array_get(log->rules, index), "id"), id))
+        index++;
+    if (index == json_array_size(log->rules)) {
+        const char *meaning = mr_kind_meaning(kind);
+        json_t *rule = json_pack("{sO s{ss}}", "id", id, "shortDescription", "text",
+                                 meaning ? meaning : "The query of this rule gives a row.");
+        log->failed |= json_array_append_new(log->rules, rule) != 0;
+    }
+    json_decref(id);
+    return index;
+}
+
+void mr_sarif_add(mr_sarif *log, const mr_finding *finding, const char *model, const char *path)
+{
+    log->rules = log->rules ? log->rules : json_array();
+    log->results = log->results ? log->results : json_array();
+    json_t *result = json_pack(
+        "{so sI ss so s[o] s{sb ss*}}", "ruleId", joined(finding->kind, "", ""), "ruleIndex",
+        (json_int_t)rule_index(log, finding->kind), "level", finding->certain ? "error" : "warning",
+        "message", message(model, ": ", finding->summary), "locations",
+        location(finding->node, model, path), "properties", "certain", finding->certain,
+        "targetRule", finding->rule);
+    if (finding->event_count > 0)
+        log->failed |=
+            json_object_set_new(result, "codeFlows", code_flows(finding, model, path)) != 0;
+    log->failed |= json_array_append_new(log->results, result) != 0;
+}
+
+mr_status mr_sarif_write(const mr_sarif *log, const char *path, bool complete, mr_error *err)
+{
+    json_t *run =
+        json_pack("{s{s{ss ss so}} s[{sb}] so}", "tool", "driver", "name", "modelrepo", "version",
+                  MR_VERSION, "rules", log->rules ? json_incref(log->rules) : json_array(),
+                  "invocations", "executionSuccessful", complete, "results",
+                  log->results ? json_incref(log->results) : json_array());
+    json_t *whole = json_pack("{ss ss s[o]}", "$schema",
+                              "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/"
+                              "sarif-schema-2.1.0.json",
+                              "version", "2.1.0", "runs", run);
+    char *text = whole && !log->failed ? json_dumps(whole, JSON_INDENT(1)) : NULL;
+    json_decref(whole);
+    const mr_status status =
+        text ? mr_file_write(path, text, strlen(text), err) : mr_no_memory(err);
+    free(text);
+    return status;
+}
+
+void mr_sarif_free(mr_sarif *log)
+{
+    json_decref(log->rules);
+    json_decref(log->results);
+    *log = (mr_sarif){0};
+}

@@ -1,0 +1,24 @@
+/* Findings as a SARIF 2.1.0 log, which code review tools show beside a change. */
+#ifndef MR_VERIFY_REPORT_SARIF_H
+#define MR_VERIFY_REPORT_SARIF_H
+
+#include <jansson.h>
+
+#include "verify/hazards/explain.h"
+
+/* A zeroed log is empty. Running out of memory is remembered until it is written. */
+typedef struct mr_sarif {
+    json_t *rules;
+    json_t *results;
+    bool failed;
+} mr_sarif;
+
+/* `path` is the file that holds the model: itself, or the store. */
+void mr_sarif_add(mr_sarif *log, const mr_finding *finding, const char *model, const char *path);
+
+/* `complete` is false if some model could not be checked. */
+mr_status mr_sarif_write(const mr_sarif *log, const char *path, bool complete, mr_error *err);
+
+void mr_sarif_free(mr_sarif *log);
+
+#endif

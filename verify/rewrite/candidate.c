@@ -1,0 +1,137 @@
+/* Running the SQL rewrites. C says which operands get copies and which nodes go; SQL does it. */
+#include "verify/rewrite/candidate.h"
+
+#include "base/deadline.h"
+#include "gen/sql.h"
+#include "repo/db.h"
+#include "verify/rewrite/clone.h"
+#include "verify/rewrite/lower_copies.h"
+
+mr_status mr_draft_open(mr_draft *out, const mr_graph *graph, const mr_target *target,
+                        mr_error *err)
+{
+    *out = (mr_draft){.first_new_id = graph->tensor_count};
+    MR_TRY(mr_repo_open_scratch(&out->scratch, err));
+    MR_TRY(mr_db_run(out->scratch, mr_sql_rewrite_workspace, MR_NO_ARGS, err));
+    /* The transaction is never committed: the store dies with it. */
+    MR_TRY(mr_repo_begin(out->scratch, err));
+    mr_new_version spec = {.model = "draft", .made_by = MR_BY_IMPORT, .graph = graph};
+    MR_TRY(mr_repo_put_target(&spec.target_id, out->scratch, target ? target->name : "",
+                              target ? target->definition : "{}", err));
+    MR_TRY(mr_version_add(&out->version, NULL, out->scratch, &spec, err));
+    return mr_version_load(&out->graph, out->scratch, out->version.id, err);
+}
+
+static mr_status start(mr_draft *out, const mr_draft *from, mr_error *err)
+{
+    *out = (mr_draft){.scratch = from->scratch, .first_new_id = from->first_new_id};
+    MR_TRY(mr_deadline_check(&(mr_deadline){0}, "the rewrite", err));
+    MR_TRY(mr_db_run(from->scratch,
+                     "DELETE FROM copy_site; DELETE FROM removal;"
+                     "DELETE FROM node_map; DELETE FROM tensor_map",
+                     MR_NO_ARGS, err));
+    return mr_version_draft(&out->version, from->scratch, &from->version, err);
+}
+
+static mr_status run(mr_draft *out, const mr_draft *from, const char *sql, mr_error *err)
+{
+    return mr_db_run(from->scratch, sql, MR_ARGS(mr_int(from->version.id), mr_int(out->version.id)),
+                     err);
+}
+
+static mr_status put_sites(const mr_draft *from, const mr_site *sites, size_t count, mr_error *err)
+{
+    static const char *const broadcasts[] = {NULL, "to shape", "like operands"};
+    mr_arena arena = {0};
+    mr_names names;
+    mr_status status = mr_names_open(&names, &arena, from->graph) ? MR_OK : mr_no_memory(err);
+    mr_query put = mr_query_open(from->scratch,
+                                 "INSERT INTO copy_site VALUES (?1, ?2, ?3, ?4) ON CONFLICT "
+                                 "DO UPDATE SET broadcasts = coalesce(broadcasts, ?4)",
+                                 MR_NO_ARGS);
+    for (const mr_site *site = sites; status == MR_OK && site < sites + count; site++) {
+        const mr_tensor *operand = from->graph->nodes[site->position]->inputs[site->slot];
+        const char *name = mr_names_fresh(&names, operand->name, "copy");
+        if (!name)
+            status = mr_no_memory(err);
+        else if (!mr_query_run(&put,
+                               MR_ARGS(mr_int(site->position), mr_int(site->slot), mr_string(name),
+                                       mr_string(broadcasts[site->broadcast]))))
+            break;
+    }
+    status = mr_query_finish(&put, status, err);
+    mr_arena_free(&arena);
+    return status;
+}
+
+mr_status mr_draft_insert(mr_draft *out, const mr_draft *from, const mr_site *sites, size_t count,
+                          mr_error *err)
+{
+    MR_TRY(start(out, from, err));
+    MR_TRY(put_sites(from, sites, count, err));
+    MR_TRY(run(out, from, mr_sql_rewrite_make_room, err));
+    MR_TRY(run(out, from, mr_sql_rewrite_clone, err));
+    MR_TRY(run(out, from, mr_sql_rewrite_insert_copies, err));
+    return mr_version_load(&out->graph, out->scratch, out->version.id, err);
+}
+
+static mr_status put_removals(const mr_draft *from, const bool *removed, mr_error *err)
+{
+    mr_query put = mr_query_open(from->scratch, "INSERT INTO removal VALUES (?1)", MR_NO_ARGS);
+    for (int position = 0; position < from->graph->node_count; position++)
+        if (removed[position])
+            mr_query_run(&put, MR_ARGS(mr_int(position)));
+    return mr_query_close(&put, err);
+}
+
+static mr_status read_old_positions(int **out, mr_draft *draft, mr_error *err)
+{
+    const int count = draft->graph->node_count;
+    *out = mr_arena_alloc(&draft->arena, (size_t)count, sizeof(int));
+    if (!*out)
+        return mr_no_memory(err);
+    mr_query kept = mr_query_open(draft->scratch,
+                                  "SELECT old FROM node_map WHERE kept ORDER BY old", MR_NO_ARGS);
+    for (int position = 0; position < count && mr_query_next(&kept); position++)
+        (*out)[position] = (int)mr_column_int(&kept, 0);
+    return mr_query_close(&kept, err);
+}
+
+mr_status mr_draft_remove(mr_draft *out, int **was, const mr_draft *from, const bool *removed,
+                          mr_error *err)
+{
+    MR_TRY(start(out, from, err));
+    MR_TRY(put_removals(from, removed, err));
+    MR_TRY(run(out, from, mr_sql_rewrite_remove_copies, err));
+    MR_TRY(run(out, from, mr_sql_rewrite_clone, err));
+    MR_TRY(mr_version_load(&out->graph, out->scratch, out->version.id, err));
+    return read_old_positions(was, out, err);
+}
+
+mr_status mr_draft_check(mr_draft *draft, const mr_standard *standard, mr_error *err)
+{
+    if (!draft->analysis.repo) {
+        MR_TRY(mr_analyse(&draft->analysis, draft->scratch, draft->version.id, draft->graph,
+                          standard->target, err));
+        MR_TRY(mr_analysis_hazards(&draft->hazards, &draft->hazard_count, &draft->arena,
+                                   &draft->analysis, err));
+    }
+    if (draft->hazard_count || !standard->spelled || !mr_graph_has_copies(draft->graph))
+        return MR_OK;
+    return mr_spell_hazards(&draft->hazards, &draft->hazard_count, &draft->arena, draft->scratch,
+                            draft->graph, standard->target, err);
+}
+
+void mr_draft_replace(mr_draft *draft, mr_draft *next)
+{
+    mr_draft_free(draft);
+    *draft = *next;
+    *next = (mr_draft){0};
+}
+
+void mr_draft_free(mr_draft *draft)
+{
+    mr_graph_free(draft->graph);
+    mr_arena_free(&draft->arena);
+    draft->graph = NULL;
+}

@@ -1,0 +1,100 @@
+/* The last steps of a rewrite. The proof shares no logic with the rules that guided the rewrite:
+ * the emulator really shares the buffers, and only the outputs are compared. */
+#include "verify/rewrite/commit.h"
+
+#include "verify/arrays/inputs.h"
+#include "verify/emulate/emulate.h"
+
+enum {
+    PROOF_SEED = 1,
+    /* A generated trip count can keep a Loop going for ever. */
+    PROOF_SECONDS = 120
+};
+
+typedef struct proof {
+    mr_bundle inputs;
+    mr_bundle expected;
+    mr_bundle actual;
+} proof;
+
+static const mr_session_options proof_options = {.timeout_seconds = PROOF_SECONDS};
+
+static mr_status run_original(proof *p, const mr_graph *graph, mr_error *err)
+{
+    mr_session *session = NULL;
+    MR_TRY(mr_session_new(&session, graph, &proof_options, err));
+    mr_status status = mr_inputs_generate(&p->inputs, graph, PROOF_SEED, NULL, err);
+    if (status == MR_OK)
+        status = mr_session_run(&p->expected, session, &p->inputs, err);
+    mr_session_free(session);
+    return status;
+}
+
+static mr_status emulate_rewritten(proof *p, const mr_target *target, const mr_graph *graph,
+                                   const mr_effect *effects, mr_error *err)
+{
+    const mr_emulation emulation = {.graph = graph,
+                                    .effects = effects,
+                                    .any_order = target->any_order,
+                                    .owns_inputs = target->owns_inputs,
+                                    .options = proof_options};
+    MR_TRY(mr_emulate(&p->actual, &emulation, &p->inputs, err));
+    for (size_t i = 0; i < p->expected.count; i++)
+        if (i >= p->actual.count ||
+            !mr_array_identical(&p->expected.items[i].array, &p->actual.items[i].array))
+            return mr_fail(err, MR_INVALID, "output '%s' differs", p->expected.items[i].name);
+    return MR_OK;
+}
+
+static bool beyond_the_engine(mr_status status)
+{
+    return status == MR_UNSUPPORTED || status == MR_LIMIT || status == MR_NO_MEMORY;
+}
+
+mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_subject *subject,
+                        const mr_graph *graph, const mr_effect *effects, mr_error *err)
+{
+    proof p = {0};
+    mr_status status = run_original(&p, subject->graph, err);
+    /* Generated inputs may not suit the model, as when an unbound image size becomes 1. */
+    const bool unsuited = status == MR_INVALID;
+    if (status == MR_OK)
+        status = emulate_rewritten(&p, subject->target, graph, effects, err);
+    mr_bundle_free(&p.inputs);
+    mr_bundle_free(&p.expected);
+    mr_bundle_free(&p.actual);
+
+    *unproved = NULL;
+    if (unsuited || beyond_the_engine(status)) {
+        *unproved = mr_arena_string(arena, err->message);
+        return *unproved ? MR_OK : mr_no_memory(err);
+    }
+    if (status == MR_INVALID)
+        return mr_fail_in(err, status,
+                          "%s: no version was made, as the rewrite failed its proof under "
+                          "target %s",
+                          subject->label, subject->target->name);
+    return status;
+}
+
+static mr_status add_and_analyse(mr_version *out, const mr_subject *subject, mr_new_version *spec,
+                                 mr_error *err)
+{
+    const mr_target *target = subject->target;
+    mr_analysis analysis;
+    MR_TRY(
+        mr_repo_put_target(&spec->target_id, subject->repo, target->name, target->definition, err));
+    MR_TRY(mr_version_add(out, NULL, subject->repo, spec, err));
+    return mr_analyse(&analysis, subject->repo, out->id, spec->graph, target, err);
+}
+
+mr_status mr_adopt(mr_version *out, const mr_subject *subject, const mr_graph *graph,
+                   const char *model, mr_made_by made_by, mr_error *err)
+{
+    if (!subject->repo)
+        return mr_fail(err, MR_INVALID, "%s is not in a store; import it first", subject->label);
+    mr_new_version spec = {
+        .model = model, .made_by = made_by, .graph = graph, .parent = &subject->version};
+    MR_TRY(mr_repo_begin(subject->repo, err));
+    return mr_repo_end(subject->repo, add_and_analyse(out, subject, &spec, err), err);
+}

@@ -115,7 +115,7 @@ clean:
 	rm -rf $(BUILD)
 
 include tests/tests.mk tests/lint.mk
-include $(wildcard tests/*/*.mk packaging/*.mk)
+include $(call files,$(wildcard tests/*/) packaging,*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
 endif

@@ -1,4 +1,4 @@
-# Each tests/FOLDER/test_NAME.c is a cmocka program and each tests/e2e/test_NAME.sh a script;
+# Each tests/FOLDER/test_NAME.c is a cmocka program and each test_NAME.sh a script;
 # tests/run.sh runs them. Every other C file in tests/support is linked into the programs that use
 # it, and each file in tests/tools is a program of its own that tests run.
 

@@ -14,11 +14,11 @@ FUZZ_BUILD := $(BUILD)/fuzz
 FUZZ_NAMES = $(notdir $(basename $(call selected,$(wildcard tests/fuzz/fuzz_*.c))))
 
 ONNX_TESTDATA ?= /usr/share/libonnx-testdata/data
-FUZZ_SEEDS_onnx = examples/*.onnx tests/import/data/*.onnx $(ONNX_TESTDATA)/*/*/model.onnx
-FUZZ_SEEDS_numpy = tests/import/data/*.np[yz]
-FUZZ_SEEDS_pb = tests/import/data/*.pb
+FUZZ_SEEDS_onnx = examples/*.onnx tests/data/import/*.onnx $(ONNX_TESTDATA)/*/*/model.onnx
+FUZZ_SEEDS_numpy = tests/data/import/*.np[yz]
+FUZZ_SEEDS_pb = tests/data/import/*.pb
 FUZZ_SEEDS_target = sql/targets/*.json
-FUZZ_SEEDS_plan = tests/fuzz/plan.csv
+FUZZ_SEEDS_plan = tests/data/plan.csv
 
 $(BUILD)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(BUILD)/obj/tests/fuzz/input.o $(TEST_SUPPORT) \
     $(LIBRARY)

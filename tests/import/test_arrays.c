@@ -1,4 +1,4 @@
-/* Tensor files. Those in data/ were written by NumPy and the onnx package (make_data.py). */
+/* Tensor files. Those in tests/data/import were written by NumPy and the onnx package. */
 #include <stdio.h>
 #include <string.h>
 
@@ -8,7 +8,7 @@
 #include "import/test_folder.h"
 #include "tests/support/proto_text.h"
 
-#define DATA "tests/import/data/"
+#define DATA "tests/data/import/"
 #define MATRIX "[2,3] = [0,1,2,3,4,5]"
 
 static mr_bundle arrays;
@@ -187,7 +187,7 @@ static void test_bad_numpy_files_are_refused_with_the_cause(void **state)
                  "does not take 24 bytes");
     assert_fails(read_x(altered(DATA "zip64.npz", "PK", "PK", 30)), MR_INVALID, "truncated");
     assert_fails(read_x(altered(DATA "zip64.npz", "\x80\x3f", "\x81", 0)), MR_INVALID, "checksum");
-    assert_fails(read_x("tests/import/make_data.py"), MR_INVALID, "not a tensor file");
+    assert_fails(read_x("tests/data/import/make_data.py"), MR_INVALID, "not a tensor file");
 }
 
 static void test_pb_holds_tensors_sequences_and_optionals(void **state)

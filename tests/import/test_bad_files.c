@@ -61,7 +61,7 @@ static void test_a_producers_name_is_not_taken_for_another_formats_magic(void **
 static void test_a_model_cut_anywhere_is_called_truncated(void **state)
 {
     (void)state;
-    const mr_text *whole = file_bytes("tests/import/data/sparse.onnx");
+    const mr_text *whole = file_bytes("tests/data/import/sparse.onnx");
     for (size_t size = 1; size < whole->size; size++)
         assert_fails(read_bytes(whole->bytes, size), MR_INVALID, "truncated");
     assert_ok(read_bytes(whole->bytes, whole->size));

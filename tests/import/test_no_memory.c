@@ -79,17 +79,17 @@ static void test_models_fail_cleanly(void **state)
         proto_file("external.onnx", MODEL(WEIGHT("w", "2:1" EXTERNAL("w.bin")) UNARY(
                                         "Abs", "t", "y") UNARY("Neg", "w", "t") OUTPUT("y")));
     fail_each_allocation(copy_model, "a.onnx", external);
-    fail_each_allocation(copy_model, "b.onnx", "tests/import/data/functions.onnx");
-    fail_each_allocation(copy_model, "c.onnx", "tests/import/data/sparse.onnx");
+    fail_each_allocation(copy_model, "b.onnx", "tests/data/import/functions.onnx");
+    fail_each_allocation(copy_model, "c.onnx", "tests/data/import/sparse.onnx");
 }
 
 static void test_tensor_files_fail_cleanly(void **state)
 {
     (void)state;
     assert_ok(read_model_text(MODEL(INPUT("x") OUTPUT("x"))));
-    fail_each_allocation(copy_arrays, "a.npz", "tests/import/data/deflated.npz");
-    fail_each_allocation(copy_arrays, "b.npy", "tests/import/data/fortran_big_endian.npy");
-    fail_each_allocation(copy_arrays, "c.pb", "tests/import/data/sequence.pb");
+    fail_each_allocation(copy_arrays, "a.npz", "tests/data/import/deflated.npz");
+    fail_each_allocation(copy_arrays, "b.npy", "tests/data/import/fortran_big_endian.npy");
+    fail_each_allocation(copy_arrays, "c.pb", "tests/data/import/sequence.pb");
 }
 
 int main(void)

@@ -7,7 +7,7 @@
 # there as modelrepo.h.txt, and add its new functions to client.c under a test for their presence.
 #
 # An earlier release's folder stays as it is, except where it records a wrong result.
-source "$(dirname "$0")/../e2e/lib.sh"
+source "$(dirname "$0")/../support/lib.sh"
 source "$(dirname "$0")/player.sh"
 set -euo pipefail
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # A program that was compiled against a release's header works with this library.
-source "$(dirname "$0")/../e2e/lib.sh"
+source "$(dirname "$0")/../support/lib.sh"
 source "$(dirname "$0")/player.sh"
 
 CLIENT=$ROOT/tests/promises/client.c

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # What was written against a release's command line, views and target files keeps working.
-source "$(dirname "$0")/../e2e/lib.sh"
+source "$(dirname "$0")/../support/lib.sh"
 source "$(dirname "$0")/player.sh"
 
 plays_as_recorded() {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The stores and remotes that releases wrote open whole.
-source "$(dirname "$0")/../e2e/lib.sh"
+source "$(dirname "$0")/../support/lib.sh"
 source "$(dirname "$0")/player.sh"
 
 # each_store FUNCTION: calls it with the recording of each saved store, which is shelf/models.db.

@@ -1,0 +1,94 @@
+#!/usr/bin/env bash
+# reduce, against the stand-in runtime, on models of 100 nodes with one that is bad.
+# shellcheck disable=SC2016 # commands in single quotes are for the runner's shell
+source "$(dirname "$0")/../support/lib.sh"
+
+FILES='{model} {inputs} {outputs}'
+
+# hundred AT TEXT [AT TEXT]...: a chain t0 to t99 of harmless nodes, but for those at each AT.
+hundred() {
+    local -A special
+    local i ops=(Neg Sin Neg Asinh)
+    while (($#)); do special[$1]=$2 && shift 2; done
+    {
+        echo 'input x: float32[4,4]; t0 = Neg(x);'
+        for ((i = 1; i < 100; i++)); do
+            echo "t$i = ${special[$i]:-${ops[i % 4]}(t$((i - 1)))};"
+        done
+        echo 'return t99'
+    } | mkmodel net.onnx
+    modelrepo import net.onnx --target none --record
+}
+
+# reduces_to FLAWS CULPRIT CAUSE
+reduces_to() {
+    expect 0 modelrepo reduce net --runner "echo >>runs; standin '$1' $FILES" -o bug --json
+    json_is '[.culprit, .cause, .nodes <= 4, .flaky]' "[\"$2\",\"$3\",true,false]"
+    json_is .runs "$(wc -l <runs)"
+    (($(wc -l <runs) <= 40)) || fail "it took $(wc -l <runs) runs"
+    # The folder is a test that the engine passes and the runtime fails.
+    modelrepo import bug --target none
+    expect 0 modelrepo verify bug
+    expect 1 modelrepo verify bug --runner "standin '$1' $FILES"
+}
+
+test_a_wrong_kernel_is_the_node_that_fails_alone() {
+    hundred 61 'Tanh(t60)'
+    reduces_to wrong=Tanh t61 kernel
+}
+
+test_a_sharing_bug_blames_the_writer_and_not_the_distant_reader() {
+    hundred 12 'Relu(t11)' 87 'Add(t86, t11)'
+    reduces_to 'overwrite=Relu spare=outputs,inputs' t12 sharing
+}
+
+test_a_writer_behind_a_view_is_blamed_and_not_the_view() {
+    hundred 40 'Reshape(t39, [4,4])' 41 'Relu(t40)' 70 'Add(t69, t39)'
+    reduces_to 'overwrite=Relu view=Reshape guard=sole spare=outputs,inputs' t41 sharing
+}
+
+test_a_reader_behind_a_view_is_innocent() {
+    hundred 40 'Reshape(t39, [4,4])' 41 'Relu(t39)' 70 'Add(t69, t40)'
+    reduces_to 'overwrite=Relu view=Reshape spare=outputs,inputs' t41 sharing
+}
+
+test_the_folder_of_another_format_can_be_imported_too() {
+    local runner='modelrepo run {model} --emulate --inputs {inputs} -o {outputs}'
+    modelrepo import "$ROOT/tests/data/tflite/view_chain_i32.tflite" --name net --target none --record
+    expect 0 modelrepo reduce net --runner "$runner" -o bug --json
+    json_is '[.op, .cause]' '["MUL","sharing"]'
+    expect 0 modelrepo import bug
+    expect 1 modelrepo verify bug --runner "$runner"
+}
+
+test_a_crash_is_reduced_too() {
+    hundred 3 'Erf(t2)'
+    reduces_to lacks=Erf t3 kernel
+}
+
+test_a_flaky_runner_is_called_so() {
+    hundred 61 'Tanh(t60)'
+    expect 0 modelrepo reduce net -o bug --json --runner \
+        'echo >>runs; [ $(($(wc -l <runs) % 2)) = 0 ] && flaw=wrong=Tanh; standin "$flaw" '"$FILES"
+    json_is '[.flaky, .culprit]' '[true,"t61"]'
+    err_has flaky
+}
+
+test_a_runner_that_is_right_leaves_nothing_to_reduce() {
+    hundred
+    expect 2 modelrepo reduce net --runner "standin '' $FILES" -o bug
+    err_has 'nothing to reduce'
+    [[ ! -e bug ]] || fail 'a folder was written'
+}
+
+test_a_runner_that_fails_on_anything_blames_no_node() {
+    mkmodel m.onnx 'input x: float32[4]; a = Neg(x); b = Tanh(a); y = Relu(b); return y'
+    expect 0 modelrepo import m.onnx
+    expect 2 modelrepo reduce m --runner 'echo no such module >&2; exit 1' -o bug
+    err_has 'no node is to blame'
+    err_has 'no such module'
+    expect 0 modelrepo reduce m --runner 'standin lacks=Neg {model} {inputs} {outputs}' -o bug --json
+    json_is .op Neg
+}
+
+run_tests

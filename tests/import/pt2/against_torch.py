@@ -1,0 +1,123 @@
+"""Exports small programs with PyTorch, each into a folder with its inputs and eager outputs.
+
+Usage: against_torch.py FOLDER. The programs use the operators and the kinds of write that no
+sample has. tests/import/pt2/test_pt2.sh runs the folders that it finds under $PT2_EXPORTS.
+"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+Program = Callable[[Tensor], tuple[Tensor, ...]]
+
+
+def layers(x: Tensor) -> tuple[Tensor, ...]:
+    weight = x[:, :, :2, :3]
+    return (
+        F.conv2d(x, weight, padding="same"),
+        F.conv2d(x, x[:, :2, :3, :3], x[0, 0, 0, :2], (2, 1), (1, 2), (1, 2), 2),
+        F.conv2d(x[0], weight),
+        F.conv_transpose2d(x[:, :2], weight, None, 2, 1, 1),
+        F.max_pool2d(x, 3, 2, 1, ceil_mode=True),
+        F.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
+        F.avg_pool2d(x, 2, padding=1, count_include_pad=False),
+        F.avg_pool2d(x, 2, divisor_override=3),
+        F.adaptive_avg_pool2d(x, (1, 1)).flatten(1),
+        F.adaptive_avg_pool2d(x, (3, 4)),
+        F.layer_norm(x, (5, 6)),
+        F.pad(x, (1, 2, 0, 1), value=0.5),
+        F.pad(x, (1, 2, 2, 0), mode="reflect"),
+        F.pad(x, (1, 2, 2, 0), mode="replicate"),
+        F.interpolate(x, scale_factor=1.5),
+        F.interpolate(x, size=(7, 4), mode="bilinear"),
+        F.interpolate(x, scale_factor=1.5, mode="bilinear", align_corners=True),
+        F.hardswish(x * 3, inplace=True) + F.hardsigmoid(x * 3) + F.leaky_relu(x),
+        F.dropout(F.gelu(x, approximate="tanh"), 0.5, False, True).tanh(),
+        x.softmax(1).mean((1, 2), keepdim=True),
+        torch.cat([x, x**3.0 / 3], 2),
+    )
+
+
+def transformers(x: Tensor) -> tuple[Tensor, ...]:
+    at = torch.arange(5)
+    table = x[0, 0]
+    steps = torch.diff(at * at, prepend=at[:1] - 1).ne(1).cumsum(-1)
+    mask = (at[None] <= at[:, None]) & (steps[None] == steps[:, None]) & at.ge(1)
+    rows = at.new_ones((2, 1))
+    return (
+        F.scaled_dot_product_attention(x, x, x, mask),
+        F.scaled_dot_product_attention(x, x, x, x[..., :5], scale=0.3),
+        F.scaled_dot_product_attention(x, x[:, :2], x[:, 2:], is_causal=True, enable_gqa=True),
+        F.embedding(at[None], table),
+        table.gather(1, at[None].expand(3, -1)),
+        torch.addmm(table[0, :5], table, table.t(), beta=2, alpha=0.5),
+        table[rows, at[None]],
+        x[:, rows, at[None]],
+        x[:, rows, :, at[None]],
+        torch.sub(at, x[..., :5], alpha=2).to(dtype=torch.float64, device="cpu"),
+        torch.slice_scatter(x, x[..., :2] * 2, 3, 1, 5, 2),
+        torch.arange(0.5, 3, 0.75),
+    )
+
+
+def writes(x: Tensor) -> tuple[Tensor, ...]:
+    a = x * 2
+    first, second = a.chunk(2, 1)
+    windows = a.unfold(3, 3, 2)
+    first.diagonal(1, 2, 3).neg_()
+    second.narrow(2, 1, 2).mul_(first[:, :, :2])
+    a[0, 1].as_strided((2, 2), (7, 1)).zero_()
+    a.split([1, 4], 2)[0].unbind(0)[1].sub_(3)
+    b = x.transpose(1, 3) + 1
+    b.contiguous().relu_()
+    b.to(torch.float32)[1].mul_(3)
+    b.transpose(1, 3).reshape(-1)[::5].fill_(7)
+    c = x.clone()
+    torch.mul(x, x, out=c)
+    c[:, :1].expand(-1, 3, -1, -1).fill_(2)
+    return a, windows * 1, b, c
+
+
+def writes_at_any_size(x: Tensor) -> tuple[Tensor, ...]:
+    a = x * 2
+    flat = a.view(x.shape[0] * 4, -1)
+    a[1:, 1].relu_()
+    b = a.transpose(0, 1).contiguous()
+    b[2] = 5
+    return flat + 1, b
+
+
+class Module(torch.nn.Module):
+    def __init__(self, program: Program) -> None:
+        super().__init__()
+        self.program = program
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        return self.program(x)
+
+
+def export(folder: Path, program: Program) -> None:
+    x = torch.randn(2, 4, 5, 6)
+    dynamic = program is writes_at_any_size
+    sizes = {"x": {0: torch.export.Dim.DYNAMIC}} if dynamic else None
+    example = torch.randn(3, 4, 5, 6) if dynamic else x
+    exported = torch.export.export(Module(program), (example,), dynamic_shapes=sizes)
+    if dynamic:
+        x = torch.randn(5, 4, 5, 6)
+    folder.mkdir(parents=True, exist_ok=True)
+    torch.export.save(exported, folder / "model.pt2")
+    names = exported.graph_signature.user_outputs
+    outputs = (y.contiguous().numpy() for y in program(x))
+    np.savez(folder / "inputs.npz", x=x.numpy())
+    np.savez(folder / "outputs.npz", **dict(zip(names, outputs, strict=True)))
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    for each in (layers, transformers, writes, writes_at_any_size):
+        export(Path(sys.argv[1]) / each.__name__, each)

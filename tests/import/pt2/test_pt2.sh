@@ -1,0 +1,93 @@
+#!/usr/bin/env bash
+# PyTorch archives, against what PyTorch itself computed or refused.
+# shellcheck source=../../support/lib.sh
+source "$(dirname "$0")/../../support/lib.sh"
+
+DATA=$ROOT/tests/data/pt2
+
+hazards_of() {
+    case $1 in
+    expand_write) echo self-overlap ;;
+    operand_overlap_*) echo operand-overlap ;;
+    input_write) echo input-overwritten ;;
+    buffer_write) echo constant-overwritten ;;
+    esac
+}
+
+# Where a result depends on the order of PyTorch's loop, the graph means that reads come first.
+check_folder() {
+    local name kinds outputs=$1/outputs.npz
+    name=$(basename "$1")
+    kinds=$(hazards_of "$name")
+    expect 0 modelrepo import "$1/model.pt2" --name "$name"
+    sql_is "SELECT group_concat(kind) FROM hazards WHERE model = '$name'" "$kinds"
+    sql_is "SELECT count(*) FROM hazards WHERE NOT certain" 0
+    [[ ! -e $1/outputs_read_before_write.npz ]] || outputs=$1/outputs_read_before_write.npz
+    [[ -e $outputs ]] || return 0
+    [[ -z $kinds ]] || expect 0 modelrepo fix "$name"
+    expect 0 modelrepo record "$name" --inputs "$1/inputs.npz" --outputs "$outputs"
+    expect 0 modelrepo verify "$name" --json
+    json_is '[.passed, .failed]' '[1,0]'
+}
+
+check_folders() {
+    local folder
+    for folder in "$1"/*/; do check_folder "${folder%/}"; done
+}
+
+test_outputs_and_hazards_are_those_of_pytorch() { check_folders "$DATA"; }
+
+test_all_samples() {
+    needs_samples
+    check_folders "$SAMPLES/pt2"
+}
+
+test_fresh_exports() {
+    [[ -n ${PT2_EXPORTS:-} ]] || skip
+    check_folders "$PT2_EXPORTS"
+}
+
+test_a_finding_quotes_the_python_and_says_what_to_change() {
+    expect 1 modelrepo check "$DATA/expand_write/model.pt2" --prove
+    out_has 'source: model.py:'
+    out_has 'clone() the expanded tensor'
+    out_lacks 'modelrepo fix'
+}
+
+test_only_a_reader_of_written_elements_gets_a_note() {
+    expect 0 modelrepo import "$DATA/slice_overlap/model.pt2" --name shared
+    expect 0 modelrepo import "$DATA/slice_interleaved/model.pt2" --name apart
+    sql_is "SELECT model, node, reader, certain, source LIKE 'model.py:%' FROM notes" \
+        'shared|relu_|add_1|1|1'
+}
+
+test_nodes_are_added_only_for_writes_through_views() {
+    expect 0 modelrepo import "$DATA/dynamic_batch/model.pt2" --name plain
+    sql_is "SELECT group_concat(op, ' '), sum(added) FROM nodes" \
+        'sym_size.int conv2d relu_ max_pool2d view linear|0'
+    expect 0 modelrepo import "$DATA/slice_overlap/model.pt2" --name shared
+    sql_is "SELECT group_concat(op, ' ') FROM nodes WHERE added" 'write_back as_strided'
+}
+
+test_a_symbolic_size_takes_any_value() {
+    expect 0 modelrepo import "$DATA/dynamic_batch/model.pt2" --name m --dim s31=7
+    sql_is "SELECT shape FROM tensors WHERE name = 'view'" '[7,36]'
+}
+
+test_only_an_unchanged_version_is_exported() {
+    expect 0 modelrepo import "$DATA/input_write/model.pt2" --name m
+    expect 0 modelrepo fix m
+    expect 0 modelrepo export m:1 -o same.pt2
+    cmp same.pt2 "$DATA/input_write/model.pt2"
+    expect 2 modelrepo export m:2 -o changed.pt2
+    err_has 'in the Python'
+    [[ ! -e changed.pt2 ]]
+}
+
+test_an_archive_that_is_cut_short_is_refused() {
+    head -c 3000 "$DATA/dynamic_batch/model.pt2" >short.pt2
+    expect 2 modelrepo import short.pt2
+    err_has 'zip'
+}
+
+run_tests

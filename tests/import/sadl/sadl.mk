@@ -1,0 +1,1 @@
+FUZZ_SEEDS_sadl = tests/data/sadl/*.sadl

@@ -1,1 +1,0 @@
-FUZZ_SEEDS_sadl = tests/sadl/data/*.sadl

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "import/fetch/download.h"
+#include "import/model.h"
 #include "verify/cases/record.h"
 
 /* Adds the version and its analysis, and opens it as the store now has it. */
@@ -88,7 +89,8 @@ static mr_status import_address(mr_import *out, mr_repo *repo, const mr_import_s
                                 mr_error *err)
 {
     mr_download download = {0};
-    MR_TRY(mr_download_model(&download, spec->source, spec->sha256, spec->options.observer, err));
+    MR_TRY(mr_download_model(&download, spec->source, spec->sha256, mr_model_list_data,
+                             spec->options.observer, err));
     const char *name = spec->name ? spec->name : download.name;
     const mr_status status = import_path(out, repo, download.path, name, spec, err);
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "repo/remote/exchange.h"
+#include "api/pull.h"
 
 static void report_lines(cli *c, const char *key, const mr_text *lines)
 {
@@ -43,7 +43,7 @@ mr_status cli_exchange(cli *c, bool push, mr_error *err)
     if (!*x.address)
         return mr_fail(err, MR_INVALID, "the REMOTE is empty");
     MR_TRY(cli_repo(&x.repo, c, push ? MR_REPO_EXISTING : MR_REPO_CREATE, err));
-    const mr_status status = push ? mr_push(&x, err) : mr_pull(&x, err);
+    const mr_status status = push ? mr_push(&x, err) : mr_pull_and_analyse(&x, err);
     if (status == MR_OK)
         report(c, &x, push);
     mr_exchange_free(&x);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "import/common/format.h"
+#include "import/common/external_write.h"
 #include "import/onnx/onnx.h"
 #include "import/pt2/pt2.h"
 #include "import/sadl/sadl.h"
@@ -107,17 +107,12 @@ mr_status mr_model_read(mr_graph **graph, mr_source *source, const char *path,
     return status;
 }
 
-mr_status mr_model_list_data(const char *path, mr_data_visit *each, void *context, mr_error *err)
+mr_status mr_model_list_data(mr_stream *model, mr_data_visit *each, void *context, mr_error *err)
 {
-    mr_stream *stream = NULL;
     mr_probe probe;
-    MR_TRY(mr_stream_open_file(&stream, path, err));
-    mr_status status = mr_probe_stream(&probe, stream, err);
-    const mr_format *format = status == MR_OK ? format_of(&probe) : NULL;
-    if (format && format->list_data)
-        status = format->list_data(stream, each, context, err);
-    mr_stream_close(stream);
-    return status;
+    MR_TRY(mr_probe_stream(&probe, model, err));
+    const mr_format *format = format_of(&probe);
+    return format && format->list_data ? format->list_data(model, each, context, err) : MR_OK;
 }
 
 mr_status mr_model_write(const char *path, const mr_graph *graph, const mr_source *source,
@@ -128,4 +123,20 @@ mr_status mr_model_write(const char *path, const mr_graph *graph, const mr_sourc
         return mr_fail(err, MR_UNSUPPORTED, "cannot write a changed model in the format %s",
                        graph->format);
     return format->write(path, graph, source, err);
+}
+
+mr_status mr_model_write_source(const char *path, const mr_source *source, mr_error *err)
+{
+    if (source->count == 0)
+        return mr_fail(err, MR_INVALID, "cannot write %s: the model has no stored file", path);
+    mr_stream *model = source->files[0].stream;
+    mr_beside beside = {.model_path = path, .list_data = mr_model_list_data};
+    mr_output *output = NULL;
+    MR_TRY(mr_output_open(&output, path, err));
+    mr_status status = mr_output_copy(output, model, 0, model->size_bytes, err);
+    if (status == MR_OK)
+        status = mr_beside_write_data(&beside, source, err);
+    status = mr_output_close(output, status, err);
+    mr_beside_close(&beside, status);
+    return status;
 }

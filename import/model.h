@@ -2,9 +2,7 @@
 #ifndef MR_IMPORT_MODEL_H
 #define MR_IMPORT_MODEL_H
 
-#include "base/observer.h"
-#include "base/source.h"
-#include "engine/graph/graph.h"
+#include "import/common/format.h"
 
 /* Recognises a file by its content and reads it into a finished graph, not yet inferred. Large
  * weights stay where they are, as ranges of the streams in `source`, so close that after the
@@ -20,6 +18,9 @@ mr_status mr_model_write(const char *path, const mr_graph *graph, const mr_sourc
 
 /* Writes the files of `source` as they are: the main one to `path`, the others beside it. */
 mr_status mr_model_write_source(const char *path, const mr_source *source, mr_error *err);
+
+/* Names the data files of a model; none if it is in no format that has them. */
+mr_data_lister mr_model_list_data;
 
 /* The built-in target for models of a format, and the extension of its files (".onnx"). */
 const char *mr_format_target(const char *format);

@@ -5,7 +5,7 @@
 #include "base/checked.h"
 #include "cli/running.h"
 #include "engine/kernels/host.h"
-#include "verify/cases/suite.h"
+#include "verify/report/junit.h"
 
 enum {
     MOST_JOBS = 1024
@@ -205,7 +205,7 @@ static mr_status run_job(job *j, mr_error *err)
     mr_status status = mr_suite_run(&j->suite, j->repo, &options, &next);
     j->trouble = cli_go_on(j->trouble, &j->trouble_error, status, &next);
     if (status != MR_INTERRUPTED && junit_path) {
-        status = mr_suite_write_junit(junit_path, &j->suite, &next);
+        status = mr_junit_write(junit_path, &j->suite, &next);
         j->trouble = cli_go_on(j->trouble, &j->trouble_error, status, &next);
     }
     if (status != MR_INTERRUPTED) {

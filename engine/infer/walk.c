@@ -4,6 +4,7 @@
 
 #include "engine/infer/infer.h"
 #include "engine/infer/inference.h"
+#include "engine/kernels/host.h"
 
 enum {
     /* Made-up symbols count down from here, far from those that have names. */

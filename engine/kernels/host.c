@@ -98,3 +98,11 @@ int64_t mr_host_memory_bytes(void)
         tighten(&bytes, (int64_t)limit.rlim_cur, 1);
     return bytes;
 }
+
+fenv_t mr_standard_float_mode(void)
+{
+    fenv_t before;
+    (void)fegetenv(&before);
+    (void)fesetenv(FE_DFL_ENV);
+    return before;
+}

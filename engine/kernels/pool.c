@@ -14,7 +14,6 @@
 
 #include "base/checked.h"
 #include "engine/kernels/host.h"
-#include "engine/op/dispatch.h"
 
 enum {
     MOST_THREADS = 1024,

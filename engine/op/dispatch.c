@@ -282,11 +282,3 @@ void mr_call_release(mr_call *call)
         if (call->out[i])
             mr_array_free(call->out[i]);
 }
-
-fenv_t mr_standard_float_mode(void)
-{
-    fenv_t before;
-    (void)fegetenv(&before);
-    (void)fesetenv(FE_DFL_ENV);
-    return before;
-}

@@ -3,8 +3,6 @@
 #ifndef MR_ENGINE_OP_DISPATCH_H
 #define MR_ENGINE_OP_DISPATCH_H
 
-#include <fenv.h>
-
 #include "engine/op/call.h"
 
 #define mr_fail_at(err, status, node) \
@@ -31,9 +29,5 @@ mr_status mr_call_run(mr_call *call, mr_error *err);
 
 /* Frees what the results own. */
 void mr_call_release(mr_call *call);
-
-/* Sets rounding to nearest and keeps denormals, whatever the program around us has chosen.
- * Returns the mode to put back with fesetenv. */
-fenv_t mr_standard_float_mode(void);
 
 #endif

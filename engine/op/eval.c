@@ -1,6 +1,7 @@
 /* One node, from descriptor to owned results, with nothing kept between calls. */
 #include "engine/op/eval.h"
 
+#include "engine/kernels/host.h"
 #include "engine/op/dispatch.h"
 
 static mr_status evaluate(mr_array *outputs, const mr_node *node, const mr_array **inputs,

@@ -12,8 +12,6 @@
 #include "base/checked.h"
 #include "base/deadline.h"
 #include "import/common/external.h"
-#include "import/common/format.h"
-#include "import/model.h"
 
 enum {
     COMPARE_BYTES = 1 << 20
@@ -56,7 +54,11 @@ static mr_status ask_file(mr_beside *b, const char *folder, const char *name, mr
         return MR_OK;
     user model = {b, replaced ? "" : mr_path_base(path)};
     /* A file that cannot be read as a model needs nothing. */
-    const mr_status status = mr_model_list_data(path, note_user, &model, err);
+    mr_stream *stream = NULL;
+    mr_status status = mr_stream_open_file(&stream, path, err);
+    if (status == MR_OK)
+        status = b->list_data(stream, note_user, &model, err);
+    mr_stream_close(stream);
     return status == MR_NO_MEMORY ? status : MR_OK;
 }
 
@@ -201,20 +203,4 @@ void mr_beside_close(mr_beside *b, mr_status status)
     for (size_t i = 0; status != MR_OK && i < b->created_count; i++)
         unlink(b->created[i]);
     mr_arena_free(&b->arena);
-}
-
-mr_status mr_model_write_source(const char *path, const mr_source *source, mr_error *err)
-{
-    if (source->count == 0)
-        return mr_fail(err, MR_INVALID, "cannot write %s: the model has no stored file", path);
-    mr_stream *model = source->files[0].stream;
-    mr_beside beside = {.model_path = path};
-    mr_output *output = NULL;
-    MR_TRY(mr_output_open(&output, path, err));
-    mr_status status = mr_output_copy(output, model, 0, model->size_bytes, err);
-    if (status == MR_OK)
-        status = mr_beside_write_data(&beside, source, err);
-    status = mr_output_close(output, status, err);
-    mr_beside_close(&beside, status);
-    return status;
 }

@@ -5,11 +5,12 @@
 
 #include "base/file.h"
 #include "base/map.h"
-#include "base/source.h"
+#include "import/common/format.h"
 
-/* Set `model_path`, the model being written, and zero the rest. */
+/* Set the first two members and zero the rest. */
 typedef struct mr_beside {
-    const char *model_path;
+    const char *model_path;    /* of the model being written */
+    mr_data_lister *list_data; /* asked about the other models in its folder */
     bool surveyed;
     mr_map users; /* by file identity: the name of a model in the folder that needs that file */
     const char **created;

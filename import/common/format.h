@@ -10,6 +10,10 @@
 /* Receives the path of a data file, relative to the model's folder and checked to stay in it. */
 typedef mr_status mr_data_visit(void *context, const char *location, mr_error *err);
 
+/* Names the other files that a model needs, perhaps repeatedly. */
+typedef mr_status mr_data_lister(mr_stream *model, mr_data_visit *each, void *context,
+                                 mr_error *err);
+
 typedef struct mr_format {
     const char *name;
     const char *extension;
@@ -22,11 +26,7 @@ typedef struct mr_format {
     /* As mr_model_write. NULL if the format cannot be written. */
     mr_status (*write)(const char *path, const mr_graph *graph, const mr_source *source,
                        mr_error *err);
-    /* Names the other files that a model needs, perhaps repeatedly. NULL if there never are any. */
-    mr_status (*list_data)(mr_stream *model, mr_data_visit *each, void *context, mr_error *err);
+    mr_data_lister *list_data; /* NULL if its models are always one file */
 } mr_format;
-
-/* Names the data files of the model file at `path`; none if it is in no format that has them. */
-mr_status mr_model_list_data(const char *path, mr_data_visit *each, void *context, mr_error *err);
 
 #endif

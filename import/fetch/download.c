@@ -14,7 +14,6 @@
 #include "base/file.h"
 #include "base/name.h"
 #include "import/common/external.h"
-#include "import/common/format.h"
 #include "import/fetch/http.h"
 
 #define HUB_ENDPOINT "https://huggingface.co"
@@ -27,6 +26,7 @@ enum {
 
 typedef struct fetching {
     mr_download *out;
+    mr_data_lister *list_data;
     mr_http http;
     mr_text url;
     mr_text final_url; /* of the main file, after redirects */
@@ -261,16 +261,17 @@ static mr_status fetch_data(void *context, const char *location, mr_error *err)
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "external data '%s'", location);
 }
 
-static mr_status refuse_stand_in(const char *path, mr_error *err)
+/* Checks the main file, and fetches the data files that it names. */
+static mr_status complete_model(fetching *f, mr_stream *model, const char *sha256, mr_error *err)
 {
-    mr_stream *stream = NULL;
     mr_probe probe;
-    MR_TRY(mr_stream_open_file(&stream, path, err));
-    const mr_status status = mr_probe_stream(&probe, stream, err);
-    mr_stream_close(stream);
-    MR_TRY(status);
+    MR_TRY(mr_probe_stream(&probe, model, err));
     const char *what = probe.size == 0 ? "empty" : mr_probe_stand_in(&probe);
-    return what ? mr_fail(err, MR_INVALID, "it is %s", what) : MR_OK;
+    if (what)
+        return mr_fail(err, MR_INVALID, "it is %s", what);
+    if (sha256)
+        MR_TRY(check_file(f->out->path, "it", sha256, err));
+    return f->list_data(model, fetch_data, f, err);
 }
 
 static mr_status fetch_model(fetching *f, const char *address, const char *sha256, mr_error *err)
@@ -292,19 +293,20 @@ static mr_status fetch_model(fetching *f, const char *address, const char *sha25
     }
     MR_TRY(choose_names(f, err));
     MR_TRY(fetch_file(&f->final_url, f, f->url.bytes, f->token, out->path, err));
-    MR_TRY(refuse_stand_in(out->path, err));
-    if (sha256)
-        MR_TRY(check_file(out->path, "it", sha256, err));
-    return mr_model_list_data(out->path, fetch_data, f, err);
+    mr_stream *model = NULL;
+    MR_TRY(mr_stream_open_file(&model, out->path, err));
+    const mr_status status = complete_model(f, model, sha256, err);
+    mr_stream_close(model);
+    return status;
 }
 
 mr_status mr_download_model(mr_download *out, const char *address, const char *sha256,
-                            const mr_observer *observer, mr_error *err)
+                            mr_data_lister *list_data, const mr_observer *observer, mr_error *err)
 {
     *out = (mr_download){0};
     if (sha256)
         MR_TRY(check_digits(sha256, err));
-    fetching f = {.out = out, .http.observer = observer};
+    fetching f = {.out = out, .list_data = list_data, .http.observer = observer};
     const mr_status status = fetch_model(&f, address, sha256, err);
     if (status != MR_OK) {
         mr_text shown = {0};

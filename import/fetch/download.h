@@ -3,7 +3,7 @@
 #define MR_IMPORT_FETCH_DOWNLOAD_H
 
 #include "base/arena.h"
-#include "base/observer.h"
+#include "import/common/format.h"
 
 typedef struct mr_download {
     const char *path;   /* of the model on disk, with its external data beside it */
@@ -18,7 +18,7 @@ bool mr_is_address(const char *source);
 /* Fetches a model and its external data into a temporary folder. `sha256`, in hex or NULL, is
  * what the main file must hash to. On failure nothing is left to release. */
 mr_status mr_download_model(mr_download *out, const char *address, const char *sha256,
-                            const mr_observer *observer, mr_error *err);
+                            mr_data_lister *list_data, const mr_observer *observer, mr_error *err);
 
 /* Removes the folder. Call it after closing the model's source. A zeroed download is fine. */
 void mr_download_free(mr_download *download);

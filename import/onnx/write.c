@@ -195,7 +195,8 @@ mr_status mr_onnx_write(const char *path, const mr_graph *graph, const mr_source
                         mr_error *err)
 {
     mr_stream nothing = {.name = path};
-    mr_onnx_writer w = {.graph = graph, .err = err, .beside.model_path = path};
+    mr_onnx_writer w = {
+        .graph = graph, .err = err, .beside = {.model_path = path, .list_data = mr_onnx_list_data}};
     w.source = source && source->count > 0 ? source : NULL;
     const mr_span model =
         mr_proto_open(&w.proto, w.source ? source->files[0].stream : &nothing, err);

@@ -3,9 +3,17 @@
 #define MR_REPO_REMOTE_EXCHANGE_H
 
 #include "repo/remote/catalogue.h"
-#include "repo/repo.h"
+#include "repo/version.h"
 
-/* Set the first five members and zero the rest. Free it whether or not the exchange succeeded. */
+/* The steps of a pull that need the hazard analysis, which the store does not know. */
+typedef struct mr_pull_hooks {
+    mr_status (*analyse)(mr_repo *repo, const mr_version *version, mr_error *err);
+    /* Checks that `definition` is a target called `name`, and adds it. */
+    mr_status (*add_target)(mr_repo *repo, const char *name, const char *definition, mr_error *err);
+} mr_pull_hooks;
+
+/* Set the members up to `hooks` and zero the rest. Free it whether or not the exchange succeeded.
+ */
 typedef struct mr_exchange {
     mr_repo *repo;
     const char *address;
@@ -13,6 +21,7 @@ typedef struct mr_exchange {
     const char *const *refs;
     size_t ref_count;
     const mr_observer *observer;
+    mr_pull_hooks hooks; /* a push needs none */
 
     mr_remote remote;
     mr_catalogue catalogue;

@@ -10,7 +10,6 @@
 #include "repo/db.h"
 #include "repo/remote/packed_rows.h"
 #include "repo/remote/refs.h"
-#include "verify/model/loaded.h"
 
 enum {
     SHORTEST_DIGEST_PREFIX = 4
@@ -65,23 +64,17 @@ static mr_status fetch(puller *p, mr_error *err)
 
 /* Loading a version checks its rows against its digest, and opening its source those of its files.
  * Its hazards are found here, so that no remote can vouch for a version. */
-static mr_status check_version(mr_repo *repo, int64_t id, const char *key, mr_error *err)
+static mr_status check_version(const mr_exchange *x, int64_t id, const char *key, mr_error *err)
 {
     mr_version version;
-    MR_TRY(mr_version_get(&version, repo, id, err));
+    MR_TRY(mr_version_get(&version, x->repo, id, err));
     if (strcmp(version.digest, mr_key_digest(key)) != 0)
         return mr_fail(err, MR_DAMAGED, "%s is not the version that it is listed as",
                        version.label);
     mr_source source = {0};
-    mr_status status = mr_version_source(&source, repo, id, err);
+    const mr_status status = mr_version_source(&source, x->repo, id, err);
     mr_source_close(&source);
-    mr_subject *subject = NULL;
-    if (status == MR_OK)
-        status = mr_subject_open(&subject, repo, &version, &(mr_subject_options){0}, err);
-    if (status == MR_OK)
-        status = mr_subject_analyse(subject, true, err);
-    mr_subject_close(subject);
-    return status;
+    return status == MR_OK ? x->hooks.analyse(x->repo, &version, err) : status;
 }
 
 static mr_status check_case(mr_repo *repo, int64_t id, const mr_catalogue_record *record,
@@ -133,7 +126,7 @@ static mr_status add(puller *p, const mr_catalogue_record *record, mr_error *err
                      " WHERE model_id = ?3) WHERE model_id = ?3",
                      MR_ARGS(mr_string(record->model), mr_int(place->number), mr_int(p->model_id)),
                      err));
-    return check_version(x->repo, id, record->version, err);
+    return check_version(x, id, record->version, err);
 }
 
 static mr_status add_all(puller *p, const char *model, mr_error *err)

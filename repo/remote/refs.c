@@ -8,7 +8,6 @@
 
 #include "repo/db.h"
 #include "repo/tag.h"
-#include "verify/hazards/target.h"
 
 /* How one tag or target stands. The remote has several current records if pushes raced. */
 typedef struct standing {
@@ -304,16 +303,8 @@ mr_status mr_targets_note_agreement(mr_exchange *x, mr_error *err)
 
 static mr_status follow_target(mr_exchange *x, const mr_catalogue_record *theirs, mr_error *err)
 {
-    mr_target *target = NULL;
-    bool replaced;
-    MR_TRY(mr_target_parse(&target, theirs->value, theirs->name, err));
-    const mr_status status =
-        strcmp(target->name, theirs->name) == 0
-            ? mr_target_add(&replaced, x->repo, target, err)
-            : mr_fail(err, MR_DAMAGED, "the target %s is listed as %s", target->name, theirs->name);
-    mr_target_free(target);
     x->moved[MR_RECORD_TARGET]++;
-    return status;
+    return x->hooks.add_target(x->repo, theirs->name, theirs->value, err);
 }
 
 /* A store that is only behind marks nothing in a conflict, or its push would undo both sides. */

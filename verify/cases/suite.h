@@ -52,9 +52,6 @@ typedef struct mr_suite_options {
 mr_status mr_suite_run(mr_suite *suite, mr_repo *repo, const mr_suite_options *options,
                        mr_error *err);
 
-/* Writes a suite that has run as JUnit XML, with a test suite for each version. */
-mr_status mr_suite_write_junit(const char *path, const mr_suite *suite, mr_error *err);
-
 void mr_suite_free(mr_suite *suite);
 
 #endif

@@ -1,9 +1,9 @@
-/* JUnit XML, which CI systems show as test results. */
+#include "verify/report/junit.h"
+
 #include <string.h>
 
 #include "base/file.h"
 #include "base/markup.h"
-#include "verify/cases/suite.h"
 
 static void add_lines(mr_text *out, const char *lines)
 {
@@ -57,7 +57,7 @@ static void add_case(mr_text *out, const mr_suite_case *item)
     mr_text_free(&details);
 }
 
-mr_status mr_suite_write_junit(const char *path, const mr_suite *suite, mr_error *err)
+mr_status mr_junit_write(const char *path, const mr_suite *suite, mr_error *err)
 {
     mr_text xml = {0};
     mr_text_add(&xml, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"modelrepo\"");

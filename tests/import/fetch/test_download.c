@@ -7,6 +7,7 @@
 #include "base/deadline.h"
 #include "base/file.h"
 #include "import/fetch/download.h"
+#include "import/model.h"
 #include "tests/support/file_server.h"
 #include "tests/support/proto_text.h"
 
@@ -78,7 +79,7 @@ static mr_status fetch_checked(const char *address, const char *sha256)
     snprintf(url, sizeof url, "%s%s", *address == '/' ? server.url : "", address);
     mr_download_free(&download);
     const mr_observer observer = {.progress = keep_progress};
-    return mr_download_model(&download, url, sha256, &observer, &test_error);
+    return mr_download_model(&download, url, sha256, mr_model_list_data, &observer, &test_error);
 }
 
 static mr_status fetch(const char *address)

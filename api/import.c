@@ -7,8 +7,8 @@
 #include "verify/cases/record.h"
 
 /* Adds the version and its analysis, and opens it as the store now has it. */
-static mr_status store(mr_import *out, mr_repo *repo, const mr_subject *file, const char *name,
-                       const mr_observer *observer, mr_error *err)
+static mr_status store_model(mr_import *out, mr_store *store, const mr_loaded_model *file,
+                             const char *name, const mr_observer *observer, mr_error *err)
 {
     mr_new_version spec = {.model = name,
                            .made_by = MR_BY_IMPORT,
@@ -17,22 +17,22 @@ static mr_status store(mr_import *out, mr_repo *repo, const mr_subject *file, co
                            .observer = observer};
     mr_version version;
     const mr_target *target = file->target;
-    MR_TRY(mr_repo_put_target(&spec.target_id, repo, target->name, target->definition, err));
-    MR_TRY(mr_version_add(&version, &out->added, repo, &spec, err));
-    MR_TRY(mr_subject_open(&out->subject, repo, &version, &(mr_subject_options){0}, err));
-    return mr_subject_analyse(out->subject, true, err);
+    MR_TRY(mr_store_put_target(&spec.target_id, store, target->name, target->definition, err));
+    MR_TRY(mr_version_add(&version, &out->added, store, &spec, err));
+    MR_TRY(mr_loaded_open(&out->loaded, store, &version, &(mr_load_options){0}, err));
+    return mr_loaded_analyse(out->loaded, true, err);
 }
 
 static mr_status record(mr_import *out, const mr_import_spec *spec, mr_error *err)
 {
     const mr_record_options options = {.unless_held = true, .observer = spec->options.observer};
-    mr_subject *fixed = NULL;
+    mr_loaded_model *fixed = NULL;
     if (spec->fix && out->fix.changed)
-        MR_TRY(mr_subject_open(&fixed, out->subject->repo, &out->fix.version,
-                               &(mr_subject_options){0}, err));
+        MR_TRY(mr_loaded_open(&fixed, out->loaded->store, &out->fix.version, &(mr_load_options){0},
+                              err));
     mr_recording recording;
-    const mr_status status = mr_record(&recording, fixed ? fixed : out->subject, &options, err);
-    mr_subject_close(fixed);
+    const mr_status status = mr_record(&recording, fixed ? fixed : out->loaded, &options, err);
+    mr_loaded_close(fixed);
     out->recorded = status == MR_OK;
     if (status != MR_UNVERIFIED && status != MR_UNSUPPORTED)
         return status;
@@ -46,15 +46,15 @@ static mr_status record(mr_import *out, const mr_import_spec *spec, mr_error *er
     return MR_OK;
 }
 
-static mr_status change_store(mr_import *out, mr_repo *repo, const mr_subject *file,
+static mr_status change_store(mr_import *out, mr_store *store, const mr_loaded_model *file,
                               const char *name, const mr_import_spec *spec, mr_error *err)
 {
     const mr_observer *observer = spec->options.observer;
-    MR_TRY(store(out, repo, file, name, observer, err));
+    MR_TRY(store_model(out, store, file, name, observer, err));
     for (size_t i = 0; i < file->folder.data_set_count; i++) {
         mr_recording recording;
         const mr_status status =
-            mr_record_data_set(&recording, out->subject, file->folder.data_sets[i], observer, err);
+            mr_record_data_set(&recording, out->loaded, file->folder.data_sets[i], observer, err);
         if (status == MR_UNSUPPORTED)
             mr_notice(observer, "a data set is left out: %s", err->message);
         else
@@ -62,37 +62,37 @@ static mr_status change_store(mr_import *out, mr_repo *repo, const mr_subject *f
         out->data_set_count += status == MR_OK;
     }
     if (spec->fix)
-        MR_TRY(mr_fix_subject(&out->fix, out->subject, false, observer, err));
+        MR_TRY(mr_fix_model(&out->fix, out->loaded, false, observer, err));
     return spec->record && out->fix.obstacle_count == 0 ? record(out, spec, err) : MR_OK;
 }
 
-static mr_status import_path(mr_import *out, mr_repo *repo, const char *path, const char *name,
+static mr_status import_path(mr_import *out, mr_store *store, const char *path, const char *name,
                              const mr_import_spec *spec, mr_error *err)
 {
     /* The file is read before the change starts, so that other writers wait as little as may be. */
-    mr_subject *file = NULL;
-    MR_TRY(mr_subject_open_file(&file, repo, path, &spec->options, err));
+    mr_loaded_model *file = NULL;
+    MR_TRY(mr_loaded_open_file(&file, store, path, &spec->options, err));
     if (!name)
         name = file->version.model;
     mr_status status = mr_model_name_check(name, err);
     if (status != MR_OK)
         mr_error_set(err, "%s: %s; choose another with --name", path, err->message);
     if (status == MR_OK)
-        status = mr_repo_begin(repo, err);
+        status = mr_store_begin(store, err);
     if (status == MR_OK)
-        status = mr_repo_end(repo, change_store(out, repo, file, name, spec, err), err);
-    mr_subject_close(file);
+        status = mr_store_end(store, change_store(out, store, file, name, spec, err), err);
+    mr_loaded_close(file);
     return status;
 }
 
-static mr_status import_address(mr_import *out, mr_repo *repo, const mr_import_spec *spec,
+static mr_status import_address(mr_import *out, mr_store *store, const mr_import_spec *spec,
                                 mr_error *err)
 {
     mr_download download = {0};
     MR_TRY(mr_download_model(&download, spec->source, spec->sha256, mr_model_list_data,
                              spec->options.observer, err));
     const char *name = spec->name ? spec->name : download.name;
-    const mr_status status = import_path(out, repo, download.path, name, spec, err);
+    const mr_status status = import_path(out, store, download.path, name, spec, err);
 
     /* The temporary folder means nothing to the user. */
     const size_t length = strlen(download.folder);
@@ -102,21 +102,22 @@ static mr_status import_address(mr_import *out, mr_repo *repo, const mr_import_s
     return status;
 }
 
-mr_status mr_import_model(mr_import *out, mr_repo *repo, const mr_import_spec *spec, mr_error *err)
+mr_status mr_import_model(mr_import *out, mr_store *store, const mr_import_spec *spec,
+                          mr_error *err)
 {
     *out = (mr_import){0};
     if (spec->name)
         MR_TRY(mr_model_name_check(spec->name, err));
     if (mr_is_address(spec->source))
-        return import_address(out, repo, spec, err);
+        return import_address(out, store, spec, err);
     if (spec->sha256)
         MR_TRY(mr_check_sha256(spec->source, spec->sha256, err));
-    return import_path(out, repo, spec->source, spec->name, spec, err);
+    return import_path(out, store, spec->source, spec->name, spec, err);
 }
 
 void mr_import_free(mr_import *import)
 {
     mr_fix_free(&import->fix);
-    mr_subject_close(import->subject);
-    import->subject = NULL;
+    mr_loaded_close(import->loaded);
+    import->loaded = NULL;
 }

@@ -9,15 +9,15 @@ typedef struct mr_import_spec {
     const char *source; /* a file, a test folder or an address */
     const char *name;   /* NULL for the source's own */
     const char *sha256; /* in hex, or NULL */
-    mr_subject_options options;
+    mr_load_options options;
     bool fix;
     bool record;
 } mr_import_spec;
 
 /* Free it with mr_import_free, whether or not the call succeeded. */
 typedef struct mr_import {
-    mr_subject *subject; /* the imported version, read back from the store and analysed */
-    bool added;          /* false if the store had it already */
+    mr_loaded_model *loaded; /* the imported version, read back from the store and analysed */
+    bool added;              /* false if the store had it already */
     size_t data_set_count;
     mr_fix fix;
     bool recorded;
@@ -28,7 +28,8 @@ typedef struct mr_import {
     mr_error refusal;
 } mr_import;
 
-mr_status mr_import_model(mr_import *out, mr_repo *repo, const mr_import_spec *spec, mr_error *err);
+mr_status mr_import_model(mr_import *out, mr_store *store, const mr_import_spec *spec,
+                          mr_error *err);
 void mr_import_free(mr_import *import);
 
 #endif

@@ -28,7 +28,7 @@
 
 enum {
     FIRST_PAGE_BYTES = 4096,
-    LARGEST_PAGE_BYTES = 16 << 20,
+    MAX_PAGE_BYTES = 16 << 20,
     HUGE_PAGE_BYTES = 2 << 20,
     VECTOR_ALIGNMENT = 64
 };
@@ -67,8 +67,8 @@ static void *take(page *from, size_t size, size_t alignment)
 static page *add_page(mr_arena *arena, size_t needed)
 {
     size_t usual = arena->held_bytes < FIRST_PAGE_BYTES ? FIRST_PAGE_BYTES : arena->held_bytes;
-    if (usual > LARGEST_PAGE_BYTES)
-        usual = LARGEST_PAGE_BYTES;
+    if (usual > MAX_PAGE_BYTES)
+        usual = MAX_PAGE_BYTES;
     const bool alone = needed > usual / 2;
     const size_t capacity = alone ? needed : usual;
     if (arena->limit_bytes && arena->held_bytes + capacity > arena->limit_bytes)

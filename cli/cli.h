@@ -19,7 +19,7 @@ typedef struct cli_option {
     bool repeats;
 } cli_option;
 
-/* Options that cli_subject_options reads. */
+/* Options that cli_load_options reads. */
 #define CLI_OPTION_TARGET                                                               \
     {                                                                                   \
         .name = "target", .value = "TARGET", .help = "a target's name or a target file" \
@@ -67,7 +67,7 @@ struct cli {
 
     struct cli_given *given;
     size_t given_count;
-    mr_repo *repo;
+    mr_store *store;
     bool out_of_memory; /* while printing; the command then fails when it ends */
 };
 
@@ -99,15 +99,15 @@ mr_status cli_go_on(mr_status so_far, mr_error *err, mr_status next, const mr_er
 /* The store and what is in it. */
 
 /* What --db or $MODELREPO_DB names, else models.db. */
-const char *cli_repo_path(const cli *c);
+const char *cli_store_path(const cli *c);
 
 /* That store, opened once and closed when the command ends. */
-mr_status cli_repo(mr_repo **out, cli *c, mr_repo_mode mode, mr_error *err);
+mr_status cli_store(mr_store **out, cli *c, bool create, mr_error *err);
 
 /* As above, but NULL if there is no such file. */
-mr_status cli_repo_if_present(mr_repo **out, cli *c, mr_error *err);
+mr_status cli_store_if_present(mr_store **out, cli *c, mr_error *err);
 
-mr_status cli_subject_options(mr_subject_options *out, cli *c, mr_error *err);
+mr_status cli_load_options(mr_load_options *out, cli *c, mr_error *err);
 
 typedef enum cli_accepts {
     CLI_STORED,
@@ -115,8 +115,8 @@ typedef enum cli_accepts {
 } cli_accepts;
 
 /* Opens a REF under --target, --dim and --shape. The caller closes it. */
-mr_status cli_subject(mr_subject **out, cli *c, const char *ref, cli_accepts accepts,
-                      mr_error *err);
+mr_status cli_load_model(mr_loaded_model **out, cli *c, const char *ref, cli_accepts accepts,
+                         mr_error *err);
 
 /* The operands, or if there are none the latest version of every model. Fails if that is none. */
 mr_status cli_refs(const char ***refs, size_t *count, cli *c, mr_error *err);

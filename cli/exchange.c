@@ -42,7 +42,7 @@ mr_status cli_exchange(cli *c, bool push, mr_error *err)
                      .observer = &c->observer};
     if (!*x.address)
         return mr_fail(err, MR_INVALID, "the REMOTE is empty");
-    MR_TRY(cli_repo(&x.repo, c, push ? MR_REPO_EXISTING : MR_REPO_CREATE, err));
+    MR_TRY(cli_store(&x.store, c, !push, err));
     const mr_status status = push ? mr_push(&x, err) : mr_pull_and_analyse(&x, err);
     if (status == MR_OK)
         report(c, &x, push);

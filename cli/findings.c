@@ -14,11 +14,11 @@ enum {
 
 static void log_finding(const cli_findings *to, const mr_finding *finding)
 {
-    const mr_subject *subject = to->subject;
+    const mr_loaded_model *loaded = to->loaded;
     to->c->findings = true;
     if (to->sarif)
-        mr_sarif_add(to->sarif, finding, subject->label,
-                     subject->repo ? cli_repo_path(to->c) : subject->label);
+        mr_sarif_add(to->sarif, finding, loaded->label,
+                     loaded->store ? cli_store_path(to->c) : loaded->label);
 }
 
 static json_t *position_json(const mr_node *node)
@@ -29,12 +29,12 @@ static json_t *position_json(const mr_node *node)
 /* A row of the hazards view, and what the view does not have. */
 static json_t *hazard_json(const cli_findings *to, const mr_finding *finding, const mr_proof *proof)
 {
-    const mr_subject *subject = to->subject;
+    const mr_loaded_model *loaded = to->loaded;
     const mr_node *node = finding->node;
     json_t *row = json_pack(
         "{so sI si ss ss so ss? ss? ss ss ss? si so so}", "model",
-        cli_json_string(subject->version.model), "version", (json_int_t)subject->version.number,
-        "latest", to->latest, "target", subject->target->name, "kind", finding->kind, "position",
+        cli_json_string(loaded->version.model), "version", (json_int_t)loaded->version.number,
+        "latest", to->latest, "target", loaded->target->name, "kind", finding->kind, "position",
         position_json(node), "node", node ? node->name : NULL, "op", node ? node->op : NULL,
         "tensor", finding->tensor->name, "victim", finding->victim->name, "reader",
         finding->reader ? finding->reader->name : NULL, "certain", finding->certain, "slot",
@@ -89,7 +89,7 @@ static void print_events(cli *c, const mr_finding *finding)
 static void print_hazard(const cli_findings *to, const mr_finding *finding, const mr_proof *proof)
 {
     cli *c = to->c;
-    cli_print_styled(c, CLI_STRONG, "%s  ", to->subject->label);
+    cli_print_styled(c, CLI_STRONG, "%s  ", to->loaded->label);
     cli_print_styled(c, CLI_BAD, "%s", finding->kind);
     cli_print(c, "%s\n", finding->certain ? "" : " (uncertain)");
     print_events(c, finding);
@@ -101,7 +101,7 @@ static void print_hazard(const cli_findings *to, const mr_finding *finding, cons
         cli_print(c, "  note: %s\n", finding->advice);
     if (proof) {
         mr_text text = {0};
-        mr_proof_describe(&text, proof, to->subject->graph);
+        mr_proof_describe(&text, proof, to->loaded->graph);
         cli_print(c, "  proof: %s\n", mr_text_string(&text));
         c->out_of_memory |= text.failed;
         mr_text_free(&text);
@@ -136,17 +136,17 @@ static const char *row_text(cli *c, json_t *row)
 static void report_row(const cli_findings *to, const char *rule, json_t *row)
 {
     cli *c = to->c;
-    const mr_subject *subject = to->subject;
+    const mr_loaded_model *loaded = to->loaded;
     mr_finding finding = {.kind = rule, .certain = true, .summary = row_text(c, row)};
     const json_t *position = json_object_get(row, "position");
     if (json_is_integer(position) && json_integer_value(position) >= 0 &&
-        json_integer_value(position) < subject->graph->node_count)
-        finding.node = subject->graph->nodes[json_integer_value(position)];
+        json_integer_value(position) < loaded->graph->node_count)
+        finding.node = loaded->graph->nodes[json_integer_value(position)];
     log_finding(to, &finding);
     print_hazard(to, &finding, NULL);
     cli_json_append(c, "findings",
-                    json_pack("{so sI so sO}", "model", cli_json_string(subject->version.model),
-                              "version", (json_int_t)subject->version.number, "rule",
+                    json_pack("{so sI so sO}", "model", cli_json_string(loaded->version.model),
+                              "version", (json_int_t)loaded->version.number, "rule",
                               cli_json_string(rule), "row", row));
 }
 
@@ -155,7 +155,7 @@ static mr_status collect_rows(json_t *holder, const cli_findings *to, const char
                               mr_error *err)
 {
     mr_query query;
-    MR_TRY(mr_team_rule_open(&query, sql, &to->subject->analysis, err));
+    MR_TRY(mr_team_rule_open(&query, sql, &to->loaded->analysis, err));
     json_t *printed = to->c->json;
     to->c->json = holder;
     const mr_status status = cli_print_rows(to->c, &query, &(cli_rows){.key = "rows"}, err);

@@ -6,10 +6,10 @@
 #include "verify/emulate/prove.h"
 #include "verify/report/sarif.h"
 
-/* Where one subject's findings go. */
+/* Where one model's findings go. */
 typedef struct cli_findings {
     cli *c;
-    const mr_subject *subject;
+    const mr_loaded_model *loaded;
     bool latest;
     mr_sarif *sarif; /* NULL if there is no log */
 } cli_findings;

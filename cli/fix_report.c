@@ -1,17 +1,17 @@
 /* The outcome of a repair as text, for `fix` and `import --fix`. */
 #include "cli/fix_report.h"
 
-const char *cli_proof(cli *c, const mr_subject *subject, const char *unproved)
+const char *cli_proof(cli *c, const mr_loaded_model *loaded, const char *unproved)
 {
     return unproved ? cli_format(c, "outputs not compared (%s)", unproved)
-                    : cli_format(c, "outputs identical to %s", subject->label);
+                    : cli_format(c, "outputs identical to %s", loaded->label);
 }
 
-static void print_obstacles(cli *c, const mr_subject *subject, const mr_fix *fix)
+static void print_obstacles(cli *c, const mr_loaded_model *loaded, const mr_fix *fix)
 {
-    cli_print_styled(
-        c, CLI_BAD, "%s  no copy repairs %s under target %s; no version made\n", subject->label,
-        cli_count(c, (int64_t)fix->obstacle_count, "hazard", "hazards"), subject->target->name);
+    cli_print_styled(c, CLI_BAD, "%s  no copy repairs %s under target %s; no version made\n",
+                     loaded->label, cli_count(c, (int64_t)fix->obstacle_count, "hazard", "hazards"),
+                     loaded->target->name);
     for (size_t i = 0; i < fix->obstacle_count; i++) {
         const mr_fix_obstacle *obstacle = &fix->obstacles[i];
         cli_print(c, "  %s: %s (%s) on %s: %s\n", obstacle->kind, obstacle->writer, obstacle->op,
@@ -19,24 +19,24 @@ static void print_obstacles(cli *c, const mr_subject *subject, const mr_fix *fix
     }
 }
 
-void cli_print_fix(cli *c, const mr_subject *subject, const mr_fix *fix, bool dry_run)
+void cli_print_fix(cli *c, const mr_loaded_model *loaded, const mr_fix *fix, bool dry_run)
 {
     if (fix->obstacle_count) {
-        print_obstacles(c, subject, fix);
+        print_obstacles(c, loaded, fix);
         return;
     }
     if (!fix->changed) {
-        cli_print(c, "%s  no hazards under target %s, nothing to repair\n", subject->label,
-                  subject->target->name);
+        cli_print(c, "%s  no hazards under target %s, nothing to repair\n", loaded->label,
+                  loaded->target->name);
         return;
     }
     const char *change = cli_count(c, (int64_t)fix->copy_count, "copy", "copies");
     if (!fix->copy_count)
-        change = cli_format(c, "target %s and no copies", subject->target->name);
+        change = cli_format(c, "target %s and no copies", loaded->target->name);
     else if (fix->copied_bytes >= 0)
         change = cli_format(c, "%s (%s)", change, cli_size(c, fix->copied_bytes));
     cli_print(c, "%s  %s%s, no hazards, %s\n", fix->version.label, dry_run ? "would get " : "",
-              change, cli_proof(c, subject, fix->unproved));
+              change, cli_proof(c, loaded, fix->unproved));
     for (size_t i = 0; dry_run && i < fix->copy_count; i++)
         cli_print(c, "  copy %s for %s\n", fix->copies[i].tensor, fix->copies[i].writer);
 }

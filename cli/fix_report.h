@@ -6,9 +6,9 @@
 #include "verify/rewrite/fix.h"
 
 /* A dry run also lists the copies. */
-void cli_print_fix(cli *c, const mr_subject *subject, const mr_fix *fix, bool dry_run);
+void cli_print_fix(cli *c, const mr_loaded_model *loaded, const mr_fix *fix, bool dry_run);
 
 /* "outputs identical to name:1", or why that is not known. */
-const char *cli_proof(cli *c, const mr_subject *subject, const char *unproved);
+const char *cli_proof(cli *c, const mr_loaded_model *loaded, const char *unproved);
 
 #endif

@@ -83,7 +83,7 @@ int main(int argc, char **argv)
     } else if (status == MR_OK) {
         status = run(&c, &err);
     }
-    mr_repo_close(c.repo);
+    mr_store_close(c.store);
     cli_progress_clear();
     if (c.json)
         status = print_json(&c, status, &err);

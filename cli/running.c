@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    MOST_THREADS = 1024
+    MAX_THREADS = 1024
 };
 
 mr_status cli_seed(uint64_t *seed, const cli *c, mr_error *err)
@@ -54,7 +54,7 @@ mr_status cli_source_options(cli_source *out, const cli *c, mr_error *err)
     MR_TRY(cli_exclusive(c, "emulate", "unverified", err));
     MR_TRY(cli_exclusive(c, "emulate", "profile", err));
     MR_TRY(cli_runner(&out->runner, c, err));
-    MR_TRY(cli_int(&threads, c, "threads", 1, MOST_THREADS, err));
+    MR_TRY(cli_int(&threads, c, "threads", 1, MAX_THREADS, err));
 
     if (cli_has(c, "max-memory"))
         MR_TRY(read_size(&out->session.memory_limit_bytes, cli_value(c, "max-memory"), err));
@@ -68,14 +68,14 @@ mr_status cli_source_options(cli_source *out, const cli *c, mr_error *err)
     return MR_OK;
 }
 
-mr_status cli_producer(mr_producer **out, const cli_source *source, mr_subject *subject,
+mr_status cli_producer(mr_producer **out, const cli_source *source, mr_loaded_model *loaded,
                        const mr_observer *observer, mr_error *err)
 {
     if (source->outputs_path)
-        return mr_producer_open_file(out, source->outputs_path, subject->graph, observer, err);
+        return mr_producer_open_file(out, source->outputs_path, loaded->graph, observer, err);
     if (source->runner.command)
-        return mr_producer_open_runner(out, subject, &source->runner, err);
-    return mr_producer_open_engine(out, subject, source->mode, &source->session, observer, err);
+        return mr_producer_open_runner(out, loaded, &source->runner, err);
+    return mr_producer_open_engine(out, loaded, source->mode, &source->session, observer, err);
 }
 
 json_t *cli_json_shape(const mr_shape *shape)

@@ -42,7 +42,7 @@ typedef struct cli_source {
 /* Reads --outputs, --emulate, --profile, CLI_OPTIONS_RUNNER and CLI_OPTIONS_ENGINE. */
 mr_status cli_source_options(cli_source *out, const cli *c, mr_error *err);
 
-mr_status cli_producer(mr_producer **out, const cli_source *source, mr_subject *subject,
+mr_status cli_producer(mr_producer **out, const cli_source *source, mr_loaded_model *loaded,
                        const mr_observer *observer, mr_error *err);
 
 json_t *cli_json_shape(const mr_shape *shape);

@@ -16,12 +16,13 @@ typedef enum mr_side {
  * go by position, and a lone unnamed array, get the graph's names; other names are kept as they
  * are. Types are left as the file has them, and whether anything is missing is for the caller to
  * judge, though a folder with none of the files wanted is MR_NOT_FOUND. Errors name the file. */
-mr_status mr_arrays_read(mr_bundle *out, const char *path, const mr_graph *graph, mr_side side,
+mr_status mr_arrays_read(mr_tensor_map *out, const char *path, const mr_graph *graph, mr_side side,
                          const mr_observer *observer, mr_error *err);
 
 /* Writes the form that `path` asks for: .npz, .npy or .pb, or a folder of .pb files if it ends
  * with a slash or is a folder. */
-mr_status mr_arrays_write(const char *path, const mr_bundle *arrays, mr_side side, mr_error *err);
+mr_status mr_arrays_write(const char *path, const mr_tensor_map *arrays, mr_side side,
+                          mr_error *err);
 
 /* "input" or "output". */
 const char *mr_side_name(mr_side side);

@@ -11,7 +11,7 @@
 #include "import/test_folder.h"
 
 typedef struct reading {
-    mr_bundle *out;
+    mr_tensor_map *out;
     const char *side;
     mr_tensor *const *tensors; /* the inputs or the outputs */
     int count;
@@ -52,10 +52,10 @@ static void settle_booleans(mr_array *array)
         bytes[i] = bytes[i] != 0;
 }
 
-static mr_status add(mr_bundle *out, const char *name, mr_array *array, mr_error *err)
+static mr_status add(mr_tensor_map *out, const char *name, mr_array *array, mr_error *err)
 {
     settle_booleans(array);
-    return mr_bundle_add(out, name, array, err);
+    return mr_tensor_map_add(out, name, array, err);
 }
 
 /* NumPy calls the arrays that it is given without names arr_0, arr_1 and so on. */
@@ -104,17 +104,17 @@ static mr_status read_npz(reading *r, mr_stream *stream)
 }
 
 /* `*name` is the file's own name for the array, or "". */
-static mr_status read_single(mr_array *out, const char **name, reading *r, const mr_probe *probe,
+static mr_status read_single(mr_array *out, const char **name, reading *r, const mr_sniff *sniff,
                              const mr_tensor *tensor)
 {
     const mr_array expected = type_of(tensor);
-    const char *what = mr_probe_stand_in(probe);
+    const char *what = mr_sniff_stand_in(sniff);
     *name = "";
-    if (mr_probe_has(probe, 0, "\x93NUMPY"))
-        return mr_npy_read(out, probe->stream, expected.dtype, r->err);
-    if (!what && mr_path_has_extension(probe->path, ".pb"))
-        return mr_pb_read(out, name, &r->arena, probe->stream, &expected, r->err);
-    what = mr_probe_describe(probe);
+    if (mr_sniff_has(sniff, 0, "\x93NUMPY"))
+        return mr_npy_read(out, sniff->stream, expected.dtype, r->err);
+    if (!what && mr_path_has_extension(sniff->path, ".pb"))
+        return mr_pb_read(out, name, &r->arena, sniff->stream, &expected, r->err);
+    what = mr_sniff_describe(sniff);
     return mr_fail(r->err, MR_INVALID, "it is not a tensor file (.npz, .npy or .pb)%s%s",
                    what ? ": it is " : "", what ? what : "");
 }
@@ -122,16 +122,16 @@ static mr_status read_single(mr_array *out, const char **name, reading *r, const
 /* `index` is the place that a folder gives the file, or -1. */
 static mr_status read_stream(reading *r, mr_stream *stream, long index)
 {
-    mr_probe probe;
-    MR_TRY(mr_probe_stream(&probe, stream, r->err));
-    if (index < 0 && (mr_probe_has(&probe, 0, "PK\3\4") || mr_probe_has(&probe, 0, "PK\5\6")))
+    mr_sniff sniff;
+    MR_TRY(mr_sniff_stream(&sniff, stream, r->err));
+    if (index < 0 && (mr_sniff_has(&sniff, 0, "PK\3\4") || mr_sniff_has(&sniff, 0, "PK\5\6")))
         return read_npz(r, stream);
 
     const long place = index < 0 && r->count == 1 ? 0 : index;
     const mr_tensor *tensor = place >= 0 && place < r->count ? r->tensors[place] : NULL;
     const char *name = NULL;
     mr_array array;
-    MR_TRY(read_single(&array, &name, r, &probe, tensor));
+    MR_TRY(read_single(&array, &name, r, &sniff, tensor));
     const mr_tensor *named = mr_map_get(&r->by_name, name);
     if (tensor && named && named != tensor && index >= 0)
         mr_notice(r->observer, "%s is labelled '%s', but goes by its number and is taken as '%s'",
@@ -179,7 +179,7 @@ static mr_status read_path(reading *r, const char *path)
     return mr_path_is_folder(path) ? read_folder(r, path) : read_file(r, path, -1);
 }
 
-mr_status mr_arrays_read(mr_bundle *out, const char *path, const mr_graph *graph, mr_side side,
+mr_status mr_arrays_read(mr_tensor_map *out, const char *path, const mr_graph *graph, mr_side side,
                          const mr_observer *observer, mr_error *err)
 {
     const mr_block *block = graph->main;

@@ -34,14 +34,14 @@ static mr_status write_npy(const char *path, const char *name, const mr_array *a
     return mr_output_close(plain.output, status, err);
 }
 
-static mr_status write_npz(const char *path, const mr_bundle *arrays, mr_error *err)
+static mr_status write_npz(const char *path, const mr_tensor_map *arrays, mr_error *err)
 {
     mr_zip_writer zip = {0};
     mr_arena arena = {0};
     mr_map written = {0};
     mr_status status = mr_output_open(&zip.output, path, err);
     for (size_t i = 0; status == MR_OK && i < arrays->count; i++) {
-        const mr_bundle_item *item = &arrays->items[i];
+        const mr_named_array *item = &arrays->items[i];
         if (mr_map_get(&written, item->name)) /* an output that is listed twice */
             continue;
         const char *entry = mr_arena_format(&arena, "%s.npy", item->name);
@@ -56,7 +56,7 @@ static mr_status write_npz(const char *path, const mr_bundle *arrays, mr_error *
 }
 
 /* Files of an earlier, longer set are removed, or they would be read as part of this one. */
-static mr_status write_folder(const char *folder, const mr_bundle *arrays, mr_side side,
+static mr_status write_folder(const char *folder, const mr_tensor_map *arrays, mr_side side,
                               mr_error *err)
 {
     mr_text path = {0};
@@ -74,7 +74,8 @@ static mr_status write_folder(const char *folder, const mr_bundle *arrays, mr_si
     return status;
 }
 
-mr_status mr_arrays_write(const char *path, const mr_bundle *arrays, mr_side side, mr_error *err)
+mr_status mr_arrays_write(const char *path, const mr_tensor_map *arrays, mr_side side,
+                          mr_error *err)
 {
     if (mr_path_has_extension(path, "/") || mr_path_is_folder(path))
         return write_folder(path, arrays, side, err);

@@ -28,10 +28,10 @@ static const mr_format *format_named(const char *name)
     return NULL;
 }
 
-static const mr_format *format_of(const mr_probe *probe)
+static const mr_format *format_of(const mr_sniff *sniff)
 {
     for (size_t i = 0; i < MR_COUNT(formats); i++)
-        if (formats[i].recognise(probe))
+        if (formats[i].recognise(sniff))
             return &formats[i];
     return NULL;
 }
@@ -56,13 +56,13 @@ bool mr_has_model_extension(const char *path)
     return false;
 }
 
-static mr_status refuse(const mr_probe *probe, mr_error *err)
+static mr_status refuse(const mr_sniff *sniff, mr_error *err)
 {
-    const char *what = probe->stream ? mr_probe_describe(probe) : "a folder";
+    const char *what = sniff->stream ? mr_sniff_describe(sniff) : "a folder";
     if (!what)
         return mr_fail(err, MR_INVALID, "%s is not a model in any format that modelrepo reads",
-                       probe->path);
-    return mr_fail(err, MR_INVALID, "%s is not a model that modelrepo reads: it is %s", probe->path,
+                       sniff->path);
+    return mr_fail(err, MR_INVALID, "%s is not a model that modelrepo reads: it is %s", sniff->path,
                    what);
 }
 
@@ -70,13 +70,13 @@ static mr_status refuse(const mr_probe *probe, mr_error *err)
 static mr_status read_source(mr_graph **graph, mr_source *source, const char *path,
                              const mr_observer *observer, mr_error *err)
 {
-    mr_probe probe = {0};
+    mr_sniff sniff = {0};
     if (source->count > 0)
-        MR_TRY(mr_probe_stream(&probe, source->files[0].stream, err));
-    probe.path = path;
-    const mr_format *format = format_of(&probe);
+        MR_TRY(mr_sniff_stream(&sniff, source->files[0].stream, err));
+    sniff.path = path;
+    const mr_format *format = format_of(&sniff);
     if (!format)
-        return refuse(&probe, err);
+        return refuse(&sniff, err);
     MR_TRY(mr_graph_new(graph, format->name, err));
     mr_status status = format->read(*graph, source, path, observer, err);
     if (status == MR_OK)
@@ -109,9 +109,9 @@ mr_status mr_model_read(mr_graph **graph, mr_source *source, const char *path,
 
 mr_status mr_model_list_data(mr_stream *model, mr_data_visit *each, void *context, mr_error *err)
 {
-    mr_probe probe;
-    MR_TRY(mr_probe_stream(&probe, model, err));
-    const mr_format *format = format_of(&probe);
+    mr_sniff sniff;
+    MR_TRY(mr_sniff_stream(&sniff, model, err));
+    const mr_format *format = format_of(&sniff);
     return format && format->list_data ? format->list_data(model, each, context, err) : MR_OK;
 }
 
@@ -130,13 +130,13 @@ mr_status mr_model_write_source(const char *path, const mr_source *source, mr_er
     if (source->count == 0)
         return mr_fail(err, MR_INVALID, "cannot write %s: the model has no stored file", path);
     mr_stream *model = source->files[0].stream;
-    mr_beside beside = {.model_path = path, .list_data = mr_model_list_data};
+    mr_external_writer external = {.model_path = path, .list_data = mr_model_list_data};
     mr_output *output = NULL;
     MR_TRY(mr_output_open(&output, path, err));
     mr_status status = mr_output_copy(output, model, 0, model->size_bytes, err);
     if (status == MR_OK)
-        status = mr_beside_write_data(&beside, source, err);
+        status = mr_external_writer_write_data(&external, source, err);
     status = mr_output_close(output, status, err);
-    mr_beside_close(&beside, status);
+    mr_external_writer_close(&external, status);
     return status;
 }

@@ -12,33 +12,33 @@ static mr_arg real_or_null(bool present, double value)
     return present ? mr_real(value) : mr_null();
 }
 
-static mr_status insert_row(mr_recording *recording, mr_repo *repo, const mr_version *version,
+static mr_status insert_row(mr_recording *recording, mr_store *store, const mr_version *version,
                             mr_error *err)
 {
     const mr_tolerance *t = &recording->tolerance;
-    MR_TRY(mr_db_run(repo, mr_sql_cases_add,
+    MR_TRY(mr_db_run(store, mr_sql_cases_add,
                      MR_ARGS(mr_int(version->id), mr_string(recording->name),
                              mr_string(recording->producer),
                              recording->numerics ? mr_int(recording->numerics) : mr_null(),
                              real_or_null(t->has_rtol, t->rtol), real_or_null(t->has_atol, t->atol),
                              mr_string(t->only ? mr_dtype_name(t->only) : NULL)),
                      err));
-    if (sqlite3_changes(mr_db(repo)) == 0)
+    if (sqlite3_changes(mr_db(store)) == 0)
         return mr_fail(err, MR_NOT_FOUND, "%s is no longer in the store", version->label);
-    recording->id = sqlite3_last_insert_rowid(mr_db(repo));
+    recording->id = sqlite3_last_insert_rowid(mr_db(store));
     recording->version = version->number;
     return MR_OK;
 }
 
-mr_status mr_recording_digest(char *hex, mr_repo *repo, int64_t recording_id, mr_error *err)
+mr_status mr_recording_digest(char *hex, mr_store *store, int64_t recording_id, mr_error *err)
 {
     uint8_t digest[MR_DIGEST_BYTES];
     mr_hash hash = mr_hash_start();
-    MR_TRY(mr_hash_add_rows(&hash, repo,
+    MR_TRY(mr_hash_add_rows(&hash, store,
                             "SELECT name, version_digest, producer, numerics, rtol, atol,"
                             " tolerance_dtype FROM recording WHERE id = ?1",
                             recording_id, err));
-    MR_TRY(mr_hash_add_rows(&hash, repo,
+    MR_TRY(mr_hash_add_rows(&hash, store,
                             "SELECT part, position, item, name, kind, dtype, shape, digest"
                             " FROM recorded_array LEFT JOIN content ON content.id = content_id"
                             " WHERE recording_id = ?1 ORDER BY part, position, item",
@@ -48,36 +48,37 @@ mr_status mr_recording_digest(char *hex, mr_repo *repo, int64_t recording_id, mr
     return MR_OK;
 }
 
-static mr_status drop_if_repeated(mr_recording *recording, mr_repo *repo, mr_error *err)
+static mr_status drop_if_repeated(mr_recording *recording, mr_store *store, mr_error *err)
 {
     int64_t same = 0;
-    MR_TRY(mr_db_int(&same, repo, mr_sql_cases_repeated, MR_ARGS(mr_int(recording->id)), err));
+    MR_TRY(mr_db_int(&same, store, mr_sql_cases_repeated, MR_ARGS(mr_int(recording->id)), err));
     if (!same)
         return MR_OK;
-    MR_TRY(mr_db_run(repo, "DELETE FROM recording WHERE id = ?1", MR_ARGS(mr_int(recording->id)),
+    MR_TRY(mr_db_run(store, "DELETE FROM recording WHERE id = ?1", MR_ARGS(mr_int(recording->id)),
                      err));
     recording->id = same;
     return MR_OK;
 }
 
-static mr_status add(mr_recording *recording, mr_repo *repo, const mr_version *version,
-                     const mr_bundle parts[MR_PART_COUNT], bool unless_held, mr_error *err)
+static mr_status add(mr_recording *recording, mr_store *store, const mr_version *version,
+                     const mr_tensor_map parts[MR_PART_COUNT], bool unless_held, mr_error *err)
 {
-    MR_TRY(insert_row(recording, repo, version, err));
+    MR_TRY(insert_row(recording, store, version, err));
     for (mr_part part = 0; part < MR_PART_COUNT; part++)
-        MR_TRY(mr_recording_store(repo, recording->id, part, &parts[part], err));
+        MR_TRY(mr_recording_store(store, recording->id, part, &parts[part], err));
     recording->layer_count = (int64_t)parts[MR_PART_LAYERS].count;
-    MR_TRY(mr_recording_digest(recording->digest, repo, recording->id, err));
-    MR_TRY(mr_db_run(repo, "UPDATE recording SET digest = ?2 WHERE id = ?1",
+    MR_TRY(mr_recording_digest(recording->digest, store, recording->id, err));
+    MR_TRY(mr_db_run(store, "UPDATE recording SET digest = ?2 WHERE id = ?1",
                      MR_ARGS(mr_int(recording->id), mr_string(recording->digest)), err));
-    return unless_held ? drop_if_repeated(recording, repo, err) : MR_OK;
+    return unless_held ? drop_if_repeated(recording, store, err) : MR_OK;
 }
 
-mr_status mr_recording_add(mr_recording *recording, mr_repo *repo, const mr_version *version,
-                           const mr_bundle parts[MR_PART_COUNT], bool unless_held, mr_error *err)
+mr_status mr_recording_add(mr_recording *recording, mr_store *store, const mr_version *version,
+                           const mr_tensor_map parts[MR_PART_COUNT], bool unless_held,
+                           mr_error *err)
 {
-    MR_TRY(mr_repo_begin(repo, err));
-    return mr_repo_end(repo, add(recording, repo, version, parts, unless_held, err), err);
+    MR_TRY(mr_store_begin(store, err));
+    return mr_store_end(store, add(recording, store, version, parts, unless_held, err), err);
 }
 
 static bool read_row(mr_recording *out, mr_arena *arena, mr_query *q)
@@ -99,14 +100,14 @@ static bool read_row(mr_recording *out, mr_arena *arena, mr_query *q)
     return out->name && out->producer;
 }
 
-mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, mr_repo *repo,
+mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, mr_store *store,
                             const mr_version *version, const char *name, mr_error *err)
 {
     *out = NULL;
     *count = 0;
     mr_status status = MR_OK;
     mr_query q =
-        mr_query_open(repo, mr_sql_cases_in_force,
+        mr_query_open(store, mr_sql_cases_in_force,
                       MR_ARGS(mr_int(version->model_id), mr_int(version->family), mr_string(name)));
     while (status == MR_OK && mr_query_next(&q))
         if (!mr_arena_grow(arena, (void *)out, *count, sizeof **out) ||
@@ -115,23 +116,23 @@ mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, 
     return mr_query_finish(&q, status, err);
 }
 
-mr_status mr_recording_cost(double *out, mr_repo *repo, const mr_version *version,
+mr_status mr_recording_cost(double *out, mr_store *store, const mr_version *version,
                             int64_t recording_id, mr_error *err)
 {
     mr_query q =
-        mr_query_open(repo, mr_sql_cases_cost, MR_ARGS(mr_int(version->id), mr_int(recording_id)));
+        mr_query_open(store, mr_sql_cases_cost, MR_ARGS(mr_int(version->id), mr_int(recording_id)));
     *out = mr_query_next(&q) ? mr_column_real(&q, 0) : 0;
     return mr_query_close(&q, err);
 }
 
-mr_status mr_result_add(mr_repo *repo, const mr_version *version, int64_t recording_id,
+mr_status mr_result_add(mr_store *store, const mr_version *version, int64_t recording_id,
                         const char *runner, bool passed, double max_error, mr_error *err)
 {
-    MR_TRY(mr_repo_begin(repo, err));
+    MR_TRY(mr_store_begin(store, err));
     const mr_status status =
-        mr_db_run(repo, mr_sql_cases_add_result,
+        mr_db_run(store, mr_sql_cases_add_result,
                   MR_ARGS(mr_int(version->id), mr_int(recording_id), mr_string(runner),
                           mr_int(passed), real_or_null(max_error >= 0, max_error)),
                   err);
-    return mr_repo_end(repo, status, err);
+    return mr_store_end(store, status, err);
 }

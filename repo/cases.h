@@ -38,27 +38,28 @@ typedef struct mr_recording {
 /* Stores a recording whose name, producer, numerics and tolerance are set, and sets the rest.
  * With `unless_held`, nothing is added if the case's newest recording in the version's family is
  * the same, and `*recording` becomes that one. */
-mr_status mr_recording_add(mr_recording *recording, mr_repo *repo, const mr_version *version,
-                           const mr_bundle parts[MR_PART_COUNT], bool unless_held, mr_error *err);
+mr_status mr_recording_add(mr_recording *recording, mr_store *store, const mr_version *version,
+                           const mr_tensor_map parts[MR_PART_COUNT], bool unless_held,
+                           mr_error *err);
 
 /* Computes a recording's digest from its rows, as 64 digits and a NUL. */
-mr_status mr_recording_digest(char *hex, mr_repo *repo, int64_t recording_id, mr_error *err);
+mr_status mr_recording_digest(char *hex, mr_store *store, int64_t recording_id, mr_error *err);
 
 /* What a version is held to, by name: each case's newest recording from the version's family,
  * else from the nearest earlier family. `name` picks one case; NULL takes all. */
-mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, mr_repo *repo,
+mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, mr_store *store,
                             const mr_version *version, const char *name, mr_error *err);
 
 /* Appends the arrays of one part. */
-mr_status mr_recording_load(mr_bundle *out, mr_repo *repo, int64_t recording_id, mr_part part,
+mr_status mr_recording_load(mr_tensor_map *out, mr_store *store, int64_t recording_id, mr_part part,
                             mr_error *err);
 
 /* A measure of the work of verifying a version against a recording, equal in every store. */
-mr_status mr_recording_cost(double *out, mr_repo *repo, const mr_version *version,
+mr_status mr_recording_cost(double *out, mr_store *store, const mr_version *version,
                             int64_t recording_id, mr_error *err);
 
 /* Keeps a verdict for the results view. `max_error` is negative if nothing was compared. */
-mr_status mr_result_add(mr_repo *repo, const mr_version *version, int64_t recording_id,
+mr_status mr_result_add(mr_store *store, const mr_version *version, int64_t recording_id,
                         const char *runner, bool passed, double max_error, mr_error *err);
 
 #endif

@@ -15,8 +15,8 @@ typedef struct array_key {
     const char *name;
 } array_key;
 
-static mr_status store_row(mr_repo *repo, const array_key *key, int64_t item, const mr_array *array,
-                           mr_error *err)
+static mr_status store_row(mr_store *store, const array_key *key, int64_t item,
+                           const mr_array *array, mr_error *err)
 {
     const bool dense = array->kind == MR_DENSE;
     const mr_weight bytes = {.size_bytes = dense ? mr_array_bytes(array) : 0,
@@ -26,9 +26,9 @@ static mr_status store_row(mr_repo *repo, const array_key *key, int64_t item, co
                        part_names[key->part], key->name, mr_array_label(array).text);
     int64_t content_id = -1;
     if (dense)
-        MR_TRY(mr_content_put(&content_id, repo, &bytes, err));
+        MR_TRY(mr_content_put(&content_id, store, &bytes, err));
     const mr_label shape = mr_shape_label(&array->shape);
-    return mr_db_run(repo,
+    return mr_db_run(store,
                      "INSERT INTO recorded_array (recording_id, part, position, item, name, kind,"
                      " dtype, shape, content_id) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
                      MR_ARGS(mr_int(key->recording_id), mr_string(part_names[key->part]),
@@ -38,15 +38,15 @@ static mr_status store_row(mr_repo *repo, const array_key *key, int64_t item, co
                      err);
 }
 
-mr_status mr_recording_store(mr_repo *repo, int64_t recording_id, mr_part part,
-                             const mr_bundle *arrays, mr_error *err)
+mr_status mr_recording_store(mr_store *store, int64_t recording_id, mr_part part,
+                             const mr_tensor_map *arrays, mr_error *err)
 {
     for (size_t i = 0; i < arrays->count; i++) {
         const array_key key = {recording_id, part, (int64_t)i, arrays->items[i].name};
         const mr_array *array = &arrays->items[i].array;
-        MR_TRY(store_row(repo, &key, 0, array, err));
+        MR_TRY(store_row(store, &key, 0, array, err));
         for (int64_t item = 0; array->kind == MR_SEQUENCE && item < array->item_count; item++)
-            MR_TRY(store_row(repo, &key, item + 1, &array->items[item], err));
+            MR_TRY(store_row(store, &key, item + 1, &array->items[item], err));
     }
     return MR_OK;
 }
@@ -95,7 +95,7 @@ static mr_status load_row(mr_array *out, mr_query *q, mr_error *err)
     if (!parse_shape(&type.shape, mr_column_text(q, COLUMN_SHAPE)))
         return damaged(q, err);
     mr_stream *bytes = NULL;
-    MR_TRY(mr_content_open(&bytes, q->repo, mr_column_int(q, COLUMN_CONTENT), err));
+    MR_TRY(mr_content_open(&bytes, q->store, mr_column_int(q, COLUMN_CONTENT), err));
     mr_status status = bytes->size_bytes == mr_array_bytes(&type)
                            ? mr_array_new(out, type.dtype, &type.shape, err)
                            : damaged(q, err);
@@ -106,7 +106,7 @@ static mr_status load_row(mr_array *out, mr_query *q, mr_error *err)
 }
 
 /* Takes over `*item`. */
-static mr_status append_item(mr_bundle *out, mr_array *item, mr_query *q, mr_error *err)
+static mr_status append_item(mr_tensor_map *out, mr_array *item, mr_query *q, mr_error *err)
 {
     mr_array *sequence = out->count ? &out->items[out->count - 1].array : NULL;
     if (!sequence || sequence->kind != MR_SEQUENCE || item->kind != MR_DENSE ||
@@ -121,10 +121,10 @@ static mr_status append_item(mr_bundle *out, mr_array *item, mr_query *q, mr_err
     return MR_OK;
 }
 
-mr_status mr_recording_load(mr_bundle *out, mr_repo *repo, int64_t recording_id, mr_part part,
+mr_status mr_recording_load(mr_tensor_map *out, mr_store *store, int64_t recording_id, mr_part part,
                             mr_error *err)
 {
-    mr_query q = mr_query_open(repo,
+    mr_query q = mr_query_open(store,
                                "SELECT item, name, kind, dtype, shape, content_id"
                                " FROM recorded_array WHERE recording_id = ?1 AND part = ?2"
                                " ORDER BY position, item",
@@ -135,7 +135,7 @@ mr_status mr_recording_load(mr_bundle *out, mr_repo *repo, int64_t recording_id,
         status = load_row(&array, &q, err);
         if (status == MR_OK)
             status = mr_column_int(&q, COLUMN_ITEM) == 0
-                         ? mr_bundle_add(out, mr_column_text(&q, COLUMN_NAME), &array, err)
+                         ? mr_tensor_map_add(out, mr_column_text(&q, COLUMN_NAME), &array, err)
                          : append_item(out, &array, &q, err);
         mr_array_free(&array);
     }

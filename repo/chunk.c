@@ -24,7 +24,7 @@ mr_status mr_chunk_write(const mr_content *content, int64_t offset, const void *
 {
     const int64_t ordinal = offset / MR_CHUNK_BYTES;
     return mr_db_run(
-        content->repo,
+        content->store,
         "INSERT INTO chunk (content_id, ordinal, checksum, bytes) VALUES (?1, ?2, ?3, ?4)",
         MR_ARGS(mr_int(content->id), mr_int(ordinal), mr_int(placed(checksum, content, ordinal)),
                 mr_blob(bytes, mr_chunk_size(content->stream.size_bytes, offset))),
@@ -46,29 +46,29 @@ static int read_blob(void *out, sqlite3 *db, int64_t row, size_t size)
 
 /* A large chunk's pages are read once. Passing them through a few buffers, which stay in the
  * processor's cache, is faster than filling SQLite's, and leaves no memory held. */
-static int read_past_cache(void *out, const mr_repo *repo, int64_t row, size_t size)
+static int read_past_cache(void *out, const mr_store *store, int64_t row, size_t size)
 {
-    if (size < MR_CHUNK_BYTES / 4 || repo->depth > 0)
-        return read_blob(out, repo->db, row, size);
-    sqlite3_exec(repo->db, "PRAGMA cache_size = -256", NULL, NULL, NULL);
-    const int rc = read_blob(out, repo->db, row, size);
-    sqlite3_exec(repo->db, MR_USUAL_PAGE_CACHE, NULL, NULL, NULL);
+    if (size < MR_CHUNK_BYTES / 4 || store->depth > 0)
+        return read_blob(out, store->db, row, size);
+    sqlite3_exec(store->db, "PRAGMA cache_size = -256", NULL, NULL, NULL);
+    const int rc = read_blob(out, store->db, row, size);
+    sqlite3_exec(store->db, MR_USUAL_PAGE_CACHE, NULL, NULL, NULL);
     return rc;
 }
 
 mr_status mr_chunk_read(void *out, const mr_content *content, int64_t offset, mr_error *err)
 {
-    mr_repo *repo = content->repo;
+    mr_store *store = content->store;
     const int64_t ordinal = offset / MR_CHUNK_BYTES;
     const size_t size = mr_chunk_size(content->stream.size_bytes, offset);
     if (mr_interrupted())
-        return mr_db_fail(repo, SQLITE_INTERRUPT, err);
+        return mr_db_fail(store, SQLITE_INTERRUPT, err);
 
-    mr_query q =
-        mr_query_open(repo, "SELECT id, checksum FROM chunk WHERE content_id = ?1 AND ordinal = ?2",
-                      MR_ARGS(mr_int(content->id), mr_int(ordinal)));
-    int rc =
-        mr_query_next(&q) ? read_past_cache(out, repo, mr_column_int(&q, 0), size) : SQLITE_CORRUPT;
+    mr_query q = mr_query_open(
+        store, "SELECT id, checksum FROM chunk WHERE content_id = ?1 AND ordinal = ?2",
+        MR_ARGS(mr_int(content->id), mr_int(ordinal)));
+    int rc = mr_query_next(&q) ? read_past_cache(out, store, mr_column_int(&q, 0), size)
+                               : SQLITE_CORRUPT;
     if (rc == SQLITE_OK && placed(mr_checksum(out, size), content, ordinal) != mr_column_int(&q, 1))
         rc = SQLITE_CORRUPT;
     MR_TRY(mr_query_close(&q, err));
@@ -76,24 +76,24 @@ mr_status mr_chunk_read(void *out, const mr_content *content, int64_t offset, mr
         return MR_OK;
     memset(out, 0, size);
     if (rc != SQLITE_CORRUPT)
-        return mr_db_fail(repo, rc, err);
+        return mr_db_fail(store, rc, err);
     return mr_fail(err, MR_DAMAGED,
                    "%s: the stored bytes of '%s' are damaged; 'modelrepo fsck' names the versions "
                    "affected",
-                   repo->path, content->stream.name);
+                   store->path, content->stream.name);
 }
 
 static mr_status cached_chunk(const uint8_t **out, const mr_content *content, int64_t offset,
                               mr_error *err)
 {
-    mr_repo *repo = content->repo;
+    mr_store *store = content->store;
     const int64_t ordinal = offset / MR_CHUNK_BYTES;
     const size_t size = mr_chunk_size(content->stream.size_bytes, offset);
-    mr_cached_chunk *oldest = &repo->chunks[0];
-    for (mr_cached_chunk *slot = repo->chunks; slot < repo->chunks + MR_CACHED_CHUNKS; slot++) {
+    mr_cached_chunk *oldest = &store->chunks[0];
+    for (mr_cached_chunk *slot = store->chunks; slot < store->chunks + MR_CACHED_CHUNKS; slot++) {
         if (slot->size == size && slot->ordinal == ordinal &&
             memcmp(slot->digest, content->digest, MR_DIGEST_BYTES) == 0) {
-            slot->last_use = ++repo->chunk_clock;
+            slot->last_use = ++store->chunk_clock;
             *out = slot->bytes;
             return MR_OK;
         }
@@ -109,7 +109,7 @@ static mr_status cached_chunk(const uint8_t **out, const mr_content *content, in
     memcpy(oldest->digest, content->digest, MR_DIGEST_BYTES);
     oldest->ordinal = ordinal;
     oldest->size = size;
-    oldest->last_use = ++repo->chunk_clock;
+    oldest->last_use = ++store->chunk_clock;
     *out = oldest->bytes;
     return MR_OK;
 }
@@ -141,19 +141,19 @@ static mr_status read_stream(void *out, mr_stream *stream, int64_t offset, size_
 {
     const mr_content *content = (const mr_content *)stream;
     /* Different weights may be read from different threads. */
-    sqlite3_mutex *mutex = sqlite3_db_mutex(content->repo->db);
+    sqlite3_mutex *mutex = sqlite3_db_mutex(content->store->db);
     sqlite3_mutex_enter(mutex);
     const mr_status status = read_range(out, content, offset, size, err);
     sqlite3_mutex_leave(mutex);
     return status;
 }
 
-mr_content mr_content_make(mr_repo *repo, const char *name, int64_t id, const uint8_t *digest,
+mr_content mr_content_make(mr_store *store, const char *name, int64_t id, const uint8_t *digest,
                            int64_t size_bytes)
 {
     mr_content content = {
         .stream = {.name = name, .size_bytes = size_bytes, .read = read_stream},
-        .repo = repo,
+        .store = store,
         .id = id,
     };
     memcpy(content.digest, digest, MR_DIGEST_BYTES);
@@ -168,7 +168,7 @@ mr_status mr_content_from_row(mr_content *out, mr_query *query, int column, cons
     const int64_t size = mr_column_int(query, column + 2);
     if (digest_size != MR_DIGEST_BYTES || size < 0)
         return mr_fail(err, MR_DAMAGED, "%s: the stored bytes of '%s' are missing",
-                       query->repo->path, name);
-    *out = mr_content_make(query->repo, name, mr_column_int(query, column), digest, size);
+                       query->store->path, name);
+    *out = mr_content_make(query->store, name, mr_column_int(query, column), digest, size);
     return MR_OK;
 }

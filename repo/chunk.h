@@ -7,13 +7,13 @@
 /* A row of `content`. As a stream it holds no memory and needs no closing. */
 typedef struct mr_content {
     mr_stream stream;
-    mr_repo *repo;
+    mr_store *store;
     int64_t id;
     uint8_t digest[MR_DIGEST_BYTES];
 } mr_content;
 
 /* `name` is borrowed, and says in messages what the content is. */
-mr_content mr_content_make(mr_repo *repo, const char *name, int64_t id, const uint8_t *digest,
+mr_content mr_content_make(mr_store *store, const char *name, int64_t id, const uint8_t *digest,
                            int64_t size_bytes);
 
 /* From three columns of the current row, starting at `column`: id, digest and size. */
@@ -31,7 +31,7 @@ mr_status mr_chunk_write(const mr_content *content, int64_t offset, const void *
                          uint64_t checksum, mr_error *err);
 
 /* As mr_content_put, inside the caller's change. `buffer` has room for a chunk of them. */
-mr_status mr_content_store(int64_t *id, mr_repo *repo, const mr_weight *bytes, uint8_t *buffer,
+mr_status mr_content_store(int64_t *id, mr_store *store, const mr_weight *bytes, uint8_t *buffer,
                            mr_error *err);
 
 #endif

@@ -64,10 +64,10 @@ static mr_status write_chunks(const mr_content *content, input *in, mr_error *er
 }
 
 /* Leaves *id alone if there is none. */
-static mr_status find(int64_t *id, int64_t *size, mr_repo *repo, const uint8_t *digest,
+static mr_status find(int64_t *id, int64_t *size, mr_store *store, const uint8_t *digest,
                       mr_error *err)
 {
-    mr_query q = mr_query_open(repo, "SELECT id, size FROM content WHERE digest = ?1",
+    mr_query q = mr_query_open(store, "SELECT id, size FROM content WHERE digest = ?1",
                                MR_ARGS(mr_blob(digest, MR_DIGEST_BYTES)));
     if (mr_query_next(&q)) {
         *id = mr_column_int(&q, 0);
@@ -78,10 +78,10 @@ static mr_status find(int64_t *id, int64_t *size, mr_repo *repo, const uint8_t *
 
 static mr_status add(mr_content *content, input *in, mr_error *err)
 {
-    MR_TRY(mr_db_run(content->repo, "INSERT INTO content (digest, size) VALUES (?1, ?2)",
+    MR_TRY(mr_db_run(content->store, "INSERT INTO content (digest, size) VALUES (?1, ?2)",
                      MR_ARGS(mr_blob(in->digest, MR_DIGEST_BYTES), mr_int(in->bytes->size_bytes)),
                      err));
-    content->id = sqlite3_last_insert_rowid(content->repo->db);
+    content->id = sqlite3_last_insert_rowid(content->store->db);
     return write_chunks(content, in, err);
 }
 
@@ -99,20 +99,20 @@ static mr_status mend(const mr_content *content, int64_t stored_size, input *in,
     }
     if (status == MR_OK ? checksums == in->checksums : status != MR_DAMAGED)
         return status;
-    MR_TRY(mr_db_run(content->repo,
+    MR_TRY(mr_db_run(content->store,
                      "DELETE FROM chunk WHERE content_id = ?1;"
                      "UPDATE content SET size = ?2 WHERE id = ?1",
                      MR_ARGS(mr_int(content->id), mr_int(size)), err));
     return write_chunks(content, in, err);
 }
 
-mr_status mr_content_store(int64_t *id, mr_repo *repo, const mr_weight *bytes, uint8_t *buffer,
+mr_status mr_content_store(int64_t *id, mr_store *store, const mr_weight *bytes, uint8_t *buffer,
                            mr_error *err)
 {
     int64_t stored_size = -1;
     *id = 0;
     if (bytes->digest)
-        MR_TRY(find(id, &stored_size, repo, bytes->digest, err));
+        MR_TRY(find(id, &stored_size, store, bytes->digest, err));
     if (stored_size == bytes->size_bytes)
         return MR_OK;
 
@@ -121,21 +121,21 @@ mr_status mr_content_store(int64_t *id, mr_repo *repo, const mr_weight *bytes, u
     MR_TRY(hash_input(&in, err));
     if (bytes->digest && memcmp(bytes->digest, in.digest, MR_DIGEST_BYTES) != 0)
         return mr_fail(err, MR_DAMAGED, "a weight does not match its digest");
-    MR_TRY(find(id, &stored_size, repo, in.digest, err));
-    mr_content content = mr_content_make(repo, "a weight", *id, in.digest, bytes->size_bytes);
+    MR_TRY(find(id, &stored_size, store, in.digest, err));
+    mr_content content = mr_content_make(store, "a weight", *id, in.digest, bytes->size_bytes);
     MR_TRY(*id ? mend(&content, stored_size, &in, err) : add(&content, &in, err));
     *id = content.id;
     return MR_OK;
 }
 
-mr_status mr_content_put(int64_t *id, mr_repo *repo, const mr_weight *bytes, mr_error *err)
+mr_status mr_content_put(int64_t *id, mr_store *store, const mr_weight *bytes, mr_error *err)
 {
     uint8_t *buffer = malloc(mr_chunk_size(bytes->size_bytes, 0) + 1);
     if (!buffer)
         return mr_no_memory(err);
-    mr_status status = mr_repo_begin(repo, err);
+    mr_status status = mr_store_begin(store, err);
     if (status == MR_OK)
-        status = mr_repo_end(repo, mr_content_store(id, repo, bytes, buffer, err), err);
+        status = mr_store_end(store, mr_content_store(id, store, bytes, buffer, err), err);
     free(buffer);
     return status;
 }
@@ -145,14 +145,14 @@ static void close_stream(mr_stream *stream)
     free(stream);
 }
 
-mr_status mr_content_open(mr_stream **out, mr_repo *repo, int64_t id, mr_error *err)
+mr_status mr_content_open(mr_stream **out, mr_store *store, int64_t id, mr_error *err)
 {
     mr_content *content = malloc(sizeof *content);
     if (!content)
         return mr_no_memory(err);
     /* The join gives a row of NULLs for content that is missing. */
     mr_query q =
-        mr_query_open(repo, "SELECT id, digest, size FROM (SELECT 1) LEFT JOIN content ON id = ?1",
+        mr_query_open(store, "SELECT id, digest, size FROM (SELECT 1) LEFT JOIN content ON id = ?1",
                       MR_ARGS(mr_int(id)));
     mr_status status =
         mr_query_next(&q) ? mr_content_from_row(content, &q, 0, "an array", err) : MR_OK;

@@ -37,17 +37,18 @@ mr_arg mr_blob(const void *bytes, size_t size)
     return (mr_arg){.type = SQLITE_BLOB, .bytes = size ? bytes : "", .size = size};
 }
 
-sqlite3 *mr_db(mr_repo *repo)
+sqlite3 *mr_db(mr_store *store)
 {
-    return repo->db;
+    return store->db;
 }
 
-static const char *cause_of(const mr_repo *repo, int rc)
+static const char *cause_of(const mr_store *store, int rc)
 {
-    return sqlite3_errcode(repo->db) == (rc & 0xff) ? sqlite3_errmsg(repo->db) : sqlite3_errstr(rc);
+    return sqlite3_errcode(store->db) == (rc & 0xff) ? sqlite3_errmsg(store->db)
+                                                     : sqlite3_errstr(rc);
 }
 
-static mr_status explain(const mr_repo *repo, int rc, const char *cause, mr_error *err)
+static mr_status explain(const mr_store *store, int rc, const char *cause, mr_error *err)
 {
     const int kind = rc & 0xff;
     if (kind == SQLITE_NOMEM)
@@ -56,27 +57,27 @@ static mr_status explain(const mr_repo *repo, int rc, const char *cause, mr_erro
         return mr_fail(err, MR_INTERRUPTED, "interrupted");
     switch (kind) {
     case SQLITE_BUSY:
-        return mr_fail(err, MR_IO, "%s is locked by another process", repo->path);
+        return mr_fail(err, MR_IO, "%s is locked by another process", store->path);
     case SQLITE_NOTADB:
-        return mr_fail(err, MR_INVALID, "%s is not a modelrepo store", repo->path);
+        return mr_fail(err, MR_INVALID, "%s is not a modelrepo store", store->path);
     case SQLITE_CORRUPT:
-        return mr_fail(err, MR_DAMAGED, "%s is damaged: %s", repo->path, cause);
+        return mr_fail(err, MR_DAMAGED, "%s is damaged: %s", store->path, cause);
     case SQLITE_READONLY:
-        return mr_fail(err, MR_IO, "%s is read-only", repo->path);
+        return mr_fail(err, MR_IO, "%s is read-only", store->path);
     case SQLITE_TOOBIG:
-        return mr_fail(err, MR_LIMIT, "%s: %s", repo->path, cause);
+        return mr_fail(err, MR_LIMIT, "%s: %s", store->path, cause);
     default:
         break;
     }
-    const int system = sqlite3_system_errno(repo->db);
+    const int system = sqlite3_system_errno(store->db);
     if (system != 0 && (kind == SQLITE_IOERR || kind == SQLITE_CANTOPEN))
-        return mr_fail(err, MR_IO, "%s: %s (%s)", repo->path, cause, strerror(system));
-    return mr_fail(err, MR_IO, "%s: %s", repo->path, cause);
+        return mr_fail(err, MR_IO, "%s: %s (%s)", store->path, cause, strerror(system));
+    return mr_fail(err, MR_IO, "%s: %s", store->path, cause);
 }
 
-mr_status mr_db_fail(mr_repo *repo, int rc, mr_error *err)
+mr_status mr_db_fail(mr_store *store, int rc, mr_error *err)
 {
-    return explain(repo, rc, cause_of(repo, rc), err);
+    return explain(store, rc, cause_of(store, rc), err);
 }
 
 static void note(mr_query *query, int rc)
@@ -84,7 +85,7 @@ static void note(mr_query *query, int rc)
     if (rc == SQLITE_OK || query->rc != SQLITE_OK)
         return;
     query->rc = rc;
-    (void)snprintf(query->cause, sizeof query->cause, "%s", cause_of(query->repo, rc));
+    (void)snprintf(query->cause, sizeof query->cause, "%s", cause_of(query->store, rc));
 }
 
 static int bind_one(sqlite3_stmt *stmt, int index, const mr_arg *arg)
@@ -114,24 +115,24 @@ void mr_query_rebind(mr_query *query, mr_args args)
 }
 
 /* Compiles the first statement of *sql, and moves *sql past it. */
-static mr_query open_first(mr_repo *repo, const char **sql, mr_args args)
+static mr_query open_first(mr_store *store, const char **sql, mr_args args)
 {
-    mr_query query = {.repo = repo};
+    mr_query query = {.store = store};
     note(&query, mr_statement_take(&query, sql));
     mr_query_rebind(&query, args);
     return query;
 }
 
-mr_query mr_query_open(mr_repo *repo, const char *sql, mr_args args)
+mr_query mr_query_open(mr_store *store, const char *sql, mr_args args)
 {
-    return open_first(repo, &sql, args);
+    return open_first(store, &sql, args);
 }
 
 bool mr_query_next(mr_query *query)
 {
     /* Some failures make SQLite roll back by itself. The rest of that change must not then be
      * committed one statement at a time. */
-    if (query->repo->depth > 0 && sqlite3_get_autocommit(query->repo->db))
+    if (query->store->depth > 0 && sqlite3_get_autocommit(query->store->db))
         note(query, SQLITE_ABORT_ROLLBACK);
     if (query->rc != SQLITE_OK || !query->stmt)
         return false;
@@ -160,7 +161,7 @@ mr_status mr_query_close(mr_query *query, mr_error *err)
     query->stmt = NULL;
     if (query->untrusted)
         MR_TRY(mr_untrusted_end(query, err));
-    return query->rc == SQLITE_OK ? MR_OK : explain(query->repo, query->rc, query->cause, err);
+    return query->rc == SQLITE_OK ? MR_OK : explain(query->store, query->rc, query->cause, err);
 }
 
 mr_status mr_query_finish(mr_query *query, mr_status status, mr_error *err)
@@ -189,7 +190,7 @@ double mr_column_real(mr_query *query, int column)
 
 static const void *or_empty(mr_query *query, const void *value)
 {
-    if (!value && sqlite3_errcode(query->repo->db) == SQLITE_NOMEM)
+    if (!value && sqlite3_errcode(query->store->db) == SQLITE_NOMEM)
         note(query, SQLITE_NOMEM);
     return value ? value : "";
 }
@@ -207,19 +208,19 @@ const void *mr_column_blob(size_t *size, mr_query *query, int column)
     return result;
 }
 
-mr_status mr_db_run(mr_repo *repo, const char *sql, mr_args args, mr_error *err)
+mr_status mr_db_run(mr_store *store, const char *sql, mr_args args, mr_error *err)
 {
     while (*sql) {
-        mr_query query = open_first(repo, &sql, args);
+        mr_query query = open_first(store, &sql, args);
         drain(&query);
         MR_TRY(mr_query_close(&query, err));
     }
     return MR_OK;
 }
 
-mr_status mr_db_int(int64_t *out, mr_repo *repo, const char *sql, mr_args args, mr_error *err)
+mr_status mr_db_int(int64_t *out, mr_store *store, const char *sql, mr_args args, mr_error *err)
 {
-    mr_query query = mr_query_open(repo, sql, args);
+    mr_query query = mr_query_open(store, sql, args);
     if (mr_query_next(&query) && !mr_column_is_null(&query, 0))
         *out = mr_column_int(&query, 0);
     return mr_query_close(&query, err);

@@ -13,7 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "repo/repo.h"
+#include "repo/store.h"
 
 /* Text and blobs are borrowed until the query is closed or bound again. */
 typedef struct mr_arg {
@@ -41,7 +41,7 @@ mr_arg mr_string(const char *text); /* NULL if `text` is */
 mr_arg mr_blob(const void *bytes, size_t size);
 
 typedef struct mr_query {
-    mr_repo *repo;
+    mr_store *store;
     sqlite3_stmt *stmt;
     int rc;
     bool untrusted;
@@ -50,13 +50,13 @@ typedef struct mr_query {
 } mr_query;
 
 /* `sql` is one statement. */
-mr_query mr_query_open(mr_repo *repo, const char *sql, mr_args args);
+mr_query mr_query_open(mr_store *store, const char *sql, mr_args args);
 
 /* As above, for SQL that a user or a store supplied, or that embeds such SQL. It must be one
  * statement that only reads, and fails with MR_LIMIT after `timeout_seconds` (0: none) and with
  * MR_INVALID and SQLite's own words if it is wrong. Until it is closed, the rules may hold for
  * other SQL on the store too, so collect its rows before writing any. */
-mr_query mr_query_open_untrusted(mr_repo *repo, const char *sql, mr_args args,
+mr_query mr_query_open_untrusted(mr_store *store, const char *sql, mr_args args,
                                  double timeout_seconds);
 
 /* Steps to the next row. False at the end and after any failure. */
@@ -82,13 +82,13 @@ const char *mr_column_text(mr_query *query, int column); /* "" for NULL */
 const void *mr_column_blob(size_t *size, mr_query *query, int column);
 
 /* Runs any number of statements, binding to each the arguments that it uses. */
-mr_status mr_db_run(mr_repo *repo, const char *sql, mr_args args, mr_error *err);
+mr_status mr_db_run(mr_store *store, const char *sql, mr_args args, mr_error *err);
 
 /* The first column of the first row. Leaves *out alone if there is none or it is NULL. */
-mr_status mr_db_int(int64_t *out, mr_repo *repo, const char *sql, mr_args args, mr_error *err);
+mr_status mr_db_int(int64_t *out, mr_store *store, const char *sql, mr_args args, mr_error *err);
 
 /* The connection, for what the functions above do not cover, and its last failure. */
-sqlite3 *mr_db(mr_repo *repo);
-mr_status mr_db_fail(mr_repo *repo, int rc, mr_error *err);
+sqlite3 *mr_db(mr_store *store);
+mr_status mr_db_fail(mr_store *store, int rc, mr_error *err);
 
 #endif

@@ -47,9 +47,10 @@ static mr_arg column_value(mr_query *q, int column)
     return value;
 }
 
-mr_status mr_hash_add_rows(mr_hash *hash, mr_repo *repo, const char *sql, int64_t id, mr_error *err)
+mr_status mr_hash_add_rows(mr_hash *hash, mr_store *store, const char *sql, int64_t id,
+                           mr_error *err)
 {
-    mr_query q = mr_query_open(repo, sql, MR_ARGS(mr_int(id)));
+    mr_query q = mr_query_open(store, sql, MR_ARGS(mr_int(id)));
     const int columns = sqlite3_column_count(q.stmt);
     while (mr_query_next(&q))
         for (int i = 0; i < columns; i++)

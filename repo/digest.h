@@ -19,7 +19,7 @@ void mr_hash_end(uint8_t *digest, mr_hash *hash);
 void mr_hash_add_value(mr_hash *hash, mr_arg value);
 
 /* Adds every value that a query gives, and a mark for their end. */
-mr_status mr_hash_add_rows(mr_hash *hash, mr_repo *repo, const char *sql, int64_t id,
+mr_status mr_hash_add_rows(mr_hash *hash, mr_store *store, const char *sql, int64_t id,
                            mr_error *err);
 
 /* Writes 64 digits and a NUL. */

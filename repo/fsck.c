@@ -11,7 +11,7 @@
 
 typedef struct checker {
     mr_fsck_report *report;
-    mr_repo *repo;
+    mr_store *store;
     const mr_observer *observer;
     uint8_t *buffer;
     mr_error *err;
@@ -44,7 +44,7 @@ static mr_status absorb(checker *c, const char *version, mr_status status)
 static mr_status note_rows(checker *c, const char *sql, mr_args args, const char *suffix)
 {
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(c->repo, sql, args);
+    mr_query q = mr_query_open(c->store, sql, args);
     while (status == MR_OK && mr_query_next(&q))
         status = note(c, mr_column_is_null(&q, 0) ? NULL : mr_column_text(&q, 0),
                       mr_column_text(&q, 1), suffix);
@@ -53,7 +53,7 @@ static mr_status note_rows(checker *c, const char *sql, mr_args args, const char
 
 static mr_status check_file(checker *c)
 {
-    if (c->repo->stale_views)
+    if (c->store->stale_views)
         MR_TRY(note(c, NULL, "the stored views are altered, or from another release. modelrepo",
                     " ignores them, other SQLite clients do not; 'modelrepo gc' restores them"));
     MR_TRY(note_rows(c,
@@ -97,9 +97,9 @@ static mr_status note_users(checker *c, int64_t content_id)
 static mr_status check_contents(checker *c)
 {
     int64_t total = 0;
-    MR_TRY(mr_db_int(&total, c->repo, "SELECT total(size) FROM content", MR_NO_ARGS, c->err));
+    MR_TRY(mr_db_int(&total, c->store, "SELECT total(size) FROM content", MR_NO_ARGS, c->err));
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(c->repo, "SELECT id, digest, size FROM content", MR_NO_ARGS);
+    mr_query q = mr_query_open(c->store, "SELECT id, digest, size FROM content", MR_NO_ARGS);
     while (status == MR_OK && mr_query_next(&q)) {
         status = rehash(c, &q, total);
         if (status == MR_DAMAGED)
@@ -112,11 +112,11 @@ static mr_status check_contents(checker *c)
 /* The row has the version's id, digest and source. */
 static mr_status check_version(checker *c, mr_query *row)
 {
-    MR_TRY(mr_version_check(c->repo, mr_column_int(row, 0), mr_column_text(row, 1), c->err));
+    MR_TRY(mr_version_check(c->store, mr_column_int(row, 0), mr_column_text(row, 1), c->err));
     if (mr_column_is_null(row, 2))
         return MR_OK;
     mr_source source = {0};
-    const mr_status status = mr_source_load(&source, c->repo, mr_column_int(row, 2), c->err);
+    const mr_status status = mr_source_load(&source, c->store, mr_column_int(row, 2), c->err);
     mr_source_close(&source);
     return status;
 }
@@ -124,7 +124,7 @@ static mr_status check_version(checker *c, mr_query *row)
 static mr_status check_versions(checker *c)
 {
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(c->repo,
+    mr_query q = mr_query_open(c->store,
                                "SELECT v.id, v.digest, v.source_id, m.name || ':' || v.number"
                                " FROM model AS m JOIN version AS v ON v.model_id = m.id"
                                " ORDER BY m.name, v.number",
@@ -136,10 +136,10 @@ static mr_status check_versions(checker *c)
     return mr_query_finish(&q, status, c->err);
 }
 
-mr_status mr_repo_fsck(mr_fsck_report *out, mr_repo *repo, const mr_observer *observer,
-                       mr_error *err)
+mr_status mr_store_fsck(mr_fsck_report *out, mr_store *store, const mr_observer *observer,
+                        mr_error *err)
 {
-    checker c = {out, repo, observer, malloc(MR_CHUNK_BYTES), err};
+    checker c = {out, store, observer, malloc(MR_CHUNK_BYTES), err};
     mr_status status = c.buffer ? check_file(&c) : mr_no_memory(err);
     if (status == MR_OK)
         status = absorb(&c, NULL, check_contents(&c));

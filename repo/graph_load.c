@@ -23,7 +23,7 @@ typedef struct keyed {
 } keyed;
 
 typedef struct loader {
-    mr_repo *repo;
+    mr_store *store;
     mr_graph *graph;
     mr_arena arena;
     mr_type_reader types;
@@ -60,7 +60,7 @@ static mr_span span(loader *l, int column)
 static mr_status remember(loader *l, keyed *table, void *item)
 {
     const int64_t key = number(l, 0);
-    if (!l->repo->scratch && key != (int64_t)table->count)
+    if (!l->store->scratch && key != (int64_t)table->count)
         return mr_odd_rows(l->err, "ids");
     if (!mr_arena_grow(&l->arena, &table->entries, table->count, sizeof *table->entries))
         return mr_no_memory(l->err);
@@ -129,8 +129,8 @@ static mr_status read_node(loader *l)
 static mr_status read_weight(mr_weight *out, loader *l, int column, const char *name)
 {
     const int64_t id = number(l, column);
-    if (id < 0 && id >= -(int64_t)l->repo->lent_count) {
-        *out = l->repo->lent[-id - 1];
+    if (id < 0 && id >= -(int64_t)l->store->lent_count) {
+        *out = l->store->lent[-id - 1];
         return MR_OK;
     }
     mr_content *content = mr_arena_alloc(&l->graph->arena, 1, sizeof *content);
@@ -272,23 +272,23 @@ static mr_status finish(loader *l)
     const mr_graph *graph = l->graph;
     const mr_status status = mr_graph_finish(l->graph, l->err);
     if (status != MR_OK)
-        return status == MR_INVALID && !l->repo->scratch ? MR_DAMAGED : status;
+        return status == MR_INVALID && !l->store->scratch ? MR_DAMAGED : status;
     for (int id = 1; id < graph->block_count; id++)
         if (!graph->blocks[id]->owner)
             return mr_odd_rows(l->err, "subgraphs");
     /* The analysis speaks of nodes by their stored positions. */
-    for (int i = 0; !l->repo->scratch && i < graph->node_count; i++)
+    for (int i = 0; !l->store->scratch && i < graph->node_count; i++)
         if (l->nodes.entries[i].item != graph->nodes[i])
             return mr_odd_rows(l->err, "positions");
     return MR_OK;
 }
 
-mr_status mr_graph_load(mr_graph *graph, mr_repo *repo, int64_t version_id, mr_error *err)
+mr_status mr_graph_load(mr_graph *graph, mr_store *store, int64_t version_id, mr_error *err)
 {
-    loader l = {.repo = repo, .graph = graph, .types = {.graph = graph}, .err = err};
+    loader l = {.store = store, .graph = graph, .types = {.graph = graph}, .err = err};
     mr_status status = MR_OK;
     for (size_t i = 0; status == MR_OK && i < MR_COUNT(steps); i++) {
-        l.q = mr_query_open(repo, steps[i].sql, MR_ARGS(mr_int(version_id)));
+        l.q = mr_query_open(store, steps[i].sql, MR_ARGS(mr_int(version_id)));
         while (status == MR_OK && mr_query_next(&l.q))
             status = steps[i].read(&l);
         status = mr_query_finish(&l.q, status, err);

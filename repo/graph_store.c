@@ -8,7 +8,7 @@ enum {
 };
 
 typedef struct writer {
-    mr_repo *repo;
+    mr_store *store;
     const mr_graph *graph;
     mr_arg version;
     const mr_stored_weight *next_weight;
@@ -18,7 +18,7 @@ typedef struct writer {
 static mr_status write_blocks(const writer *w, mr_error *err)
 {
     mr_query q =
-        mr_query_open(w->repo, "INSERT INTO block VALUES (?1, ?2, ?3, ?4, ?5, ?6)", MR_NO_ARGS);
+        mr_query_open(w->store, "INSERT INTO block VALUES (?1, ?2, ?3, ?4, ?5, ?6)", MR_NO_ARGS);
     for (int id = 0; id < w->graph->block_count; id++) {
         const mr_block *block = w->graph->blocks[id];
         mr_query_run(&q, MR_ARGS(w->version, mr_int(id), mr_string(block->name),
@@ -31,7 +31,8 @@ static mr_status write_blocks(const writer *w, mr_error *err)
 static mr_status write_nodes(const writer *w, mr_error *err)
 {
     mr_query q = mr_query_open(
-        w->repo, "INSERT INTO node VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
+        w->store,
+        "INSERT INTO node VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
         MR_NO_ARGS);
     for (int position = 0; position < w->graph->node_count; position++) {
         const mr_node *node = w->graph->nodes[position];
@@ -74,7 +75,7 @@ static void write_tensor(writer *w, mr_query *q, const mr_tensor *tensor, mr_arg
 
 static mr_status write_tensors(writer *w, mr_error *err)
 {
-    mr_query q = mr_query_open(w->repo,
+    mr_query q = mr_query_open(w->store,
                                "INSERT INTO tensor VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,"
                                " ?11, ?12, ?13, ?14, ?15, ?16)",
                                MR_NO_ARGS);
@@ -113,12 +114,12 @@ static void write_slots(const writer *w, mr_query *q, int owner, mr_tensor *cons
 static mr_status write_uses(const writer *w, mr_error *err)
 {
     const mr_graph *graph = w->graph;
-    mr_query q = mr_query_open(w->repo, "INSERT INTO operand VALUES (?1, ?2, ?3, ?4)", MR_NO_ARGS);
+    mr_query q = mr_query_open(w->store, "INSERT INTO operand VALUES (?1, ?2, ?3, ?4)", MR_NO_ARGS);
     for (int i = 0; i < graph->node_count; i++)
         write_slots(w, &q, i, graph->nodes[i]->inputs, graph->nodes[i]->input_count);
     MR_TRY(mr_query_close(&q, err));
 
-    q = mr_query_open(w->repo, "INSERT INTO block_output VALUES (?1, ?2, ?3, ?4)", MR_NO_ARGS);
+    q = mr_query_open(w->store, "INSERT INTO block_output VALUES (?1, ?2, ?3, ?4)", MR_NO_ARGS);
     for (int i = 0; i < graph->block_count; i++)
         write_slots(w, &q, i, graph->blocks[i]->outputs, graph->blocks[i]->output_count);
     return mr_query_close(&q, err);
@@ -127,7 +128,7 @@ static mr_status write_uses(const writer *w, mr_error *err)
 static mr_status write_attributes(writer *w, mr_error *err)
 {
     mr_query q = mr_query_open(
-        w->repo, "INSERT INTO attribute VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)", MR_NO_ARGS);
+        w->store, "INSERT INTO attribute VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)", MR_NO_ARGS);
     mr_status status = MR_OK;
     mr_attr_columns columns = {0};
     for (int position = 0; position < w->graph->node_count; position++) {
@@ -157,16 +158,16 @@ static mr_status write_all(writer *w, mr_error *err)
     return write_attributes(w, err);
 }
 
-mr_status mr_graph_store(mr_repo *repo, int64_t version_id, const mr_graph *graph,
+mr_status mr_graph_store(mr_store *store, int64_t version_id, const mr_graph *graph,
                          const mr_weights *weights, int64_t first_origin, mr_error *err)
 {
-    writer w = {repo, graph, mr_int(version_id), weights->items, first_origin};
+    writer w = {store, graph, mr_int(version_id), weights->items, first_origin};
     if (graph->node_count < LARGE_GRAPH_NODES)
         return write_all(&w, err);
     /* mr_graph_finish has checked all that the foreign keys would look up again, row by row.
      * Switching them off has its price too: SQLite then compiles every kept statement again. */
-    sqlite3_db_config(repo->db, SQLITE_DBCONFIG_ENABLE_FKEY, 0, NULL);
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_ENABLE_FKEY, 0, NULL);
     const mr_status status = write_all(&w, err);
-    sqlite3_db_config(repo->db, SQLITE_DBCONFIG_ENABLE_FKEY, 1, NULL);
+    sqlite3_db_config(store->db, SQLITE_DBCONFIG_ENABLE_FKEY, 1, NULL);
     return status;
 }

@@ -26,18 +26,19 @@ typedef struct mr_cached_chunk {
     uint8_t digest[MR_DIGEST_BYTES];
     int64_t ordinal;
     size_t size;       /* 0 if the slot is empty */
-    uint64_t last_use; /* on mr_repo.chunk_clock */
+    uint64_t last_use; /* on mr_store.chunk_clock */
     uint8_t *bytes;
 } mr_cached_chunk;
 
-struct mr_repo {
+struct mr_store {
     sqlite3 *db;
     mr_arena arena;
     const char *path;
+    mr_observer observer;
     bool scratch;
     bool writable;
     bool created;     /* the file was missing when this handle opened it */
-    int folder_lock;  /* see hold_folder in repo.c; -1 if none is held */
+    int folder_lock;  /* see hold_folder in store.c; -1 if none is held */
     bool stale_views; /* the stored views are not this program's, and temporary ones hide them */
     int depth;        /* of nested changes */
     bool doomed;      /* an inner change could not be undone, so the outer one must not commit */

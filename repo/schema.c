@@ -34,51 +34,51 @@ static int64_t newest_format(const mr_sql_file *files)
     return format;
 }
 
-static mr_status set_format(mr_repo *repo, int64_t format, mr_error *err)
+static mr_status set_format(mr_store *store, int64_t format, mr_error *err)
 {
     char sql[96];
     (void)snprintf(sql, sizeof sql, "PRAGMA application_id = %d; PRAGMA user_version = %d",
                    APPLICATION_ID, (int)format);
-    return mr_db_run(repo, sql, MR_NO_ARGS, err);
+    return mr_db_run(store, sql, MR_NO_ARGS, err);
 }
 
 static const char *const schema_folders[] = {"schema/", "hazards/", "views/"};
 
-mr_status mr_schema_create(mr_repo *repo, mr_error *err)
+mr_status mr_schema_create(mr_store *store, mr_error *err)
 {
     for (size_t i = 0; i < MR_COUNT(schema_folders); i++)
         for (const mr_sql_file *file = mr_sql_files; file->path; file++) {
             if (!starts_with(file->path, schema_folders[i]))
                 continue;
-            const mr_status status = mr_db_run(repo, file->text, MR_NO_ARGS, err);
+            const mr_status status = mr_db_run(store, file->text, MR_NO_ARGS, err);
             if (status != MR_OK)
                 return mr_fail_in(err, status, "sql/%s", file->path);
         }
-    if (!repo->scratch)
-        MR_TRY(mr_db_run(repo, mr_sql_store_statistics, MR_NO_ARGS, err));
-    return set_format(repo, newest_format(mr_sql_files), err);
+    if (!store->scratch)
+        MR_TRY(mr_db_run(store, mr_sql_store_statistics, MR_NO_ARGS, err));
+    return set_format(store, newest_format(mr_sql_files), err);
 }
 
-mr_status mr_schema_migrate(mr_repo *repo, const mr_sql_file *files, mr_error *err)
+mr_status mr_schema_migrate(mr_store *store, const mr_sql_file *files, mr_error *err)
 {
     /* Migrations rebuild tables, and dropping the old ones must not cascade. */
-    MR_TRY(mr_db_run(repo, "PRAGMA foreign_keys = OFF", MR_NO_ARGS, err));
-    mr_status status = mr_repo_begin(repo, err);
+    MR_TRY(mr_db_run(store, "PRAGMA foreign_keys = OFF", MR_NO_ARGS, err));
+    mr_status status = mr_store_begin(store, err);
     if (status == MR_OK) {
         int64_t format = 0;
-        status = mr_db_int(&format, repo, "PRAGMA user_version", MR_NO_ARGS, err);
+        status = mr_db_int(&format, store, "PRAGMA user_version", MR_NO_ARGS, err);
         for (; status == MR_OK && files->path; files++) {
             if (migration_number(files) != format + 1)
                 continue;
-            status = mr_db_run(repo, files->text, MR_NO_ARGS, err);
+            status = mr_db_run(store, files->text, MR_NO_ARGS, err);
             if (status == MR_OK)
-                status = set_format(repo, ++format, err);
+                status = set_format(store, ++format, err);
         }
-        status = mr_repo_end(repo, status, err);
+        status = mr_store_end(store, status, err);
     }
     mr_error later;
     const mr_status restored =
-        mr_db_run(repo, "PRAGMA foreign_keys = ON", MR_NO_ARGS, status == MR_OK ? err : &later);
+        mr_db_run(store, "PRAGMA foreign_keys = ON", MR_NO_ARGS, status == MR_OK ? err : &later);
     return status == MR_OK ? restored : status;
 }
 
@@ -141,7 +141,8 @@ static mr_status scan(definitions *list, mr_error *err)
     return MR_OK;
 }
 
-static mr_status write_views(mr_repo *repo, const definitions *list, bool temporary, mr_error *err)
+static mr_status write_views(mr_store *store, const definitions *list, bool temporary,
+                             mr_error *err)
 {
     mr_text sql = {0};
     for (size_t i = 0; i < list->count; i++) {
@@ -153,17 +154,17 @@ static mr_status write_views(mr_repo *repo, const definitions *list, bool tempor
     }
     mr_status status = mr_text_status(&sql, err);
     if (status == MR_OK)
-        status = mr_db_run(repo, mr_text_string(&sql), MR_NO_ARGS, err);
+        status = mr_db_run(store, mr_text_string(&sql), MR_NO_ARGS, err);
     mr_text_free(&sql);
     return status;
 }
 
-mr_status mr_schema_restore_views(mr_repo *repo, mr_error *err)
+mr_status mr_schema_restore_views(mr_store *store, mr_error *err)
 {
     definitions list = {0};
     mr_status status = scan(&list, err);
     if (status == MR_OK)
-        status = write_views(repo, &list, false, err);
+        status = write_views(store, &list, false, err);
     mr_arena_free(&list.arena);
     return status;
 }
@@ -183,39 +184,39 @@ static bool tick_off(definitions *list, const char *name, const char *sql)
     return sqlite3_strnicmp(name, "json_", 5) != 0 && sqlite3_strnicmp(name, "pragma_", 7) != 0;
 }
 
-static mr_status compare(mr_repo *repo, definitions *list, mr_error *err)
+static mr_status compare(mr_store *store, definitions *list, mr_error *err)
 {
     mr_status status = MR_OK;
     mr_query q = mr_query_open(
-        repo, "SELECT name, sql FROM sqlite_schema WHERE lower(type) NOT IN ('index', 'trigger')",
+        store, "SELECT name, sql FROM sqlite_schema WHERE lower(type) NOT IN ('index', 'trigger')",
         MR_NO_ARGS);
     while (status == MR_OK && mr_query_next(&q))
         if (!tick_off(list, mr_column_text(&q, 0), mr_column_text(&q, 1)))
             status = mr_fail(err, MR_DAMAGED, "%s has been altered: '%s' is not modelrepo's",
-                             repo->path, mr_column_text(&q, 0));
+                             store->path, mr_column_text(&q, 0));
     MR_TRY(mr_query_finish(&q, status, err));
 
     bool stale = false;
     for (size_t i = 0; i < list->count; i++) {
         if (!list->items[i].stored && !list->items[i].is_view)
             return mr_fail(err, MR_DAMAGED, "%s has been altered: it lacks the table '%s'",
-                           repo->path, list->items[i].name);
+                           store->path, list->items[i].name);
         stale |= !list->items[i].stored;
     }
-    repo->stale_views = stale;
-    return stale ? write_views(repo, list, true, err) : MR_OK;
+    store->stale_views = stale;
+    return stale ? write_views(store, list, true, err) : MR_OK;
 }
 
-static mr_status check_identity(const mr_repo *repo, int64_t id, int64_t format, mr_error *err)
+static mr_status check_identity(const mr_store *store, int64_t id, int64_t format, mr_error *err)
 {
     if (id != APPLICATION_ID || format < 1)
         return mr_fail(err, MR_INVALID, "%s is a SQLite database, but not a modelrepo store",
-                       repo->path);
+                       store->path);
     if (format > newest_format(mr_sql_files))
         return mr_fail(err, MR_UNSUPPORTED,
                        "%s is a store of format %d, from a newer modelrepo; this one reads up to "
                        "format %d",
-                       repo->path, (int)format, (int)newest_format(mr_sql_files));
+                       store->path, (int)format, (int)newest_format(mr_sql_files));
     return MR_OK;
 }
 
@@ -226,7 +227,7 @@ static int64_t big_endian(const uint8_t *bytes)
 
 /* Looks at the file's header before any query does, since a query would replay the journal or the
  * write-ahead log of another program's database. */
-static mr_status check_header(mr_repo *repo, mr_error *err)
+static mr_status check_header(mr_store *store, mr_error *err)
 {
     static const char magic[] = "SQLite format 3";
     static const uint8_t nothing[sizeof magic];
@@ -237,33 +238,33 @@ static mr_status check_header(mr_repo *repo, mr_error *err)
     };
     uint8_t header[100] = {0};
     sqlite3_file *file = NULL;
-    int rc = sqlite3_file_control(repo->db, "main", SQLITE_FCNTL_FILE_POINTER, &file);
+    int rc = sqlite3_file_control(store->db, "main", SQLITE_FCNTL_FILE_POINTER, &file);
     if (rc == SQLITE_OK)
         rc = file->pMethods->xRead(file, header, sizeof header, 0);
     if (rc != SQLITE_OK && rc != SQLITE_IOERR_SHORT_READ)
-        return mr_db_fail(repo, rc, err);
+        return mr_db_fail(store, rc, err);
     if (memcmp(header, magic, sizeof magic) != 0 && memcmp(header, nothing, sizeof magic) != 0)
-        return mr_db_fail(repo, SQLITE_NOTADB, err);
+        return mr_db_fail(store, SQLITE_NOTADB, err);
     const int64_t id = big_endian(header + APPLICATION);
     const int64_t format = big_endian(header + USER_VERSION);
     if (id == 0 && format == 0 && big_endian(header + SCHEMA_COOKIE) == 0)
         return MR_OK;
-    return check_identity(repo, id, format, err);
+    return check_identity(store, id, format, err);
 }
 
-mr_status mr_schema_open(bool *blank, mr_repo *repo, mr_error *err)
+mr_status mr_schema_open(bool *blank, mr_store *store, mr_error *err)
 {
-    MR_TRY(check_header(repo, err));
+    MR_TRY(check_header(store, err));
     int64_t id = 0;
     int64_t format = 0;
-    MR_TRY(mr_db_int(&id, repo, "PRAGMA application_id", MR_NO_ARGS, err));
+    MR_TRY(mr_db_int(&id, store, "PRAGMA application_id", MR_NO_ARGS, err));
     *blank = id == 0;
     if (*blank)
         return MR_OK;
-    MR_TRY(mr_db_int(&format, repo, "PRAGMA user_version", MR_NO_ARGS, err));
-    MR_TRY(check_identity(repo, id, format, err));
+    MR_TRY(mr_db_int(&format, store, "PRAGMA user_version", MR_NO_ARGS, err));
+    MR_TRY(check_identity(store, id, format, err));
     if (format < newest_format(mr_sql_files)) {
-        const mr_status status = mr_schema_migrate(repo, mr_sql_files, err);
+        const mr_status status = mr_schema_migrate(store, mr_sql_files, err);
         if (status != MR_OK)
             return mr_fail_in(err, status, "cannot upgrade a store of format %d", (int)format);
     }
@@ -271,7 +272,7 @@ mr_status mr_schema_open(bool *blank, mr_repo *repo, mr_error *err)
     definitions list = {0};
     mr_status status = scan(&list, err);
     if (status == MR_OK)
-        status = compare(repo, &list, err);
+        status = compare(store, &list, err);
     mr_arena_free(&list.arena);
     return status;
 }

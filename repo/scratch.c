@@ -16,10 +16,10 @@ typedef struct image {
 static _Atomic(image *) empty_store;
 
 /* Failing to keep it only costs time. */
-static void keep_image(mr_repo *repo)
+static void keep_image(mr_store *store)
 {
     sqlite3_int64 size = 0;
-    unsigned char *bytes = sqlite3_serialize(repo->db, "main", &size, 0);
+    unsigned char *bytes = sqlite3_serialize(store->db, "main", &size, 0);
     image *kept = bytes ? malloc(sizeof *kept + (size_t)size) : NULL;
     image *none = NULL;
     if (kept) {
@@ -48,20 +48,20 @@ static int copy_image(sqlite3 *to, image *kept)
     return rc;
 }
 
-mr_status mr_schema_create_scratch(mr_repo *repo, mr_error *err)
+mr_status mr_schema_create_scratch(mr_store *store, mr_error *err)
 {
     image *kept = empty_store;
     /* Nothing but memory can be lacking. */
     if (kept)
-        return copy_image(repo->db, kept) == SQLITE_DONE ? MR_OK : mr_no_memory(err);
+        return copy_image(store->db, kept) == SQLITE_DONE ? MR_OK : mr_no_memory(err);
 
-    MR_TRY(mr_repo_begin(repo, err));
-    mr_status status = mr_schema_create(repo, err);
+    MR_TRY(mr_store_begin(store, err));
+    mr_status status = mr_schema_create(store, err);
     /* These serve people's queries, and would slow each rewrite down. */
     if (status == MR_OK)
         status =
-            mr_db_run(repo, "DROP INDEX node_by_name; DROP INDEX tensor_by_name", MR_NO_ARGS, err);
-    MR_TRY(mr_repo_end(repo, status, err));
-    keep_image(repo);
+            mr_db_run(store, "DROP INDEX node_by_name; DROP INDEX tensor_by_name", MR_NO_ARGS, err);
+    MR_TRY(mr_store_end(store, status, err));
+    keep_image(store);
     return MR_OK;
 }

@@ -82,23 +82,23 @@ static mr_status add_file(mr_source *source, const char *path, mr_query *pieces,
     return mr_source_add(source, path, &file->stream, err);
 }
 
-static mr_status check_digest(mr_repo *repo, int64_t id, mr_error *err)
+static mr_status check_digest(mr_store *store, int64_t id, mr_error *err)
 {
     uint8_t digest[MR_DIGEST_BYTES];
-    MR_TRY(mr_source_digest(digest, repo, id, err));
+    MR_TRY(mr_source_digest(digest, store, id, err));
     int64_t sound = 0;
-    MR_TRY(mr_db_int(&sound, repo, "SELECT digest = ?2 FROM source WHERE id = ?1",
+    MR_TRY(mr_db_int(&sound, store, "SELECT digest = ?2 FROM source WHERE id = ?1",
                      MR_ARGS(mr_int(id), mr_blob(digest, sizeof digest)), err));
     return sound ? MR_OK : mr_fail(err, MR_DAMAGED, "the list of the imported files is damaged");
 }
 
-mr_status mr_source_load(mr_source *out, mr_repo *repo, int64_t id, mr_error *err)
+mr_status mr_source_load(mr_source *out, mr_store *store, int64_t id, mr_error *err)
 {
-    mr_status status = check_digest(repo, id, err);
+    mr_status status = check_digest(store, id, err);
     mr_query files = mr_query_open(
-        repo, "SELECT ordinal, path FROM source_file WHERE source_id = ?1 ORDER BY ordinal",
+        store, "SELECT ordinal, path FROM source_file WHERE source_id = ?1 ORDER BY ordinal",
         MR_ARGS(mr_int(id)));
-    mr_query pieces = mr_query_open(repo,
+    mr_query pieces = mr_query_open(store,
                                     "SELECT c.id, c.digest, c.size, p.skip FROM piece AS p"
                                     " LEFT JOIN content AS c ON c.id = p.content_id"
                                     " WHERE p.source_id = ?1 AND p.file = ?2 ORDER BY p.ordinal",

@@ -17,7 +17,7 @@ enum {
 };
 
 typedef struct cutter {
-    mr_repo *repo;
+    mr_store *store;
     const mr_weights *weights;
     mr_query insert;
     int64_t source_id;
@@ -55,7 +55,7 @@ static mr_status add_gap(cutter *c, mr_stream *stream, int64_t from, int64_t to,
         const size_t cut = first_cut(c, size);
         const mr_weight piece = {.size_bytes = (int64_t)cut, .memory = c->bytes};
         int64_t content_id = 0;
-        MR_TRY(mr_content_store(&content_id, c->repo, &piece, c->weights->buffer, err));
+        MR_TRY(mr_content_store(&content_id, c->store, &piece, c->weights->buffer, err));
         add_piece(c, content_id, 0);
         held = size - cut;
         memmove(c->bytes, c->bytes + cut, held);
@@ -79,7 +79,7 @@ static size_t first_range_in(const mr_weights *weights, const mr_stream *stream)
 
 static mr_status add_file(cutter *c, const mr_source_file *file, mr_error *err)
 {
-    MR_TRY(mr_db_run(c->repo, "INSERT INTO source_file VALUES (?1, ?2, ?3)",
+    MR_TRY(mr_db_run(c->store, "INSERT INTO source_file VALUES (?1, ?2, ?3)",
                      MR_ARGS(mr_int(c->source_id), mr_int(c->file), mr_string(file->path)), err));
     c->ordinal = 0;
     int64_t done = 0;
@@ -97,13 +97,13 @@ static mr_status add_file(cutter *c, const mr_source_file *file, mr_error *err)
     return add_gap(c, file->stream, done, file->stream->size_bytes, err);
 }
 
-mr_status mr_source_digest(uint8_t *digest, mr_repo *repo, int64_t id, mr_error *err)
+mr_status mr_source_digest(uint8_t *digest, mr_store *store, int64_t id, mr_error *err)
 {
     mr_hash hash = mr_hash_start();
     MR_TRY(mr_hash_add_rows(
-        &hash, repo, "SELECT ordinal, path FROM source_file WHERE source_id = ?1 ORDER BY ordinal",
+        &hash, store, "SELECT ordinal, path FROM source_file WHERE source_id = ?1 ORDER BY ordinal",
         id, err));
-    MR_TRY(mr_hash_add_rows(&hash, repo,
+    MR_TRY(mr_hash_add_rows(&hash, store,
                             "SELECT p.file, c.digest, c.size, p.skip FROM piece AS p"
                             " LEFT JOIN content AS c ON c.id = p.content_id"
                             " WHERE p.source_id = ?1 ORDER BY p.file, p.ordinal",
@@ -114,44 +114,44 @@ mr_status mr_source_digest(uint8_t *digest, mr_repo *repo, int64_t id, mr_error 
 
 /* Names the new rows by their digest. If the store had that source, its row stays, and so do its
  * pieces unless they are damaged. */
-static mr_status settle(int64_t *id, uint8_t *digest, mr_repo *repo, int64_t fresh, mr_error *err)
+static mr_status settle(int64_t *id, uint8_t *digest, mr_store *store, int64_t fresh, mr_error *err)
 {
-    MR_TRY(mr_source_digest(digest, repo, fresh, err));
+    MR_TRY(mr_source_digest(digest, store, fresh, err));
     const mr_arg name = mr_blob(digest, MR_DIGEST_BYTES);
     *id = fresh;
-    MR_TRY(mr_db_int(id, repo, "SELECT id FROM source WHERE digest = ?1", MR_ARGS(name), err));
+    MR_TRY(mr_db_int(id, store, "SELECT id FROM source WHERE digest = ?1", MR_ARGS(name), err));
     if (*id == fresh)
-        return mr_db_run(repo, "UPDATE source SET digest = ?2 WHERE id = ?1",
+        return mr_db_run(store, "UPDATE source SET digest = ?2 WHERE id = ?1",
                          MR_ARGS(mr_int(fresh), name), err);
 
     uint8_t stored[MR_DIGEST_BYTES];
-    MR_TRY(mr_source_digest(stored, repo, *id, err));
+    MR_TRY(mr_source_digest(stored, store, *id, err));
     if (memcmp(stored, digest, sizeof stored) != 0)
-        MR_TRY(mr_db_run(repo,
+        MR_TRY(mr_db_run(store,
                          "DELETE FROM source_file WHERE source_id = ?1;"
                          "INSERT INTO source_file SELECT ?1, ordinal, path FROM source_file WHERE "
                          "source_id = ?2;"
                          "UPDATE piece SET source_id = ?1 WHERE source_id = ?2",
                          MR_ARGS(mr_int(*id), mr_int(fresh)), err));
-    return mr_db_run(repo, "DELETE FROM source WHERE id = ?1", MR_ARGS(mr_int(fresh)), err);
+    return mr_db_run(store, "DELETE FROM source WHERE id = ?1", MR_ARGS(mr_int(fresh)), err);
 }
 
-mr_status mr_source_store(int64_t *id, uint8_t *digest, mr_repo *repo, const mr_source *source,
+mr_status mr_source_store(int64_t *id, uint8_t *digest, mr_store *store, const mr_source *source,
                           mr_weights *weights, mr_error *err)
 {
-    cutter c = {.repo = repo, .weights = weights};
+    cutter c = {.store = store, .weights = weights};
     c.bytes = mr_arena_buffer(&weights->arena, MAX_PIECE_BYTES, 1);
     if (!c.bytes)
         return mr_no_memory(err);
     for (size_t i = 0; i < MR_COUNT(c.gear); i++)
         c.gear[i] = mr_checksum(&(uint8_t){(uint8_t)i}, 1);
-    MR_TRY(mr_db_run(repo, "INSERT INTO source (digest) VALUES (zeroblob(32))", MR_NO_ARGS, err));
-    c.source_id = sqlite3_last_insert_rowid(repo->db);
+    MR_TRY(mr_db_run(store, "INSERT INTO source (digest) VALUES (zeroblob(32))", MR_NO_ARGS, err));
+    c.source_id = sqlite3_last_insert_rowid(store->db);
 
     mr_status status = MR_OK;
-    c.insert = mr_query_open(repo, "INSERT INTO piece VALUES (?1, ?2, ?3, ?4, ?5)", MR_NO_ARGS);
+    c.insert = mr_query_open(store, "INSERT INTO piece VALUES (?1, ?2, ?3, ?4, ?5)", MR_NO_ARGS);
     for (; status == MR_OK && c.insert.rc == SQLITE_OK && (size_t)c.file < source->count; c.file++)
         status = add_file(&c, &source->files[c.file], err);
     MR_TRY(mr_query_finish(&c.insert, status, err));
-    return settle(id, digest, repo, c.source_id, err);
+    return settle(id, digest, store, c.source_id, err);
 }

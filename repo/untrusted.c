@@ -28,8 +28,8 @@ int mr_untrusted_authorize(void *context, int action, const char *first, const c
     static const char *const unsafe[] = {"load_extension", "fts3_tokenizer", NULL};
     (void)database;
     (void)view;
-    const mr_repo *repo = context;
-    if (!repo->untrusted)
+    const mr_store *store = context;
+    if (!store->untrusted)
         return SQLITE_OK;
     bool allowed = false;
     switch (action) {
@@ -71,23 +71,23 @@ static void refuse(mr_query *query, int rc, const char *cause)
     (void)snprintf(query->cause, sizeof query->cause, "%s", cause);
 }
 
-mr_query mr_query_open_untrusted(mr_repo *repo, const char *sql, mr_args args,
+mr_query mr_query_open_untrusted(mr_store *store, const char *sql, mr_args args,
                                  double timeout_seconds)
 {
-    mr_query query = {.repo = repo, .untrusted = true};
-    repo->deadline = mr_deadline_after(timeout_seconds);
-    sqlite3_limit(repo->db, SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES);
-    repo->untrusted = true;
+    mr_query query = {.store = store, .untrusted = true};
+    store->deadline = mr_deadline_after(timeout_seconds);
+    sqlite3_limit(store->db, SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES);
+    store->untrusted = true;
 
     const char *rest = NULL;
-    const int rc = sqlite3_prepare_v2(repo->db, sql, -1, &query.stmt, &rest);
+    const int rc = sqlite3_prepare_v2(store->db, sql, -1, &query.stmt, &rest);
     if (rc != SQLITE_OK)
-        refuse(&query, rc, sqlite3_errmsg(repo->db));
+        refuse(&query, rc, sqlite3_errmsg(store->db));
     else if (!query.stmt)
         refuse(&query, SQLITE_ERROR, "the query is empty");
     else if (!sqlite3_stmt_readonly(query.stmt))
         refuse(&query, SQLITE_AUTH, "");
-    else if (holds_statement(repo->db, rest))
+    else if (holds_statement(store->db, rest))
         refuse(&query, SQLITE_ERROR, "the query must be a single statement");
     mr_query_rebind(&query, args);
     return query;
@@ -95,11 +95,11 @@ mr_query mr_query_open_untrusted(mr_repo *repo, const char *sql, mr_args args,
 
 mr_status mr_untrusted_end(mr_query *query, mr_error *err)
 {
-    mr_repo *repo = query->repo;
-    const mr_deadline deadline = repo->deadline;
-    repo->deadline = (mr_deadline){0};
-    sqlite3_limit(repo->db, SQLITE_LIMIT_LENGTH, INT32_MAX);
-    repo->untrusted = false;
+    mr_store *store = query->store;
+    const mr_deadline deadline = store->deadline;
+    store->deadline = (mr_deadline){0};
+    sqlite3_limit(store->db, SQLITE_LIMIT_LENGTH, INT32_MAX);
+    store->untrusted = false;
     query->untrusted = false;
 
     switch (query->rc) {

@@ -7,10 +7,10 @@
 #include "gen/sql.h"
 #include "repo/db.h"
 
-static mr_status refuse_if_tagged(mr_repo *repo, const mr_version *version, mr_error *err)
+static mr_status refuse_if_tagged(mr_store *store, const mr_version *version, mr_error *err)
 {
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(repo, "SELECT name FROM tag WHERE model_id = ?1 AND number = ?2",
+    mr_query q = mr_query_open(store, "SELECT name FROM tag WHERE model_id = ?1 AND number = ?2",
                                MR_ARGS(mr_int(version->model_id), mr_int(version->number)));
     if (mr_query_next(&q))
         status =
@@ -21,13 +21,13 @@ static mr_status refuse_if_tagged(mr_repo *repo, const mr_version *version, mr_e
 }
 
 /* Versions with one digest are all the same to a reader, but not to whoever loses one. */
-static mr_status refuse_if_ambiguous(mr_repo *repo, const char *ref, const mr_version *version,
+static mr_status refuse_if_ambiguous(mr_store *store, const char *ref, const mr_version *version,
                                      mr_error *err)
 {
     if (strcmp(ref, version->model) == 0 || strpbrk(ref, ":@"))
         return MR_OK;
     int64_t count = 0;
-    MR_TRY(mr_db_int(&count, repo, "SELECT count(*) FROM version WHERE digest = ?1",
+    MR_TRY(mr_db_int(&count, store, "SELECT count(*) FROM version WHERE digest = ?1",
                      MR_ARGS(mr_string(version->digest)), err));
     if (count > 1)
         return mr_fail(err, MR_INVALID,
@@ -36,39 +36,40 @@ static mr_status refuse_if_ambiguous(mr_repo *repo, const char *ref, const mr_ve
     return MR_OK;
 }
 
-static mr_status remove_version(mr_version *version, bool *was_last, mr_repo *repo, const char *ref,
-                                mr_error *err)
+static mr_status remove_version(mr_version *version, bool *was_last, mr_store *store,
+                                const char *ref, mr_error *err)
 {
-    MR_TRY(mr_version_find(version, repo, ref, err));
-    MR_TRY(refuse_if_ambiguous(repo, ref, version, err));
-    MR_TRY(refuse_if_tagged(repo, version, err));
-    MR_TRY(mr_db_run(repo, mr_sql_store_remove,
+    MR_TRY(mr_version_find(version, store, ref, err));
+    MR_TRY(refuse_if_ambiguous(store, ref, version, err));
+    MR_TRY(refuse_if_tagged(store, version, err));
+    MR_TRY(mr_db_run(store, mr_sql_store_remove,
                      MR_ARGS(mr_int(version->id), mr_int(version->model_id)), err));
-    *was_last = sqlite3_changes(mr_db(repo)) > 0; /* the last statement deletes the model */
+    *was_last = sqlite3_changes(mr_db(store)) > 0; /* the last statement deletes the model */
     return MR_OK;
 }
 
-mr_status mr_version_remove(mr_version *removed, bool *was_last, mr_repo *repo, const char *ref,
+mr_status mr_version_remove(mr_version *removed, bool *was_last, mr_store *store, const char *ref,
                             mr_error *err)
 {
-    MR_TRY(mr_repo_begin(repo, err));
-    return mr_repo_end(repo, remove_version(removed, was_last, repo, ref, err), err);
+    MR_TRY(mr_store_begin(store, err));
+    return mr_store_end(store, remove_version(removed, was_last, store, ref, err), err);
 }
 
-static mr_status file_size(int64_t *out, mr_repo *repo, mr_error *err)
+static mr_status file_size(int64_t *out, mr_store *store, mr_error *err)
 {
-    return mr_db_int(out, repo,
+    return mr_db_int(out, store,
                      "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
                      MR_NO_ARGS, err);
 }
 
-mr_status mr_repo_collect(int64_t *before_bytes, int64_t *after_bytes, mr_repo *repo, mr_error *err)
+mr_status mr_store_collect(int64_t *before_bytes, int64_t *after_bytes, mr_store *store,
+                           mr_error *err)
 {
-    MR_TRY(mr_repo_begin(repo, err));
-    mr_status status = file_size(before_bytes, repo, err);
+    MR_TRY(mr_store_begin(store, err));
+    mr_status status = file_size(before_bytes, store, err);
     if (status == MR_OK)
-        status = mr_db_run(repo, mr_sql_store_gc, MR_NO_ARGS, err);
+        status = mr_db_run(store, mr_sql_store_gc, MR_NO_ARGS, err);
     if (status == MR_OK)
-        status = file_size(after_bytes, repo, err);
-    return mr_repo_end(repo, status, err);
+        status = file_size(after_bytes, store, err);
+    return mr_store_end(store, status, err);
 }

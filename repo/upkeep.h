@@ -6,12 +6,12 @@
 
 /* Removes the one version that `ref` names, unless a tag points at it. Its children and the
  * model's cases stay, but a model goes with its last version, and `*was_last` then says so. */
-mr_status mr_version_remove(mr_version *removed, bool *was_last, mr_repo *repo, const char *ref,
+mr_status mr_version_remove(mr_version *removed, bool *was_last, mr_store *store, const char *ref,
                             mr_error *err);
 
 /* Deletes content that nothing needs. Gives the size of the file before and after. */
-mr_status mr_repo_collect(int64_t *before_bytes, int64_t *after_bytes, mr_repo *repo,
-                          mr_error *err);
+mr_status mr_store_collect(int64_t *before_bytes, int64_t *after_bytes, mr_store *store,
+                           mr_error *err);
 
 typedef struct mr_damage {
     const char *version; /* its label; NULL if no one version can be named */
@@ -33,7 +33,7 @@ mr_status mr_fsck_note(mr_fsck_report *report, const char *version, const char *
 
 /* Checks the file's structure, and all content and versions against their digests. Damage is a
  * result and not a failure. */
-mr_status mr_repo_fsck(mr_fsck_report *out, mr_repo *repo, const mr_observer *observer,
-                       mr_error *err);
+mr_status mr_store_fsck(mr_fsck_report *out, mr_store *store, const mr_observer *observer,
+                        mr_error *err);
 
 #endif

@@ -7,27 +7,27 @@
 #include "repo/type_text.h"
 #include "repo/version.h"
 
-mr_status mr_repo_put_target(int64_t *id, mr_repo *repo, const char *name, const char *definition,
-                             mr_error *err)
+mr_status mr_store_put_target(int64_t *id, mr_store *store, const char *name,
+                              const char *definition, mr_error *err)
 {
     static const char find[] = "SELECT id FROM target WHERE name = ?1 AND definition = ?2";
     const mr_args args = MR_ARGS(mr_string(name), mr_string(definition));
     *id = 0;
-    MR_TRY(mr_db_int(id, repo, find, args, err));
+    MR_TRY(mr_db_int(id, store, find, args, err));
     if (*id != 0)
         return MR_OK;
-    MR_TRY(mr_repo_begin(repo, err));
+    MR_TRY(mr_store_begin(store, err));
     mr_status status = mr_db_run(
-        repo, "INSERT OR IGNORE INTO target (name, definition) VALUES (?1, ?2)", args, err);
+        store, "INSERT OR IGNORE INTO target (name, definition) VALUES (?1, ?2)", args, err);
     if (status == MR_OK)
-        status = mr_db_int(id, repo, find, args, err);
-    return mr_repo_end(repo, status, err);
+        status = mr_db_int(id, store, find, args, err);
+    return mr_store_end(store, status, err);
 }
 
-mr_status mr_repo_target_definition(mr_text *out, mr_repo *repo, int64_t id, mr_error *err)
+mr_status mr_store_target_definition(mr_text *out, mr_store *store, int64_t id, mr_error *err)
 {
     mr_query q =
-        mr_query_open(repo, "SELECT definition FROM target WHERE id = ?1", MR_ARGS(mr_int(id)));
+        mr_query_open(store, "SELECT definition FROM target WHERE id = ?1", MR_ARGS(mr_int(id)));
     const bool found = mr_query_next(&q);
     if (found)
         mr_text_add(out, mr_column_text(&q, 0));
@@ -36,7 +36,7 @@ mr_status mr_repo_target_definition(mr_text *out, mr_repo *repo, int64_t id, mr_
 }
 
 typedef struct addition {
-    mr_repo *repo;
+    mr_store *store;
     const mr_new_version *spec;
     mr_weights weights;
     mr_text bindings;
@@ -60,21 +60,21 @@ static int64_t origin_from(const uint8_t *digest)
 static mr_status store_bytes(addition *a, mr_error *err)
 {
     const mr_new_version *spec = a->spec;
-    MR_TRY(mr_weights_store(&a->weights, a->repo, spec->graph, spec->observer, err));
+    MR_TRY(mr_weights_store(&a->weights, a->store, spec->graph, spec->observer, err));
     if (spec->parent)
-        return mr_db_int(&a->source_id, a->repo, "SELECT source_id FROM version WHERE id = ?1",
+        return mr_db_int(&a->source_id, a->store, "SELECT source_id FROM version WHERE id = ?1",
                          MR_ARGS(mr_int(spec->parent->id)), err);
-    if (a->repo->scratch || !spec->source || spec->source->count == 0)
+    if (a->store->scratch || !spec->source || spec->source->count == 0)
         return MR_OK;
     uint8_t digest[MR_DIGEST_BYTES];
-    MR_TRY(mr_source_store(&a->source_id, digest, a->repo, spec->source, &a->weights, err));
+    MR_TRY(mr_source_store(&a->source_id, digest, a->store, spec->source, &a->weights, err));
     a->first_origin = origin_from(digest);
     return MR_OK;
 }
 
-static mr_status next_number(int64_t *number, mr_repo *repo, const char *model, mr_error *err)
+static mr_status next_number(int64_t *number, mr_store *store, const char *model, mr_error *err)
 {
-    return mr_db_int(number, repo,
+    return mr_db_int(number, store,
                      "SELECT 1 + max("
                      " (SELECT coalesce(max(number), 0) FROM removed_version WHERE name = ?1),"
                      " (SELECT coalesce(max(number), 0) FROM version"
@@ -82,21 +82,21 @@ static mr_status next_number(int64_t *number, mr_repo *repo, const char *model, 
                      MR_ARGS(mr_string(model)), err);
 }
 
-static mr_status find_or_add_model(int64_t *id, mr_repo *repo, const char *name, mr_error *err)
+static mr_status find_or_add_model(int64_t *id, mr_store *store, const char *name, mr_error *err)
 {
     const mr_args args = MR_ARGS(mr_string(name));
-    MR_TRY(mr_db_int(id, repo, "SELECT id FROM model WHERE name = ?1", args, err));
+    MR_TRY(mr_db_int(id, store, "SELECT id FROM model WHERE name = ?1", args, err));
     if (*id != 0)
         return MR_OK;
     int64_t taken = 0;
     if (strchr(name, '@'))
-        MR_TRY(mr_db_int(&taken, repo, "SELECT 1 FROM tags WHERE model || '@' || tag = ?1", args,
+        MR_TRY(mr_db_int(&taken, store, "SELECT 1 FROM tags WHERE model || '@' || tag = ?1", args,
                          err));
     if (taken)
         return mr_fail(err, MR_INVALID, "'%s' names a tag already; choose another with --name",
                        name);
-    MR_TRY(mr_db_run(repo, "INSERT INTO model (name) VALUES (?1)", args, err));
-    *id = sqlite3_last_insert_rowid(repo->db);
+    MR_TRY(mr_db_run(store, "INSERT INTO model (name) VALUES (?1)", args, err));
+    *id = sqlite3_last_insert_rowid(store->db);
     return MR_OK;
 }
 
@@ -111,12 +111,12 @@ static mr_status add_row(addition *a, mr_error *err)
     const mr_version *parent = spec->parent;
     mr_text_add_bindings(&a->bindings, spec->graph);
     MR_TRY(mr_text_status(&a->bindings, err));
-    MR_TRY(find_or_add_model(&a->model_id, a->repo, spec->model, err));
-    a->number = a->repo->scratch ? spec->number : 0;
+    MR_TRY(find_or_add_model(&a->model_id, a->store, spec->model, err));
+    a->number = a->store->scratch ? spec->number : 0;
     if (a->number <= 0)
-        MR_TRY(next_number(&a->number, a->repo, spec->model, err));
+        MR_TRY(next_number(&a->number, a->store, spec->model, err));
     MR_TRY(mr_db_run(
-        a->repo,
+        a->store,
         "UPDATE version SET latest = 0 WHERE model_id = ?1 AND latest;"
         "INSERT INTO version (model_id, number, latest, family, made_by, format, source_id,"
         " target_id, bindings, parent_model, parent_number, parent_digest)"
@@ -129,7 +129,7 @@ static mr_status add_row(addition *a, mr_error *err)
                 parent ? mr_int(parent->number) : mr_null(),
                 mr_string(parent ? parent->digest : NULL)),
         err));
-    a->id = sqlite3_last_insert_rowid(a->repo->db);
+    a->id = sqlite3_last_insert_rowid(a->store->db);
     return MR_OK;
 }
 
@@ -137,7 +137,7 @@ static mr_status add_row(addition *a, mr_error *err)
 static mr_status find_repeated(addition *a, mr_error *err)
 {
     return mr_db_int(
-        &a->repeated_id, a->repo,
+        &a->repeated_id, a->store,
         "SELECT iif(old.digest = new.digest AND (old.family = new.family OR NOT ?2), old.id, 0)"
         " FROM version AS new JOIN version AS old USING (model_id)"
         " WHERE new.id = ?1 AND old.number < new.number"
@@ -149,15 +149,15 @@ static mr_status find_repeated(addition *a, mr_error *err)
 static mr_status add_rows(addition *a, mr_error *err)
 {
     MR_TRY(add_row(a, err));
-    MR_TRY(mr_graph_store(a->repo, a->id, a->spec->graph, &a->weights, a->first_origin, err));
-    if (a->repo->scratch)
+    MR_TRY(mr_graph_store(a->store, a->id, a->spec->graph, &a->weights, a->first_origin, err));
+    if (a->store->scratch)
         return MR_OK;
 
     uint8_t digest[MR_DIGEST_BYTES];
     char hex[2 * MR_DIGEST_BYTES + 1];
-    MR_TRY(mr_version_digest(digest, a->repo, a->id, err));
+    MR_TRY(mr_version_digest(digest, a->store, a->id, err));
     mr_digest_to_hex(hex, digest);
-    MR_TRY(mr_db_run(a->repo,
+    MR_TRY(mr_db_run(a->store,
                      "UPDATE version SET digest = ?2 WHERE id = ?1;"
                      "UPDATE tensor SET origin = ?3 + id WHERE version_id = ?1 AND origin = 0",
                      MR_ARGS(mr_int(a->id), mr_string(hex), mr_int(origin_from(digest))), err));
@@ -166,7 +166,7 @@ static mr_status add_rows(addition *a, mr_error *err)
         return MR_OK;
     /* A version whose rows are damaged cannot stand in for this one. */
     uint8_t stored[MR_DIGEST_BYTES];
-    MR_TRY(mr_version_digest(stored, a->repo, a->repeated_id, err));
+    MR_TRY(mr_version_digest(stored, a->store, a->repeated_id, err));
     if (memcmp(stored, digest, sizeof digest) != 0)
         a->repeated_id = 0;
     return MR_OK;
@@ -176,34 +176,36 @@ static mr_status add_rows(addition *a, mr_error *err)
 static mr_status add(addition *a, mr_error *err)
 {
     MR_TRY(store_bytes(a, err));
-    MR_TRY(mr_db_run(a->repo, "SAVEPOINT rows", MR_NO_ARGS, err));
+    MR_TRY(mr_db_run(a->store, "SAVEPOINT rows", MR_NO_ARGS, err));
     MR_TRY(add_rows(a, err));
-    return mr_db_run(a->repo, a->repeated_id ? "ROLLBACK TO rows; RELEASE rows" : "RELEASE rows",
+    return mr_db_run(a->store, a->repeated_id ? "ROLLBACK TO rows; RELEASE rows" : "RELEASE rows",
                      MR_NO_ARGS, err);
 }
 
-mr_status mr_version_add(mr_version *out, bool *added, mr_repo *repo, const mr_new_version *spec,
+mr_status mr_version_add(mr_version *out, bool *added, mr_store *store, const mr_new_version *spec,
                          mr_error *err)
 {
-    if (!repo->scratch)
+    if (!store->scratch)
         MR_TRY(mr_model_name_check(spec->model, err));
-    MR_TRY(mr_repo_begin(repo, err));
-    addition a = {.repo = repo, .spec = spec, .source_id = -1};
+    MR_TRY(mr_store_begin(store, err));
+    addition a = {.store = store, .spec = spec, .source_id = -1};
     /* The parent may have been removed while its child was being worked out. */
     mr_version version;
-    mr_status status = spec->parent ? mr_version_get(&version, repo, spec->parent->id, err) : MR_OK;
+    mr_status status =
+        spec->parent ? mr_version_get(&version, store, spec->parent->id, err) : MR_OK;
     if (status == MR_OK)
         status = add(&a, err);
     if (status == MR_OK)
-        status = mr_version_get(out, repo, a.repeated_id ? a.repeated_id : a.id, err);
+        status = mr_version_get(out, store, a.repeated_id ? a.repeated_id : a.id, err);
     if (added)
         *added = a.repeated_id == 0;
     mr_arena_free(&a.weights.arena);
     mr_text_free(&a.bindings);
-    return mr_repo_end(repo, status, err);
+    return mr_store_end(store, status, err);
 }
 
-mr_status mr_version_draft(mr_version *out, mr_repo *scratch, const mr_version *from, mr_error *err)
+mr_status mr_version_draft(mr_version *out, mr_store *scratch, const mr_version *from,
+                           mr_error *err)
 {
     if (!scratch->scratch)
         return mr_fail(err, MR_INVALID, "only a scratch store takes drafts");

@@ -75,10 +75,10 @@ static void read_version(mr_version *out, mr_query *q)
 }
 
 /* Gives MR_NOT_FOUND, for the caller to explain, if the query has no row. */
-static mr_status first_version(mr_version *out, mr_repo *repo, const char *sql, mr_args args,
+static mr_status first_version(mr_version *out, mr_store *store, const char *sql, mr_args args,
                                mr_error *err)
 {
-    mr_query q = mr_query_open(repo, sql, args);
+    mr_query q = mr_query_open(store, sql, args);
     const bool found = mr_query_next(&q);
     if (found)
         read_version(out, &q);
@@ -86,33 +86,34 @@ static mr_status first_version(mr_version *out, mr_repo *repo, const char *sql, 
     return found ? MR_OK : MR_NOT_FOUND;
 }
 
-mr_status mr_version_get(mr_version *out, mr_repo *repo, int64_t id, mr_error *err)
+mr_status mr_version_get(mr_version *out, mr_store *store, int64_t id, mr_error *err)
 {
     const mr_status status =
-        first_version(out, repo, SELECT_VERSIONS " WHERE v.id = ?1", MR_ARGS(mr_int(id)), err);
+        first_version(out, store, SELECT_VERSIONS " WHERE v.id = ?1", MR_ARGS(mr_int(id)), err);
     return status == MR_NOT_FOUND ? mr_fail(err, status, "the version has been removed") : status;
 }
 
-static mr_status find_latest(mr_version *out, mr_repo *repo, const char *name, size_t size,
+static mr_status find_latest(mr_version *out, mr_store *store, const char *name, size_t size,
                              mr_error *err)
 {
     const mr_arg text = {.type = SQLITE_TEXT, .bytes = name, .size = size};
-    const mr_status status = first_version(
-        out, repo, SELECT_VERSIONS " WHERE m.name = ?1 ORDER BY v.number DESC", MR_ARGS(text), err);
+    const mr_status status =
+        first_version(out, store, SELECT_VERSIONS " WHERE m.name = ?1 ORDER BY v.number DESC",
+                      MR_ARGS(text), err);
     if (status == MR_NOT_FOUND)
-        return mr_fail(err, status, "%s has no model '%.*s'; see 'modelrepo list'", repo->path,
+        return mr_fail(err, status, "%s has no model '%.*s'; see 'modelrepo list'", store->path,
                        (int)size, name);
     return status;
 }
 
 /* `mark` is the ':' or '@' within `ref`. */
-static mr_status find_in_model(mr_version *out, mr_repo *repo, const char *ref, const char *mark,
+static mr_status find_in_model(mr_version *out, mr_store *store, const char *ref, const char *mark,
                                mr_error *err)
 {
     mr_version latest;
-    MR_TRY(find_latest(&latest, repo, ref, (size_t)(mark - ref), err));
+    MR_TRY(find_latest(&latest, store, ref, (size_t)(mark - ref), err));
     const mr_status status = first_version(
-        out, repo,
+        out, store,
         *mark == ':' ? SELECT_VERSIONS " WHERE m.id = ?1 AND v.number = CAST(?2 AS INTEGER)"
                      : SELECT_VERSIONS " JOIN tag AS t ON t.model_id = m.id AND t.number = v.number"
                                        " WHERE m.id = ?1 AND t.name = ?2",
@@ -123,47 +124,48 @@ static mr_status find_in_model(mr_version *out, mr_repo *repo, const char *ref, 
     return status;
 }
 
-static mr_status find_by_digest(mr_version *out, mr_repo *repo, const char *prefix, mr_error *err)
+static mr_status find_by_digest(mr_version *out, mr_store *store, const char *prefix, mr_error *err)
 {
     const mr_args args = MR_ARGS(mr_string(prefix));
     int64_t digests = 0;
-    MR_TRY(mr_db_int(&digests, repo,
+    MR_TRY(mr_db_int(&digests, store,
                      "SELECT count(DISTINCT digest) FROM version WHERE digest LIKE ?1 || '%'", args,
                      err));
     if (digests > 1)
         return mr_fail(err, MR_INVALID, "%" PRId64 " digests start with %s; give more digits",
                        digests, prefix);
     const mr_status status = first_version(
-        out, repo, SELECT_VERSIONS " WHERE v.digest LIKE ?1 || '%' ORDER BY v.id DESC", args, err);
+        out, store, SELECT_VERSIONS " WHERE v.digest LIKE ?1 || '%' ORDER BY v.id DESC", args, err);
     if (status == MR_NOT_FOUND)
         return mr_fail(err, status, "%s has no model or digest '%s'; see 'modelrepo list'",
-                       repo->path, prefix);
+                       store->path, prefix);
     return status;
 }
 
-mr_status mr_version_find(mr_version *out, mr_repo *repo, const char *ref, mr_error *err)
+mr_status mr_version_find(mr_version *out, mr_store *store, const char *ref, mr_error *err)
 {
     if (number_suffix(ref))
-        return find_in_model(out, repo, ref, number_suffix(ref), err);
+        return find_in_model(out, store, ref, number_suffix(ref), err);
     const size_t size = strlen(ref);
-    const mr_status status = find_latest(out, repo, ref, size, err);
+    const mr_status status = find_latest(out, store, ref, size, err);
     if (status != MR_NOT_FOUND)
         return status;
     if (strchr(ref, '@'))
-        return find_in_model(out, repo, ref, strrchr(ref, '@'), err);
+        return find_in_model(out, store, ref, strrchr(ref, '@'), err);
     if (size >= MIN_PREFIX_DIGITS && size < sizeof out->digest &&
         strspn(ref, "0123456789abcdefABCDEF") == size)
-        return find_by_digest(out, repo, ref, err);
+        return find_by_digest(out, store, ref, err);
     return status;
 }
 
-mr_status mr_version_list_latest(mr_version **out, size_t *count, mr_arena *arena, mr_repo *repo,
+mr_status mr_version_list_latest(mr_version **out, size_t *count, mr_arena *arena, mr_store *store,
                                  mr_error *err)
 {
     *out = NULL;
     *count = 0;
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(repo, SELECT_VERSIONS " WHERE v.latest ORDER BY m.name", MR_NO_ARGS);
+    mr_query q =
+        mr_query_open(store, SELECT_VERSIONS " WHERE v.latest ORDER BY m.name", MR_NO_ARGS);
     while (status == MR_OK && mr_query_next(&q)) {
         if (mr_arena_grow(arena, out, *count, sizeof **out))
             read_version(&(*out)[(*count)++], &q);

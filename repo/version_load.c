@@ -36,20 +36,20 @@ static const char *const covered[] = {
     " WHERE version_id = ?1 ORDER BY position, ordinal",
 };
 
-mr_status mr_version_digest(uint8_t *digest, mr_repo *repo, int64_t version_id, mr_error *err)
+mr_status mr_version_digest(uint8_t *digest, mr_store *store, int64_t version_id, mr_error *err)
 {
     mr_hash hash = mr_hash_start();
     for (size_t i = 0; i < MR_COUNT(covered); i++)
-        MR_TRY(mr_hash_add_rows(&hash, repo, covered[i], version_id, err));
+        MR_TRY(mr_hash_add_rows(&hash, store, covered[i], version_id, err));
     mr_hash_end(digest, &hash);
     return MR_OK;
 }
 
-mr_status mr_version_check(mr_repo *repo, int64_t version_id, const char *expected, mr_error *err)
+mr_status mr_version_check(mr_store *store, int64_t version_id, const char *expected, mr_error *err)
 {
     uint8_t digest[MR_DIGEST_BYTES];
     char hex[2 * MR_DIGEST_BYTES + 1];
-    MR_TRY(mr_version_digest(digest, repo, version_id, err));
+    MR_TRY(mr_version_digest(digest, store, version_id, err));
     mr_digest_to_hex(hex, digest);
     if (strcmp(hex, expected) != 0)
         return mr_fail(err, MR_DAMAGED,
@@ -58,22 +58,23 @@ mr_status mr_version_check(mr_repo *repo, int64_t version_id, const char *expect
 }
 
 /* Calls `read` on the version's row. While that query is open, all others see the same store. */
-static mr_status with_row(void *out, mr_repo *repo, int64_t id,
+static mr_status with_row(void *out, mr_store *store, int64_t id,
                           mr_status (*read)(void *out, mr_query *row, int64_t id, mr_error *err),
                           mr_error *err)
 {
-    mr_query row = mr_query_open(
-        repo, "SELECT format, bindings, source_id FROM version WHERE id = ?1", MR_ARGS(mr_int(id)));
+    mr_query row =
+        mr_query_open(store, "SELECT format, bindings, source_id FROM version WHERE id = ?1",
+                      MR_ARGS(mr_int(id)));
     if (!mr_query_next(&row)) {
         MR_TRY(mr_query_close(&row, err));
         return mr_fail(err, MR_NOT_FOUND, "the version has been removed");
     }
     mr_version version;
-    mr_status status = mr_version_get(&version, repo, id, err);
+    mr_status status = mr_version_get(&version, store, id, err);
     if (status != MR_OK)
         return mr_query_finish(&row, status, err);
-    if (!repo->scratch)
-        status = mr_version_check(repo, id, version.digest, err);
+    if (!store->scratch)
+        status = mr_version_check(store, id, version.digest, err);
     if (status == MR_OK)
         status = read(out, &row, id, err);
     status = mr_query_finish(&row, status, err);
@@ -84,15 +85,15 @@ static mr_status read_graph(void *out, mr_query *row, int64_t id, mr_error *err)
 {
     mr_graph **graph = out;
     MR_TRY(mr_graph_new(graph, mr_column_text(row, 0), err));
-    MR_TRY(mr_graph_load(*graph, row->repo, id, err));
+    MR_TRY(mr_graph_load(*graph, row->store, id, err));
     MR_TRY(mr_bindings_read(*graph, mr_column_text(row, 1), err));
     return mr_graph_infer(*graph, err);
 }
 
-mr_status mr_version_load(mr_graph **out, mr_repo *repo, int64_t version_id, mr_error *err)
+mr_status mr_version_load(mr_graph **out, mr_store *store, int64_t version_id, mr_error *err)
 {
     mr_graph *graph = NULL;
-    const mr_status status = with_row(&graph, repo, version_id, read_graph, err);
+    const mr_status status = with_row(&graph, store, version_id, read_graph, err);
     if (status == MR_OK)
         *out = graph;
     else
@@ -104,13 +105,13 @@ static mr_status read_source(void *out, mr_query *row, int64_t id, mr_error *err
 {
     (void)id;
     return mr_column_is_null(row, 2) ? MR_OK
-                                     : mr_source_load(out, row->repo, mr_column_int(row, 2), err);
+                                     : mr_source_load(out, row->store, mr_column_int(row, 2), err);
 }
 
-mr_status mr_version_source(mr_source *out, mr_repo *repo, int64_t version_id, mr_error *err)
+mr_status mr_version_source(mr_source *out, mr_store *store, int64_t version_id, mr_error *err)
 {
     *out = (mr_source){0};
-    const mr_status status = with_row(out, repo, version_id, read_source, err);
+    const mr_status status = with_row(out, store, version_id, read_source, err);
     if (status != MR_OK)
         mr_source_close(out);
     return status;

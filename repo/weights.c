@@ -29,18 +29,18 @@ static bool collect(mr_weights *list, const mr_graph *graph)
     return true;
 }
 
-static mr_status lend(mr_weights *list, mr_repo *repo, mr_error *err)
+static mr_status lend(mr_weights *list, mr_store *store, mr_error *err)
 {
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(repo, "INSERT INTO content (id, size) VALUES (?1, ?2)", MR_NO_ARGS);
+    mr_query q = mr_query_open(store, "INSERT INTO content (id, size) VALUES (?1, ?2)", MR_NO_ARGS);
     for (size_t i = 0; i < list->count; i++) {
         mr_stored_weight *item = &list->items[i];
-        if (!mr_arena_grow(&repo->arena, &repo->lent, repo->lent_count, sizeof *repo->lent)) {
+        if (!mr_arena_grow(&store->arena, &store->lent, store->lent_count, sizeof *store->lent)) {
             status = mr_no_memory(err);
             break;
         }
-        repo->lent[repo->lent_count++] = *item->weight;
-        item->content_id = -(int64_t)repo->lent_count;
+        store->lent[store->lent_count++] = *item->weight;
+        item->content_id = -(int64_t)store->lent_count;
         mr_query_run(&q, MR_ARGS(mr_int(item->content_id), mr_int(item->weight->size_bytes)));
     }
     return mr_query_finish(&q, status, err);
@@ -57,7 +57,7 @@ static int by_place(const void *left, const void *right)
     return (a->size_bytes < b->size_bytes) - (a->size_bytes > b->size_bytes);
 }
 
-static mr_status store_ranges(mr_weights *list, mr_repo *repo, const mr_observer *observer,
+static mr_status store_ranges(mr_weights *list, mr_store *store, const mr_observer *observer,
                               mr_error *err)
 {
     qsort(list->ranges, list->range_count, sizeof(mr_stored_weight *), by_place);
@@ -71,20 +71,20 @@ static mr_status store_ranges(mr_weights *list, mr_repo *repo, const mr_observer
         if (i > 0 && by_place(&list->ranges[i - 1], &list->ranges[i]) == 0)
             item->content_id = list->ranges[i - 1]->content_id;
         else
-            MR_TRY(mr_content_store(&item->content_id, repo, item->weight, list->buffer, err));
+            MR_TRY(mr_content_store(&item->content_id, store, item->weight, list->buffer, err));
         done += item->weight->size_bytes;
         mr_progress(observer, "storing weights", done, total);
     }
     return MR_OK;
 }
 
-mr_status mr_weights_store(mr_weights *out, mr_repo *repo, const mr_graph *graph,
+mr_status mr_weights_store(mr_weights *out, mr_store *store, const mr_graph *graph,
                            const mr_observer *observer, mr_error *err)
 {
     if (!collect(out, graph))
         return mr_no_memory(err);
-    if (repo->scratch)
-        return lend(out, repo, err);
+    if (store->scratch)
+        return lend(out, store, err);
 
     out->buffer = mr_arena_buffer(&out->arena, MR_CHUNK_BYTES, 1);
     out->ranges = mr_arena_alloc(&out->arena, out->count, sizeof(mr_stored_weight *));
@@ -95,7 +95,7 @@ mr_status mr_weights_store(mr_weights *out, mr_repo *repo, const mr_graph *graph
         if (!item->weight->memory && item->weight->size_bytes > 0)
             out->ranges[out->range_count++] = item;
         else
-            MR_TRY(mr_content_store(&item->content_id, repo, item->weight, out->buffer, err));
+            MR_TRY(mr_content_store(&item->content_id, store, item->weight, out->buffer, err));
     }
-    return store_ranges(out, repo, observer, err);
+    return store_ranges(out, store, observer, err);
 }

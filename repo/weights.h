@@ -21,17 +21,17 @@ typedef struct mr_weights {
 } mr_weights;
 
 /* Gives each weight a `content` row. `out` starts zeroed, and the caller frees its arena. */
-mr_status mr_weights_store(mr_weights *out, mr_repo *repo, const mr_graph *graph,
+mr_status mr_weights_store(mr_weights *out, mr_store *store, const mr_graph *graph,
                            const mr_observer *observer, mr_error *err);
 
 /* Stores what the files hold besides `weights`, and gives the id and digest of the source. */
-mr_status mr_source_store(int64_t *id, uint8_t *digest, mr_repo *repo, const mr_source *source,
+mr_status mr_source_store(int64_t *id, uint8_t *digest, mr_store *store, const mr_source *source,
                           mr_weights *weights, mr_error *err);
 
 /* Adds the files of a stored source to `out`, which the caller closes even after a failure. */
-mr_status mr_source_load(mr_source *out, mr_repo *repo, int64_t id, mr_error *err);
+mr_status mr_source_load(mr_source *out, mr_store *store, int64_t id, mr_error *err);
 
 /* The digest of a source's rows as they are now. */
-mr_status mr_source_digest(uint8_t *digest, mr_repo *repo, int64_t id, mr_error *err);
+mr_status mr_source_digest(uint8_t *digest, mr_store *store, int64_t id, mr_error *err);
 
 #endif

@@ -4,43 +4,42 @@
 #include "verify/arrays/inputs.h"
 #include "verify/plan/embedded.h"
 
-static mr_status run_proofs(mr_proof *proofs, cli *c, mr_subject *subject, mr_error *err)
+static mr_status run_proofs(mr_proof *proofs, cli *c, mr_loaded_model *loaded, mr_error *err)
 {
     mr_effect *effects = NULL;
-    MR_TRY(mr_analysis_effects(&effects, &subject->arena, &subject->analysis, subject->graph, err));
-    const mr_emulation emulation = {.graph = subject->graph,
+    MR_TRY(mr_analysis_effects(&effects, &loaded->arena, &loaded->analysis, loaded->graph, err));
+    const mr_emulation emulation = {.graph = loaded->graph,
                                     .effects = effects,
-                                    .any_order = subject->target->any_order,
-                                    .owns_inputs = subject->target->owns_inputs,
+                                    .any_order = loaded->target->any_order,
+                                    .owns_inputs = loaded->target->owns_inputs,
                                     .observer = &c->observer};
-    mr_bundle inputs = {0};
-    mr_status status = mr_inputs_generate(&inputs, subject->graph, 0, &c->observer, err);
+    mr_tensor_map inputs = {0};
+    mr_status status = mr_inputs_generate(&inputs, loaded->graph, 0, &c->observer, err);
     if (status == MR_OK)
-        status =
-            mr_prove(proofs, &emulation, subject->hazards, subject->hazard_count, &inputs, err);
-    mr_bundle_free(&inputs);
+        status = mr_prove(proofs, &emulation, loaded->hazards, loaded->hazard_count, &inputs, err);
+    mr_tensor_map_free(&inputs);
     return status;
 }
 
 /* Findings stand whether or not the engine can run the model to show them. */
-static mr_status prove(mr_proof **out, cli *c, mr_subject *subject, mr_error *err)
+static mr_status prove(mr_proof **out, cli *c, mr_loaded_model *loaded, mr_error *err)
 {
-    *out = mr_arena_alloc(&subject->arena, subject->hazard_count, sizeof **out);
+    *out = mr_arena_alloc(&loaded->arena, loaded->hazard_count, sizeof **out);
     if (!*out)
         return mr_no_memory(err);
-    const mr_status status = run_proofs(*out, c, subject, err);
+    const mr_status status = run_proofs(*out, c, loaded, err);
     if (status != MR_UNSUPPORTED && status != MR_INVALID && status != MR_LIMIT)
         return status;
-    mr_notice(&c->observer, "%s: nothing could be proven: %s", subject->label, err->message);
+    mr_notice(&c->observer, "%s: nothing could be proven: %s", loaded->label, err->message);
     *out = NULL;
     return MR_OK;
 }
 
-static void advise(cli *c, const mr_subject *subject, const mr_finding *findings)
+static void advise(cli *c, const mr_loaded_model *loaded, const mr_finding *findings)
 {
     bool uncertain = false;
     bool repairable = false;
-    for (size_t i = 0; i < subject->hazard_count; i++) {
+    for (size_t i = 0; i < loaded->hazard_count; i++) {
         uncertain |= !findings[i].certain;
         repairable |= !findings[i].advice;
     }
@@ -51,30 +50,30 @@ static void advise(cli *c, const mr_subject *subject, const mr_finding *findings
         return;
     const char *target = cli_value(c, "target");
     const char *option = target ? cli_format(c, " --target %s", target) : "";
-    if (subject->repo)
-        cli_print(c, "  repair: modelrepo fix %s%s\n", subject->label, option);
+    if (loaded->store)
+        cli_print(c, "  repair: modelrepo fix %s%s\n", loaded->label, option);
     else
-        cli_print(c, "  repair: modelrepo import %s%s --fix\n", subject->label, option);
+        cli_print(c, "  repair: modelrepo import %s%s --fix\n", loaded->label, option);
 }
 
-static mr_status check_hazards(const cli_findings *to, mr_subject *subject, mr_error *err)
+static mr_status check_hazards(const cli_findings *to, mr_loaded_model *loaded, mr_error *err)
 {
     cli *c = to->c;
-    if (subject->hazard_count == 0) {
-        cli_print_styled(c, CLI_STRONG, "%s  ", subject->label);
+    if (loaded->hazard_count == 0) {
+        cli_print_styled(c, CLI_STRONG, "%s  ", loaded->label);
         cli_print_styled(c, CLI_GOOD, "no hazards");
-        cli_print(c, " under target %s\n", subject->target->name);
+        cli_print(c, " under target %s\n", loaded->target->name);
         return MR_OK;
     }
     mr_finding *findings = NULL;
     mr_proof *proofs = NULL;
-    MR_TRY(mr_hazards_explain(&findings, &subject->arena, subject->hazards, subject->hazard_count,
-                              &subject->analysis, subject->graph, subject->target, err));
+    MR_TRY(mr_hazards_explain(&findings, &loaded->arena, loaded->hazards, loaded->hazard_count,
+                              &loaded->analysis, loaded->graph, loaded->target, err));
     if (cli_has(c, "prove"))
-        MR_TRY(prove(&proofs, c, subject, err));
-    for (size_t i = 0; i < subject->hazard_count; i++)
+        MR_TRY(prove(&proofs, c, loaded, err));
+    for (size_t i = 0; i < loaded->hazard_count; i++)
         cli_report_hazard(to, &findings[i], proofs ? &proofs[i] : NULL);
-    advise(c, subject, findings);
+    advise(c, loaded, findings);
     return MR_OK;
 }
 
@@ -93,22 +92,22 @@ static void report_faults(const cli_findings *to, const mr_plan_finding *faults,
     }
 }
 
-static mr_status check_embedded_plan(const cli_findings *to, mr_subject *subject, mr_error *err)
+static mr_status check_embedded_plan(const cli_findings *to, mr_loaded_model *loaded, mr_error *err)
 {
     mr_plan_finding *faults = NULL;
     size_t count = 0;
     const char *name = NULL;
-    MR_TRY(mr_plan_check_embedded(&faults, &count, &name, subject, err));
+    MR_TRY(mr_plan_check_embedded(&faults, &count, &name, loaded, err));
     report_faults(to, faults, count);
     if (count > 0)
         cli_print(to->c, "  repair: change the plan in the file's metadata, %s\n", name);
     else if (name)
-        cli_print(to->c, "%s  no hazards in its plan %s\n", subject->label, name);
+        cli_print(to->c, "%s  no hazards in its plan %s\n", loaded->label, name);
     return MR_OK;
 }
 
 /* The plan's offsets say what runs in place, so the target's own hazards do not count here. */
-static mr_status check_plan(const cli_findings *to, mr_subject *subject, const char *path,
+static mr_status check_plan(const cli_findings *to, mr_loaded_model *loaded, const char *path,
                             mr_error *err)
 {
     cli *c = to->c;
@@ -117,49 +116,49 @@ static mr_status check_plan(const cli_findings *to, mr_subject *subject, const c
     size_t count = 0;
     mr_status status = mr_plan_read_csv(&plan, path, err);
     if (status == MR_OK)
-        status = mr_plan_check(&faults, &count, &subject->arena, &plan, subject->graph,
-                               subject->target, err);
+        status = mr_plan_check(&faults, &count, &loaded->arena, &plan, loaded->graph,
+                               loaded->target, err);
     mr_plan_free(&plan);
     MR_TRY(status);
     report_faults(to, faults, count);
     if (count > 0)
         cli_print(c, "  repair: change the plan, or write one with modelrepo plan\n");
     else
-        cli_print(c, "%s  no hazards in the plan %s\n", subject->label, path);
-    if (subject->hazard_count > 0)
-        mr_notice(&c->observer, "without this plan, %s has %s under target %s", subject->label,
-                  cli_count(c, (int64_t)subject->hazard_count, "hazard", "hazards"),
-                  subject->target->name);
+        cli_print(c, "%s  no hazards in the plan %s\n", loaded->label, path);
+    if (loaded->hazard_count > 0)
+        mr_notice(&c->observer, "without this plan, %s has %s under target %s", loaded->label,
+                  cli_count(c, (int64_t)loaded->hazard_count, "hazard", "hazards"),
+                  loaded->target->name);
     return MR_OK;
 }
 
-static mr_status check_subject(cli *c, mr_subject *subject, mr_sarif *sarif, mr_error *err)
+static mr_status check_model(cli *c, mr_loaded_model *loaded, mr_sarif *sarif, mr_error *err)
 {
-    MR_TRY(mr_subject_analyse(subject, true, err));
+    MR_TRY(mr_loaded_analyse(loaded, true, err));
     int64_t latest = 1;
-    if (subject->repo)
-        MR_TRY(mr_db_int(&latest, subject->repo, "SELECT latest FROM version WHERE id = ?1",
-                         MR_ARGS(mr_int(subject->version.id)), err));
-    const cli_findings to = {.c = c, .subject = subject, .latest = latest != 0, .sarif = sarif};
+    if (loaded->store)
+        MR_TRY(mr_db_int(&latest, loaded->store, "SELECT latest FROM version WHERE id = ?1",
+                         MR_ARGS(mr_int(loaded->version.id)), err));
+    const cli_findings to = {.c = c, .loaded = loaded, .latest = latest != 0, .sarif = sarif};
     const char *plan = cli_value(c, "plan");
-    MR_TRY(plan ? check_plan(&to, subject, plan, err) : check_hazards(&to, subject, err));
+    MR_TRY(plan ? check_plan(&to, loaded, plan, err) : check_hazards(&to, loaded, err));
     if (!plan)
-        MR_TRY(check_embedded_plan(&to, subject, err));
+        MR_TRY(check_embedded_plan(&to, loaded, err));
     for (size_t i = 0; cli_value_at(c, "rule", i); i++) {
         size_t count = 0;
         MR_TRY(cli_report_rule(&count, &to, cli_value_at(c, "rule", i), err));
         if (count == 0)
-            cli_print(c, "%s  passes %s\n", subject->label, cli_value_at(c, "rule", i));
+            cli_print(c, "%s  passes %s\n", loaded->label, cli_value_at(c, "rule", i));
     }
     return MR_OK;
 }
 
 static mr_status check_ref(cli *c, const char *ref, mr_sarif *sarif, mr_error *err)
 {
-    mr_subject *subject = NULL;
-    MR_TRY(cli_subject(&subject, c, ref, CLI_STORED_OR_FILE, err));
-    const mr_status status = check_subject(c, subject, sarif, err);
-    mr_subject_close(subject);
+    mr_loaded_model *loaded = NULL;
+    MR_TRY(cli_load_model(&loaded, c, ref, CLI_STORED_OR_FILE, err));
+    const mr_status status = check_model(c, loaded, sarif, err);
+    mr_loaded_close(loaded);
     return status;
 }
 

@@ -44,7 +44,8 @@ static void print_changes(cli *c, const char *title, const mr_changes *changes, 
         cli_print(c, "  and %zu more, which --json lists\n", changes->count - SHOWN_CHANGES);
 }
 
-static void print_diff(cli *c, const mr_diff *diff, const mr_subject *a, const mr_subject *b)
+static void print_diff(cli *c, const mr_diff *diff, const mr_loaded_model *a,
+                       const mr_loaded_model *b)
 {
     cli_json_set(c, "from", cli_json_string(a->label));
     cli_json_set(c, "to", cli_json_string(b->label));
@@ -70,7 +71,7 @@ static void print_diff(cli *c, const mr_diff *diff, const mr_subject *a, const m
     cli_json_set(c, "same", json_boolean(!c->findings));
 }
 
-static mr_status compare(cli *c, const mr_subject *a, const mr_subject *b, mr_error *err)
+static mr_status compare(cli *c, const mr_loaded_model *a, const mr_loaded_model *b, mr_error *err)
 {
     int64_t seed = 0;
     mr_diff_options options = {.timeout_seconds = DEFAULT_TIMEOUT_SECONDS,
@@ -92,15 +93,15 @@ static mr_status compare(cli *c, const mr_subject *a, const mr_subject *b, mr_er
 
 static mr_status run(cli *c, mr_error *err)
 {
-    mr_subject *a = NULL;
-    mr_subject *b = NULL;
-    mr_status status = cli_subject(&a, c, c->operands[0], CLI_STORED_OR_FILE, err);
+    mr_loaded_model *a = NULL;
+    mr_loaded_model *b = NULL;
+    mr_status status = cli_load_model(&a, c, c->operands[0], CLI_STORED_OR_FILE, err);
     if (status == MR_OK)
-        status = cli_subject(&b, c, c->operands[1], CLI_STORED_OR_FILE, err);
+        status = cli_load_model(&b, c, c->operands[1], CLI_STORED_OR_FILE, err);
     if (status == MR_OK)
         status = compare(c, a, b, err);
-    mr_subject_close(b);
-    mr_subject_close(a);
+    mr_loaded_close(b);
+    mr_loaded_close(a);
     return status;
 }
 

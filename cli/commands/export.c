@@ -16,18 +16,18 @@ static bool is_stdout(const char *path)
 static mr_status run_export(cli *c, mr_error *err)
 {
     const char *path = NULL;
-    mr_subject *subject = NULL;
+    mr_loaded_model *loaded = NULL;
     MR_TRY(cli_output_path(&path, c, err));
-    MR_TRY(cli_subject(&subject, c, c->operands[0], CLI_STORED, err));
-    const mr_status status = mr_subject_export(subject, path, err);
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED, err));
+    const mr_status status = mr_loaded_export(loaded, path, err);
     if (status == MR_OK) {
         if (!is_stdout(path))
-            cli_print(c, "%s  written to %s\n", subject->label, path);
-        cli_json_set(c, "model", cli_json_string(subject->version.model));
-        cli_json_set(c, "version", json_integer(subject->version.number));
+            cli_print(c, "%s  written to %s\n", loaded->label, path);
+        cli_json_set(c, "model", cli_json_string(loaded->version.model));
+        cli_json_set(c, "version", json_integer(loaded->version.number));
         cli_json_set(c, "path", cli_json_string(path));
     }
-    mr_subject_close(subject);
+    mr_loaded_close(loaded);
     return status;
 }
 

@@ -12,7 +12,7 @@ typedef struct name_list {
 /* The names in every value of an option. Names may hold commas themselves, so the longest run of
  * pieces that `known` has is one name. */
 static mr_status read_names(name_list *out, cli *c, const char *option, const mr_map *known,
-                            const mr_subject *subject, const char *what, mr_error *err)
+                            const mr_loaded_model *loaded, const char *what, mr_error *err)
 {
     const char *value = NULL;
     for (size_t i = 0; (value = cli_value_at(c, option, i)); i++) {
@@ -23,7 +23,7 @@ static mr_status read_names(name_list *out, cli *c, const char *option, const mr
             while (!mr_map_get(known, name) && strrchr(name, ','))
                 *strrchr(name, ',') = '\0';
             if (!mr_map_get(known, name))
-                return mr_fail(err, MR_NOT_FOUND, "--%s: %s has no %s '%s'", option, subject->label,
+                return mr_fail(err, MR_NOT_FOUND, "--%s: %s has no %s '%s'", option, loaded->label,
                                what, name);
             out->names[out->count++] = name;
             rest += strlen(name);
@@ -34,9 +34,9 @@ static mr_status read_names(name_list *out, cli *c, const char *option, const mr
 }
 
 static mr_status read_tensors(const mr_tensor *const **out, size_t *count, cli *c,
-                              const char *option, const mr_subject *subject, mr_error *err)
+                              const char *option, const mr_loaded_model *loaded, mr_error *err)
 {
-    const mr_graph *graph = subject->graph;
+    const mr_graph *graph = loaded->graph;
     mr_map known = {0};
     for (int id = 0; id < graph->tensor_count; id++) {
         mr_tensor *tensor = graph->tensors[id];
@@ -45,7 +45,7 @@ static mr_status read_tensors(const mr_tensor *const **out, size_t *count, cli *
             return mr_no_memory(err);
     }
     name_list list = {0};
-    MR_TRY(read_names(&list, c, option, &known, subject, "tensor", err));
+    MR_TRY(read_names(&list, c, option, &known, loaded, "tensor", err));
     const mr_tensor **tensors = mr_arena_alloc(&c->arena, list.count, sizeof(mr_tensor *));
     if (!tensors)
         return mr_no_memory(err);
@@ -57,10 +57,10 @@ static mr_status read_tensors(const mr_tensor *const **out, size_t *count, cli *
 }
 
 /* A name that several nodes have chooses them all. */
-static mr_status read_nodes(const bool **out, cli *c, const mr_subject *subject, mr_error *err)
+static mr_status read_nodes(const bool **out, cli *c, const mr_loaded_model *loaded, mr_error *err)
 {
-    const mr_block *main = subject->graph->main;
-    bool *chosen = mr_arena_alloc(&c->arena, (size_t)subject->graph->node_count, sizeof(bool));
+    const mr_block *main = loaded->graph->main;
+    bool *chosen = mr_arena_alloc(&c->arena, (size_t)loaded->graph->node_count, sizeof(bool));
     if (!chosen)
         return mr_no_memory(err);
     mr_map flags = {0};
@@ -69,7 +69,7 @@ static mr_status read_nodes(const bool **out, cli *c, const mr_subject *subject,
                         &chosen[main->nodes[i]->position]))
             return mr_no_memory(err);
     name_list list = {0};
-    MR_TRY(read_names(&list, c, "nodes", &flags, subject, "node in its main graph named", err));
+    MR_TRY(read_names(&list, c, "nodes", &flags, loaded, "node in its main graph named", err));
     for (size_t i = 0; i < list.count; i++)
         *(bool *)mr_map_get(&flags, list.names[i]) = true;
     for (int i = 0; i < main->node_count; i++)
@@ -90,9 +90,9 @@ static void report_tensors(cli *c, const char *key, const char *word, mr_tensor 
     }
 }
 
-static mr_status report(cli *c, mr_subject *part, mr_error *err)
+static mr_status report(cli *c, mr_loaded_model *part, mr_error *err)
 {
-    MR_TRY(mr_subject_analyse(part, false, err));
+    MR_TRY(mr_loaded_analyse(part, false, err));
     const mr_graph *graph = part->graph;
     cli_print(c, "%s  %s, %s of shared weights, %s under target %s\n", part->label,
               cli_count(c, graph->node_count, "node", "nodes"),
@@ -107,31 +107,31 @@ static mr_status report(cli *c, mr_subject *part, mr_error *err)
     return MR_OK;
 }
 
-static mr_status extract(cli *c, const mr_subject *subject, const char *name, mr_error *err)
+static mr_status extract(cli *c, const mr_loaded_model *loaded, const char *name, mr_error *err)
 {
     mr_cut cut = {0};
-    MR_TRY(read_tensors(&cut.from, &cut.from_count, c, "from", subject, err));
-    MR_TRY(read_tensors(&cut.to, &cut.to_count, c, "to", subject, err));
+    MR_TRY(read_tensors(&cut.from, &cut.from_count, c, "from", loaded, err));
+    MR_TRY(read_tensors(&cut.to, &cut.to_count, c, "to", loaded, err));
     if (cli_has(c, "nodes"))
-        MR_TRY(read_nodes(&cut.nodes, c, subject, err));
+        MR_TRY(read_nodes(&cut.nodes, c, loaded, err));
     mr_version version;
-    MR_TRY(mr_extract_subject(&version, subject, &cut, name, err));
+    MR_TRY(mr_extract_model(&version, loaded, &cut, name, err));
 
-    mr_subject *part = NULL;
-    MR_TRY(mr_subject_open(&part, subject->repo, &version, &(mr_subject_options){0}, err));
+    mr_loaded_model *part = NULL;
+    MR_TRY(mr_loaded_open(&part, loaded->store, &version, &(mr_load_options){0}, err));
     const mr_status status = report(c, part, err);
-    mr_subject_close(part);
+    mr_loaded_close(part);
     return status;
 }
 
 static mr_status run_extract(cli *c, mr_error *err)
 {
     const char *name = NULL;
-    mr_subject *subject = NULL;
+    mr_loaded_model *loaded = NULL;
     MR_TRY(cli_require(&name, c, "name", err));
-    MR_TRY(cli_subject(&subject, c, c->operands[0], CLI_STORED, err));
-    const mr_status status = extract(c, subject, name, err);
-    mr_subject_close(subject);
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED, err));
+    const mr_status status = extract(c, loaded, name, err);
+    mr_loaded_close(loaded);
     return status;
 }
 

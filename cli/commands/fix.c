@@ -15,12 +15,12 @@ static json_t *obstacle_json(const mr_fix_obstacle *obstacle)
                      "tensor", cli_json_string(obstacle->tensor), "reason", obstacle->reason);
 }
 
-static void set_json(cli *c, const mr_subject *subject, const mr_fix *fix, bool dry_run)
+static void set_json(cli *c, const mr_loaded_model *loaded, const mr_fix *fix, bool dry_run)
 {
     cli_json_set(c, "model", cli_json_string(fix->version.model));
     cli_json_set(c, "version", json_integer(fix->version.number));
     cli_json_set(c, "new_version", json_boolean(fix->changed && !dry_run));
-    cli_json_set(c, "target", cli_json_string(subject->target->name));
+    cli_json_set(c, "target", cli_json_string(loaded->target->name));
     cli_json_set(c, "copies", json_integer((json_int_t)fix->copy_count));
     cli_json_set(c, "proved", json_boolean(fix->proved));
     cli_json_set(c, "unproved", cli_json_string(fix->unproved));
@@ -35,18 +35,18 @@ static void set_json(cli *c, const mr_subject *subject, const mr_fix *fix, bool 
 static mr_status run_fix(cli *c, mr_error *err)
 {
     const bool dry_run = cli_has(c, "dry-run");
-    mr_subject *subject = NULL;
-    MR_TRY(cli_subject(&subject, c, c->operands[0], CLI_STORED, err));
+    mr_loaded_model *loaded = NULL;
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED, err));
     mr_fix fix;
-    const mr_status status = mr_fix_subject(&fix, subject, dry_run, &c->observer, err);
+    const mr_status status = mr_fix_model(&fix, loaded, dry_run, &c->observer, err);
     if (status == MR_OK) {
         c->findings = fix.obstacle_count > 0;
-        cli_print_fix(c, subject, &fix, dry_run);
+        cli_print_fix(c, loaded, &fix, dry_run);
         if (c->json)
-            set_json(c, subject, &fix, dry_run);
+            set_json(c, loaded, &fix, dry_run);
     }
     mr_fix_free(&fix);
-    mr_subject_close(subject);
+    mr_loaded_close(loaded);
     return status;
 }
 

@@ -30,20 +30,20 @@ static void print_report(cli *c, const mr_fsck_report *report)
 }
 
 /* The analyses come first, so that what a repair mends is not reported. */
-static mr_status check(mr_fsck_report *report, cli *c, mr_repo *repo, mr_error *err)
+static mr_status check(mr_fsck_report *report, cli *c, mr_store *store, mr_error *err)
 {
     int64_t repaired = 0;
-    MR_TRY(mr_analyses_audit(report, &repaired, repo, cli_has(c, "repair"), err));
+    MR_TRY(mr_analyses_audit(report, &repaired, store, cli_has(c, "repair"), err));
     cli_json_set(c, "repaired", json_integer(repaired));
     if (repaired > 0)
         cli_print(c, "%s made again\n", cli_count(c, repaired, "analysis", "analyses"));
-    return mr_repo_fsck(report, repo, &c->observer, err);
+    return mr_store_fsck(report, store, &c->observer, err);
 }
 
 static mr_status run(cli *c, mr_error *err)
 {
-    mr_repo *repo = NULL;
-    mr_status status = cli_repo(&repo, c, MR_REPO_EXISTING, err);
+    mr_store *store = NULL;
+    mr_status status = cli_store(&store, c, false, err);
     if (status != MR_OK && status != MR_DAMAGED)
         return status;
     cli_json_set(c, "damage", json_array());
@@ -52,7 +52,7 @@ static mr_status run(cli *c, mr_error *err)
         return MR_OK;
     }
     mr_fsck_report report = {0};
-    status = check(&report, c, repo, err);
+    status = check(&report, c, store, err);
     if (status == MR_OK)
         print_report(c, &report);
     mr_arena_free(&report.arena);

@@ -4,11 +4,11 @@
 
 static mr_status run(cli *c, mr_error *err)
 {
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     int64_t before = 0;
     int64_t after = 0;
-    MR_TRY(cli_repo(&repo, c, MR_REPO_EXISTING, err));
-    MR_TRY(mr_repo_collect(&before, &after, repo, err));
+    MR_TRY(cli_store(&store, c, false, err));
+    MR_TRY(mr_store_collect(&before, &after, store, err));
     cli_json_set(c, "freed_bytes", json_integer(before - after));
     cli_json_set(c, "store_bytes", json_integer(after));
     cli_print(c, "%s freed, the store takes %s\n", cli_size(c, before - after), cli_size(c, after));

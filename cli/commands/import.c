@@ -4,12 +4,12 @@
 
 static void print_import(cli *c, const mr_import *import)
 {
-    const mr_subject *subject = import->subject;
-    const size_t hazard_count = subject->hazard_count;
-    cli_print_styled(c, CLI_STRONG, "%s", subject->label);
+    const mr_loaded_model *loaded = import->loaded;
+    const size_t hazard_count = loaded->hazard_count;
+    cli_print_styled(c, CLI_STRONG, "%s", loaded->label);
     cli_print(c, "  %s%s, %s of weights, ", import->added ? "" : "already stored: ",
-              cli_count(c, subject->graph->node_count, "node", "nodes"),
-              cli_size(c, mr_graph_weight_bytes(subject->graph)));
+              cli_count(c, loaded->graph->node_count, "node", "nodes"),
+              cli_size(c, mr_graph_weight_bytes(loaded->graph)));
     if (import->data_set_count > 0)
         cli_print(c, "%s, ", cli_count(c, (int64_t)import->data_set_count, "case", "cases"));
     if (hazard_count > 0)
@@ -17,39 +17,39 @@ static void print_import(cli *c, const mr_import *import)
                          cli_count(c, (int64_t)hazard_count, "hazard", "hazards"));
     else
         cli_print_styled(c, CLI_GOOD, "no hazards");
-    cli_print(c, " under target %s\n", subject->target->name);
+    cli_print(c, " under target %s\n", loaded->target->name);
 }
 
 /* The version that the import ends with. */
 static const mr_version *final_version(const mr_import *import)
 {
     return import->fix.changed && import->fix.obstacle_count == 0 ? &import->fix.version
-                                                                  : &import->subject->version;
+                                                                  : &import->loaded->version;
 }
 
 static json_t *import_json(const mr_import *import)
 {
-    const mr_subject *subject = import->subject;
+    const mr_loaded_model *loaded = import->loaded;
     const mr_version *version = final_version(import);
-    const size_t hazards_left = version == &subject->version ? subject->hazard_count : 0;
+    const size_t hazards_left = version == &loaded->version ? loaded->hazard_count : 0;
     return json_pack("{so sI ss sI sb ss sI sI sI sI sI sb}", "model",
                      cli_json_string(version->model), "version", (json_int_t)version->number,
                      "digest", version->digest, "imported_version",
-                     (json_int_t)subject->version.number, "added", import->added, "target",
-                     subject->target->name, "nodes", (json_int_t)subject->graph->node_count,
-                     "weight_bytes", (json_int_t)mr_graph_weight_bytes(subject->graph), "hazards",
+                     (json_int_t)loaded->version.number, "added", import->added, "target",
+                     loaded->target->name, "nodes", (json_int_t)loaded->graph->node_count,
+                     "weight_bytes", (json_int_t)mr_graph_weight_bytes(loaded->graph), "hazards",
                      (json_int_t)hazards_left, "copies", (json_int_t)import->fix.copy_count,
                      "data_sets", (json_int_t)import->data_set_count, "recorded", import->recorded);
 }
 
-static mr_status import_one(cli *c, mr_repo *repo, const mr_import_spec *spec, mr_error *err)
+static mr_status import_one(cli *c, mr_store *store, const mr_import_spec *spec, mr_error *err)
 {
     mr_import import;
-    mr_status status = mr_import_model(&import, repo, spec, err);
+    mr_status status = mr_import_model(&import, store, spec, err);
     if (status == MR_OK) {
         print_import(c, &import);
         if (import.fix.changed || import.fix.obstacle_count > 0)
-            cli_print_fix(c, import.subject, &import.fix, false);
+            cli_print_fix(c, import.loaded, &import.fix, false);
         if (import.recorded)
             cli_print(c, "%s  reference outputs recorded\n", final_version(&import)->label);
         cli_json_append(c, "imports", import_json(&import));
@@ -71,15 +71,15 @@ static mr_status run_import(cli *c, mr_error *err)
     if (c->operand_count > 1 && (spec.name || spec.sha256))
         return mr_fail(err, MR_INVALID, "--%s goes with one source, but %d are given",
                        spec.name ? "name" : "sha256", c->operand_count);
-    mr_repo *repo = NULL;
-    MR_TRY(cli_subject_options(&spec.options, c, err));
-    MR_TRY(cli_repo(&repo, c, MR_REPO_CREATE, err));
+    mr_store *store = NULL;
+    MR_TRY(cli_load_options(&spec.options, c, err));
+    MR_TRY(cli_store(&store, c, true, err));
 
     mr_status status = MR_OK;
     for (int i = 0; i < c->operand_count && status != MR_INTERRUPTED; i++) {
         mr_error this_err;
         spec.source = c->operands[i];
-        status = cli_go_on(status, err, import_one(c, repo, &spec, &this_err), &this_err);
+        status = cli_go_on(status, err, import_one(c, store, &spec, &this_err), &this_err);
     }
     return status;
 }

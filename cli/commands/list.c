@@ -4,9 +4,9 @@
 
 static mr_status run(cli *c, mr_error *err)
 {
-    mr_repo *repo = NULL;
-    MR_TRY(cli_repo(&repo, c, MR_REPO_EXISTING, err));
-    mr_query query = mr_query_open(repo, mr_sql_store_list, MR_NO_ARGS);
+    mr_store *store = NULL;
+    MR_TRY(cli_store(&store, c, false, err));
+    mr_query query = mr_query_open(store, mr_sql_store_list, MR_NO_ARGS);
     const cli_rows how = {.key = "models", .sizes = true, .none = "no models"};
     return cli_print_rows(c, &query, &how, err);
 }

@@ -8,17 +8,17 @@ enum {
 
 static mr_status run(cli *c, mr_error *err)
 {
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     mr_version version;
-    MR_TRY(cli_repo(&repo, c, MR_REPO_EXISTING, err));
-    MR_TRY(mr_version_find(&version, repo, c->operands[0], err));
+    MR_TRY(cli_store(&store, c, false, err));
+    MR_TRY(mr_version_find(&version, store, c->operands[0], err));
     cli_json_set(c, "model", cli_json_string(version.model));
 
     const mr_args args = MR_ARGS(mr_string(version.model),
                                  mr_int(c->json ? 2 * MR_DIGEST_BYTES : SHORT_DIGEST_DIGITS));
-    mr_query query = mr_query_open(repo, mr_sql_store_log, args);
+    mr_query query = mr_query_open(store, mr_sql_store_log, args);
     MR_TRY(cli_print_rows(c, &query, &(cli_rows){.key = "versions"}, err));
-    query = mr_query_open(repo, mr_sql_store_tag_moves, args);
+    query = mr_query_open(store, mr_sql_store_tag_moves, args);
     return cli_print_rows(c, &query, &(cli_rows){.key = "tag_moves", .none = "", .lead = "\n"},
                           err);
 }

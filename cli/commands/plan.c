@@ -4,25 +4,25 @@
 
 enum {
     DEFAULT_ALIGNMENT = 16,
-    MOST_ALIGNMENT = 1 << 20
+    MAX_ALIGNMENT = 1 << 20
 };
 
-static void report(cli *c, const mr_subject *subject, const mr_plan *plan,
+static void report(cli *c, const mr_loaded_model *loaded, const mr_plan *plan,
                    const mr_plan_summary *summary)
 {
     const double bound = (double)summary->lower_bound_bytes;
     const double excess = bound > 0 ? 100 * ((double)summary->arena_bytes / bound - 1) : 0;
     cli_print(c, "%s  arena %s, lower bound %s (+%.1f%%); %s, %zu in place under target %s\n",
-              subject->label, cli_size(c, summary->arena_bytes),
+              loaded->label, cli_size(c, summary->arena_bytes),
               cli_size(c, summary->lower_bound_bytes), excess,
               cli_count(c, (int64_t)plan->count, "tensor", "tensors"), summary->in_place_count,
-              subject->target->name);
+              loaded->target->name);
     if (summary->unsafe_count)
         mr_notice(&c->observer, "the plan keeps %s from sharing bytes, as that would be a hazard",
                   cli_count(c, (int64_t)summary->unsafe_count, "node", "nodes"));
-    cli_json_set(c, "model", cli_json_string(subject->version.model));
-    cli_json_set(c, "version", subject->repo ? json_integer(subject->version.number) : json_null());
-    cli_json_set(c, "target", cli_json_string(subject->target->name));
+    cli_json_set(c, "model", cli_json_string(loaded->version.model));
+    cli_json_set(c, "version", loaded->store ? json_integer(loaded->version.number) : json_null());
+    cli_json_set(c, "target", cli_json_string(loaded->target->name));
     cli_json_set(c, "arena_bytes", json_integer(summary->arena_bytes));
     cli_json_set(c, "lower_bound_bytes", json_integer(summary->lower_bound_bytes));
     cli_json_set(c, "tensors", json_integer((json_int_t)plan->count));
@@ -34,24 +34,23 @@ static mr_status run_plan(cli *c, mr_error *err)
     const char *path = NULL;
     int64_t alignment = DEFAULT_ALIGNMENT;
     MR_TRY(cli_output_path(&path, c, err));
-    MR_TRY(cli_int(&alignment, c, "align", 1, MOST_ALIGNMENT, err));
+    MR_TRY(cli_int(&alignment, c, "align", 1, MAX_ALIGNMENT, err));
     if (alignment & (alignment - 1))
         return mr_fail(err, MR_INVALID, "--align must be a power of two");
-    mr_subject *subject = NULL;
-    MR_TRY(cli_subject(&subject, c, c->operands[0], CLI_STORED_OR_FILE, err));
+    mr_loaded_model *loaded = NULL;
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED_OR_FILE, err));
 
     mr_plan plan;
     mr_plan_summary summary;
-    mr_status status =
-        mr_plan_make(&plan, &summary, subject->graph, subject->target, alignment, err);
+    mr_status status = mr_plan_make(&plan, &summary, loaded->graph, loaded->target, alignment, err);
     if (status == MR_OK)
         status = mr_plan_write_csv(path, &plan, err);
     else
-        mr_error_prefix(err, "%s", subject->label);
+        mr_error_prefix(err, "%s", loaded->label);
     if (status == MR_OK)
-        report(c, subject, &plan, &summary);
+        report(c, loaded, &plan, &summary);
     mr_plan_free(&plan);
-    mr_subject_close(subject);
+    mr_loaded_close(loaded);
     return status;
 }
 

@@ -3,17 +3,17 @@
 
 #include "cli/running.h"
 
-static void print_recording(cli *c, const mr_subject *subject, const mr_recording *recording)
+static void print_recording(cli *c, const mr_loaded_model *loaded, const mr_recording *recording)
 {
-    cli_print(c, "%s  recorded case %s from %s: %s%s\n", subject->label, recording->name,
+    cli_print(c, "%s  recorded case %s from %s: %s%s\n", loaded->label, recording->name,
               recording->producer,
-              cli_count(c, subject->graph->main->output_count, "output", "outputs"),
+              cli_count(c, loaded->graph->main->output_count, "output", "outputs"),
               recording->layer_count
                   ? cli_format(c, ", %s", cli_count(c, recording->layer_count, "layer", "layers"))
                   : "");
     cli_json_append(c, "cases",
                     json_pack("{s:o, s:I, s:o, s:o, s:I, s:s}", "model",
-                              cli_json_string(subject->version.model), "version",
+                              cli_json_string(loaded->version.model), "version",
                               (json_int_t)recording->version, "name",
                               cli_json_string(recording->name), "producer",
                               cli_json_string(recording->producer), "layers",
@@ -23,16 +23,16 @@ static void print_recording(cli *c, const mr_subject *subject, const mr_recordin
 static mr_status record_one(cli *c, const char *ref, const cli_source *source,
                             mr_record_options options, mr_error *err)
 {
-    mr_subject *subject = NULL;
+    mr_loaded_model *loaded = NULL;
     mr_recording recording;
-    MR_TRY(cli_subject(&subject, c, ref, CLI_STORED, err));
-    mr_status status = cli_producer(&options.producer, source, subject, &c->observer, err);
+    MR_TRY(cli_load_model(&loaded, c, ref, CLI_STORED, err));
+    mr_status status = cli_producer(&options.producer, source, loaded, &c->observer, err);
     if (status == MR_OK)
-        status = mr_record(&recording, subject, &options, err);
+        status = mr_record(&recording, loaded, &options, err);
     if (status == MR_OK)
-        print_recording(c, subject, &recording);
+        print_recording(c, loaded, &recording);
     mr_producer_close(options.producer);
-    mr_subject_close(subject);
+    mr_loaded_close(loaded);
     return status;
 }
 

@@ -17,16 +17,15 @@ static void print_culprit(cli *c, const mr_reduction *reduction)
                      "makes it go\n");
 }
 
-static void report(cli *c, const mr_subject *subject, const mr_reduction *reduction,
+static void report(cli *c, const mr_loaded_model *loaded, const mr_reduction *reduction,
                    const char *folder)
 {
     static const char *const causes[] = {[MR_CAUSE_SHARING] = "sharing",
                                          [MR_CAUSE_KERNEL] = "kernel",
                                          [MR_CAUSE_UNKNOWN] = "unknown"};
-    cli_print_styled(c, CLI_STRONG, "%s", subject->label);
+    cli_print_styled(c, CLI_STRONG, "%s", loaded->label);
     cli_print(c, "  %d nodes reduced to %zu in %d runs, written to %s\n",
-              subject->graph->main->node_count, reduction->node_count, reduction->run_count,
-              folder);
+              loaded->graph->main->node_count, reduction->node_count, reduction->run_count, folder);
     for (size_t i = 0; i < reduction->node_count; i++) {
         const mr_node *node = reduction->nodes[i];
         cli_print(c, "  %s (%s)\n", mr_node_label(node), node->op);
@@ -59,13 +58,13 @@ static mr_status run_reduce(cli *c, mr_error *err)
     MR_TRY(cli_require(&runner.command, c, "runner", err));
     MR_TRY(cli_output_path(&options.folder, c, err));
 
-    mr_subject *subject = NULL;
+    mr_loaded_model *loaded = NULL;
     mr_reduction reduction;
-    MR_TRY(cli_subject(&subject, c, c->operands[0], CLI_STORED, err));
-    const mr_status status = mr_reduce(&reduction, subject, &options, err);
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED, err));
+    const mr_status status = mr_reduce(&reduction, loaded, &options, err);
     if (status == MR_OK)
-        report(c, subject, &reduction, options.folder);
-    mr_subject_close(subject);
+        report(c, loaded, &reduction, options.folder);
+    mr_loaded_close(loaded);
     return status;
 }
 

@@ -4,10 +4,10 @@
 
 static mr_status add_ref(mr_report *report, cli *c, const char *ref, mr_error *err)
 {
-    mr_subject *subject = NULL;
-    MR_TRY(cli_subject(&subject, c, ref, CLI_STORED_OR_FILE, err));
-    const mr_status status = mr_report_add(report, subject, err);
-    mr_subject_close(subject);
+    mr_loaded_model *loaded = NULL;
+    MR_TRY(cli_load_model(&loaded, c, ref, CLI_STORED_OR_FILE, err));
+    const mr_status status = mr_report_add(report, loaded, err);
+    mr_loaded_close(loaded);
     return status;
 }
 

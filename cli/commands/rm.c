@@ -4,11 +4,11 @@
 
 static mr_status run(cli *c, mr_error *err)
 {
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     mr_version version;
     bool was_last = false;
-    MR_TRY(cli_repo(&repo, c, MR_REPO_EXISTING, err));
-    MR_TRY(mr_version_remove(&version, &was_last, repo, c->operands[0], err));
+    MR_TRY(cli_store(&store, c, false, err));
+    MR_TRY(mr_version_remove(&version, &was_last, store, c->operands[0], err));
     cli_json_set(c, "model", cli_json_string(version.model));
     cli_json_set(c, "version", json_integer(version.number));
     cli_json_set(c, "model_removed", json_boolean(was_last));

@@ -11,16 +11,16 @@
 #include "verify/arrays/inputs.h"
 
 enum {
-    MOST_BENCH_RUNS = 10000000,
-    MOST_VALUES_SHOWN = 8
+    MAX_BENCH_RUNS = 10000000,
+    MAX_VALUES_SHOWN = 8
 };
 
 typedef struct job {
-    mr_subject *subject;
+    mr_loaded_model *loaded;
     mr_producer *producer;
     mr_watch watch;
-    mr_bundle inputs;
-    mr_bundle outputs;
+    mr_tensor_map inputs;
+    mr_tensor_map outputs;
     mr_step_profile *steps; /* with the least time of each over the warm runs */
     size_t step_count;
 } job;
@@ -35,7 +35,7 @@ static bool is_among(const mr_tensor *tensor, const mr_tensor *const *tensors, s
 
 static mr_status find_watched(job *j, cli *c, mr_error *err)
 {
-    const mr_block *main = j->subject->graph->main;
+    const mr_block *main = j->loaded->graph->main;
     const mr_tensor **tensors =
         (const mr_tensor **)mr_arena_alloc(&c->arena, c->given_count, sizeof(mr_tensor *));
     if (!tensors)
@@ -43,10 +43,10 @@ static mr_status find_watched(job *j, cli *c, mr_error *err)
     j->watch.tensors = tensors;
     const char *name = NULL;
     for (size_t i = 0; (name = cli_value_at(c, "tensor", i)); i++) {
-        const mr_tensor *tensor = mr_graph_find_tensor(j->subject->graph, name);
+        const mr_tensor *tensor = mr_graph_find_tensor(j->loaded->graph, name);
         if (!tensor)
             return mr_fail(err, MR_NOT_FOUND, "%s has no tensor '%s'; the tensors view lists them",
-                           j->subject->label, name);
+                           j->loaded->label, name);
         if (tensor->block != main)
             return mr_fail(err, MR_INVALID, "tensor '%s' exists only inside the body of %s", name,
                            mr_node_label(tensor->block->owner));
@@ -60,12 +60,12 @@ static mr_status find_watched(job *j, cli *c, mr_error *err)
 
 static mr_status execute(double *seconds, job *j, mr_error *err)
 {
-    mr_bundle_free(&j->outputs);
+    mr_tensor_map_free(&j->outputs);
     const double start = mr_now();
     const mr_status status =
         j->producer->produce(&j->outputs, j->producer, &j->inputs, j->watch, err);
     *seconds = mr_now() - start;
-    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", j->subject->label);
+    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", j->loaded->label);
 }
 
 static mr_status execute_warm(double *seconds, job *j, cli *c, mr_error *err)
@@ -106,7 +106,7 @@ static mr_status bench(job *j, cli *c, size_t runs, mr_error *err)
     cli_json_set(c, "median_ms", json_real(median_ms));
     cli_json_set(c, "min_ms", json_real(1000 * seconds[0]));
     cli_json_set(c, "runs", json_integer((json_int_t)runs));
-    cli_json_set(c, "weight_bytes", json_integer(mr_graph_weight_bytes(j->subject->graph)));
+    cli_json_set(c, "weight_bytes", json_integer(mr_graph_weight_bytes(j->loaded->graph)));
     const mr_session *session = mr_producer_session(j->producer);
     if (session)
         cli_json_set(c, "arena_bytes", json_integer(mr_session_arena_bytes(session)));
@@ -202,10 +202,10 @@ static void print_array(cli *c, const char *name, const mr_array *array)
     const int64_t count = mr_shape_count(&array->shape);
     const summary s = summarise(array, count);
     cli_print(c, "%s  %s ", name, mr_array_label(array).text);
-    for (int64_t i = 0; count <= MOST_VALUES_SHOWN && i < count; i++)
+    for (int64_t i = 0; count <= MAX_VALUES_SHOWN && i < count; i++)
         cli_print(c, " %.*g", mr_dtype_is_float(array->dtype) ? 6 : 16,
-                  mr_load_double(array->data, array->dtype, i));
-    if (count > MOST_VALUES_SHOWN)
+                  mr_get_double(array->data, array->dtype, i));
+    if (count > MAX_VALUES_SHOWN)
         cli_print(c, " min %g  max %g  mean %g%s", s.min, s.max, s.mean,
                   s.nans ? cli_format(c, "  %s", cli_count(c, s.nans, "NaN", "NaNs")) : "");
     cli_print(c, "\n");
@@ -223,8 +223,8 @@ static mr_status write_outputs(const job *j, const cli *c, const char *path, mr_
     const char *name = cli_value_at(c, "tensor", 1) ? NULL : cli_value(c, "tensor");
     if (!name || !(mr_path_has_extension(path, ".npy") || mr_path_has_extension(path, ".pb")))
         return mr_arrays_write(path, &j->outputs, MR_OUTPUTS, err);
-    mr_bundle_item item = {name, *mr_bundle_find(&j->outputs, name)};
-    return mr_arrays_write(path, &(mr_bundle){.items = &item, .count = 1}, MR_OUTPUTS, err);
+    mr_named_array item = {name, *mr_tensor_map_find(&j->outputs, name)};
+    return mr_arrays_write(path, &(mr_tensor_map){.items = &item, .count = 1}, MR_OUTPUTS, err);
 }
 
 static mr_status run_job(job *j, cli *c, mr_error *err)
@@ -240,15 +240,15 @@ static mr_status run_job(job *j, cli *c, mr_error *err)
     if (cli_has(c, "save-inputs"))
         MR_TRY(cli_output_option(&inputs_path, c, "save-inputs", err));
     MR_TRY(cli_seed(&seed, c, err));
-    MR_TRY(cli_int(&bench_runs, c, "bench", 1, MOST_BENCH_RUNS, err));
+    MR_TRY(cli_int(&bench_runs, c, "bench", 1, MAX_BENCH_RUNS, err));
     MR_TRY(cli_source_options(&source, c, err));
-    MR_TRY(cli_subject(&j->subject, c, c->operands[0], CLI_STORED_OR_FILE, err));
+    MR_TRY(cli_load_model(&j->loaded, c, c->operands[0], CLI_STORED_OR_FILE, err));
     MR_TRY(find_watched(j, c, err));
     source.session.watch = j->watch.tensors;
     source.session.watch_count = j->watch.count;
-    MR_TRY(cli_producer(&j->producer, &source, j->subject, &c->observer, err));
+    MR_TRY(cli_producer(&j->producer, &source, j->loaded, &c->observer, err));
 
-    const mr_graph *graph = j->subject->graph;
+    const mr_graph *graph = j->loaded->graph;
     MR_TRY(cli_has(c, "inputs")
                ? mr_arrays_read_fitted(&j->inputs, cli_value(c, "inputs"), graph, MR_INPUTS,
                                        &c->observer, err)
@@ -275,10 +275,10 @@ static mr_status run(cli *c, mr_error *err)
 {
     job j = {0};
     const mr_status status = run_job(&j, c, err);
-    mr_bundle_free(&j.outputs);
-    mr_bundle_free(&j.inputs);
+    mr_tensor_map_free(&j.outputs);
+    mr_tensor_map_free(&j.inputs);
     mr_producer_close(j.producer);
-    mr_subject_close(j.subject);
+    mr_loaded_close(j.loaded);
     return status;
 }
 

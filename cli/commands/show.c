@@ -98,7 +98,7 @@ static mr_status show_operators(cli *c, const mr_graph *graph, mr_error *err)
 static mr_status show_lacks(cli *c, const mr_graph *graph, mr_error *err)
 {
     mr_text lacks = {0};
-    mr_graph_lacks(&lacks, graph);
+    mr_graph_unsupported(&lacks, graph);
     cli_print(c, "  %-10s %s\n", "engine",
               lacks.size ? "cannot run it, as it lacks:" : "can run it");
     cli_print_lines(c, "               ", mr_text_string(&lacks));
@@ -113,32 +113,32 @@ static mr_status show_lacks(cli *c, const mr_graph *graph, mr_error *err)
     return status;
 }
 
-static void show_heading(cli *c, const mr_subject *subject)
+static void show_heading(cli *c, const mr_loaded_model *loaded)
 {
-    const mr_graph *graph = subject->graph;
+    const mr_graph *graph = loaded->graph;
     const int64_t weight_bytes = mr_graph_weight_bytes(graph);
-    cli_print_styled(c, CLI_STRONG, "%s", subject->label);
+    cli_print_styled(c, CLI_STRONG, "%s", loaded->label);
     cli_print(c, "  %s, %s, %s of weights\n", graph->format,
               cli_count(c, graph->node_count, "node", "nodes"), cli_size(c, weight_bytes));
-    if (subject->repo)
-        cli_print(c, "  %-10s %s\n", "digest", subject->version.digest);
-    cli_print(c, "  %-10s %s, %s\n", "target", subject->target->name,
-              cli_count(c, (int64_t)subject->hazard_count, "hazard", "hazards"));
+    if (loaded->store)
+        cli_print(c, "  %-10s %s\n", "digest", loaded->version.digest);
+    cli_print(c, "  %-10s %s, %s\n", "target", loaded->target->name,
+              cli_count(c, (int64_t)loaded->hazard_count, "hazard", "hazards"));
 
-    cli_json_set(c, "model", cli_json_string(subject->version.model));
-    cli_json_set(c, "version", subject->repo ? json_integer(subject->version.number) : json_null());
-    cli_json_set(c, "digest", cli_json_string(subject->repo ? subject->version.digest : NULL));
+    cli_json_set(c, "model", cli_json_string(loaded->version.model));
+    cli_json_set(c, "version", loaded->store ? json_integer(loaded->version.number) : json_null());
+    cli_json_set(c, "digest", cli_json_string(loaded->store ? loaded->version.digest : NULL));
     cli_json_set(c, "format", cli_json_string(graph->format));
-    cli_json_set(c, "target", cli_json_string(subject->target->name));
+    cli_json_set(c, "target", cli_json_string(loaded->target->name));
     cli_json_set(c, "nodes", json_integer(graph->node_count));
     cli_json_set(c, "weight_bytes", json_integer(weight_bytes));
-    cli_json_set(c, "hazards", json_integer((json_int_t)subject->hazard_count));
+    cli_json_set(c, "hazards", json_integer((json_int_t)loaded->hazard_count));
 }
 
-static mr_status show_dot(cli *c, const mr_subject *subject, mr_error *err)
+static mr_status show_dot(cli *c, const mr_loaded_model *loaded, mr_error *err)
 {
     mr_text dot = {0};
-    const mr_status status = mr_dot_write(&dot, subject, err);
+    const mr_status status = mr_dot_write(&dot, loaded, err);
     if (status == MR_OK) {
         cli_print_lines(c, "", mr_text_string(&dot));
         cli_json_set(c, "dot", cli_json_string(mr_text_string(&dot)));
@@ -147,13 +147,13 @@ static mr_status show_dot(cli *c, const mr_subject *subject, mr_error *err)
     return status;
 }
 
-static mr_status show(cli *c, mr_subject *subject, mr_error *err)
+static mr_status show(cli *c, mr_loaded_model *loaded, mr_error *err)
 {
-    const mr_graph *graph = subject->graph;
-    MR_TRY(mr_subject_analyse(subject, false, err));
+    const mr_graph *graph = loaded->graph;
+    MR_TRY(mr_loaded_analyse(loaded, false, err));
     if (cli_has(c, "dot"))
-        return show_dot(c, subject, err);
-    show_heading(c, subject);
+        return show_dot(c, loaded, err);
+    show_heading(c, loaded);
     show_tensors(c, "inputs", graph, graph->main->inputs, graph->main->input_count);
     show_tensors(c, "outputs", graph, graph->main->outputs, graph->main->output_count);
     MR_TRY(show_operators(c, graph, err));
@@ -162,10 +162,10 @@ static mr_status show(cli *c, mr_subject *subject, mr_error *err)
 
 static mr_status run_show(cli *c, mr_error *err)
 {
-    mr_subject *subject = NULL;
-    MR_TRY(cli_subject(&subject, c, c->operands[0], CLI_STORED_OR_FILE, err));
-    const mr_status status = show(c, subject, err);
-    mr_subject_close(subject);
+    mr_loaded_model *loaded = NULL;
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED_OR_FILE, err));
+    const mr_status status = show(c, loaded, err);
+    mr_loaded_close(loaded);
     return status;
 }
 

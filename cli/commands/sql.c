@@ -28,10 +28,10 @@ static mr_status read_stdin(mr_text *sql, mr_error *err)
 static mr_status ask(cli *c, const char *sql, mr_error *err)
 {
     double timeout = DEFAULT_TIMEOUT_SECONDS;
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     MR_TRY(cli_real(&timeout, c, "timeout", err));
-    MR_TRY(cli_repo(&repo, c, MR_REPO_EXISTING, err));
-    mr_query query = mr_query_open_untrusted(repo, sql, MR_NO_ARGS, timeout);
+    MR_TRY(cli_store(&store, c, false, err));
+    mr_query query = mr_query_open_untrusted(store, sql, MR_NO_ARGS, timeout);
     if (cli_has(c, "csv"))
         return cli_print_csv(&query, err);
     return cli_print_rows(c, &query, &(cli_rows){.key = "rows"}, err);

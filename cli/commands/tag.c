@@ -10,13 +10,13 @@ static mr_status run(cli *c, mr_error *err)
     const bool deleting = cli_has(c, "delete");
     if (c->operand_count != (deleting ? 1 : 2))
         return mr_fail(err, MR_INVALID, "give NAME@TAG and a REF, or --delete and NAME@TAG alone");
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     mr_version to = {0};
     int64_t from = 0;
-    MR_TRY(cli_repo(&repo, c, MR_REPO_EXISTING, err));
+    MR_TRY(cli_store(&store, c, false, err));
     if (!deleting)
-        MR_TRY(mr_version_find(&to, repo, c->operands[1], err));
-    MR_TRY(mr_tag_move(&from, repo, tag, deleting ? NULL : &to, err));
+        MR_TRY(mr_version_find(&to, store, c->operands[1], err));
+    MR_TRY(mr_tag_move(&from, store, tag, deleting ? NULL : &to, err));
 
     cli_json_set(c, "tag", cli_json_string(tag));
     cli_json_set(c, "from", from ? json_integer(from) : json_null());

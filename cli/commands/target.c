@@ -24,18 +24,18 @@ static const char *runtime_text(cli *c, const mr_target *target)
 
 static mr_status list_targets(cli *c, mr_error *err)
 {
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     const char **names = NULL;
     size_t count = 0;
-    MR_TRY(cli_repo_if_present(&repo, c, err));
-    MR_TRY(mr_target_names(&names, &count, &c->arena, repo, err));
+    MR_TRY(cli_store_if_present(&store, c, err));
+    MR_TRY(mr_target_names(&names, &count, &c->arena, store, err));
     const char *(*rows)[LIST_COLUMNS] = mr_arena_alloc(&c->arena, count + 1, sizeof *rows);
     if (!rows)
         return mr_no_memory(err);
     memcpy((void *)rows[0], (const char *[]){"name", "from", "order", "runtime"}, sizeof *rows);
     for (size_t i = 0; i < count; i++) {
         mr_target *target = NULL;
-        MR_TRY(mr_target_open(&target, repo, names[i], err));
+        MR_TRY(mr_target_open(&target, store, names[i], err));
         const bool built_in = mr_target_is_built_in(names[i]);
         const char **row = rows[i + 1];
         row[0] = names[i];
@@ -109,11 +109,11 @@ static void print_target(cli *c, const mr_target *target)
 /* The JSON is the target file itself, so that it can be saved and edited. */
 static mr_status show_target(cli *c, mr_error *err)
 {
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     mr_target *target = NULL;
     if (!mr_target_is_built_in(c->operands[1]))
-        MR_TRY(cli_repo_if_present(&repo, c, err));
-    MR_TRY(mr_target_open(&target, repo, c->operands[1], err));
+        MR_TRY(cli_store_if_present(&store, c, err));
+    MR_TRY(mr_target_open(&target, store, c->operands[1], err));
     print_target(c, target);
     cli_json_set(c, "name", cli_json_string(target->name));
     cli_json_set(c, "order", json_string(target->any_order ? "any" : "stored"));
@@ -128,13 +128,13 @@ static mr_status show_target(cli *c, mr_error *err)
 
 static mr_status add_target(cli *c, mr_error *err)
 {
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     mr_target *target = NULL;
     bool replaced = false;
     MR_TRY(mr_target_read(&target, c->operands[1], err));
-    mr_status status = cli_repo(&repo, c, MR_REPO_EXISTING, err);
+    mr_status status = cli_store(&store, c, false, err);
     if (status == MR_OK)
-        status = mr_target_add(&replaced, repo, target, err);
+        status = mr_target_add(&replaced, store, target, err);
     if (status == MR_OK) {
         cli_print(c, "%s target %s, with %s%s\n", replaced ? "replaced" : "added", target->name,
                   cli_count(c, (int64_t)target->rule_count, "rule", "rules"),

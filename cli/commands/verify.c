@@ -8,12 +8,12 @@
 #include "verify/report/junit.h"
 
 enum {
-    MOST_JOBS = 1024
+    MAX_JOBS = 1024
 };
 
 typedef struct job {
     cli *c;
-    mr_repo *repo;
+    mr_store *store;
     cli_source source;
     mr_suite suite;
     int64_t passed;
@@ -29,8 +29,8 @@ static mr_status add_version(job *j, const char *ref, mr_error *err)
     const char *name = cli_value(c, "case");
     const size_t count = j->suite.count;
     mr_version version;
-    MR_TRY(mr_version_find(&version, j->repo, ref, err));
-    MR_TRY(mr_suite_add(&j->suite, j->repo, &version, name, err));
+    MR_TRY(mr_version_find(&version, j->store, ref, err));
+    MR_TRY(mr_suite_add(&j->suite, j->store, &version, name, err));
     if (j->suite.count == count && c->operand_count > 0)
         return mr_fail(err, MR_NOT_FOUND, "nothing to verify: %s has no %s; see 'modelrepo record'",
                        version.label, name ? cli_format(c, "case '%s'", name) : "cases");
@@ -48,7 +48,7 @@ static mr_status keep_shard(job *j, const char *text, mr_error *err)
         return mr_fail(err, MR_INVALID, "--shard needs I/N with I from 1 to N, as in 2/4, not '%s'",
                        text);
     const size_t all = j->suite.count;
-    MR_TRY(mr_suite_shard(&j->suite, j->repo, (size_t)index - 1, (size_t)count, err));
+    MR_TRY(mr_suite_shard(&j->suite, j->store, (size_t)index - 1, (size_t)count, err));
     if (j->suite.count == 0)
         return mr_fail(err, MR_NOT_FOUND,
                        "nothing to verify in shard %s: use no more shards than the %s", text,
@@ -61,7 +61,7 @@ static mr_status choose_cases(job *j, mr_error *err)
     cli *c = j->c;
     const char **refs = NULL;
     size_t count = 0;
-    MR_TRY(cli_repo(&j->repo, c, MR_REPO_EXISTING, err));
+    MR_TRY(cli_store(&j->store, c, false, err));
     MR_TRY(cli_refs(&refs, &count, c, err));
     for (size_t i = 0; i < count; i++)
         MR_TRY(add_version(j, refs[i], err));
@@ -157,20 +157,20 @@ static void report(void *context, const mr_suite_case *item)
     mr_text_free(&details);
 }
 
-static mr_status open_producer(mr_producer **out, void *context, mr_subject *subject,
+static mr_status open_producer(mr_producer **out, void *context, mr_loaded_model *loaded,
                                const mr_observer *observer, mr_error *err)
 {
-    return cli_producer(out, &((const job *)context)->source, subject, observer, err);
+    return cli_producer(out, &((const job *)context)->source, loaded, observer, err);
 }
 
 static mr_status read_options(mr_suite_options *out, job *j, mr_error *err)
 {
     cli *c = j->c;
     int64_t jobs = 1;
-    MR_TRY(cli_int(&jobs, c, "jobs", 1, MOST_JOBS, err));
+    MR_TRY(cli_int(&jobs, c, "jobs", 1, MAX_JOBS, err));
     *out = (mr_suite_options){
         .jobs = (int)jobs,
-        .repo_path = cli_repo_path(c),
+        .store_path = cli_store_path(c),
         .target = cli_value(c, "target"),
         .verify = {.exact = cli_has(c, "exact"), .observer = &c->observer},
         .open_producer = open_producer,
@@ -198,11 +198,11 @@ static mr_status run_job(job *j, mr_error *err)
     cli_json_set(c, "failed", json_integer(0));
     cli_json_set(c, "cases", json_array());
     MR_TRY(choose_cases(j, err));
-    if (!mr_repo_writable(j->repo))
+    if (!mr_store_writable(j->store))
         mr_notice(&c->observer, "the store is read-only, so the results are not kept");
 
     mr_error next;
-    mr_status status = mr_suite_run(&j->suite, j->repo, &options, &next);
+    mr_status status = mr_suite_run(&j->suite, j->store, &options, &next);
     j->trouble = cli_go_on(j->trouble, &j->trouble_error, status, &next);
     if (status != MR_INTERRUPTED && junit_path) {
         status = mr_junit_write(junit_path, &j->suite, &next);

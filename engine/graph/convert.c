@@ -298,7 +298,7 @@ void mr_convert(void *to, mr_dtype to_dtype, const void *from, mr_dtype from_dty
     mr_convert_rounding(to, to_dtype, from, from_dtype, count, (mr_rounding){0});
 }
 
-double mr_load_double(const void *data, mr_dtype dtype, int64_t index)
+double mr_get_double(const void *data, mr_dtype dtype, int64_t index)
 {
     double real = 0;
     int64_t integer = 0;
@@ -310,7 +310,7 @@ double mr_load_double(const void *data, mr_dtype dtype, int64_t index)
     return real_of(integer, dtype, MR_F64);
 }
 
-int64_t mr_load_int(const void *data, mr_dtype dtype, int64_t index)
+int64_t mr_get_int(const void *data, mr_dtype dtype, int64_t index)
 {
     double real = 0;
     int64_t integer = 0;
@@ -322,7 +322,7 @@ int64_t mr_load_int(const void *data, mr_dtype dtype, int64_t index)
     return truncated(real, MR_I64);
 }
 
-void mr_store_double(void *data, mr_dtype dtype, int64_t index, double value)
+void mr_set_double(void *data, mr_dtype dtype, int64_t index, double value)
 {
     if (dtype == MR_F32 || mr_dtype_is_float(dtype)) {
         store_reals(data, dtype, index, &value, 1, (mr_rounding){0});
@@ -332,10 +332,10 @@ void mr_store_double(void *data, mr_dtype dtype, int64_t index, double value)
     }
 }
 
-void mr_store_int(void *data, mr_dtype dtype, int64_t index, int64_t value)
+void mr_set_int(void *data, mr_dtype dtype, int64_t index, int64_t value)
 {
     if (mr_dtype_is_float(dtype))
-        mr_store_double(data, dtype, index, real_of(value, MR_I64, dtype));
+        mr_set_double(data, dtype, index, real_of(value, MR_I64, dtype));
     else
         store_ints(data, dtype, index, &value, 1);
 }

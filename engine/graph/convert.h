@@ -30,10 +30,10 @@ void mr_convert_rounding(void *to, mr_dtype to_dtype, const void *from, mr_dtype
                          int64_t count, mr_rounding rounding);
 
 /* Single elements, for code that is not hot. A uint64 travels as the int64 of the same bits. */
-double mr_load_double(const void *data, mr_dtype dtype, int64_t index);
-int64_t mr_load_int(const void *data, mr_dtype dtype, int64_t index);
-void mr_store_double(void *data, mr_dtype dtype, int64_t index, double value);
-void mr_store_int(void *data, mr_dtype dtype, int64_t index, int64_t value);
+double mr_get_double(const void *data, mr_dtype dtype, int64_t index);
+int64_t mr_get_int(const void *data, mr_dtype dtype, int64_t index);
+void mr_set_double(void *data, mr_dtype dtype, int64_t index, double value);
+void mr_set_int(void *data, mr_dtype dtype, int64_t index, int64_t value);
 
 /* Gives every NaN the one bit pattern of its type, since instruction sets disagree on them. */
 void mr_canonicalise_nans(void *data, mr_dtype dtype, int64_t count);

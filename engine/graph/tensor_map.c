@@ -2,39 +2,38 @@
 
 #include <string.h>
 
-mr_status mr_bundle_add(mr_bundle *bundle, const char *name, mr_array *array, mr_error *err)
+mr_status mr_tensor_map_add(mr_tensor_map *map, const char *name, mr_array *array, mr_error *err)
 {
-    const char *copy = mr_arena_string(&bundle->arena, name);
-    if (!copy ||
-        !mr_arena_grow(&bundle->arena, &bundle->items, bundle->count, sizeof *bundle->items)) {
+    const char *copy = mr_arena_string(&map->arena, name);
+    if (!copy || !mr_arena_grow(&map->arena, &map->items, map->count, sizeof *map->items)) {
         mr_array_free(array);
         return mr_no_memory(err);
     }
-    bundle->items[bundle->count++] = (mr_bundle_item){copy, *array};
+    map->items[map->count++] = (mr_named_array){copy, *array};
     array->owned = false;
     return MR_OK;
 }
 
-mr_status mr_bundle_add_copy(mr_bundle *bundle, const char *name, const mr_array *array,
-                             mr_error *err)
+mr_status mr_tensor_map_add_copy(mr_tensor_map *map, const char *name, const mr_array *array,
+                                 mr_error *err)
 {
     mr_array copy;
     MR_TRY(mr_array_clone(&copy, array, err));
-    return mr_bundle_add(bundle, name, &copy, err);
+    return mr_tensor_map_add(map, name, &copy, err);
 }
 
-const mr_array *mr_bundle_find(const mr_bundle *bundle, const char *name)
+const mr_array *mr_tensor_map_find(const mr_tensor_map *map, const char *name)
 {
-    for (size_t i = 0; i < bundle->count; i++)
-        if (strcmp(bundle->items[i].name, name) == 0)
-            return &bundle->items[i].array;
+    for (size_t i = 0; i < map->count; i++)
+        if (strcmp(map->items[i].name, name) == 0)
+            return &map->items[i].array;
     return NULL;
 }
 
-void mr_bundle_free(mr_bundle *bundle)
+void mr_tensor_map_free(mr_tensor_map *map)
 {
-    for (size_t i = 0; i < bundle->count; i++)
-        mr_array_free(&bundle->items[i].array);
-    mr_arena_free(&bundle->arena);
-    *bundle = (mr_bundle){0};
+    for (size_t i = 0; i < map->count; i++)
+        mr_array_free(&map->items[i].array);
+    mr_arena_free(&map->arena);
+    *map = (mr_tensor_map){0};
 }

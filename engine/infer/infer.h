@@ -12,7 +12,7 @@ mr_status mr_graph_infer(mr_graph *graph, mr_error *err);
 
 /* Appends one line for each distinct operator, attribute value or type of an inferred graph that
  * the engine lacks; nothing if it can run the graph. */
-void mr_graph_lacks(mr_text *out, const mr_graph *graph);
+void mr_graph_unsupported(mr_text *out, const mr_graph *graph);
 
 /* The layout of one result of a node, if it shares the memory of operand 0 with the given layout
  * (mr_op.view). Returns false if the operator has no such rule or something is unknown. */

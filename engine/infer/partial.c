@@ -8,7 +8,7 @@
 #include "engine/infer/inference.h"
 
 enum {
-    MOST_ELEMENTS = 2 * MR_MAX_RANK
+    MAX_ELEMENTS = 2 * MR_MAX_RANK
 };
 
 typedef struct element {
@@ -25,7 +25,7 @@ static int64_t followed_count(const mr_array *array)
         !mr_dtype_in(array->dtype, MR_ONLY(MR_I32) | MR_ONLY(MR_I64) | MR_ONLY(MR_BOOL)))
         return MR_UNKNOWN;
     const int64_t count = mr_shape_count(&array->shape);
-    return count <= MOST_ELEMENTS ? count : MR_UNKNOWN;
+    return count <= MAX_ELEMENTS ? count : MR_UNKNOWN;
 }
 
 /* An operand of one element is broadcast. */
@@ -36,7 +36,7 @@ static element element_of(const mr_inference *inference, const mr_call *call, in
     if (followed_count(array) == 1)
         i = 0;
     if (array->data)
-        return (element){.number = mr_load_int(array->data, array->dtype, i)};
+        return (element){.number = mr_get_int(array->data, array->dtype, i)};
     return partial->numbers ? (element){partial->numbers[i], partial->symbols[i]} : anything;
 }
 
@@ -86,7 +86,7 @@ static bool follow_shape(mr_inference *inference, mr_call *call)
     int64_t start = mr_node_int(call->node, "start", 0);
     if (start < 0)
         start = mr_max(0, start + shape->rank);
-    element elements[MOST_ELEMENTS] = {0};
+    element elements[MAX_ELEMENTS] = {0};
     for (int64_t i = 0; i < followed_count(call->out[0]); i++) {
         const int64_t dim = shape->dims[start + i];
         elements[i] = dim < 0 ? (element){.symbol = dim} : (element){.number = dim};
@@ -97,7 +97,7 @@ static bool follow_shape(mr_inference *inference, mr_call *call)
 /* Stands in for an array with two int64 lists of its shape, to which `data` can point. */
 typedef struct twin {
     mr_array array;
-    int64_t lists[2][MOST_ELEMENTS];
+    int64_t lists[2][MAX_ELEMENTS];
 } twin;
 
 /* An operator that only moves elements can move symbols too, so its own kernel runs twice: on the
@@ -143,8 +143,8 @@ static bool follow_moves(mr_inference *inference, mr_call *call, int moved)
             return status != MR_NO_MEMORY;
     }
     for (int i = 0; i < call->out_count; i++) {
-        element elements[MOST_ELEMENTS];
-        for (int k = 0; k < MOST_ELEMENTS; k++)
+        element elements[MAX_ELEMENTS];
+        for (int k = 0; k < MAX_ELEMENTS; k++)
             elements[k] = (element){results[i].lists[0][k], results[i].lists[1][k]};
         if (!record(inference, call, i, elements))
             return false;
@@ -204,7 +204,7 @@ static bool follow_elementwise(mr_inference *inference, mr_call *call)
     for (int i = 0; i < call->in_count; i++)
         if (call->in[i] && followed_count(call->in[i]) != count && followed_count(call->in[i]) != 1)
             return true;
-    element elements[MOST_ELEMENTS] = {0};
+    element elements[MAX_ELEMENTS] = {0};
     for (int64_t i = 0; i < count; i++) {
         elements[i] = element_result(inference, call, i);
         if (call->out[0]->dtype == MR_I32 && elements[i].number != (int32_t)elements[i].number)

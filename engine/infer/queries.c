@@ -88,7 +88,7 @@ static void check_boundary(lack_list *list, mr_tensor *const *tensors, int count
     }
 }
 
-void mr_graph_lacks(mr_text *out, const mr_graph *graph)
+void mr_graph_unsupported(mr_text *out, const mr_graph *graph)
 {
     lack_list list = {.out = out};
     mr_arena scratch = {0};

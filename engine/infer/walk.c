@@ -9,7 +9,7 @@
 enum {
     /* Made-up symbols count down from here, far from those that have names. */
     FIRST_FRESH_SYMBOL = -(1 << 30),
-    MOST_FOLDED_OPERAND_BYTES = 16 * MR_SMALL_WEIGHT_BYTES
+    MAX_FOLDED_OPERAND_BYTES = 16 * MR_SMALL_WEIGHT_BYTES
 };
 
 mr_status mr_inference_begin(mr_inference *inference, const mr_graph *graph, mr_arena *keep,
@@ -98,7 +98,7 @@ static bool worth_folding(const mr_call *call)
             continue;
         if (call->op->flags & MR_OP_SHAPE_ONLY
                 ? !mr_shape_known(&operand->shape) || operand->dtype == MR_DTYPE_UNKNOWN
-                : !operand->data || !is_within(operand, MOST_FOLDED_OPERAND_BYTES))
+                : !operand->data || !is_within(operand, MAX_FOLDED_OPERAND_BYTES))
             return false;
     }
     for (int i = 0; i < call->out_count; i++) {
@@ -113,7 +113,7 @@ static bool worth_folding(const mr_call *call)
 /* A kernel that fails here leaves its results unknown, and will fail again in a run. */
 static mr_status fold(mr_inference *inference, mr_call *call, mr_error *err)
 {
-    mr_runtime runtime = {.memory_limit_bytes = MOST_FOLDED_OPERAND_BYTES};
+    mr_runtime runtime = {.memory_limit_bytes = MAX_FOLDED_OPERAND_BYTES};
     call->runtime = &runtime;
     const mr_status ran = mr_call_run(call, err);
     call->runtime = NULL;

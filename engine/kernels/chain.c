@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-static mr_operand *operand_at(mr_link *link, int index)
+static mr_operand *operand_at(mr_post_op *link, int index)
 {
     mr_operand *operands[] = {&link->a, &link->b, &link->c};
     return operands[index];
@@ -43,7 +43,7 @@ static void remove_link(mr_chain *chain, int index)
 }
 
 /* The operand that a commutative link combines with `value`, or NULL if it does not read it. */
-static const mr_operand *partner_of(const mr_link *link, int value)
+static const mr_operand *partner_of(const mr_post_op *link, int value)
 {
     if (is_value(&link->a, value))
         return &link->b;
@@ -54,8 +54,8 @@ static const mr_operand *partner_of(const mr_link *link, int value)
 static void join_gates(mr_chain *chain)
 {
     for (int i = 0; i + 1 < chain->count; i++) {
-        mr_link *gate = &chain->links[i];
-        const mr_link *product = gate + 1;
+        mr_post_op *gate = &chain->links[i];
+        const mr_post_op *product = gate + 1;
         if ((gate->op != MR_LINK_SIGMOID && gate->op != MR_LINK_HARD_SIGMOID) || gate->a.data ||
             product->op != MR_LINK_MUL || is_read(chain, i + 1, i + 2))
             continue;
@@ -63,7 +63,7 @@ static void join_gates(mr_chain *chain)
         if (!gated || !is_value(gated, gate->a.value))
             continue;
         if (gate->op == MR_LINK_SIGMOID)
-            *gate = (mr_link){.op = MR_LINK_SWISH, .alpha = 1, .a = gate->a};
+            *gate = (mr_post_op){.op = MR_LINK_SWISH, .alpha = 1, .a = gate->a};
         else
             gate->op = MR_LINK_HARD_SWISH;
         remove_link(chain, i + 1);
@@ -79,7 +79,7 @@ static bool is_scalar(const mr_operand *operand)
 static void join_erf(mr_chain *chain)
 {
     for (int i = 0; i + 2 < chain->count; i++) {
-        mr_link *link = &chain->links[i];
+        mr_post_op *link = &chain->links[i];
         if (link->op != MR_LINK_DIV || !is_scalar(&link->b) || link[1].op != MR_LINK_ERF ||
             !is_value(&link[1].a, i + 1) || is_read(chain, i + 1, i + 2) ||
             link[2].op != MR_LINK_ADD || is_read(chain, i + 2, i + 3))
@@ -87,14 +87,14 @@ static void join_erf(mr_chain *chain)
         const mr_operand *addend = partner_of(&link[2], i + 2);
         if (!is_scalar(addend))
             continue;
-        *link = (mr_link){MR_LINK_ERF_GATE, *link->b.data, *addend->data, .a = link->a};
+        *link = (mr_post_op){MR_LINK_ERF_GATE, *link->b.data, *addend->data, .a = link->a};
         remove_link(chain, i + 1);
         remove_link(chain, i + 1);
     }
 }
 
 /* The first link, if it has this op and nothing after it reads the chain's input. */
-static const mr_link *leading(mr_chain *chain, mr_link_op op)
+static const mr_post_op *leading(mr_chain *chain, mr_link_op op)
 {
     return chain->count > 0 && chain->links[0].op == op && !is_read(chain, 0, 1) ? chain->links
                                                                                  : NULL;
@@ -103,7 +103,7 @@ static const mr_link *leading(mr_chain *chain, mr_link_op op)
 /* The memory that the first link adds to the chain's input, or NULL. */
 static const mr_operand *leading_addend(mr_chain *chain)
 {
-    const mr_link *link = leading(chain, MR_LINK_ADD);
+    const mr_post_op *link = leading(chain, MR_LINK_ADD);
     const mr_operand *addend = link ? partner_of(link, 0) : NULL;
     return addend && addend->data && addend->column_stride == 1 ? addend : NULL;
 }
@@ -111,7 +111,7 @@ static const mr_operand *leading_addend(mr_chain *chain)
 static void take_head(mr_epilogue *epilogue)
 {
     mr_chain *chain = &epilogue->rest;
-    const mr_link *link = leading(chain, MR_LINK_FMA);
+    const mr_post_op *link = leading(chain, MR_LINK_FMA);
     const mr_operand *addend = leading_addend(chain);
     if (link && is_value(&link->a, 0) && is_columns(&link->b) && is_columns(&link->c)) {
         epilogue->scale = link->b.data;
@@ -166,7 +166,7 @@ const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_chain *chain, boo
         return NULL;
     memset(out, 0, offsetof(mr_epilogue, rest));
     out->rest.count = chain->count;
-    memcpy(out->rest.links, chain->links, (size_t)chain->count * sizeof(mr_link));
+    memcpy(out->rest.links, chain->links, (size_t)chain->count * sizeof(mr_post_op));
     join_gates(&out->rest);
     join_erf(&out->rest);
     if (with_head)
@@ -178,7 +178,7 @@ const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_chain *chain, boo
 }
 
 typedef struct chain_job {
-    mr_target y;
+    mr_destination y;
     const float *x;
     int64_t x_stride;
     int64_t columns;
@@ -194,7 +194,7 @@ static void run_rows(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const chain_job *job = context;
-    const mr_target y = mr_target_at(&job->y, begin, 0);
+    const mr_destination y = mr_target_at(&job->y, begin, 0);
     mr_kernels_get()->links(&y, job->x + begin * job->x_stride, job->x_stride, end - begin,
                             job->columns);
 }
@@ -203,7 +203,7 @@ static void run_pieces(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const chain_job *job = context;
-    const mr_target y = mr_target_at(&job->y, 0, begin * PIECE);
+    const mr_destination y = mr_target_at(&job->y, 0, begin * PIECE);
     mr_kernels_get()->links(&y, job->x + begin * PIECE, 0, 1,
                             mr_min(end * PIECE, job->columns) - begin * PIECE);
 }
@@ -240,10 +240,10 @@ void mr_span_binary(float *y, mr_link_op op, const float *a, int a_stride, const
     mr_epilogue epilogue;
     epilogue.uniform = false;
     epilogue.rest.count = 1;
-    epilogue.rest.links[0] = (mr_link){.op = op,
-                                       .a = {.data = a, .column_stride = a_stride},
-                                       .b = {.data = b, .column_stride = b_stride}};
-    mr_target target = {.epilogue = &epilogue};
+    epilogue.rest.links[0] = (mr_post_op){.op = op,
+                                          .a = {.data = a, .column_stride = a_stride},
+                                          .b = {.data = b, .column_stride = b_stride}};
+    mr_destination target = {.epilogue = &epilogue};
     target.data = y;
     if (count > 0)
         mr_kernels_get()->links(&target, a, 0, 1, count);

@@ -55,14 +55,14 @@ typedef struct mr_operand {
     int value;
 } mr_operand;
 
-typedef struct mr_link {
+typedef struct mr_post_op {
     mr_link_op op;
     float alpha;
     float beta;
     mr_operand a;
     mr_operand b;
     mr_operand c;
-} mr_link;
+} mr_post_op;
 
 enum {
     MR_MAX_LINKS = 12
@@ -71,7 +71,7 @@ enum {
 /* Its result is that of its last step, or its input if it has none. */
 typedef struct mr_chain {
     int count;
-    mr_link links[MR_MAX_LINKS];
+    mr_post_op links[MR_MAX_LINKS];
 } mr_chain;
 
 static inline mr_operand mr_operand_value(int value)

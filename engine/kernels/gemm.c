@@ -19,7 +19,7 @@ enum {
     /* Up to this k a tile is over before one request for each k has fetched the next. */
     SHALLOW = 24,
     /* With fewer than two tiles of rows, a block waits for its panel. */
-    FEWEST_ROWS = 12
+    MIN_ROWS = 12
 };
 
 typedef struct gemm_job {
@@ -121,10 +121,10 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
         const int64_t block = gather ? rest / job->b.count : rest % job->blocks;
         const int64_t matrix = gather ? rest % job->b.count : rest / job->blocks;
         const int64_t row = block * product->m / job->blocks;
-        const mr_target c = {product->c +
-                                 mr_batch_offset(product, product->c_batch_strides, matrix),
-                             product->c_row_stride, NULL, gather ? 0 : matrix * product->m,
-                             gather ? matrix * product->n : 0};
+        const mr_destination c = {product->c +
+                                      mr_batch_offset(product, product->c_batch_strides, matrix),
+                                  product->c_row_stride, NULL, gather ? 0 : matrix * product->m,
+                                  gather ? matrix * product->n : 0};
         mr_panel panel = {.rows = (block + 1) * product->m / job->blocks - row,
                           .columns = columns.count,
                           .a = job->a.data + mr_batch_offset(product, job->a.batch_strides, matrix),
@@ -206,7 +206,7 @@ mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, m
     job.resident = product->packed && job.b.count * product->k * product->n <= RESIDENT_FLOATS;
     job.blocks = mr_even_blocks(job.resident ? mr_max(product->m / SHORT_ROWS, 1)
                                              : mr_ceil_div(product->m, TALL_ROWS),
-                                count * job.b.panels, product->m / FEWEST_ROWS, pool);
+                                count * job.b.panels, product->m / MIN_ROWS, pool);
     /* However few the rows, reading a panel takes as long as eight of them. */
     const int64_t cost = 2 * mr_max(product->m / job.blocks, 8) * (product->k + 8) * width;
     mr_pool_for(pool, count * job.blocks * job.b.panels, cost, run_items, &job);

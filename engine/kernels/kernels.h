@@ -18,13 +18,13 @@ enum {
 };
 
 /* Where results go, and what is done to them on the way. */
-typedef struct mr_target {
+typedef struct mr_destination {
     float *data;
     int64_t stride;
     const mr_epilogue *epilogue; /* or NULL */
     int64_t row;                 /* of data[0], in the matrix that the epilogue sees */
     int64_t column;
-} mr_target;
+} mr_destination;
 
 /* Memory that will be needed soon, which a kernel brings into the cache while it computes. */
 typedef struct mr_ahead {
@@ -65,7 +65,7 @@ typedef struct mr_panel {
     const float *b;     /* for each k, `columns` padded to whole vectors */
     const float *start; /* what the sums start from; NULL for zero */
     int64_t start_stride;
-    mr_target c;
+    mr_destination c;
     mr_ahead ahead;
     bool fetch_c; /* ask for all of a tile's results before its sums are begun */
 } mr_panel;
@@ -78,7 +78,7 @@ typedef struct mr_line {
     const float **sources;
     int64_t *taps; /* for each source, its flat tap over the other axes */
     int64_t x_stride;
-    mr_target y;
+    mr_destination y;
 } mr_line;
 
 typedef enum mr_pooling {
@@ -114,7 +114,7 @@ typedef struct mr_kernels {
     void (*multiply)(const mr_panel *panel);
 
     /* Runs the links of y's epilogue that its head leaves over. */
-    void (*links)(const mr_target *y, const float *x, int64_t x_stride, int64_t rows,
+    void (*links)(const mr_destination *y, const float *x, int64_t x_stride, int64_t rows,
                   int64_t columns);
 
     void (*transpose)(float *y, int64_t y_stride, const float *x, int64_t x_stride, int64_t rows,
@@ -125,7 +125,7 @@ typedef struct mr_kernels {
                            const mr_patch *patch, int64_t channels);
     void (*winograd_weights)(float *points, int64_t point_stride, const float *weights,
                              int64_t depth, int64_t width);
-    void (*winograd_output)(const mr_target *y, const mr_patch *patch, const float *points,
+    void (*winograd_output)(const mr_destination *y, const mr_patch *patch, const float *points,
                             int64_t point_stride, const float *bias, int64_t channels);
 
     /* `weights` is [tap][channel] and `bias` [channel], with channels padded to whole vectors. */
@@ -152,10 +152,10 @@ static inline int64_t mr_round_up(int64_t count, int64_t unit)
 }
 
 /* The same target, from another of its elements on. */
-static inline mr_target mr_target_at(const mr_target *target, int64_t row, int64_t column)
+static inline mr_destination mr_target_at(const mr_destination *target, int64_t row, int64_t column)
 {
-    return (mr_target){target->data + row * target->stride + column, target->stride,
-                       target->epilogue, target->row + row, target->column + column};
+    return (mr_destination){target->data + row * target->stride + column, target->stride,
+                            target->epilogue, target->row + row, target->column + column};
 }
 
 /* Uninitialised memory for `count` x `each` floats. NULL if that overflows or cannot be had. */

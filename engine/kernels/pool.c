@@ -16,10 +16,10 @@
 #include "engine/kernels/host.h"
 
 enum {
-    MOST_THREADS = 1024,
+    MAX_THREADS = 1024,
     CACHE_LINE = 64,
     /* Handing work over takes about a microsecond, in which one thread does this much. */
-    LEAST_SHARED_COST = 30000,
+    MIN_SHARED_COST = 30000,
     /* The smallest chunk, as a part of a lane: it bounds how long one thread waits for another. */
     CHUNKS_PER_LANE = 16,
     /* A waiting thread first only spins, for the tens of microseconds by which threads usually
@@ -147,10 +147,10 @@ static void start_workers(mr_pool *pool)
 
 mr_status mr_pool_new(mr_pool **out, int threads, mr_error *err)
 {
-    if (threads < 0 || threads > MOST_THREADS)
-        return mr_fail(err, MR_INVALID, "the number of threads must be from 1 to %d", MOST_THREADS);
+    if (threads < 0 || threads > MAX_THREADS)
+        return mr_fail(err, MR_INVALID, "the number of threads must be from 1 to %d", MAX_THREADS);
     if (threads == 0)
-        threads = (int)mr_min(mr_host_threads(), MOST_THREADS);
+        threads = (int)mr_min(mr_host_threads(), MAX_THREADS);
     mr_pool *pool = aligned_alloc(CACHE_LINE, sizeof *pool + (size_t)threads * sizeof(lane));
     if (!pool)
         return mr_no_memory(err);
@@ -209,7 +209,7 @@ void mr_pool_for(mr_pool *pool, int64_t count, int64_t item_cost, mr_task *task,
         task(context, 0, count, 0);
     } else if (current_worker >= 0) {
         task(context, 0, count, current_worker);
-    } else if (count == 1 || (mr_mul(&cost, count, item_cost) && cost < LEAST_SHARED_COST)) {
+    } else if (count == 1 || (mr_mul(&cost, count, item_cost) && cost < MIN_SHARED_COST)) {
         current_worker = 0;
         task(context, 0, count, 0);
         current_worker = -1;

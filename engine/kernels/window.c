@@ -7,8 +7,8 @@
 #include "base/checked.h"
 
 /* With attributes below 2^31 and sizes below 2^60, sums of a few of their products fit. */
-#define LARGEST_ATTRIBUTE INT32_MAX
-#define LARGEST_SIZE ((int64_t)1 << 60)
+#define MAX_ATTRIBUTE INT32_MAX
+#define MAX_SIZE ((int64_t)1 << 60)
 
 typedef enum auto_pad {
     PAD_NOTSET,
@@ -40,7 +40,7 @@ static mr_status read_list(int64_t *out, const mr_node *node, const char *name, 
                        attr->count, count);
     for (int i = 0; i < count; i++) {
         out[i] = given ? attr->ints[i] : otherwise;
-        if (given && (out[i] < least || out[i] > LARGEST_ATTRIBUTE))
+        if (given && (out[i] < least || out[i] > MAX_ATTRIBUTE))
             return mr_fail(err, MR_INVALID, "%s holds %" PRId64 ", which is out of range", name,
                            out[i]);
     }
@@ -56,7 +56,7 @@ static mr_status read_kernel(int64_t *sizes, const mr_node *node, int rank, cons
     for (int i = 0; i < rank; i++) {
         if (kernel[i] < 0)
             continue;
-        if (kernel[i] == 0 || kernel[i] > LARGEST_ATTRIBUTE)
+        if (kernel[i] == 0 || kernel[i] > MAX_ATTRIBUTE)
             return mr_fail(err, MR_INVALID, "a kernel cannot have the size %" PRId64, kernel[i]);
         if (sizes[i] >= 0 && sizes[i] != kernel[i])
             return mr_fail(err, MR_INVALID,
@@ -87,7 +87,7 @@ static mr_status read_axes(mr_window *window, auto_pad *mode, const mr_node *nod
         MR_TRY(read_list(pads, node, "pads", 2 * rank, 0, 0, err));
     window->rank = rank;
     for (int i = 0; i < rank; i++) {
-        if (image->dims[i + 2] > LARGEST_SIZE || sizes[i] * dilations[i] > LARGEST_SIZE)
+        if (image->dims[i + 2] > MAX_SIZE || sizes[i] * dilations[i] > MAX_SIZE)
             return mr_fail(err, MR_INVALID, "spatial axis %d is too large", i);
         window->axes[i] = (mr_window_axis){.in = image->dims[i + 2],
                                            .out = MR_UNKNOWN,
@@ -178,7 +178,7 @@ static mr_status unslide(mr_window_axis *axis, auto_pad mode, int64_t extra, int
     if (axis->out < 0 || axis->kernel < 0)
         return MR_OK;
     int64_t stretched = 0;
-    if (!mr_mul(&stretched, axis->out, axis->stride) || stretched > LARGEST_SIZE)
+    if (!mr_mul(&stretched, axis->out, axis->stride) || stretched > MAX_SIZE)
         return mr_fail(err, MR_INVALID, "the result is too large");
     const int64_t full = stretched - axis->stride + extent_of(axis) + extra;
     if (wanted < 0 && (mode == PAD_SAME_UPPER || mode == PAD_SAME_LOWER))

@@ -40,7 +40,7 @@ bool mr_gemm_has_plain_bias(const mr_call *call);
 
 /* Sets the op, alpha and beta of the step that a float32 activation is, leaving its operands
  * alone (PRelu's slope is b). False if it is none, or if Clip's bounds have no data. */
-bool mr_activation_link(mr_link *link, const mr_call *call);
+bool mr_activation_link(mr_post_op *link, const mr_call *call);
 
 /* BatchNormalization for inference is MR_LINK_FMA of x with these, one for each channel. Gives
  * NULLs if the call is not of that kind, or operands 1 to 4 lack data. */

@@ -64,8 +64,8 @@ mr_status mr_for_lines(const mr_layer *layer, const mr_window *window, int64_t b
         layer, window,    function,
         io->x, .room = 1, .line = {.axis = last, .channels = channels, .x_stride = io->x_stride}};
     /* Only convolution holds its sums in registers long enough to gain from a head. */
-    job.line.y = (mr_target){io->y, io->y_stride,
-                             mr_epilogue_plan(&epilogue, io->chain, layer->flops > 0), 0, 0};
+    job.line.y = (mr_destination){io->y, io->y_stride,
+                                  mr_epilogue_plan(&epilogue, io->chain, layer->flops > 0), 0, 0};
     for (const mr_window_axis *axis = window->axes; axis < last; axis++)
         job.room *= mr_min(axis->kernel, axis->in);
     const int64_t taps = job.room * mr_min(last->kernel, last->in);

@@ -14,7 +14,7 @@ typedef struct resize_layer {
 typedef struct resize_job {
     const resize_layer *self;
     const mr_layer_io *io;
-    mr_target y;
+    mr_destination y;
     const float **sources;
     float *weights;
 } resize_job;

@@ -46,7 +46,7 @@ enum {
 };
 static const char *const policies[] = {"stretch", "not_larger", "not_smaller", NULL};
 
-#define LARGEST_SIZE 0x1p53
+#define MAX_SIZE 0x1p53
 
 typedef struct axis_map {
     int64_t in;
@@ -102,9 +102,9 @@ static mr_status apply_scales(resize *plan, const mr_axes *axes, const mr_array 
         axis->out = MR_UNKNOWN;
         if (!scales->data)
             continue;
-        axis->scale = mr_load_double(scales->data, scales->dtype, i);
+        axis->scale = mr_get_double(scales->data, scales->dtype, i);
         axis->length = (double)axis->in * axis->scale;
-        if (!(axis->scale > 0 && axis->scale < LARGEST_SIZE && axis->length < LARGEST_SIZE))
+        if (!(axis->scale > 0 && axis->scale < MAX_SIZE && axis->length < MAX_SIZE))
             return mr_fail(err, MR_INVALID, "the scale %g is out of range", axis->scale);
         /* The product is a float32, as in ONNX's shape inference: 10 * 0.7f is 7, not 6. */
         if (axis->scale == 1)
@@ -123,7 +123,7 @@ static mr_status apply_sizes(resize *plan, const mr_axes *axes, const mr_array *
     bool known = sizes->data != NULL;
     for (int i = 0; i < axes->count; i++) {
         axis_map *axis = &plan->axes[axes->at[i]];
-        axis->out = sizes->data ? mr_load_int(sizes->data, sizes->dtype, i) : MR_UNKNOWN;
+        axis->out = sizes->data ? mr_get_int(sizes->data, sizes->dtype, i) : MR_UNKNOWN;
         if (sizes->data && (axis->out < 0 || (axis->in == 0 && axis->out > 0)))
             return mr_fail(err, MR_INVALID, "an axis cannot be resized to %" PRId64, axis->out);
         known = known && axis->in >= 0;
@@ -135,7 +135,7 @@ static mr_status apply_sizes(resize *plan, const mr_axes *axes, const mr_array *
         axis_map *axis = &plan->axes[axes->at[i]];
         axis->scale = common;
         axis->length = (double)axis->in * common;
-        if (known && axis->length >= LARGEST_SIZE)
+        if (known && axis->length >= MAX_SIZE)
             return mr_fail(err, MR_INVALID, "the result is too large");
         axis->out = known ? (int64_t)round(axis->length) : MR_UNKNOWN;
     }
@@ -148,8 +148,8 @@ static mr_status read_region(resize *plan, const mr_axes *axes, const mr_array *
         return mr_fail(err, MR_INVALID, "tf_crop_and_resize needs roi");
     MR_TRY(expect_count(roi, "roi", 2 * axes->count, err));
     for (int i = 0; i < axes->count && roi->data; i++) {
-        plan->axes[axes->at[i]].start = mr_load_double(roi->data, roi->dtype, i);
-        plan->axes[axes->at[i]].end = mr_load_double(roi->data, roi->dtype, axes->count + i);
+        plan->axes[axes->at[i]].start = mr_get_double(roi->data, roi->dtype, i);
+        plan->axes[axes->at[i]].end = mr_get_double(roi->data, roi->dtype, axes->count + i);
     }
     return MR_OK;
 }

@@ -10,7 +10,7 @@ typedef struct gather_job {
     const mr_conv *conv;
     const float *sent; /* [pixel][group][tap][filter]; if depthwise, the input itself */
     int64_t sent_stride;
-    mr_target y;
+    mr_destination y;
 } gather_job;
 
 /* The line of the operand that sends to a line of the result through a tap of the other axes,
@@ -32,7 +32,7 @@ static int64_t sender_of(const mr_window *window, int64_t line, int64_t tap)
     return sender + line * stride;
 }
 
-static void receive(const mr_target *y, const gather_job *job, int64_t sender, int64_t tap)
+static void receive(const mr_destination *y, const gather_job *job, int64_t sender, int64_t tap)
 {
     const mr_conv *conv = job->conv;
     const mr_window_axis *axis = &conv->window.axes[conv->window.rank - 1];
@@ -49,14 +49,14 @@ static void receive(const mr_target *y, const gather_job *job, int64_t sender, i
     if (mr_conv_is_depthwise(conv)) {
         const float *weights =
             conv->weights.data + tap * mr_round_up(conv->groups, conv->weights.kernels->lanes);
-        chain.links[0] = (mr_link){MR_LINK_FMA, .a = mr_operand_matrix(sent, job->sent_stride),
-                                   .b = mr_operand_columns(weights)};
+        chain.links[0] = (mr_post_op){MR_LINK_FMA, .a = mr_operand_matrix(sent, job->sent_stride),
+                                      .b = mr_operand_columns(weights)};
         mr_chain_run(to, stride, to, stride, end - first, conv->groups, &chain, NULL);
         return;
     }
     for (int64_t group = 0; group < conv->groups; group++, to += conv->filters) {
         const float *part = sent + group * conv->weights.n + tap * conv->filters;
-        chain.links[0] = (mr_link){MR_LINK_ADD, .b = mr_operand_matrix(part, job->sent_stride)};
+        chain.links[0] = (mr_post_op){MR_LINK_ADD, .b = mr_operand_matrix(part, job->sent_stride)};
         mr_chain_run(to, stride, to, stride, end - first, conv->filters, &chain, NULL);
     }
 }
@@ -69,7 +69,7 @@ static void gather_lines(void *context, int64_t begin, int64_t end, int worker)
     const mr_window_axis *axis = &conv->window.axes[conv->window.rank - 1];
     const int64_t filters = conv->groups * conv->filters;
     for (int64_t line = begin; line < end; line++) {
-        const mr_target y = mr_target_at(&job->y, line * axis->in, 0);
+        const mr_destination y = mr_target_at(&job->y, line * axis->in, 0);
         mr_chain_run(y.data, y.stride, conv->bias, 0, axis->in, filters, NULL, NULL);
         for (int64_t tap = 0; tap < conv->window.tap_count; tap++) {
             const int64_t sender = sender_of(&conv->window, line, tap / axis->kernel);

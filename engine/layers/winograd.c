@@ -19,7 +19,7 @@ enum {
     /* A slice is then at most 300 KB. */
     SLICE_DEPTH = 32,
     /* Fewer would not fill one tile of the product. */
-    FEWEST_TILES = 8
+    MIN_TILES = 8
 };
 
 /* What one thread works in. Each buffer is 36 points. Threads share none of them: making the same
@@ -175,7 +175,7 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
     const mr_conv *conv = job->conv;
     const mr_kernels *kernels = conv->weights.kernels;
     const int64_t panels = conv->weights.panels;
-    const mr_target y = {job->io->y, job->io->y_stride, job->epilogue, 0, 0};
+    const mr_destination y = {job->io->y, job->io->y_stride, job->epilogue, 0, 0};
     workspace *space = &job->spaces[worker];
     if (job->resident && space->block < 0)
         transform_all_weights(job, space);
@@ -194,7 +194,7 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
                         next_pixels(job, first + tiles * panel / panels,
                                     first + tiles * (panel + 1) / panels, tiles));
         const mr_columns columns = mr_packed_columns(&conv->weights, panel);
-        const mr_target target = mr_target_at(&y, 0, columns.first);
+        const mr_destination target = mr_target_at(&y, 0, columns.first);
         for (int64_t i = 0; i < tiles; i++) {
             const mr_patch patch = patch_of(job, first + i, false);
             kernels->winograd_output(&target, &patch, space->sums + i * columns.width,
@@ -240,7 +240,7 @@ static mr_status run_winograd(const mr_layer *layer, const mr_layer_io *io, mr_e
     job.tiles = conv->batch * job.down * job.across;
     job.resident = job.tiles > LONG_TILES && points <= RESIDENT_FLOATS;
     job.blocks = mr_even_blocks(mr_ceil_div(job.tiles, job.resident ? SHORT_TILES : LONG_TILES),
-                                panels, job.tiles / FEWEST_TILES, io->pool);
+                                panels, job.tiles / MIN_TILES, io->pool);
     MR_TRY(make_spaces(&job, err));
     mr_pool_for(io->pool, job.blocks * panels, 2 * points / panels * (job.tiles / job.blocks),
                 run_items, &job);

@@ -22,7 +22,7 @@ static mr_status operand_ints(mr_ints *out, const mr_call *call, int slot, mr_er
     if (!values)
         return mr_no_memory(err);
     for (int64_t i = 0; i < out->count; i++)
-        values[i] = mr_load_int(operand->data, operand->dtype, i);
+        values[i] = mr_get_int(operand->data, operand->dtype, i);
     out->values = values;
     return MR_OK;
 }

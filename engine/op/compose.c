@@ -148,7 +148,7 @@ const mr_array *mr_literal(mr_composer *c, mr_dtype dtype, double value)
         return mr_compose_unknown();
     void *data = allocate(c, 1, sizeof value);
     if (data)
-        mr_store_double(data, dtype, 0, value);
+        mr_set_double(data, dtype, 0, value);
     return literal(c, dtype, (mr_shape){0}, data);
 }
 

@@ -72,13 +72,13 @@ mr_status mr_expect_broadcast(const mr_call *call, int slot, const mr_shape *sha
 int64_t mr_input_int(const mr_call *call, int slot, int64_t otherwise)
 {
     const mr_array *in = mr_call_input(call, slot);
-    return in ? mr_load_int(in->data, in->dtype, 0) : otherwise;
+    return in ? mr_get_int(in->data, in->dtype, 0) : otherwise;
 }
 
 double mr_input_real(const mr_call *call, int slot, double otherwise)
 {
     const mr_array *in = mr_call_input(call, slot);
-    return in ? mr_load_double(in->data, in->dtype, 0) : otherwise;
+    return in ? mr_get_double(in->data, in->dtype, 0) : otherwise;
 }
 
 bool mr_input_settled(const mr_call *call, int slot)

@@ -13,11 +13,11 @@ enum {
     NEIGHBOURS_PER_BUFFER = 32,
     FREE_NEIGHBOURS = 1 << 21,
     /* Rounds in which the buffer that ended highest moves to the front of the order. */
-    MOST_ROUNDS = 24
+    MAX_ROUNDS = 24
 };
 
 typedef struct item {
-    mr_buffer *buffer;
+    mr_arena_item *buffer;
     int64_t size; /* rounded up to the alignment */
     int64_t offset;
     int64_t priority;
@@ -73,7 +73,7 @@ static bool is_start(const event *e)
 }
 
 /* Checks that all sizes together fit in 63 bits, so that no later sum overflows. */
-static mr_status begin(packer *p, const mr_buffer *buffers, int64_t alignment, mr_error *err)
+static mr_status begin(packer *p, const mr_arena_item *buffers, int64_t alignment, mr_error *err)
 {
     p->items = mr_arena_alloc(&p->arena, p->count, sizeof *p->items);
     p->events = mr_arena_alloc(&p->arena, p->count, 2 * sizeof *p->events);
@@ -81,7 +81,7 @@ static mr_status begin(packer *p, const mr_buffer *buffers, int64_t alignment, m
         return mr_no_memory(err);
     int64_t total = 0;
     for (size_t i = 0; i < p->count; i++) {
-        const mr_buffer *buffer = &buffers[i];
+        const mr_arena_item *buffer = &buffers[i];
         if (buffer->size_bytes < 0 || buffer->first > buffer->last || alignment < 1)
             return mr_fail(err, MR_INVALID, "buffer %zu has no valid size and lifetime", i);
         if (!mr_mul(&p->items[i].size, mr_ceil_div(buffer->size_bytes, alignment), alignment) ||
@@ -197,7 +197,7 @@ static bool pack_by_first_fit(int64_t *arena_bytes, packer *p, int64_t bound, si
         top_priority = mr_max(top_priority, it->priority);
     }
     const int64_t rounds =
-        mr_min(MOST_ROUNDS, 1 + FREE_NEIGHBOURS / 8 / mr_max((int64_t)(pairs + p->count), 1));
+        mr_min(MAX_ROUNDS, 1 + FREE_NEIGHBOURS / 8 / mr_max((int64_t)(pairs + p->count), 1));
     *arena_bytes = INT64_MAX;
     for (int64_t round = 0; round<rounds && * arena_bytes> bound; round++) {
         item *highest = first_fit(p, order, order + p->count);
@@ -246,7 +246,7 @@ static mr_status pack_by_class(int64_t *arena_bytes, packer *p, mr_error *err)
     return MR_OK;
 }
 
-mr_status mr_pack(int64_t *arena_bytes, mr_buffer *buffers, size_t count, int64_t alignment,
+mr_status mr_pack(int64_t *arena_bytes, mr_arena_item *buffers, size_t count, int64_t alignment,
                   mr_error *err)
 {
     *arena_bytes = 0;
@@ -266,7 +266,8 @@ mr_status mr_pack(int64_t *arena_bytes, mr_buffer *buffers, size_t count, int64_
     return status;
 }
 
-mr_status mr_pack_lower_bound(int64_t *out, const mr_buffer *buffers, size_t count, mr_error *err)
+mr_status mr_pack_lower_bound(int64_t *out, const mr_arena_item *buffers, size_t count,
+                              mr_error *err)
 {
     packer p = {.count = count};
     size_t pairs;

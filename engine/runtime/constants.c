@@ -8,7 +8,7 @@
 
 static bool needs_loading(const mr_program *program, const mr_tensor *tensor)
 {
-    return tensor && tensor->role == MR_ROLE_CONSTANT && mr_facts_of(program, tensor)->constant &&
+    return tensor && tensor->role == MR_ROLE_CONSTANT && mr_plan_of(program, tensor)->constant &&
            !mr_value(program, tensor)->data;
 }
 
@@ -20,7 +20,7 @@ static mr_status check_room_for(const mr_program *program, const mr_tensor *tens
 
 static mr_status turn_weight(mr_program *program, const mr_tensor *tensor, mr_error *err)
 {
-    const mr_tensor *weight = mr_facts_of(program, tensor)->turned_from;
+    const mr_tensor *weight = mr_plan_of(program, tensor)->turned_from;
     const mr_array *operand = mr_value(program, weight);
     mr_array *value = mr_value(program, tensor);
     MR_TRY(mr_load_constant(program, weight, err));
@@ -33,7 +33,7 @@ static mr_status turn_weight(mr_program *program, const mr_tensor *tensor, mr_er
 
 mr_status mr_load_constant(mr_program *program, const mr_tensor *tensor, mr_error *err)
 {
-    if (tensor && mr_facts_of(program, tensor)->turned_from && !mr_value(program, tensor)->data)
+    if (tensor && mr_plan_of(program, tensor)->turned_from && !mr_value(program, tensor)->data)
         return turn_weight(program, tensor, err);
     if (!needs_loading(program, tensor))
         return MR_OK;
@@ -53,7 +53,7 @@ static mr_status load_operand(mr_program *program, const mr_tensor *tensor, mr_e
 {
     if (!needs_loading(program, tensor))
         return mr_load_constant(program, tensor, err);
-    const mr_facts *facts = mr_facts_of(program, tensor);
+    const mr_tensor_plan *facts = mr_plan_of(program, tensor);
     if (program->routine->block->owner || facts->readers_left != 1 || facts->pinned ||
         facts->returned || program->weights[tensor->id].loaded.data)
         return mr_load_constant(program, tensor, err);
@@ -89,7 +89,7 @@ static void drop(mr_program *program, const mr_tensor *tensor)
 
 void mr_drop_if_unused(mr_program *program, const mr_tensor *tensor)
 {
-    const mr_facts *facts = mr_facts_of(program, tensor);
+    const mr_tensor_plan *facts = mr_plan_of(program, tensor);
     if (facts->readers_left == 0 && !facts->pinned && !facts->returned)
         drop(program, tensor);
 }
@@ -113,7 +113,7 @@ mr_status mr_finish_reads(mr_program *program, const mr_node *node, mr_error *er
         const mr_tensor *tensor = mr_node_read(node, i);
         if (!tensor)
             continue;
-        mr_facts *facts = mr_facts_of(program, tensor);
+        mr_tensor_plan *facts = mr_plan_of(program, tensor);
         if (--facts->readers_left > 0 || !facts->constant)
             continue;
         if (facts->pinned || facts->returned)
@@ -143,9 +143,9 @@ mr_status mr_settle_constants(mr_program *program, mr_error *err)
 /* The bodies are about to run, so every constant that their steps have pinned is needed now. */
 static mr_status prepare_bodies(mr_program *program, const mr_node *node, mr_error *err)
 {
-    const mr_region *older = program->regions;
+    const mr_buffer *older = program->regions;
     MR_TRY(mr_lower_bodies(program, node, err));
-    for (const mr_region *region = program->regions; region != older; region = region->next)
+    for (const mr_buffer *region = program->regions; region != older; region = region->next)
         MR_TRY(mr_load_constant(program, region->tensor, err));
     for (int i = 0; i < node->capture_count; i++)
         MR_TRY(mr_load_constant(program, node->captures[i], err));
@@ -166,7 +166,7 @@ static mr_status compute(mr_program *program, const mr_node *node, mr_arena *lis
     for (int i = 0; i < node->output_count; i++) {
         if (node->outputs[i]) {
             *mr_value(program, node->outputs[i]) = outputs[i];
-            mr_facts_of(program, node->outputs[i])->constant = true;
+            mr_plan_of(program, node->outputs[i])->constant = true;
             program->heap_bytes += mr_held_bytes(&outputs[i]);
         }
     }
@@ -186,14 +186,14 @@ static bool turns_weight(const mr_program *program, const mr_node *node)
     return mr_value(program, node->inputs[0])->shape.rank == 2 && (!order || order->ints[0] == 1);
 }
 
-mr_status mr_fold(mr_program *program, const mr_node *node, mr_error *err)
+mr_status mr_fold_constants(mr_program *program, const mr_node *node, mr_error *err)
 {
     for (int i = 0; i < mr_node_read_count(node); i++)
-        if (mr_node_read(node, i) && !mr_facts_of(program, mr_node_read(node, i))->constant)
+        if (mr_node_read(node, i) && !mr_plan_of(program, mr_node_read(node, i))->constant)
             return MR_OK;
     if (turns_weight(program, node)) {
-        mr_facts_of(program, node->outputs[0])->turned_from = node->inputs[0];
-        mr_facts_of(program, node->outputs[0])->constant = true;
+        mr_plan_of(program, node->outputs[0])->turned_from = node->inputs[0];
+        mr_plan_of(program, node->outputs[0])->constant = true;
         program->done[node->position] = true;
         return MR_OK;
     }

@@ -13,7 +13,7 @@ enum {
 
 enum {
     /* A transpose of so few rows would leave most of a vector kernel's square empty. */
-    MOST_WOVEN_ROWS = 4,
+    MAX_WOVEN_ROWS = 4,
     WOVEN_PIECE = 1024
 };
 
@@ -135,8 +135,8 @@ static void arrange(copy_work *work, const mr_layout *to, const mr_layout *from,
     work->shape.rank = last + 1;
 }
 
-mr_status mr_add_copy(mr_program *program, const mr_node *node, const mr_place *to,
-                      const mr_place *from, const mr_shape *shape, mr_error *err)
+mr_status mr_add_copy(mr_program *program, const mr_node *node, const mr_view *to,
+                      const mr_view *from, const mr_shape *shape, mr_error *err)
 {
     copy_work *work = mr_arena_alloc(&program->keep, 1, sizeof *work);
     if (!work)
@@ -149,7 +149,7 @@ mr_status mr_add_copy(mr_program *program, const mr_node *node, const mr_place *
     if (is_transpose(work)) {
         const int last = work->shape.rank - 1;
         const int64_t rows = work->shape.dims[last];
-        const bool weaves = rows <= MOST_WOVEN_ROWS && work->layouts[TO].strides[last - 1] == rows;
+        const bool weaves = rows <= MAX_WOVEN_ROWS && work->layouts[TO].strides[last - 1] == rows;
         step.kernel = "transpose";
         step.run = weaves ? run_weave : run_transpose;
     }

@@ -12,10 +12,10 @@
 enum {
     /* BatchNormalization's. A wider node is no link, and each of its operands' producers would
      * otherwise look through all of them. */
-    MOST_OPERANDS = 5
+    MAX_OPERANDS = 5
 };
 
-mr_frame mr_frame_of_rows(const mr_shape *shape, mr_form form)
+mr_frame mr_frame_of_rows(const mr_shape *shape, mr_memory_format form)
 {
     mr_frame frame = {.shape = *shape, .first_column_axis = shape->rank > 0 ? shape->rank - 1 : 0};
     mr_form_order(frame.order, shape->rank, form);
@@ -35,11 +35,11 @@ bool mr_frame_view(mr_framed *out, const mr_frame *frame, mr_layout layout, cons
            (out->column_stride == 0 || out->column_stride == 1) && out->row_stride >= 0;
 }
 
-mr_status mr_place_in_frame(mr_place **out, mr_program *program, const mr_node *node,
+mr_status mr_place_in_frame(mr_view **out, mr_program *program, const mr_node *node,
                             const mr_tensor *tensor, const mr_frame *frame, mr_error *err)
 {
     const mr_shape *shape = &mr_value(program, tensor)->shape;
-    const mr_place *place = *out = mr_place_of(program, tensor);
+    const mr_view *place = *out = mr_place_of(program, tensor);
     if (!place)
         return mr_no_memory(err);
     mr_framed view;
@@ -64,7 +64,7 @@ void mr_fusion_begin(mr_fusion *fusion, const mr_frame *frame, const mr_tensor *
 static bool is_readable(const mr_fusion *fusion, const mr_program *program, const mr_tensor *tensor)
 {
     const mr_shape *shape = &mr_value(program, tensor)->shape;
-    const mr_place *place = mr_facts_of(program, tensor)->place;
+    const mr_view *place = mr_plan_of(program, tensor)->place;
     mr_framed view;
     return mr_frame_view(&view, &fusion->frame,
                          place ? place->layout : mr_form_layout(shape, MR_FORM_DENSE), shape);
@@ -77,7 +77,7 @@ static bool connect(mr_fusion *fusion, const mr_program *program, const mr_tenso
     if (!tensor)
         return false;
     tensor = mr_original(program, tensor);
-    mr_link *link = &fusion->chain.links[fusion->chain.count];
+    mr_post_op *link = &fusion->chain.links[fusion->chain.count];
     for (int i = 0; i <= fusion->chain.count; i++) {
         if (fusion->values[i] == tensor) {
             *(second ? &link->b : &link->a) = mr_operand_value(i);
@@ -86,7 +86,7 @@ static bool connect(mr_fusion *fusion, const mr_program *program, const mr_tenso
     }
     if (!mr_is_planned(program, tensor) || mr_value(program, tensor)->dtype != MR_F32)
         return false;
-    const mr_facts *facts = mr_facts_of(program, tensor);
+    const mr_tensor_plan *facts = mr_plan_of(program, tensor);
     if (!facts->place && !facts->constant && tensor->role == MR_ROLE_RESULT)
         return false;
     /* One of the full shape can always be copied into the frame's order. */
@@ -94,12 +94,12 @@ static bool connect(mr_fusion *fusion, const mr_program *program, const mr_tenso
         !is_readable(fusion, program, tensor))
         return false;
     fusion->sources[fusion->source_count++] =
-        (mr_source){.tensor = tensor, .link = fusion->chain.count, .second = second};
+        (mr_post_op_input){.tensor = tensor, .link = fusion->chain.count, .second = second};
     return true;
 }
 
 /* The number of operands that the link reads from the node, or 0 if the node is no link. */
-static int choose_link(mr_link *link, const mr_call *call)
+static int choose_link(mr_post_op *link, const mr_call *call)
 {
     static const struct {
         const char *name;
@@ -125,7 +125,7 @@ static int choose_link(mr_link *link, const mr_call *call)
         const mr_array *exponent = call->in[1];
         if (!exponent->data || mr_shape_count(&exponent->shape) != 1)
             return 0;
-        const double power = mr_load_double(exponent->data, exponent->dtype, 0);
+        const double power = mr_get_double(exponent->data, exponent->dtype, 0);
         link->op = power == 2 ? MR_LINK_SQUARE : MR_LINK_CUBE;
         return power == 2 || power == 3;
     }
@@ -157,9 +157,9 @@ static mr_status link_batch_norm(int *operands, mr_fusion *fusion, mr_program *p
     const float *shift;
     MR_TRY(mr_batch_norm_factors(&scale, &shift, call, &program->keep, err));
     fusion->chain.links[fusion->chain.count] =
-        (mr_link){.op = MR_LINK_FMA,
-                  .b = {scale, view.row_stride, (int)view.column_stride, 0},
-                  .c = {shift, view.row_stride, (int)view.column_stride, 0}};
+        (mr_post_op){.op = MR_LINK_FMA,
+                     .b = {scale, view.row_stride, (int)view.column_stride, 0},
+                     .c = {shift, view.row_stride, (int)view.column_stride, 0}};
     *operands = scale != NULL;
     return MR_OK;
 }
@@ -180,7 +180,7 @@ mr_status mr_fusion_add(bool *added, mr_fusion *fusion, mr_program *program, con
                         mr_error *err)
 {
     *added = false;
-    if (fusion->chain.count == MR_MAX_LINKS || node->input_count > MOST_OPERANDS ||
+    if (fusion->chain.count == MR_MAX_LINKS || node->input_count > MAX_OPERANDS ||
         !has_one_result_in_frame(fusion, program, node))
         return MR_OK;
     mr_call call;
@@ -188,8 +188,8 @@ mr_status mr_fusion_add(bool *added, mr_fusion *fusion, mr_program *program, con
         mr_call_supported(&call, err) != MR_OK || !mr_call_input(&call, 0))
         return MR_OK;
 
-    mr_link *link = &fusion->chain.links[fusion->chain.count];
-    *link = (mr_link){0};
+    mr_post_op *link = &fusion->chain.links[fusion->chain.count];
+    *link = (mr_post_op){0};
     int operands = 0;
     if (mr_node_is(node, "BatchNormalization"))
         MR_TRY(link_batch_norm(&operands, fusion, program, &call, err));
@@ -218,7 +218,7 @@ static bool is_linked(const mr_fusion *fusion, const mr_node *node)
 static const mr_node *outside_reader(const mr_fusion *fusion, const mr_program *program, int value,
                                      int *cursor)
 {
-    const mr_facts *facts = mr_facts_of(program, fusion->values[value]);
+    const mr_tensor_plan *facts = mr_plan_of(program, fusion->values[value]);
     while (*cursor < facts->reader_count && is_linked(fusion, facts->readers[*cursor]))
         ++*cursor;
     return *cursor < facts->reader_count ? facts->readers[*cursor] : NULL;
@@ -228,7 +228,7 @@ mr_status mr_fusion_extend(mr_fusion *fusion, mr_program *program, bool input_st
 {
     int cursors[MR_MAX_LINKS + 1] = {0};
     if (input_stays) {
-        const mr_facts *input = mr_facts_of(program, fusion->values[0]);
+        const mr_tensor_plan *input = mr_plan_of(program, fusion->values[0]);
         cursors[0] = input->reader_count - input->readers_left;
     }
     int links = fusion->chain.count;
@@ -244,7 +244,7 @@ mr_status mr_fusion_extend(mr_fusion *fusion, mr_program *program, bool input_st
                 read = i;
             }
             if (i < fusion->chain.count && (i > 0 || !input_stays) &&
-                (reader || mr_facts_of(program, fusion->values[i])->returned))
+                (reader || mr_plan_of(program, fusion->values[i])->returned))
                 closed = false;
         }
         if (closed) {
@@ -269,15 +269,15 @@ mr_status mr_fusion_commit(mr_bound_chain *out, mr_fusion *fusion, mr_program *p
     program->done[node->position] = true;
     for (int i = 1; i <= fusion->chain.count; i++)
         program->done[fusion->values[i]->producer->position] = true;
-    mr_source *const end = fusion->sources + fusion->source_count;
-    for (mr_source *source = fusion->sources; source < end; source++)
+    mr_post_op_input *const end = fusion->sources + fusion->source_count;
+    for (mr_post_op_input *source = fusion->sources; source < end; source++)
         MR_TRY(
             mr_place_in_frame(&source->place, program, node, source->tensor, &fusion->frame, err));
-    for (mr_source *source = fusion->sources; source < end; source++) {
+    for (mr_post_op_input *source = fusion->sources; source < end; source++) {
         mr_framed view;
         mr_frame_view(&view, &fusion->frame, source->place->layout,
                       &mr_value(program, source->tensor)->shape);
-        mr_link *link = &fusion->chain.links[source->link];
+        mr_post_op *link = &fusion->chain.links[source->link];
         *(source->second ? &link->b : &link->a) =
             (mr_operand){.row_stride = view.row_stride, .column_stride = (int)view.column_stride};
         source->batch_stride = view.batch_stride;
@@ -285,20 +285,20 @@ mr_status mr_fusion_commit(mr_bound_chain *out, mr_fusion *fusion, mr_program *p
     }
     out->link_count = fusion->chain.count;
     out->links = mr_arena_copy(&program->keep, fusion->chain.links,
-                               (size_t)out->link_count * sizeof(mr_link));
+                               (size_t)out->link_count * sizeof(mr_post_op));
     out->source_count = fusion->source_count;
     out->sources = mr_arena_copy(&program->keep, fusion->sources,
-                                 (size_t)out->source_count * sizeof(mr_source));
+                                 (size_t)out->source_count * sizeof(mr_post_op_input));
     return out->links && out->sources ? MR_OK : mr_no_memory(err);
 }
 
 const mr_chain *mr_chain_for_run(mr_chain *chain, const mr_bound_chain *bound, int64_t batch)
 {
     chain->count = bound->link_count;
-    memcpy(chain->links, bound->links, (size_t)bound->link_count * sizeof(mr_link));
+    memcpy(chain->links, bound->links, (size_t)bound->link_count * sizeof(mr_post_op));
     for (int i = 0; i < bound->source_count; i++) {
-        const mr_source *source = &bound->sources[i];
-        mr_link *link = &chain->links[source->link];
+        const mr_post_op_input *source = &bound->sources[i];
+        mr_post_op *link = &chain->links[source->link];
         (source->second ? &link->b : &link->a)->data =
             (const float *)mr_at(source->address) + batch * source->batch_stride;
     }

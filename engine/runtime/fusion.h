@@ -21,40 +21,40 @@ typedef struct mr_framed {
 } mr_framed;
 
 /* An operand of a link that is a tensor from outside the chain. */
-typedef struct mr_source {
+typedef struct mr_post_op_input {
     const mr_tensor *tensor;
     int link;
     bool second; /* the link's b, not its a */
-    mr_place *place;
+    mr_view *place;
     mr_address address;
     int64_t batch_stride;
-} mr_source;
+} mr_post_op_input;
 
 typedef struct mr_fusion {
     mr_frame frame;
     mr_chain chain;
     const mr_tensor *values[MR_MAX_LINKS + 1]; /* the input, then each link's result */
-    mr_source sources[2 * MR_MAX_LINKS];
+    mr_post_op_input sources[2 * MR_MAX_LINKS];
     int source_count;
 } mr_fusion;
 
 /* What a step keeps of a fusion. */
 typedef struct mr_bound_chain {
-    mr_link *links;
+    mr_post_op *links;
     int link_count;
-    mr_source *sources;
+    mr_post_op_input *sources;
     int source_count;
 } mr_bound_chain;
 
 /* One batch, whose columns are the innermost axis of the form. */
-mr_frame mr_frame_of_rows(const mr_shape *shape, mr_form form);
+mr_frame mr_frame_of_rows(const mr_shape *shape, mr_memory_format form);
 
 /* Returns false if an array, broadcast to the frame's shape, is no matrix that a chain can read. */
 bool mr_frame_view(mr_framed *out, const mr_frame *frame, mr_layout layout, const mr_shape *shape);
 
 /* Where a tensor is such that the frame can read it, after a copy charged to `node` if need be.
  * One of the frame's own shape gets adjacent columns. */
-mr_status mr_place_in_frame(mr_place **out, mr_program *program, const mr_node *node,
+mr_status mr_place_in_frame(mr_view **out, mr_program *program, const mr_node *node,
                             const mr_tensor *tensor, const mr_frame *frame, mr_error *err);
 
 /* An empty chain on `input`. */

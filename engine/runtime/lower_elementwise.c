@@ -3,9 +3,9 @@
 
 enum {
     /* Shorter rows would leave most of each vector empty. */
-    LEAST_GOOD_COLUMNS = 16,
+    MIN_GOOD_COLUMNS = 16,
     /* The matrices of a batch run one after another, so each must be worth a call. */
-    LEAST_BATCH_ITEM = 256
+    MIN_BATCH_ITEM = 256
 };
 
 typedef struct chain_work {
@@ -34,7 +34,7 @@ static mr_status run_chain(void *context, mr_program *program, mr_error *err)
 
 static bool is_only_image(const mr_program *program, const mr_tensor *tensor)
 {
-    const mr_place *place = mr_facts_of(program, tensor)->place;
+    const mr_view *place = mr_plan_of(program, tensor)->place;
     const mr_shape *shape = &mr_value(program, tensor)->shape;
     return place && shape->rank >= 3 && mr_is_in_form(&place->layout, shape, MR_FORM_IMAGE) &&
            !mr_is_in_form(&place->layout, shape, MR_FORM_DENSE);
@@ -46,7 +46,7 @@ static const mr_tensor *choose_input(const mr_program *program, const mr_call *c
     const mr_tensor *input = NULL;
     for (int i = 0; i < call->in_count && i < 2; i++) {
         const mr_tensor *operand = call->node->inputs[i];
-        if (operand && !mr_facts_of(program, operand)->constant && call->in[i]->dtype == MR_F32 &&
+        if (operand && !mr_plan_of(program, operand)->constant && call->in[i]->dtype == MR_F32 &&
             mr_shape_same(&call->in[i]->shape, &call->out[0]->shape) &&
             (!input || (is_only_image(program, operand) && !is_only_image(program, input))))
             input = mr_original(program, operand);
@@ -57,7 +57,7 @@ static const mr_tensor *choose_input(const mr_program *program, const mr_call *c
 /* A frame that walks the input as it lies in memory. */
 static mr_frame frame_like(const mr_program *program, const mr_tensor *input)
 {
-    const mr_place *place = mr_facts_of(program, input)->place;
+    const mr_view *place = mr_plan_of(program, input)->place;
     const mr_shape *shape = &mr_value(program, input)->shape;
     if (is_only_image(program, input))
         return mr_frame_of_rows(shape, MR_FORM_IMAGE);
@@ -78,15 +78,13 @@ static int list_frames(mr_frame *frames, const mr_program *program, const mr_ten
     const mr_shape *shape = &frame.shape;
     const bool image = is_only_image(program, input);
     int count = 0;
-    if (image || shape->rank == 0 ||
-        shape->dims[frame.order[shape->rank - 1]] >= LEAST_GOOD_COLUMNS)
+    if (image || shape->rank == 0 || shape->dims[frame.order[shape->rank - 1]] >= MIN_GOOD_COLUMNS)
         frames[count++] = frame;
     for (int axis = 0; !image && axis < shape->rank; axis++) {
         frame.first_column_axis = axis;
         frames[count++] = frame;
     }
-    if (shape->rank >= 3 &&
-        mr_shape_count(shape) / shape->dims[frame.order[0]] >= LEAST_BATCH_ITEM) {
+    if (shape->rank >= 3 && mr_shape_count(shape) / shape->dims[frame.order[0]] >= MIN_BATCH_ITEM) {
         frame.first_row_axis = 1;
         frame.first_column_axis = image ? shape->rank - 1 : 2;
         frames[count++] = frame;
@@ -102,7 +100,7 @@ static void measure(int64_t *sizes, const mr_frame *frame)
             frame->shape.dims[frame->order[i]];
 }
 
-static bool same_elements(const mr_place *a, const mr_place *b, const mr_shape *shape)
+static bool same_elements(const mr_view *a, const mr_view *b, const mr_shape *shape)
 {
     for (int i = 0; i < shape->rank; i++)
         if (shape->dims[i] > 1 && a->layout.strides[i] != b->layout.strides[i])
@@ -112,24 +110,24 @@ static bool same_elements(const mr_place *a, const mr_place *b, const mr_shape *
 
 /* A region may be overwritten if every read of it is at the very element that is being written. */
 static void offer_operands(mr_step *step, const mr_program *program, const mr_fusion *fusion,
-                           const mr_place *x, const mr_place *y)
+                           const mr_view *x, const mr_view *y)
 {
     const mr_shape *shape = &fusion->frame.shape;
     if (y->region->size_bytes != mr_shape_count(shape) * (int64_t)sizeof(float))
         return;
-    const mr_region *spoilt[MR_COUNT(fusion->sources) + 1];
+    const mr_buffer *spoilt[MR_COUNT(fusion->sources) + 1];
     int spoilt_count = 0;
     if (!same_elements(x, y, shape))
         spoilt[spoilt_count++] = x->region;
     for (int i = 0; i < fusion->source_count; i++) {
-        const mr_source *source = &fusion->sources[i];
+        const mr_post_op_input *source = &fusion->sources[i];
         if (!mr_shape_same(&mr_value(program, source->tensor)->shape, shape) ||
             !same_elements(source->place, y, shape))
             spoilt[spoilt_count++] = source->place->region;
     }
     size_t count = 0;
     for (int i = -1; i < fusion->source_count && count < MR_COUNT(step->reusable); i++) {
-        mr_region *region = i < 0 ? x->region : fusion->sources[i].place->region;
+        mr_buffer *region = i < 0 ? x->region : fusion->sources[i].place->region;
         int k = 0;
         while (k < spoilt_count && spoilt[k] != region)
             k++;
@@ -148,10 +146,10 @@ static mr_status add_chain_step(mr_program *program, const mr_node *node, mr_fus
     if (!work)
         return mr_no_memory(err);
     const bool image = is_only_image(program, fusion->values[0]);
-    mr_place *x;
+    mr_view *x;
     MR_TRY(mr_place_in_frame(&x, program, node, fusion->values[0], frame, err));
     MR_TRY(mr_fusion_commit(&work->chain, fusion, program, node, err));
-    mr_place *y = mr_place_result(program, result, image ? MR_FORM_IMAGE : MR_FORM_DENSE);
+    mr_view *y = mr_place_result(program, result, image ? MR_FORM_IMAGE : MR_FORM_DENSE);
     if (!y)
         return mr_no_memory(err);
     if (!image)
@@ -178,7 +176,7 @@ mr_status mr_lower_chain(mr_program *program, const mr_call *call, mr_error *err
         return MR_OK;
     mr_frame frames[MR_MAX_RANK + 2];
     const int frame_count = list_frames(frames, program, input);
-    const mr_place *x = mr_place_of(program, input);
+    const mr_view *x = mr_place_of(program, input);
     if (!x)
         return mr_no_memory(err);
     /* A frame that needs a copy of the input is the second choice. */

@@ -40,7 +40,7 @@ bool mr_reads_image(const mr_node *node)
 static bool averages_pixels(const mr_program *program, const mr_call *call)
 {
     const mr_shape *shape = &call->in[0]->shape;
-    const mr_place *place = mr_facts_of(program, call->node->inputs[0])->place;
+    const mr_view *place = mr_plan_of(program, call->node->inputs[0])->place;
     mr_ints axes;
     mr_error ignored;
     if (!mr_node_is(call->node, "ReduceMean") || !place ||
@@ -68,7 +68,7 @@ static mr_status make_layer(const mr_layer **out, mr_program *program, const mr_
     if (!mr_reads_image(call->node))
         return MR_OK;
     for (int i = 1; i < call->in_count; i++)
-        if (call->in[i] && !mr_facts_of(program, call->node->inputs[i])->constant)
+        if (call->in[i] && !mr_plan_of(program, call->node->inputs[i])->constant)
             return MR_OK;
     MR_TRY(mr_load_operands(program, call->node, err));
     return mr_layer_new(out, call, &program->keep, err);
@@ -84,7 +84,7 @@ mr_status mr_lower_layer(mr_program *program, const mr_call *call, mr_error *err
     layer_work *work = mr_arena_alloc(&program->keep, 1, sizeof *work);
     if (!work)
         return mr_no_memory(err);
-    mr_place *x;
+    mr_view *x;
     MR_TRY(mr_place_in_form(&x, program, node, node->inputs[0], MR_FORM_IMAGE, err));
 
     const mr_frame frame = mr_frame_of_rows(&call->out[0]->shape, MR_FORM_IMAGE);
@@ -92,7 +92,7 @@ mr_status mr_lower_layer(mr_program *program, const mr_call *call, mr_error *err
     mr_fusion_begin(&fusion, &frame, node->outputs[0]);
     MR_TRY(mr_fusion_extend(&fusion, program, false, err));
     MR_TRY(mr_fusion_commit(&work->chain, &fusion, program, node, err));
-    const mr_place *y = mr_place_result(program, mr_fusion_result(&fusion), MR_FORM_IMAGE);
+    const mr_view *y = mr_place_result(program, mr_fusion_result(&fusion), MR_FORM_IMAGE);
     if (!y)
         return mr_no_memory(err);
 

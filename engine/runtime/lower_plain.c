@@ -5,7 +5,7 @@
 
 enum {
     /* Each reader prepares a copy of its own, so a weight with more than this stays as it is. */
-    MOST_PREPARED_COPIES = 2
+    MAX_PREPARED_COPIES = 2
 };
 
 /* A value that the step must point at its place. */
@@ -103,8 +103,8 @@ static bool worth_preparing(const mr_program *program, const mr_call *call)
         !all_planned(program, node->outputs, node->output_count))
         return false;
     for (int i = 0; i < call->in_count; i++) {
-        const mr_facts *facts = call->in[i] ? mr_facts_of(program, node->inputs[i]) : NULL;
-        if (facts && facts->constant && facts->reader_count > MOST_PREPARED_COPIES &&
+        const mr_tensor_plan *facts = call->in[i] ? mr_plan_of(program, node->inputs[i]) : NULL;
+        if (facts && facts->constant && facts->reader_count > MAX_PREPARED_COPIES &&
             mr_array_bytes(call->in[i]) > MR_SMALL_WEIGHT_BYTES)
             return false;
     }
@@ -131,7 +131,7 @@ static bool needs_place(const mr_program *program, const mr_node *node, int inde
     const mr_tensor *tensor = mr_node_read(node, index);
     if (!tensor || tensor->block != program->routine->block)
         return false;
-    return !mr_facts_of(program, tensor)->constant || index >= 32 || !(absorbed >> index & 1);
+    return !mr_plan_of(program, tensor)->constant || index >= 32 || !(absorbed >> index & 1);
 }
 
 static mr_status bind_operands(plain_work *work, mr_program *program, uint32_t absorbed,
@@ -144,7 +144,7 @@ static mr_status bind_operands(plain_work *work, mr_program *program, uint32_t a
             if (!needs_place(program, node, i, absorbed))
                 continue;
             const mr_tensor *tensor = mr_node_read(node, i);
-            mr_place *place;
+            mr_view *place;
             MR_TRY(mr_place_in_form(&place, program, node, tensor, MR_FORM_DENSE, err));
             if (pass == 0)
                 continue;
@@ -166,14 +166,14 @@ static mr_status place_results(plain_work *work, mr_program *program, mr_error *
         if (!result)
             continue;
         const bool planned = mr_is_planned(program, result);
-        mr_place *place = planned && in_arena ? mr_new_place(program, result, MR_FORM_DENSE)
-                                              : mr_held_place(program, result, MR_REGION_HEAP);
+        mr_view *place = planned && in_arena ? mr_new_place(program, result, MR_FORM_DENSE)
+                                             : mr_held_place(program, result, MR_BUFFER_HEAP);
         if (planned)
             work->results[i].planned =
                 mr_arena_copy(&program->keep, mr_value(program, result), sizeof(mr_array));
         if (!place || (planned && !work->results[i].planned))
             return mr_no_memory(err);
-        mr_facts_of(program, result)->place = place;
+        mr_plan_of(program, result)->place = place;
         const mr_address address = mr_touch(program, place);
         if (planned && in_arena)
             work->results[i].address = address;
@@ -189,7 +189,7 @@ static void offer_operands(mr_step *step, const plain_work *work)
     if (!(call->op->flags & MR_OP_ELEMENTWISE) || !work->results[0].address.region ||
         call->out_count > 1 || call->in_count > 2)
         return;
-    step->result = (mr_region *)work->results[0].address.region;
+    step->result = (mr_buffer *)work->results[0].address.region;
     const port *operands = work->operands;
     if (work->operand_count == 2 && operands[0].address.region == operands[1].address.region &&
         operands[0].value != operands[1].value)
@@ -198,7 +198,7 @@ static void offer_operands(mr_step *step, const plain_work *work)
     for (int i = 0; i < work->operand_count; i++)
         if (operands[i].value->dtype == call->out[0]->dtype &&
             mr_shape_count(&operands[i].value->shape) == mr_shape_count(&call->out[0]->shape))
-            step->reusable[count++] = (mr_region *)operands[i].address.region;
+            step->reusable[count++] = (mr_buffer *)operands[i].address.region;
 }
 
 mr_status mr_lower_plain(mr_program *program, const mr_node *node, mr_error *err)

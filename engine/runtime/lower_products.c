@@ -42,14 +42,14 @@ static mr_status pack_weight(mr_product *product, mr_program *program, const mr_
                              bool transposed, mr_error *err)
 {
     const mr_tensor *weight = node->inputs[1];
-    const mr_tensor *original = mr_facts_of(program, weight)->turned_from;
+    const mr_tensor *original = mr_plan_of(program, weight)->turned_from;
     if (original) {
         weight = original;
         transposed = !transposed;
     }
     const bool lasts = weight->role == MR_ROLE_CONSTANT;
     const mr_packed **packed = lasts ? &program->weights[weight->id].packed[transposed]
-                                     : &mr_facts_of(program, weight)->packed[transposed];
+                                     : &mr_plan_of(program, weight)->packed[transposed];
     if (!*packed) {
         const mr_array *value = mr_value(program, weight);
         MR_TRY(original ? mr_load_constant(program, original, err)
@@ -68,7 +68,7 @@ static mr_status pack_weight(mr_product *product, mr_program *program, const mr_
     return MR_OK;
 }
 
-static mr_status place_operand(mr_place **out, mr_program *program, const mr_node *node, int slot,
+static mr_status place_operand(mr_view **out, mr_program *program, const mr_node *node, int slot,
                                mr_error *err)
 {
     const mr_tensor *tensor = node->inputs[slot];
@@ -86,7 +86,7 @@ static mr_status place_operand(mr_place **out, mr_program *program, const mr_nod
 static void anticipate_transpose(mr_layout *layout, const mr_program *program,
                                  const mr_tensor *result)
 {
-    const mr_facts *facts = mr_facts_of(program, result);
+    const mr_tensor_plan *facts = mr_plan_of(program, result);
     if (facts->reader_count != 1 || facts->returned || !mr_node_is(facts->readers[0], "Transpose"))
         return;
     const mr_node *reader = facts->readers[0];
@@ -101,8 +101,8 @@ static void anticipate_transpose(mr_layout *layout, const mr_program *program,
 }
 
 /* Against one weight, a batch of matrices is a single taller one if its rows are evenly spaced. */
-static void merge_batch(mr_product *product, const mr_call *call, const mr_place *a,
-                        const mr_place *c)
+static void merge_batch(mr_product *product, const mr_call *call, const mr_view *a,
+                        const mr_view *c)
 {
     const mr_shape *shape = &call->out[0]->shape;
     int order[MR_MAX_RANK];
@@ -130,7 +130,7 @@ static bool is_plain_product(const mr_call *call)
            (!mr_call_input(call, 2) || mr_gemm_has_plain_bias(call));
 }
 
-static mr_status describe_operands(product_work *work, mr_place **places, mr_program *program,
+static mr_status describe_operands(product_work *work, mr_view **places, mr_program *program,
                                    const mr_call *call, mr_error *err)
 {
     const mr_node *node = call->node;
@@ -151,7 +151,7 @@ static mr_status describe_operands(product_work *work, mr_place **places, mr_pro
         MR_TRY(mr_place_in_form(&places[2], program, node, node->inputs[2], MR_FORM_DENSE, err));
     MR_TRY(place_operand(&places[0], program, node, 0, err));
     product->a = as_matrices(places[0]->layout, a, c, a_transposed);
-    if (b->rank == 2 && mr_facts_of(program, node->inputs[1])->constant)
+    if (b->rank == 2 && mr_plan_of(program, node->inputs[1])->constant)
         return pack_weight(product, program, node, b_transposed, err);
     MR_TRY(place_operand(&places[1], program, node, 1, err));
     product->b = as_matrices(places[1]->layout, b, c, b_transposed);
@@ -167,14 +167,14 @@ mr_status mr_lower_product(mr_program *program, const mr_call *call, mr_error *e
     product_work *work = mr_arena_alloc(&program->keep, 1, sizeof *work);
     if (!work)
         return mr_no_memory(err);
-    mr_place *operands[3] = {0};
+    mr_view *operands[3] = {0};
     MR_TRY(describe_operands(work, operands, program, call, err));
     const mr_frame frame = mr_frame_of_rows(shape, MR_FORM_DENSE);
     mr_fusion fusion;
     mr_fusion_begin(&fusion, &frame, node->outputs[0]);
     MR_TRY(mr_fusion_extend(&fusion, program, false, err));
     MR_TRY(mr_fusion_commit(&work->chain, &fusion, program, node, err));
-    mr_place *c = mr_place_result(program, mr_fusion_result(&fusion), MR_FORM_DENSE);
+    mr_view *c = mr_place_result(program, mr_fusion_result(&fusion), MR_FORM_DENSE);
     if (!c)
         return mr_no_memory(err);
     anticipate_transpose(&c->layout, program, mr_fusion_result(&fusion));

@@ -37,7 +37,7 @@ static bool reshape_layout(mr_layout *layout, const mr_shape *from, const mr_sha
 
 /* Where strides will not do, as in a channel shuffle, the one copy goes straight into the form
  * that the readers want. */
-static mr_status copy_reshaped(mr_program *program, const mr_call *call, const mr_place *from,
+static mr_status copy_reshaped(mr_program *program, const mr_call *call, const mr_view *from,
                                mr_error *err)
 {
     const mr_tensor *result = call->node->outputs[0];
@@ -45,13 +45,13 @@ static mr_status copy_reshaped(mr_program *program, const mr_call *call, const m
     const mr_shape *to_shape = &call->out[0]->shape;
     mr_layout image = mr_form_layout(to_shape, MR_FORM_IMAGE);
     const bool as_image =
-        mr_facts_of(program, result)->wants_image && reshape_layout(&image, to_shape, from_shape);
-    mr_place *place = mr_new_place(program, result, as_image ? MR_FORM_IMAGE : MR_FORM_DENSE);
+        mr_plan_of(program, result)->wants_image && reshape_layout(&image, to_shape, from_shape);
+    mr_view *place = mr_new_place(program, result, as_image ? MR_FORM_IMAGE : MR_FORM_DENSE);
     if (!place)
         return mr_no_memory(err);
-    mr_facts_of(program, result)->place = place;
-    const mr_place to = {place->region,
-                         as_image ? image : mr_form_layout(from_shape, MR_FORM_DENSE)};
+    mr_plan_of(program, result)->place = place;
+    const mr_view to = {place->region,
+                        as_image ? image : mr_form_layout(from_shape, MR_FORM_DENSE)};
     return mr_add_copy(program, call->node, &to, from, from_shape, err);
 }
 
@@ -74,8 +74,8 @@ mr_status mr_lower_view(mr_program *program, const mr_call *call, mr_error *err)
     for (int i = 1; i < call->in_count; i++)
         if (call->in[i] && !call->in[i]->data)
             return MR_OK;
-    const mr_place *operand = mr_place_of(program, node->inputs[0]);
-    mr_place *places = mr_arena_alloc(&program->keep, (size_t)call->out_count, sizeof *places);
+    const mr_view *operand = mr_place_of(program, node->inputs[0]);
+    mr_view *places = mr_arena_alloc(&program->keep, (size_t)call->out_count, sizeof *places);
     if (!operand || !places)
         return mr_no_memory(err);
 
@@ -90,7 +90,7 @@ mr_status mr_lower_view(mr_program *program, const mr_call *call, mr_error *err)
         return copy_reshaped(program, call, operand, err);
     for (int i = 0; i < call->out_count; i++)
         if (call->out[i])
-            mr_facts_of(program, node->outputs[i])->place = &places[i];
+            mr_plan_of(program, node->outputs[i])->place = &places[i];
     return MR_OK;
 }
 
@@ -122,10 +122,10 @@ static bool joins_channels(const mr_program *program, const mr_node *node)
 /* Whether the operands already lie side by side in a later Concat, as in DenseNet. */
 static bool operands_are_neighbours(const mr_program *program, const mr_node *node)
 {
-    const mr_facts *first = mr_facts_of(program, node->inputs[0]);
+    const mr_tensor_plan *first = mr_plan_of(program, node->inputs[0]);
     int64_t channel = first->home_channel;
     for (int i = 0; i < node->input_count; i++) {
-        const mr_facts *facts = mr_facts_of(program, node->inputs[i]);
+        const mr_tensor_plan *facts = mr_plan_of(program, node->inputs[i]);
         if (!facts->home || facts->home != first->home || facts->home_channel != channel)
             return false;
         channel += channels_of(program, node->inputs[i]);
@@ -135,16 +135,16 @@ static bool operands_are_neighbours(const mr_program *program, const mr_node *no
 
 static void choose_homes(mr_program *program, const mr_node *node)
 {
-    mr_facts *result = mr_facts_of(program, node->outputs[0]);
+    mr_tensor_plan *result = mr_plan_of(program, node->outputs[0]);
     if (!result->home) {
-        const mr_facts *first = mr_facts_of(program, node->inputs[0]);
+        const mr_tensor_plan *first = mr_plan_of(program, node->inputs[0]);
         const bool within_another = operands_are_neighbours(program, node);
         result->home = within_another ? first->home : node->outputs[0];
         result->home_channel = within_another ? first->home_channel : 0;
     }
     int64_t channel = result->home_channel;
     for (int i = 0; i < node->input_count; i++) {
-        mr_facts *operand = mr_facts_of(program, node->inputs[i]);
+        mr_tensor_plan *operand = mr_plan_of(program, node->inputs[i]);
         if (!operand->home) {
             operand->home = result->home;
             operand->home_channel = channel;
@@ -162,7 +162,7 @@ static bool passes_form_on(const mr_program *program, const mr_node *node)
                  mr_node_is(node, "BatchNormalization")))
         return false;
     for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i] && mr_facts_of(program, node->outputs[i])->wants_image)
+        if (node->outputs[i] && mr_plan_of(program, node->outputs[i])->wants_image)
             return true;
     return false;
 }
@@ -179,14 +179,14 @@ void mr_choose_forms(mr_program *program)
         const int images = passes_form_on(program, node) ? node->input_count : mr_reads_image(node);
         for (int k = 0; k < images && k < node->input_count; k++)
             if (is_float_image(program, node->inputs[k]))
-                mr_facts_of(program, node->inputs[k])->wants_image = true;
+                mr_plan_of(program, node->inputs[k])->wants_image = true;
     }
 }
 
 static bool has_image_operand(const mr_program *program, const mr_node *node)
 {
     for (int i = 0; i < node->input_count; i++) {
-        const mr_facts *facts = mr_facts_of(program, node->inputs[i]);
+        const mr_tensor_plan *facts = mr_plan_of(program, node->inputs[i]);
         const mr_shape *shape = &mr_value(program, node->inputs[i])->shape;
         if (facts->at_home ||
             (facts->place && mr_is_in_form(&facts->place->layout, shape, MR_FORM_IMAGE) &&
@@ -202,28 +202,28 @@ mr_status mr_lower_concat(mr_program *program, const mr_call *call, mr_error *er
     const mr_node *node = call->node;
     if (!mr_node_is(node, "Concat"))
         return MR_OK;
-    const mr_facts *result = mr_facts_of(program, node->outputs[0]);
+    const mr_tensor_plan *result = mr_plan_of(program, node->outputs[0]);
     const bool as_image = is_float_image(program, node->outputs[0]) &&
                           (result->wants_image ||
                            (joins_channels(program, node) && has_image_operand(program, node)));
     int axis;
     MR_TRY(mr_axis(&axis, mr_node_int(node, "axis", 1), call->out[0]->shape.rank, err));
-    const mr_place *whole =
+    const mr_view *whole =
         mr_place_result(program, node->outputs[0], as_image ? MR_FORM_IMAGE : MR_FORM_DENSE);
     if (!whole)
         return mr_no_memory(err);
 
     program->done[node->position] = true;
-    mr_place part = *whole;
+    mr_view part = *whole;
     for (int i = 0; i < call->in_count; i++) {
         const mr_shape *shape = &call->in[i]->shape;
         if (mr_shape_count(shape) == 0)
             continue;
-        mr_facts *facts = mr_facts_of(program, node->inputs[i]);
+        mr_tensor_plan *facts = mr_plan_of(program, node->inputs[i]);
         const bool is_home = result->at_home && axis == 1 && facts->home == result->home &&
                              facts->home_channel == part.layout.offset;
         if (!is_home || !facts->at_home) {
-            const mr_place *from = mr_place_of(program, node->inputs[i]);
+            const mr_view *from = mr_place_of(program, node->inputs[i]);
             if (!from)
                 return mr_no_memory(err);
             MR_TRY(mr_add_copy(program, node, &part, from, shape, err));

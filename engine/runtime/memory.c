@@ -9,8 +9,8 @@ enum {
     ALIGNMENT = 64,
     HUGE_PAGE_BYTES = 2 << 20,
     /* A huge page takes as long to fault in as this many bytes of small ones. */
-    LEAST_FOR_HUGE_PAGE = HUGE_PAGE_BYTES / 8,
-    MOST_RESERVED_BYTES = 4 * HUGE_PAGE_BYTES
+    MIN_FOR_HUGE_PAGE = HUGE_PAGE_BYTES / 8,
+    MAX_RESERVED_BYTES = 4 * HUGE_PAGE_BYTES
 };
 
 int64_t mr_held_bytes(const mr_array *array)
@@ -71,14 +71,14 @@ void mr_share_room(mr_program *program)
 /* Rounds a size up to whole huge pages, unless it is small or memory is scarce. */
 static int64_t roomy(const mr_program *program, int64_t bytes)
 {
-    if (bytes < LEAST_FOR_HUGE_PAGE || bytes > room_bytes(program) - 16 * MOST_RESERVED_BYTES)
+    if (bytes < MIN_FOR_HUGE_PAGE || bytes > room_bytes(program) - 16 * MAX_RESERVED_BYTES)
         return bytes;
     return mr_ceil_div(bytes, HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES;
 }
 
 void mr_reserve(const mr_program *program, mr_arena *arena)
 {
-    const int64_t wanted = mr_min(mr_graph_weight_bytes(program->graph), MOST_RESERVED_BYTES);
+    const int64_t wanted = mr_min(mr_graph_weight_bytes(program->graph), MAX_RESERVED_BYTES);
     const int64_t bytes = roomy(program, wanted - 1);
     if (arena->held_bytes == 0 && bytes >= wanted) {
         (void)mr_arena_buffer(arena, (size_t)bytes, 1);
@@ -89,14 +89,14 @@ void mr_reserve(const mr_program *program, mr_arena *arena)
 void mr_retire_staging(mr_program *program)
 {
     mr_arena_free(&program->scratch);
-    if (program->staging.held_bytes > 2 * (size_t)MOST_RESERVED_BYTES)
+    if (program->staging.held_bytes > 2 * (size_t)MAX_RESERVED_BYTES)
         mr_arena_free(&program->staging);
     program->scratch = program->staging;
     program->staging = (mr_arena){0};
     mr_reserve(program, &program->scratch);
 }
 
-static mr_region *root_of(mr_region *region)
+static mr_buffer *root_of(mr_buffer *region)
 {
     return region->host ? region->host : region;
 }
@@ -106,10 +106,10 @@ static void work_in_place(const mr_routine *routine)
 {
     for (int i = 0; i < routine->count; i++) {
         const mr_step *step = &routine->steps[i];
-        mr_region *result = step->result;
+        mr_buffer *result = step->result;
         for (size_t k = 0; k < MR_COUNT(step->reusable) && step->reusable[k]; k++) {
-            mr_region *operand = root_of(step->reusable[k]);
-            if (operand->kind == MR_REGION_ARENA && operand->last == i && result->first == i &&
+            mr_buffer *operand = root_of(step->reusable[k]);
+            if (operand->kind == MR_BUFFER_ARENA && operand->last == i && result->first == i &&
                 operand->size_bytes == result->size_bytes) {
                 result->host = operand;
                 operand->last = result->last;
@@ -124,10 +124,10 @@ static mr_status detach_outputs(mr_program *program, mr_error *err)
 {
     for (size_t i = 0; i < program->returned_count; i++) {
         const mr_array *value = mr_value(program, program->returned[i]);
-        mr_region *region = root_of((mr_region *)program->results[i].region);
-        if (region->kind != MR_REGION_ARENA || region->size_bytes != mr_array_bytes(value))
+        mr_buffer *region = root_of((mr_buffer *)program->results[i].region);
+        if (region->kind != MR_BUFFER_ARENA || region->size_bytes != mr_array_bytes(value))
             continue;
-        region->kind = MR_REGION_OUTPUT;
+        region->kind = MR_BUFFER_OUTPUT;
         region->holder = mr_arena_copy(&program->keep, value, sizeof *value);
         if (!region->holder)
             return mr_no_memory(err);
@@ -135,15 +135,15 @@ static mr_status detach_outputs(mr_program *program, mr_error *err)
     return MR_OK;
 }
 
-static bool needs_packing(const mr_region *region)
+static bool needs_packing(const mr_buffer *region)
 {
-    return region->kind == MR_REGION_ARENA && !region->host && region->first >= 0;
+    return region->kind == MR_BUFFER_ARENA && !region->host && region->first >= 0;
 }
 
 static mr_status refuse_arena(const mr_program *program, mr_status status, mr_error *err)
 {
-    const mr_region *largest = NULL;
-    for (const mr_region *region = program->regions; region; region = region->next)
+    const mr_buffer *largest = NULL;
+    for (const mr_buffer *region = program->regions; region; region = region->next)
         if (needs_packing(region) && (!largest || region->size_bytes >= largest->size_bytes))
             largest = region;
     if (status != MR_LIMIT || !largest || !largest->tensor->producer)
@@ -152,14 +152,14 @@ static mr_status refuse_arena(const mr_program *program, mr_status status, mr_er
     return mr_fail_at(err, status, largest->tensor->producer);
 }
 
-static mr_status allocate_arena(mr_program *program, mr_buffer *buffers, mr_error *err)
+static mr_status allocate_arena(mr_program *program, mr_arena_item *buffers, mr_error *err)
 {
     const bool reuses = !program->options.own_buffers;
     size_t count = 0;
-    for (const mr_region *region = program->regions; region; region = region->next)
+    for (const mr_buffer *region = program->regions; region; region = region->next)
         if (needs_packing(region))
-            buffers[count++] = (mr_buffer){region->size_bytes, reuses ? region->first : 0,
-                                           reuses ? region->last : 0, 0};
+            buffers[count++] = (mr_arena_item){region->size_bytes, reuses ? region->first : 0,
+                                               reuses ? region->last : 0, 0};
     mr_shape bytes = {.rank = 1};
     mr_status status = mr_pack(&bytes.dims[0], buffers, count, ALIGNMENT, err);
     if (status == MR_OK)
@@ -171,10 +171,10 @@ static mr_status allocate_arena(mr_program *program, mr_buffer *buffers, mr_erro
     MR_TRY(mr_array_new(&program->arena, MR_U8, &bytes, err));
     program->heap_bytes += bytes.dims[0];
 
-    for (mr_region *region = program->regions; region; region = region->next)
+    for (mr_buffer *region = program->regions; region; region = region->next)
         if (needs_packing(region))
             region->data = (char *)program->arena.data + (buffers++)->offset;
-    for (mr_region *region = program->regions; region; region = region->next) {
+    for (mr_buffer *region = program->regions; region; region = region->next) {
         if (region->host) {
             region->data = region->host->data;
             region->holder = region->host->holder;
@@ -189,9 +189,9 @@ mr_status mr_plan_memory(mr_program *program, mr_error *err)
         work_in_place(program->routine);
     MR_TRY(detach_outputs(program, err));
     size_t count = 1;
-    for (const mr_region *region = program->regions; region; region = region->next)
+    for (const mr_buffer *region = program->regions; region; region = region->next)
         count += needs_packing(region);
-    mr_buffer *buffers = calloc(count, sizeof *buffers);
+    mr_arena_item *buffers = calloc(count, sizeof *buffers);
     if (!buffers)
         return mr_no_memory(err);
     const mr_status status = allocate_arena(program, buffers, err);

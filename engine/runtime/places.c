@@ -2,7 +2,7 @@
  * count, so an image of one pixel or one channel is dense as well, and needs no copy either way. */
 #include "engine/runtime/program.h"
 
-void mr_form_order(int *order, int rank, mr_form form)
+void mr_form_order(int *order, int rank, mr_memory_format form)
 {
     for (int i = 0; i < rank; i++)
         order[i] = form == MR_FORM_DENSE || i == 0 ? i : i == rank - 1 ? 1 : i + 1;
@@ -31,7 +31,7 @@ mr_layout mr_ordered_layout(const mr_shape *shape, const int *order)
     return layout;
 }
 
-mr_layout mr_form_layout(const mr_shape *shape, mr_form form)
+mr_layout mr_form_layout(const mr_shape *shape, mr_memory_format form)
 {
     int order[MR_MAX_RANK] = {0};
     mr_form_order(order, shape->rank, form);
@@ -68,7 +68,7 @@ int64_t mr_pixel_stride(const mr_layout *layout, const mr_shape *shape)
     return stride >= channels && (channels == 1 || layout->strides[1] == 1) ? stride : 0;
 }
 
-bool mr_is_in_form(const mr_layout *layout, const mr_shape *shape, mr_form form)
+bool mr_is_in_form(const mr_layout *layout, const mr_shape *shape, mr_memory_format form)
 {
     if (form == MR_FORM_IMAGE)
         return shape->rank >= 2 && mr_pixel_stride(layout, shape) > 0;
@@ -78,13 +78,13 @@ bool mr_is_in_form(const mr_layout *layout, const mr_shape *shape, mr_form form)
     return mr_single_stride(&stride, layout, shape, order, 0, shape->rank, 1) && stride == 1;
 }
 
-mr_place *mr_new_place(mr_program *program, const mr_tensor *tensor, mr_form form)
+mr_view *mr_new_place(mr_program *program, const mr_tensor *tensor, mr_memory_format form)
 {
-    mr_place *place = mr_arena_alloc(&program->keep, 1, sizeof *place);
-    mr_region *region = mr_arena_alloc(&program->keep, 1, sizeof *region);
+    mr_view *place = mr_arena_alloc(&program->keep, 1, sizeof *place);
+    mr_buffer *region = mr_arena_alloc(&program->keep, 1, sizeof *region);
     if (!place || !region)
         return NULL;
-    *region = (mr_region){.tensor = tensor, .first = -1, .last = -1, .next = program->regions};
+    *region = (mr_buffer){.tensor = tensor, .first = -1, .last = -1, .next = program->regions};
     program->regions = region;
     place->region = region;
     if (mr_is_planned(program, tensor)) {
@@ -95,9 +95,9 @@ mr_place *mr_new_place(mr_program *program, const mr_tensor *tensor, mr_form for
     return place;
 }
 
-mr_place *mr_held_place(mr_program *program, const mr_tensor *tensor, mr_region_kind kind)
+mr_view *mr_held_place(mr_program *program, const mr_tensor *tensor, mr_buffer_kind kind)
 {
-    mr_place *place = mr_new_place(program, tensor, MR_FORM_DENSE);
+    mr_view *place = mr_new_place(program, tensor, MR_FORM_DENSE);
     if (place) {
         place->region->kind = kind;
         place->region->holder = mr_value(program, tensor);
@@ -105,12 +105,12 @@ mr_place *mr_held_place(mr_program *program, const mr_tensor *tensor, mr_region_
     return place;
 }
 
-static mr_place *place_at_home(mr_program *program, mr_facts *facts)
+static mr_view *place_at_home(mr_program *program, mr_tensor_plan *facts)
 {
-    mr_facts *home = mr_facts_of(program, facts->home);
+    mr_tensor_plan *home = mr_plan_of(program, facts->home);
     if (!home->hall)
         home->hall = mr_new_place(program, facts->home, MR_FORM_IMAGE);
-    mr_place *place =
+    mr_view *place =
         home->hall ? mr_arena_copy(&program->keep, home->hall, sizeof *home->hall) : NULL;
     if (place)
         place->layout.offset += facts->home_channel;
@@ -118,27 +118,27 @@ static mr_place *place_at_home(mr_program *program, mr_facts *facts)
     return place;
 }
 
-mr_place *mr_place_result(mr_program *program, const mr_tensor *tensor, mr_form form)
+mr_view *mr_place_result(mr_program *program, const mr_tensor *tensor, mr_memory_format form)
 {
-    mr_facts *facts = mr_facts_of(program, tensor);
+    mr_tensor_plan *facts = mr_plan_of(program, tensor);
     facts->place = form == MR_FORM_IMAGE && facts->home ? place_at_home(program, facts)
                                                         : mr_new_place(program, tensor, form);
     return facts->place;
 }
 
-mr_place *mr_place_of(mr_program *program, const mr_tensor *tensor)
+mr_view *mr_place_of(mr_program *program, const mr_tensor *tensor)
 {
-    mr_facts *facts = mr_facts_of(program, tensor);
+    mr_tensor_plan *facts = mr_plan_of(program, tensor);
     facts->pinned = facts->constant;
     if (!facts->place)
-        facts->place = mr_held_place(program, tensor, MR_REGION_BORROWED);
+        facts->place = mr_held_place(program, tensor, MR_BUFFER_BORROWED);
     return facts->place;
 }
 
-mr_status mr_place_in_form(mr_place **out, mr_program *program, const mr_node *node,
-                           const mr_tensor *tensor, mr_form form, mr_error *err)
+mr_status mr_place_in_form(mr_view **out, mr_program *program, const mr_node *node,
+                           const mr_tensor *tensor, mr_memory_format form, mr_error *err)
 {
-    mr_place *place = mr_place_of(program, tensor);
+    mr_view *place = mr_place_of(program, tensor);
     if (!place)
         return mr_no_memory(err);
     const mr_array *value = mr_value(program, tensor);
@@ -148,7 +148,7 @@ mr_status mr_place_in_form(mr_place **out, mr_program *program, const mr_node *n
     if (mr_is_in_form(&place->layout, &value->shape, form))
         return MR_OK;
 
-    mr_place **copy = &mr_facts_of(program, tensor)->copies[form];
+    mr_view **copy = &mr_plan_of(program, tensor)->copies[form];
     if (!*copy) {
         *copy = mr_new_place(program, tensor, form);
         if (!*copy)
@@ -159,9 +159,9 @@ mr_status mr_place_in_form(mr_place **out, mr_program *program, const mr_node *n
     return MR_OK;
 }
 
-mr_address mr_touch(mr_program *program, const mr_place *place)
+mr_address mr_touch(mr_program *program, const mr_view *place)
 {
-    mr_region *region = place->region;
+    mr_buffer *region = place->region;
     if (region->first < 0)
         region->first = program->routine->count;
     region->last = program->routine->count;

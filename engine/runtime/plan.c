@@ -79,11 +79,11 @@ static void schedule_releases(mr_program *program, mr_routine *routine)
     for (int i = 0; i < block->node_count; i++) {
         for (int k = 0; k < block->nodes[i]->output_count; k++) {
             const mr_tensor *result = block->nodes[i]->outputs[k];
-            const mr_place *place = result ? mr_facts_of(program, result)->place : NULL;
-            if (!place || place->region->kind != MR_REGION_HEAP || place->region->tensor != result)
+            const mr_view *place = result ? mr_plan_of(program, result)->place : NULL;
+            if (!place || place->region->kind != MR_BUFFER_HEAP || place->region->tensor != result)
                 continue;
-            mr_region *region = place->region;
-            mr_region **list = region->last < routine->count
+            mr_buffer *region = place->region;
+            mr_buffer **list = region->last < routine->count
                                    ? &routine->steps[region->last].released
                                    : &routine->released;
             region->next_released = *list;
@@ -100,7 +100,7 @@ static bool was_folded(mr_program *program, const mr_node *node)
             return mr_node_is_constant(node);
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i])
-            mr_facts_of(program, node->outputs[i])->constant = true;
+            mr_plan_of(program, node->outputs[i])->constant = true;
     return true;
 }
 
@@ -118,7 +118,7 @@ static mr_status lower_body(mr_program *program, const mr_block *body, mr_error 
     for (int i = 0; i < body->output_count; i++) {
         if (body->outputs[i]->block != body)
             continue;
-        const mr_place *place = mr_place_of(program, body->outputs[i]);
+        const mr_view *place = mr_place_of(program, body->outputs[i]);
         if (!place)
             return mr_no_memory(err);
         mr_touch(program, place);
@@ -170,7 +170,7 @@ static void seed_values(mr_program *program, const mr_given *given, size_t count
     }
     for (size_t i = 0; i < count; i++) {
         mr_array *value = mr_value(program, given[i].tensor);
-        mr_facts_of(program, given[i].tensor)->constant = false;
+        mr_plan_of(program, given[i].tensor)->constant = false;
         *value = mr_array_unknown();
         value->kind = given[i].array.kind;
         value->dtype = given[i].array.dtype;
@@ -180,12 +180,12 @@ static void seed_values(mr_program *program, const mr_given *given, size_t count
             value->item_count = MR_UNKNOWN;
     }
     for (size_t i = 0; i < program->returned_count; i++)
-        mr_facts_of(program, program->returned[i])->returned = true;
+        mr_plan_of(program, program->returned[i])->returned = true;
     for (int i = 0; i < graph->main->node_count; i++) {
         const mr_node *node = graph->main->nodes[i];
         for (int k = 0; k < mr_node_read_count(node); k++)
             if (mr_node_read(node, k))
-                mr_facts_of(program, mr_node_read(node, k))->readers_left++;
+                mr_plan_of(program, mr_node_read(node, k))->readers_left++;
     }
 }
 
@@ -200,7 +200,7 @@ static mr_status infer_and_fold(mr_program *program, mr_error *err)
         if (was_folded(program, node))
             program->done[node->position] = true;
         else
-            MR_TRY(mr_fold(program, node, err));
+            MR_TRY(mr_fold_constants(program, node, err));
         program->gone[node->position] = program->done[node->position];
         if (program->gone[node->position])
             MR_TRY(mr_finish_reads(program, node, err));
@@ -211,7 +211,7 @@ static mr_status infer_and_fold(mr_program *program, mr_error *err)
 static bool changes_nothing(const mr_program *program, const mr_node *node)
 {
     return (mr_node_is_copy(node) || mr_node_is(node, "Identity")) && node->output_count == 1 &&
-           can_be_tuned(program, node) && !mr_facts_of(program, node->inputs[0])->constant &&
+           can_be_tuned(program, node) && !mr_plan_of(program, node->inputs[0])->constant &&
            mr_shape_same(&mr_value(program, node->inputs[0])->shape,
                          &mr_value(program, node->outputs[0])->shape);
 }
@@ -224,8 +224,8 @@ static mr_status bypass_copies(mr_program *program, mr_error *err)
         const mr_node *node = block->nodes[i];
         if (program->gone[node->position] || !changes_nothing(program, node))
             continue;
-        mr_facts *operand = mr_facts_of(program, node->inputs[0]);
-        mr_facts *result = mr_facts_of(program, node->outputs[0]);
+        mr_tensor_plan *operand = mr_plan_of(program, node->inputs[0]);
+        mr_tensor_plan *result = mr_plan_of(program, node->outputs[0]);
         operand->readers_left += result->readers_left;
         operand->returned = operand->returned || result->returned;
         result->original = mr_original(program, node->inputs[0]);
@@ -243,7 +243,7 @@ static mr_status list_readers(mr_program *program, mr_error *err)
         for (int k = 0; !program->done[node->position] && k < mr_node_read_count(node); k++) {
             if (!mr_node_read(node, k))
                 continue;
-            mr_facts *facts = mr_facts_of(program, mr_node_read(node, k));
+            mr_tensor_plan *facts = mr_plan_of(program, mr_node_read(node, k));
             if (!facts->readers)
                 facts->readers =
                     mr_arena_alloc(&program->keep, (size_t)facts->readers_left, sizeof(mr_node *));
@@ -280,7 +280,7 @@ static mr_status place_returned(mr_program *program, mr_error *err)
     for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < program->returned_count; i++) {
             const mr_tensor *tensor = program->returned[i];
-            mr_place *place;
+            mr_view *place;
             MR_TRY(mr_place_in_form(&place, program, tensor->producer, tensor, MR_FORM_DENSE, err));
             program->results[i] = mr_touch(program, place);
         }

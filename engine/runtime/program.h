@@ -12,42 +12,42 @@
 #include "engine/runtime/session.h"
 
 typedef struct mr_program mr_program;
-typedef struct mr_region mr_region;
+typedef struct mr_buffer mr_buffer;
 
-typedef enum mr_region_kind {
-    MR_REGION_ARENA,
-    MR_REGION_BORROWED, /* an input or a constant */
-    MR_REGION_HEAP,     /* allocated by the step that computes it, and freed after its last use */
-    MR_REGION_OUTPUT    /* allocated before a run and handed to the caller after it */
-} mr_region_kind;
+typedef enum mr_buffer_kind {
+    MR_BUFFER_ARENA,
+    MR_BUFFER_BORROWED, /* an input or a constant */
+    MR_BUFFER_HEAP,     /* allocated by the step that computes it, and freed after its last use */
+    MR_BUFFER_OUTPUT    /* allocated before a run and handed to the caller after it */
+} mr_buffer_kind;
 
-struct mr_region {
-    mr_region_kind kind;
+struct mr_buffer {
+    mr_buffer_kind kind;
     const mr_tensor *tensor; /* the one that it was made for */
     int64_t size_bytes;
     int first; /* steps of the tensor's block, or -1 before any has used it */
     int last;
     mr_array *holder; /* if not NULL, the array whose data is this region */
     char *data;       /* otherwise */
-    mr_region *host;  /* the region whose memory this one takes over, in place; or NULL */
-    mr_region *next;
-    mr_region *next_released;
+    mr_buffer *host;  /* the region whose memory this one takes over, in place; or NULL */
+    mr_buffer *next;
+    mr_buffer *next_released;
 };
 
 /* The layout means nothing for a tensor whose shape is not planned, which is always dense. */
-typedef struct mr_place {
-    mr_region *region;
+typedef struct mr_view {
+    mr_buffer *region;
     mr_layout layout;
-} mr_place;
+} mr_view;
 
-typedef enum mr_form {
+typedef enum mr_memory_format {
     MR_FORM_DENSE,
     MR_FORM_IMAGE /* axis 1 is the innermost, and pixels may have gaps between them */
-} mr_form;
+} mr_memory_format;
 
 /* Where a step finds something once memory has been given out. */
 typedef struct mr_address {
-    const mr_region *region;
+    const mr_buffer *region;
     int64_t offset_bytes;
 } mr_address;
 
@@ -57,9 +57,9 @@ typedef struct mr_step {
     double flops;
     mr_status (*run)(void *work, mr_program *program, mr_error *err);
     void *work;
-    mr_region *result;
-    mr_region *reusable[2]; /* operands that `result` may overwrite if this is their last use */
-    mr_region *released;    /* heap regions that end here */
+    mr_buffer *result;
+    mr_buffer *reusable[2]; /* operands that `result` may overwrite if this is their last use */
+    mr_buffer *released;    /* heap regions that end here */
 } mr_step;
 
 /* The steps of one block. */
@@ -67,11 +67,11 @@ typedef struct mr_routine {
     const mr_block *block;
     mr_step *steps;
     int count;
-    mr_region *released; /* heap regions that last until its outputs have been taken */
+    mr_buffer *released; /* heap regions that last until its outputs have been taken */
 } mr_routine;
 
 /* What planning knows of a tensor, beside its value. */
-typedef struct mr_facts {
+typedef struct mr_tensor_plan {
     const mr_tensor *original; /* for the result of a Copy or Identity, which has no other facts */
     bool constant;             /* the same in every run of this program */
     bool pinned;               /* a constant that a step reads while it runs */
@@ -83,12 +83,12 @@ typedef struct mr_facts {
     int reader_count;
     const mr_tensor *home; /* the result of a Concat in which it should be computed, or NULL */
     int64_t home_channel;
-    mr_place *hall; /* the place of a result that is the home of others */
-    mr_place *place;
-    mr_place *copies[2];          /* by mr_form */
+    mr_view *hall; /* the place of a result that is the home of others */
+    mr_view *place;
+    mr_view *copies[2];           /* by mr_memory_format */
     const mr_tensor *turned_from; /* the weight that it is the transpose of, if not yet computed */
     const mr_packed *packed[2];   /* as a right-hand matrix, and as a transposed one */
-} mr_facts;
+} mr_tensor_plan;
 
 /* What a weight keeps from one plan to the next. */
 typedef struct mr_kept_weight {
@@ -112,13 +112,13 @@ struct mr_program {
     mr_arena keep;
     mr_arena staging; /* weights on their way to being packed */
     mr_inference inference;
-    mr_array *values;     /* by tensor id: what is planned, and in a run what plain steps work on */
-    mr_facts *facts;      /* by tensor id */
-    bool *gone;           /* by position: folded, or a Copy or Identity */
-    bool *done;           /* by position: gone, lowered, or part of an earlier step */
-    mr_routine *routines; /* by block id */
-    mr_routine *routine;  /* the one being written */
-    mr_region *regions;
+    mr_array *values; /* by tensor id: what is planned, and in a run what plain steps work on */
+    mr_tensor_plan *facts; /* by tensor id */
+    bool *gone;            /* by position: folded, or a Copy or Identity */
+    bool *done;            /* by position: gone, lowered, or part of an earlier step */
+    mr_routine *routines;  /* by block id */
+    mr_routine *routine;   /* the one being written */
+    mr_buffer *regions;
     mr_address *results; /* of `returned` */
     mr_array arena;
     int64_t arena_bytes; /* those that the plan uses */
@@ -137,14 +137,14 @@ static inline mr_array *mr_value(const mr_program *program, const mr_tensor *ten
     return &program->values[mr_original(program, tensor)->id];
 }
 
-static inline mr_facts *mr_facts_of(const mr_program *program, const mr_tensor *tensor)
+static inline mr_tensor_plan *mr_plan_of(const mr_program *program, const mr_tensor *tensor)
 {
     return &program->facts[mr_original(program, tensor)->id];
 }
 
 static inline void *mr_at(mr_address address)
 {
-    const mr_region *region = address.region;
+    const mr_buffer *region = address.region;
     return (region->holder ? (char *)region->holder->data : region->data) + address.offset_bytes;
 }
 
@@ -175,7 +175,7 @@ mr_status mr_add_step(mr_program *program, const mr_step *step, mr_error *err);
 
 /* run.c */
 
-mr_status mr_program_run(mr_bundle *outputs, mr_program *program, const mr_given *given,
+mr_status mr_program_run(mr_tensor_map *outputs, mr_program *program, const mr_given *given,
                          size_t count, mr_error *err);
 mr_status mr_program_run_block(mr_array *outputs, mr_runtime *runtime, const mr_block *block,
                                const mr_array *inputs, mr_error *err);
@@ -183,7 +183,7 @@ mr_status mr_program_run_block(mr_array *outputs, mr_runtime *runtime, const mr_
 /* constants.c */
 
 /* Computes a node's results now if they are constant, and marks it as done. */
-mr_status mr_fold(mr_program *program, const mr_node *node, mr_error *err);
+mr_status mr_fold_constants(mr_program *program, const mr_node *node, mr_error *err);
 
 /* Brings the data of a constant, or of all a node's constant operands, into memory. */
 mr_status mr_load_constant(mr_program *program, const mr_tensor *tensor, mr_error *err);
@@ -225,29 +225,29 @@ mr_status mr_plan_memory(mr_program *program, mr_error *err);
 /* places.c. Functions that return a pointer give NULL when out of memory. */
 
 /* A place in a new region, in the arena and without gaps. */
-mr_place *mr_new_place(mr_program *program, const mr_tensor *tensor, mr_form form);
+mr_view *mr_new_place(mr_program *program, const mr_tensor *tensor, mr_memory_format form);
 
 /* The place of a tensor that holds its own data. */
-mr_place *mr_held_place(mr_program *program, const mr_tensor *tensor, mr_region_kind kind);
+mr_view *mr_held_place(mr_program *program, const mr_tensor *tensor, mr_buffer_kind kind);
 
 /* Gives a result its place: its home if it is an image that has one, else a new one. */
-mr_place *mr_place_result(mr_program *program, const mr_tensor *tensor, mr_form form);
+mr_view *mr_place_result(mr_program *program, const mr_tensor *tensor, mr_memory_format form);
 
 /* Where a tensor is. Asking for a constant's place pins it. */
-mr_place *mr_place_of(mr_program *program, const mr_tensor *tensor);
+mr_view *mr_place_of(mr_program *program, const mr_tensor *tensor);
 
 /* Where a tensor is in that form, after a copy charged to `node` if need be. */
-mr_status mr_place_in_form(mr_place **out, mr_program *program, const mr_node *node,
-                           const mr_tensor *tensor, mr_form form, mr_error *err);
+mr_status mr_place_in_form(mr_view **out, mr_program *program, const mr_node *node,
+                           const mr_tensor *tensor, mr_memory_format form, mr_error *err);
 
 /* Notes that the next step reads or writes a place. */
-mr_address mr_touch(mr_program *program, const mr_place *place);
+mr_address mr_touch(mr_program *program, const mr_view *place);
 
-mr_layout mr_form_layout(const mr_shape *shape, mr_form form);
-bool mr_is_in_form(const mr_layout *layout, const mr_shape *shape, mr_form form);
+mr_layout mr_form_layout(const mr_shape *shape, mr_memory_format form);
+bool mr_is_in_form(const mr_layout *layout, const mr_shape *shape, mr_memory_format form);
 
 /* The axes from the outermost to the innermost. */
-void mr_form_order(int *order, int rank, mr_form form);
+void mr_form_order(int *order, int rank, mr_memory_format form);
 void mr_layout_order(int *order, const mr_layout *layout, const mr_shape *shape);
 
 /* A layout without gaps, whose axes are in that order. */
@@ -264,8 +264,8 @@ int64_t mr_pixel_stride(const mr_layout *layout, const mr_shape *shape);
 /* copy.c */
 
 /* Adds a step that copies the elements of `shape` between two places. */
-mr_status mr_add_copy(mr_program *program, const mr_node *node, const mr_place *to,
-                      const mr_place *from, const mr_shape *shape, mr_error *err);
+mr_status mr_add_copy(mr_program *program, const mr_node *node, const mr_view *to,
+                      const mr_view *from, const mr_shape *shape, mr_error *err);
 
 /* The ways to lower a node. Each but the last is given a call whose operands and results are all
  * planned and not empty, and marks the node as done unless it has to decline. */

@@ -7,7 +7,7 @@ enum {
     NAN_BLOCK = 4096
 };
 
-static void release_all(mr_program *program, const mr_region *region)
+static void release_all(mr_program *program, const mr_buffer *region)
 {
     for (; region; region = region->next_released)
         mr_release(program, region->holder);
@@ -81,7 +81,7 @@ mr_status mr_program_run_block(mr_array *outputs, mr_runtime *runtime, const mr_
     while (status == MR_OK && taken < block->output_count) {
         const mr_tensor *tensor = block->outputs[taken];
         mr_array *value = mr_value(program, tensor);
-        const bool movable = tensor->block == block && !mr_facts_of(program, tensor)->constant;
+        const bool movable = tensor->block == block && !mr_plan_of(program, tensor)->constant;
         status = movable && value->owned ? move(&outputs[taken], program, value, value)
                                          : copy(&outputs[taken], program, value, err);
         taken += status == MR_OK;
@@ -112,32 +112,32 @@ static void canonicalise(mr_pool *pool, mr_array *array)
                     canonicalise_blocks, array);
 }
 
-static mr_status hand_over(mr_bundle *outputs, mr_program *program, size_t index, mr_error *err)
+static mr_status hand_over(mr_tensor_map *outputs, mr_program *program, size_t index, mr_error *err)
 {
     const mr_tensor *tensor = program->returned[index];
     const mr_address address = program->results[index];
-    const mr_region *region = address.region->host ? address.region->host : address.region;
+    const mr_buffer *region = address.region->host ? address.region->host : address.region;
     mr_array value = *mr_value(program, tensor);
     if (value.kind == MR_DENSE)
         value.data = mr_at(address);
-    const bool movable = region->kind == MR_REGION_OUTPUT
+    const bool movable = region->kind == MR_BUFFER_OUTPUT
                              ? region->size_bytes == mr_array_bytes(&value)
-                             : region->kind == MR_REGION_HEAP && region->tensor == tensor;
+                             : region->kind == MR_BUFFER_HEAP && region->tensor == tensor;
     mr_array result;
     MR_TRY(movable && region->holder->owned ? move(&result, program, &value, region->holder)
                                             : copy(&result, program, &value, err));
     if (tensor->declared)
         result.optional = tensor->declared->optional || result.kind == MR_NOTHING;
     canonicalise(program->runtime.pool, &result);
-    return mr_bundle_add(outputs, tensor->name, &result, err);
+    return mr_tensor_map_add(outputs, tensor->name, &result, err);
 }
 
 static mr_status allocate_outputs(mr_program *program, mr_error *err)
 {
     for (size_t i = 0; i < program->returned_count; i++) {
-        const mr_region *region = program->results[i].region;
+        const mr_buffer *region = program->results[i].region;
         region = region->host ? region->host : region;
-        if (region->kind != MR_REGION_OUTPUT || region->holder->owned)
+        if (region->kind != MR_BUFFER_OUTPUT || region->holder->owned)
             continue;
         const mr_array type = *region->holder;
         const mr_node *producer = program->returned[i]->producer;
@@ -151,7 +151,7 @@ static mr_status allocate_outputs(mr_program *program, mr_error *err)
     return MR_OK;
 }
 
-mr_status mr_program_run(mr_bundle *outputs, mr_program *program, const mr_given *given,
+mr_status mr_program_run(mr_tensor_map *outputs, mr_program *program, const mr_given *given,
                          size_t count, mr_error *err)
 {
     for (size_t i = 0; i < count; i++)
@@ -168,8 +168,8 @@ mr_status mr_program_run(mr_bundle *outputs, mr_program *program, const mr_given
 
     while (outputs->count > earlier)
         mr_array_free(&outputs->items[--outputs->count].array);
-    for (const mr_region *region = program->regions; region; region = region->next)
-        if (region->kind == MR_REGION_HEAP || region->kind == MR_REGION_OUTPUT)
+    for (const mr_buffer *region = program->regions; region; region = region->next)
+        if (region->kind == MR_BUFFER_HEAP || region->kind == MR_BUFFER_OUTPUT)
             mr_release(program, region->holder);
     return status;
 }

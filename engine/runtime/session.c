@@ -23,7 +23,7 @@ static mr_status refuse_what_is_lacking(const mr_graph *graph, mr_error *err)
 {
     mr_text lines = {0};
     mr_text list = {0};
-    mr_graph_lacks(&lines, graph);
+    mr_graph_unsupported(&lines, graph);
     for (const char *line = mr_text_string(&lines); *line; line += strcspn(line, "\n") + 1)
         mr_text_format(&list, "%s%.*s", list.size ? "; " : "", (int)strcspn(line, "\n"), line);
     mr_status status = MR_OK;
@@ -185,7 +185,7 @@ static bool is_empty_slot(const mr_given *slot)
 }
 
 /* Lists what the caller gave in `session->given`, in the order of the slots. */
-static mr_status gather_inputs(size_t *count, mr_session *session, const mr_bundle *inputs,
+static mr_status gather_inputs(size_t *count, mr_session *session, const mr_tensor_map *inputs,
                                mr_error *err)
 {
     for (size_t i = 0; i < session->slot_count; i++)
@@ -227,7 +227,7 @@ static bool is_planned_for(const mr_session *session, size_t count)
     return true;
 }
 
-mr_status mr_session_run(mr_bundle *outputs, mr_session *session, const mr_bundle *inputs,
+mr_status mr_session_run(mr_tensor_map *outputs, mr_session *session, const mr_tensor_map *inputs,
                          mr_error *err)
 {
     mr_program *program = &session->program;
@@ -265,11 +265,11 @@ int64_t mr_session_arena_bytes(const mr_session *session)
 bool mr_session_placement(mr_placement *out, const mr_session *session, const mr_tensor *tensor)
 {
     const mr_program *program = &session->program;
-    const mr_place *place = program->values ? mr_facts_of(program, tensor)->place : NULL;
+    const mr_view *place = program->values ? mr_plan_of(program, tensor)->place : NULL;
     if (!place)
         return false;
-    const mr_region *region = place->region->host ? place->region->host : place->region;
-    if (region->kind != MR_REGION_ARENA)
+    const mr_buffer *region = place->region->host ? place->region->host : place->region;
+    if (region->kind != MR_BUFFER_ARENA)
         return false;
     *out = (mr_placement){.owner = region->tensor,
                           .offset = region->data - (const char *)program->arena.data,

@@ -42,7 +42,7 @@ void mr_session_free(mr_session *session);
 /* Takes inputs by name, checks them against the declarations and never changes them. A name
  * that is neither an input nor a replaceable constant is an error. Appends the
  * graph's outputs in order, and then the watched tensors, with canonical NaNs. */
-mr_status mr_session_run(mr_bundle *outputs, mr_session *session, const mr_bundle *inputs,
+mr_status mr_session_run(mr_tensor_map *outputs, mr_session *session, const mr_tensor_map *inputs,
                          mr_error *err);
 
 /* The steps of the last run, if the options asked for a profile. */

@@ -159,9 +159,9 @@ mr_status mr_data_open(mr_stream **out, mr_data_files *files, const char *locati
         return MR_OK;
     MR_TRY(add_file(out, files, location, err));
 
-    mr_probe probe;
-    MR_TRY(mr_probe_stream(&probe, *out, err));
-    const char *stand_in = mr_probe_stand_in(&probe);
+    mr_sniff sniff;
+    MR_TRY(mr_sniff_stream(&sniff, *out, err));
+    const char *stand_in = mr_sniff_stand_in(&sniff);
     if (stand_in)
         return mr_fail(err, MR_INVALID, "external data '%s' is %s", location, stand_in);
 

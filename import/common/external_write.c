@@ -18,7 +18,7 @@ enum {
 };
 
 typedef struct user {
-    mr_beside *beside;
+    mr_external_writer *external;
     const char *name; /* "" for the model that is being replaced */
 } user;
 
@@ -30,7 +30,7 @@ static const char *identity(mr_arena *arena, const struct stat *file)
 static mr_status note_user(void *context, const char *location, mr_error *err)
 {
     const user *model = context;
-    mr_beside *b = model->beside;
+    mr_external_writer *b = model->external;
     struct stat file;
     const char *path = mr_data_path(&b->arena, b->model_path, location);
     if (path && stat(path, &file) != 0)
@@ -43,7 +43,8 @@ static mr_status note_user(void *context, const char *location, mr_error *err)
     return MR_OK;
 }
 
-static mr_status ask_file(mr_beside *b, const char *folder, const char *name, mr_error *err)
+static mr_status ask_file(mr_external_writer *b, const char *folder, const char *name,
+                          mr_error *err)
 {
     const bool replaced = strcmp(name, mr_path_base(b->model_path)) == 0;
     const char *path = mr_arena_format(&b->arena, "%s/%s", folder, name);
@@ -62,7 +63,7 @@ static mr_status ask_file(mr_beside *b, const char *folder, const char *name, mr
     return status == MR_NO_MEMORY ? status : MR_OK;
 }
 
-static mr_status survey_folder(mr_beside *b, mr_error *err)
+static mr_status survey_folder(mr_external_writer *b, mr_error *err)
 {
     const char *path = mr_data_path(&b->arena, b->model_path, ".");
     if (!path)
@@ -91,7 +92,8 @@ static bool is_diverted(char *path, size_t from)
     return diverted;
 }
 
-mr_status mr_beside_obstacle(const char **out, mr_beside *b, const char *location, mr_error *err)
+mr_status mr_external_writer_obstacle(const char **out, mr_external_writer *b, const char *location,
+                                      mr_error *err)
 {
     struct stat file;
     if (stat(b->model_path, &file) == 0 && !S_ISREG(file.st_mode))
@@ -119,7 +121,8 @@ mr_status mr_beside_obstacle(const char **out, mr_beside *b, const char *locatio
     return key && *out ? MR_OK : mr_no_memory(err);
 }
 
-mr_status mr_beside_open(mr_output **out, mr_beside *b, const char *location, mr_error *err)
+mr_status mr_external_writer_open(mr_output **out, mr_external_writer *b, const char *location,
+                                  mr_error *err)
 {
     const char *path = mr_data_path(&b->arena, b->model_path, location);
     const char *folder = path ? mr_data_path(&b->arena, path, ".") : NULL;
@@ -151,7 +154,7 @@ static mr_status compare(bool *same, mr_stream *a, mr_stream *b, mr_error *err)
 }
 
 /* Sets `*location` if the file must be written and may be. */
-static mr_status plan_file(const char **location, mr_beside *b, const mr_source_file *file,
+static mr_status plan_file(const char **location, mr_external_writer *b, const mr_source_file *file,
                            mr_error *err)
 {
     /* The path may have come from a store that someone else made. */
@@ -170,7 +173,7 @@ static mr_status plan_file(const char **location, mr_beside *b, const mr_source_
     if (same)
         *location = NULL;
     else
-        MR_TRY(mr_beside_obstacle(&obstacle, b, *location, err));
+        MR_TRY(mr_external_writer_obstacle(&obstacle, b, *location, err));
     if (obstacle)
         return mr_fail(err, MR_INVALID,
                        "cannot write %s: its external data %s %s; export to another folder",
@@ -178,7 +181,8 @@ static mr_status plan_file(const char **location, mr_beside *b, const mr_source_
     return MR_OK;
 }
 
-mr_status mr_beside_write_data(mr_beside *b, const mr_source *source, mr_error *err)
+mr_status mr_external_writer_write_data(mr_external_writer *b, const mr_source *source,
+                                        mr_error *err)
 {
     const char **locations =
         (const char **)mr_arena_alloc(&b->arena, source->count, sizeof(char *));
@@ -191,14 +195,14 @@ mr_status mr_beside_write_data(mr_beside *b, const mr_source *source, mr_error *
         mr_output *output = NULL;
         if (!locations[i])
             continue;
-        MR_TRY(mr_beside_open(&output, b, locations[i], err));
+        MR_TRY(mr_external_writer_open(&output, b, locations[i], err));
         MR_TRY(
             mr_output_close(output, mr_output_copy(output, from, 0, from->size_bytes, err), err));
     }
     return MR_OK;
 }
 
-void mr_beside_close(mr_beside *b, mr_status status)
+void mr_external_writer_close(mr_external_writer *b, mr_status status)
 {
     for (size_t i = 0; status != MR_OK && i < b->created_count; i++)
         unlink(b->created[i]);

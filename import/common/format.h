@@ -18,7 +18,7 @@ typedef struct mr_format {
     const char *name;
     const char *extension;
     const char *target; /* the built-in target of its models */
-    bool (*recognise)(const mr_probe *probe);
+    bool (*recognise)(const mr_sniff *sniff);
     /* Fills an empty graph, which the caller finishes. If `path` is a file, `source` holds it
      * already; the reader adds whatever else it uses. The caller names the file in errors. */
     mr_status (*read)(mr_graph *graph, mr_source *source, const char *path,

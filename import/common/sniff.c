@@ -36,40 +36,40 @@ static const struct {
     {0, "%PDF-", "a PDF document"},
 };
 
-mr_status mr_probe_stream(mr_probe *out, mr_stream *stream, mr_error *err)
+mr_status mr_sniff_stream(mr_sniff *out, mr_stream *stream, mr_error *err)
 {
-    *out = (mr_probe){.path = stream->name, .stream = stream};
+    *out = (mr_sniff){.path = stream->name, .stream = stream};
     out->size = (size_t)mr_min(stream->size_bytes, sizeof out->head - 1);
     return mr_stream_read(out->head, stream, 0, out->size, err);
 }
 
-bool mr_probe_has(const mr_probe *probe, size_t offset, const char *magic)
+bool mr_sniff_has(const mr_sniff *sniff, size_t offset, const char *magic)
 {
     const size_t size = strlen(magic);
-    return offset + size <= probe->size && memcmp(probe->head + offset, magic, size) == 0;
+    return offset + size <= sniff->size && memcmp(sniff->head + offset, magic, size) == 0;
 }
 
-static bool mentions(const mr_probe *probe, const char *words)
+static bool mentions(const mr_sniff *sniff, const char *words)
 {
-    return memmem(probe->head, probe->size, words, strlen(words)) != NULL;
+    return memmem(sniff->head, sniff->size, words, strlen(words)) != NULL;
 }
 
 /* The file's text from its first visible character, or NULL if it is not text. */
-static const char *text_of(const mr_probe *probe)
+static const char *text_of(const mr_sniff *sniff)
 {
-    for (size_t i = 0; i < probe->size; i++)
-        if (probe->head[i] < ' ' && !isspace(probe->head[i]))
+    for (size_t i = 0; i < sniff->size; i++)
+        if (sniff->head[i] < ' ' && !isspace(sniff->head[i]))
             return NULL;
-    const char *text = (const char *)probe->head + (mr_probe_has(probe, 0, "\xef\xbb\xbf") ? 3 : 0);
+    const char *text = (const char *)sniff->head + (mr_sniff_has(sniff, 0, "\xef\xbb\xbf") ? 3 : 0);
     return text + strspn(text, " \t\r\n");
 }
 
-const char *mr_probe_stand_in(const mr_probe *probe)
+const char *mr_sniff_stand_in(const mr_sniff *sniff)
 {
-    const char *text = text_of(probe);
+    const char *text = text_of(sniff);
     if (!text)
         return NULL;
-    if (mr_probe_has(probe, 0, "version https://git-lfs"))
+    if (mr_sniff_has(sniff, 0, "version https://git-lfs"))
         return "a Git LFS pointer, not the file itself; fetch that with 'git lfs pull'";
     if (*text == '<' && (strcasestr(text, "<!doctype html") || strcasestr(text, "<html") ||
                          strcasestr(text, "<head") || strcasestr(text, "<body")))
@@ -77,11 +77,11 @@ const char *mr_probe_stand_in(const mr_probe *probe)
     return NULL;
 }
 
-static const char *describe_zip(const mr_probe *probe)
+static const char *describe_zip(const mr_sniff *sniff)
 {
-    if (mentions(probe, ".pkl"))
+    if (mentions(sniff, ".pkl"))
         return "a PyTorch checkpoint (a zip archive of pickles)" EXPORT_IT;
-    if (mentions(probe, ".npy"))
+    if (mentions(sniff, ".npy"))
         return "a zip archive of NumPy arrays (.npz)";
     return "a zip archive, such as a PyTorch or Keras checkpoint; unpack it, or export the model "
            "to ONNX";
@@ -94,23 +94,23 @@ static const char *describe_text(const char *text)
     return *text == '<' ? "XML or HTML text" : "plain text";
 }
 
-const char *mr_probe_describe(const mr_probe *probe)
+const char *mr_sniff_describe(const mr_sniff *sniff)
 {
-    if (probe->size == 0)
+    if (sniff->size == 0)
         return "empty";
-    const char *stand_in = mr_probe_stand_in(probe);
+    const char *stand_in = mr_sniff_stand_in(sniff);
     if (stand_in)
         return stand_in;
     for (size_t i = 0; i < MR_COUNT(kinds); i++)
-        if (mr_probe_has(probe, kinds[i].offset, kinds[i].magic))
+        if (mr_sniff_has(sniff, kinds[i].offset, kinds[i].magic))
             return kinds[i].what;
-    if (mr_probe_has(probe, 0, "PK\3\4") || mr_probe_has(probe, 0, "PK\5\6"))
-        return describe_zip(probe);
-    if (mr_probe_has(probe, 257, "ustar") && probe->head[99] == 0)
+    if (mr_sniff_has(sniff, 0, "PK\3\4") || mr_sniff_has(sniff, 0, "PK\5\6"))
+        return describe_zip(sniff);
+    if (mr_sniff_has(sniff, 257, "ustar") && sniff->head[99] == 0)
         return "a tar archive" UNPACK_IT;
     /* A 64-bit length, then JSON. */
-    if (mr_probe_has(probe, 8, "{") && memcmp(probe->head + 4, "\0\0\0", 4) == 0)
+    if (mr_sniff_has(sniff, 8, "{") && memcmp(sniff->head + 4, "\0\0\0", 4) == 0)
         return "a safetensors file, which holds weights but no graph" EXPORT_IT;
-    const char *text = text_of(probe);
+    const char *text = text_of(sniff);
     return text ? describe_text(text) : NULL;
 }

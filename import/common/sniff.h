@@ -6,23 +6,23 @@
 
 #include "base/stream.h"
 
-typedef struct mr_probe {
+typedef struct mr_sniff {
     const char *path;
     mr_stream *stream; /* NULL for a folder */
     uint8_t head[512]; /* zero beyond `size` */
     size_t size;
-} mr_probe;
+} mr_sniff;
 
-mr_status mr_probe_stream(mr_probe *out, mr_stream *stream, mr_error *err);
+mr_status mr_sniff_stream(mr_sniff *out, mr_stream *stream, mr_error *err);
 
 /* Whether the bytes of `magic`, without its NUL, stand at `offset`. */
-bool mr_probe_has(const mr_probe *probe, size_t offset, const char *magic);
+bool mr_sniff_has(const mr_sniff *sniff, size_t offset, const char *magic);
 
 /* If the file is what a failed download or checkout leaves behind, says so in words that follow
  * "it is": "a Git LFS pointer...". Otherwise NULL. */
-const char *mr_probe_stand_in(const mr_probe *probe);
+const char *mr_sniff_stand_in(const mr_sniff *sniff);
 
 /* The same, and also for well-known kinds of file that hold no graph or that we do not read. */
-const char *mr_probe_describe(const mr_probe *probe);
+const char *mr_sniff_describe(const mr_sniff *sniff);
 
 #endif

@@ -136,15 +136,15 @@ static size_t revision_length(const char *revision)
 static mr_status resolve_hub(fetching *f, const char *owner, mr_error *err)
 {
     const size_t owner_length = strcspn(owner, "/");
-    const char *repo = owner + owner_length + (owner[owner_length] == '/');
-    const char *repo_end = repo + strcspn(repo, "@/");
+    const char *store = owner + owner_length + (owner[owner_length] == '/');
+    const char *repo_end = store + strcspn(store, "@/");
     const char *path = *repo_end == '@' ? repo_end + 1 + revision_length(repo_end + 1) : repo_end;
-    if (owner_length == 0 || repo_end == repo || path == repo_end + 1 || !path[0] || !path[1])
+    if (owner_length == 0 || repo_end == store || path == repo_end + 1 || !path[0] || !path[1])
         return mr_fail(err, MR_INVALID, "expected hf://OWNER/REPO[@REVISION]/PATH");
     mr_arena *arena = &f->out->arena;
     const char *revision =
         path == repo_end ? "main" : decode(arena, repo_end + 1, (size_t)(path - repo_end - 1));
-    f->hub_repo = mr_arena_copy(arena, repo, (size_t)(repo_end - repo));
+    f->hub_repo = mr_arena_copy(arena, store, (size_t)(repo_end - store));
     if (!revision || !f->hub_repo)
         return mr_no_memory(err);
 
@@ -264,9 +264,9 @@ static mr_status fetch_data(void *context, const char *location, mr_error *err)
 /* Checks the main file, and fetches the data files that it names. */
 static mr_status complete_model(fetching *f, mr_stream *model, const char *sha256, mr_error *err)
 {
-    mr_probe probe;
-    MR_TRY(mr_probe_stream(&probe, model, err));
-    const char *what = probe.size == 0 ? "empty" : mr_probe_stand_in(&probe);
+    mr_sniff sniff;
+    MR_TRY(mr_sniff_stream(&sniff, model, err));
+    const char *what = sniff.size == 0 ? "empty" : mr_sniff_stand_in(&sniff);
     if (what)
         return mr_fail(err, MR_INVALID, "it is %s", what);
     if (sha256)

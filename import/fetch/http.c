@@ -70,7 +70,7 @@ mr_status mr_http_prepare(mr_http *http, const char *url, mr_error *err)
     const double seconds = setting ? strtod(setting, NULL) : 0;
     http->stall_seconds = seconds > 0 ? seconds : STALL_SECONDS;
     CURL *curl = http->curl;
-    const char *bundle = certificates();
+    const char *map = certificates();
     const bool failed = !curl || curl_easy_setopt(curl, CURLOPT_URL, url) ||
                         curl_easy_setopt(curl, CURLOPT_USERAGENT, "modelrepo/" MR_VERSION) ||
                         curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, http->reason) ||
@@ -79,7 +79,7 @@ mr_status mr_http_prepare(mr_http *http, const char *url, mr_error *err)
                         curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L) ||
                         curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, watch) ||
                         curl_easy_setopt(curl, CURLOPT_XFERINFODATA, http) ||
-                        (bundle && curl_easy_setopt(curl, CURLOPT_CAINFO, bundle));
+                        (map && curl_easy_setopt(curl, CURLOPT_CAINFO, map));
     return failed ? mr_no_memory(err) : MR_OK;
 }
 

@@ -8,7 +8,7 @@ enum {
     MR_ONNX_NEWEST_OPSET = 26
 };
 
-bool mr_onnx_recognise(const mr_probe *probe);
+bool mr_onnx_recognise(const mr_sniff *sniff);
 mr_status mr_onnx_read(mr_graph *graph, mr_source *source, const char *path,
                        const mr_observer *observer, mr_error *err);
 mr_status mr_onnx_write(const char *path, const mr_graph *graph, const mr_source *source,

@@ -11,15 +11,15 @@
 #include "import/onnx/survey.h"
 
 /* ONNX has no magic number. A model is protobuf that starts with one of its fields. */
-bool mr_onnx_recognise(const mr_probe *probe)
+bool mr_onnx_recognise(const mr_sniff *sniff)
 {
     /* The usual start. The producer's name follows, where other formats have their magic. */
-    if (probe->head[0] == 0x08 && probe->head[2] == 0x12 && probe->head[3] != 0)
+    if (sniff->head[0] == 0x08 && sniff->head[2] == 0x12 && sniff->head[3] != 0)
         return true;
-    if (probe->size == 0 || mr_probe_describe(probe))
+    if (sniff->size == 0 || mr_sniff_describe(sniff))
         return false;
-    const int number = probe->head[0] >> 3;
-    const int type = probe->head[0] & 7;
+    const int number = sniff->head[0] >> 3;
+    const int type = sniff->head[0] & 7;
     if (number == MODEL_IR_VERSION || number == 5) /* 5 is the model's own version */
         return type == MR_WIRE_VARINT;
     return type == MR_WIRE_BYTES &&

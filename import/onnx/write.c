@@ -44,7 +44,7 @@ mr_status mr_onnx_note_carried(mr_onnx_writer *w, mr_proto *proto, mr_onnx_part 
 /* MODEL.data, or MODEL.1.data and so on if that is not ours to replace. */
 static mr_status choose_data_name(mr_onnx_writer *w)
 {
-    const char *base = mr_path_base(w->beside.model_path);
+    const char *base = mr_path_base(w->external.model_path);
     const char *model = mr_name_from_bytes(&w->arena, base, strlen(base));
     for (int attempt = 0; model; attempt++) {
         const char *name = attempt == 0 ? mr_arena_format(&w->arena, "%s.data", model)
@@ -52,7 +52,7 @@ static mr_status choose_data_name(mr_onnx_writer *w)
         if (!name)
             break;
         const char *obstacle = NULL;
-        MR_TRY(mr_beside_obstacle(&obstacle, &w->beside, name, w->err));
+        MR_TRY(mr_external_writer_obstacle(&obstacle, &w->external, name, w->err));
         if (!obstacle && !(w->needs_source_data && mr_source_find(w->source, name))) {
             w->data_name = name;
             return MR_OK;
@@ -168,11 +168,11 @@ static mr_status write_files(mr_onnx_writer *w, const char *path)
     MR_TRY(mr_output_open(&model, path, w->err));
     mr_status status = mr_encoder_write(model, &w->out, w->err);
     if (status == MR_OK && w->data_name)
-        status = mr_beside_open(&data, &w->beside, w->data_name, w->err);
+        status = mr_external_writer_open(&data, &w->external, w->data_name, w->err);
     if (status == MR_OK && data)
         status = mr_encoder_write(data, &w->data, w->err);
     if (status == MR_OK && w->needs_source_data)
-        status = mr_beside_write_data(&w->beside, w->source, w->err);
+        status = mr_external_writer_write_data(&w->external, w->source, w->err);
     status = mr_output_close(data, status, w->err);
     return mr_output_close(model, status, w->err);
 }
@@ -195,13 +195,14 @@ mr_status mr_onnx_write(const char *path, const mr_graph *graph, const mr_source
                         mr_error *err)
 {
     mr_stream nothing = {.name = path};
-    mr_onnx_writer w = {
-        .graph = graph, .err = err, .beside = {.model_path = path, .list_data = mr_onnx_list_data}};
+    mr_onnx_writer w = {.graph = graph,
+                        .err = err,
+                        .external = {.model_path = path, .list_data = mr_onnx_list_data}};
     w.source = source && source->count > 0 ? source : NULL;
     const mr_span model =
         mr_proto_open(&w.proto, w.source ? source->files[0].stream : &nothing, err);
     const mr_status status = write_model(&w, path, model);
-    mr_beside_close(&w.beside, status);
+    mr_external_writer_close(&w.external, status);
     mr_proto_close(&w.proto);
     mr_encoder_free(&w.out);
     mr_encoder_free(&w.data);

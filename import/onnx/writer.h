@@ -19,7 +19,7 @@ typedef struct mr_onnx_writer {
     mr_graph *symbols;             /* of the types that are read back from the source */
     const mr_tensor **first_const; /* the initializers of each block, as lists through... */
     const mr_tensor **next_const;  /* ...this, by tensor id */
-    mr_beside beside;
+    mr_external_writer external;
     bool all_external;      /* the model is too large for one file */
     bool needs_source_data; /* something that was carried over names the source's data files */
     const char *data_name;  /* of our own data file, once there is one */

@@ -26,21 +26,21 @@ static const char *below_top(const char *name)
     return slash ? slash + 1 : name;
 }
 
-bool mr_pt2_recognise(const mr_probe *probe)
+bool mr_pt2_recognise(const mr_sniff *sniff)
 {
-    if (!mr_probe_has(probe, 0, "PK\3\4"))
+    if (!mr_sniff_has(sniff, 0, "PK\3\4"))
         return false;
     mr_zip zip;
     mr_error ignored;
     bool found = false;
-    const bool opened = mr_zip_open(&zip, probe->stream, &ignored) == MR_OK;
+    const bool opened = mr_zip_open(&zip, sniff->stream, &ignored) == MR_OK;
     for (size_t i = 0; opened && i < zip.count; i++) {
         const char *name = below_top(zip.entries[i].name);
         found |= strcmp(name, "archive_format") == 0 || strcmp(name, oldest_layout) == 0;
     }
     mr_zip_close(&zip);
     /* An archive that is cut short has no directory, but its first entry still tells. */
-    return opened ? found : memmem(probe->head, probe->size, "/data/weights/", 14) != NULL;
+    return opened ? found : memmem(sniff->head, sniff->size, "/data/weights/", 14) != NULL;
 }
 
 static mr_status open_member(mr_stream **out, mr_pt2_reader *r, const char *name)

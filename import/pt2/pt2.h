@@ -4,7 +4,7 @@
 
 #include "import/common/format.h"
 
-bool mr_pt2_recognise(const mr_probe *probe);
+bool mr_pt2_recognise(const mr_sniff *sniff);
 mr_status mr_pt2_read(mr_graph *graph, mr_source *source, const char *path,
                       const mr_observer *observer, mr_error *err);
 

@@ -7,7 +7,7 @@
 
 enum {
     /* A few bytes of a sparse matrix can claim any size, so the sum of those is bounded. */
-    MOST_GROWTH = 256,
+    MAX_GROWTH = 256,
     FREE_BYTES = 64 << 20
 };
 
@@ -21,7 +21,7 @@ typedef struct constant {
 static mr_status read_form(constant *out, int64_t *quantizer, mr_sadl_cursor *cursor, int format)
 {
     mr_shape *shape = &out->stored.shape;
-    shape->rank = mr_sadl_list(shape->dims, cursor, "a Const's rank", 1, MR_SADL_MOST_LIST);
+    shape->rank = mr_sadl_list(shape->dims, cursor, "a Const's rank", 1, MR_SADL_MAX_LIST);
     if (format >= 5 && mr_sadl_int(cursor, 1)) {
         out->stored_count = mr_sadl_count(cursor, "the number of stored values", 0, INT32_MAX);
         out->block_length = mr_sadl_int(cursor, 2);
@@ -59,7 +59,7 @@ static mr_status read_values(void **out, mr_arena *arena, mr_sadl_cursor *cursor
 
 static void move(mr_array *to, int64_t index, const void *values, int64_t from)
 {
-    mr_store_double(to->data, to->dtype, index, mr_load_double(values, to->dtype, from));
+    mr_set_double(to->data, to->dtype, index, mr_get_double(values, to->dtype, from));
 }
 
 /* Each column has its count of values, each block its first row, and then come the values. */
@@ -98,7 +98,7 @@ static mr_status rebuild(mr_array *array, const constant *form, mr_graph *graph,
 {
     const int64_t count = mr_shape_count(&array->shape);
     const int64_t size = mr_array_bytes(array);
-    const int64_t allowed = FREE_BYTES + MOST_GROWTH * cursor->stream->size_bytes;
+    const int64_t allowed = FREE_BYTES + MAX_GROWTH * cursor->stream->size_bytes;
     if (size < 0 || size > allowed - (int64_t)graph->arena.held_bytes)
         return mr_fail(cursor->err, MR_LIMIT, "a Const of %s is far larger than the file",
                        mr_array_label(array).text);

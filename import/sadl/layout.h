@@ -10,11 +10,11 @@ enum {
     MR_SADL_CONST = 1,
     MR_SADL_PLACEHOLDER = 2,
     MR_SADL_LAST_KIND = 31,
-    MR_SADL_MOST_LAYERS = 8192,
-    MR_SADL_MOST_NAME_BYTES = 2046,
-    MR_SADL_MOST_INPUTS = 7,
-    MR_SADL_MOST_LIST = 6,
-    MR_SADL_MOST_FIELDS = 4
+    MR_SADL_MAX_LAYERS = 8192,
+    MR_SADL_MAX_NAME_BYTES = 2046,
+    MR_SADL_MAX_INPUTS = 7,
+    MR_SADL_MAX_LIST = 6,
+    MR_SADL_MAX_FIELDS = 4
 };
 
 typedef enum mr_sadl_encoding {
@@ -34,7 +34,7 @@ typedef struct mr_sadl_field {
 
 typedef struct mr_sadl_kind {
     const char *op;
-    mr_sadl_field fields[MR_SADL_MOST_FIELDS + 1];
+    mr_sadl_field fields[MR_SADL_MAX_FIELDS + 1];
 } mr_sadl_kind;
 
 extern const mr_sadl_kind mr_sadl_kinds[MR_SADL_LAST_KIND + 1];

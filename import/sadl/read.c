@@ -28,9 +28,9 @@ typedef struct reader {
     mr_arena scratch;
 } reader;
 
-bool mr_sadl_recognise(const mr_probe *probe)
+bool mr_sadl_recognise(const mr_sniff *sniff)
 {
-    return mr_probe_has(probe, 0, "SADL0");
+    return mr_sniff_has(sniff, 0, "SADL0");
 }
 
 static mr_status find_layer(const layer **out, reader *r, int64_t id)
@@ -46,7 +46,7 @@ static mr_status read_placeholder(reader *r, layer *added)
     mr_array type = {.dtype = r->preamble.dtype};
     mr_shape *shape = &type.shape;
     shape->rank =
-        mr_sadl_list(shape->dims, &r->cursor, "a Placeholder's rank", 1, MR_SADL_MOST_LIST);
+        mr_sadl_list(shape->dims, &r->cursor, "a Placeholder's rank", 1, MR_SADL_MAX_LIST);
     added->quantizer = mr_sadl_int(&r->cursor, 4);
     MR_TRY(r->cursor.status);
     if (added->quantizer < 0)
@@ -63,12 +63,12 @@ static mr_status read_placeholder(reader *r, layer *added)
 static mr_status read_field(reader *r, mr_node *node, const mr_sadl_field *field)
 {
     mr_sadl_cursor *cursor = &r->cursor;
-    int64_t values[MR_SADL_MOST_LIST] = {0, INT32_MAX, 0, INT32_MAX};
+    int64_t values[MR_SADL_MAX_LIST] = {0, INT32_MAX, 0, INT32_MAX};
     int count = field->encoding == MR_SADL_BOUNDS ? 6 : field->encoding == MR_SADL_FOUR ? 4 : 1;
     if (field->encoding == MR_SADL_GROUPS && r->preamble.format == 2)
         return MR_OK;
     if (field->encoding == MR_SADL_LIST)
-        count = mr_sadl_list(values, cursor, "the length of a list", 1, MR_SADL_MOST_LIST);
+        count = mr_sadl_list(values, cursor, "the length of a list", 1, MR_SADL_MAX_LIST);
     else
         for (int i = count == 6 && r->preamble.format < 4 ? 4 : 0; i < count; i++)
             values[i] = mr_sadl_int(cursor, field->encoding == MR_SADL_BYTE ? 1 : 4);
@@ -114,7 +114,7 @@ static mr_status read_node(reader *r, layer *added, const mr_sadl_kind *kind, co
     node->opset = r->preamble.format;
     node->outputs[0] = added->tensor;
     added->tensor->producer = node;
-    int64_t quantizers[MR_SADL_MOST_INPUTS] = {0};
+    int64_t quantizers[MR_SADL_MAX_INPUTS] = {0};
     for (int slot = 0; slot < count; slot++) {
         const layer *operand = NULL;
         MR_TRY(find_layer(&operand, r, ids[slot]));
@@ -149,11 +149,11 @@ static mr_status read_layer(reader *r)
     const int64_t start = cursor->at;
     const int32_t id = mr_sadl_int(cursor, 4);
     const int kind = mr_sadl_count(cursor, "its kind", 1, MR_SADL_LAST_KIND);
-    char bytes[MR_SADL_MOST_NAME_BYTES];
-    const int length = mr_sadl_count(cursor, "the length of its name", 0, MR_SADL_MOST_NAME_BYTES);
+    char bytes[MR_SADL_MAX_NAME_BYTES];
+    const int length = mr_sadl_count(cursor, "the length of its name", 0, MR_SADL_MAX_NAME_BYTES);
     mr_sadl_take(bytes, cursor, length);
-    int64_t ids[MR_SADL_MOST_INPUTS];
-    const int most = kind > MR_SADL_PLACEHOLDER ? MR_SADL_MOST_INPUTS : 0;
+    int64_t ids[MR_SADL_MAX_INPUTS];
+    const int most = kind > MR_SADL_PLACEHOLDER ? MR_SADL_MAX_INPUTS : 0;
     const int count = mr_sadl_list(ids, cursor, "the number of its inputs", 0, most);
     MR_TRY(cursor->status);
 
@@ -184,15 +184,15 @@ static mr_status read_layer(reader *r)
 static mr_status read_model(reader *r, const mr_observer *observer)
 {
     mr_sadl_cursor *cursor = &r->cursor;
-    int64_t *inputs = mr_arena_alloc(&r->scratch, MR_SADL_MOST_LAYERS, sizeof *inputs);
-    int64_t *outputs = mr_arena_alloc(&r->scratch, MR_SADL_MOST_LAYERS, sizeof *outputs);
+    int64_t *inputs = mr_arena_alloc(&r->scratch, MR_SADL_MAX_LAYERS, sizeof *inputs);
+    int64_t *outputs = mr_arena_alloc(&r->scratch, MR_SADL_MAX_LAYERS, sizeof *outputs);
     if (!inputs || !outputs)
         return mr_no_memory(cursor->err);
     r->preamble = mr_sadl_read_preamble(cursor);
-    const int count = mr_sadl_count(cursor, "the number of layers", 1, MR_SADL_MOST_LAYERS);
+    const int count = mr_sadl_count(cursor, "the number of layers", 1, MR_SADL_MAX_LAYERS);
     const int input_count = mr_sadl_list(inputs, cursor, "the number of inputs", 0, count);
     const int output_count =
-        mr_sadl_list(outputs, cursor, "the number of outputs", 1, MR_SADL_MOST_LAYERS);
+        mr_sadl_list(outputs, cursor, "the number of outputs", 1, MR_SADL_MAX_LAYERS);
     mr_sadl_take(NULL, cursor, r->preamble.format == 5); /* whether sparsity is decided */
     MR_TRY(cursor->status);
 

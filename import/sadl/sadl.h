@@ -7,7 +7,7 @@
 
 #include "import/common/format.h"
 
-bool mr_sadl_recognise(const mr_probe *probe);
+bool mr_sadl_recognise(const mr_sniff *sniff);
 mr_status mr_sadl_read(mr_graph *graph, mr_source *source, const char *path,
                        const mr_observer *observer, mr_error *err);
 mr_status mr_sadl_write(const char *path, const mr_graph *graph, const mr_source *source,

@@ -48,7 +48,7 @@ static void put_head(writer *w, const mr_tensor *tensor, int kind)
 {
     mr_text name = {0};
     mr_name_to_bytes(&name, tensor->name);
-    const size_t length = name.size < MR_SADL_MOST_NAME_BYTES ? name.size : MR_SADL_MOST_NAME_BYTES;
+    const size_t length = name.size < MR_SADL_MAX_NAME_BYTES ? name.size : MR_SADL_MAX_NAME_BYTES;
     put(w, w->ids[tensor->id], 4);
     put(w, kind, 4);
     put(w, (int64_t)length, 4);
@@ -74,7 +74,7 @@ static int64_t quantizer_of(const mr_graph *graph, const mr_tensor *tensor)
 static mr_status put_dims(writer *w, const mr_tensor *tensor)
 {
     const mr_shape *shape = &tensor->value.shape;
-    if (!mr_shape_known(shape) || shape->rank < 1 || shape->rank > MR_SADL_MOST_LIST)
+    if (!mr_shape_known(shape) || shape->rank < 1 || shape->rank > MR_SADL_MAX_LIST)
         return mr_fail(w->err, MR_UNSUPPORTED, "SADL cannot hold '%s', which is %s", tensor->name,
                        mr_shape_label(shape).text);
     put(w, 0, 4); /* inputs */
@@ -180,9 +180,9 @@ static mr_status mark_layers(int *count, writer *w)
     *count = 0;
     for (int id = 0; id < graph->tensor_count; id++)
         *count += w->ids[id] == 0;
-    if (*count > MR_SADL_MOST_LAYERS)
+    if (*count > MR_SADL_MAX_LAYERS)
         return mr_fail(w->err, MR_LIMIT, "%d layers are more than SADL's limit of %d", *count,
-                       MR_SADL_MOST_LAYERS);
+                       MR_SADL_MAX_LAYERS);
     return MR_OK;
 }
 

@@ -22,7 +22,7 @@ void mr_fields_set(mr_fields *fields, int slot, size_t size, int64_t value)
 
 void mr_fields_refer(mr_fields *fields, unsigned slots)
 {
-    for (int slot = 0; slot < MR_BUILD_MOST_SLOTS; slot++)
+    for (int slot = 0; slot < MR_BUILD_MAX_SLOTS; slot++)
         if (slots & MR_SLOT(slot))
             mr_fields_set(fields, slot, 4, 0);
 }
@@ -67,7 +67,7 @@ void mr_build_begin(mr_builder *builder, const char identifier[4])
 
 void mr_build_table(mr_builder *builder, int64_t from, mr_fields *fields)
 {
-    int64_t count = MR_BUILD_MOST_SLOTS;
+    int64_t count = MR_BUILD_MAX_SLOTS;
     while (count > 0 && fields->sizes[count - 1] == 0)
         count--;
     const int64_t vtable = add_value(builder, 2, 4 + 2 * count);

@@ -9,7 +9,7 @@
 #include "base/text.h"
 
 enum {
-    MR_BUILD_MOST_SLOTS = 16,
+    MR_BUILD_MAX_SLOTS = 16,
     /* Of an old file behind the new bytes, so that its weights stay aligned. */
     MR_BUILD_ALIGNMENT = 64
 };
@@ -22,9 +22,9 @@ typedef struct mr_builder {
 
 /* The fields of a table, by slot. Zeroed, all are absent. */
 typedef struct mr_fields {
-    uint8_t sizes[MR_BUILD_MOST_SLOTS];
-    int64_t values[MR_BUILD_MOST_SLOTS];
-    int64_t at[MR_BUILD_MOST_SLOTS]; /* where mr_build_table put them */
+    uint8_t sizes[MR_BUILD_MAX_SLOTS];
+    int64_t values[MR_BUILD_MAX_SLOTS];
+    int64_t at[MR_BUILD_MAX_SLOTS]; /* where mr_build_table put them */
 } mr_fields;
 
 void mr_fields_set(mr_fields *fields, int slot, size_t size, int64_t value);

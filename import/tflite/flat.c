@@ -9,14 +9,14 @@
 #include "base/name.h"
 
 enum {
-    LEAST_BUDGET_BYTES = 32 << 20,
+    MIN_BUDGET_BYTES = 32 << 20,
     BUDGET_PER_BYTE = 64
 };
 
 mr_flat mr_flat_open(mr_stream *stream, mr_error *err)
 {
     const int64_t size = mr_min(stream->size_bytes, INT32_MAX);
-    return (mr_flat){stream, LEAST_BUDGET_BYTES + BUDGET_PER_BYTE * size, MR_OK, err};
+    return (mr_flat){stream, MIN_BUDGET_BYTES + BUDGET_PER_BYTE * size, MR_OK, err};
 }
 
 mr_status mr_flat_fail(mr_flat *flat, mr_status status, const char *format, ...)

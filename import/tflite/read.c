@@ -11,9 +11,9 @@
 
 static mr_status read_block(mr_tfl_reader *r, mr_block *block, int64_t index, int depth);
 
-bool mr_tflite_recognise(const mr_probe *probe)
+bool mr_tflite_recognise(const mr_sniff *sniff)
 {
-    return mr_probe_has(probe, 4, MR_TFL_IDENTIFIER);
+    return mr_sniff_has(sniff, 4, MR_TFL_IDENTIFIER);
 }
 
 static mr_status added(bool done, mr_tfl_reader *r)

@@ -6,7 +6,7 @@
 #include "import/tflite/reader.h"
 
 enum {
-    MOST_STATE_BYTES = 256 << 20
+    MAX_STATE_BYTES = 256 << 20
 };
 
 static mr_shape read_shape(mr_flat *flat, int64_t table, int slot, int64_t least)
@@ -78,9 +78,9 @@ static mr_status make_zeros(mr_weight *out, mr_tfl_reader *r, const mr_array *ty
     *out = (mr_weight){.size_bytes = mr_array_bytes(type)};
     if (mr_dtype_bits(type->dtype) == 0)
         return mr_fail(r->err, MR_INVALID, "it has no data, and no operator writes it");
-    if (out->size_bytes < 0 || out->size_bytes > MOST_STATE_BYTES - r->state_bytes)
+    if (out->size_bytes < 0 || out->size_bytes > MAX_STATE_BYTES - r->state_bytes)
         return mr_fail(r->err, MR_LIMIT, "tensors without data are past the limit of %d MiB",
-                       MOST_STATE_BYTES >> 20);
+                       MAX_STATE_BYTES >> 20);
     r->state_bytes += out->size_bytes;
     out->memory = mr_arena_alloc(&r->graph->arena, (size_t)out->size_bytes, 1);
     return out->memory ? MR_OK : mr_no_memory(r->err);

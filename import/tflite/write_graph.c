@@ -210,7 +210,7 @@ static void write_options(mr_tfl_writer *w, int64_t from, const mr_node *node)
         mr_fields_refer(&fields, MR_SLOT(0));
     else
         mr_fields_set(&fields, 0, 4, mr_node_int(node, "axis", 0));
-    for (int i = 0, slot = 0; i < node->attr_count && slot < MR_BUILD_MOST_SLOTS; i++)
+    for (int i = 0, slot = 0; i < node->attr_count && slot < MR_BUILD_MAX_SLOTS; i++)
         if (node->attrs[i].type == MR_ATTR_BLOCK)
             mr_fields_set(&fields, slot++, 4, w->part_of[node->attrs[i].block->id]);
     mr_build_table(&w->builder, from, &fields);

@@ -7,7 +7,7 @@
 
 enum {
     FORMAT = 1,
-    MOST_INDEX_BYTES = 256 << 20,
+    MAX_INDEX_BYTES = 256 << 20,
     INDEX_ROUNDS = 20
 };
 
@@ -138,7 +138,7 @@ static mr_status read_index(mr_listing *out, bool *exists, mr_remote *remote, mr
     json_t *root = NULL;
     json_t *entries = NULL;
     mr_status status =
-        remote->backend->get(&text, remote, &remote->http, index_key, MOST_INDEX_BYTES, err);
+        remote->backend->get(&text, remote, &remote->http, index_key, MAX_INDEX_BYTES, err);
     *exists = status == MR_OK;
     if (*exists)
         status =

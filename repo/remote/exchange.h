@@ -7,15 +7,16 @@
 
 /* The steps of a pull that need the hazard analysis, which the store does not know. */
 typedef struct mr_pull_hooks {
-    mr_status (*analyse)(mr_repo *repo, const mr_version *version, mr_error *err);
+    mr_status (*analyse)(mr_store *store, const mr_version *version, mr_error *err);
     /* Checks that `definition` is a target called `name`, and adds it. */
-    mr_status (*add_target)(mr_repo *repo, const char *name, const char *definition, mr_error *err);
+    mr_status (*add_target)(mr_store *store, const char *name, const char *definition,
+                            mr_error *err);
 } mr_pull_hooks;
 
 /* Set the members up to `hooks` and zero the rest. Free it whether or not the exchange succeeded.
  */
 typedef struct mr_exchange {
-    mr_repo *repo;
+    mr_store *store;
     const char *address;
     /* A model's name stands for all its versions. With no REF, everything is exchanged. */
     const char *const *refs;

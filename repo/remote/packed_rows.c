@@ -11,11 +11,11 @@
 
 enum {
     ADDRESS_ARGS = 4,
-    MOST_COLUMNS = 24
+    MAX_COLUMNS = 24
 };
 
 typedef struct row {
-    mr_arg args[ADDRESS_ARGS + MOST_COLUMNS];
+    mr_arg args[ADDRESS_ARGS + MAX_COLUMNS];
     size_t count; /* of its values, which follow the address */
 } row;
 
@@ -57,10 +57,10 @@ static void put_value(mr_text *out, mr_query *q, int column)
     }
 }
 
-static mr_status pack_section(mr_text *out, mr_repo *repo, const char *sql, int64_t id,
+static mr_status pack_section(mr_text *out, mr_store *store, const char *sql, int64_t id,
                               mr_error *err)
 {
-    mr_query q = mr_query_open(repo, sql, MR_ARGS(mr_int(id)));
+    mr_query q = mr_query_open(store, sql, MR_ARGS(mr_int(id)));
     while (mr_query_next(&q)) {
         const int count = sqlite3_column_count(q.stmt);
         put_varint(out, (uint64_t)count);
@@ -71,13 +71,14 @@ static mr_status pack_section(mr_text *out, mr_repo *repo, const char *sql, int6
     return mr_query_finish(&q, mr_text_status(out, err), err);
 }
 
-mr_status mr_parcel_pack(mr_text *out, mr_repo *repo, const char *script, int64_t id, mr_error *err)
+mr_status mr_parcel_pack(mr_text *out, mr_store *store, const char *script, int64_t id,
+                         mr_error *err)
 {
     mr_text sql = {0};
     mr_status status = MR_OK;
     for (int i = 0; status == MR_OK && next_statement(&sql, &script); i++)
         if (i == 0 || i % 2 == 1)
-            status = pack_section(out, repo, sql.bytes, id, err);
+            status = pack_section(out, store, sql.bytes, id, err);
     if (status == MR_OK)
         status = mr_text_status(&sql, err);
     mr_text_free(&sql);
@@ -119,28 +120,29 @@ static bool take_value(mr_arg *out, mr_bytes *left)
 static mr_status take_row(row *out, mr_bytes *left, mr_error *err)
 {
     uint64_t count;
-    bool sound = take_varint(&count, left) && count <= MOST_COLUMNS;
+    bool sound = take_varint(&count, left) && count <= MAX_COLUMNS;
     for (out->count = 0; sound && out->count < count; out->count++)
         sound = take_value(&out->args[ADDRESS_ARGS + out->count], left);
     return sound ? MR_OK : mr_fail(err, MR_DAMAGED, "its rows are malformed");
 }
 
 static mr_status add_content(mr_shipment *shipment, bool to_send, const mr_arg *digest,
-                             int64_t size_bytes, mr_repo *repo, mr_error *err)
+                             int64_t size_bytes, mr_store *store, mr_error *err)
 {
     int64_t id = 0;
-    MR_TRY(mr_db_int(&id, repo, "SELECT id FROM content WHERE digest = ?1", MR_ARGS(*digest), err));
+    MR_TRY(
+        mr_db_int(&id, store, "SELECT id FROM content WHERE digest = ?1", MR_ARGS(*digest), err));
     if (!to_send && id != 0)
         return MR_OK;
     mr_hex name;
     mr_object *object = NULL;
     mr_digest_to_hex(name, digest->bytes);
     MR_TRY(mr_shipment_add(&object, shipment, name, size_bytes, err));
-    return to_send && !object->bytes.stream ? mr_content_open(&object->bytes.stream, repo, id, err)
+    return to_send && !object->bytes.stream ? mr_content_open(&object->bytes.stream, store, id, err)
                                             : MR_OK;
 }
 
-mr_status mr_parcel_contents(mr_shipment *shipment, bool to_send, mr_bytes parcel, mr_repo *repo,
+mr_status mr_parcel_contents(mr_shipment *shipment, bool to_send, mr_bytes parcel, mr_store *store,
                              mr_error *err)
 {
     for (row r;;) {
@@ -150,15 +152,15 @@ mr_status mr_parcel_contents(mr_shipment *shipment, bool to_send, mr_bytes parce
             return MR_OK;
         if (r.count != 2 || values[0].type != SQLITE_BLOB || values[0].size != MR_DIGEST_BYTES)
             return mr_fail(err, MR_DAMAGED, "its list of contents is malformed");
-        MR_TRY(add_content(shipment, to_send, &values[0], values[1].integer, repo, err));
+        MR_TRY(add_content(shipment, to_send, &values[0], values[1].integer, store, err));
     }
 }
 
 /* The statement that makes the parcel's own row returns its id, which later ones get as ?1. */
-static mr_status unpack_section(row *r, mr_repo *repo, const char *sql, mr_bytes *left,
+static mr_status unpack_section(row *r, mr_store *store, const char *sql, mr_bytes *left,
                                 mr_error *err)
 {
-    mr_query insert = mr_query_open(repo, sql, MR_NO_ARGS);
+    mr_query insert = mr_query_open(store, sql, MR_NO_ARGS);
     mr_status status;
     while ((status = take_row(r, left, err)) == MR_OK && r->count > 0) {
         mr_query_rebind(&insert, (mr_args){r->args, ADDRESS_ARGS + r->count});
@@ -173,7 +175,7 @@ static mr_status unpack_section(row *r, mr_repo *repo, const char *sql, mr_bytes
     return mr_query_finish(&insert, status, err);
 }
 
-mr_status mr_parcel_unpack(int64_t *id, mr_repo *repo, const char *script, mr_bytes parcel,
+mr_status mr_parcel_unpack(int64_t *id, mr_store *store, const char *script, mr_bytes parcel,
                            mr_parcel_address address, mr_error *err)
 {
     row r = {.args = {mr_int(0), mr_int(address.model_id), mr_int(address.number),
@@ -186,7 +188,7 @@ mr_status mr_parcel_unpack(int64_t *id, mr_repo *repo, const char *script, mr_by
     mr_status status = MR_OK;
     for (int i = 0; status == MR_OK && next_statement(&sql, &script); i++)
         if (i > 0 && i % 2 == 0)
-            status = unpack_section(&r, repo, sql.bytes, &parcel, err);
+            status = unpack_section(&r, store, sql.bytes, &parcel, err);
     if (status == MR_OK)
         status = mr_text_status(&sql, err);
     mr_text_free(&sql);

@@ -4,14 +4,14 @@
 #define MR_REPO_REMOTE_PACKED_ROWS_H
 
 #include "repo/remote/transfer.h"
-#include "repo/repo.h"
+#include "repo/store.h"
 
-mr_status mr_parcel_pack(mr_text *out, mr_repo *repo, const char *script, int64_t id,
+mr_status mr_parcel_pack(mr_text *out, mr_store *store, const char *script, int64_t id,
                          mr_error *err);
 
-/* Adds to `shipment` the contents that a parcel names: to send, all of them, opened from `repo`; to
- * fetch, those that `repo` lacks. */
-mr_status mr_parcel_contents(mr_shipment *shipment, bool to_send, mr_bytes parcel, mr_repo *repo,
+/* Adds to `shipment` the contents that a parcel names: to send, all of them, opened from `store`;
+ * to fetch, those that `store` lacks. */
+mr_status mr_parcel_contents(mr_shipment *shipment, bool to_send, mr_bytes parcel, mr_store *store,
                              mr_error *err);
 
 /* Where a parcel goes in this store. */
@@ -23,7 +23,7 @@ typedef struct mr_parcel_address {
 
 /* Inserts the rows, whose contents the store must have, and gives the new version's or recording's
  * id. The caller checks its digest. */
-mr_status mr_parcel_unpack(int64_t *id, mr_repo *repo, const char *script, mr_bytes parcel,
+mr_status mr_parcel_unpack(int64_t *id, mr_store *store, const char *script, mr_bytes parcel,
                            mr_parcel_address address, mr_error *err);
 
 #endif

@@ -12,7 +12,7 @@
 #include "repo/remote/refs.h"
 
 enum {
-    SHORTEST_DIGEST_PREFIX = 4
+    MIN_DIGEST_PREFIX = 4
 };
 
 typedef struct puller {
@@ -27,11 +27,11 @@ typedef struct puller {
 static mr_status is_lacking(bool *out, const puller *p, size_t index, mr_error *err)
 {
     const mr_catalogue_record *record = &p->roster.records.records[index];
-    const mr_place *place = mr_roster_find(&p->roster, record->version);
+    const mr_version_slot *place = mr_roster_find(&p->roster, record->version);
     int64_t held =
         !p->wanted[index] || (record->kind == MR_RECORD_VERSION && place && place->version_id);
     if (!held && record->kind == MR_RECORD_CASE)
-        MR_TRY(mr_db_int(&held, p->x->repo,
+        MR_TRY(mr_db_int(&held, p->x->store,
                          "SELECT 1 FROM recording AS r JOIN model AS m ON m.id = r.model_id"
                          " WHERE m.name = ?1 AND r.name = ?2 AND digest = ?3 AND recorded_at = ?4",
                          MR_ARGS(mr_string(record->model), mr_string(record->name),
@@ -57,7 +57,7 @@ static mr_status fetch(puller *p, mr_error *err)
     for (size_t i = 0; i < p->parcels.count; i++) {
         mr_bytes parcel;
         MR_TRY(mr_shipment_read(&parcel, &p->parcels, p->parcels.objects[i]->name, err));
-        MR_TRY(mr_parcel_contents(&p->contents, false, parcel, x->repo, err));
+        MR_TRY(mr_parcel_contents(&p->contents, false, parcel, x->store, err));
     }
     return mr_shipment_fetch(&x->traffic, &p->contents, &x->remote, x->observer, err);
 }
@@ -67,23 +67,23 @@ static mr_status fetch(puller *p, mr_error *err)
 static mr_status check_version(const mr_exchange *x, int64_t id, const char *key, mr_error *err)
 {
     mr_version version;
-    MR_TRY(mr_version_get(&version, x->repo, id, err));
+    MR_TRY(mr_version_get(&version, x->store, id, err));
     if (strcmp(version.digest, mr_key_digest(key)) != 0)
         return mr_fail(err, MR_DAMAGED, "%s is not the version that it is listed as",
                        version.label);
     mr_source source = {0};
-    const mr_status status = mr_version_source(&source, x->repo, id, err);
+    const mr_status status = mr_version_source(&source, x->store, id, err);
     mr_source_close(&source);
-    return status == MR_OK ? x->hooks.analyse(x->repo, &version, err) : status;
+    return status == MR_OK ? x->hooks.analyse(x->store, &version, err) : status;
 }
 
-static mr_status check_case(mr_repo *repo, int64_t id, const mr_catalogue_record *record,
+static mr_status check_case(mr_store *store, int64_t id, const mr_catalogue_record *record,
                             mr_error *err)
 {
     mr_hex digest;
-    MR_TRY(mr_recording_digest(digest, repo, id, err));
+    MR_TRY(mr_recording_digest(digest, store, id, err));
     int64_t as_listed = 0;
-    MR_TRY(mr_db_int(&as_listed, repo,
+    MR_TRY(mr_db_int(&as_listed, store,
                      "SELECT name = ?2 AND recorded_at = ?3 AND version_digest = ?4 AND digest = ?5"
                      " FROM recording WHERE id = ?1",
                      MR_ARGS(mr_int(id), mr_string(record->name), mr_string(record->time),
@@ -99,19 +99,19 @@ static mr_status add(puller *p, const mr_catalogue_record *record, mr_error *err
 {
     mr_exchange *x = p->x;
     const bool is_version = record->kind == MR_RECORD_VERSION;
-    mr_place *family = NULL;
-    mr_place *place = NULL;
+    mr_version_slot *family = NULL;
+    mr_version_slot *place = NULL;
     mr_bytes parcel;
     int64_t id = 0;
-    MR_TRY(mr_roster_admit(&family, &p->roster, x->repo, record->family, err));
-    MR_TRY(mr_roster_admit(&place, &p->roster, x->repo, record->version, err));
+    MR_TRY(mr_roster_admit(&family, &p->roster, x->store, record->family, err));
+    MR_TRY(mr_roster_admit(&place, &p->roster, x->store, record->version, err));
     MR_TRY(mr_shipment_read(&parcel, &p->parcels, record->parcel, err));
-    MR_TRY(mr_parcel_unpack(&id, x->repo,
+    MR_TRY(mr_parcel_unpack(&id, x->store,
                             is_version ? mr_sql_remote_version : mr_sql_remote_recording, parcel,
                             (mr_parcel_address){p->model_id, place->number, family->number}, err));
     x->moved[record->kind]++;
     if (!is_version)
-        return check_case(x->repo, id, record, err);
+        return check_case(x->store, id, record, err);
 
     place->version_id = id;
     if (place->number != mr_key_number(record->version))
@@ -120,7 +120,7 @@ static mr_status add(puller *p, const mr_catalogue_record *record, mr_error *err
                        "version has that number. Both are kept.\n",
                        record->model, mr_key_number(record->version),
                        mr_key_digest(record->version), record->model, place->number);
-    MR_TRY(mr_db_run(x->repo,
+    MR_TRY(mr_db_run(x->store,
                      "DELETE FROM removed_version WHERE name = ?1 AND number = ?2;"
                      "UPDATE version SET latest = number = (SELECT max(number) FROM version"
                      " WHERE model_id = ?3) WHERE model_id = ?3",
@@ -131,16 +131,16 @@ static mr_status add(puller *p, const mr_catalogue_record *record, mr_error *err
 
 static mr_status add_all(puller *p, const char *model, mr_error *err)
 {
-    mr_repo *repo = p->x->repo;
+    mr_store *store = p->x->store;
     const mr_args name = MR_ARGS(mr_string(model));
     mr_roster_free(&p->roster);
-    MR_TRY(mr_roster_make(&p->roster, repo, &p->x->catalogue, model, err));
-    MR_TRY(mr_db_run(repo, "INSERT INTO model (name) SELECT ?1 EXCEPT SELECT name FROM model", name,
-                     err));
-    MR_TRY(mr_db_int(&p->model_id, repo, "SELECT id FROM model WHERE name = ?1", name, err));
+    MR_TRY(mr_roster_make(&p->roster, store, &p->x->catalogue, model, err));
+    MR_TRY(mr_db_run(store, "INSERT INTO model (name) SELECT ?1 EXCEPT SELECT name FROM model",
+                     name, err));
+    MR_TRY(mr_db_int(&p->model_id, store, "SELECT id FROM model WHERE name = ?1", name, err));
     for (size_t i = 0; i < p->contents.count; i++) {
         int64_t id;
-        MR_TRY(mr_content_put(&id, repo, &p->contents.objects[i]->bytes, err));
+        MR_TRY(mr_content_put(&id, store, &p->contents.objects[i]->bytes, err));
     }
     for (size_t i = 0; i < p->roster.records.count; i++) {
         bool lacking;
@@ -157,13 +157,13 @@ static mr_status pull_model(mr_exchange *x, const char *model, const bool *wante
         .x = x, .wanted = wanted, .parcels.folder = "objects", .contents.folder = "objects"};
     mr_status status = mr_model_name_check(model, err);
     if (status == MR_OK)
-        status = mr_roster_make(&p.roster, x->repo, &x->catalogue, model, err);
+        status = mr_roster_make(&p.roster, x->store, &x->catalogue, model, err);
     if (status == MR_OK)
         status = fetch(&p, err);
     if (status == MR_OK)
-        status = mr_repo_begin(x->repo, err);
+        status = mr_store_begin(x->store, err);
     if (status == MR_OK)
-        status = mr_repo_end(x->repo, add_all(&p, model, err), err);
+        status = mr_store_end(x->store, add_all(&p, model, err), err);
     mr_shipment_free(&p.contents);
     mr_shipment_free(&p.parcels);
     mr_roster_free(&p.roster);
@@ -184,7 +184,7 @@ static bool names(const char *ref, const mr_catalogue *records, const mr_catalog
             strcmp(tag->version, version->version) == 0 && mr_catalogue_is_current(records, tag))
             return true;
     }
-    return !*rest || (strlen(ref) >= SHORTEST_DIGEST_PREFIX &&
+    return !*rest || (strlen(ref) >= MIN_DIGEST_PREFIX &&
                       strncmp(ref, mr_key_digest(version->version), strlen(ref)) == 0);
 }
 
@@ -233,8 +233,8 @@ static mr_status pull(mr_exchange *x, mr_error *err)
     }
     if (x->ref_count > 0 || mr_catalogue_of(catalogue, "").count == 0)
         return MR_OK;
-    MR_TRY(mr_repo_begin(x->repo, err));
-    return mr_repo_end(x->repo, mr_targets_pull(x, err), err);
+    MR_TRY(mr_store_begin(x->store, err));
+    return mr_store_end(x->store, mr_targets_pull(x, err), err);
 }
 
 mr_status mr_pull(mr_exchange *exchange, mr_error *err)

@@ -38,17 +38,17 @@ static bool holds(const mr_catalogue *catalogue, const mr_catalogue_record *reco
 }
 
 /* Nothing leaves a remote again, so a damaged row there would fail every later pull. */
-static mr_status check_rows(mr_repo *repo, const mr_catalogue_record *record, int64_t id,
+static mr_status check_rows(mr_store *store, const mr_catalogue_record *record, int64_t id,
                             mr_error *err)
 {
     if (record->kind == MR_RECORD_VERSION) {
         mr_source source;
-        MR_TRY(mr_version_source(&source, repo, id, err));
+        MR_TRY(mr_version_source(&source, store, id, err));
         mr_source_close(&source);
         return MR_OK;
     }
     mr_hex digest;
-    MR_TRY(mr_recording_digest(digest, repo, id, err));
+    MR_TRY(mr_recording_digest(digest, store, id, err));
     if (strcmp(digest, record->value) != 0)
         return mr_fail(err, MR_DAMAGED, "case '%s' of %s:%" PRId64 " is damaged in this store",
                        record->name, record->model, mr_key_number(record->version));
@@ -62,10 +62,10 @@ static mr_status offer(pusher *p, const mr_roster *roster, mr_catalogue_record *
     const char *script =
         record->kind == MR_RECORD_VERSION ? mr_sql_remote_version : mr_sql_remote_recording;
     mr_text rows = {0};
-    mr_status status = mr_parcel_pack(&rows, p->x->repo, script, id, err);
+    mr_status status = mr_parcel_pack(&rows, p->x->store, script, id, err);
     const mr_bytes parcel = {mr_text_string(&rows), rows.size};
     if (status == MR_OK)
-        status = mr_parcel_contents(&p->objects, true, parcel, p->x->repo, err);
+        status = mr_parcel_contents(&p->objects, true, parcel, p->x->store, err);
 
     mr_hex name;
     mr_hex_of(name, parcel.bytes, parcel.size);
@@ -73,7 +73,7 @@ static mr_status offer(pusher *p, const mr_roster *roster, mr_catalogue_record *
     record->parcel = name;
     record->parcel_bytes = (int64_t)parcel.size;
     if (status == MR_OK && wanted)
-        status = check_rows(p->x->repo, record, id, err);
+        status = check_rows(p->x->store, record, id, err);
     if (status == MR_OK && wanted)
         status = mr_catalogue_add(&p->news, record, err);
     for (size_t i = 0; i < roster->records.count; i++)
@@ -91,8 +91,8 @@ static mr_status offer(pusher *p, const mr_roster *roster, mr_catalogue_record *
 static mr_status offer_row(pusher *p, const mr_roster *roster, mr_record_kind kind, mr_query *row,
                            mr_error *err)
 {
-    const mr_place *version = mr_roster_at(roster, mr_column_int(row, 1));
-    const mr_place *family = mr_roster_at(roster, mr_column_int(row, 2));
+    const mr_version_slot *version = mr_roster_at(roster, mr_column_int(row, 1));
+    const mr_version_slot *family = mr_roster_at(roster, mr_column_int(row, 2));
     if (!version || !family)
         return mr_fail(err, MR_DAMAGED, "the store has lost track of a version of %s",
                        roster->model);
@@ -115,7 +115,7 @@ static mr_status offer_rows(pusher *p, const mr_roster *roster, mr_record_kind k
         [MR_RECORD_CASE] = "SELECT id, version, family, recorded_at, name, digest FROM recording"
                            " WHERE model_id = ?1 AND (?2 = 0 OR family <= ?3) ORDER BY id"};
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(p->x->repo, queries[kind],
+    mr_query q = mr_query_open(p->x->store, queries[kind],
                                MR_ARGS(mr_int(chosen->version.model_id), mr_int(chosen->number),
                                        mr_int(chosen->version.family)));
     while (status == MR_OK && mr_query_next(&q))
@@ -127,7 +127,7 @@ static mr_status offer_model(pusher *p, const selection *chosen, mr_error *err)
 {
     mr_roster roster;
     mr_status status =
-        mr_roster_make(&roster, p->x->repo, &p->x->catalogue, chosen->version.model, err);
+        mr_roster_make(&roster, p->x->store, &p->x->catalogue, chosen->version.model, err);
     if (status == MR_OK)
         status = offer_rows(p, &roster, MR_RECORD_VERSION, chosen, err);
     if (status == MR_OK)
@@ -144,7 +144,7 @@ static mr_status select_models(selection **out, size_t *count, pusher *p, mr_err
     mr_version *all = NULL;
     *count = x->ref_count;
     if (*count == 0)
-        MR_TRY(mr_version_list_latest(&all, count, &p->arena, x->repo, err));
+        MR_TRY(mr_version_list_latest(&all, count, &p->arena, x->store, err));
     *out = mr_arena_alloc(&p->arena, *count, sizeof **out);
     if (!*out)
         return mr_no_memory(err);
@@ -153,7 +153,7 @@ static mr_status select_models(selection **out, size_t *count, pusher *p, mr_err
         if (all)
             chosen->version = all[i];
         else
-            MR_TRY(mr_version_find(&chosen->version, x->repo, x->refs[i], err));
+            MR_TRY(mr_version_find(&chosen->version, x->store, x->refs[i], err));
         chosen->number =
             all || strcmp(x->refs[i], chosen->version.model) == 0 ? 0 : chosen->version.number;
     }

@@ -51,18 +51,18 @@ typedef struct our_tag {
 /* The number here of the version that a record points at: 0 for none, -1 for one that has none. */
 static int64_t number_here(const mr_roster *roster, const mr_catalogue_record *record)
 {
-    const mr_place *place = mr_roster_find(roster, record->version);
+    const mr_version_slot *place = mr_roster_find(roster, record->version);
     return place ? place->number : *record->version ? -1 : 0;
 }
 
-static mr_status judge_tag(standing *s, our_tag *ours, mr_repo *repo, const mr_roster *roster,
+static mr_status judge_tag(standing *s, our_tag *ours, mr_store *store, const mr_roster *roster,
                            const char *name, mr_error *err)
 {
 #define MOVES \
     "FROM tag_move AS t JOIN model AS m ON m.id = t.model_id WHERE m.name = ?1 AND t.name = ?2"
     const mr_arg model = mr_string(roster->model);
     mr_query q =
-        mr_query_open(repo, "SELECT to_number, moved_at " MOVES " ORDER BY t.id DESC LIMIT 1",
+        mr_query_open(store, "SELECT to_number, moved_at " MOVES " ORDER BY t.id DESC LIMIT 1",
                       MR_ARGS(model, mr_string(name)));
     if (mr_query_next(&q)) {
         ours->number = mr_column_int(&q, 0);
@@ -80,7 +80,7 @@ static mr_status judge_tag(standing *s, our_tag *ours, mr_repo *repo, const mr_r
             continue;
         int64_t seen = 0;
         MR_TRY(mr_db_int(
-            &seen, repo, "SELECT 1 " MOVES " AND coalesce(to_number, 0) = ?3 AND moved_at >= ?4",
+            &seen, store, "SELECT 1 " MOVES " AND coalesce(to_number, 0) = ?3 AND moved_at >= ?4",
             MR_ARGS(model, mr_string(name), mr_int(number), mr_string(record->time)), err));
         note_current(s, record, seen);
     }
@@ -120,8 +120,8 @@ static mr_status push_tag(mr_catalogue *news, mr_exchange *x, const mr_roster *r
 {
     standing s = {0};
     our_tag ours = {0};
-    mr_status status = judge_tag(&s, &ours, x->repo, roster, name, err);
-    const mr_place *place = mr_roster_at(roster, ours.number);
+    mr_status status = judge_tag(&s, &ours, x->store, roster, name, err);
+    const mr_version_slot *place = mr_roster_at(roster, ours.number);
     /* A version that was made and tagged during this push waits for the next. */
     const bool wanted =
         status == MR_OK && (place || !ours.number) && (!only_number || only_number == ours.number);
@@ -146,7 +146,7 @@ mr_status mr_tags_push(mr_catalogue *news, mr_exchange *x, const mr_roster *rost
                        mr_error *err)
 {
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(x->repo,
+    mr_query q = mr_query_open(x->store,
                                "SELECT DISTINCT t.name FROM tag_move AS t"
                                " JOIN model AS m ON m.id = t.model_id WHERE m.name = ?1 ORDER BY 1",
                                MR_ARGS(mr_string(roster->model)));
@@ -158,7 +158,7 @@ mr_status mr_tags_push(mr_catalogue *news, mr_exchange *x, const mr_roster *rost
 static mr_status follow_tag(mr_exchange *x, const mr_roster *roster,
                             const mr_catalogue_record *theirs, const our_tag *ours, mr_error *err)
 {
-    const mr_place *place = mr_roster_find(roster, theirs->version);
+    const mr_version_slot *place = mr_roster_find(roster, theirs->version);
     if (*theirs->version && !(place && place->version_id))
         return MR_OK;
     if (number_here(roster, theirs) != ours->number) {
@@ -167,12 +167,12 @@ static mr_status follow_tag(mr_exchange *x, const mr_roster *roster,
         char tag[2 * MR_MAX_NAME_BYTES + 4];
         snprintf(tag, sizeof tag, "%s@%s", roster->model, theirs->name);
         if (place)
-            MR_TRY(mr_version_get(&version, x->repo, place->version_id, err));
-        MR_TRY(mr_tag_move(&from, x->repo, tag, place ? &version : NULL, err));
+            MR_TRY(mr_version_get(&version, x->store, place->version_id, err));
+        MR_TRY(mr_tag_move(&from, x->store, tag, place ? &version : NULL, err));
         x->moved[MR_RECORD_TAG]++;
     }
     return mr_db_run(
-        x->repo, "UPDATE tag_move SET moved_at = ?3 WHERE id = (SELECT max(t.id) " MOVES ")",
+        x->store, "UPDATE tag_move SET moved_at = ?3 WHERE id = (SELECT max(t.id) " MOVES ")",
         MR_ARGS(mr_string(roster->model), mr_string(theirs->name), mr_string(theirs->time)), err);
 }
 
@@ -185,7 +185,7 @@ mr_status mr_tags_pull(mr_exchange *x, const mr_roster *roster, mr_error *err)
             continue;
         standing s = {0};
         our_tag ours = {0};
-        status = judge_tag(&s, &ours, x->repo, roster, record->name, err);
+        status = judge_tag(&s, &ours, x->store, roster, record->name, err);
         if (status == MR_OK && s.theirs) {
             const bool raced = s.current_ids.size > sizeof(mr_hex) && *ours.time;
             const bool agreed = number_here(roster, s.theirs) == ours.number;
@@ -201,35 +201,35 @@ mr_status mr_tags_pull(mr_exchange *x, const mr_roster *roster, mr_error *err)
 
 /* Definitions have no times, and holding one proves nothing, as a version may have brought it. So a
  * store that has seen a record keeps a copy of its definition under the record's id. */
-static mr_status mark_seen(mr_repo *repo, const mr_catalogue_record *record, mr_error *err)
+static mr_status mark_seen(mr_store *store, const mr_catalogue_record *record, mr_error *err)
 {
     int64_t id;
-    return mr_repo_put_target(&id, repo, record->id, record->value, err);
+    return mr_store_put_target(&id, store, record->id, record->value, err);
 }
 
-static mr_status was_seen(int64_t *out, mr_repo *repo, const mr_catalogue_record *record,
+static mr_status was_seen(int64_t *out, mr_store *store, const mr_catalogue_record *record,
                           mr_error *err)
 {
     *out = 0;
-    return mr_db_int(out, repo, "SELECT 1 FROM target WHERE name = ?1",
+    return mr_db_int(out, store, "SELECT 1 FROM target WHERE name = ?1",
                      MR_ARGS(mr_string(record->id)), err);
 }
 
 /* Whether this store has seen a record that replaces `old`. */
-static mr_status was_left(int64_t *out, mr_repo *repo, const mr_catalogue *records,
+static mr_status was_left(int64_t *out, mr_store *store, const mr_catalogue *records,
                           const mr_catalogue_record *old, mr_error *err)
 {
     *out = 0;
     for (size_t i = 0; !*out && i < records->count; i++)
         if (strstr(records->records[i].after, old->id))
-            MR_TRY(was_seen(out, repo, &records->records[i], err));
+            MR_TRY(was_seen(out, store, &records->records[i], err));
     return MR_OK;
 }
 
 /* Ours counts as seen there only if it is an older state of the remote, or its only current one. A
  * definition that this store went back to, or that is one side of a race, is a change of its own.
  */
-static mr_status judge_target(standing *s, mr_repo *repo, const mr_catalogue *records,
+static mr_status judge_target(standing *s, mr_store *store, const mr_catalogue *records,
                               const char *name, const char *ours, mr_error *err)
 {
     bool behind = !*ours;
@@ -242,12 +242,12 @@ static mr_status judge_target(standing *s, mr_repo *repo, const mr_catalogue *re
         const bool same = strcmp(record->value, ours) == 0;
         int64_t known = 0;
         if (mr_catalogue_is_current(records, record)) {
-            MR_TRY(was_seen(&known, repo, record, err));
+            MR_TRY(was_seen(&known, store, record, err));
             note_current(s, record, same || known);
             ours_is_current |= same;
             other_is_current |= !same;
         } else if (same) {
-            MR_TRY(was_left(&known, repo, records, record, err));
+            MR_TRY(was_left(&known, store, records, record, err));
             behind |= !known;
         }
     }
@@ -269,13 +269,13 @@ mr_status mr_targets_push(mr_catalogue *news, mr_exchange *x, mr_error *err)
 {
     const mr_catalogue records = mr_catalogue_of(&x->catalogue, "");
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(x->repo, "SELECT a.name, definition " ADDED_TARGETS, MR_NO_ARGS);
+    mr_query q = mr_query_open(x->store, "SELECT a.name, definition " ADDED_TARGETS, MR_NO_ARGS);
     while (status == MR_OK && mr_query_next(&q)) {
         standing s = {0};
         mr_catalogue_record record = {.kind = MR_RECORD_TARGET,
                                       .name = mr_column_text(&q, 0),
                                       .value = mr_column_text(&q, 1)};
-        status = judge_target(&s, x->repo, &records, record.name, record.value, err);
+        status = judge_target(&s, x->store, &records, record.name, record.value, err);
         record.after = s.current_ids.bytes;
         if (status == MR_OK && !s.ours_is_seen && s.theirs)
             report_target(x, record.name);
@@ -292,11 +292,11 @@ mr_status mr_targets_note_agreement(mr_exchange *x, mr_error *err)
     for (size_t i = 0; i < records.count; i++) {
         const mr_catalogue_record *record = &records.records[i];
         int64_t same = 0;
-        MR_TRY(mr_db_int(&same, x->repo,
+        MR_TRY(mr_db_int(&same, x->store,
                          "SELECT 1 " ADDED_TARGETS " WHERE a.name = ?1 AND definition = ?2",
                          MR_ARGS(mr_string(record->name), mr_string(record->value)), err));
         if (same && mr_catalogue_is_current(&records, record))
-            MR_TRY(mark_seen(x->repo, record, err));
+            MR_TRY(mark_seen(x->store, record, err));
     }
     return MR_OK;
 }
@@ -304,7 +304,7 @@ mr_status mr_targets_note_agreement(mr_exchange *x, mr_error *err)
 static mr_status follow_target(mr_exchange *x, const mr_catalogue_record *theirs, mr_error *err)
 {
     x->moved[MR_RECORD_TARGET]++;
-    return x->hooks.add_target(x->repo, theirs->name, theirs->value, err);
+    return x->hooks.add_target(x->store, theirs->name, theirs->value, err);
 }
 
 /* A store that is only behind marks nothing in a conflict, or its push would undo both sides. */
@@ -317,7 +317,7 @@ static mr_status take_target(mr_exchange *x, const mr_catalogue *records, const 
         report_target(x, s->theirs->name);
     for (size_t i = 0; !(s->ours_is_seen && s->split) && i < records->count; i++)
         if (is_about(&records->records[i], MR_RECORD_TARGET, s->theirs->name))
-            MR_TRY(mark_seen(x->repo, &records->records[i], err));
+            MR_TRY(mark_seen(x->store, &records->records[i], err));
     return MR_OK;
 }
 
@@ -326,12 +326,12 @@ static mr_status pull_target(mr_exchange *x, const mr_catalogue *records, const 
 {
     mr_text ours = {0};
     standing s = {0};
-    mr_query q = mr_query_open(x->repo, "SELECT definition " ADDED_TARGETS " WHERE a.name = ?1",
+    mr_query q = mr_query_open(x->store, "SELECT definition " ADDED_TARGETS " WHERE a.name = ?1",
                                MR_ARGS(mr_string(name)));
     mr_text_add(&ours, mr_query_next(&q) ? mr_column_text(&q, 0) : "");
     mr_status status = mr_query_finish(&q, mr_text_status(&ours, err), err);
     if (status == MR_OK)
-        status = judge_target(&s, x->repo, records, name, mr_text_string(&ours), err);
+        status = judge_target(&s, x->store, records, name, mr_text_string(&ours), err);
     if (status == MR_OK && s.theirs)
         status = take_target(x, records, &s, err);
     mr_text_free(&s.current_ids);

@@ -86,10 +86,10 @@ static mr_status request(mr_text *out, mr_http *http, mr_text *url, const void *
     mr_text_free(url);
     MR_TRY(status);
     CURL *curl = http->curl;
-    const char *bundle = setting("AWS_CA_BUNDLE", NULL, NULL);
+    const char *map = setting("AWS_CA_BUNDLE", NULL, NULL);
     struct curl_slist *headers = NULL;
-    bool ready = sign(curl, &headers, body, size) &&
-                 !(bundle && curl_easy_setopt(curl, CURLOPT_CAINFO, bundle));
+    bool ready =
+        sign(curl, &headers, body, size) && !(map && curl_easy_setopt(curl, CURLOPT_CAINFO, map));
     if (body)
         ready = ready && add_header(&headers, "Content-Type", "application/octet-stream") &&
                 !curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, "PUT") &&

@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         return 0;
     if (mr_graph_infer(graph, &err) == MR_OK) {
         mr_text lacks = {0};
-        mr_graph_lacks(&lacks, graph);
+        mr_graph_unsupported(&lacks, graph);
         mr_text_free(&lacks);
     }
     if (mr_graph_weight_bytes(graph) <= MAX_WRITTEN_BYTES)

@@ -44,7 +44,7 @@ const char *fuzz_file(const char *name, const uint8_t *bytes, size_t size)
 }
 
 /* NumPy's files do not say which 8-bit float they hold. */
-static bool keeps_types(const mr_bundle *arrays, const char *copy)
+static bool keeps_types(const mr_tensor_map *arrays, const char *copy)
 {
     for (size_t i = 0; i < arrays->count; i++)
         if (mr_dtype_in(arrays->items[i].array.dtype, MR_FLOAT8S))
@@ -56,8 +56,8 @@ void fuzz_arrays(const char *name, const char *copy, const mr_graph *graph, cons
                  size_t size)
 {
     mr_error err;
-    mr_bundle first = {0};
-    mr_bundle second = {0};
+    mr_tensor_map first = {0};
+    mr_tensor_map second = {0};
     const char *path = fuzz_file(name, bytes, size);
     if (mr_arrays_read(&first, path, graph, MR_INPUTS, NULL, &err) == MR_OK &&
         keeps_types(&first, copy)) {
@@ -65,13 +65,13 @@ void fuzz_arrays(const char *name, const char *copy, const mr_graph *graph, cons
         fuzz_require(mr_arrays_write(path, &first, MR_INPUTS, &err), &err);
         fuzz_require(mr_arrays_read(&second, path, graph, MR_INPUTS, NULL, &err), &err);
         for (size_t i = 0; i < first.count; i++) {
-            const mr_array *again = mr_bundle_find(&second, first.items[i].name);
+            const mr_array *again = mr_tensor_map_find(&second, first.items[i].name);
             if (!again || !mr_array_identical(again, &first.items[i].array))
                 abort();
         }
     }
-    mr_bundle_free(&first);
-    mr_bundle_free(&second);
+    mr_tensor_map_free(&first);
+    mr_tensor_map_free(&second);
 }
 
 void fuzz_model(const char *name, const char *copy, const uint8_t *bytes, size_t size)

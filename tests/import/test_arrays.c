@@ -11,7 +11,7 @@
 #define DATA "tests/data/import/"
 #define MATRIX "[2,3] = [0,1,2,3,4,5]"
 
-static mr_bundle arrays;
+static mr_tensor_map arrays;
 
 /* Reads the inputs of a graph whose first is declared as a sequence or as optional if asked. */
 static mr_status read_as(const char *path, const char *inputs, mr_array_kind kind, bool optional)
@@ -21,7 +21,7 @@ static mr_status read_as(const char *path, const char *inputs, mr_array_kind kin
     type.kind = kind;
     type.optional = optional;
     graph->main->inputs[0]->declared = &type;
-    mr_bundle_free(&arrays);
+    mr_tensor_map_free(&arrays);
     mr_text_clear(&read_notices);
     const mr_status status =
         mr_arrays_read(&arrays, path, graph, MR_INPUTS, &read_observer, &test_error);
@@ -57,7 +57,7 @@ static const char *write_arrays(const char *name)
 static void add_array(const char *name, const char *text)
 {
     mr_array array = test_array(text);
-    assert_ok(mr_bundle_add(&arrays, name, &array, &test_error));
+    assert_ok(mr_tensor_map_add(&arrays, name, &array, &test_error));
 }
 
 static void assert_same_file(const char *path, const char *expected)
@@ -87,7 +87,7 @@ static void test_npy_is_read_and_written_as_numpy_does(void **state)
 {
     (void)state;
     assert_ok(read_x(DATA "matrix.npy"));
-    assert_array(mr_bundle_find(&arrays, "x"), "float32" MATRIX);
+    assert_array(mr_tensor_map_find(&arrays, "x"), "float32" MATRIX);
     assert_same_file(write_arrays("OUT.NPY"), DATA "matrix.npy");
 }
 
@@ -105,7 +105,7 @@ static void test_a_lone_unnamed_array_takes_the_graphs_name_and_keeps_its_type(v
 {
     (void)state;
     assert_ok(read_x(DATA "unnamed.npz"));
-    assert_array(mr_bundle_find(&arrays, "x"), "float64" MATRIX);
+    assert_array(mr_tensor_map_find(&arrays, "x"), "float64" MATRIX);
     assert_fails(read_xy(DATA "matrix.npy"), MR_INVALID,
                  "one unnamed array, but the model has 2 inputs");
 }
@@ -114,12 +114,13 @@ static void test_deflated_and_zip64_archives_are_read(void **state)
 {
     (void)state;
     assert_ok(read_x(DATA "zip64.npz"));
-    assert_array(mr_bundle_find(&arrays, "first"), "bool[] = [1]");
-    assert_array(mr_bundle_find(&arrays, "x"), "float32" MATRIX);
+    assert_array(mr_tensor_map_find(&arrays, "first"), "bool[] = [1]");
+    assert_array(mr_tensor_map_find(&arrays, "x"), "float32" MATRIX);
 
     assert_ok(read_x(DATA "deflated.npz"));
-    assert_array(mr_bundle_find(&arrays, "x"), "float32" MATRIX);
-    assert_int_equal(((uint8_t *)mr_bundle_find(&arrays, "a/b é")->data)[19999], 19999 % 256 % 7);
+    assert_array(mr_tensor_map_find(&arrays, "x"), "float32" MATRIX);
+    assert_int_equal(((uint8_t *)mr_tensor_map_find(&arrays, "a/b é")->data)[19999],
+                     19999 % 256 % 7);
 }
 
 static void test_a_deflated_entry_can_be_read_in_any_order(void **state)
@@ -166,11 +167,11 @@ static void test_every_type_survives_every_form(void **state)
         assert_ok(mr_array_new(&array, dtype, &(mr_shape){2, {3, 4}}, &test_error));
         for (int64_t i = 0; i < mr_array_bytes(&array); i++)
             ((uint8_t *)array.data)[i] = dtype == MR_BOOL ? i & 1 : i * 83 + 7;
-        mr_bundle_free(&arrays);
-        assert_ok(mr_bundle_add_copy(&arrays, "x", &array, &test_error));
+        mr_tensor_map_free(&arrays);
+        assert_ok(mr_tensor_map_add_copy(&arrays, "x", &array, &test_error));
         for (size_t i = 0; i < MR_COUNT(forms); i++) {
             assert_ok(read_as(write_arrays(forms[i]), inputs, MR_DENSE, false));
-            assert_true(mr_array_identical(mr_bundle_find(&arrays, "x"), &array));
+            assert_true(mr_array_identical(mr_tensor_map_find(&arrays, "x"), &array));
         }
         mr_array_free(&array);
     }
@@ -228,7 +229,7 @@ static void test_pb_holds_tensors_sequences_and_optionals(void **state)
 static void test_a_folder_goes_by_position_and_forgets_an_earlier_set(void **state)
 {
     (void)state;
-    mr_bundle_free(&arrays);
+    mr_tensor_map_free(&arrays);
     add_array("y", "float32[1] = [1]");
     add_array("", "float32[0]");
     assert_fails(mr_arrays_write(test_path("two.npy"), &arrays, MR_INPUTS, &test_error), MR_INVALID,
@@ -236,8 +237,8 @@ static void test_a_folder_goes_by_position_and_forgets_an_earlier_set(void **sta
     const char *folder = write_arrays("deep/set/");
     assert_fails(read_x(folder), MR_INVALID, "no input number 1");
     assert_ok(read_xy(folder));
-    assert_array(mr_bundle_find(&arrays, "x"), "float32[1] = [1]");
-    assert_array(mr_bundle_find(&arrays, "y"), "float32[0]");
+    assert_array(mr_tensor_map_find(&arrays, "x"), "float32[1] = [1]");
+    assert_array(mr_tensor_map_find(&arrays, "y"), "float32[0]");
     assert_contains(mr_text_string(&read_notices), "labelled 'y'");
 
     assert_ok(read_x(DATA "matrix.npy"));

@@ -44,11 +44,11 @@ static mr_status copy_model(const char *to, const char *from)
 /* For the inputs of the model last read. */
 static mr_status copy_arrays(const char *to, const char *from)
 {
-    mr_bundle arrays = {0};
+    mr_tensor_map arrays = {0};
     mr_status status = mr_arrays_read(&arrays, from, read_graph, MR_INPUTS, NULL, &test_error);
     if (status == MR_OK)
         status = mr_arrays_write(to, &arrays, MR_INPUTS, &test_error);
-    mr_bundle_free(&arrays);
+    mr_tensor_map_free(&arrays);
     return status;
 }
 

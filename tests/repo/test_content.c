@@ -35,7 +35,7 @@ static int fill_file(void **state)
 }
 
 /* Imports the first `size` of file_bytes, with weights named w0, w1 and so on. */
-static mr_version import(mr_repo *repo, const char *model, size_t size, const range *ranges)
+static mr_version import(mr_store *store, const char *model, size_t size, const range *ranges)
 {
     mr_source source = {0};
     mr_graph *graph = NULL;
@@ -57,16 +57,16 @@ static mr_version import(mr_repo *repo, const char *model, size_t size, const ra
     }
     assert_ok(mr_graph_finish(graph, &test_error));
     mr_version version;
-    assert_ok(store_try_add(&version, repo, model, graph, &source, NULL));
+    assert_ok(store_try_add(&version, store, model, graph, &source, NULL));
     mr_graph_free(graph);
     mr_source_close(&source);
     return version;
 }
 
-static mr_status read_weight(mr_repo *repo, mr_version version, int id)
+static mr_status read_weight(mr_store *store, mr_version version, int id)
 {
     mr_graph *graph = NULL;
-    assert_ok(mr_version_load(&graph, repo, version.id, &test_error));
+    assert_ok(mr_version_load(&graph, store, version.id, &test_error));
     const mr_weight *weight = &graph->tensors[id]->weight;
     const mr_status status =
         mr_weight_read(read_back, weight, 0, (size_t)weight->size_bytes, &test_error);
@@ -74,10 +74,10 @@ static mr_status read_weight(mr_repo *repo, mr_version version, int id)
     return status;
 }
 
-static void assert_source_is_faithful(mr_repo *repo, mr_version version, size_t size)
+static void assert_source_is_faithful(mr_store *store, mr_version version, size_t size)
 {
     mr_source source;
-    assert_ok(mr_version_source(&source, repo, version.id, &test_error));
+    assert_ok(mr_version_source(&source, store, version.id, &test_error));
     assert_true(source.count > 0);
     for (size_t i = 0; i < source.count; i++) {
         mr_stream *stream = source.files[i].stream;
@@ -102,19 +102,19 @@ static int64_t size_of(const char *path)
 static void test_content_is_named_by_its_sha256(void **state)
 {
     (void)state;
-    mr_repo *repo = store_open(store_path());
+    mr_store *store = store_open(store_path());
     int64_t ids[3];
     for (int i = 0; i < 3; i++)
         assert_ok(mr_content_put(
-            &ids[i], repo, &(mr_weight){.size_bytes = i ? 3 : 0, .memory = "abc"}, &test_error));
+            &ids[i], store, &(mr_weight){.size_bytes = i ? 3 : 0, .memory = "abc"}, &test_error));
     assert_int_equal(ids[1], ids[2]);
     /* From FIPS 180. */
-    assert_rows(repo, "SELECT lower(hex(digest)) FROM content ORDER BY size",
+    assert_rows(store, "SELECT lower(hex(digest)) FROM content ORDER BY size",
                 "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855 "
                 "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
     mr_stream *stream = NULL;
-    assert_fails(mr_content_open(&stream, repo, 99, &test_error), MR_DAMAGED, "missing");
-    mr_repo_close(repo);
+    assert_fails(mr_content_open(&stream, store, 99, &test_error), MR_DAMAGED, "missing");
+    mr_store_close(store);
 }
 
 static void test_files_come_back_with_shared_overlapping_and_unaligned_ranges(void **state)
@@ -124,52 +124,52 @@ static void test_files_come_back_with_shared_overlapping_and_unaligned_ranges(vo
         {1, 7, MIB + 3}, {1, 7, MIB + 3},    {1, 7, 5000},
         {1, 9000, 2000}, {1, MIB, MIB + 11}, {1, FILE_BYTES - 4097, 4097},
         {0, 0, 3001},    {0, 3001, 10},      {0}};
-    mr_repo *repo = store_open(store_path());
-    const mr_version version = import(repo, "m", FILE_BYTES, ranges);
-    assert_source_is_faithful(repo, version, FILE_BYTES);
+    mr_store *store = store_open(store_path());
+    const mr_version version = import(store, "m", FILE_BYTES, ranges);
+    assert_source_is_faithful(store, version, FILE_BYTES);
     for (int i = 0; ranges[i].size; i++) {
-        assert_ok(read_weight(repo, version, i));
+        assert_ok(read_weight(store, version, i));
         assert_true(memcmp(read_back, file_bytes + ranges[i].offset, (size_t)ranges[i].size) == 0);
     }
-    assert_int_equal(import(repo, "m", FILE_BYTES, ranges).number, 1);
-    assert_string_equal(store_damage(repo), "");
-    mr_repo_close(repo);
+    assert_int_equal(import(store, "m", FILE_BYTES, ranges).number, 1);
+    assert_string_equal(store_damage(store), "");
+    mr_store_close(store);
 }
 
 static void test_a_changed_tensor_costs_about_its_size_until_gc(void **state)
 {
     (void)state;
     const char *path = store_path();
-    mr_repo *repo = store_open(path);
-    import(repo, "m", FILE_BYTES, three_weights);
+    mr_store *store = store_open(path);
+    import(store, "m", FILE_BYTES, three_weights);
     const int64_t one = size_of(path);
     file_bytes[three_weights[1].offset]++;
-    const mr_version second = import(repo, "m", FILE_BYTES, three_weights);
+    const mr_version second = import(store, "m", FILE_BYTES, three_weights);
     assert_in_range(size_of(path) - one, MIB / 2 - MIB / 16, MIB / 2 + MIB / 8);
 
     mr_version removed;
     bool was_last = false;
     int64_t before = 0;
     int64_t after = 0;
-    assert_ok(mr_version_remove(&removed, &was_last, repo, "m:1", &test_error));
-    assert_ok(mr_repo_collect(&before, &after, repo, &test_error));
+    assert_ok(mr_version_remove(&removed, &was_last, store, "m:1", &test_error));
+    assert_ok(mr_store_collect(&before, &after, store, &test_error));
     assert_int_equal(after, size_of(path));
     assert_in_range(after, one - MIB / 8, one + MIB / 8);
-    assert_source_is_faithful(repo, second, FILE_BYTES);
-    mr_repo_close(repo);
+    assert_source_is_faithful(store, second, FILE_BYTES);
+    mr_store_close(store);
 }
 
 static void test_an_insertion_outside_the_weights_costs_only_its_neighbourhood(void **state)
 {
     (void)state;
     const char *path = store_path();
-    mr_repo *repo = store_open(path);
-    import(repo, "m", FILE_BYTES - 1, (range[]){{ 0 }});
+    mr_store *store = store_open(path);
+    import(store, "m", FILE_BYTES - 1, (range[]){{ 0 }});
     const int64_t one = size_of(path);
     memmove(file_bytes + 1001, file_bytes + 1000, FILE_BYTES - 1001);
-    assert_source_is_faithful(repo, import(repo, "m", FILE_BYTES, (range[]){{0}}), FILE_BYTES);
+    assert_source_is_faithful(store, import(store, "m", FILE_BYTES, (range[]){{0}}), FILE_BYTES);
     assert_in_range(size_of(path) - one, 0, MIB / 4);
-    mr_repo_close(repo);
+    mr_store_close(store);
 }
 
 static void test_damage_is_refused_named_and_mended(void **state)
@@ -184,27 +184,27 @@ static void test_damage_is_refused_named_and_mended(void **state)
         "UPDATE chunk SET ordinal = ordinal + 2 WHERE ordinal < 0",
     };
     const char *path = store_path();
-    mr_repo *repo = store_open(path);
-    const mr_version version = import(repo, "m", FILE_BYTES, three_weights);
-    import(repo, "twin", FILE_BYTES, three_weights);
-    store_add(repo, "other", "const k: float32[900]; return k", NULL);
+    mr_store *store = store_open(path);
+    const mr_version version = import(store, "m", FILE_BYTES, three_weights);
+    import(store, "twin", FILE_BYTES, three_weights);
+    store_add(store, "other", "const k: float32[900]; return k", NULL);
     for (size_t i = 0; i < MR_COUNT(damage); i++) {
         store_tamper(path, damage[i]);
-        assert_fails(read_weight(repo, version, 0), MR_DAMAGED, "'w0'");
-        assert_ok(read_weight(repo, version, 1));
-        assert_string_equal(store_damage(repo),
+        assert_fails(read_weight(store, version, 0), MR_DAMAGED, "'w0'");
+        assert_ok(read_weight(store, version, 1));
+        assert_string_equal(store_damage(store),
                             "m:1 weight 'w0' is damaged\ntwin:1 weight 'w0' is damaged\n");
-        assert_int_equal(import(repo, "m", FILE_BYTES, three_weights).number, 1);
-        assert_string_equal(store_damage(repo), "");
+        assert_int_equal(import(store, "m", FILE_BYTES, three_weights).number, 1);
+        assert_string_equal(store_damage(store), "");
     }
 
     mr_source source;
     store_tamper(path, "DELETE FROM piece WHERE ordinal = 2");
-    assert_fails(mr_version_source(&source, repo, version.id, &test_error), MR_DAMAGED, "m:1");
-    assert_contains(store_damage(repo), "twin:1 the list of the imported files is damaged");
-    import(repo, "m", FILE_BYTES, three_weights);
-    assert_source_is_faithful(repo, version, FILE_BYTES);
-    mr_repo_close(repo);
+    assert_fails(mr_version_source(&source, store, version.id, &test_error), MR_DAMAGED, "m:1");
+    assert_contains(store_damage(store), "twin:1 the list of the imported files is damaged");
+    import(store, "m", FILE_BYTES, three_weights);
+    assert_source_is_faithful(store, version, FILE_BYTES);
+    mr_store_close(store);
 }
 
 static mr_status read_changing(void *out, mr_stream *stream, int64_t offset, size_t size,
@@ -221,14 +221,14 @@ static mr_status read_changing(void *out, mr_stream *stream, int64_t offset, siz
 static void test_a_file_that_changes_while_it_is_stored_is_refused(void **state)
 {
     (void)state;
-    mr_repo *repo = store_open(store_path());
+    mr_store *store = store_open(store_path());
     mr_stream stream = {.name = "busy.onnx", .size_bytes = MIB + 1, .read = read_changing};
     int64_t id = 0;
-    assert_fails(mr_content_put(&id, repo, &(mr_weight){.size_bytes = MIB + 1, .stream = &stream},
+    assert_fails(mr_content_put(&id, store, &(mr_weight){.size_bytes = MIB + 1, .stream = &stream},
                                 &test_error),
                  MR_IO, "busy.onnx changed");
-    assert_rows(repo, "SELECT count(*) FROM content", "0");
-    mr_repo_close(repo);
+    assert_rows(store, "SELECT count(*) FROM content", "0");
+    mr_store_close(store);
 }
 
 int main(void)

@@ -44,78 +44,78 @@ int __wrap_posix_memalign(void **out, size_t alignment, size_t size)
 }
 /* NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses) */
 
-static mr_status import_as(mr_repo *repo, const char *name)
+static mr_status import_as(mr_store *store, const char *name)
 {
     const mr_import_spec spec = {.source = "examples/two_branch.onnx", .name = name};
     mr_import import;
-    const mr_status status = mr_import_model(&import, repo, &spec, &test_error);
+    const mr_status status = mr_import_model(&import, store, &spec, &test_error);
     mr_import_free(&import);
     return status;
 }
 
-static mr_status import_first(mr_repo *repo)
+static mr_status import_first(mr_store *store)
 {
-    return import_as(repo, "first");
+    return import_as(store, "first");
 }
 
-static mr_status import_second(mr_repo *repo)
+static mr_status import_second(mr_store *store)
 {
-    return import_as(repo, "m");
+    return import_as(store, "m");
 }
 
-static mr_status open_subject(mr_subject **out, mr_repo *repo)
+static mr_status load_model(mr_loaded_model **out, mr_store *store)
 {
     mr_version version;
-    MR_TRY(mr_version_find(&version, repo, "m", &test_error));
-    return mr_subject_open(out, repo, &version, &(mr_subject_options){0}, &test_error);
+    MR_TRY(mr_version_find(&version, store, "m", &test_error));
+    return mr_loaded_open(out, store, &version, &(mr_load_options){0}, &test_error);
 }
 
-static mr_status fix(mr_repo *repo)
+static mr_status fix(mr_store *store)
 {
-    mr_subject *subject = NULL;
-    MR_TRY(open_subject(&subject, repo));
+    mr_loaded_model *loaded = NULL;
+    MR_TRY(load_model(&loaded, store));
     mr_fix outcome = {0};
-    const mr_status status = mr_fix_subject(&outcome, subject, false, NULL, &test_error);
+    const mr_status status = mr_fix_model(&outcome, loaded, false, NULL, &test_error);
     mr_fix_free(&outcome);
-    mr_subject_close(subject);
+    mr_loaded_close(loaded);
     return status;
 }
 
-static mr_status record(mr_repo *repo)
+static mr_status record(mr_store *store)
 {
-    mr_subject *subject = NULL;
-    MR_TRY(open_subject(&subject, repo));
+    mr_loaded_model *loaded = NULL;
+    MR_TRY(load_model(&loaded, store));
     mr_recording recording;
-    const mr_status status = mr_record(&recording, subject, &(mr_record_options){0}, &test_error);
-    mr_subject_close(subject);
+    const mr_status status = mr_record(&recording, loaded, &(mr_record_options){0}, &test_error);
+    mr_loaded_close(loaded);
     return status;
 }
 
-static mr_status tag(mr_repo *repo)
+static mr_status tag(mr_store *store)
 {
     mr_version version;
     int64_t from = 0;
-    MR_TRY(mr_version_find(&version, repo, "first", &test_error));
-    return mr_tag_move(&from, repo, "first@good", &version, &test_error);
+    MR_TRY(mr_version_find(&version, store, "first", &test_error));
+    return mr_tag_move(&from, store, "first@good", &version, &test_error);
 }
 
-static mr_status remove_latest(mr_repo *repo)
+static mr_status remove_latest(mr_store *store)
 {
     mr_version version;
     bool was_last = false;
-    return mr_version_remove(&version, &was_last, repo, "m", &test_error);
+    return mr_version_remove(&version, &was_last, store, "m", &test_error);
 }
 
-static mr_status collect(mr_repo *repo)
+static mr_status collect(mr_store *store)
 {
     int64_t size = 0;
-    return mr_repo_collect(&size, &size, repo, &test_error);
+    return mr_store_collect(&size, &size, store, &test_error);
 }
 
 /* Each job starts from the store that the one before left. */
 static struct job {
     const char *name;
-    mr_status (*run)(mr_repo *repo);
+    mr_status (*run)(mr_store *store);
     mr_text file; /* before it */
     mr_text before;
     mr_text after;
@@ -135,11 +135,11 @@ static const char *journal_path;
 
 static mr_status run(const struct job *job)
 {
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     test_error.message[0] = '\0';
-    MR_TRY(mr_repo_open(&repo, path, MR_REPO_CREATE, &test_error));
-    const mr_status status = job->run(repo);
-    mr_repo_close(repo);
+    MR_TRY(mr_store_open(&store, path, true, &test_error));
+    const mr_status status = job->run(store);
+    mr_store_close(store);
     return status;
 }
 
@@ -155,11 +155,11 @@ static void describe(mr_text *out)
         "SELECT hex(digest) FROM content ORDER BY 1",
         "SELECT count(*) FROM analysis",
     };
-    mr_repo *repo = store_open(path);
+    mr_store *store = store_open(path);
     for (size_t i = 0; i < MR_COUNT(queries); i++)
-        mr_text_format(out, "%s\n", store_rows(repo, queries[i]));
-    mr_text_add(out, store_damage(repo));
-    mr_repo_close(repo);
+        mr_text_format(out, "%s\n", store_rows(store, queries[i]));
+    mr_text_add(out, store_damage(store));
+    mr_store_close(store);
 }
 
 static int rehearse(void **state)

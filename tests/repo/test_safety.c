@@ -18,9 +18,9 @@
 static const char *new_store(const char *tampering)
 {
     const char *path = store_path();
-    mr_repo *repo = store_open(path);
-    store_add(repo, "m", GRAPH, NULL);
-    mr_repo_close(repo);
+    mr_store *store = store_open(path);
+    store_add(store, "m", GRAPH, NULL);
+    mr_store_close(store);
     store_tamper(path, tampering);
     return path;
 }
@@ -29,9 +29,9 @@ static void assert_refused_untouched(const char *path, mr_status status, const c
 {
     mr_text before = {0};
     mr_text after = {0};
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     store_slurp(&before, path);
-    assert_fails(mr_repo_open(&repo, path, MR_REPO_CREATE, &test_error), status, words);
+    assert_fails(mr_store_open(&store, path, true, &test_error), status, words);
     store_slurp(&after, path);
     assert_int_equal(after.size, before.size);
     assert_true(memcmp(after.bytes, before.bytes, before.size) == 0);
@@ -57,20 +57,19 @@ static void test_a_store_that_got_nothing_is_removed_unless_another_has_it_open(
 {
     (void)state;
     const char *path = store_path();
-    mr_repo_close(store_open(path));
+    mr_store_close(store_open(path));
     assert_false(mr_path_exists(path));
-    mr_repo *creator = NULL;
-    assert_fails(mr_repo_open(&creator, path, MR_REPO_EXISTING, &test_error), MR_NOT_FOUND,
-                 "missing");
+    mr_store *creator = NULL;
+    assert_fails(mr_store_open(&creator, path, false, &test_error), MR_NOT_FOUND, "missing");
 
     creator = store_open(path);
-    mr_repo *other = store_open(path);
-    mr_repo_close(creator);
+    mr_store *other = store_open(path);
+    mr_store_close(creator);
     store_add(other, "m", GRAPH, NULL);
-    mr_repo_close(other);
+    mr_store_close(other);
     other = store_open(path);
     assert_rows(other, "SELECT model FROM versions", "m");
-    mr_repo_close(other);
+    mr_store_close(other);
 }
 
 static void test_altered_views_are_ignored_and_restored_by_the_next_change(void **state)
@@ -78,25 +77,25 @@ static void test_altered_views_are_ignored_and_restored_by_the_next_change(void 
     (void)state;
     const char *path = new_store("DROP VIEW nodes; CREATE VIEW nodes AS SELECT 'fake' AS op;"
                                  "DROP VIEW edges; CREATE VIEW mine AS SELECT 1");
-    mr_repo *repo = store_open(path);
-    assert_rows(repo, "SELECT op FROM nodes WHERE position = 0", "Add");
-    assert_contains(store_damage(repo), "views are altered");
-    store_add(repo, "n", GRAPH, NULL);
-    mr_repo_close(repo);
-    repo = store_open(path);
-    assert_rows(repo, "SELECT DISTINCT op FROM main.nodes, mine WHERE position = 0", "Add");
-    assert_string_equal(store_damage(repo), "");
-    mr_repo_close(repo);
+    mr_store *store = store_open(path);
+    assert_rows(store, "SELECT op FROM nodes WHERE position = 0", "Add");
+    assert_contains(store_damage(store), "views are altered");
+    store_add(store, "n", GRAPH, NULL);
+    mr_store_close(store);
+    store = store_open(path);
+    assert_rows(store, "SELECT DISTINCT op FROM main.nodes, mine WHERE position = 0", "Add");
+    assert_string_equal(store_damage(store), "");
+    mr_store_close(store);
 }
 
 static void test_triggers_never_fire(void **state)
 {
     (void)state;
-    mr_repo *repo = store_open(
+    mr_store *store = store_open(
         new_store("CREATE TRIGGER t AFTER INSERT ON version BEGIN DELETE FROM operand; END"));
-    store_add(repo, "n", GRAPH, NULL);
-    assert_rows(repo, "SELECT count(*) FROM edges WHERE model = 'm'", "5");
-    mr_repo_close(repo);
+    store_add(store, "n", GRAPH, NULL);
+    assert_rows(store, "SELECT count(*) FROM edges WHERE model = 'm'", "5");
+    mr_store_close(store);
 }
 
 static void test_impostors_for_tables_are_refused(void **state)
@@ -109,14 +108,14 @@ static void test_impostors_for_tables_are_refused(void **state)
 }
 
 /* Gives the version the digest of its rows as they now are, as a forger would. */
-static void reseal(mr_repo *repo)
+static void reseal(mr_store *store)
 {
     uint8_t digest[MR_DIGEST_BYTES];
     char hex[2 * MR_DIGEST_BYTES + 1];
-    assert_ok(mr_version_digest(digest, repo, 1, &test_error));
+    assert_ok(mr_version_digest(digest, store, 1, &test_error));
     mr_digest_to_hex(hex, digest);
     assert_ok(
-        mr_db_run(repo, "UPDATE version SET digest = ?1", MR_ARGS(mr_string(hex)), &test_error));
+        mr_db_run(store, "UPDATE version SET digest = ?1", MR_ARGS(mr_string(hex)), &test_error));
 }
 
 static void test_odd_rows_are_refused_even_under_a_forged_digest(void **state)
@@ -159,39 +158,39 @@ static void test_odd_rows_are_refused_even_under_a_forged_digest(void **state)
         "DELETE FROM attribute WHERE type = 8",
         "UPDATE version SET bindings = '{\"dims\":{\"N\":-5}}'",
     };
-    mr_repo *repo = store_open(new_store(""));
-    assert_ok(mr_db_run(repo, "PRAGMA foreign_keys = OFF; PRAGMA ignore_check_constraints = ON",
+    mr_store *store = store_open(new_store(""));
+    assert_ok(mr_db_run(store, "PRAGMA foreign_keys = OFF; PRAGMA ignore_check_constraints = ON",
                         MR_NO_ARGS, &test_error));
     for (size_t i = 0; i < MR_COUNT(oddities); i++) {
         mr_graph *graph = NULL;
-        assert_ok(mr_repo_begin(repo, &test_error));
-        assert_ok(mr_db_run(repo, oddities[i], MR_NO_ARGS, &test_error));
-        assert_fails(mr_version_load(&graph, repo, 1, &test_error), MR_DAMAGED, "its digest");
-        reseal(repo);
-        if (mr_version_load(&graph, repo, 1, &test_error) != MR_DAMAGED)
+        assert_ok(mr_store_begin(store, &test_error));
+        assert_ok(mr_db_run(store, oddities[i], MR_NO_ARGS, &test_error));
+        assert_fails(mr_version_load(&graph, store, 1, &test_error), MR_DAMAGED, "its digest");
+        reseal(store);
+        if (mr_version_load(&graph, store, 1, &test_error) != MR_DAMAGED)
             fail_msg("not refused as damage: %s", oddities[i]);
-        mr_repo_end(repo, MR_INVALID, &test_error);
+        mr_store_end(store, MR_INVALID, &test_error);
     }
-    mr_repo_close(repo);
+    mr_store_close(store);
 }
 
 static void test_stored_paths_cannot_leave_the_folder_of_an_export(void **state)
 {
     (void)state;
     static const char *const paths[] = {"../w.bin", "/w.bin", "a//../../w.bin"};
-    mr_repo *repo = store_open(store_path());
+    mr_store *store = store_open(store_path());
     mr_graph *graph = test_graph(GRAPH);
     mr_stream empty = {.name = "empty"};
     for (size_t i = 0; i < MR_COUNT(paths); i++) {
         mr_source source = {.files = (mr_source_file[]){{"", &empty}, {paths[i], &empty}},
                             .count = 2};
         mr_version version;
-        assert_ok(store_try_add(&version, repo, "m", graph, &source, NULL));
-        assert_fails(mr_version_source(&source, repo, version.id, &test_error), MR_DAMAGED,
+        assert_ok(store_try_add(&version, store, "m", graph, &source, NULL));
+        assert_fails(mr_version_source(&source, store, version.id, &test_error), MR_DAMAGED,
                      "paths");
     }
     mr_graph_free(graph);
-    mr_repo_close(repo);
+    mr_store_close(store);
 }
 
 static void test_migrations_run_in_order_and_all_or_none(void **state)
@@ -201,20 +200,20 @@ static void test_migrations_run_in_order_and_all_or_none(void **state)
                            {"migrations/003.sql", "nonsense"},
                            {"schema/4.sql", "nonsense"},
                            {0}};
-    mr_repo *repo = store_open(new_store("PRAGMA user_version = 1"));
-    assert_fails(mr_schema_migrate(repo, files, &test_error), MR_IO, "nonsense");
-    assert_rows(repo, "PRAGMA user_version", "1");
+    mr_store *store = store_open(new_store("PRAGMA user_version = 1"));
+    assert_fails(mr_schema_migrate(store, files, &test_error), MR_IO, "nonsense");
+    assert_rows(store, "PRAGMA user_version", "1");
     files[1].text = "INSERT INTO t VALUES (3)";
     for (int twice = 0; twice < 2; twice++)
-        assert_ok(mr_schema_migrate(repo, files, &test_error));
-    assert_rows(repo, "SELECT n FROM t", "2 3");
-    assert_rows(repo, "SELECT * FROM pragma_user_version, pragma_foreign_keys", "3|1");
-    mr_repo_close(repo);
+        assert_ok(mr_schema_migrate(store, files, &test_error));
+    assert_rows(store, "SELECT n FROM t", "2 3");
+    assert_rows(store, "SELECT * FROM pragma_user_version, pragma_foreign_keys", "3|1");
+    mr_store_close(store);
 }
 
-static mr_status ask(mr_repo *repo, const char *sql, double seconds)
+static mr_status ask(mr_store *store, const char *sql, double seconds)
 {
-    mr_query q = mr_query_open_untrusted(repo, sql, MR_NO_ARGS, seconds);
+    mr_query q = mr_query_open_untrusted(store, sql, MR_NO_ARGS, seconds);
     mr_query_run(&q, MR_NO_ARGS);
     return mr_query_close(&q, &test_error);
 }
@@ -237,29 +236,29 @@ static void test_untrusted_sql_only_reads(void **state)
         "SELECT load_extension('x')",
         " -- nothing",
     };
-    mr_repo *repo = store_open(new_store(""));
+    mr_store *store = store_open(new_store(""));
     for (size_t i = 0; i < MR_COUNT(refused); i++)
-        if (ask(repo, refused[i], 0) != MR_INVALID)
+        if (ask(store, refused[i], 0) != MR_INVALID)
             fail_msg("not refused: %s", refused[i]);
-    assert_ok(ask(repo, "SELECT * FROM tensors, json_each(shape); -- the end", 0));
-    assert_ok(ask(repo, "SELECT name FROM pragma_table_info('hazards')", 0));
-    assert_fails(ask(repo, "SELECT nope FROM nodes", 0), MR_INVALID, "no such column: nope");
-    assert_fails(ask(repo, "SELECT randomblob(900000000)", 0), MR_LIMIT, "MiB");
-    store_add(repo, "the rules end with the query", GRAPH, NULL);
-    assert_string_equal(store_damage(repo), "");
-    mr_repo_close(repo);
+    assert_ok(ask(store, "SELECT * FROM tensors, json_each(shape); -- the end", 0));
+    assert_ok(ask(store, "SELECT name FROM pragma_table_info('hazards')", 0));
+    assert_fails(ask(store, "SELECT nope FROM nodes", 0), MR_INVALID, "no such column: nope");
+    assert_fails(ask(store, "SELECT randomblob(900000000)", 0), MR_LIMIT, "MiB");
+    store_add(store, "the rules end with the query", GRAPH, NULL);
+    assert_string_equal(store_damage(store), "");
+    mr_store_close(store);
 }
 
 static void test_untrusted_sql_stops_in_time_and_on_an_interrupt(void **state)
 {
     (void)state;
-    mr_repo *repo = store_open(new_store(""));
-    assert_fails(ask(repo, FOREVER, 0.01), MR_LIMIT, "the query");
+    mr_store *store = store_open(new_store(""));
+    assert_fails(ask(store, FOREVER, 0.01), MR_LIMIT, "the query");
     mr_interrupt_set(true);
-    const mr_status status = ask(repo, FOREVER, 0);
+    const mr_status status = ask(store, FOREVER, 0);
     mr_interrupt_set(false);
     assert_int_equal(status, MR_INTERRUPTED);
-    mr_repo_close(repo);
+    mr_store_close(store);
 }
 
 int main(void)

@@ -20,29 +20,29 @@ static int open_store(void **state)
 
 static int close_store(void **state)
 {
-    mr_repo_close(*state);
+    mr_store_close(*state);
     return 0;
 }
 
-static mr_graph *load(mr_repo *repo, mr_version version)
+static mr_graph *load(mr_store *store, mr_version version)
 {
     mr_graph *graph = NULL;
-    assert_ok(mr_version_load(&graph, repo, version.id, &test_error));
+    assert_ok(mr_version_load(&graph, store, version.id, &test_error));
     return graph;
 }
 
-static const char *resolve(mr_repo *repo, const char *ref)
+static const char *resolve(mr_store *store, const char *ref)
 {
     static mr_version version;
-    assert_ok(mr_version_find(&version, repo, ref, &test_error));
+    assert_ok(mr_version_find(&version, store, ref, &test_error));
     return version.label;
 }
 
-static void remove_version(mr_repo *repo, const char *ref)
+static void remove_version(mr_store *store, const char *ref)
 {
     mr_version version;
     bool was_last = false;
-    assert_ok(mr_version_remove(&version, &was_last, repo, ref, &test_error));
+    assert_ok(mr_version_remove(&version, &was_last, store, ref, &test_error));
 }
 
 static void test_bodies_captures_and_omitted_slots_come_back(void **state)
@@ -131,9 +131,9 @@ static void test_views_describe_the_graph(void **state)
                 "x||t|0 w||t|1 t|t|y|0 t|t|y|1");
 }
 
-static int steps_of(mr_repo *repo, const char *sql)
+static int steps_of(mr_store *store, const char *sql)
 {
-    mr_query q = mr_query_open(repo, sql, MR_NO_ARGS);
+    mr_query q = mr_query_open(store, sql, MR_NO_ARGS);
     mr_query_run(&q, MR_NO_ARGS);
     const int steps = sqlite3_stmt_status(q.stmt, SQLITE_STMTSTATUS_VM_STEP, 1);
     assert_ok(mr_query_close(&q, &test_error));
@@ -184,7 +184,7 @@ static void test_only_a_repeat_of_the_last_import_adds_nothing(void **state)
 static void test_digests_and_origins_agree_between_stores(void **state)
 {
     static const char sql[] = "SELECT origin FROM tensors WHERE latest AND model <> 'filler'";
-    mr_repo *other = store_open(store_path());
+    mr_store *other = store_open(store_path());
     store_add(other, "filler", "const k: float32[900]; return k", NULL);
     const mr_version here = store_add(*state, "a", DENSE "return t", NULL);
     assert_string_equal(store_add(other, "b", DENSE "return t", NULL).digest, here.digest);
@@ -192,7 +192,7 @@ static void test_digests_and_origins_agree_between_stores(void **state)
     mr_text_add(&origins, store_rows(*state, sql));
     assert_rows(other, sql, origins.bytes);
     mr_text_free(&origins);
-    mr_repo_close(other);
+    mr_store_close(other);
 }
 
 static void test_target_and_bindings_are_part_of_the_digest(void **state)
@@ -203,7 +203,7 @@ static void test_target_and_bindings_are_part_of_the_digest(void **state)
     assert_ok(mr_graph_infer(graph, &test_error));
     assert_ok(store_try_add(&version, *state, "m", graph, NULL, NULL));
     mr_new_version spec = {.model = "m", .graph = graph};
-    assert_ok(mr_repo_put_target(&spec.target_id, *state, "plain", "{}", &test_error));
+    assert_ok(mr_store_put_target(&spec.target_id, *state, "plain", "{}", &test_error));
     assert_ok(mr_version_add(&version, NULL, *state, &spec, &test_error));
     mr_graph_free(graph);
 
@@ -217,10 +217,10 @@ static void test_a_rewrite_in_a_scratch_store_keeps_weights_and_origins(void **s
 {
     const mr_version parent = store_add(*state, "m", DENSE "return t", NULL);
     mr_graph *original = load(*state, parent);
-    mr_repo *scratch = NULL;
+    mr_store *scratch = NULL;
     mr_version copy;
     mr_version draft;
-    assert_ok(mr_repo_open_scratch(&scratch, &test_error));
+    assert_ok(mr_store_open_scratch(&scratch, &test_error));
     assert_ok(store_try_add(&copy, scratch, "m", original, NULL, NULL));
     assert_ok(mr_version_draft(&draft, scratch, &copy, &test_error));
     assert_ok(mr_db_run(
@@ -238,7 +238,7 @@ static void test_a_rewrite_in_a_scratch_store_keeps_weights_and_origins(void **s
         MR_ARGS(mr_int(draft.id)), &test_error));
     mr_graph *rewritten = load(scratch, draft);
     assert_rows(scratch, "SELECT count(*) FROM chunk", "0");
-    mr_repo_close(scratch);
+    mr_store_close(scratch);
 
     const mr_weight *weight = &rewritten->tensors[0]->weight;
     assert_ptr_equal(weight->stream, mr_graph_find_tensor(original, "w")->weight.stream);
@@ -329,7 +329,7 @@ static void test_a_child_outlives_its_parent(void **state)
     const mr_version child = store_add(*state, "m", DENSE "y = Neg(t); return y", &parent);
     remove_version(*state, "m:1");
     int64_t size = 0;
-    assert_ok(mr_repo_collect(&size, &size, *state, &test_error));
+    assert_ok(mr_store_collect(&size, &size, *state, &test_error));
     mr_graph_free(load(*state, child));
     assert_string_equal(store_damage(*state), "");
     assert_rows(*state, "SELECT version, parent, family FROM versions", "2|1|1");
@@ -337,12 +337,12 @@ static void test_a_child_outlives_its_parent(void **state)
 
 static void test_an_inner_change_is_undone_alone(void **state)
 {
-    assert_ok(mr_repo_begin(*state, &test_error));
+    assert_ok(mr_store_begin(*state, &test_error));
     store_add(*state, "kept", RELU, NULL);
-    assert_ok(mr_repo_begin(*state, &test_error));
+    assert_ok(mr_store_begin(*state, &test_error));
     store_add(*state, "undone", RELU, NULL);
-    assert_int_equal(mr_repo_end(*state, MR_INVALID, &test_error), MR_INVALID);
-    assert_ok(mr_repo_end(*state, MR_OK, &test_error));
+    assert_int_equal(mr_store_end(*state, MR_INVALID, &test_error), MR_INVALID);
+    assert_ok(mr_store_end(*state, MR_OK, &test_error));
     assert_rows(*state, "SELECT model FROM versions", "kept");
 }
 

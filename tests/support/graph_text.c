@@ -162,11 +162,11 @@ static void fill_seeded(mr_array *array, const char *seed)
         state = state * 6364136223846793005U + 1442695040888963407U;
         const int64_t drawn = (int64_t)((state ^ state >> 29) * 0xbf58476d1ce4e5b9U >> 48);
         if (mr_dtype_is_float(array->dtype))
-            mr_store_double(array->data, array->dtype, i, ((double)drawn - 32767.5) / 32768);
+            mr_set_double(array->data, array->dtype, i, ((double)drawn - 32767.5) / 32768);
         else if (mr_dtype_in(array->dtype, MR_SIGNED))
-            mr_store_int(array->data, array->dtype, i, drawn % 15 - 7);
+            mr_set_int(array->data, array->dtype, i, drawn % 15 - 7);
         else
-            mr_store_int(array->data, array->dtype, i, drawn % (array->dtype == MR_BOOL ? 2 : 15));
+            mr_set_int(array->data, array->dtype, i, drawn % (array->dtype == MR_BOOL ? 2 : 15));
     }
 }
 
@@ -183,9 +183,9 @@ static mr_status fill(mr_array *array, parser *p, const numbers *values, const c
         fill_seeded(array, seed);
     for (int64_t i = 0; values && i < count; i++) {
         if (mr_dtype_is_float(array->dtype))
-            mr_store_double(array->data, array->dtype, i, values->reals[i]);
+            mr_set_double(array->data, array->dtype, i, values->reals[i]);
         else
-            mr_store_int(array->data, array->dtype, i, values->ints[i]);
+            mr_set_int(array->data, array->dtype, i, values->ints[i]);
     }
     return MR_OK;
 }

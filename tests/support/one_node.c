@@ -107,7 +107,7 @@ float *random_floats(int64_t count)
 
 double element(const mr_array *array, int64_t index)
 {
-    return mr_load_double(array->data, array->dtype, index);
+    return mr_get_double(array->data, array->dtype, index);
 }
 
 void check_near(double got, double want, double tolerance, const char *file, int line)

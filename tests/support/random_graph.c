@@ -5,15 +5,15 @@
 #include "base/error.h"
 
 enum {
-    MOST_RANK = 4,
-    MOST_ELEMENTS = 96,
-    MOST_VISIBLE = 1024,
-    MOST_DEPTH = 2
+    MAX_RANK = 4,
+    MAX_ELEMENTS = 96,
+    MAX_VISIBLE = 1024,
+    MAX_DEPTH = 2
 };
 
 typedef struct shape {
     int rank;
-    int dims[MOST_RANK];
+    int dims[MAX_RANK];
 } shape;
 
 /* A float32 tensor. Its name is "t" and its number, but for x and w. */
@@ -27,7 +27,7 @@ typedef struct builder {
     mr_text text;
     uint64_t state;
     random_graph_options options;
-    tensor visible[MOST_VISIBLE];
+    tensor visible[MAX_VISIBLE];
     int visible_count;
     int name_count;
     int condition_count;
@@ -128,7 +128,7 @@ static bool broadcast(shape *out, const shape *a, const shape *b)
             return false;
         wide.dims[wide.rank - i] = x == 1 ? y : x;
     }
-    if (element_count(&wide) > MOST_ELEMENTS)
+    if (element_count(&wide) > MAX_ELEMENTS)
         return false;
     *out = wide;
     return true;
@@ -273,7 +273,7 @@ static bool add_transpose(builder *b, tensor *t)
 {
     if (t->shape.rank < 2)
         return false;
-    int order[MOST_RANK] = {0};
+    int order[MAX_RANK] = {0};
     for (int axis = 0; axis < t->shape.rank; axis++) {
         const int other = below(b, axis + 1);
         order[axis] = order[other];
@@ -295,7 +295,7 @@ static bool add_expand(builder *b, tensor *t)
     for (int axis = 0; axis < t->shape.rank; axis++)
         result.dims[result.rank++] =
             t->shape.dims[axis] == 1 ? 1 + below(b, 4) : t->shape.dims[axis];
-    if (result.rank == 0 || element_count(&result) > MOST_ELEMENTS)
+    if (result.rank == 0 || element_count(&result) > MAX_ELEMENTS)
         return false;
     begin_node(b, "Expand", t, &result);
     put_list(b, ", ", result.dims, result.rank);
@@ -319,7 +319,7 @@ static bool add_concat(builder *b, tensor *t)
         result.dims[axis] += part->shape.dims[axis];
         parts[count++] = part;
     }
-    if (element_count(&result) > MOST_ELEMENTS)
+    if (element_count(&result) > MAX_ELEMENTS)
         return false;
     begin_node(b, "Concat", t, &result);
     for (int i = 1; i < count; i++)
@@ -353,8 +353,8 @@ static bool add_body(builder *b, tensor *t)
 {
     const int kind = below(b, 5);
     const int visible_count = b->visible_count;
-    if (!b->options.bodies || b->depth == MOST_DEPTH ||
-        (kind < 2 && b->condition_count == RANDOM_MOST_CONDITIONS))
+    if (!b->options.bodies || b->depth == MAX_DEPTH ||
+        (kind < 2 && b->condition_count == RANDOM_MAX_CONDITIONS))
         return false;
     const int number = b->name_count++;
     if (kind < 2) {
@@ -389,7 +389,7 @@ static void add_node(builder *b)
         add_transpose, add_expand, add_expand, add_shape_query, add_concat,  add_concat,
         add_transpose, add_body,   add_body,
     };
-    if (b->visible_count > MOST_VISIBLE - 16)
+    if (b->visible_count > MAX_VISIBLE - 16)
         return;
     for (bool added = false; !added;) {
         tensor *t = pick(b);

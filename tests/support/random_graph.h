@@ -9,7 +9,7 @@
 #include "base/text.h"
 
 enum {
-    RANDOM_MOST_CONDITIONS = 3
+    RANDOM_MAX_CONDITIONS = 3
 };
 
 typedef struct random_graph_options {

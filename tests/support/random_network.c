@@ -9,8 +9,8 @@
 #include "tests/support/random_graph.h"
 
 enum {
-    MOST_TENSORS = 64,
-    MOST_ELEMENTS = 30000
+    MAX_TENSORS = 64,
+    MAX_ELEMENTS = 30000
 };
 
 /* # is the statement's number, so t# is its result. A is a recent tensor, with the batch N, the
@@ -89,8 +89,8 @@ static const char *const templates[] = {
 
 typedef struct network {
     uint64_t state;
-    mr_shape shapes[MOST_TENSORS];
-    bool read[MOST_TENSORS];
+    mr_shape shapes[MAX_TENSORS];
+    bool read[MAX_TENSORS];
     int count;
 } network;
 
@@ -151,7 +151,7 @@ static bool admit(network *n, const mr_text *statement)
     if (valid) {
         const mr_shape *shape = &graph->main->outputs[0]->value.shape;
         valid = shape->rank >= 2 && shape->rank <= 4 && mr_shape_count(shape) > 0 &&
-                mr_shape_count(shape) <= MOST_ELEMENTS && shape->dims[1] < 128;
+                mr_shape_count(shape) <= MAX_ELEMENTS && shape->dims[1] < 128;
         n->shapes[n->count] = *shape;
     }
     mr_graph_free(graph);
@@ -167,7 +167,7 @@ void random_network(mr_text *out, uint64_t seed, int statement_count)
                              {1 + random_below(&n.state, 2), 1 + random_below(&n.state, 20), side,
                               side + random_below(&n.state, 2)}};
     mr_text_format(out, "opset 20; input t0: float32%s;\n", mr_shape_label(&n.shapes[0]).text);
-    while (n.count <= statement_count && n.count < MOST_TENSORS) {
+    while (n.count <= statement_count && n.count < MAX_TENSORS) {
         mr_text statement = {0};
         network next = n;
         /* Convolutions, which come first, bring the images that the rest is about. */

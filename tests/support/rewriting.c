@@ -37,7 +37,7 @@ size_t rewriting_hazards(const mr_graph *graph, const mr_target *target)
     size_t count = 0;
     assert_ok(mr_analyse_apart(&analysis, graph, target, "test", 1, &test_error));
     assert_ok(mr_analysis_hazards(&hazards, &count, &arena, &analysis, &test_error));
-    mr_repo_close(analysis.repo);
+    mr_store_close(analysis.store);
     mr_arena_free(&arena);
     return count;
 }
@@ -83,13 +83,13 @@ void assert_same_under(const mr_graph *original, const mr_graph *rewritten, cons
     mr_analysis analysis;
     mr_effect *effects = NULL;
     const char *unproved = NULL;
-    const mr_subject subject = {
+    const mr_loaded_model loaded = {
         .label = "test", .graph = (mr_graph *)original, .target = (mr_target *)target};
     assert_ok(mr_analyse_apart(&analysis, rewritten, target, "test", 1, &test_error));
     assert_ok(mr_analysis_effects(&effects, &arena, &analysis, rewritten, &test_error));
-    assert_ok(mr_prove_same(&unproved, &arena, &subject, rewritten, effects, &test_error));
+    assert_ok(mr_prove_same(&unproved, &arena, &loaded, rewritten, effects, &test_error));
     if (unproved)
         fail_msg("not compared: %s", unproved);
-    mr_repo_close(analysis.repo);
+    mr_store_close(analysis.store);
     mr_arena_free(&arena);
 }

@@ -14,15 +14,15 @@ mr_graph *inferred_graph(const char *text)
     return graph;
 }
 
-void add_input(mr_bundle *inputs, const char *name, const char *text)
+void add_input(mr_tensor_map *inputs, const char *name, const char *text)
 {
     mr_array array = test_array(text);
-    assert_ok(mr_bundle_add(inputs, name, &array, &test_error));
+    assert_ok(mr_tensor_map_add(inputs, name, &array, &test_error));
 }
 
-mr_bundle seeded_inputs(const mr_graph *graph)
+mr_tensor_map seeded_inputs(const mr_graph *graph)
 {
-    mr_bundle inputs = {0};
+    mr_tensor_map inputs = {0};
     for (int i = 0; i < graph->main->input_count; i++) {
         const mr_tensor *input = graph->main->inputs[i];
         add_input(&inputs, input->name, mr_array_label(&input->value).text);
@@ -30,11 +30,11 @@ mr_bundle seeded_inputs(const mr_graph *graph)
     return inputs;
 }
 
-mr_status run_once(mr_bundle *outputs, const mr_graph *graph, const mr_session_options *options,
-                   const mr_bundle *inputs)
+mr_status run_once(mr_tensor_map *outputs, const mr_graph *graph, const mr_session_options *options,
+                   const mr_tensor_map *inputs)
 {
     mr_session *session;
-    *outputs = (mr_bundle){0};
+    *outputs = (mr_tensor_map){0};
     MR_TRY(mr_session_new(&session, graph, options, &test_error));
     const mr_status status = mr_session_run(outputs, session, inputs, &test_error);
     mr_session_free(session);
@@ -80,7 +80,7 @@ static mr_status interpret_block(mr_array *outputs, mr_runtime *runtime, const m
     return MR_OK;
 }
 
-mr_bundle run_node_by_node(const mr_graph *graph, const mr_bundle *inputs)
+mr_tensor_map run_node_by_node(const mr_graph *graph, const mr_tensor_map *inputs)
 {
     const mr_block *block = graph->main;
     const int count = graph->tensor_count + block->input_count + block->output_count;
@@ -92,16 +92,17 @@ mr_bundle run_node_by_node(const mr_graph *graph, const mr_bundle *inputs)
         if (graph->tensors[i]->role == MR_ROLE_CONSTANT)
             assert_ok(mr_tensor_load(&self.values[i], graph->tensors[i], &test_error));
     for (int i = 0; i < block->input_count; i++)
-        assert_ok(
-            mr_array_clone(&given[i], mr_bundle_find(inputs, block->inputs[i]->name), &test_error));
+        assert_ok(mr_array_clone(&given[i], mr_tensor_map_find(inputs, block->inputs[i]->name),
+                                 &test_error));
     assert_ok(interpret_block(results, &self.runtime, block, given, &test_error));
 
-    mr_bundle outputs = {0};
+    mr_tensor_map outputs = {0};
     for (int i = 0; i < block->output_count; i++) {
         if (results[i].kind == MR_DENSE)
             mr_canonicalise_nans(results[i].data, results[i].dtype,
                                  mr_shape_count(&results[i].shape));
-        assert_ok(mr_bundle_add_copy(&outputs, block->outputs[i]->name, &results[i], &test_error));
+        assert_ok(
+            mr_tensor_map_add_copy(&outputs, block->outputs[i]->name, &results[i], &test_error));
     }
     for (int i = 0; i < count; i++)
         mr_array_free(&self.values[i]);
@@ -118,7 +119,7 @@ void check_array(const mr_array *array, const char *text, const char *file, int 
         return;
     print_error("expected %s\n     got %s =", text, mr_array_label(array).text);
     for (int64_t i = 0; array->data && i < mr_min(mr_shape_count(&array->shape), 32); i++)
-        print_error(" %g", mr_load_double(array->data, array->dtype, i));
+        print_error(" %g", mr_get_double(array->data, array->dtype, i));
     print_error("\n");
     _fail(file, line);
 }

@@ -8,17 +8,17 @@
 mr_graph *inferred_graph(const char *text);
 
 /* Seeded values for each input, whose shapes must be known. */
-mr_bundle seeded_inputs(const mr_graph *graph);
+mr_tensor_map seeded_inputs(const mr_graph *graph);
 
 /* One input, from text as for test_array. */
-void add_input(mr_bundle *inputs, const char *name, const char *text);
+void add_input(mr_tensor_map *inputs, const char *name, const char *text);
 
 /* Makes a session, runs it once and frees it. */
-mr_status run_once(mr_bundle *outputs, const mr_graph *graph, const mr_session_options *options,
-                   const mr_bundle *inputs);
+mr_status run_once(mr_tensor_map *outputs, const mr_graph *graph, const mr_session_options *options,
+                   const mr_tensor_map *inputs);
 
 /* The outputs that mr_node_eval alone gives, with canonical NaNs. */
-mr_bundle run_node_by_node(const mr_graph *graph, const mr_bundle *inputs);
+mr_tensor_map run_node_by_node(const mr_graph *graph, const mr_tensor_map *inputs);
 
 /* Compares with an array written as for test_array, bit for bit. */
 #define assert_array(array, text) check_array((array), (text), __FILE__, __LINE__)

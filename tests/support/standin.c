@@ -6,7 +6,7 @@
 #include "engine/op/eval.h"
 
 enum {
-    MOST_SLOTS = 16
+    MAX_SLOTS = 16
 };
 
 typedef struct slot {
@@ -149,12 +149,12 @@ static void share(standin *s, const mr_node *node)
 static mr_status run_node(standin *s, const mr_node *node, mr_error *err)
 {
     if (has_flaw(s, "lacks=", node->op) || node->last_position != node->position ||
-        node->input_count > MOST_SLOTS || node->output_count > MOST_SLOTS)
+        node->input_count > MAX_SLOTS || node->output_count > MAX_SLOTS)
         return mr_fail(err, MR_UNSUPPORTED, "no kernel for %s", node->op);
     if (mr_node_is(node, "Constant"))
         return MR_OK;
-    const mr_array *operands[MOST_SLOTS] = {0};
-    mr_array results[MOST_SLOTS] = {0};
+    const mr_array *operands[MAX_SLOTS] = {0};
+    mr_array results[MAX_SLOTS] = {0};
     for (int k = 0; k < node->input_count; k++)
         operands[k] = node->inputs[k] ? &s->slots[node->inputs[k]->id].value : NULL;
     if (has_flaw(s, "rigid=", node->op) && operands[0] && operands[1] &&
@@ -187,7 +187,7 @@ static mr_status load_weights(standin *s, mr_error *err)
     return MR_OK;
 }
 
-static mr_status run_all(mr_bundle *outputs, standin *s, const mr_bundle *inputs, int runs,
+static mr_status run_all(mr_tensor_map *outputs, standin *s, const mr_tensor_map *inputs, int runs,
                          mr_error *err)
 {
     const mr_block *main = s->graph->main;
@@ -195,7 +195,7 @@ static mr_status run_all(mr_bundle *outputs, standin *s, const mr_bundle *inputs
     MR_TRY(load_weights(s, err));
     for (int run = 0; run < runs; run++) {
         for (int k = 0; k < main->input_count; k++) {
-            const mr_array *given = mr_bundle_find(inputs, main->inputs[k]->name);
+            const mr_array *given = mr_tensor_map_find(inputs, main->inputs[k]->name);
             MR_TRY(given ? keep(s, main->inputs[k], given, err)
                          : mr_fail(err, MR_INVALID, "no input %s", main->inputs[k]->name));
         }
@@ -203,13 +203,13 @@ static mr_status run_all(mr_bundle *outputs, standin *s, const mr_bundle *inputs
             MR_TRY(run_node(s, main->nodes[i], err));
     }
     for (int k = 0; k < main->output_count; k++)
-        MR_TRY(mr_bundle_add_copy(outputs, main->outputs[k]->name,
-                                  &s->slots[main->outputs[k]->id].value, err));
+        MR_TRY(mr_tensor_map_add_copy(outputs, main->outputs[k]->name,
+                                      &s->slots[main->outputs[k]->id].value, err));
     return MR_OK;
 }
 
-mr_status standin_run(mr_bundle *outputs, const char *flaws, const mr_graph *graph,
-                      const mr_bundle *inputs, int runs, mr_error *err)
+mr_status standin_run(mr_tensor_map *outputs, const char *flaws, const mr_graph *graph,
+                      const mr_tensor_map *inputs, int runs, mr_error *err)
 {
     standin s = {.flaws = flaws, .graph = graph};
     s.slots = mr_arena_alloc(&s.arena, (size_t)graph->tensor_count, sizeof *s.slots);

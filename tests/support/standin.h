@@ -16,7 +16,7 @@
 #include "engine/graph/tensor_map.h"
 
 /* Gives the outputs of the last of `runs` runs, between which the weights stay as they are left. */
-mr_status standin_run(mr_bundle *outputs, const char *flaws, const mr_graph *graph,
-                      const mr_bundle *inputs, int runs, mr_error *err);
+mr_status standin_run(mr_tensor_map *outputs, const char *flaws, const mr_graph *graph,
+                      const mr_tensor_map *inputs, int runs, mr_error *err);
 
 #endif

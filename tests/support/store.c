@@ -11,14 +11,14 @@ const char *store_path(void)
     return test_path("store-%d.db", count++);
 }
 
-mr_repo *store_open(const char *path)
+mr_store *store_open(const char *path)
 {
-    mr_repo *repo = NULL;
-    assert_ok(mr_repo_open(&repo, path, MR_REPO_CREATE, &test_error));
-    return repo;
+    mr_store *store = NULL;
+    assert_ok(mr_store_open(&store, path, true, &test_error));
+    return store;
 }
 
-mr_status store_try_add(mr_version *out, mr_repo *repo, const char *model, const mr_graph *graph,
+mr_status store_try_add(mr_version *out, mr_store *store, const char *model, const mr_graph *graph,
                         const mr_source *source, const mr_version *parent)
 {
     mr_new_version spec = {.model = model,
@@ -26,26 +26,26 @@ mr_status store_try_add(mr_version *out, mr_repo *repo, const char *model, const
                            .graph = graph,
                            .source = source,
                            .parent = parent};
-    MR_TRY(mr_repo_put_target(&spec.target_id, repo, "plain", "{\"name\":\"plain\",\"rules\":[]}",
-                              &test_error));
-    return mr_version_add(out, NULL, repo, &spec, &test_error);
+    MR_TRY(mr_store_put_target(&spec.target_id, store, "plain", "{\"name\":\"plain\",\"rules\":[]}",
+                               &test_error));
+    return mr_version_add(out, NULL, store, &spec, &test_error);
 }
 
-mr_version store_add(mr_repo *repo, const char *model, const char *text, const mr_version *parent)
+mr_version store_add(mr_store *store, const char *model, const char *text, const mr_version *parent)
 {
     mr_graph *graph = test_graph("%s", text);
     mr_version version;
     assert_ok(mr_graph_infer(graph, &test_error));
-    assert_ok(store_try_add(&version, repo, model, graph, NULL, parent));
+    assert_ok(store_try_add(&version, store, model, graph, NULL, parent));
     mr_graph_free(graph);
     return version;
 }
 
-const char *store_rows(mr_repo *repo, const char *sql)
+const char *store_rows(mr_store *store, const char *sql)
 {
     static mr_text rows;
     mr_text_clear(&rows);
-    mr_query q = mr_query_open(repo, sql, MR_NO_ARGS);
+    mr_query q = mr_query_open(store, sql, MR_NO_ARGS);
     for (int row = 0; mr_query_next(&q); row++) {
         mr_text_add(&rows, row > 0 ? " " : "");
         for (int i = 0; i < sqlite3_column_count(q.stmt); i++)
@@ -76,12 +76,12 @@ void store_slurp(mr_text *out, const char *path)
     assert_int_equal(fclose(file), 0);
 }
 
-const char *store_damage(mr_repo *repo)
+const char *store_damage(mr_store *store)
 {
     static mr_text lines;
     mr_text_clear(&lines);
     mr_fsck_report report = {0};
-    assert_ok(mr_repo_fsck(&report, repo, NULL, &test_error));
+    assert_ok(mr_store_fsck(&report, store, NULL, &test_error));
     for (size_t i = 0; i < report.damage_count; i++)
         mr_text_format(&lines, "%s %s\n", report.damage[i].version ? report.damage[i].version : "-",
                        report.damage[i].problem);

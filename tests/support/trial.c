@@ -6,11 +6,11 @@
 #include "repo/version.h"
 
 /* Making the schema costs more than a small analysis, so all trials use one store. */
-static mr_repo *scratch;
+static mr_store *scratch;
 
 static void close_scratch(void)
 {
-    mr_repo_close(scratch);
+    mr_store_close(scratch);
 }
 
 static mr_status analyse(trial *t, const mr_graph *graph, const mr_target *target, mr_error *err)
@@ -19,7 +19,7 @@ static mr_status analyse(trial *t, const mr_graph *graph, const mr_target *targe
     mr_version version;
     mr_analysis analysis;
     mr_effect *effects = NULL;
-    MR_TRY(mr_repo_put_target(&spec.target_id, scratch, target->name, target->definition, err));
+    MR_TRY(mr_store_put_target(&spec.target_id, scratch, target->name, target->definition, err));
     MR_TRY(mr_version_add(&version, NULL, scratch, &spec, err));
     MR_TRY(mr_analyse(&analysis, scratch, version.id, graph, target, err));
     MR_TRY(mr_analysis_hazards(&t->hazards, &t->hazard_count, &t->arena, &analysis, err));
@@ -35,12 +35,12 @@ mr_status trial_open(trial *out, const mr_graph *graph, const mr_target *target,
                                  .owns_inputs = target->owns_inputs,
                                  .options = {.threads = 1, .memory_limit_bytes = 1 << 30}}};
     if (!scratch) {
-        MR_TRY(mr_repo_open_scratch(&scratch, err));
+        MR_TRY(mr_store_open_scratch(&scratch, err));
         (void)atexit(close_scratch);
     }
-    MR_TRY(mr_repo_begin(scratch, err));
+    MR_TRY(mr_store_begin(scratch, err));
     const mr_status status = analyse(out, graph, target, err);
-    (void)mr_repo_end(scratch, MR_INTERRUPTED, err); /* any failure undoes the change */
+    (void)mr_store_end(scratch, MR_INTERRUPTED, err); /* any failure undoes the change */
     return status;
 }
 
@@ -49,7 +49,7 @@ void trial_free(trial *t)
     mr_arena_free(&t->arena);
 }
 
-mr_status session_outputs(mr_bundle *out, const mr_graph *graph, const mr_bundle *inputs,
+mr_status session_outputs(mr_tensor_map *out, const mr_graph *graph, const mr_tensor_map *inputs,
                           mr_error *err)
 {
     const mr_session_options options = {.threads = 1, .memory_limit_bytes = 1 << 30};
@@ -60,7 +60,7 @@ mr_status session_outputs(mr_bundle *out, const mr_graph *graph, const mr_bundle
     return status;
 }
 
-bool bundles_identical(const mr_bundle *a, const mr_bundle *b)
+bool maps_identical(const mr_tensor_map *a, const mr_tensor_map *b)
 {
     for (size_t i = 0; a->count == b->count && i < a->count; i++)
         if (strcmp(a->items[i].name, b->items[i].name) != 0 ||

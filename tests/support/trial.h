@@ -16,10 +16,10 @@ mr_status trial_open(trial *out, const mr_graph *graph, const mr_target *target,
 void trial_free(trial *t);
 
 /* The outputs of a session. */
-mr_status session_outputs(mr_bundle *out, const mr_graph *graph, const mr_bundle *inputs,
+mr_status session_outputs(mr_tensor_map *out, const mr_graph *graph, const mr_tensor_map *inputs,
                           mr_error *err);
 
 /* Whether they have the same names, in the same order, and the same bits. */
-bool bundles_identical(const mr_bundle *a, const mr_bundle *b);
+bool maps_identical(const mr_tensor_map *a, const mr_tensor_map *b);
 
 #endif

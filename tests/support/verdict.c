@@ -42,7 +42,7 @@ static const char *describe(const char *target_text, const char *graph_text, boo
                 h->reader_position < 0 ? "-" : mr_node_label(graph->nodes[h->reader_position]));
     }
     mr_arena_free(&arena);
-    mr_repo_close(analysis.repo);
+    mr_store_close(analysis.store);
     mr_graph_free(graph);
     mr_target_free(target);
     return mr_text_string(&verdict);

@@ -11,7 +11,7 @@
 #include "tests/support/graph_text.h"
 
 /* FNV-1a */
-static uint64_t digest_of(const mr_bundle *outputs)
+static uint64_t digest_of(const mr_tensor_map *outputs)
 {
     uint64_t digest = 0xcbf29ce484222325;
     for (size_t i = 0; i < outputs->count; i++) {
@@ -24,13 +24,13 @@ static uint64_t digest_of(const mr_bundle *outputs)
 }
 
 /* A graph of constants would be folded node by node. As inputs, they take the tuned path. */
-static mr_status make_inputs(mr_bundle *inputs, const mr_graph *graph, mr_error *err)
+static mr_status make_inputs(mr_tensor_map *inputs, const mr_graph *graph, mr_error *err)
 {
     for (int i = 0; i < graph->main->input_count; i++) {
         const mr_tensor *input = graph->main->inputs[i];
         mr_array array;
         MR_TRY(array_from_text(&array, mr_array_label(&input->value).text, err));
-        MR_TRY(mr_bundle_add(inputs, input->name, &array, err));
+        MR_TRY(mr_tensor_map_add(inputs, input->name, &array, err));
     }
     return MR_OK;
 }
@@ -39,8 +39,8 @@ static mr_status print_digest(const char *text, mr_error *err)
 {
     mr_graph *graph = NULL;
     mr_session *session = NULL;
-    mr_bundle inputs = {0};
-    mr_bundle outputs = {0};
+    mr_tensor_map inputs = {0};
+    mr_tensor_map outputs = {0};
     mr_status status = graph_from_text(&graph, text, err);
     if (status == MR_OK)
         status = mr_graph_infer(graph, err);
@@ -52,8 +52,8 @@ static mr_status print_digest(const char *text, mr_error *err)
         status = mr_session_run(&outputs, session, &inputs, err);
     if (status == MR_OK)
         printf("%016" PRIx64 "%s", digest_of(&outputs), text);
-    mr_bundle_free(&outputs);
-    mr_bundle_free(&inputs);
+    mr_tensor_map_free(&outputs);
+    mr_tensor_map_free(&inputs);
     mr_session_free(session);
     mr_graph_free(graph);
     return status;

@@ -16,8 +16,8 @@ int main(int argc, char **argv)
     mr_error err;
     mr_graph *graph = NULL;
     mr_source source = {0};
-    mr_bundle inputs = {0};
-    mr_bundle outputs = {0};
+    mr_tensor_map inputs = {0};
+    mr_tensor_map outputs = {0};
     mr_status status = mr_model_read(&graph, &source, argv[2], NULL, &err);
     if (status == MR_OK)
         status = mr_graph_infer(graph, &err);
@@ -29,8 +29,8 @@ int main(int argc, char **argv)
         status = mr_arrays_write(argv[4], &outputs, MR_OUTPUTS, &err);
     if (status != MR_OK)
         fprintf(stderr, "standin: %s\n", err.message);
-    mr_bundle_free(&outputs);
-    mr_bundle_free(&inputs);
+    mr_tensor_map_free(&outputs);
+    mr_tensor_map_free(&inputs);
     mr_graph_free(graph);
     mr_source_close(&source);
     return status != MR_OK;

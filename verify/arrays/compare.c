@@ -39,8 +39,8 @@ mr_dtype mr_element_dtype(const mr_array *array)
 /* Exact even for 64-bit integers that a double cannot tell apart. */
 static double integer_distance(const mr_array *a, const mr_array *b, int64_t index)
 {
-    const int64_t x = mr_load_int(a->data, a->dtype, index);
-    const int64_t y = mr_load_int(b->data, b->dtype, index);
+    const int64_t x = mr_get_int(a->data, a->dtype, index);
+    const int64_t y = mr_get_int(b->data, b->dtype, index);
     const bool x_is_larger = a->dtype == MR_U64 ? (uint64_t)x > (uint64_t)y : x > y;
     return (double)(x_is_larger ? (uint64_t)x - (uint64_t)y : (uint64_t)y - (uint64_t)x);
 }
@@ -58,8 +58,8 @@ static deviation deviation_at(const mr_array *actual, const mr_array *expected, 
         const double error = integer_distance(actual, expected, index);
         return (deviation){error, error - bounds.atol, error > bounds.atol};
     }
-    const double x = mr_load_double(actual->data, actual->dtype, index);
-    const double y = mr_load_double(expected->data, expected->dtype, index);
+    const double x = mr_get_double(actual->data, actual->dtype, index);
+    const double y = mr_get_double(expected->data, expected->dtype, index);
     if (x == y)
         return (deviation){.differs = bounds.bits && !signbit(x) != !signbit(y)};
     if (isnan(x) && isnan(y))
@@ -75,10 +75,10 @@ static void spell_element(char *out, size_t size, const mr_array *array, int64_t
 {
     if (mr_dtype_is_float(array->dtype))
         (void)snprintf(out, size, "%.*g", array->dtype == MR_F64 ? 17 : 9,
-                       mr_load_double(array->data, array->dtype, index));
+                       mr_get_double(array->data, array->dtype, index));
     else
         (void)snprintf(out, size, array->dtype == MR_U64 ? "%" PRIu64 : "%" PRId64,
-                       mr_load_int(array->data, array->dtype, index));
+                       mr_get_int(array->data, array->dtype, index));
 }
 
 static void spell_form(char *out, size_t size, const mr_array *array)

@@ -8,7 +8,7 @@
 #include "engine/graph/convert.h"
 
 typedef struct fitting {
-    const mr_bundle *given;
+    const mr_tensor_map *given;
     const char *origin;
     const mr_graph *graph;
     mr_side side;
@@ -46,12 +46,12 @@ static bool convertible(mr_dtype to, mr_dtype from)
 /* A float may be rounded but not overflow; an integer must stay what it was. */
 static bool survived(const mr_array *to, const mr_array *from, int64_t index)
 {
-    const double before = mr_load_double(from->data, from->dtype, index);
-    const double after = mr_load_double(to->data, to->dtype, index);
+    const double before = mr_get_double(from->data, from->dtype, index);
+    const double after = mr_get_double(to->data, to->dtype, index);
     if (from->dtype == MR_F64)
         return !isfinite(before) || isfinite(after);
     return before == after &&
-           mr_load_int(from->data, from->dtype, index) == mr_load_int(to->data, to->dtype, index);
+           mr_get_int(from->data, from->dtype, index) == mr_get_int(to->data, to->dtype, index);
 }
 
 static mr_status convert(mr_array *out, const mr_array *array, mr_dtype dtype, mr_error *err)
@@ -65,7 +65,7 @@ static mr_status convert(mr_array *out, const mr_array *array, mr_dtype dtype, m
             return mr_fail(err, MR_INVALID,
                            "the model needs %s, and the %s value %.17g does not fit",
                            mr_dtype_name(dtype), mr_dtype_name(array->dtype),
-                           mr_load_double(array->data, array->dtype, i));
+                           mr_get_double(array->data, array->dtype, i));
         }
     }
     return MR_OK;
@@ -85,9 +85,10 @@ static bool form_allowed(const mr_array *array, const mr_array *type)
            (array->dtype == type->dtype || convertible(type->dtype, array->dtype));
 }
 
-static mr_status fit_one(mr_bundle *out, const fitting *f, const mr_tensor *tensor, mr_error *err)
+static mr_status fit_one(mr_tensor_map *out, const fitting *f, const mr_tensor *tensor,
+                         mr_error *err)
 {
-    const mr_array *array = mr_bundle_find(f->given, tensor->name);
+    const mr_array *array = mr_tensor_map_find(f->given, tensor->name);
     const mr_array *type = &tensor->value;
     if (!form_allowed(array, type))
         return mr_fail(err, MR_INVALID, "%s: %s '%s' is %s, but the model needs %s", f->origin,
@@ -95,7 +96,7 @@ static mr_status fit_one(mr_bundle *out, const fitting *f, const mr_tensor *tens
                        mr_array_label(type).text);
     if (array->kind != MR_DENSE || type->kind != MR_DENSE || type->dtype == MR_DTYPE_UNKNOWN ||
         array->dtype == type->dtype)
-        return mr_bundle_add_copy(out, tensor->name, array, err);
+        return mr_tensor_map_add_copy(out, tensor->name, array, err);
 
     mr_array converted;
     const mr_status status = convert(&converted, array, type->dtype, err);
@@ -103,7 +104,7 @@ static mr_status fit_one(mr_bundle *out, const fitting *f, const mr_tensor *tens
         return mr_fail_in(err, status, "%s: %s '%s'", f->origin, side_name(f->side), tensor->name);
     mr_notice(f->observer, "%s: %s '%s' converted from %s to %s", f->origin, side_name(f->side),
               tensor->name, mr_dtype_name(array->dtype), mr_dtype_name(type->dtype));
-    return mr_bundle_add(out, tensor->name, &converted, err);
+    return mr_tensor_map_add(out, tensor->name, &converted, err);
 }
 
 static void add_name(mr_text *list, const char *name)
@@ -117,7 +118,7 @@ static mr_status require_all(const fitting *f, mr_tensor *const *tensors, int co
     mr_text present = {0};
     int missing_count = 0;
     for (int i = 0; i < count; i++) {
-        if (!mr_bundle_find(f->given, tensors[i]->name) && !tensors[i]->value.optional) {
+        if (!mr_tensor_map_find(f->given, tensors[i]->name) && !tensors[i]->value.optional) {
             add_name(&missing, tensors[i]->name);
             missing_count++;
         }
@@ -135,7 +136,7 @@ static mr_status require_all(const fitting *f, mr_tensor *const *tensors, int co
 
 /* One file often holds inputs and outputs together, so only a name that the graph does not know
  * at all is worth a notice. An input with a default is taken if it is given. */
-static mr_status fit_others(mr_bundle *out, const fitting *f, mr_error *err)
+static mr_status fit_others(mr_tensor_map *out, const fitting *f, mr_error *err)
 {
     mr_arena arena = {0};
     mr_map tensors = {0};
@@ -151,14 +152,14 @@ static mr_status fit_others(mr_bundle *out, const fitting *f, mr_error *err)
         if (!tensor)
             mr_notice(f->observer, "%s: ignoring '%s', which the model does not have", f->origin,
                       name);
-        else if (tensor->replaceable && f->side == MR_INPUTS && !mr_bundle_find(out, name))
+        else if (tensor->replaceable && f->side == MR_INPUTS && !mr_tensor_map_find(out, name))
             status = fit_one(out, f, tensor, err);
     }
     mr_arena_free(&arena);
     return status;
 }
 
-mr_status mr_arrays_fit(mr_bundle *out, const mr_bundle *given, const char *origin,
+mr_status mr_arrays_fit(mr_tensor_map *out, const mr_tensor_map *given, const char *origin,
                         const mr_graph *graph, mr_side side, const mr_observer *observer,
                         mr_error *err)
 {
@@ -168,20 +169,20 @@ mr_status mr_arrays_fit(mr_bundle *out, const mr_bundle *given, const char *orig
     MR_TRY(require_all(&f, tensors, count, err));
     for (int i = 0; i < count; i++) {
         mr_array nothing = {.kind = MR_NOTHING, .optional = true, .dtype = tensors[i]->value.dtype};
-        MR_TRY(mr_bundle_find(given, tensors[i]->name)
+        MR_TRY(mr_tensor_map_find(given, tensors[i]->name)
                    ? fit_one(out, &f, tensors[i], err)
-                   : mr_bundle_add(out, tensors[i]->name, &nothing, err));
+                   : mr_tensor_map_add(out, tensors[i]->name, &nothing, err));
     }
     return fit_others(out, &f, err);
 }
 
-mr_status mr_arrays_read_fitted(mr_bundle *out, const char *path, const mr_graph *graph,
+mr_status mr_arrays_read_fitted(mr_tensor_map *out, const char *path, const mr_graph *graph,
                                 mr_side side, const mr_observer *observer, mr_error *err)
 {
-    mr_bundle given = {0};
+    mr_tensor_map given = {0};
     mr_status status = mr_arrays_read(&given, path, graph, side, observer, err);
     if (status == MR_OK)
         status = mr_arrays_fit(out, &given, path, graph, side, observer, err);
-    mr_bundle_free(&given);
+    mr_tensor_map_free(&given);
     return status;
 }

@@ -93,17 +93,17 @@ static void fill_mask(mr_array *array, int64_t count)
 {
     const int64_t length = array->shape.rank ? array->shape.dims[array->shape.rank - 1] : 1;
     for (int64_t i = 0; i < count; i++)
-        mr_store_double(array->data, array->dtype, i, i % length < length - length / 4);
+        mr_set_double(array->data, array->dtype, i, i % length < length - length / 4);
 }
 
 /* An in-place Relu changes nothing on positive data, so even a tiny array gets both signs. */
 static void ensure_both_signs(mr_array *array, int64_t count)
 {
-    const bool negative = mr_load_double(array->data, array->dtype, 0) < 0;
+    const bool negative = mr_get_double(array->data, array->dtype, 0) < 0;
     for (int64_t i = 1; i < count; i++)
-        if ((mr_load_double(array->data, array->dtype, i) < 0) != negative)
+        if ((mr_get_double(array->data, array->dtype, i) < 0) != negative)
             return;
-    mr_store_double(array->data, array->dtype, count - 1, negative ? 1 : -1);
+    mr_set_double(array->data, array->dtype, count - 1, negative ? 1 : -1);
 }
 
 static void fill(mr_array *array, const char *name, mr_usage usage, uint64_t *state)
@@ -120,7 +120,7 @@ static void fill(mr_array *array, const char *name, mr_usage usage, uint64_t *st
     if (whole)
         usage = integer_usage(usage, array->dtype);
     for (int64_t i = 0; i < count; i++)
-        mr_store_double(array->data, array->dtype, i, element(state, usage, whole, i, count));
+        mr_set_double(array->data, array->dtype, i, element(state, usage, whole, i, count));
     if (unrestricted && count > 1 && mr_dtype_in(array->dtype, MR_FLOATS | MR_SIGNED))
         ensure_both_signs(array, count);
 }
@@ -210,7 +210,7 @@ static mr_status choose_shapes(mr_shape *shapes, const mr_graph *graph, int64_t 
     return MR_OK;
 }
 
-mr_status mr_inputs_generate_within(mr_bundle *out, const mr_graph *graph, uint64_t seed,
+mr_status mr_inputs_generate_within(mr_tensor_map *out, const mr_graph *graph, uint64_t seed,
                                     int64_t limit_bytes, const mr_observer *observer, mr_error *err)
 {
     mr_arena arena = {0};
@@ -225,13 +225,13 @@ mr_status mr_inputs_generate_within(mr_bundle *out, const mr_graph *graph, uint6
         mr_array array;
         status = generate(&array, input, &shapes[i], usages[input->id], seed, err);
         if (status == MR_OK)
-            status = mr_bundle_add(out, input->name, &array, err);
+            status = mr_tensor_map_add(out, input->name, &array, err);
     }
     mr_arena_free(&arena);
     return status;
 }
 
-mr_status mr_inputs_generate(mr_bundle *out, const mr_graph *graph, uint64_t seed,
+mr_status mr_inputs_generate(mr_tensor_map *out, const mr_graph *graph, uint64_t seed,
                              const mr_observer *observer, mr_error *err)
 {
     return mr_inputs_generate_within(out, graph, seed, 0, observer, err);

@@ -77,7 +77,7 @@ static double known_number(const mr_tensor *tensor)
     if (!tensor || !tensor->value.data || tensor->value.kind != MR_DENSE ||
         !mr_dtype_in(tensor->value.dtype, MR_NUMBERS) || mr_shape_count(&tensor->value.shape) != 1)
         return (double)NAN;
-    return mr_load_double(tensor->value.data, tensor->value.dtype, 0);
+    return mr_get_double(tensor->value.data, tensor->value.dtype, 0);
 }
 
 /* Index tuples are held to the shortest of the axes that they address. */

@@ -37,7 +37,7 @@ static mr_status set_watch(engine_producer *p, mr_watch watch, mr_error *err)
     return options->watch ? MR_OK : mr_no_memory(err);
 }
 
-static mr_status run_session(mr_bundle *out, mr_producer *producer, const mr_bundle *inputs,
+static mr_status run_session(mr_tensor_map *out, mr_producer *producer, const mr_tensor_map *inputs,
                              mr_watch watch, mr_error *err)
 {
     engine_producer *p = (engine_producer *)producer;
@@ -47,8 +47,8 @@ static mr_status run_session(mr_bundle *out, mr_producer *producer, const mr_bun
     return mr_session_run(out, p->session, inputs, err);
 }
 
-static mr_status run_emulator(mr_bundle *out, mr_producer *producer, const mr_bundle *inputs,
-                              mr_watch watch, mr_error *err)
+static mr_status run_emulator(mr_tensor_map *out, mr_producer *producer,
+                              const mr_tensor_map *inputs, mr_watch watch, mr_error *err)
 {
     engine_producer *p = (engine_producer *)producer;
     MR_TRY(set_watch(p, watch, err));
@@ -65,31 +65,31 @@ static void close_engine(mr_producer *producer)
     free(p);
 }
 
-static mr_status start_emulator(engine_producer *p, mr_subject *subject,
+static mr_status start_emulator(engine_producer *p, mr_loaded_model *loaded,
                                 const mr_observer *observer, mr_error *err)
 {
     mr_effect *effects = NULL;
-    MR_TRY(mr_subject_analyse(subject, false, err));
-    MR_TRY(mr_analysis_effects(&effects, &p->arena, &subject->analysis, subject->graph, err));
+    MR_TRY(mr_loaded_analyse(loaded, false, err));
+    MR_TRY(mr_analysis_effects(&effects, &p->arena, &loaded->analysis, loaded->graph, err));
     p->emulation.effects = effects;
-    p->emulation.any_order = subject->target->any_order;
-    p->emulation.owns_inputs = subject->target->owns_inputs;
+    p->emulation.any_order = loaded->target->any_order;
+    p->emulation.owns_inputs = loaded->target->owns_inputs;
     p->emulation.observer = observer;
     p->producer.produce = run_emulator;
-    p->producer.name = mr_arena_format(&p->arena, "emulator:%s", subject->target->name);
-    if (subject->hazard_count > 0)
+    p->producer.name = mr_arena_format(&p->arena, "emulator:%s", loaded->target->name);
+    if (loaded->hazard_count > 0)
         mr_notice(observer, "%s has %zu hazard%s under target %s, so its outputs may be wrong",
-                  subject->label, subject->hazard_count, subject->hazard_count == 1 ? "" : "s",
-                  subject->target->name);
+                  loaded->label, loaded->hazard_count, loaded->hazard_count == 1 ? "" : "s",
+                  loaded->target->name);
     return p->producer.name ? MR_OK : mr_no_memory(err);
 }
 
-mr_status mr_producer_open_engine(mr_producer **out, mr_subject *subject, mr_engine_mode mode,
+mr_status mr_producer_open_engine(mr_producer **out, mr_loaded_model *loaded, mr_engine_mode mode,
                                   const mr_session_options *options, const mr_observer *observer,
                                   mr_error *err)
 {
     if (mode == MR_ENGINE_VERIFIED)
-        MR_TRY(mr_subject_require_verified(subject, err));
+        MR_TRY(mr_loaded_require_verified(loaded, err));
     engine_producer *p = calloc(1, sizeof *p);
     if (!p)
         return mr_no_memory(err);
@@ -97,19 +97,19 @@ mr_status mr_producer_open_engine(mr_producer **out, mr_subject *subject, mr_eng
                                 .numerics = MR_NUMERICS_VERSION,
                                 .produce = run_session,
                                 .close = close_engine};
-    p->emulation.graph = subject->graph;
+    p->emulation.graph = loaded->graph;
     if (options)
         p->emulation.options = *options;
     p->emulation.options.own_buffers = mode == MR_ENGINE_UNVERIFIED;
 
     /* What the engine lacks is said before anyone looks for inputs. */
-    mr_status status = mr_session_new(&p->session, subject->graph, &p->emulation.options, err);
+    mr_status status = mr_session_new(&p->session, loaded->graph, &p->emulation.options, err);
     if (status != MR_OK)
-        mr_error_prefix(err, "%s", subject->label);
+        mr_error_prefix(err, "%s", loaded->label);
     if (status == MR_OK && mode == MR_ENGINE_EMULATED) {
         mr_session_free(p->session);
         p->session = NULL;
-        status = start_emulator(p, subject, observer, err);
+        status = start_emulator(p, loaded, observer, err);
     }
     if (status == MR_OK)
         *out = &p->producer;
@@ -125,23 +125,23 @@ const mr_session *mr_producer_session(const mr_producer *producer)
 
 typedef struct file_producer {
     mr_producer producer;
-    mr_bundle arrays;
+    mr_tensor_map arrays;
 } file_producer;
 
-static mr_status copy_file(mr_bundle *out, mr_producer *producer, const mr_bundle *inputs,
+static mr_status copy_file(mr_tensor_map *out, mr_producer *producer, const mr_tensor_map *inputs,
                            mr_watch watch, mr_error *err)
 {
-    const mr_bundle *arrays = &((file_producer *)producer)->arrays;
+    const mr_tensor_map *arrays = &((file_producer *)producer)->arrays;
     (void)inputs;
     (void)watch;
     for (size_t i = 0; i < arrays->count; i++)
-        MR_TRY(mr_bundle_add_copy(out, arrays->items[i].name, &arrays->items[i].array, err));
+        MR_TRY(mr_tensor_map_add_copy(out, arrays->items[i].name, &arrays->items[i].array, err));
     return MR_OK;
 }
 
 static void close_file(mr_producer *producer)
 {
-    mr_bundle_free(&((file_producer *)producer)->arrays);
+    mr_tensor_map_free(&((file_producer *)producer)->arrays);
     free(producer);
 }
 
@@ -191,10 +191,10 @@ mr_status mr_watch_layers(mr_watch *out, mr_arena *arena, const mr_graph *graph,
     return MR_OK;
 }
 
-bool mr_bundle_index(mr_map *index, mr_arena *arena, const mr_bundle *bundle)
+bool mr_tensor_map_index(mr_map *index, mr_arena *arena, const mr_tensor_map *map)
 {
-    for (size_t i = bundle->count; i-- > 0;)
-        if (!mr_map_put(index, arena, bundle->items[i].name, &bundle->items[i].array))
+    for (size_t i = map->count; i-- > 0;)
+        if (!mr_map_put(index, arena, map->items[i].name, &map->items[i].array))
             return false;
     return true;
 }

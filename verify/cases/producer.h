@@ -1,4 +1,4 @@
-/* A producer is whatever turns a subject's inputs into outputs: the engine, the emulator or a
+/* A producer is whatever turns a model's inputs into outputs: the engine, the emulator or a
  * file. Running, recording and verifying take any of them. */
 #ifndef MR_VERIFY_CASES_PRODUCER_H
 #define MR_VERIFY_CASES_PRODUCER_H
@@ -17,8 +17,8 @@ typedef struct mr_watch {
 /* Every result of the main block that is not a constant, in execution order. */
 mr_status mr_watch_layers(mr_watch *out, mr_arena *arena, const mr_graph *graph, mr_error *err);
 
-/* Maps each name to its first array, for bundles of very many. False when out of memory. */
-bool mr_bundle_index(mr_map *index, mr_arena *arena, const mr_bundle *bundle);
+/* Maps each name to its first array, for maps of very many. False when out of memory. */
+bool mr_tensor_map_index(mr_map *index, mr_arena *arena, const mr_tensor_map *map);
 
 /* An implementation embeds this as its first member. */
 struct mr_producer {
@@ -27,19 +27,19 @@ struct mr_producer {
     bool ignores_inputs;
     /* Appends the outputs by name, and those watched tensors that it can give. MR_INVALID and
      * MR_LIMIT are failures on these inputs alone; any other ends the job. */
-    mr_status (*produce)(mr_bundle *out, mr_producer *producer, const mr_bundle *inputs,
+    mr_status (*produce)(mr_tensor_map *out, mr_producer *producer, const mr_tensor_map *inputs,
                          mr_watch watch, mr_error *err);
     void (*close)(mr_producer *producer);
 };
 
 typedef enum mr_engine_mode {
-    MR_ENGINE_VERIFIED,   /* refuses a subject with hazards, as MR_UNVERIFIED */
+    MR_ENGINE_VERIFIED,   /* refuses a model with hazards, as MR_UNVERIFIED */
     MR_ENGINE_UNVERIFIED, /* gives every result its own buffer */
-    MR_ENGINE_EMULATED    /* shares buffers as the subject's target does, hazards included */
+    MR_ENGINE_EMULATED    /* shares buffers as the model's target does, hazards included */
 } mr_engine_mode;
 
-/* The subject and the observer must outlive the producer. `options` may be NULL. */
-mr_status mr_producer_open_engine(mr_producer **out, mr_subject *subject, mr_engine_mode mode,
+/* The model and the observer must outlive the producer. `options` may be NULL. */
+mr_status mr_producer_open_engine(mr_producer **out, mr_loaded_model *loaded, mr_engine_mode mode,
                                   const mr_session_options *options, const mr_observer *observer,
                                   mr_error *err);
 

@@ -8,12 +8,12 @@
 #include "verify/arrays/inputs.h"
 
 typedef struct recorder {
-    mr_subject *subject;
+    mr_loaded_model *loaded;
     const mr_record_options *options;
     mr_producer *producer;
     mr_recording recording;
-    mr_bundle parts[MR_PART_COUNT];
-    mr_bundle produced;
+    mr_tensor_map parts[MR_PART_COUNT];
+    mr_tensor_map produced;
     mr_arena arena;
 } recorder;
 
@@ -33,44 +33,44 @@ static mr_status check_name(const char *name, mr_error *err)
 /* Takes the inputs of the case's last recording if it has one and they still fit. */
 static mr_status reuse_inputs(bool *reused, recorder *r, mr_error *err)
 {
-    const mr_subject *subject = r->subject;
+    const mr_loaded_model *loaded = r->loaded;
     const mr_observer *observer = r->options->observer;
     mr_recording *last = NULL;
     size_t count = 0;
-    MR_TRY(mr_recordings_for(&last, &count, &r->arena, subject->repo, &subject->version,
+    MR_TRY(mr_recordings_for(&last, &count, &r->arena, loaded->store, &loaded->version,
                              r->recording.name, err));
     if (count == 0)
         return MR_OK;
     if (!r->recording.tolerance.has_rtol && !r->recording.tolerance.has_atol)
         r->recording.tolerance = last->tolerance;
 
-    mr_bundle stored = {0};
-    mr_status status = mr_recording_load(&stored, subject->repo, last->id, MR_PART_INPUTS, err);
+    mr_tensor_map stored = {0};
+    mr_status status = mr_recording_load(&stored, loaded->store, last->id, MR_PART_INPUTS, err);
     if (status == MR_OK)
-        status = mr_arrays_fit(&r->parts[MR_PART_INPUTS], &stored, "its old inputs", subject->graph,
+        status = mr_arrays_fit(&r->parts[MR_PART_INPUTS], &stored, "its old inputs", loaded->graph,
                                MR_INPUTS, NULL, err);
-    mr_bundle_free(&stored);
+    mr_tensor_map_free(&stored);
     *reused = status == MR_OK;
     if (status != MR_INVALID)
         return status;
     mr_notice(observer, "case '%s' gets new inputs, because of %s", last->name, err->message);
-    mr_bundle_free(&r->parts[MR_PART_INPUTS]);
+    mr_tensor_map_free(&r->parts[MR_PART_INPUTS]);
     return MR_OK;
 }
 
-static bool holds_inputs(const mr_bundle *bundle, const mr_graph *graph)
+static bool holds_inputs(const mr_tensor_map *map, const mr_graph *graph)
 {
     for (int i = 0; i < graph->main->input_count; i++)
-        if (!mr_bundle_find(bundle, graph->main->inputs[i]->name))
+        if (!mr_tensor_map_find(map, graph->main->inputs[i]->name))
             return false;
-    return bundle->count > 0;
+    return map->count > 0;
 }
 
 static mr_status choose_inputs(recorder *r, mr_error *err)
 {
     const mr_record_options *options = r->options;
-    const mr_graph *graph = r->subject->graph;
-    mr_bundle *inputs = &r->parts[MR_PART_INPUTS];
+    const mr_graph *graph = r->loaded->graph;
+    mr_tensor_map *inputs = &r->parts[MR_PART_INPUTS];
     if (options->inputs_path)
         return mr_arrays_read_fitted(inputs, options->inputs_path, graph, MR_INPUTS,
                                      options->observer, err);
@@ -92,13 +92,14 @@ static mr_status choose_inputs(recorder *r, mr_error *err)
 /* The engine's outputs come first and are right even where the file declares other shapes. */
 static mr_status take_outputs(recorder *r, mr_error *err)
 {
-    const mr_graph *graph = r->subject->graph;
-    mr_bundle *outputs = &r->parts[MR_PART_OUTPUTS];
+    const mr_graph *graph = r->loaded->graph;
+    mr_tensor_map *outputs = &r->parts[MR_PART_OUTPUTS];
     if (!r->producer->numerics)
         return mr_arrays_fit(outputs, &r->produced, r->producer->name, graph, MR_OUTPUTS,
                              r->options->observer, err);
     for (int i = 0; i < graph->main->output_count; i++)
-        MR_TRY(mr_bundle_add(outputs, r->produced.items[i].name, &r->produced.items[i].array, err));
+        MR_TRY(mr_tensor_map_add(outputs, r->produced.items[i].name, &r->produced.items[i].array,
+                                 err));
     return MR_OK;
 }
 
@@ -106,7 +107,7 @@ static mr_status take_outputs(recorder *r, mr_error *err)
 static mr_status lend_layers(recorder *r, mr_watch watch, mr_error *err)
 {
     mr_map produced = {0};
-    if (!mr_bundle_index(&produced, &r->arena, &r->produced))
+    if (!mr_tensor_map_index(&produced, &r->arena, &r->produced))
         return mr_no_memory(err);
     for (size_t i = 0; i < watch.count; i++) {
         const mr_array *array = mr_map_get(&produced, watch.tensors[i]->name);
@@ -114,7 +115,7 @@ static mr_status lend_layers(recorder *r, mr_watch watch, mr_error *err)
             continue;
         mr_array loan = *array;
         loan.owned = false;
-        MR_TRY(mr_bundle_add(&r->parts[MR_PART_LAYERS], watch.tensors[i]->name, &loan, err));
+        MR_TRY(mr_tensor_map_add(&r->parts[MR_PART_LAYERS], watch.tensors[i]->name, &loan, err));
     }
     if (r->parts[MR_PART_LAYERS].count < watch.count)
         mr_notice(r->options->observer, "%s gave only %zu of %zu layers", r->producer->name,
@@ -124,7 +125,7 @@ static mr_status lend_layers(recorder *r, mr_watch watch, mr_error *err)
 
 static void warn_of_nans(const recorder *r)
 {
-    const mr_bundle *outputs = &r->parts[MR_PART_OUTPUTS];
+    const mr_tensor_map *outputs = &r->parts[MR_PART_OUTPUTS];
     for (size_t i = 0; i < outputs->count; i++) {
         const mr_array *array = &outputs->items[i].array;
         if (array->kind != MR_DENSE || !mr_dtype_is_float(array->dtype))
@@ -132,22 +133,22 @@ static void warn_of_nans(const recorder *r)
         const int64_t count = mr_shape_count(&array->shape);
         int64_t nans = 0;
         for (int64_t k = 0; k < count; k++)
-            nans += isnan(mr_load_double(array->data, array->dtype, k)) != 0;
+            nans += isnan(mr_get_double(array->data, array->dtype, k)) != 0;
         if (nans > 0)
             mr_notice(
                 r->options->observer,
                 "%s: %lld of %lld values of output '%s' are NaN, which makes a weak reference",
-                r->subject->label, (long long)nans, (long long)count, outputs->items[i].name);
+                r->loaded->label, (long long)nans, (long long)count, outputs->items[i].name);
     }
 }
 
 static mr_status record(recorder *r, mr_error *err)
 {
-    mr_subject *subject = r->subject;
+    mr_loaded_model *loaded = r->loaded;
     mr_producer *producer = r->producer;
     mr_watch watch = {0};
     if (r->options->layers)
-        MR_TRY(mr_watch_layers(&watch, &r->arena, subject->graph, err));
+        MR_TRY(mr_watch_layers(&watch, &r->arena, loaded->graph, err));
     /* A file of outputs may hold the inputs too. */
     if (producer->ignores_inputs)
         MR_TRY(producer->produce(&r->produced, producer, &r->parts[MR_PART_INPUTS], watch, err));
@@ -156,39 +157,39 @@ static mr_status record(recorder *r, mr_error *err)
         const mr_status status =
             producer->produce(&r->produced, producer, &r->parts[MR_PART_INPUTS], watch, err);
         if (status != MR_OK)
-            return mr_fail_in(err, status, "%s", subject->label);
+            return mr_fail_in(err, status, "%s", loaded->label);
     }
     MR_TRY(take_outputs(r, err));
     MR_TRY(lend_layers(r, watch, err));
     warn_of_nans(r);
     r->recording.numerics = producer->numerics;
-    r->recording.producer = mr_arena_string(&subject->arena, producer->name);
+    r->recording.producer = mr_arena_string(&loaded->arena, producer->name);
     if (!r->recording.producer)
         return mr_no_memory(err);
-    return mr_recording_add(&r->recording, subject->repo, &subject->version, r->parts,
+    return mr_recording_add(&r->recording, loaded->store, &loaded->version, r->parts,
                             r->options->unless_held, err);
 }
 
-static void free_parts(mr_bundle parts[MR_PART_COUNT])
+static void free_parts(mr_tensor_map parts[MR_PART_COUNT])
 {
     for (mr_part part = 0; part < MR_PART_COUNT; part++)
-        mr_bundle_free(&parts[part]);
+        mr_tensor_map_free(&parts[part]);
 }
 
-mr_status mr_record(mr_recording *out, mr_subject *subject, const mr_record_options *options,
+mr_status mr_record(mr_recording *out, mr_loaded_model *loaded, const mr_record_options *options,
                     mr_error *err)
 {
-    recorder r = {.subject = subject, .options = options, .producer = options->producer};
+    recorder r = {.loaded = loaded, .options = options, .producer = options->producer};
     r.recording.tolerance = options->tolerance;
     r.recording.name =
-        mr_arena_string(&subject->arena, options->name ? options->name : MR_DEFAULT_CASE);
+        mr_arena_string(&loaded->arena, options->name ? options->name : MR_DEFAULT_CASE);
     if (!r.recording.name)
         return mr_no_memory(err);
     MR_TRY(check_name(r.recording.name, err));
-    if (subject->graph->main->output_count == 0)
-        return mr_fail(err, MR_INVALID, "%s has no outputs to record", subject->label);
+    if (loaded->graph->main->output_count == 0)
+        return mr_fail(err, MR_INVALID, "%s has no outputs to record", loaded->label);
     if (!r.producer)
-        MR_TRY(mr_producer_open_engine(&r.producer, subject, MR_ENGINE_VERIFIED, NULL,
+        MR_TRY(mr_producer_open_engine(&r.producer, loaded, MR_ENGINE_VERIFIED, NULL,
                                        options->observer, err));
     const mr_status status = record(&r, err);
     if (status == MR_OK)
@@ -196,7 +197,7 @@ mr_status mr_record(mr_recording *out, mr_subject *subject, const mr_record_opti
     if (!options->producer)
         mr_producer_close(r.producer);
     free_parts(r.parts);
-    mr_bundle_free(&r.produced);
+    mr_tensor_map_free(&r.produced);
     mr_arena_free(&r.arena);
     return status;
 }
@@ -214,27 +215,27 @@ static const char *folder_name(mr_arena *arena, const char *folder)
 }
 
 /* The arrays are kept as they are. Where they contradict the model, that is for verify to say. */
-mr_status mr_record_data_set(mr_recording *out, mr_subject *subject, const char *folder,
+mr_status mr_record_data_set(mr_recording *out, mr_loaded_model *loaded, const char *folder,
                              const mr_observer *observer, mr_error *err)
 {
-    mr_bundle parts[MR_PART_COUNT] = {0};
+    mr_tensor_map parts[MR_PART_COUNT] = {0};
     mr_recording recording = {
-        .name = folder_name(&subject->arena, folder),
+        .name = folder_name(&loaded->arena, folder),
         .producer = "test folder",
         .tolerance =
             {.has_rtol = true, .has_atol = true, .rtol = 1e-3, .atol = 1e-7, .only = MR_F32},
     };
     mr_status status = recording.name ? MR_OK : mr_no_memory(err);
-    if (status == MR_OK && subject->graph->main->input_count > 0)
-        status = mr_arrays_read(&parts[MR_PART_INPUTS], folder, subject->graph, MR_INPUTS, observer,
-                                err);
+    if (status == MR_OK && loaded->graph->main->input_count > 0)
+        status =
+            mr_arrays_read(&parts[MR_PART_INPUTS], folder, loaded->graph, MR_INPUTS, observer, err);
     if (status == MR_OK)
-        status = mr_arrays_read(&parts[MR_PART_OUTPUTS], folder, subject->graph, MR_OUTPUTS,
+        status = mr_arrays_read(&parts[MR_PART_OUTPUTS], folder, loaded->graph, MR_OUTPUTS,
                                 observer, err);
     if (status == MR_OK && parts[MR_PART_OUTPUTS].count == 0)
         status = mr_fail(err, MR_INVALID, "%s holds no output_K.pb file", folder);
     if (status == MR_OK)
-        status = mr_recording_add(&recording, subject->repo, &subject->version, parts, true, err);
+        status = mr_recording_add(&recording, loaded->store, &loaded->version, parts, true, err);
     if (status == MR_OK)
         *out = recording;
     free_parts(parts);

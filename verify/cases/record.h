@@ -23,13 +23,13 @@ typedef struct mr_record_options {
 } mr_record_options;
 
 /* Is one change to the store, which may be inside the caller's. The strings in `*out` live as
- * long as the subject. */
-mr_status mr_record(mr_recording *out, mr_subject *subject, const mr_record_options *options,
+ * long as the model. */
+mr_status mr_record(mr_recording *out, mr_loaded_model *loaded, const mr_record_options *options,
                     mr_error *err);
 
 /* Records a test_data_set_N folder as the case of that name, with ONNX's tolerance, unless the
  * family already has it. Runs nothing, so the version may have hazards. */
-mr_status mr_record_data_set(mr_recording *out, mr_subject *subject, const char *folder,
+mr_status mr_record_data_set(mr_recording *out, mr_loaded_model *loaded, const char *folder,
                              const mr_observer *observer, mr_error *err);
 
 #endif

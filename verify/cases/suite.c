@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-mr_status mr_suite_add(mr_suite *suite, mr_repo *repo, const mr_version *version, const char *name,
-                       mr_error *err)
+mr_status mr_suite_add(mr_suite *suite, mr_store *store, const mr_version *version,
+                       const char *name, mr_error *err)
 {
     mr_recording *recordings = NULL;
     size_t count = 0;
-    MR_TRY(mr_recordings_for(&recordings, &count, &suite->arena, repo, version, name, err));
+    MR_TRY(mr_recordings_for(&recordings, &count, &suite->arena, store, version, name, err));
     mr_version *shared = mr_arena_alloc(&suite->arena, 1, sizeof *shared);
     if (!shared)
         return mr_no_memory(err);
@@ -45,7 +45,8 @@ static int costliest_first(const void *left, const void *right)
 }
 
 /* Each case, the costliest first, goes to the shard that has least so far. */
-mr_status mr_suite_shard(mr_suite *suite, mr_repo *repo, size_t index, size_t count, mr_error *err)
+mr_status mr_suite_shard(mr_suite *suite, mr_store *store, size_t index, size_t count,
+                         mr_error *err)
 {
     const size_t used = count < suite->count ? count : suite->count;
     priced *prices = mr_arena_alloc(&suite->arena, suite->count, sizeof *prices);
@@ -55,7 +56,7 @@ mr_status mr_suite_shard(mr_suite *suite, mr_repo *repo, size_t index, size_t co
         return mr_no_memory(err);
     for (size_t i = 0; i < suite->count; i++) {
         const mr_suite_case *item = prices[i].item = &suite->cases[i];
-        MR_TRY(mr_recording_cost(&prices[i].cost, repo, item->version, item->recording.id, err));
+        MR_TRY(mr_recording_cost(&prices[i].cost, store, item->version, item->recording.id, err));
     }
     qsort(prices, suite->count, sizeof *prices, costliest_first);
     for (size_t i = 0; i < suite->count; i++) {

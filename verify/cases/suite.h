@@ -27,20 +27,21 @@ typedef struct mr_suite {
 } mr_suite;
 
 /* Adds all that a version is held to, or only the case `name`. That may be nothing. */
-mr_status mr_suite_add(mr_suite *suite, mr_repo *repo, const mr_version *version, const char *name,
-                       mr_error *err);
+mr_status mr_suite_add(mr_suite *suite, mr_store *store, const mr_version *version,
+                       const char *name, mr_error *err);
 
 /* Keeps shard `index` of `count`, counted from 0. The shards have about equal costs, and depend on
  * nothing but the models and cases, so that each case is in exactly one wherever they are made. */
-mr_status mr_suite_shard(mr_suite *suite, mr_repo *repo, size_t index, size_t count, mr_error *err);
+mr_status mr_suite_shard(mr_suite *suite, mr_store *store, size_t index, size_t count,
+                         mr_error *err);
 
 typedef struct mr_suite_options {
-    int jobs;              /* cases verified at once; 0 is 1 */
-    const char *repo_path; /* for more than one job, since each opens the store for itself */
-    const char *target;    /* NULL for each version's own */
+    int jobs;               /* cases verified at once; 0 is 1 */
+    const char *store_path; /* for more than one job, since each opens the store for itself */
+    const char *target;     /* NULL for each version's own */
     mr_verify_options verify;
     /* May be called from several threads at once. The producer is used by one. */
-    mr_status (*open_producer)(mr_producer **out, void *context, mr_subject *subject,
+    mr_status (*open_producer)(mr_producer **out, void *context, mr_loaded_model *loaded,
                                const mr_observer *observer, mr_error *err);
     /* Called for each case in the suite's order, on the caller's thread, as are notices. */
     void (*report)(void *context, const mr_suite_case *done);
@@ -49,7 +50,7 @@ typedef struct mr_suite_options {
 
 /* Verifies every case, whatever happens to the others, and keeps the results if the store is
  * writable. Fails only if it is interrupted or cannot keep them. */
-mr_status mr_suite_run(mr_suite *suite, mr_repo *repo, const mr_suite_options *options,
+mr_status mr_suite_run(mr_suite *suite, mr_store *store, const mr_suite_options *options,
                        mr_error *err);
 
 void mr_suite_free(mr_suite *suite);

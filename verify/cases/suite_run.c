@@ -1,5 +1,5 @@
 /* Verifying a suite. Workers take the cases in order, each with a connection to the store, a
- * subject and a producer of its own. The caller's thread reports them in that same order, so the
+ * model and a producer of its own. The caller's thread reports them in that same order, so the
  * output does not depend on the number of workers. */
 #include <pthread.h>
 #include <stdlib.h>
@@ -18,12 +18,12 @@ typedef struct crew {
 typedef struct worker {
     crew *crew;
     pthread_t thread;
-    mr_repo *repo;
+    mr_store *store;
     mr_observer observer;
     mr_suite_case *current;
     /* Kept from one case to the next of the same version, as is a failure to open them. */
     const mr_version *version;
-    mr_subject *subject;
+    mr_loaded_model *loaded;
     mr_producer *producer;
     mr_status open_status;
     mr_error open_error;
@@ -42,20 +42,20 @@ static void hold_notice(void *context, const char *message)
 static void close_version(worker *w)
 {
     mr_producer_close(w->producer);
-    mr_subject_close(w->subject);
+    mr_loaded_close(w->loaded);
     w->producer = NULL;
-    w->subject = NULL;
+    w->loaded = NULL;
 }
 
 static mr_status open_version(worker *w, mr_error *err)
 {
     const mr_suite_options *options = w->crew->options;
-    const mr_subject_options subject = {.target = options->target, .observer = &w->observer};
+    const mr_load_options loaded = {.target = options->target, .observer = &w->observer};
     close_version(w);
-    if (!w->repo)
-        MR_TRY(mr_repo_open(&w->repo, options->repo_path, MR_REPO_EXISTING, err));
-    MR_TRY(mr_subject_open(&w->subject, w->repo, w->version, &subject, err));
-    return options->open_producer(&w->producer, options->context, w->subject, &w->observer, err);
+    if (!w->store)
+        MR_TRY(mr_store_open(&w->store, options->store_path, false, err));
+    MR_TRY(mr_loaded_open(&w->loaded, w->store, w->version, &loaded, err));
+    return options->open_producer(&w->producer, options->context, w->loaded, &w->observer, err);
 }
 
 static mr_status try_case(worker *w, mr_suite_case *item, mr_error *err)
@@ -74,7 +74,7 @@ static mr_status try_case(worker *w, mr_suite_case *item, mr_error *err)
         return mr_no_memory(err);
     mr_verify_options options = w->crew->options->verify;
     options.observer = &w->observer;
-    return mr_verify_case(&item->outcome, &item->arena, w->subject, &item->recording, w->producer,
+    return mr_verify_case(&item->outcome, &item->arena, w->loaded, &item->recording, w->producer,
                           &options, err);
 }
 
@@ -111,7 +111,7 @@ static void *work(void *context)
     while (do_next_case(w))
         continue;
     close_version(w);
-    mr_repo_close(w->repo);
+    mr_store_close(w->store);
     return NULL;
 }
 
@@ -137,18 +137,18 @@ static mr_status report_in_order(crew *c, worker *own, mr_error *err)
     return MR_OK;
 }
 
-static mr_status add_results(const mr_suite *suite, mr_repo *repo, mr_error *err)
+static mr_status add_results(const mr_suite *suite, mr_store *store, mr_error *err)
 {
     for (size_t i = 0; i < suite->count; i++) {
         const mr_suite_case *item = &suite->cases[i];
         if (item->status == MR_OK)
-            MR_TRY(mr_result_add(repo, item->version, item->recording.id, item->runner,
+            MR_TRY(mr_result_add(store, item->version, item->recording.id, item->runner,
                                  item->outcome.passed, item->outcome.max_error, err));
     }
     return MR_OK;
 }
 
-mr_status mr_suite_run(mr_suite *suite, mr_repo *repo, const mr_suite_options *options,
+mr_status mr_suite_run(mr_suite *suite, mr_store *store, const mr_suite_options *options,
                        mr_error *err)
 {
     crew c = {suite, options, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
@@ -163,15 +163,15 @@ mr_status mr_suite_run(mr_suite *suite, mr_repo *repo, const mr_suite_options *o
         if (pthread_create(&workers[started].thread, NULL, work, &workers[started]) != 0)
             break;
     }
-    worker own = {.crew = &c, .repo = repo};
+    worker own = {.crew = &c, .store = store};
     const mr_status status = report_in_order(&c, started ? NULL : &own, err);
     close_version(&own);
     for (size_t i = 0; i < started; i++)
         pthread_join(workers[i].thread, NULL);
     free(workers);
 
-    if (status != MR_OK || !mr_repo_writable(repo))
+    if (status != MR_OK || !mr_store_writable(store))
         return status;
-    MR_TRY(mr_repo_begin(repo, err));
-    return mr_repo_end(repo, add_results(suite, repo, err), err);
+    MR_TRY(mr_store_begin(store, err));
+    return mr_store_end(store, add_results(suite, store, err), err);
 }

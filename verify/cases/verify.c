@@ -7,32 +7,32 @@
 typedef struct verifier {
     mr_outcome *outcome;
     mr_arena *arena;
-    const mr_subject *subject;
+    const mr_loaded_model *loaded;
     const mr_recording *recording;
     mr_producer *producer;
     const mr_verify_options *options;
-    mr_bundle inputs;
-    mr_bundle expected;
-    mr_bundle actual;
+    mr_tensor_map inputs;
+    mr_tensor_map expected;
+    mr_tensor_map actual;
     mr_arena scratch;
 } verifier;
 
-static mr_status load(mr_bundle *out, const verifier *v, mr_part part, mr_error *err)
+static mr_status load(mr_tensor_map *out, const verifier *v, mr_part part, mr_error *err)
 {
-    mr_bundle_free(out);
-    return mr_recording_load(out, v->subject->repo, v->recording->id, part, err);
+    mr_tensor_map_free(out);
+    return mr_recording_load(out, v->loaded->store, v->recording->id, part, err);
 }
 
 static mr_status load_inputs(verifier *v, mr_error *err)
 {
     if (v->producer->ignores_inputs)
         return MR_OK;
-    mr_bundle stored = {0};
+    mr_tensor_map stored = {0};
     mr_status status = load(&stored, v, MR_PART_INPUTS, err);
     if (status == MR_OK)
-        status = mr_arrays_fit(&v->inputs, &stored, "the case", v->subject->graph, MR_INPUTS,
+        status = mr_arrays_fit(&v->inputs, &stored, "the case", v->loaded->graph, MR_INPUTS,
                                v->options->observer, err);
-    mr_bundle_free(&stored);
+    mr_tensor_map_free(&stored);
     return status;
 }
 
@@ -56,21 +56,21 @@ static mr_status check_outputs(verifier *v, mr_error *err)
         return mr_no_memory(err);
     outcome->passed = true;
     for (size_t i = 0; i < v->expected.count; i++) {
-        const mr_bundle_item *item = &v->expected.items[i];
+        const mr_named_array *item = &v->expected.items[i];
         mr_checked_array *checked = &outcome->outputs[outcome->output_count++];
-        MR_TRY(check(checked, v, item->name, mr_bundle_find(&v->actual, item->name), &item->array,
-                     err));
+        MR_TRY(check(checked, v, item->name, mr_tensor_map_find(&v->actual, item->name),
+                     &item->array, err));
         const mr_comparison *c = &checked->comparison;
         outcome->passed &= c->verdict == MR_MATCHES;
         if ((c->verdict == MR_MATCHES || c->verdict == MR_OTHER_VALUES) &&
             c->max_error > outcome->max_error)
             outcome->max_error = c->max_error;
     }
-    const mr_block *main = v->subject->graph->main;
+    const mr_block *main = v->loaded->graph->main;
     for (int i = 0; i < main->output_count; i++)
-        if (!mr_bundle_find(&v->expected, main->outputs[i]->name))
+        if (!mr_tensor_map_find(&v->expected, main->outputs[i]->name))
             mr_notice(v->options->observer, "%s: case '%s' has no reference for output '%s'",
-                      v->subject->label, v->recording->name, main->outputs[i]->name);
+                      v->loaded->label, v->recording->name, main->outputs[i]->name);
     return MR_OK;
 }
 
@@ -85,12 +85,12 @@ static mr_status check_layers(verifier *v, mr_error *err)
     mr_watch watch;
     mr_map expected = {0};
     mr_map actual = {0};
-    MR_TRY(mr_watch_layers(&watch, &v->scratch, v->subject->graph, err));
+    MR_TRY(mr_watch_layers(&watch, &v->scratch, v->loaded->graph, err));
     MR_TRY(load(&v->expected, v, MR_PART_LAYERS, err));
     /* Only the engine can be asked for more than it gave at first. */
     mr_status status = MR_OK;
     if (v->producer->numerics) {
-        mr_bundle_free(&v->actual);
+        mr_tensor_map_free(&v->actual);
         status = v->producer->produce(&v->actual, v->producer, &v->inputs, watch, err);
     }
     if (status != MR_OK && fails_case_alone(status))
@@ -99,8 +99,8 @@ static mr_status check_layers(verifier *v, mr_error *err)
         return fails_case_alone(status) ? MR_OK : status;
 
     outcome->layers = mr_arena_alloc(v->arena, watch.count, sizeof *outcome->layers);
-    if (!outcome->layers || !mr_bundle_index(&expected, &v->scratch, &v->expected) ||
-        !mr_bundle_index(&actual, &v->scratch, &v->actual))
+    if (!outcome->layers || !mr_tensor_map_index(&expected, &v->scratch, &v->expected) ||
+        !mr_tensor_map_index(&actual, &v->scratch, &v->actual))
         return mr_no_memory(err);
     for (size_t i = 0; i < watch.count; i++) {
         const char *name = watch.tensors[i]->name;
@@ -137,8 +137,7 @@ static mr_status verify(verifier *v, mr_error *err)
         mr_notice(v->options->observer,
                   "%s: case '%s' was recorded with numerics version %lld and this engine has %d, "
                   "so the last bits may differ",
-                  v->subject->label, v->recording->name, (long long)recorded,
-                  v->producer->numerics);
+                  v->loaded->label, v->recording->name, (long long)recorded, v->producer->numerics);
     mr_status status = load_inputs(v, err);
     if (status == MR_OK)
         status = v->producer->produce(&v->actual, v->producer, &v->inputs, (mr_watch){0}, err);
@@ -151,21 +150,21 @@ static mr_status verify(verifier *v, mr_error *err)
     return v->outcome->passed || v->recording->layer_count == 0 ? MR_OK : check_layers(v, err);
 }
 
-mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_subject *subject,
+mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
                          const mr_recording *recording, mr_producer *producer,
                          const mr_verify_options *options, mr_error *err)
 {
     *out = (mr_outcome){.max_error = -1};
     verifier v = {.outcome = out,
                   .arena = arena,
-                  .subject = subject,
+                  .loaded = loaded,
                   .recording = recording,
                   .producer = producer,
                   .options = options};
     const mr_status status = verify(&v, err);
-    mr_bundle_free(&v.inputs);
-    mr_bundle_free(&v.expected);
-    mr_bundle_free(&v.actual);
+    mr_tensor_map_free(&v.inputs);
+    mr_tensor_map_free(&v.expected);
+    mr_tensor_map_free(&v.actual);
     mr_arena_free(&v.scratch);
     return status;
 }

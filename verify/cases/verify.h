@@ -32,7 +32,7 @@ typedef struct mr_outcome {
 
 /* A mismatch, or a producer that fails on these inputs, is an outcome and not a failure. The
  * outcome lives in `arena`. Only reads the store: see mr_result_add. */
-mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_subject *subject,
+mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
                          const mr_recording *recording, mr_producer *producer,
                          const mr_verify_options *options, mr_error *err);
 

@@ -40,8 +40,8 @@ static void add_elements(tally *t, mr_dtype dtype, const void *a, const void *b,
 {
     const size_t width = (size_t)mr_dtype_bits(dtype) / 8;
     for (int64_t i = 0; i < count; i++) {
-        const double first = mr_load_double(a, dtype, i);
-        const double change = fabs(mr_load_double(b, dtype, i) - first);
+        const double first = mr_get_double(a, dtype, i);
+        const double change = fabs(mr_get_double(b, dtype, i) - first);
         const size_t at = (size_t)i * width;
         t->first_squares += isfinite(first) ? first * first : 0;
         if (width ? memcmp((const char *)a + at, (const char *)b + at, width) == 0 : change == 0)

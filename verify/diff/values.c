@@ -12,8 +12,8 @@ enum {
 typedef struct runner {
     const mr_graph *graph;
     const mr_tensor **watched; /* entry i of one runner is the partner of entry i of the other */
-    mr_bundle inputs;
-    mr_bundle results;
+    mr_tensor_map inputs;
+    mr_tensor_map results;
 } runner;
 
 typedef struct comparer {
@@ -31,11 +31,11 @@ static mr_status share_inputs(comparer *c, mr_error *err)
     const mr_block *block = c->b.graph->main;
     for (int i = 0; i < block->input_count; i++) {
         const mr_tensor *partner = c->diff->match.b.tensors[block->inputs[i]->id];
-        const mr_array *value = partner ? mr_bundle_find(&c->a.inputs, partner->name) : NULL;
+        const mr_array *value = partner ? mr_tensor_map_find(&c->a.inputs, partner->name) : NULL;
         if (!value)
             return mr_fail(err, MR_INVALID, "only one model has the input '%s'",
                            block->inputs[i]->name);
-        MR_TRY(mr_bundle_add_copy(&c->b.inputs, block->inputs[i]->name, value, err));
+        MR_TRY(mr_tensor_map_add_copy(&c->b.inputs, block->inputs[i]->name, value, err));
     }
     return MR_OK;
 }
@@ -78,7 +78,7 @@ static mr_status run(runner *r, const comparer *c, size_t first, size_t count, m
                                         .watch = r->watched + first,
                                         .watch_count = count};
     mr_session *session = NULL;
-    mr_bundle_free(&r->results);
+    mr_tensor_map_free(&r->results);
     MR_TRY(mr_session_new(&session, r->graph, &options, err));
     const mr_status status = mr_session_run(&r->results, session, &r->inputs, err);
     mr_session_free(session);
@@ -139,10 +139,10 @@ mr_status mr_diff_values(mr_diff *diff, const mr_diff_options *options, mr_error
 {
     comparer c = {diff, options, {.graph = diff->match.a.graph}, {.graph = diff->match.b.graph}, 0};
     const mr_status status = compare(&c, err);
-    mr_bundle_free(&c.a.inputs);
-    mr_bundle_free(&c.a.results);
-    mr_bundle_free(&c.b.inputs);
-    mr_bundle_free(&c.b.results);
+    mr_tensor_map_free(&c.a.inputs);
+    mr_tensor_map_free(&c.a.results);
+    mr_tensor_map_free(&c.b.inputs);
+    mr_tensor_map_free(&c.b.results);
     if (status != MR_UNSUPPORTED && status != MR_INVALID && status != MR_LIMIT)
         return status;
     diff->not_run = mr_arena_string(&diff->arena, err->message);

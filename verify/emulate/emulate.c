@@ -11,11 +11,11 @@ static void tell(const mr_observer *observer, mr_faults faults)
         mr_notice(observer, "the target overwrote its copy of the caller's input");
 }
 
-mr_status mr_emulate(mr_bundle *outputs, const mr_emulation *emulation, const mr_bundle *inputs,
-                     mr_error *err)
+mr_status mr_emulate(mr_tensor_map *outputs, const mr_emulation *emulation,
+                     const mr_tensor_map *inputs, mr_error *err)
 {
     mr_machine machine;
-    mr_bundle made = {0};
+    mr_tensor_map made = {0};
     mr_status status = mr_machine_open(&machine, emulation, inputs, err);
     if (status == MR_OK) {
         status = mr_machine_run(&made, &machine, &(mr_scenario){0}, err);
@@ -25,8 +25,8 @@ mr_status mr_emulate(mr_bundle *outputs, const mr_emulation *emulation, const mr
     if (status == MR_OK)
         tell(emulation->observer, mr_machine_faults(&machine));
     for (size_t i = 0; status == MR_OK && i < made.count; i++)
-        status = mr_bundle_add(outputs, made.items[i].name, &made.items[i].array, err);
-    mr_bundle_free(&made);
+        status = mr_tensor_map_add(outputs, made.items[i].name, &made.items[i].array, err);
+    mr_tensor_map_free(&made);
     mr_machine_close(&machine);
     return status;
 }

@@ -21,7 +21,7 @@ typedef struct mr_emulation {
  * as it was when it was made. If the run damages a constant, the outputs are those of a second
  * run, with a notice. The graph's own weights and `inputs` are never changed. Fails with
  * MR_UNSUPPORTED if the engine lacks something, and with MR_INVALID if damage stops a node. */
-mr_status mr_emulate(mr_bundle *outputs, const mr_emulation *emulation, const mr_bundle *inputs,
-                     mr_error *err);
+mr_status mr_emulate(mr_tensor_map *outputs, const mr_emulation *emulation,
+                     const mr_tensor_map *inputs, mr_error *err);
 
 #endif

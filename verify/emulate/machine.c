@@ -69,7 +69,7 @@ mr_status mr_machine_find(mr_held **out, mr_machine *machine, const mr_tensor *t
     mr_tensor_state *state = state_of(machine, tensor);
     if (!state->held) {
         const mr_array *given =
-            tensor->replaceable ? mr_bundle_find(machine->inputs, tensor->name) : NULL;
+            tensor->replaceable ? mr_tensor_map_find(machine->inputs, tensor->name) : NULL;
         if (!given && !state->weight.data)
             MR_TRY(mr_tensor_load(&state->weight, tensor, err));
         mr_array value = borrowed(given ? given : &state->weight);
@@ -174,7 +174,8 @@ static mr_status run_block(mr_array *outputs, mr_runtime *runtime, const mr_bloc
     return status;
 }
 
-static mr_status add_output(mr_bundle *outputs, const char *name, mr_array *array, mr_error *err)
+static mr_status add_output(mr_tensor_map *outputs, const char *name, mr_array *array,
+                            mr_error *err)
 {
     const bool is_sequence = array->kind == MR_SEQUENCE;
     for (int64_t i = 0; i < (is_sequence ? array->item_count : 1); i++) {
@@ -182,10 +183,10 @@ static mr_status add_output(mr_bundle *outputs, const char *name, mr_array *arra
         if (part->kind == MR_DENSE)
             mr_canonicalise_nans(part->data, part->dtype, mr_shape_count(&part->shape));
     }
-    return mr_bundle_add(outputs, name, array, err);
+    return mr_tensor_map_add(outputs, name, array, err);
 }
 
-static mr_status add_watched(mr_bundle *outputs, mr_machine *m, const mr_tensor *tensor,
+static mr_status add_watched(mr_tensor_map *outputs, mr_machine *m, const mr_tensor *tensor,
                              mr_error *err)
 {
     mr_held *held = NULL;
@@ -196,7 +197,7 @@ static mr_status add_watched(mr_bundle *outputs, mr_machine *m, const mr_tensor 
     return add_output(outputs, tensor->name, &array, err);
 }
 
-static mr_status run_once(mr_bundle *outputs, mr_machine *m, mr_error *err)
+static mr_status run_once(mr_tensor_map *outputs, mr_machine *m, mr_error *err)
 {
     const mr_session_options *options = &m->emulation->options;
     const mr_block *block = m->emulation->graph->main;
@@ -219,7 +220,7 @@ mr_faults mr_machine_faults(const mr_machine *machine)
     return all;
 }
 
-mr_status mr_machine_run(mr_bundle *outputs, mr_machine *machine, const mr_scenario *scenario,
+mr_status mr_machine_run(mr_tensor_map *outputs, mr_machine *machine, const mr_scenario *scenario,
                          mr_error *err)
 {
     const mr_graph *graph = machine->emulation->graph;
@@ -232,7 +233,7 @@ mr_status mr_machine_run(mr_bundle *outputs, mr_machine *machine, const mr_scena
     if (scenario->harmless ||
         !(mr_machine_faults(machine) & mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN)))
         return MR_OK;
-    mr_bundle_free(outputs);
+    mr_tensor_map_free(outputs);
     return run_once(outputs, machine, err);
 }
 
@@ -267,7 +268,7 @@ static void survey(mr_machine *m)
 static mr_status require_support(const mr_graph *graph, mr_error *err)
 {
     mr_text lacks = {0};
-    mr_graph_lacks(&lacks, graph);
+    mr_graph_unsupported(&lacks, graph);
     mr_status status = mr_text_status(&lacks, err);
     if (status == MR_OK && lacks.size > 0)
         status = mr_fail(err, MR_UNSUPPORTED, "the engine lacks:\n%.*s", (int)lacks.size - 1,
@@ -280,7 +281,7 @@ static mr_status find_inputs(mr_machine *m, mr_error *err)
 {
     const mr_block *block = m->emulation->graph->main;
     for (int i = 0; i < block->input_count; i++) {
-        const mr_array *given = mr_bundle_find(m->inputs, block->inputs[i]->name);
+        const mr_array *given = mr_tensor_map_find(m->inputs, block->inputs[i]->name);
         if (!given)
             return mr_fail(err, MR_INVALID, "input '%s' is missing", block->inputs[i]->name);
         m->main_inputs[i] = borrowed(given);
@@ -290,16 +291,16 @@ static mr_status find_inputs(mr_machine *m, mr_error *err)
 
 static mr_status rehearse(mr_machine *m, mr_error *err)
 {
-    mr_bundle outputs = {0};
+    mr_tensor_map outputs = {0};
     m->rehearsing = true;
     const mr_status status = mr_machine_run(&outputs, m, &(mr_scenario){.harmless = true}, err);
     m->rehearsing = false;
-    mr_bundle_free(&outputs);
+    mr_tensor_map_free(&outputs);
     return status;
 }
 
 mr_status mr_machine_open(mr_machine *machine, const mr_emulation *emulation,
-                          const mr_bundle *inputs, mr_error *err)
+                          const mr_tensor_map *inputs, mr_error *err)
 {
     const mr_graph *graph = emulation->graph;
     mr_machine *m = machine;

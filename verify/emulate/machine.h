@@ -49,7 +49,7 @@ typedef struct mr_machine {
     const mr_emulation *emulation;
     mr_scenario scenario;
     bool rehearsing; /* nothing is placed yet: the run is only to plan that */
-    const mr_bundle *inputs;
+    const mr_tensor_map *inputs;
     mr_tensor_state *tensors; /* by id */
     mr_faults *faults;        /* of the last run, by position */
     bool *early;              /* by position: the nodes that run before the others of their block */
@@ -60,12 +60,12 @@ typedef struct mr_machine {
 
 /* Both arguments must outlive the machine. Close it even if this fails. */
 mr_status mr_machine_open(mr_machine *machine, const mr_emulation *emulation,
-                          const mr_bundle *inputs, mr_error *err);
+                          const mr_tensor_map *inputs, mr_error *err);
 void mr_machine_close(mr_machine *machine);
 
 /* Runs with sound constants, and if that damages one, once more. `outputs` and `faults` are then
  * those of the second run and of both. `outputs` is empty on entry. */
-mr_status mr_machine_run(mr_bundle *outputs, mr_machine *machine, const mr_scenario *scenario,
+mr_status mr_machine_run(mr_tensor_map *outputs, mr_machine *machine, const mr_scenario *scenario,
                          mr_error *err);
 
 /* The faults of all nodes in the last run. */

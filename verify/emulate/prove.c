@@ -11,12 +11,12 @@
 
 enum {
     /* Writers times nodes. Past this, one run for each writer would take too long. */
-    MOST_STEPS_ALONE = 200000
+    MAX_STEPS_ALONE = 200000
 };
 
-static mr_status track(mr_machine *m, mr_scenario scenario, mr_bundle *outputs, mr_error *err)
+static mr_status track(mr_machine *m, mr_scenario scenario, mr_tensor_map *outputs, mr_error *err)
 {
-    mr_bundle_free(outputs);
+    mr_tensor_map_free(outputs);
     scenario.harmless = true;
     return mr_machine_run(outputs, m, &scenario, err);
 }
@@ -27,7 +27,8 @@ static bool is_writer(const mr_emulation *emulation, int position)
            emulation->effects[position].kind == MR_EFFECT_TAKE;
 }
 
-static mr_status find_faults(mr_faults *faults, mr_machine *m, mr_bundle *scratch, mr_error *err)
+static mr_status find_faults(mr_faults *faults, mr_machine *m, mr_tensor_map *scratch,
+                             mr_error *err)
 {
     const mr_graph *graph = m->emulation->graph;
     const mr_faults stale = mr_fault_bit(MR_FAULT_STALE_READ);
@@ -60,14 +61,15 @@ static mr_status list_faults(mr_incident **out, size_t *count, mr_arena *arena,
 }
 
 mr_status mr_incidents_find(mr_incident **out, size_t *count, mr_arena *arena,
-                            const mr_emulation *emulation, const mr_bundle *inputs, mr_error *err)
+                            const mr_emulation *emulation, const mr_tensor_map *inputs,
+                            mr_error *err)
 {
     const int node_count = emulation->graph->node_count;
     mr_faults *faults = mr_arena_alloc(arena, (size_t)node_count, sizeof *faults);
     if (!faults)
         return mr_no_memory(err);
     mr_machine machine;
-    mr_bundle scratch = {0};
+    mr_tensor_map scratch = {0};
     *out = NULL;
     *count = 0;
     mr_status status = mr_machine_open(&machine, emulation, inputs, err);
@@ -75,19 +77,19 @@ mr_status mr_incidents_find(mr_incident **out, size_t *count, mr_arena *arena,
         status = find_faults(faults, &machine, &scratch, err);
     if (status == MR_OK)
         status = list_faults(out, count, arena, faults, node_count, err);
-    mr_bundle_free(&scratch);
+    mr_tensor_map_free(&scratch);
     mr_machine_close(&machine);
     return status;
 }
 
 typedef struct prover {
     mr_machine machine;
-    bool branches;     /* the graph has an If */
-    bool alone;        /* there is time to run each writer by itself */
-    bool *culprits;    /* by position */
-    mr_faults *faults; /* of the harmless run in stored order */
-    mr_bundle sound;   /* its outputs */
-    mr_bundle forced;  /* those of the last harmless run that forced something */
+    bool branches;        /* the graph has an If */
+    bool alone;           /* there is time to run each writer by itself */
+    bool *culprits;       /* by position */
+    mr_faults *faults;    /* of the harmless run in stored order */
+    mr_tensor_map sound;  /* its outputs */
+    mr_tensor_map forced; /* those of the last harmless run that forced something */
     /* Several findings often share one real run. */
     bool measured;
     mr_scenario last_scenario;
@@ -103,7 +105,7 @@ static mr_faults faults_named(const char *kind)
     return 0;
 }
 
-static void count_changes(mr_proof *proof, const mr_bundle *damaged, const mr_bundle *sound,
+static void count_changes(mr_proof *proof, const mr_tensor_map *damaged, const mr_tensor_map *sound,
                           int output_count)
 {
     for (int i = 0; i < output_count; i++) {
@@ -133,7 +135,7 @@ static mr_status measure(mr_proof *proof, prover *p, mr_scenario scenario, mr_er
         return MR_OK;
     }
 
-    mr_bundle damaged = {0};
+    mr_tensor_map damaged = {0};
     const mr_status status = mr_machine_run(&damaged, &p->machine, &scenario, err);
     *proof = (mr_proof){
         .happened = true,
@@ -146,7 +148,7 @@ static mr_status measure(mr_proof *proof, prover *p, mr_scenario scenario, mr_er
     if (status == MR_OK || proof->stopped)
         count_changes(proof, &damaged, forced_branch ? &p->forced : &p->sound,
                       p->machine.emulation->graph->main->output_count);
-    mr_bundle_free(&damaged);
+    mr_tensor_map_free(&damaged);
     p->measured = true;
     p->last_scenario = scenario;
     p->last_damage = *proof;
@@ -197,12 +199,12 @@ static mr_status prepare(prover *p, const mr_hazard *hazards, size_t hazard_coun
         p->branches |= mr_node_is(graph->nodes[i], "If");
         culprit_count += p->culprits[i];
     }
-    p->alone = culprit_count <= 1 || culprit_count * graph->node_count <= MOST_STEPS_ALONE;
+    p->alone = culprit_count <= 1 || culprit_count * graph->node_count <= MAX_STEPS_ALONE;
     return MR_OK;
 }
 
 mr_status mr_prove(mr_proof *proofs, const mr_emulation *emulation, const mr_hazard *hazards,
-                   size_t hazard_count, const mr_bundle *inputs, mr_error *err)
+                   size_t hazard_count, const mr_tensor_map *inputs, mr_error *err)
 {
     if (hazard_count == 0)
         return MR_OK;
@@ -215,8 +217,8 @@ mr_status mr_prove(mr_proof *proofs, const mr_emulation *emulation, const mr_haz
         status = prove_one(&proofs[i], &p, &hazards[i], err);
         mr_progress(emulation->observer, "proving", (int64_t)i + 1, (int64_t)hazard_count);
     }
-    mr_bundle_free(&p.sound);
-    mr_bundle_free(&p.forced);
+    mr_tensor_map_free(&p.sound);
+    mr_tensor_map_free(&p.forced);
     mr_machine_close(&p.machine);
     return status;
 }

@@ -13,7 +13,8 @@ typedef struct mr_incident {
 /* Every incident on these inputs, by position and then kind. Where the target allows any order,
  * each writer is also run as early as it can be. */
 mr_status mr_incidents_find(mr_incident **out, size_t *count, mr_arena *arena,
-                            const mr_emulation *emulation, const mr_bundle *inputs, mr_error *err);
+                            const mr_emulation *emulation, const mr_tensor_map *inputs,
+                            mr_error *err);
 
 typedef struct mr_proof {
     bool happened;
@@ -30,7 +31,7 @@ typedef struct mr_proof {
 /* Fills one proof for each hazard, of which only the writer and the kind are looked at.
  * mr_inputs_generate makes suitable inputs. Fails with MR_UNSUPPORTED as mr_emulate does. */
 mr_status mr_prove(mr_proof *proofs, const mr_emulation *emulation, const mr_hazard *hazards,
-                   size_t hazard_count, const mr_bundle *inputs, mr_error *err);
+                   size_t hazard_count, const mr_tensor_map *inputs, mr_error *err);
 
 /* Appends one line, such as "happened: 1 of 2 outputs changed (501 of 512 values)". */
 void mr_proof_describe(mr_text *out, const mr_proof *proof, const mr_graph *graph);

@@ -9,17 +9,17 @@
 #include "repo/version.h"
 #include "verify/hazards/sharing.h"
 
-mr_status mr_analysis_find(mr_analysis *out, mr_repo *repo, int64_t version_id,
+mr_status mr_analysis_find(mr_analysis *out, mr_store *store, int64_t version_id,
                            const mr_target *target, mr_error *err)
 {
-    mr_query q = mr_query_open(repo,
+    mr_query q = mr_query_open(store,
                                "SELECT a.id, a.target_id FROM analysis AS a "
                                "JOIN target AS t ON t.id = a.target_id "
                                "WHERE a.version_id = ?1 AND t.definition = ?2",
                                MR_ARGS(mr_int(version_id), mr_string(target->definition)));
     bool found = mr_query_next(&q);
     if (found)
-        *out = (mr_analysis){.repo = repo,
+        *out = (mr_analysis){.store = store,
                              .version_id = version_id,
                              .target_id = mr_column_int(&q, 1),
                              .id = mr_column_int(&q, 0)};
@@ -32,18 +32,18 @@ mr_status mr_analysis_find(mr_analysis *out, mr_repo *repo, int64_t version_id,
 
 static bool is_open(const mr_sharing *sharing, int position)
 {
-    const mr_choice *choice = &sharing->choices[position];
+    const mr_rule_choice *choice = &sharing->choices[position];
     return !choice->is_final && (choice->declined > 0 || sharing->decisions[position].has_rival);
 }
 
 /* A node keeps a rule under which it has a hazard. Otherwise it moves on to its next, and after
  * the last returns to its first. */
-static mr_status revise(mr_choice *choices, const mr_analysis *analysis, mr_sharing *sharing,
+static mr_status revise(mr_rule_choice *choices, const mr_analysis *analysis, mr_sharing *sharing,
                         mr_error *err)
 {
     mr_hazard *hazards = NULL;
     size_t count = 0;
-    MR_TRY(mr_db_run(analysis->repo, "SAVEPOINT choice", MR_NO_ARGS, err));
+    MR_TRY(mr_db_run(analysis->store, "SAVEPOINT choice", MR_NO_ARGS, err));
     MR_TRY(mr_sharing_store(analysis, sharing, err));
     MR_TRY(mr_analysis_hazards(&hazards, &count, &sharing->arena, analysis, err));
     for (size_t i = 0; i < count; i++)
@@ -54,9 +54,9 @@ static mr_status revise(mr_choice *choices, const mr_analysis *analysis, mr_shar
         if (sharing->decisions[position].has_rival)
             choices[position].declined++;
         else
-            choices[position] = (mr_choice){.is_final = true};
+            choices[position] = (mr_rule_choice){.is_final = true};
     }
-    return mr_db_run(analysis->repo, "ROLLBACK TO choice; RELEASE choice", MR_NO_ARGS, err);
+    return mr_db_run(analysis->store, "ROLLBACK TO choice; RELEASE choice", MR_NO_ARGS, err);
 }
 
 /* A node has one effect, but a guard that meets an unknown can leave several possible. Each is
@@ -64,7 +64,7 @@ static mr_status revise(mr_choice *choices, const mr_analysis *analysis, mr_shar
 static mr_status store_worst(const mr_analysis *analysis, const mr_graph *graph,
                              const mr_target *target, mr_error *err)
 {
-    mr_choice *choices = calloc((size_t)graph->node_count + 1, sizeof *choices);
+    mr_rule_choice *choices = calloc((size_t)graph->node_count + 1, sizeof *choices);
     mr_status status = choices ? MR_OK : mr_no_memory(err);
     for (bool open = true; open && status == MR_OK;) {
         mr_sharing sharing = {0};
@@ -84,53 +84,53 @@ static mr_status store_worst(const mr_analysis *analysis, const mr_graph *graph,
 static mr_status make(mr_analysis *out, const mr_graph *graph, const mr_target *target,
                       mr_error *err)
 {
-    MR_TRY(mr_repo_put_target(&out->target_id, out->repo, target->name, target->definition, err));
-    MR_TRY(mr_db_run(out->repo, "INSERT INTO analysis VALUES (NULL, ?1, ?2, ?3, ?4)",
+    MR_TRY(mr_store_put_target(&out->target_id, out->store, target->name, target->definition, err));
+    MR_TRY(mr_db_run(out->store, "INSERT INTO analysis VALUES (NULL, ?1, ?2, ?3, ?4)",
                      MR_ARGS(mr_int(out->version_id), mr_int(out->target_id),
                              mr_int(target->any_order), mr_int(target->owns_inputs)),
                      err));
-    out->id = sqlite3_last_insert_rowid(mr_db(out->repo));
+    out->id = sqlite3_last_insert_rowid(mr_db(out->store));
     return store_worst(out, graph, target, err);
 }
 
-mr_status mr_analyse(mr_analysis *out, mr_repo *repo, int64_t version_id, const mr_graph *graph,
+mr_status mr_analyse(mr_analysis *out, mr_store *store, int64_t version_id, const mr_graph *graph,
                      const mr_target *target, mr_error *err)
 {
-    mr_status status = mr_analysis_find(out, repo, version_id, target, err);
+    mr_status status = mr_analysis_find(out, store, version_id, target, err);
     if (status != MR_NOT_FOUND)
         return status;
-    MR_TRY(mr_repo_begin(repo, err));
+    MR_TRY(mr_store_begin(store, err));
     /* Another process may have made it while this one waited to write. */
-    status = mr_analysis_find(out, repo, version_id, target, err);
+    status = mr_analysis_find(out, store, version_id, target, err);
     if (status == MR_NOT_FOUND) {
-        *out = (mr_analysis){.repo = repo, .version_id = version_id};
+        *out = (mr_analysis){.store = store, .version_id = version_id};
         status = make(out, graph, target, err);
     }
-    return mr_repo_end(repo, status, err);
+    return mr_store_end(store, status, err);
 }
 
-static mr_status add_and_analyse(mr_analysis *out, mr_repo *repo, mr_new_version *spec,
+static mr_status add_and_analyse(mr_analysis *out, mr_store *store, mr_new_version *spec,
                                  const mr_target *target, mr_error *err)
 {
     mr_version version;
     bool added = false;
-    MR_TRY(mr_repo_put_target(&spec->target_id, repo, target->name, target->definition, err));
-    MR_TRY(mr_version_add(&version, &added, repo, spec, err));
-    return mr_analyse(out, repo, version.id, spec->graph, target, err);
+    MR_TRY(mr_store_put_target(&spec->target_id, store, target->name, target->definition, err));
+    MR_TRY(mr_version_add(&version, &added, store, spec, err));
+    return mr_analyse(out, store, version.id, spec->graph, target, err);
 }
 
 mr_status mr_analyse_apart(mr_analysis *out, const mr_graph *graph, const mr_target *target,
                            const char *model, int64_t number, mr_error *err)
 {
-    mr_repo *repo = NULL;
-    MR_TRY(mr_repo_open_scratch(&repo, err));
+    mr_store *store = NULL;
+    MR_TRY(mr_store_open_scratch(&store, err));
     mr_new_version spec = {
         .model = model, .made_by = MR_BY_IMPORT, .graph = graph, .number = number};
-    mr_status status = mr_repo_begin(repo, err);
+    mr_status status = mr_store_begin(store, err);
     if (status == MR_OK)
-        status = mr_repo_end(repo, add_and_analyse(out, repo, &spec, target, err), err);
+        status = mr_store_end(store, add_and_analyse(out, store, &spec, target, err), err);
     if (status != MR_OK) {
-        mr_repo_close(repo);
+        mr_store_close(store);
         *out = (mr_analysis){0};
     }
     return status;
@@ -164,7 +164,7 @@ mr_status mr_analysis_hazards(mr_hazard **out, size_t *count, mr_arena *arena,
     *out = NULL;
     *count = 0;
     mr_query q = mr_query_open(
-        analysis->repo,
+        analysis->store,
         "WITH found AS MATERIALIZED (SELECT * FROM hazard WHERE analysis_id = ?1) "
         "SELECT kind, position, slot, tensor_id, victim_id, coalesce(reader_position, -1), certain,"
         "  min(position, slot, tensor_id, victim_id, coalesce(reader_position, 0)) >= 0"
@@ -228,7 +228,7 @@ mr_status mr_analysis_effects(mr_effect **out, mr_arena *arena, const mr_analysi
 
     mr_status status = MR_OK;
     mr_query q = mr_query_open(
-        analysis->repo,
+        analysis->store,
         "SELECT position, slot, kind, rule, certain, vouched FROM effect WHERE analysis_id = ?1",
         MR_ARGS(mr_int(analysis->id)));
     while (status == MR_OK && mr_query_next(&q))
@@ -236,7 +236,7 @@ mr_status mr_analysis_effects(mr_effect **out, mr_arena *arena, const mr_analysi
     MR_TRY(mr_query_finish(&q, status, err));
 
     q = mr_query_open(
-        analysis->repo,
+        analysis->store,
         "SELECT position, slot, kind = 'private' FROM operand_effect WHERE analysis_id = ?1",
         MR_ARGS(mr_int(analysis->id)));
     while (status == MR_OK && mr_query_next(&q))

@@ -7,7 +7,7 @@
 #include "verify/hazards/target.h"
 
 typedef struct mr_analysis {
-    mr_repo *repo;
+    mr_store *store;
     int64_t version_id;
     int64_t target_id;
     int64_t id;
@@ -47,15 +47,15 @@ typedef struct mr_hazard {
 
 /* Finds the analysis, or makes it if the store has none; `graph` is that version's, inferred.
  * Making one is a change to the store. */
-mr_status mr_analyse(mr_analysis *out, mr_repo *repo, int64_t version_id, const mr_graph *graph,
+mr_status mr_analyse(mr_analysis *out, mr_store *store, int64_t version_id, const mr_graph *graph,
                      const mr_target *target, mr_error *err);
 
 /* As above, but fails with MR_NOT_FOUND instead of making one. */
-mr_status mr_analysis_find(mr_analysis *out, mr_repo *repo, int64_t version_id,
+mr_status mr_analysis_find(mr_analysis *out, mr_store *store, int64_t version_id,
                            const mr_target *target, mr_error *err);
 
 /* Analyses an inferred graph in a scratch store of its own, as version `number` of `model`.
- * The caller closes out->repo. */
+ * The caller closes out->store. */
 mr_status mr_analyse_apart(mr_analysis *out, const mr_graph *graph, const mr_target *target,
                            const char *model, int64_t number, mr_error *err);
 

@@ -42,7 +42,7 @@ typedef struct pairing {
 
 typedef struct audit {
     mr_fsck_report *report;
-    mr_repo *repo;
+    mr_store *store;
     bool repair;
     pairing *faulty; /* in the report's arena */
     size_t faulty_count;
@@ -52,12 +52,12 @@ static mr_status pairing_load(pairing *p, mr_error *err)
 {
     mr_text definition = {0};
     mr_status status =
-        mr_repo_target_definition(&definition, p->stored.repo, p->stored.target_id, err);
+        mr_store_target_definition(&definition, p->stored.store, p->stored.target_id, err);
     if (status == MR_OK)
         status = mr_target_parse(&p->target, mr_text_string(&definition), p->label, err);
     mr_text_free(&definition);
     MR_TRY(status);
-    return mr_version_load(&p->graph, p->stored.repo, p->stored.version_id, err);
+    return mr_version_load(&p->graph, p->stored.store, p->stored.version_id, err);
 }
 
 static void pairing_unload(pairing *p)
@@ -71,11 +71,11 @@ static void pairing_unload(pairing *p)
 static mr_status digest_of(uint8_t *digest, const mr_analysis *analysis, mr_error *err)
 {
     mr_hash hash = mr_hash_start();
-    MR_TRY(mr_hash_add_rows(&hash, analysis->repo,
+    MR_TRY(mr_hash_add_rows(&hash, analysis->store,
                             "SELECT any_order, owns_inputs FROM analysis WHERE id = ?1",
                             analysis->id, err));
     for (size_t i = 0; i < MR_COUNT(tables); i++)
-        MR_TRY(mr_hash_add_rows(&hash, analysis->repo, tables[i].select_rows, analysis->id, err));
+        MR_TRY(mr_hash_add_rows(&hash, analysis->store, tables[i].select_rows, analysis->id, err));
     mr_hash_end(digest, &hash);
     return MR_OK;
 }
@@ -88,7 +88,7 @@ static mr_status is_sound(bool *out, const pairing *p, mr_error *err)
     MR_TRY(digest_of(found, &p->stored, err));
     MR_TRY(mr_analyse_apart(&fresh, p->graph, p->target, "audit", 1, err));
     const mr_status status = digest_of(wanted, &fresh, err);
-    mr_repo_close(fresh.repo);
+    mr_store_close(fresh.store);
     *out = status == MR_OK && memcmp(found, wanted, sizeof found) == 0;
     return status;
 }
@@ -113,7 +113,7 @@ static mr_status note(audit *a, const pairing *p, mr_error *err)
 static mr_status examine(audit *a, mr_query *row, mr_error *err)
 {
     pairing p = {
-        .stored = {a->repo, mr_column_int(row, 0), mr_column_int(row, 1), mr_column_int(row, 2)},
+        .stored = {a->store, mr_column_int(row, 0), mr_column_int(row, 1), mr_column_int(row, 2)},
         .label = mr_arena_string(&a->report->arena, mr_column_text(row, 3))};
     bool sound = false;
     mr_status status = p.label ? pairing_load(&p, err) : mr_no_memory(err);
@@ -134,7 +134,7 @@ static mr_status examine_all(audit *a, mr_error *err)
 {
     mr_status status = MR_OK;
     mr_query q = mr_query_open(
-        a->repo,
+        a->store,
         "SELECT version_id, target_id, a.id, m.name || ':' || v.number"
         " FROM (SELECT id AS version_id, target_id FROM version"
         "       UNION SELECT version_id, target_id FROM analysis) AS p"
@@ -150,19 +150,19 @@ static mr_status examine_all(audit *a, mr_error *err)
 
 static mr_status replace(pairing *p, mr_error *err)
 {
-    mr_repo *repo = p->stored.repo;
+    mr_store *store = p->stored.store;
     MR_TRY(pairing_load(p, err));
     MR_TRY(
-        mr_db_run(repo, "DELETE FROM analysis WHERE id = ?1", MR_ARGS(mr_int(p->stored.id)), err));
+        mr_db_run(store, "DELETE FROM analysis WHERE id = ?1", MR_ARGS(mr_int(p->stored.id)), err));
     mr_analysis made;
-    return mr_analyse(&made, repo, p->stored.version_id, p->graph, p->target, err);
+    return mr_analyse(&made, store, p->stored.version_id, p->graph, p->target, err);
 }
 
 static mr_status replace_faulty(audit *a, mr_error *err)
 {
     /* A new analysis may get the id of one that was lost, and must not inherit its rows. */
     for (size_t i = 0; i < MR_COUNT(tables); i++)
-        MR_TRY(mr_db_run(a->repo, tables[i].delete_orphans, MR_NO_ARGS, err));
+        MR_TRY(mr_db_run(a->store, tables[i].delete_orphans, MR_NO_ARGS, err));
     MR_TRY(examine_all(a, err));
     mr_status status = MR_OK;
     for (size_t i = 0; i < a->faulty_count && status == MR_OK; i++) {
@@ -172,15 +172,15 @@ static mr_status replace_faulty(audit *a, mr_error *err)
     return status;
 }
 
-mr_status mr_analyses_audit(mr_fsck_report *report, int64_t *repaired, mr_repo *repo, bool repair,
+mr_status mr_analyses_audit(mr_fsck_report *report, int64_t *repaired, mr_store *store, bool repair,
                             mr_error *err)
 {
-    audit a = {.report = report, .repo = repo, .repair = repair};
+    audit a = {.report = report, .store = store, .repair = repair};
     *repaired = 0;
     if (!repair)
         return examine_all(&a, err);
-    MR_TRY(mr_repo_begin(repo, err));
-    MR_TRY(mr_repo_end(repo, replace_faulty(&a, err), err));
+    MR_TRY(mr_store_begin(store, err));
+    MR_TRY(mr_store_end(store, replace_faulty(&a, err), err));
     *repaired = (int64_t)a.faulty_count;
     return MR_OK;
 }

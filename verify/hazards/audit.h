@@ -7,8 +7,8 @@
 
 /* Adds to `report` each analysis that differs from a fresh one, and each version that has none
  * under its own target. With `repair` it replaces them instead, in one change, and counts them in
- * `*repaired`. It passes over graphs that are too damaged to load: mr_repo_fsck names those. */
-mr_status mr_analyses_audit(mr_fsck_report *report, int64_t *repaired, mr_repo *repo, bool repair,
+ * `*repaired`. It passes over graphs that are too damaged to load: mr_store_fsck names those. */
+mr_status mr_analyses_audit(mr_fsck_report *report, int64_t *repaired, mr_store *store, bool repair,
                             mr_error *err);
 
 #endif

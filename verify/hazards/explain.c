@@ -305,7 +305,7 @@ static mr_status read_lineages(teller *t, const mr_analysis *analysis, mr_error 
     for (int id = 0; id < graph->tensor_count; id++)
         t->lineages[id].root = graph->tensors[id];
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(analysis->repo,
+    mr_query q = mr_query_open(analysis->store,
                                "SELECT tensor_id, root_id, base_id FROM placement "
                                "WHERE analysis_id = ?1 AND base_id IS NOT NULL",
                                MR_ARGS(mr_int(analysis->id)));

@@ -206,7 +206,7 @@ mr_status mr_atlas_store(mr_atlas *atlas, const mr_analysis *analysis, mr_error 
     };
     if (!s.written || !s.used)
         return mr_no_memory(err);
-    s.insert = mr_query_open(analysis->repo, "INSERT INTO overlap VALUES (?1, ?2, ?3, ?4, ?5)",
+    s.insert = mr_query_open(analysis->store, "INSERT INTO overlap VALUES (?1, ?2, ?3, ?4, ?5)",
                              MR_NO_ARGS);
     mr_status status = MR_OK;
     int roots = atlas->count > 0 ? atlas->sharing->graph->tensor_count : 0;

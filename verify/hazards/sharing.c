@@ -177,7 +177,7 @@ static mr_status decide(mr_sharing *sharing, const mr_sharing *views, mr_error *
 }
 
 mr_status mr_sharing_find(mr_sharing *sharing, const mr_graph *graph, const mr_target *target,
-                          const mr_choice *choices, mr_error *err)
+                          const mr_rule_choice *choices, mr_error *err)
 {
     *sharing = (mr_sharing){.graph = graph, .target = target, .choices = choices};
     /* A guard that counts a tensor's aliases counts later ones too, so they are found first. */

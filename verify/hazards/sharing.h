@@ -30,10 +30,10 @@ typedef struct mr_decision {
 } mr_decision;
 
 /* Which of a node's uncertain rules is taken to apply. */
-typedef struct mr_choice {
+typedef struct mr_rule_choice {
     int declined; /* how many are taken not to, from the first */
     bool is_final;
-} mr_choice;
+} mr_rule_choice;
 
 /* What a copy-free Concat asks of the head of a chain. */
 typedef struct mr_claim {
@@ -45,17 +45,17 @@ typedef struct mr_claim {
 typedef struct mr_sharing {
     const mr_graph *graph;
     const mr_target *target;
-    const mr_choice *choices; /* by position */
-    mr_decision *decisions;   /* by position */
-    mr_home *homes;           /* by tensor */
-    mr_claim *claims;         /* by tensor; NULL until a Concat makes one */
-    bool settled;             /* the claims are final, and have their homes */
+    const mr_rule_choice *choices; /* by position */
+    mr_decision *decisions;        /* by position */
+    mr_home *homes;                /* by tensor */
+    mr_claim *claims;              /* by tensor; NULL until a Concat makes one */
+    bool settled;                  /* the claims are final, and have their homes */
     mr_arena arena;
 } mr_sharing;
 
 /* Fills a zeroed `sharing`, whose arena the caller frees in any case. */
 mr_status mr_sharing_find(mr_sharing *sharing, const mr_graph *graph, const mr_target *target,
-                          const mr_choice *choices, mr_error *err);
+                          const mr_rule_choice *choices, mr_error *err);
 
 /* Building an effect, from a rule or from the tables. `flags` is its is_private or is_placed. */
 void mr_effect_set(mr_effect *effect, mr_rule_effect kind, int rule, int slot);

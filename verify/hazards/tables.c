@@ -10,7 +10,7 @@ static mr_status store_effects(const mr_analysis *analysis, const mr_sharing *sh
                                mr_error *err)
 {
     mr_query insert = mr_query_open(
-        analysis->repo, "INSERT INTO effect VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", MR_NO_ARGS);
+        analysis->store, "INSERT INTO effect VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", MR_NO_ARGS);
     for (int position = 0; position < sharing->graph->node_count; position++) {
         const mr_effect *effect = &sharing->decisions[position].effect;
         if (effect->kind == MR_EFFECT_NONE)
@@ -38,7 +38,7 @@ static mr_status store_operand_effects(const mr_analysis *analysis, const mr_sha
                                        mr_error *err)
 {
     mr_query insert = mr_query_open(
-        analysis->repo, "INSERT INTO operand_effect VALUES (?1, ?2, ?3, ?4, ?5, ?6)", MR_NO_ARGS);
+        analysis->store, "INSERT INTO operand_effect VALUES (?1, ?2, ?3, ?4, ?5, ?6)", MR_NO_ARGS);
     for (int position = 0; position < sharing->graph->node_count; position++) {
         const mr_node *node = sharing->graph->nodes[position];
         for (int slot = 0; slot < node->input_count; slot++) {
@@ -75,7 +75,7 @@ static mr_status store_placements(const mr_analysis *analysis, const mr_sharing 
     mr_status status = MR_OK;
     mr_text text = {0};
     mr_query insert = mr_query_open(
-        analysis->repo, "INSERT INTO placement VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", MR_NO_ARGS);
+        analysis->store, "INSERT INTO placement VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", MR_NO_ARGS);
     for (int id = 0; id < sharing->graph->tensor_count && status == MR_OK; id++) {
         const mr_home *home = &sharing->homes[id];
         const char *strides = strides_json(&text, home, mr_shape_of(sharing->graph->tensors[id]));
@@ -92,7 +92,7 @@ static mr_status store_placements(const mr_analysis *analysis, const mr_sharing 
 
 static mr_status store_nesting(const mr_analysis *analysis, const mr_graph *graph, mr_error *err)
 {
-    mr_query insert = mr_query_open(analysis->repo,
+    mr_query insert = mr_query_open(analysis->store,
                                     "INSERT INTO nesting VALUES (?1, ?2, ?3, ?4, ?5)", MR_NO_ARGS);
     for (int id = 0; id < graph->block_count; id++) {
         const mr_node *via = NULL;
@@ -119,7 +119,7 @@ static mr_status store_dependencies(descent *forest, const mr_analysis *analysis
                                     const mr_graph *graph, mr_error *err)
 {
     mr_query insert = mr_query_open(
-        analysis->repo, "INSERT OR IGNORE INTO dependency VALUES (?1, ?2, ?3)", MR_NO_ARGS);
+        analysis->store, "INSERT OR IGNORE INTO dependency VALUES (?1, ?2, ?3)", MR_NO_ARGS);
     for (int position = 0; position < graph->node_count; position++) {
         const mr_node *node = graph->nodes[position];
         for (int i = 0; i < node->input_count + node->capture_count; i++) {
@@ -150,7 +150,7 @@ static mr_status store_descent(descent *forest, const mr_analysis *analysis, int
     }
     /* Each free number has now passed the nodes below it. Rising keys are the fastest to insert. */
     mr_query insert =
-        mr_query_open(analysis->repo, "INSERT INTO descent VALUES (?1, ?2, ?3, ?4)", MR_NO_ARGS);
+        mr_query_open(analysis->store, "INSERT INTO descent VALUES (?1, ?2, ?3, ?4)", MR_NO_ARGS);
     for (int position = 0; position < node_count; position++) {
         const int last = forest[position].free_number - 1;
         mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(position),

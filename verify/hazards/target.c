@@ -47,7 +47,7 @@ static bool append_name(const char ***names, size_t *count, mr_arena *arena, con
     return true;
 }
 
-mr_status mr_target_names(const char ***out, size_t *count, mr_arena *arena, mr_repo *repo,
+mr_status mr_target_names(const char ***out, size_t *count, mr_arena *arena, mr_store *store,
                           mr_error *err)
 {
     *out = NULL;
@@ -58,10 +58,10 @@ mr_status mr_target_names(const char ***out, size_t *count, mr_arena *arena, mr_
         if (name && !append_name(out, count, arena, name, length))
             return mr_no_memory(err);
     }
-    if (!repo)
+    if (!store)
         return MR_OK;
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(repo, "SELECT name FROM added_target ORDER BY name", MR_NO_ARGS);
+    mr_query q = mr_query_open(store, "SELECT name FROM added_target ORDER BY name", MR_NO_ARGS);
     while (status == MR_OK && mr_query_next(&q)) {
         const char *name = mr_column_text(&q, 0);
         if (!append_name(out, count, arena, name, strlen(name)))
@@ -70,21 +70,21 @@ mr_status mr_target_names(const char ***out, size_t *count, mr_arena *arena, mr_
     return mr_query_finish(&q, status, err);
 }
 
-static mr_status find_added(int64_t *id, mr_repo *repo, const char *name, mr_error *err)
+static mr_status find_added(int64_t *id, mr_store *store, const char *name, mr_error *err)
 {
     *id = 0;
-    if (!repo)
+    if (!store)
         return MR_OK;
-    return mr_db_int(id, repo, "SELECT target_id FROM added_target WHERE name = ?1",
+    return mr_db_int(id, store, "SELECT target_id FROM added_target WHERE name = ?1",
                      MR_ARGS(mr_string(name)), err);
 }
 
-static mr_status fail_unknown(mr_repo *repo, const char *name, mr_error *err)
+static mr_status fail_unknown(mr_store *store, const char *name, mr_error *err)
 {
     mr_arena arena = {0};
     const char **names = NULL;
     size_t count = 0;
-    mr_status status = mr_target_names(&names, &count, &arena, repo, err);
+    mr_status status = mr_target_names(&names, &count, &arena, store, err);
     mr_suggestion closest = {.word = name};
     for (size_t i = 0; i < count; i++)
         mr_suggestion_try(&closest, names[i]);
@@ -98,17 +98,17 @@ static mr_status fail_unknown(mr_repo *repo, const char *name, mr_error *err)
     return status;
 }
 
-mr_status mr_target_open(mr_target **out, mr_repo *repo, const char *name_or_path, mr_error *err)
+mr_status mr_target_open(mr_target **out, mr_store *store, const char *name_or_path, mr_error *err)
 {
     const mr_sql_file *file = find_built_in(name_or_path);
     if (file)
         return mr_target_parse(out, file->text, name_or_path, err);
 
     int64_t id = 0;
-    MR_TRY(find_added(&id, repo, name_or_path, err));
+    MR_TRY(find_added(&id, store, name_or_path, err));
     if (id) {
         mr_text definition = {0};
-        mr_status status = mr_repo_target_definition(&definition, repo, id, err);
+        mr_status status = mr_store_target_definition(&definition, store, id, err);
         if (status == MR_OK)
             status = mr_target_parse(out, mr_text_string(&definition), name_or_path, err);
         mr_text_free(&definition);
@@ -117,25 +117,25 @@ mr_status mr_target_open(mr_target **out, mr_repo *repo, const char *name_or_pat
     if (mr_path_exists(name_or_path) || strchr(name_or_path, '/') ||
         mr_path_has_extension(name_or_path, ".json"))
         return mr_target_read(out, name_or_path, err);
-    return fail_unknown(repo, name_or_path, err);
+    return fail_unknown(store, name_or_path, err);
 }
 
-static mr_status add(bool *replaced, mr_repo *repo, const mr_target *target, mr_error *err)
+static mr_status add(bool *replaced, mr_store *store, const mr_target *target, mr_error *err)
 {
     int64_t old_id = 0;
     int64_t id = 0;
-    MR_TRY(find_added(&old_id, repo, target->name, err));
-    MR_TRY(mr_repo_put_target(&id, repo, target->name, target->definition, err));
+    MR_TRY(find_added(&old_id, store, target->name, err));
+    MR_TRY(mr_store_put_target(&id, store, target->name, target->definition, err));
     *replaced = old_id && old_id != id;
-    return mr_db_run(repo, "INSERT OR REPLACE INTO added_target VALUES (?1, ?2)",
+    return mr_db_run(store, "INSERT OR REPLACE INTO added_target VALUES (?1, ?2)",
                      MR_ARGS(mr_string(target->name), mr_int(id)), err);
 }
 
-mr_status mr_target_add(bool *replaced, mr_repo *repo, const mr_target *target, mr_error *err)
+mr_status mr_target_add(bool *replaced, mr_store *store, const mr_target *target, mr_error *err)
 {
     if (mr_target_is_built_in(target->name))
         return mr_fail(err, MR_INVALID, "'%s' is a built-in target; give yours another \"name\"",
                        target->name);
-    MR_TRY(mr_repo_begin(repo, err));
-    return mr_repo_end(repo, add(replaced, repo, target, err), err);
+    MR_TRY(mr_store_begin(store, err));
+    return mr_store_end(store, add(replaced, store, target, err), err);
 }

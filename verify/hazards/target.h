@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "base/arena.h"
-#include "repo/repo.h"
+#include "repo/store.h"
 
 typedef enum mr_rule_effect {
     MR_RULE_NONE, /* ends the search for a rule */
@@ -66,8 +66,8 @@ typedef struct mr_target {
     size_t rule_count;
 } mr_target;
 
-/* Finds a built-in target, one added to `repo` (which may be NULL), or a target file. */
-mr_status mr_target_open(mr_target **out, mr_repo *repo, const char *name_or_path, mr_error *err);
+/* Finds a built-in target, one added to `store` (which may be NULL), or a target file. */
+mr_status mr_target_open(mr_target **out, mr_store *store, const char *name_or_path, mr_error *err);
 
 mr_status mr_target_read(mr_target **out, const char *path, mr_error *err);
 
@@ -79,11 +79,11 @@ void mr_target_free(mr_target *target);
 
 bool mr_target_is_built_in(const char *name);
 
-/* The names of the built-in targets, and then of those added to `repo`, which may be NULL. */
-mr_status mr_target_names(const char ***out, size_t *count, mr_arena *arena, mr_repo *repo,
+/* The names of the built-in targets, and then of those added to `store`, which may be NULL. */
+mr_status mr_target_names(const char ***out, size_t *count, mr_arena *arena, mr_store *store,
                           mr_error *err);
 
 /* Makes a target known to the store by its name. Versions keep the definition that they have. */
-mr_status mr_target_add(bool *replaced, mr_repo *repo, const mr_target *target, mr_error *err);
+mr_status mr_target_add(bool *replaced, mr_store *store, const mr_target *target, mr_error *err);
 
 #endif

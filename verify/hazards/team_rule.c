@@ -29,7 +29,7 @@ mr_status mr_team_rule_open(mr_query *out, const char *sql, const mr_analysis *a
                             mr_error *err)
 {
     /* Alone first, so that a fault is reported in the rule's own terms, and to find its end. */
-    mr_query alone = mr_query_open_untrusted(analysis->repo, sql, MR_NO_ARGS, TIMEOUT_SECONDS);
+    mr_query alone = mr_query_open_untrusted(analysis->store, sql, MR_NO_ARGS, TIMEOUT_SECONDS);
     mr_text wrapped = {0};
     if (alone.stmt) {
         const char *statement = sqlite3_sql(alone.stmt);
@@ -43,7 +43,7 @@ mr_status mr_team_rule_open(mr_query *out, const char *sql, const mr_analysis *a
     if (status == MR_OK)
         status = mr_text_status(&wrapped, err);
     if (status == MR_OK)
-        *out = mr_query_open_untrusted(analysis->repo, wrapped.bytes,
+        *out = mr_query_open_untrusted(analysis->store, wrapped.bytes,
                                        MR_ARGS(mr_int(analysis->version_id), mr_int(analysis->id)),
                                        TIMEOUT_SECONDS);
     mr_text_free(&wrapped);

@@ -201,14 +201,14 @@ static mr_status store_all(tally *t, const mr_analysis *analysis, mr_error *err)
 
 mr_status mr_writers_store(const mr_analysis *analysis, const mr_sharing *sharing, mr_error *err)
 {
-    mr_repo *repo = analysis->repo;
+    mr_store *store = analysis->store;
     tally t = {.sharing = sharing, .analysis_id = analysis->id, .atlas = {.sharing = sharing}};
     t.insert_writer = mr_query_open(
-        repo, "INSERT INTO writer VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
+        store, "INSERT INTO writer VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
     t.insert_shared =
-        mr_query_open(repo, "INSERT INTO shared_operand VALUES (?, ?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
+        mr_query_open(store, "INSERT INTO shared_operand VALUES (?, ?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
     t.insert_use =
-        mr_query_open(repo, "INSERT INTO tensor_use VALUES (NULL, ?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
+        mr_query_open(store, "INSERT INTO tensor_use VALUES (NULL, ?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
     mr_status status = store_all(&t, analysis, err);
     status = mr_query_finish(&t.insert_writer, status, err);
     status = mr_query_finish(&t.insert_shared, status, err);

@@ -13,56 +13,56 @@ enum {
     HAZARDS_NAMED = 5
 };
 
-static mr_status bind_and_infer(mr_subject *subject, const mr_subject_options *options,
+static mr_status bind_and_infer(mr_loaded_model *loaded, const mr_load_options *options,
                                 mr_error *err)
 {
     for (size_t i = 0; i < options->binding_count; i++)
-        if (!mr_graph_bind(subject->graph, &options->bindings[i]))
+        if (!mr_graph_bind(loaded->graph, &options->bindings[i]))
             return mr_no_memory(err);
-    subject->rebound = options->binding_count > 0;
-    const mr_status status = mr_graph_infer(subject->graph, err);
-    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", subject->label);
+    loaded->rebound = options->binding_count > 0;
+    const mr_status status = mr_graph_infer(loaded->graph, err);
+    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", loaded->label);
 }
 
-static mr_status hand_over(mr_subject **out, mr_subject *subject, mr_status status)
+static mr_status hand_over(mr_loaded_model **out, mr_loaded_model *loaded, mr_status status)
 {
     if (status == MR_OK)
-        *out = subject;
+        *out = loaded;
     else
-        mr_subject_close(subject);
+        mr_loaded_close(loaded);
     return status;
 }
 
-static mr_status open_own_target(mr_subject *subject, mr_error *err)
+static mr_status open_own_target(mr_loaded_model *loaded, mr_error *err)
 {
     mr_text definition = {0};
     mr_status status =
-        mr_repo_target_definition(&definition, subject->repo, subject->version.target_id, err);
+        mr_store_target_definition(&definition, loaded->store, loaded->version.target_id, err);
     if (status == MR_OK)
-        status =
-            mr_target_parse(&subject->target, mr_text_string(&definition), subject->label, err);
+        status = mr_target_parse(&loaded->target, mr_text_string(&definition), loaded->label, err);
     mr_text_free(&definition);
     return status;
 }
 
-static mr_status load_version(mr_subject *subject, const mr_subject_options *options, mr_error *err)
+static mr_status load_version(mr_loaded_model *loaded, const mr_load_options *options,
+                              mr_error *err)
 {
-    MR_TRY(options->target ? mr_target_open(&subject->target, subject->repo, options->target, err)
-                           : open_own_target(subject, err));
-    MR_TRY(mr_version_load(&subject->graph, subject->repo, subject->version.id, err));
-    return options->binding_count > 0 ? bind_and_infer(subject, options, err) : MR_OK;
+    MR_TRY(options->target ? mr_target_open(&loaded->target, loaded->store, options->target, err)
+                           : open_own_target(loaded, err));
+    MR_TRY(mr_version_load(&loaded->graph, loaded->store, loaded->version.id, err));
+    return options->binding_count > 0 ? bind_and_infer(loaded, options, err) : MR_OK;
 }
 
-mr_status mr_subject_open(mr_subject **out, mr_repo *repo, const mr_version *version,
-                          const mr_subject_options *options, mr_error *err)
+mr_status mr_loaded_open(mr_loaded_model **out, mr_store *store, const mr_version *version,
+                         const mr_load_options *options, mr_error *err)
 {
-    mr_subject *subject = calloc(1, sizeof *subject);
-    if (!subject)
+    mr_loaded_model *loaded = calloc(1, sizeof *loaded);
+    if (!loaded)
         return mr_no_memory(err);
-    subject->repo = repo;
-    subject->version = *version;
-    subject->label = subject->version.label;
-    return hand_over(out, subject, load_version(subject, options, err));
+    loaded->store = store;
+    loaded->version = *version;
+    loaded->label = loaded->version.label;
+    return hand_over(out, loaded, load_version(loaded, options, err));
 }
 
 /* The name of the folder that `path` is or, if it is a file, lies in. */
@@ -96,88 +96,88 @@ static const char *default_name(mr_arena *arena, const char *path)
     return folder && !*folder ? stem : folder;
 }
 
-static mr_status read_file(mr_subject *subject, mr_repo *repo, const char *path,
-                           const mr_subject_options *options, mr_error *err)
+static mr_status read_file(mr_loaded_model *loaded, mr_store *store, const char *path,
+                           const mr_load_options *options, mr_error *err)
 {
-    subject->label = mr_arena_string(&subject->arena, path);
-    subject->folder.model_path = subject->label;
-    if (!subject->label)
+    loaded->label = mr_arena_string(&loaded->arena, path);
+    loaded->folder.model_path = loaded->label;
+    if (!loaded->label)
         return mr_no_memory(err);
     if (mr_path_is_folder(path))
-        MR_TRY(mr_test_folder_read(&subject->folder, &subject->arena, path, err));
-    MR_TRY(mr_model_read(&subject->graph, &subject->source, subject->folder.model_path,
+        MR_TRY(mr_test_folder_read(&loaded->folder, &loaded->arena, path, err));
+    MR_TRY(mr_model_read(&loaded->graph, &loaded->source, loaded->folder.model_path,
                          options->observer, err));
     const char *target =
-        options->target ? options->target : mr_format_target(subject->graph->format);
-    MR_TRY(mr_target_open(&subject->target, repo, target, err));
+        options->target ? options->target : mr_format_target(loaded->graph->format);
+    MR_TRY(mr_target_open(&loaded->target, store, target, err));
 
-    const char *name = default_name(&subject->arena, path);
+    const char *name = default_name(&loaded->arena, path);
     if (!name)
         return mr_no_memory(err);
-    strncpy(subject->version.model, name, MR_MAX_NAME_BYTES);
-    subject->version.number = 1;
-    return bind_and_infer(subject, options, err);
+    strncpy(loaded->version.model, name, MR_MAX_NAME_BYTES);
+    loaded->version.number = 1;
+    return bind_and_infer(loaded, options, err);
 }
 
-mr_status mr_subject_open_file(mr_subject **out, mr_repo *repo, const char *path,
-                               const mr_subject_options *options, mr_error *err)
+mr_status mr_loaded_open_file(mr_loaded_model **out, mr_store *store, const char *path,
+                              const mr_load_options *options, mr_error *err)
 {
-    mr_subject *subject = calloc(1, sizeof *subject);
-    if (!subject)
+    mr_loaded_model *loaded = calloc(1, sizeof *loaded);
+    if (!loaded)
         return mr_no_memory(err);
-    return hand_over(out, subject, read_file(subject, repo, path, options, err));
+    return hand_over(out, loaded, read_file(loaded, store, path, options, err));
 }
 
-static mr_status find_analysis(mr_subject *subject, bool remember, mr_error *err)
+static mr_status find_analysis(mr_loaded_model *loaded, bool remember, mr_error *err)
 {
-    const mr_version *version = &subject->version;
-    if (subject->repo && !subject->rebound) {
+    const mr_version *version = &loaded->version;
+    if (loaded->store && !loaded->rebound) {
         const mr_status status =
-            mr_analysis_find(&subject->analysis, subject->repo, version->id, subject->target, err);
+            mr_analysis_find(&loaded->analysis, loaded->store, version->id, loaded->target, err);
         if (status != MR_NOT_FOUND)
             return status;
-        if (remember && mr_repo_writable(subject->repo))
-            return mr_analyse(&subject->analysis, subject->repo, version->id, subject->graph,
-                              subject->target, err);
+        if (remember && mr_store_writable(loaded->store))
+            return mr_analyse(&loaded->analysis, loaded->store, version->id, loaded->graph,
+                              loaded->target, err);
     }
-    return mr_analyse_apart(&subject->analysis, subject->graph, subject->target, version->model,
+    return mr_analyse_apart(&loaded->analysis, loaded->graph, loaded->target, version->model,
                             version->number, err);
 }
 
-static void forget_analysis(mr_subject *subject)
+static void forget_analysis(mr_loaded_model *loaded)
 {
-    if (subject->analysis.repo != subject->repo)
-        mr_repo_close(subject->analysis.repo);
-    subject->analysis = (mr_analysis){0};
+    if (loaded->analysis.store != loaded->store)
+        mr_store_close(loaded->analysis.store);
+    loaded->analysis = (mr_analysis){0};
 }
 
-mr_status mr_subject_analyse(mr_subject *subject, bool remember, mr_error *err)
+mr_status mr_loaded_analyse(mr_loaded_model *loaded, bool remember, mr_error *err)
 {
-    if (subject->analysis.repo)
+    if (loaded->analysis.store)
         return MR_OK;
-    mr_status status = find_analysis(subject, remember, err);
+    mr_status status = find_analysis(loaded, remember, err);
     if (status != MR_OK) {
-        subject->analysis = (mr_analysis){0};
-        return mr_fail_in(err, status, "%s", subject->label);
+        loaded->analysis = (mr_analysis){0};
+        return mr_fail_in(err, status, "%s", loaded->label);
     }
-    status = mr_analysis_hazards(&subject->hazards, &subject->hazard_count, &subject->arena,
-                                 &subject->analysis, err);
+    status = mr_analysis_hazards(&loaded->hazards, &loaded->hazard_count, &loaded->arena,
+                                 &loaded->analysis, err);
     if (status != MR_OK)
-        forget_analysis(subject);
+        forget_analysis(loaded);
     return status;
 }
 
-mr_status mr_subject_require_verified(mr_subject *subject, mr_error *err)
+mr_status mr_loaded_require_verified(mr_loaded_model *loaded, mr_error *err)
 {
-    MR_TRY(mr_subject_analyse(subject, false, err));
-    const size_t count = subject->hazard_count;
+    MR_TRY(mr_loaded_analyse(loaded, false, err));
+    const size_t count = loaded->hazard_count;
     if (count == 0)
         return MR_OK;
 
     mr_text list = {0};
     for (size_t i = 0; i < count && i < HAZARDS_NAMED; i++) {
-        const mr_hazard *hazard = &subject->hazards[i];
-        const mr_node *writer = subject->graph->nodes[hazard->position];
+        const mr_hazard *hazard = &loaded->hazards[i];
+        const mr_node *writer = loaded->graph->nodes[hazard->position];
         mr_text_format(&list, "\n%s at %.100s (%.40s)%s", hazard->kind, mr_node_label(writer),
                        writer->op, hazard->certain ? "" : ", unless --dim rules it out");
     }
@@ -187,21 +187,21 @@ mr_status mr_subject_require_verified(mr_subject *subject, mr_error *err)
                  "%s has %zu hazard%s under target %s, so it is not run:%s\n"
                  "Repair it with 'modelrepo %s %s%s', choose another --target, or pass "
                  "--unverified to give every result its own buffer.",
-                 subject->label, count, count == 1 ? "" : "s", subject->target->name,
-                 mr_text_string(&list), subject->repo ? "fix" : "import", subject->label,
-                 subject->repo ? "" : " --fix");
+                 loaded->label, count, count == 1 ? "" : "s", loaded->target->name,
+                 mr_text_string(&list), loaded->store ? "fix" : "import", loaded->label,
+                 loaded->store ? "" : " --fix");
     mr_text_free(&list);
     return MR_UNVERIFIED;
 }
 
-void mr_subject_close(mr_subject *subject)
+void mr_loaded_close(mr_loaded_model *loaded)
 {
-    if (!subject)
+    if (!loaded)
         return;
-    forget_analysis(subject);
-    mr_graph_free(subject->graph);
-    mr_source_close(&subject->source);
-    mr_target_free(subject->target);
-    mr_arena_free(&subject->arena);
-    free(subject);
+    forget_analysis(loaded);
+    mr_graph_free(loaded->graph);
+    mr_source_close(&loaded->source);
+    mr_target_free(loaded->target);
+    mr_arena_free(&loaded->arena);
+    free(loaded);
 }

@@ -1,4 +1,4 @@
-/* A subject is what a command works on: a stored version or a model file, under a target and
+/* A loaded model is what a command works on: a stored version or a model file, under a target and
  * bindings that may hold for this command alone. */
 #ifndef MR_VERIFY_MODEL_LOADED_H
 #define MR_VERIFY_MODEL_LOADED_H
@@ -8,22 +8,22 @@
 #include "verify/hazards/analysis.h"
 
 /* Zeroed options keep what the version has. */
-typedef struct mr_subject_options {
+typedef struct mr_load_options {
     const char *target; /* a name or a path */
     const mr_binding *bindings;
     size_t binding_count;
     const mr_observer *observer;
-} mr_subject_options;
+} mr_load_options;
 
-typedef struct mr_subject {
-    mr_repo *repo;      /* borrowed; NULL for a model file */
+typedef struct mr_loaded_model {
+    mr_store *store;    /* borrowed; NULL for a model file */
     mr_version version; /* for a file only `model` is set, and `number` is 1 */
     const char *label;  /* "name:3", or the file's path */
     mr_graph *graph;    /* inferred, with the bindings of the options */
     mr_target *target;
     bool rebound; /* the options bound dimensions, so the stored shapes do not hold */
 
-    /* Set by mr_subject_analyse. The analysis may be in a scratch store. */
+    /* Set by mr_loaded_analyse. The analysis may be in a scratch store. */
     mr_analysis analysis;
     mr_hazard *hazards;
     size_t hazard_count;
@@ -33,23 +33,23 @@ typedef struct mr_subject {
     mr_test_folder folder;
 
     mr_arena arena;
-} mr_subject;
+} mr_loaded_model;
 
-mr_status mr_subject_open(mr_subject **out, mr_repo *repo, const mr_version *version,
-                          const mr_subject_options *options, mr_error *err);
+mr_status mr_loaded_open(mr_loaded_model **out, mr_store *store, const mr_version *version,
+                         const mr_load_options *options, mr_error *err);
 
-/* Opens a model file or an ONNX test folder. `repo` may be NULL; it serves only to find added
+/* Opens a model file or an ONNX test folder. `store` may be NULL; it serves only to find added
  * targets. */
-mr_status mr_subject_open_file(mr_subject **out, mr_repo *repo, const char *path,
-                               const mr_subject_options *options, mr_error *err);
+mr_status mr_loaded_open_file(mr_loaded_model **out, mr_store *store, const char *path,
+                              const mr_load_options *options, mr_error *err);
 
 /* Finds the hazards, once. With `remember`, a writable store keeps the analysis of another target
  * for the hazards_by_target view. */
-mr_status mr_subject_analyse(mr_subject *subject, bool remember, mr_error *err);
+mr_status mr_loaded_analyse(mr_loaded_model *loaded, bool remember, mr_error *err);
 
 /* Fails with MR_UNVERIFIED if there are hazards, naming them and the ways on. */
-mr_status mr_subject_require_verified(mr_subject *subject, mr_error *err);
+mr_status mr_loaded_require_verified(mr_loaded_model *loaded, mr_error *err);
 
-void mr_subject_close(mr_subject *subject);
+void mr_loaded_close(mr_loaded_model *loaded);
 
 #endif

@@ -195,7 +195,7 @@ static bool makes_only_views(const checker *c, const mr_node *node)
 static mr_status put_plan(checker *c, mr_error *err)
 {
     const mr_links *s = c->links;
-    mr_repo *scratch = s->analysis.repo;
+    mr_store *scratch = s->analysis.store;
     MR_TRY(mr_db_run(scratch, mr_sql_plan_workspace, MR_NO_ARGS, err));
     mr_query put =
         mr_query_open(scratch, "INSERT INTO planned VALUES (?1, ?2, ?3, ?4, ?5, ?6)", MR_NO_ARGS);
@@ -252,12 +252,12 @@ static mr_status find_overlaps(checker *c, mr_error *err)
     const mr_analysis *analysis = &c->links->analysis;
     MR_TRY(put_plan(c, err));
     MR_TRY(mr_db_run(
-        analysis->repo, mr_sql_plan_lifetimes,
+        analysis->store, mr_sql_plan_lifetimes,
         MR_ARGS(mr_int(analysis->id), mr_int(analysis->version_id), mr_int(c->graph->node_count)),
         err));
     mr_status status = MR_OK;
     mr_query rows =
-        mr_query_open(analysis->repo, mr_sql_plan_lifetime_overlap, MR_ARGS(mr_int(analysis->id)));
+        mr_query_open(analysis->store, mr_sql_plan_lifetime_overlap, MR_ARGS(mr_int(analysis->id)));
     while (status == MR_OK && mr_query_next(&rows))
         status = add_overlap(c, &rows, err);
     return mr_query_finish(&rows, status, err);
@@ -287,8 +287,8 @@ mr_status mr_links_check(mr_plan_finding **out, size_t *count, mr_arena *arena, 
     for (int id = 0; id < graph->tensor_count; id++)
         if (c.places[id].entry)
             MR_TRY(check_size(&c, graph->tensors[id], err));
-    MR_TRY(mr_repo_begin(links->analysis.repo, err));
-    MR_TRY(mr_repo_end(links->analysis.repo, find_overlaps(&c, err), err));
+    MR_TRY(mr_store_begin(links->analysis.store, err));
+    MR_TRY(mr_store_end(links->analysis.store, find_overlaps(&c, err), err));
     if (c.count)
         qsort(c.findings, c.count, sizeof(mr_plan_finding), by_position);
     *out = c.findings;

@@ -15,7 +15,7 @@ enum {
     OFFSET,
     SIZE,
     COLUMN_COUNT,
-    MOST_BYTES = 1 << 30
+    MAX_BYTES = 1 << 30
 };
 
 static const char *const headings[COLUMN_COUNT] = {"tensor", "offset", "size"};
@@ -252,7 +252,7 @@ mr_status mr_plan_read_csv(mr_plan *out, const char *path, mr_error *err)
     out->origin = mr_arena_string(&out->arena, path);
     mr_text text = {0};
     mr_status status =
-        out->origin ? mr_file_read_text(&text, path, MOST_BYTES, err) : mr_no_memory(err);
+        out->origin ? mr_file_read_text(&text, path, MAX_BYTES, err) : mr_no_memory(err);
     reader r = {.at = mr_text_string(&text), .line = 1};
     if (status == MR_OK && strlen(r.at) != text.size)
         status = mr_fail(err, MR_INVALID, "%s is not text; save the plan as CSV", path);

@@ -43,35 +43,35 @@ static mr_status fill_plan(mr_plan *plan, int64_t *offsets, const mr_graph *grap
     return MR_OK;
 }
 
-static mr_status read_offsets(int64_t **out, mr_subject *subject, mr_error *err)
+static mr_status read_offsets(int64_t **out, mr_loaded_model *loaded, mr_error *err)
 {
     mr_source stored = {0};
-    const mr_source *source = subject->repo ? &stored : &subject->source;
+    const mr_source *source = loaded->store ? &stored : &loaded->source;
     mr_status status =
-        subject->repo ? mr_version_source(&stored, subject->repo, subject->version.id, err) : MR_OK;
+        loaded->store ? mr_version_source(&stored, loaded->store, loaded->version.id, err) : MR_OK;
     if (status == MR_OK && source->count > 0)
-        status = mr_tflite_offline_offsets(out, &subject->arena, subject->graph,
+        status = mr_tflite_offline_offsets(out, &loaded->arena, loaded->graph,
                                            source->files[0].stream, err);
     mr_source_close(&stored);
-    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", subject->label);
+    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", loaded->label);
 }
 
 mr_status mr_plan_check_embedded(mr_plan_finding **out, size_t *count, const char **name,
-                                 mr_subject *subject, mr_error *err)
+                                 mr_loaded_model *loaded, mr_error *err)
 {
     int64_t *offsets = NULL;
     *count = 0;
     *name = NULL;
-    if (strcmp(subject->graph->format, "tflite") == 0)
-        MR_TRY(read_offsets(&offsets, subject, err));
+    if (strcmp(loaded->graph->format, "tflite") == 0)
+        MR_TRY(read_offsets(&offsets, loaded, err));
     if (!offsets)
         return MR_OK;
     mr_plan plan = {.origin = *name = MR_TFLITE_OFFLINE_PLAN, .partial = true};
     size_t found = 0;
-    mr_status status = fill_plan(&plan, offsets, subject->graph, err);
+    mr_status status = fill_plan(&plan, offsets, loaded->graph, err);
     if (status == MR_OK)
-        status = mr_plan_check(out, &found, &subject->arena, &plan, subject->graph, subject->target,
-                               err);
+        status =
+            mr_plan_check(out, &found, &loaded->arena, &plan, loaded->graph, loaded->target, err);
     mr_plan_free(&plan);
     for (size_t i = 0; status == MR_OK && i < found; i++)
         if (!is_npu((*out)[i].node) || (*out)[i].reader != (*out)[i].node)

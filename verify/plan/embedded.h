@@ -5,9 +5,9 @@
 #include "verify/model/loaded.h"
 #include "verify/plan/plan.h"
 
-/* Checks TFLite Micro's offline plan as mr_plan_check would, with the findings in the subject's
- * arena. `*name` is what to call the plan, or NULL if the subject has none. */
+/* Checks TFLite Micro's offline plan as mr_plan_check would, with the findings in the model's
+ * arena. `*name` is what to call the plan, or NULL if the model has none. */
 mr_status mr_plan_check_embedded(mr_plan_finding **out, size_t *count, const char **name,
-                                 mr_subject *subject, mr_error *err);
+                                 mr_loaded_model *loaded, mr_error *err);
 
 #endif

@@ -10,7 +10,7 @@
 
 /* Finding which nodes may overtake which takes quadratic time. In larger graphs all may. */
 enum {
-    MOST_ORDERED_NODES = 20000
+    MAX_ORDERED_NODES = 20000
 };
 
 typedef enum verdict {
@@ -46,7 +46,7 @@ static mr_extent extent_of_row(mr_query *row, const mr_graph *graph, const mr_te
 
 static mr_status read_extents(mr_links *s, mr_error *err)
 {
-    mr_query rows = mr_query_open(s->analysis.repo, mr_sql_plan_extents,
+    mr_query rows = mr_query_open(s->analysis.store, mr_sql_plan_extents,
                                   MR_ARGS(mr_int(s->analysis.id), mr_int(s->analysis.version_id)));
     while (mr_query_next(&rows)) {
         const mr_tensor *tensor = s->graph->tensors[mr_column_int(&rows, 0)];
@@ -152,7 +152,7 @@ static mr_status settle(mr_links *s, mr_error *err)
         int *settled = &s->settled[main->nodes[i]->position];
         if (!s->target->any_order)
             *settled = main->nodes[i]->position;
-        else if (main->node_count > MOST_ORDERED_NODES)
+        else if (main->node_count > MAX_ORDERED_NODES)
             *settled = s->graph->node_count;
         else
             *settled = last_independent(main, i, follows);
@@ -189,7 +189,7 @@ mr_status mr_links_open(mr_links *out, const mr_graph *graph, const mr_target *t
 
 void mr_links_close(mr_links *links)
 {
-    mr_repo_close(links->analysis.repo);
+    mr_store_close(links->analysis.store);
     mr_arena_free(&links->arena);
 }
 

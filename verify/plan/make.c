@@ -9,9 +9,9 @@
 
 typedef struct planner {
     mr_links links;
-    mr_buffer *buffers;
+    mr_arena_item *buffers;
     size_t count;
-    mr_buffer **buffer_of; /* by the id of a group's head; NULL if it is outside the arena */
+    mr_arena_item **buffer_of; /* by the id of a group's head; NULL if it is outside the arena */
 } planner;
 
 bool mr_plan_add(mr_plan *plan, mr_plan_entry entry)
@@ -67,9 +67,10 @@ static mr_status fail_unsized(const mr_graph *graph, const mr_tensor *tensor, mr
 static mr_status make_buffers(planner *p, mr_error *err)
 {
     const mr_graph *graph = p->links.graph;
-    p->buffers = mr_arena_alloc(&p->links.arena, (size_t)graph->tensor_count, sizeof(mr_buffer));
+    p->buffers =
+        mr_arena_alloc(&p->links.arena, (size_t)graph->tensor_count, sizeof(mr_arena_item));
     p->buffer_of =
-        mr_arena_alloc(&p->links.arena, (size_t)graph->tensor_count, sizeof(mr_buffer *));
+        mr_arena_alloc(&p->links.arena, (size_t)graph->tensor_count, sizeof(mr_arena_item *));
     if (!p->buffers || !p->buffer_of)
         return mr_no_memory(err);
     for (int id = 0; id < graph->tensor_count; id++) {
@@ -81,12 +82,13 @@ static mr_status make_buffers(planner *p, mr_error *err)
             return fail_unsized(graph, head, err);
         const int first = head->producer ? head->producer->position : 0;
         p->buffer_of[id] = &p->buffers[p->count++];
-        *p->buffer_of[id] = (mr_buffer){.size_bytes = size_bytes, .first = first, .last = first};
+        *p->buffer_of[id] =
+            (mr_arena_item){.size_bytes = size_bytes, .first = first, .last = first};
     }
     return MR_OK;
 }
 
-static mr_buffer *buffer_of(planner *p, const mr_tensor *tensor)
+static mr_arena_item *buffer_of(planner *p, const mr_tensor *tensor)
 {
     return p->buffer_of[mr_links_group(&p->links, tensor)->id];
 }
@@ -94,7 +96,7 @@ static mr_buffer *buffer_of(planner *p, const mr_tensor *tensor)
 static void hold(planner *p, mr_tensor *const *tensors, int count, int first, int last)
 {
     for (int i = 0; i < count; i++) {
-        mr_buffer *buffer = tensors[i] ? buffer_of(p, tensors[i]) : NULL;
+        mr_arena_item *buffer = tensors[i] ? buffer_of(p, tensors[i]) : NULL;
         if (buffer) {
             buffer->first = (int)mr_min(buffer->first, first);
             buffer->last = (int)mr_max(buffer->last, last);
@@ -121,7 +123,7 @@ static void measure_lives(planner *p)
 static bool add_entries(mr_plan *plan, planner *p, mr_tensor *const *tensors, int count)
 {
     for (int i = 0; i < count; i++) {
-        const mr_buffer *buffer = tensors[i] ? buffer_of(p, tensors[i]) : NULL;
+        const mr_arena_item *buffer = tensors[i] ? buffer_of(p, tensors[i]) : NULL;
         if (!buffer)
             continue;
         const mr_extent extent = mr_links_within_group(&p->links, tensors[i]);

@@ -38,7 +38,7 @@ static const char *const clauses[] = {
 
 static void add(mr_playbook *book, mr_plot plot)
 {
-    if (book->count < MR_MOST_PLOTS)
+    if (book->count < MR_MAX_PLOTS)
         book->plots[book->count++] = plot;
 }
 
@@ -46,7 +46,7 @@ static void add(mr_playbook *book, mr_plot plot)
 static void add_variants(mr_playbook *book, mr_plot plot)
 {
     add(book, plot);
-    if (plot.depth == MR_MOST_DEPTH || plot.side == MR_SIDE_AFTER)
+    if (plot.depth == MR_MAX_VIEW_DEPTH || plot.side == MR_SIDE_AFTER)
         return;
     for (int place = 0; place <= plot.depth; place++) {
         mr_plot busy = plot;
@@ -66,14 +66,14 @@ static void add_variants(mr_playbook *book, mr_plot plot)
 static void list_plots(mr_playbook *book)
 {
     book->count = 0;
-    for (int depth = 0; depth <= MR_MOST_DEPTH; depth++) {
+    for (int depth = 0; depth <= MR_MAX_VIEW_DEPTH; depth++) {
         for (mr_side_view side = MR_SIDE_NONE; side <= MR_SIDE_AFTER; side++)
             for (int victim = 0; victim <= depth; victim++)
-                for (mr_need need = MR_NEED_LATER; need <= MR_NEED_OUTPUT; need++)
+                for (mr_victim_use need = MR_VICTIM_LATER; need <= MR_VICTIM_OUTPUT; need++)
                     add_variants(
                         book,
                         (mr_plot){.depth = depth, .victim = victim, .side = side, .need = need});
-        for (mr_need need = MR_NEED_EARLIER; depth == 0 && need <= MR_NEED_ROOM; need++)
+        for (mr_victim_use need = MR_VICTIM_EARLIER; depth == 0 && need <= MR_VICTIM_ROOM; need++)
             add(book, (mr_plot){.need = need});
     }
 }
@@ -96,7 +96,7 @@ static mr_status try_clause(mr_playbook *book, size_t clause, const mr_stage *st
     mr_status status = mr_analyse_apart(&analysis, stage->graph, target, "plots", 1, err);
     if (status == MR_OK) {
         status = mr_analysis_effects(&effects, arena, &analysis, stage->graph, err);
-        mr_repo_close(analysis.repo);
+        mr_store_close(analysis.store);
     }
     for (size_t i = 0; status == MR_OK && i < book->count; i++)
         if (effects[marks[i].writer->position].kind == MR_EFFECT_NONE)
@@ -107,8 +107,8 @@ static mr_status try_clause(mr_playbook *book, size_t clause, const mr_stage *st
 
 mr_status mr_playbook_make(mr_playbook *out, mr_error *err)
 {
-    mr_scene scenes[MR_MOST_PLOTS];
-    mr_scene_marks marks[MR_MOST_PLOTS];
+    mr_scene scenes[MR_MAX_PLOTS];
+    mr_scene_marks marks[MR_MAX_PLOTS];
     list_plots(out);
     for (size_t i = 0; i < out->count; i++) {
         out->blocked_by[i] = 0;

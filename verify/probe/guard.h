@@ -5,13 +5,13 @@
 #include "verify/probe/harness.h"
 
 enum {
-    MR_MOST_PLOTS = 320
+    MR_MAX_PLOTS = 320
 };
 
 /* Every plot that tells guards apart, the simplest first, and what each clause makes of it. */
 typedef struct mr_playbook {
-    mr_plot plots[MR_MOST_PLOTS];
-    uint32_t blocked_by[MR_MOST_PLOTS]; /* bit c: clause c is false for the plot's writer */
+    mr_plot plots[MR_MAX_PLOTS];
+    uint32_t blocked_by[MR_MAX_PLOTS]; /* bit c: clause c is false for the plot's writer */
     size_t count;
 } mr_playbook;
 

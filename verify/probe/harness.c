@@ -21,8 +21,8 @@ typedef struct showing {
     mr_stage stage;
     mr_scene_marks marks[STAGE_SCENES];
     mr_target *target;
-    mr_bundle expected;
-    mr_bundle actual;
+    mr_tensor_map expected;
+    mr_tensor_map actual;
     bool ran;
 } showing;
 
@@ -30,8 +30,8 @@ static void showing_free(showing *s)
 {
     mr_stage_free(&s->stage);
     mr_target_free(s->target);
-    mr_bundle_free(&s->expected);
-    mr_bundle_free(&s->actual);
+    mr_tensor_map_free(&s->expected);
+    mr_tensor_map_free(&s->actual);
 }
 
 static mr_status show(showing *s, mr_lab *lab, const mr_scene *scenes, size_t count, mr_error *err)
@@ -59,10 +59,11 @@ static mr_status show(showing *s, mr_lab *lab, const mr_scene *scenes, size_t co
     return status == MR_INVALID ? MR_OK : status;
 }
 
-static bool witness_matches(const showing *s, size_t scene, const mr_bundle *expected)
+static bool witness_matches(const showing *s, size_t scene, const mr_tensor_map *expected)
 {
     const char *name = s->marks[scene].witness->name;
-    return mr_compare(mr_bundle_find(&s->actual, name), mr_bundle_find(expected, name), bounds)
+    return mr_compare(mr_tensor_map_find(&s->actual, name), mr_tensor_map_find(expected, name),
+                      bounds)
                .verdict == MR_MATCHES;
 }
 
@@ -141,10 +142,10 @@ static mr_status explained_by_overwrite(bool *out, const showing *s, const mr_sc
 
     const mr_emulation emulation = {
         .graph = graph, .effects = effects, .owns_inputs = true, .options.threads = 1};
-    mr_bundle emulated = {0};
+    mr_tensor_map emulated = {0};
     const mr_status status = mr_emulate(&emulated, &emulation, &s->stage.inputs, err);
     *out = status == MR_OK && witness_matches(s, 0, &emulated);
-    mr_bundle_free(&emulated);
+    mr_tensor_map_free(&emulated);
     mr_arena_free(&arena);
     return status;
 }

@@ -26,7 +26,7 @@ typedef struct suspect {
     mr_scene scene; /* without a plot */
     bool wrong_kernel;
     bool fragile; /* it made the runner fail, which costs runs, so it is tried no further */
-    mr_sight sights[MR_MOST_PLOTS];
+    mr_sight sights[MR_MAX_PLOTS];
 } suspect;
 
 /* What may stay undecided about an operator. */
@@ -76,7 +76,7 @@ static bool is_opening(const mr_plot *plot)
 static bool is_telling(const mr_plot *plot)
 {
     const bool plain = plot->root == MR_ROOT_RESULT && !plot->read_earlier &&
-                       !plot->result_is_output && plot->depth < MR_MOST_DEPTH;
+                       !plot->result_is_output && plot->depth < MR_MAX_VIEW_DEPTH;
     return plain && (plot->side == MR_SIDE_NONE ? plot->victim < plot->depth
                                                 : plot->side == MR_SIDE_BEFORE && plot->depth == 0);
 }
@@ -128,7 +128,7 @@ static void note_sight(suspect *s, const mr_plot *plot, mr_sight *sight)
     if (*sight != MR_SEEN_BROKEN)
         return;
     const bool blamed = is_direct(plot) && plot->root == MR_ROOT_RESULT;
-    s->fragile |= blamed && plot->need <= MR_NEED_OUTPUT;
+    s->fragile |= blamed && plot->need <= MR_VICTIM_OUTPUT;
     *sight = blamed ? MR_SEEN_WRONG : MR_SEEN_NOTHING;
 }
 
@@ -150,17 +150,17 @@ static mr_status watch(learner *l, suspect *suspects, size_t count, plot_test *w
         for (size_t plot = 0; plot < l->book.count && !left_out; plot++) {
             const mr_plot *p = &l->book.plots[plot];
             if (!wanted(p) || s->sights[plot] != MR_SEEN_NOTHING ||
-                (s->wrong_kernel && p->need >= MR_NEED_NOTHING))
+                (s->wrong_kernel && p->need >= MR_VICTIM_NOTHING))
                 continue;
-            places[scene_count] = i * MR_MOST_PLOTS + plot;
+            places[scene_count] = i * MR_MAX_PLOTS + plot;
             scenes[scene_count++] = scene_of(l, s, plot);
         }
     }
     MR_TRY(mr_lab_watch(sights, &l->lab, scenes, scene_count, err));
     for (size_t i = 0; i < scene_count; i++) {
-        suspect *s = &suspects[places[i] / MR_MOST_PLOTS];
+        suspect *s = &suspects[places[i] / MR_MAX_PLOTS];
         note_sight(s, &scenes[i].plot, &sights[i]);
-        s->sights[places[i] % MR_MOST_PLOTS] = sights[i];
+        s->sights[places[i] % MR_MAX_PLOTS] = sights[i];
     }
     return MR_OK;
 }
@@ -171,7 +171,8 @@ static mr_status try_alone(learner *l, mr_error *err)
     l->alone = mr_arena_alloc(&l->lesson->arena, mr_actor_count, sizeof *l->alone);
     if (!scenes || !l->alone)
         return mr_no_memory(err);
-    const mr_plot bare = {.root = MR_ROOT_INPUT, .need = MR_NEED_NOTHING, .result_is_output = true};
+    const mr_plot bare = {
+        .root = MR_ROOT_INPUT, .need = MR_VICTIM_NOTHING, .result_is_output = true};
     for (size_t i = 0; i < mr_actor_count; i++)
         scenes[i] = (mr_scene){bare, &mr_actors[i], .slot = mr_actor_first_slot(&mr_actors[i])};
     MR_TRY(mr_lab_watch(l->alone, &l->lab, scenes, mr_actor_count, err));
@@ -234,7 +235,7 @@ static mr_status list_suspects(learner *l, mr_error *err)
 static mr_status clear_if_broadcasting_fails(learner *l, suspect *s, mr_error *err)
 {
     const size_t plot = first_wrong(l, s, 0);
-    if (plot == l->book.count || l->book.plots[plot].need != MR_NEED_ROOM ||
+    if (plot == l->book.count || l->book.plots[plot].need != MR_VICTIM_ROOM ||
         first_wrong(l, s, plot + 1) < l->book.count)
         return MR_OK;
     mr_scene control = scene_of(l, s, plot);
@@ -271,7 +272,7 @@ static mr_status convict(learner *l, const suspect *s, mr_flaw flaw, mr_error *e
         plot = first_wrong(l, s, plot + 1);
         if (!confirmed)
             continue;
-        const bool has_victim = scene.plot.need <= MR_NEED_OUTPUT;
+        const bool has_victim = scene.plot.need <= MR_VICTIM_OUTPUT;
         if (flaw.effect == MR_RULE_OVERWRITE && has_victim && !overwritten) {
             flaw.effect = MR_RULE_TAKE;
             flaw.vouch = false;
@@ -308,7 +309,7 @@ static mr_status try_view_with_all(const suspect **found, learner *l, const mr_a
         size_t score = 0;
         for (size_t plot = 0; plot < l->book.count; plot++)
             score += is_telling(&l->book.plots[plot]) && s->sights[plot] == MR_SEEN_WRONG;
-        score *= s->scene.writer->form <= MR_FORM_CLIP ? MR_MOST_PLOTS : 1;
+        score *= s->scene.writer->form <= MR_FORM_CLIP ? MR_MAX_PLOTS : 1;
         if (score > most) {
             most = score;
             *found = s;
@@ -351,17 +352,17 @@ static mr_status judge(learner *l, const suspect *s, mr_error *err)
 {
     const mr_actor *writer = s->scene.writer;
     mr_flaw flaw = {writer->op, MR_RULE_OVERWRITE, s->scene.slot, .vouch = true};
-    mr_sight sights[MR_MOST_PLOTS];
+    mr_sight sights[MR_MAX_PLOTS];
     bool any_order = false;
     for (size_t plot = 0; plot < l->book.count; plot++) {
-        const mr_need need = l->book.plots[plot].need;
+        const mr_victim_use need = l->book.plots[plot].need;
         const bool wrong = s->sights[plot] == MR_SEEN_WRONG;
         /* These three go right under a plain overwrite, so only their going wrong says anything. */
-        const bool harmless = need >= MR_NEED_EARLIER && need <= MR_NEED_TWICE;
+        const bool harmless = need >= MR_VICTIM_EARLIER && need <= MR_VICTIM_TWICE;
         sights[plot] = harmless && !wrong ? MR_SEEN_NOTHING : s->sights[plot];
-        any_order |= wrong && need == MR_NEED_EARLIER;
-        flaw.vouch &= !(wrong && need == MR_NEED_NOTHING);
-        if (wrong && need == MR_NEED_TWICE)
+        any_order |= wrong && need == MR_VICTIM_EARLIER;
+        flaw.vouch &= !(wrong && need == MR_VICTIM_NOTHING);
+        if (wrong && need == MR_VICTIM_TWICE)
             flaw.effect = MR_RULE_TAKE;
     }
     const mr_op *op = mr_op_named(NULL, writer->op);

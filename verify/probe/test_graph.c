@@ -9,8 +9,8 @@
 enum {
     USUAL_OPSET = 13,
     SIDE = 4,
-    MOST_ELEMENTS = 2 * SIDE * SIDE,
-    MOST_OPERANDS = 5
+    MAX_ELEMENTS = 2 * SIDE * SIDE,
+    MAX_OPERANDS = 5
 };
 
 static const mr_shape start_shape = {4, {1, 1, SIDE, SIDE}};
@@ -60,26 +60,26 @@ static mr_tensor *one_int(builder *b, int64_t value)
 
 static mr_tensor *filled(builder *b, mr_shape shape, float value)
 {
-    float values[MOST_ELEMENTS];
-    for (size_t i = 0; i < MOST_ELEMENTS; i++)
+    float values[MAX_ELEMENTS];
+    for (size_t i = 0; i < MAX_ELEMENTS; i++)
         values[i] = value;
     return constant(b, MR_F32, shape, values);
 }
 
 /* Distinct values over the writer's range, well away from where Floor and Round jump. */
-static void draw(float values[MOST_ELEMENTS], builder *b)
+static void draw(float values[MAX_ELEMENTS], builder *b)
 {
     const mr_actor *writer = b->scene->writer;
     const float low = writer->high > writer->low ? writer->low : -4;
     const float high = writer->high > writer->low ? writer->high : 4;
     const int start = 11 * b->drawn++;
-    for (int i = 0; i < MOST_ELEMENTS; i++)
+    for (int i = 0; i < MAX_ELEMENTS; i++)
         values[i] = low + (high - low) * ((float)((start + 13 * i) % 32) + 0.5f) / 32;
 }
 
 static mr_tensor *input(builder *b, mr_shape shape)
 {
-    float values[MOST_ELEMENTS];
+    float values[MAX_ELEMENTS];
     draw(values, b);
     const mr_array array = {.dtype = MR_F32, .shape = shape, .data = values};
     mr_graph *graph = b->stage->graph;
@@ -89,7 +89,7 @@ static mr_tensor *input(builder *b, mr_shape shape)
                       mr_graph_add_input(graph, graph->main, tensor)))
         return NULL;
     tensor->value.shape = shape;
-    b->status = mr_bundle_add_copy(&b->stage->inputs, name, &array, b->err);
+    b->status = mr_tensor_map_add_copy(&b->stage->inputs, name, &array, b->err);
     return b->status == MR_OK ? tensor : NULL;
 }
 
@@ -115,7 +115,7 @@ static void give(mr_node *node, mr_tensor *operand)
 }
 
 /* Completes a node that computes, and whose result is shaped like its operand. */
-static void dress_writer(builder *b, mr_node *node, mr_form form, const mr_shape *shape)
+static void dress_writer(builder *b, mr_node *node, mr_op_form form, const mr_shape *shape)
 {
     static const float reversal[SIDE][SIDE] = {
         {0, 0, 0, 1}, {0, 0, 1, 0}, {0, 1, 0, 0}, {1, 0, 0, 0}};
@@ -152,7 +152,7 @@ static void dress_writer(builder *b, mr_node *node, mr_form form, const mr_shape
 }
 
 /* Completes a node that only moves values, and turns its operand's shape into its result's. */
-static void dress_view(builder *b, mr_node *node, mr_form form, mr_shape *shape)
+static void dress_view(builder *b, mr_node *node, mr_op_form form, mr_shape *shape)
 {
     const int rank = shape->rank;
     const int64_t rows = mr_shape_count(shape) / SIDE;
@@ -212,7 +212,7 @@ static void dress_view(builder *b, mr_node *node, mr_form form, mr_shape *shape)
 static mr_node *add_node(builder *b, const char *op, int output_count)
 {
     mr_graph *graph = b->stage->graph;
-    mr_node *node = mr_graph_add_node(graph, graph->main, op, MOST_OPERANDS, output_count);
+    mr_node *node = mr_graph_add_node(graph, graph->main, op, MAX_OPERANDS, output_count);
     holds(b, node != NULL);
     for (int slot = 0; node && slot < output_count; slot++) {
         const char *name = fresh_name(b, op);
@@ -273,7 +273,7 @@ static mr_tensor *add_root(builder *b)
 {
     const mr_root root = b->scene->plot.root;
     if (root == MR_ROOT_CONSTANT) {
-        float values[MOST_ELEMENTS];
+        float values[MAX_ELEMENTS];
         draw(values, b);
         return constant(b, MR_F32, start_shape, values);
     }
@@ -285,9 +285,9 @@ static mr_tensor *add_writer(builder *b, mr_tensor *operand)
     const mr_scene *scene = b->scene;
     const bool has_other = mr_actor_end_slot(scene->writer) > 1;
     mr_tensor *other = has_other ? operand : NULL;
-    if (operand && has_other && scene->plot.need != MR_NEED_TWICE) {
+    if (operand && has_other && scene->plot.need != MR_VICTIM_TWICE) {
         mr_shape shape = operand->value.shape;
-        shape.dims[0] *= scene->plot.need == MR_NEED_ROOM ? 2 : 1;
+        shape.dims[0] *= scene->plot.need == MR_VICTIM_ROOM ? 2 : 1;
         other = scene->other_is_busy ? neutral(b, input(b, shape)) : input(b, shape);
     }
     mr_tensor *result =
@@ -302,7 +302,7 @@ static mr_tensor *add_writer(builder *b, mr_tensor *operand)
 static mr_scene_marks add_scene(builder *b)
 {
     const mr_plot *plot = &b->scene->plot;
-    mr_tensor *chain[MR_MOST_DEPTH + 1] = {add_root(b)};
+    mr_tensor *chain[MR_MAX_VIEW_DEPTH + 1] = {add_root(b)};
     for (int place = 1; place <= plot->depth; place++)
         chain[place] = view(b, chain[place - 1]);
     for (int place = 0; place <= plot->depth; place++)
@@ -312,12 +312,12 @@ static mr_scene_marks add_scene(builder *b)
     mr_tensor *victim = chain[plot->victim];
     if (plot->side == MR_SIDE_BEFORE)
         victim = view(b, victim);
-    mr_tensor *witness = plot->need == MR_NEED_EARLIER ? output(b, neutral(b, victim)) : NULL;
+    mr_tensor *witness = plot->need == MR_VICTIM_EARLIER ? output(b, neutral(b, victim)) : NULL;
     mr_tensor *result = add_writer(b, chain[plot->depth]);
     if (plot->side == MR_SIDE_AFTER)
         victim = view(b, victim);
-    if (plot->need == MR_NEED_LATER || plot->need == MR_NEED_OUTPUT)
-        witness = output(b, plot->need == MR_NEED_LATER ? neutral(b, victim) : victim);
+    if (plot->need == MR_VICTIM_LATER || plot->need == MR_VICTIM_OUTPUT)
+        witness = output(b, plot->need == MR_VICTIM_LATER ? neutral(b, victim) : victim);
     /* Some runtimes give a graph output its own buffer, and then never work in place. */
     const mr_tensor *end = output(b, plot->result_is_output ? result : neutral(b, result));
     return (mr_scene_marks){result ? result->producer : NULL, witness ? witness : end};
@@ -325,14 +325,14 @@ static mr_scene_marks add_scene(builder *b)
 
 bool mr_plot_outputs_root(const mr_plot *plot)
 {
-    return plot->need == MR_NEED_OUTPUT && plot->victim == 0 && plot->side == MR_SIDE_NONE;
+    return plot->need == MR_VICTIM_OUTPUT && plot->victim == 0 && plot->side == MR_SIDE_NONE;
 }
 
 bool mr_scene_possible(const mr_scene *scene)
 {
     const mr_plot *plot = &scene->plot;
-    const mr_form writer = scene->writer->form;
-    if (plot->need >= MR_NEED_TWICE && mr_actor_end_slot(scene->writer) == 1)
+    const mr_op_form writer = scene->writer->form;
+    if (plot->need >= MR_VICTIM_TWICE && mr_actor_end_slot(scene->writer) == 1)
         return false;
     if (plot->depth == 0 && plot->side == MR_SIDE_NONE)
         return true;
@@ -340,7 +340,7 @@ bool mr_scene_possible(const mr_scene *scene)
         return false;
 
     /* Squeezing uses up leading ones, and slicing rows; the start shape has two steps of each. */
-    const mr_form view = scene->view->form;
+    const mr_op_form view = scene->view->form;
     const int steps = plot->side && plot->victim == plot->depth ? plot->depth + 1 : plot->depth;
     const bool shrinks = view == MR_FORM_SQUEEZE || view == MR_FORM_SLICE || view == MR_FORM_SPLIT;
     if (shrinks && (steps > 2 || (plot->depth > 0 && writer > MR_FORM_FLATTEN)))
@@ -376,6 +376,6 @@ mr_status mr_stage_build(mr_stage *out, mr_scene_marks *marks, const mr_scene *s
 void mr_stage_free(mr_stage *stage)
 {
     mr_graph_free(stage->graph);
-    mr_bundle_free(&stage->inputs);
+    mr_tensor_map_free(&stage->inputs);
     stage->graph = NULL;
 }

@@ -13,7 +13,7 @@
 
 /* The operands and attributes that an operator is given. From MR_FORM_SAME on, it changes no value
  * and so may be a view. */
-typedef enum mr_form {
+typedef enum mr_op_form {
     MR_FORM_UNARY,
     MR_FORM_BINARY,
     MR_FORM_WHERE,
@@ -35,11 +35,11 @@ typedef enum mr_form {
     MR_FORM_EXPAND,
     MR_FORM_CAST,
     MR_FORM_CONCAT
-} mr_form;
+} mr_op_form;
 
 typedef struct mr_actor {
     const char *op;
-    mr_form form;
+    mr_op_form form;
     int opset; /* if it needs a later one than scenes usually have */
     float low; /* the range of its operands, if that is not about -4 to 4 */
     float high;
@@ -57,15 +57,15 @@ typedef enum mr_root {
     MR_ROOT_CONSTANT
 } mr_root;
 
-typedef enum mr_need {
-    MR_NEED_LATER,   /* a later node reads the victim */
-    MR_NEED_OUTPUT,  /* the victim is a graph output */
-    MR_NEED_EARLIER, /* an earlier node reads it, which only another order can damage */
+typedef enum mr_victim_use {
+    MR_VICTIM_LATER,   /* a later node reads the victim */
+    MR_VICTIM_OUTPUT,  /* the victim is a graph output */
+    MR_VICTIM_EARLIER, /* an earlier node reads it, which only another order can damage */
     /* In the rest there is no victim, and the writer's own result is the witness. */
-    MR_NEED_NOTHING,
-    MR_NEED_TWICE, /* the operand stands in both slots */
-    MR_NEED_ROOM   /* the result is larger than the operand */
-} mr_need;
+    MR_VICTIM_NOTHING,
+    MR_VICTIM_TWICE, /* the operand stands in both slots */
+    MR_VICTIM_ROOM   /* the result is larger than the operand */
+} mr_victim_use;
 
 typedef enum mr_side_view {
     MR_SIDE_NONE,
@@ -79,13 +79,13 @@ typedef struct mr_plot {
     int depth;
     int victim;
     mr_side_view side;
-    mr_need need;
+    mr_victim_use need;
     unsigned read_earlier; /* bit k: place k has a further reader, before the writer */
     bool result_is_output;
 } mr_plot;
 
 enum {
-    MR_MOST_DEPTH = 3
+    MR_MAX_VIEW_DEPTH = 3
 };
 
 typedef struct mr_scene {
@@ -102,7 +102,7 @@ typedef struct mr_scene {
 /* A graph of scenes that share nothing, and inputs for it. */
 typedef struct mr_stage {
     mr_graph *graph;
-    mr_bundle inputs;
+    mr_tensor_map inputs;
 } mr_stage;
 
 /* Where a scene stands on a stage. */

@@ -19,12 +19,12 @@ enum {
 
 typedef struct reduction {
     mr_reduction *out;
-    mr_subject *subject;
+    mr_loaded_model *loaded;
     mr_trials trials;
     bool *kept; /* by position */
 } reduction;
 
-static bool same_outputs(const mr_bundle *a, const mr_bundle *b)
+static bool same_outputs(const mr_tensor_map *a, const mr_tensor_map *b)
 {
     bool same = a->count == b->count;
     for (size_t i = 0; same && i < a->count; i++)
@@ -36,32 +36,32 @@ static bool same_outputs(const mr_bundle *a, const mr_bundle *b)
 static mr_status repeat(mr_trial_end *failure, reduction *r, mr_part_model *part, int runs,
                         mr_error *err)
 {
-    mr_bundle previous = {0};
+    mr_tensor_map previous = {0};
     mr_trial_end previous_outcome = MR_TRIAL_RIGHT;
     mr_status status = MR_OK;
     *failure = MR_TRIAL_RIGHT;
     for (int run = 0; run < runs && status == MR_OK; run++) {
         mr_trial_end outcome = MR_TRIAL_RIGHT;
-        status = mr_trial_run(&outcome, &r->trials, part, part->graph, r->subject->target, err);
+        status = mr_trial_run(&outcome, &r->trials, part, part->graph, r->loaded->target, err);
         if (run > 0 && outcome != previous_outcome)
             r->trials.patience = FLAKY_PATIENCE;
         if (run > 0 && (outcome != previous_outcome || !same_outputs(&previous, &part->actual)))
             r->trials.flaky = true;
         if (*failure == MR_TRIAL_RIGHT)
             *failure = outcome;
-        mr_bundle_free(&previous);
+        mr_tensor_map_free(&previous);
         previous = part->actual;
         previous_outcome = outcome;
-        part->actual = (mr_bundle){0};
+        part->actual = (mr_tensor_map){0};
     }
-    mr_bundle_free(&previous);
+    mr_tensor_map_free(&previous);
     return status;
 }
 
 /* Sets trials.sought to the way that the whole model fails on these inputs, if it does. */
-static mr_status try_inputs(reduction *r, const mr_bundle *inputs, mr_error *err)
+static mr_status try_inputs(reduction *r, const mr_tensor_map *inputs, mr_error *err)
 {
-    mr_bundle_free(&r->trials.values);
+    mr_tensor_map_free(&r->trials.values);
     r->trials.by_name = (mr_map){0};
     r->trials.flaky = false;
     MR_TRY(mr_trials_learn(&r->trials, inputs, err));
@@ -75,29 +75,29 @@ static mr_status try_inputs(reduction *r, const mr_bundle *inputs, mr_error *err
 
 static mr_status try_case(reduction *r, const mr_recording *recording, mr_error *err)
 {
-    mr_bundle inputs = {0};
+    mr_tensor_map inputs = {0};
     mr_status status =
-        recording ? mr_recording_load(&inputs, r->subject->repo, recording->id, MR_PART_INPUTS, err)
-                  : mr_inputs_generate(&inputs, r->subject->graph, 0, r->trials.observer, err);
+        recording ? mr_recording_load(&inputs, r->loaded->store, recording->id, MR_PART_INPUTS, err)
+                  : mr_inputs_generate(&inputs, r->loaded->graph, 0, r->trials.observer, err);
     if (recording) {
         r->trials.tolerance = recording->tolerance;
         r->out->case_name = recording->name;
     }
     if (status == MR_OK)
         status = try_inputs(r, &inputs, err);
-    mr_bundle_free(&inputs);
+    mr_tensor_map_free(&inputs);
     return status;
 }
 
 static mr_status find_failure(reduction *r, const char *case_name, mr_error *err)
 {
-    mr_subject *subject = r->subject;
+    mr_loaded_model *loaded = r->loaded;
     mr_recording *recordings = NULL;
     size_t count = 0;
-    MR_TRY(mr_recordings_for(&recordings, &count, &subject->arena, subject->repo, &subject->version,
+    MR_TRY(mr_recordings_for(&recordings, &count, &loaded->arena, loaded->store, &loaded->version,
                              case_name, err));
     if (count == 0 && case_name)
-        return mr_fail(err, MR_NOT_FOUND, "%s has no case '%s'", subject->label, case_name);
+        return mr_fail(err, MR_NOT_FOUND, "%s has no case '%s'", loaded->label, case_name);
     if (count == 0)
         MR_TRY(try_case(r, NULL, err));
     for (size_t i = 0; i < count && r->trials.sought == MR_TRIAL_RIGHT; i++)
@@ -106,7 +106,7 @@ static mr_status find_failure(reduction *r, const char *case_name, mr_error *err
         return MR_OK;
     return mr_fail(err, MR_NOT_FOUND,
                    "nothing to reduce: the runner agrees with the engine on %s, in %d runs",
-                   subject->label, r->trials.run_count);
+                   loaded->label, r->trials.run_count);
 }
 
 static mr_status copy_cures(bool *out, reduction *r, mr_part_model *part, int position, int slot,
@@ -124,7 +124,7 @@ static mr_status copy_cures(bool *out, reduction *r, mr_part_model *part, int po
     return status;
 }
 
-/* The subject's node of which this node of a part is the clone. Clones keep their origins. */
+/* The model's node of which this node of a part is the clone. Clones keep their origins. */
 static const mr_node *original_of(const mr_graph *whole, const mr_node *clone)
 {
     for (int slot = 0; slot < clone->output_count; slot++)
@@ -142,7 +142,7 @@ static mr_status find_writer(reduction *r, mr_part_model *part, const mr_target 
 {
     for (int position = part->graph->node_count - 1; position >= 0; position--) {
         const mr_node *node = part->graph->nodes[position];
-        const mr_node *original = original_of(r->subject->graph, node);
+        const mr_node *original = original_of(r->loaded->graph, node);
         for (int slot = 0; original && slot < node->input_count; slot++) {
             const mr_tensor *operand = node->inputs[slot];
             /* Past operand 0, a constant is a parameter that may have to stay one. */
@@ -169,9 +169,9 @@ static mr_status find_culprit(reduction *r, mr_part_model *part, mr_error *err)
     const bool alone = r->out->node_count == 1;
     r->out->cause = alone ? MR_CAUSE_KERNEL : MR_CAUSE_UNKNOWN;
     r->out->culprit = r->out->nodes[r->out->node_count - 1];
-    mr_status status = find_writer(r, part, r->subject->target, err);
+    mr_status status = find_writer(r, part, r->loaded->target, err);
     if (status == MR_OK && r->out->cause == MR_CAUSE_UNKNOWN &&
-        strcmp(r->subject->target->copy, "Concat") != 0) {
+        strcmp(r->loaded->target->copy, "Concat") != 0) {
         mr_target *other = NULL;
         status = mr_target_parse(&other, "{\"name\":\"other\",\"copy\":\"Concat\",\"rules\":[]}",
                                  "the second spelling", err);
@@ -195,7 +195,7 @@ static bool has_operator(const mr_node *const *nodes, int count, const mr_node *
  * anything, it is given a few nodes of other operators, each alone. */
 static mr_status require_working_runner(reduction *r, const mr_error *symptom, mr_error *err)
 {
-    const mr_graph *graph = r->subject->graph;
+    const mr_graph *graph = r->loaded->graph;
     const mr_node *tried[1 + CONTROLS] = {r->out->nodes[0]};
     int count = 1;
     bool *alone = mr_arena_alloc(&r->trials.arena, (size_t)graph->node_count, sizeof(bool));
@@ -220,9 +220,9 @@ static mr_status require_working_runner(reduction *r, const mr_error *symptom, m
 
 static mr_status conclude(reduction *r, mr_part_model *part, const char *folder, mr_error *err)
 {
-    const mr_block *main = r->subject->graph->main;
+    const mr_block *main = r->loaded->graph->main;
     mr_reduction *out = r->out;
-    out->nodes = mr_arena_alloc(&r->subject->arena, (size_t)main->node_count, sizeof(mr_node *));
+    out->nodes = mr_arena_alloc(&r->loaded->arena, (size_t)main->node_count, sizeof(mr_node *));
     if (!out->nodes)
         return mr_no_memory(err);
     for (int i = 0; i < main->node_count; i++)
@@ -235,18 +235,18 @@ static mr_status conclude(reduction *r, mr_part_model *part, const char *folder,
     r->trials.flaky |= failure != r->trials.sought;
     MR_TRY(find_culprit(r, part, err));
     MR_TRY(require_working_runner(r, &part->symptom, err));
-    out->symptom = mr_arena_string(&r->subject->arena, failure == MR_TRIAL_RIGHT
-                                                           ? "it failed once, but not again"
-                                                           : part->symptom.message);
+    out->symptom = mr_arena_string(&r->loaded->arena, failure == MR_TRIAL_RIGHT
+                                                          ? "it failed once, but not again"
+                                                          : part->symptom.message);
     if (!out->symptom)
         return mr_no_memory(err);
-    return mr_test_folder_export(folder, part->graph, r->subject->target, &r->trials.source,
+    return mr_test_folder_export(folder, part->graph, r->loaded->target, &r->trials.source,
                                  &part->inputs, &part->expected, err);
 }
 
 static mr_status reduce(reduction *r, const mr_reduce_options *options, mr_error *err)
 {
-    const mr_graph *graph = r->subject->graph;
+    const mr_graph *graph = r->loaded->graph;
     r->kept = mr_arena_alloc(&r->trials.arena, (size_t)graph->node_count, sizeof(bool));
     if (!r->kept)
         return mr_no_memory(err);
@@ -258,12 +258,11 @@ static mr_status reduce(reduction *r, const mr_reduce_options *options, mr_error
         any |= r->kept[node->position];
     }
     if (!any)
-        return mr_fail(err, MR_INVALID, "nothing to reduce: %s computes nothing",
-                       r->subject->label);
+        return mr_fail(err, MR_INVALID, "nothing to reduce: %s computes nothing", r->loaded->label);
     if (mr_path_exists(options->folder) && !mr_path_is_folder(options->folder))
         return mr_fail(err, MR_INVALID, "%s is a file, but must be a folder", options->folder);
 
-    MR_TRY(mr_version_source(&r->trials.source, r->subject->repo, r->subject->version.id, err));
+    MR_TRY(mr_version_source(&r->trials.source, r->loaded->store, r->loaded->version.id, err));
     MR_TRY(find_failure(r, options->case_name, err));
     MR_TRY(mr_reduce_search(r->kept, &r->trials, err));
     mr_part_model part = {0};
@@ -272,13 +271,13 @@ static mr_status reduce(reduction *r, const mr_reduce_options *options, mr_error
     return status;
 }
 
-mr_status mr_reduce(mr_reduction *out, mr_subject *subject, const mr_reduce_options *options,
+mr_status mr_reduce(mr_reduction *out, mr_loaded_model *loaded, const mr_reduce_options *options,
                     mr_error *err)
 {
     *out = (mr_reduction){0};
     reduction r = {.out = out,
-                   .subject = subject,
-                   .trials = {.subject = subject,
+                   .loaded = loaded,
+                   .trials = {.loaded = loaded,
                               .runner = options->runner,
                               .observer = options->observer,
                               .patience = 1}};

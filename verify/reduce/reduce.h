@@ -17,7 +17,7 @@ typedef struct mr_reduce_options {
     const mr_observer *observer;
 } mr_reduce_options;
 
-/* The nodes and tensors are the subject's. */
+/* The nodes and tensors are the model's. */
 typedef struct mr_reduction {
     const char *case_name; /* NULL if the model has no cases, and seeded inputs were used */
     const mr_node **nodes; /* what is left, in order */
@@ -30,8 +30,8 @@ typedef struct mr_reduction {
     bool flaky; /* the runner did not always do the same with the same files */
 } mr_reduction;
 
-/* Fails with MR_NOT_FOUND if the runner passes. What `*out` points to lives with the subject. */
-mr_status mr_reduce(mr_reduction *out, mr_subject *subject, const mr_reduce_options *options,
+/* Fails with MR_NOT_FOUND if the runner passes. What `*out` points to lives with the model. */
+mr_status mr_reduce(mr_reduction *out, mr_loaded_model *loaded, const mr_reduce_options *options,
                     mr_error *err);
 
 #endif

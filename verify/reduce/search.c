@@ -162,7 +162,7 @@ static mr_status shrink(search *s, bool *kept, mr_error *err)
 
 mr_status mr_reduce_search(bool *kept, mr_trials *trials, mr_error *err)
 {
-    search s = {.trials = trials, .graph = trials->subject->graph};
+    search s = {.trials = trials, .graph = trials->loaded->graph};
     const mr_status status = shrink(&s, kept, err);
     mr_arena_free(&s.arena);
     return status;

@@ -8,9 +8,9 @@
 #include "verify/arrays/compare.h"
 #include "verify/rewrite/extract.h"
 
-static mr_status run_engine(mr_trials *trials, const mr_bundle *inputs, mr_error *err)
+static mr_status run_engine(mr_trials *trials, const mr_tensor_map *inputs, mr_error *err)
 {
-    const mr_graph *graph = trials->subject->graph;
+    const mr_graph *graph = trials->loaded->graph;
     const mr_tensor **watch =
         mr_arena_alloc(&trials->arena, (size_t)graph->tensor_count, sizeof(mr_tensor *));
     if (!watch)
@@ -30,12 +30,12 @@ static mr_status run_engine(mr_trials *trials, const mr_bundle *inputs, mr_error
                : mr_fail_in(err, status, "the engine must supply the values at each cut");
 }
 
-mr_status mr_trials_learn(mr_trials *trials, const mr_bundle *inputs, mr_error *err)
+mr_status mr_trials_learn(mr_trials *trials, const mr_tensor_map *inputs, mr_error *err)
 {
-    mr_bundle *values = &trials->values;
+    mr_tensor_map *values = &trials->values;
     MR_TRY(run_engine(trials, inputs, err));
     for (size_t i = 0; i < inputs->count; i++)
-        MR_TRY(mr_bundle_add_copy(values, inputs->items[i].name, &inputs->items[i].array, err));
+        MR_TRY(mr_tensor_map_add_copy(values, inputs->items[i].name, &inputs->items[i].array, err));
     for (size_t i = 0; i < values->count; i++)
         if (!mr_map_put(&trials->by_name, &trials->arena, values->items[i].name,
                         &values->items[i].array))
@@ -46,7 +46,7 @@ mr_status mr_trials_learn(mr_trials *trials, const mr_bundle *inputs, mr_error *
 void mr_trials_free(mr_trials *trials)
 {
     mr_source_close(&trials->source);
-    mr_bundle_free(&trials->values);
+    mr_tensor_map_free(&trials->values);
     mr_arena_free(&trials->arena);
 }
 
@@ -106,14 +106,14 @@ static bool should_be_constant(const mr_tensor *input, const mr_graph *whole)
            original->value.kind == MR_DENSE;
 }
 
-static mr_status lend(mr_bundle *to, const mr_trials *trials, const char *name, mr_error *err)
+static mr_status lend(mr_tensor_map *to, const mr_trials *trials, const char *name, mr_error *err)
 {
     const mr_array *value = mr_map_get(&trials->by_name, name);
     if (!value)
         return mr_fail(err, MR_UNSUPPORTED, "the engine gave no value for '%s'", name);
     mr_array lent = *value;
     lent.owned = false;
-    return mr_bundle_add(to, name, &lent, err);
+    return mr_tensor_map_add(to, name, &lent, err);
 }
 
 static mr_status feed(mr_part_model *part, const mr_trials *trials, mr_error *err)
@@ -124,7 +124,7 @@ static mr_status feed(mr_part_model *part, const mr_trials *trials, mr_error *er
     for (int i = 0; i < main->input_count; i++) {
         mr_tensor *input = main->inputs[i];
         const mr_array *value = mr_map_get(&trials->by_name, input->name);
-        if (value && should_be_constant(input, trials->subject->graph)) {
+        if (value && should_be_constant(input, trials->loaded->graph)) {
             const mr_weight weight = {.size_bytes = mr_array_bytes(value), .memory = value->data};
             MR_TRY(mr_graph_set_weight(graph, input, value->dtype, &value->shape, &weight, err));
             continue;
@@ -146,7 +146,7 @@ mr_status mr_part_cut(mr_part_model *out, const mr_trials *trials, const bool *k
 {
     *out = (mr_part_model){0};
     mr_arena arena = {0};
-    const mr_status status = extract(&out->graph, &arena, trials->subject->graph, kept, err);
+    const mr_status status = extract(&out->graph, &arena, trials->loaded->graph, kept, err);
     mr_arena_free(&arena);
     return status == MR_OK ? feed(out, trials, err) : status;
 }
@@ -154,9 +154,9 @@ mr_status mr_part_cut(mr_part_model *out, const mr_trials *trials, const bool *k
 void mr_part_free(mr_part_model *part)
 {
     mr_graph_free(part->graph);
-    mr_bundle_free(&part->inputs);
-    mr_bundle_free(&part->expected);
-    mr_bundle_free(&part->actual);
+    mr_tensor_map_free(&part->inputs);
+    mr_tensor_map_free(&part->expected);
+    mr_tensor_map_free(&part->actual);
     part->graph = NULL;
 }
 
@@ -170,16 +170,16 @@ static bool is_model_output(const mr_graph *graph, const char *name)
 
 /* A case's tolerance was chosen for the model's outputs. Inner tensors have other magnitudes, and
  * rounding in them must not be taken for the failure, so their atol grows with their values. */
-static mr_bounds bounds_for(const mr_trials *trials, const mr_bundle_item *expected)
+static mr_bounds bounds_for(const mr_trials *trials, const mr_named_array *expected)
 {
     const mr_array *array = &expected->array;
     mr_bounds bounds = mr_bounds_for(mr_element_dtype(array), &trials->tolerance);
     if (array->kind != MR_DENSE || !mr_dtype_is_float(array->dtype) ||
-        is_model_output(trials->subject->graph, expected->name))
+        is_model_output(trials->loaded->graph, expected->name))
         return bounds;
     double largest = 1;
     for (int64_t i = mr_shape_count(&array->shape) - 1; i >= 0; i--) {
-        const double size = fabs(mr_load_double(array->data, array->dtype, i));
+        const double size = fabs(mr_get_double(array->data, array->dtype, i));
         largest = isfinite(size) && size > largest ? size : largest;
     }
     bounds.atol = fmax(bounds.atol, mr_bounds_for(array->dtype, &(mr_tolerance){0}).atol * largest);
@@ -189,9 +189,10 @@ static mr_bounds bounds_for(const mr_trials *trials, const mr_bundle_item *expec
 static mr_trial_end compare(const mr_trials *trials, mr_part_model *part)
 {
     for (size_t i = 0; i < part->expected.count; i++) {
-        const mr_bundle_item *expected = &part->expected.items[i];
-        const mr_comparison comparison = mr_compare(mr_bundle_find(&part->actual, expected->name),
-                                                    &expected->array, bounds_for(trials, expected));
+        const mr_named_array *expected = &part->expected.items[i];
+        const mr_comparison comparison =
+            mr_compare(mr_tensor_map_find(&part->actual, expected->name), &expected->array,
+                       bounds_for(trials, expected));
         if (comparison.verdict == MR_MATCHES)
             continue;
         mr_text text = {0};
@@ -209,7 +210,7 @@ mr_status mr_trial_run(mr_trial_end *out, mr_trials *trials, mr_part_model *part
     static const char *const words[] = {[MR_TRIAL_RIGHT] = "right",
                                         [MR_TRIAL_WRONG] = "wrong outputs",
                                         [MR_TRIAL_BROKE] = "the runner failed"};
-    mr_bundle_free(&part->actual);
+    mr_tensor_map_free(&part->actual);
     const mr_status status = mr_runner_run_graph(&part->actual, trials->runner, graph, target,
                                                  &trials->source, &part->inputs, err);
     if (status != MR_OK && status != MR_INVALID)
@@ -231,7 +232,7 @@ mr_status mr_trial_fails(bool *out, mr_trials *trials, const bool *kept, mr_erro
     *out = false;
     for (int attempt = 0; status == MR_OK && !*out && attempt < trials->patience; attempt++) {
         mr_trial_end outcome = MR_TRIAL_RIGHT;
-        status = mr_trial_run(&outcome, trials, &part, part.graph, trials->subject->target, err);
+        status = mr_trial_run(&outcome, trials, &part, part.graph, trials->loaded->target, err);
         *out = outcome == trials->sought;
     }
     mr_part_free(&part);

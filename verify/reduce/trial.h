@@ -14,13 +14,13 @@ typedef enum mr_trial_end {
 
 /* What all the trials of one reduction share. */
 typedef struct mr_trials {
-    const mr_subject *subject;
+    const mr_loaded_model *loaded;
     const mr_runner *runner;
     const mr_observer *observer;
     mr_source source;
     mr_tolerance tolerance;
-    mr_bundle values; /* of the main block's inputs and results */
-    mr_map by_name;   /* the arrays in `values` */
+    mr_tensor_map values; /* of the main block's inputs and results */
+    mr_map by_name;       /* the arrays in `values` */
     mr_arena arena;
 
     mr_trial_end sought; /* the failure that must survive */
@@ -33,14 +33,14 @@ typedef struct mr_trials {
 /* Some nodes as a model of their own, with its inputs and expected outputs. */
 typedef struct mr_part_model {
     mr_graph *graph;
-    mr_bundle inputs;
-    mr_bundle expected;
-    mr_bundle actual; /* from its last run */
-    mr_error symptom; /* of its last run that failed */
+    mr_tensor_map inputs;
+    mr_tensor_map expected;
+    mr_tensor_map actual; /* from its last run */
+    mr_error symptom;     /* of its last run that failed */
 } mr_part_model;
 
 /* Runs the engine on `inputs` to learn the value of every tensor. */
-mr_status mr_trials_learn(mr_trials *trials, const mr_bundle *inputs, mr_error *err);
+mr_status mr_trials_learn(mr_trials *trials, const mr_tensor_map *inputs, mr_error *err);
 void mr_trials_free(mr_trials *trials);
 
 /* `kept` says by position which nodes of the main block are in. Free the part either way. */

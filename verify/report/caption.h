@@ -3,11 +3,11 @@
 #define MR_VERIFY_REPORT_CAPTION_H
 
 enum {
-    MR_CAPTION_MOST_COLUMNS = 100
+    MR_CAPTION_MAX_COLUMNS = 100
 };
 
 typedef struct mr_caption {
-    char text[4 * MR_CAPTION_MOST_COLUMNS + 4];
+    char text[4 * MR_CAPTION_MAX_COLUMNS + 4];
     int columns; /* that it takes at most, in a font of fixed width */
 } mr_caption;
 

@@ -9,7 +9,7 @@
 /* In a label, Graphviz gives a meaning to backslashes and to HTML's entities. */
 static void add_name(mr_text *out, const char *name)
 {
-    const mr_caption caption = mr_caption_of(name, MR_CAPTION_MOST_COLUMNS);
+    const mr_caption caption = mr_caption_of(name, MR_CAPTION_MAX_COLUMNS);
     mr_text printable = {0};
     mr_name_add_printable(&printable, caption.text, strlen(caption.text));
     for (const char *at = mr_text_string(&printable); *at; at++) {
@@ -123,11 +123,11 @@ static void mark_hazards(mr_text *out, const mr_hazard *hazards, size_t count)
     }
 }
 
-mr_status mr_dot_write(mr_text *out, const mr_subject *subject, mr_error *err)
+mr_status mr_dot_write(mr_text *out, const mr_loaded_model *loaded, mr_error *err)
 {
-    const mr_graph *graph = subject->graph;
+    const mr_graph *graph = loaded->graph;
     mr_text_add(out, "digraph model {\n  ");
-    add_label(out, subject->label, NULL);
+    add_label(out, loaded->label, NULL);
     mr_text_add(out, "; labelloc=t; fontname=Helvetica;\n"
                      "  node [shape=box, style=\"rounded,filled\", fillcolor=\"#f4f5f7\", "
                      "fontname=Helvetica, fontsize=11];\n"
@@ -142,7 +142,7 @@ mr_status mr_dot_write(mr_text *out, const mr_subject *subject, mr_error *err)
     }
     for (int id = 0; id < graph->block_count; id++)
         add_outputs(out, graph->blocks[id]);
-    mark_hazards(out, subject->hazards, subject->hazard_count);
+    mark_hazards(out, loaded->hazards, loaded->hazard_count);
     mr_text_add(out, "}\n");
     return mr_text_status(out, err);
 }

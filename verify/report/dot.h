@@ -4,7 +4,7 @@
 
 #include "verify/model/loaded.h"
 
-/* Appends an analysed subject, with bodies as clusters and the nodes of its hazards marked. */
-mr_status mr_dot_write(mr_text *out, const mr_subject *subject, mr_error *err);
+/* Appends an analysed model, with bodies as clusters and the nodes of its hazards marked. */
+mr_status mr_dot_write(mr_text *out, const mr_loaded_model *loaded, mr_error *err);
 
 #endif

@@ -51,7 +51,7 @@ static wording wording_of(const mr_box *box)
         snprintf(detail, sizeof detail, "weight");
     }
     return (wording){
-        name, mr_caption_of(name, NAME_COLUMNS), mr_caption_of(detail, MR_CAPTION_MOST_COLUMNS),
+        name, mr_caption_of(name, NAME_COLUMNS), mr_caption_of(detail, MR_CAPTION_MAX_COLUMNS),
         mr_caption_of(box->role >= MR_BOX_VIEW ? role_names[box->role] : "", NAME_COLUMNS)};
 }
 

@@ -6,8 +6,8 @@
 #include "verify/report/sections.h"
 
 enum {
-    MOST_PICTURES_PER_MODEL = 20,
-    MOST_PICTURES_PER_PAGE = 200
+    MAX_PICTURES_PER_MODEL = 20,
+    MAX_PICTURES_PER_PAGE = 200
 };
 
 typedef struct gallery {
@@ -21,7 +21,7 @@ typedef struct gallery {
 /* The first of each kind, so that a rare one is not crowded out, and then the earliest. */
 static void pick(gallery *g, size_t room)
 {
-    const char *kinds[MOST_PICTURES_PER_MODEL];
+    const char *kinds[MAX_PICTURES_PER_MODEL];
     size_t picked = 0;
     for (size_t i = 0; i < g->finding_count && picked < room; i++) {
         g->drawn[i] = true;
@@ -36,16 +36,17 @@ static void pick(gallery *g, size_t room)
     }
 }
 
-static mr_status make_pictures(gallery *g, mr_report *report, mr_subject *subject, mr_error *err)
+static mr_status make_pictures(gallery *g, mr_report *report, mr_loaded_model *loaded,
+                               mr_error *err)
 {
-    const size_t left = MOST_PICTURES_PER_PAGE - report->pictures;
-    const size_t room = left < MOST_PICTURES_PER_MODEL ? left : MOST_PICTURES_PER_MODEL;
+    const size_t left = MAX_PICTURES_PER_PAGE - report->pictures;
+    const size_t room = left < MAX_PICTURES_PER_MODEL ? left : MAX_PICTURES_PER_MODEL;
     mr_life *lives = NULL;
-    g->drawn = mr_arena_alloc(&subject->arena, g->finding_count, sizeof *g->drawn);
-    g->pictures = mr_arena_alloc(&subject->arena, room, sizeof *g->pictures);
+    g->drawn = mr_arena_alloc(&loaded->arena, g->finding_count, sizeof *g->drawn);
+    g->pictures = mr_arena_alloc(&loaded->arena, room, sizeof *g->pictures);
     if (!g->drawn || !g->pictures)
         return mr_no_memory(err);
-    MR_TRY(mr_lives_find(&lives, &subject->arena, subject, err));
+    MR_TRY(mr_lives_find(&lives, &loaded->arena, loaded, err));
     pick(g, room);
     for (size_t i = 0; i < g->finding_count; i++) {
         if (g->drawn[i]) {
@@ -56,7 +57,7 @@ static mr_status make_pictures(gallery *g, mr_report *report, mr_subject *subjec
     report->pictures += g->count;
     if (g->count == 0 || *report->no_layout.message)
         return MR_OK;
-    const mr_status status = mr_pictures_lay_out(g->pictures, g->count, &subject->arena, err);
+    const mr_status status = mr_pictures_lay_out(g->pictures, g->count, &loaded->arena, err);
     if (status != MR_UNSUPPORTED)
         return status;
     report->no_layout = *err;
@@ -132,15 +133,15 @@ static void add_table(mr_text *out, const gallery *g)
     mr_text_add(out, "</table></details>\n");
 }
 
-mr_status mr_report_hazards(mr_report *report, mr_subject *subject, mr_error *err)
+mr_status mr_report_hazards(mr_report *report, mr_loaded_model *loaded, mr_error *err)
 {
-    if (subject->hazard_count == 0)
+    if (loaded->hazard_count == 0)
         return MR_OK;
     mr_finding *findings = NULL;
-    MR_TRY(mr_hazards_explain(&findings, &subject->arena, subject->hazards, subject->hazard_count,
-                              &subject->analysis, subject->graph, subject->target, err));
-    gallery g = {.findings = findings, .finding_count = subject->hazard_count};
-    MR_TRY(make_pictures(&g, report, subject, err));
+    MR_TRY(mr_hazards_explain(&findings, &loaded->arena, loaded->hazards, loaded->hazard_count,
+                              &loaded->analysis, loaded->graph, loaded->target, err));
+    gallery g = {.findings = findings, .finding_count = loaded->hazard_count};
+    MR_TRY(make_pictures(&g, report, loaded, err));
     if (g.count < g.finding_count)
         add_table(&report->sections, &g);
     for (size_t i = 0; i < g.count; i++)

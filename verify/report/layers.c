@@ -10,9 +10,9 @@ enum {
     LEFT = 56,
     TOP = 28,
     PLOT_HEIGHT = 130,
-    MOST_BARS = 200,
-    MOST_GRID_LINES = 5,
-    MOST_ROWS = 8,
+    MAX_BARS = 200,
+    MAX_GRID_LINES = 5,
+    MAX_ROWS = 8,
     NAME_COLUMNS = 40
 };
 
@@ -58,7 +58,7 @@ static double height_of(scale s, double power)
 
 static void draw_grid(mr_text *out, scale s)
 {
-    const int stride = 1 + (s.high - s.low) / MOST_GRID_LINES;
+    const int stride = 1 + (s.high - s.low) / MAX_GRID_LINES;
     for (int power = s.high; power > s.low; power -= stride) {
         const double y = TOP + PLOT_HEIGHT - height_of(s, power);
         mr_markup_format(out,
@@ -90,7 +90,7 @@ static void mark_divergence(mr_text *out, const mr_checked_array *layer, double 
 static void draw_chart(mr_text *out, const mr_outcome *outcome)
 {
     const size_t count = outcome->layer_count;
-    const size_t bars = count < MOST_BARS ? count : MOST_BARS;
+    const size_t bars = count < MAX_BARS ? count : MAX_BARS;
     const double pitch = (double)(WIDTH - LEFT) / (double)bars;
     const double width = fmin(32, 0.75 * pitch);
     const scale s = scale_of(outcome);
@@ -128,7 +128,7 @@ void mr_report_layers(mr_text *out, const mr_outcome *outcome)
     first -= first > 0;
     mr_text_add(out, "<table class=\"layers\"><tr><th>Layer</th><th class=\"number\">Largest error"
                      "</th><th class=\"number\">Elements beyond tolerance</th></tr>\n");
-    for (size_t i = first; i < outcome->layer_count && i < first + MOST_ROWS; i++) {
+    for (size_t i = first; i < outcome->layer_count && i < first + MAX_ROWS; i++) {
         const mr_checked_array *layer = &outcome->layers[i];
         mr_markup_format(out,
                          "<tr><td><code class=\"%s\">%s</code></td><td class=\"number\">%.3g</td>"

@@ -12,8 +12,8 @@ enum {
     POINTS_PER_INCH = 72,
     TIMEOUT_SECONDS = 20,
     COMMAND_NOT_FOUND = 127,
-    MOST_LAYOUT_BYTES = 16 << 20,
-    MOST_CURVE_POINTS = 1024
+    MAX_LAYOUT_BYTES = 16 << 20,
+    MAX_CURVE_POINTS = 1024
 };
 
 static void write_picture(mr_text *out, const mr_picture *picture)
@@ -70,7 +70,7 @@ static bool read_arrow(reader *r, mr_picture *picture, mr_arena *arena)
 {
     const int from = read_index(r, picture->box_count);
     const int to = read_index(r, picture->box_count);
-    const int count = read_index(r, MOST_CURVE_POINTS);
+    const int count = read_index(r, MAX_CURVE_POINTS);
     for (int i = 0; i < picture->arrow_count; i++) {
         mr_arrow *arrow = &picture->arrows[i];
         if (arrow->from != from || arrow->to != to)
@@ -131,7 +131,7 @@ static mr_status run_dot(mr_text *text, const char *folder, mr_arena *arena, mr_
         return mr_fail(err, MR_UNSUPPORTED, "Graphviz's dot exited with %d (%.*s)", end.exit_code,
                        (int)strcspn(end.tail, "\n"), end.tail);
     mr_text_clear(text);
-    return mr_file_read_text(text, layout, MOST_LAYOUT_BYTES, err);
+    return mr_file_read_text(text, layout, MAX_LAYOUT_BYTES, err);
 }
 
 mr_status mr_pictures_lay_out(mr_picture *pictures, size_t count, mr_arena *arena, mr_error *err)

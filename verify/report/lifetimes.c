@@ -15,7 +15,7 @@ enum {
     BAR_HEIGHT = 12,
     NAME_COLUMNS = 30,
     COLUMN_WIDTH = 8,
-    MOST_STEP_LABELS = 9
+    MAX_STEP_LABELS = 9
 };
 
 typedef struct row {
@@ -25,9 +25,9 @@ typedef struct row {
 } row;
 
 typedef struct chart {
-    row rows[MR_MOST_BOXES + 1];
+    row rows[MR_MAX_BOXES + 1];
     int row_count;
-    int steps[MR_MOST_BOXES];
+    int steps[MR_MAX_BOXES];
     int step_count;
     int left;
 } chart;
@@ -112,7 +112,7 @@ static void draw_collision(mr_text *out, const chart *c, int index, const mr_fin
 static void draw_steps(mr_text *out, const chart *c, int written, int height)
 {
     mr_markup_format(out, "<text class=\"faint end\" x=\"%d\" y=\"14\">step</text>", c->left - 12);
-    const int stride = 1 + (c->step_count - 1) / MOST_STEP_LABELS;
+    const int stride = 1 + (c->step_count - 1) / MAX_STEP_LABELS;
     int anchor = 0;
     while (anchor + 1 < c->step_count && c->steps[anchor] != written)
         anchor++;

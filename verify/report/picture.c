@@ -6,7 +6,7 @@
 #include "repo/db.h"
 
 enum {
-    MOST_CONTEXT_OPERANDS = 2
+    MAX_CONTEXT_OPERANDS = 2
 };
 
 static void note_uses(mr_life *lives, const mr_node *node, mr_tensor *const *tensors, int count)
@@ -28,14 +28,15 @@ static mr_life life_unused(const mr_tensor *tensor, const mr_target *target)
     return (mr_life){.first = first, .last = kept ? MR_FOREVER : first, .buffer_id = tensor->id};
 }
 
-mr_status mr_lives_find(mr_life **out, mr_arena *arena, const mr_subject *subject, mr_error *err)
+mr_status mr_lives_find(mr_life **out, mr_arena *arena, const mr_loaded_model *loaded,
+                        mr_error *err)
 {
-    const mr_graph *graph = subject->graph;
+    const mr_graph *graph = loaded->graph;
     mr_life *lives = *out = mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof *lives);
     if (!lives)
         return mr_no_memory(err);
     for (int id = 0; id < graph->tensor_count; id++)
-        lives[id] = life_unused(graph->tensors[id], subject->target);
+        lives[id] = life_unused(graph->tensors[id], loaded->target);
     for (int position = 0; position < graph->node_count; position++) {
         const mr_node *node = graph->nodes[position];
         note_uses(lives, node, node->inputs, node->input_count);
@@ -49,10 +50,10 @@ mr_status mr_lives_find(mr_life **out, mr_arena *arena, const mr_subject *subjec
     for (int i = 0; i < graph->main->output_count; i++)
         lives[graph->main->outputs[i]->id].last = MR_FOREVER;
 
-    mr_query q = mr_query_open(subject->analysis.repo,
+    mr_query q = mr_query_open(loaded->analysis.store,
                                "SELECT tensor_id, buffer_id FROM placement "
                                "WHERE analysis_id = ?1 AND tensor_id >= 0 AND tensor_id < ?2",
-                               MR_ARGS(mr_int(subject->analysis.id), mr_int(graph->tensor_count)));
+                               MR_ARGS(mr_int(loaded->analysis.id), mr_int(graph->tensor_count)));
     while (mr_query_next(&q)) {
         const int64_t id = mr_column_int(&q, 0);
         if (id >= 0 && id < graph->tensor_count)
@@ -83,7 +84,7 @@ static int add_box(mr_picture *picture, const mr_node *node, const mr_tensor *te
                    mr_box_role role)
 {
     int at = find_box(picture, node, tensor);
-    if (at < 0 && picture->box_count == MR_MOST_BOXES)
+    if (at < 0 && picture->box_count == MR_MAX_BOXES)
         return -1;
     if (at < 0) {
         at = picture->box_count++;
@@ -98,7 +99,7 @@ static int add_box(mr_picture *picture, const mr_node *node, const mr_tensor *te
 
 static void add_arrow(mr_picture *picture, int from, int to, const mr_tensor *tensor)
 {
-    if (from < 0 || to < 0 || from == to || picture->arrow_count == MR_MOST_ARROWS)
+    if (from < 0 || to < 0 || from == to || picture->arrow_count == MR_MAX_ARROWS)
         return;
     for (int i = 0; i < picture->arrow_count; i++)
         if (picture->arrows[i].from == from && picture->arrows[i].to == to)
@@ -117,7 +118,7 @@ static void add_arrows(mr_picture *picture, int to, mr_tensor *const *tensors, i
 static void add_context(mr_picture *picture, mr_box box)
 {
     int operands = 0;
-    for (int slot = 0; slot < box.node->input_count && operands < MOST_CONTEXT_OPERANDS; slot++) {
+    for (int slot = 0; slot < box.node->input_count && operands < MAX_CONTEXT_OPERANDS; slot++) {
         const mr_tensor *operand = box.node->inputs[slot];
         if (!operand)
             continue;

@@ -7,8 +7,8 @@
 #include "verify/model/loaded.h"
 
 enum {
-    MR_MOST_BOXES = 32,
-    MR_MOST_ARROWS = 96,
+    MR_MAX_BOXES = 32,
+    MR_MAX_ARROWS = 96,
     MR_FOREVER = INT32_MAX
 };
 
@@ -54,15 +54,16 @@ typedef struct mr_arrow {
 typedef struct mr_picture {
     const mr_finding *finding;
     const mr_life *lives; /* by tensor id */
-    mr_box boxes[MR_MOST_BOXES];
+    mr_box boxes[MR_MAX_BOXES];
     int box_count;
-    mr_arrow arrows[MR_MOST_ARROWS];
+    mr_arrow arrows[MR_MAX_ARROWS];
     int arrow_count;
     mr_point size;
 } mr_picture;
 
-/* One life for each tensor of an analysed subject. */
-mr_status mr_lives_find(mr_life **out, mr_arena *arena, const mr_subject *subject, mr_error *err);
+/* One life for each tensor of an analysed model. */
+mr_status mr_lives_find(mr_life **out, mr_arena *arena, const mr_loaded_model *loaded,
+                        mr_error *err);
 
 void mr_picture_choose(mr_picture *out, const mr_finding *finding, const mr_life *lives);
 

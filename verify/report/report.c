@@ -29,40 +29,40 @@ static void add_verdicts(mr_text *out, size_t passed, size_t failed)
         mr_text_add(out, "<span class=\"pill\">no results</span>");
 }
 
-static void add_overview(mr_report *report, const mr_subject *subject, mr_report_totals before)
+static void add_overview(mr_report *report, const mr_loaded_model *loaded, mr_report_totals before)
 {
     mr_text *out = &report->overview;
     mr_markup_format(out,
                      "<tr><td><a href=\"#model-%zu\">%s</a></td><td>%s</td><td>%s</td>"
                      "<td class=\"number\">%d</td><td class=\"number\">",
-                     report->totals.models, subject->label, subject->graph->format,
-                     subject->target->name, subject->graph->node_count);
-    mr_text_add_size(out, mr_graph_weight_bytes(subject->graph));
+                     report->totals.models, loaded->label, loaded->graph->format,
+                     loaded->target->name, loaded->graph->node_count);
+    mr_text_add_size(out, mr_graph_weight_bytes(loaded->graph));
     mr_text_add(out, "</td><td>");
-    add_hazard_count(out, subject->hazard_count);
+    add_hazard_count(out, loaded->hazard_count);
     mr_text_add(out, "</td><td>");
     add_verdicts(out, report->totals.passed - before.passed, report->totals.failed - before.failed);
     mr_text_add(out, "</td></tr>\n");
 }
 
-mr_status mr_report_add(mr_report *report, mr_subject *subject, mr_error *err)
+mr_status mr_report_add(mr_report *report, mr_loaded_model *loaded, mr_error *err)
 {
     const mr_report_totals before = report->totals;
     mr_text *out = &report->sections;
-    MR_TRY(mr_subject_analyse(subject, false, err));
+    MR_TRY(mr_loaded_analyse(loaded, false, err));
     report->totals.models++;
-    report->totals.hazards += subject->hazard_count;
+    report->totals.hazards += loaded->hazard_count;
     mr_markup_format(out, "<section id=\"model-%zu\"><h2>%s</h2>\n<p class=\"faint\">",
-                     report->totals.models, subject->label);
-    add_count(out, "count", subject->hazard_count, "hazard", "hazards");
-    mr_markup_format(out, "under target <code>%s</code>", subject->target->name);
-    if (subject->repo)
-        mr_markup_format(out, " · digest <code>%s</code>", subject->version.digest);
+                     report->totals.models, loaded->label);
+    add_count(out, "count", loaded->hazard_count, "hazard", "hazards");
+    mr_markup_format(out, "under target <code>%s</code>", loaded->target->name);
+    if (loaded->store)
+        mr_markup_format(out, " · digest <code>%s</code>", loaded->version.digest);
     mr_text_add(out, "</p>\n");
-    MR_TRY(mr_report_hazards(report, subject, err));
-    MR_TRY(mr_report_results(report, subject, err));
+    MR_TRY(mr_report_hazards(report, loaded, err));
+    MR_TRY(mr_report_results(report, loaded, err));
     mr_text_add(out, "</section>\n");
-    add_overview(report, subject, before);
+    add_overview(report, loaded, before);
     MR_TRY(mr_text_status(&report->overview, err));
     return mr_text_status(out, err);
 }

@@ -24,7 +24,7 @@ typedef struct mr_report {
 } mr_report;
 
 /* Adds a model, which may be closed afterwards. Changes nothing in its store. */
-mr_status mr_report_add(mr_report *report, mr_subject *subject, mr_error *err);
+mr_status mr_report_add(mr_report *report, mr_loaded_model *loaded, mr_error *err);
 mr_status mr_report_write(const mr_report *report, const char *path, mr_error *err);
 void mr_report_free(mr_report *report);
 

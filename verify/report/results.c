@@ -8,7 +8,7 @@
 #include "verify/report/sections.h"
 
 enum {
-    MOST_RERUNS = 10,
+    MAX_RERUNS = 10,
     RERUN_TIMEOUT_SECONDS = 60
 };
 
@@ -25,15 +25,15 @@ typedef struct failures {
 } failures;
 
 /* Adds a row for the last result of each runner. */
-static mr_status add_rows(failures *failed, mr_report *report, mr_subject *subject,
+static mr_status add_rows(failures *failed, mr_report *report, mr_loaded_model *loaded,
                           const mr_recording *recording, mr_error *err)
 {
     mr_text *out = &report->sections;
-    mr_query q = mr_query_open(subject->repo,
+    mr_query q = mr_query_open(loaded->store,
                                "SELECT runner, passed, max_error, "
                                "strftime('%Y-%m-%d %H:%M', verified_at), max(id) FROM result "
                                "WHERE version_id = ?1 AND recording_id = ?2 GROUP BY runner",
-                               MR_ARGS(mr_int(subject->version.id), mr_int(recording->id)));
+                               MR_ARGS(mr_int(loaded->version.id), mr_int(recording->id)));
     size_t rows = 0;
     for (; mr_query_next(&q); rows++) {
         const bool passed = mr_column_int(&q, 1) != 0;
@@ -48,9 +48,9 @@ static mr_status add_rows(failures *failed, mr_report *report, mr_subject *subje
         *(passed ? &report->totals.passed : &report->totals.failed) += 1;
         if (passed)
             continue;
-        const failure item = {recording, mr_arena_string(&subject->arena, mr_column_text(&q, 0))};
+        const failure item = {recording, mr_arena_string(&loaded->arena, mr_column_text(&q, 0))};
         if (!item.runner ||
-            !mr_arena_grow(&subject->arena, &failed->items, failed->count, sizeof item))
+            !mr_arena_grow(&loaded->arena, &failed->items, failed->count, sizeof item))
             return mr_query_finish(&q, mr_no_memory(err), err);
         failed->items[failed->count++] = item;
     }
@@ -62,15 +62,15 @@ static mr_status add_rows(failures *failed, mr_report *report, mr_subject *subje
     return mr_query_close(&q, err);
 }
 
-static mr_status rerun(mr_outcome *out, mr_subject *subject, const mr_recording *recording,
+static mr_status rerun(mr_outcome *out, mr_loaded_model *loaded, const mr_recording *recording,
                        bool emulated, mr_error *err)
 {
     const mr_session_options options = {.timeout_seconds = RERUN_TIMEOUT_SECONDS};
-    mr_engine_mode mode = subject->hazard_count ? MR_ENGINE_UNVERIFIED : MR_ENGINE_VERIFIED;
+    mr_engine_mode mode = loaded->hazard_count ? MR_ENGINE_UNVERIFIED : MR_ENGINE_VERIFIED;
     mode = emulated ? MR_ENGINE_EMULATED : mode;
     mr_producer *producer = NULL;
-    MR_TRY(mr_producer_open_engine(&producer, subject, mode, &options, NULL, err));
-    const mr_status status = mr_verify_case(out, &subject->arena, subject, recording, producer,
+    MR_TRY(mr_producer_open_engine(&producer, loaded, mode, &options, NULL, err));
+    const mr_status status = mr_verify_case(out, &loaded->arena, loaded, recording, producer,
                                             &(mr_verify_options){0}, err);
     mr_producer_close(producer);
     return status;
@@ -101,24 +101,25 @@ static void add_outcome(mr_text *out, const mr_outcome *outcome, const mr_record
                          "<code>modelrepo record --layers</code>.</p>");
 }
 
-static mr_status explain(mr_report *report, mr_subject *subject, const failure *item, mr_error *err)
+static mr_status explain(mr_report *report, mr_loaded_model *loaded, const failure *item,
+                         mr_error *err)
 {
     mr_text *out = &report->sections;
     const bool emulated = strncmp(item->runner, EMULATOR, strlen(EMULATOR)) == 0;
-    const char *target = emulated ? item->runner + strlen(EMULATOR) : subject->target->name;
+    const char *target = emulated ? item->runner + strlen(EMULATOR) : loaded->target->name;
     if (!emulated && strcmp(item->runner, "engine") != 0) {
         mr_text_add(out, "<p>These outputs came from outside and are not kept. <code>modelrepo "
                          "verify</code> names the first layer that diverges.</p>");
-    } else if (strcmp(target, subject->target->name) != 0) {
+    } else if (strcmp(target, loaded->target->name) != 0) {
         mr_markup_format(out, "<p>For the errors, report with <code>--target %s</code>.</p>",
                          target);
-    } else if (report->reruns == MOST_RERUNS) {
+    } else if (report->reruns == MAX_RERUNS) {
         mr_markup_format(out, "<p>A page works out the errors of its first %d failures only.</p>",
-                         MOST_RERUNS);
+                         MAX_RERUNS);
     } else {
         mr_outcome outcome;
         report->reruns++;
-        const mr_status status = rerun(&outcome, subject, item->recording, emulated, err);
+        const mr_status status = rerun(&outcome, loaded, item->recording, emulated, err);
         if (status == MR_OK)
             add_outcome(out, &outcome, item->recording);
         else if (status == MR_UNSUPPORTED || status == MR_INVALID || status == MR_LIMIT)
@@ -129,14 +130,14 @@ static mr_status explain(mr_report *report, mr_subject *subject, const failure *
     return MR_OK;
 }
 
-mr_status mr_report_results(mr_report *report, mr_subject *subject, mr_error *err)
+mr_status mr_report_results(mr_report *report, mr_loaded_model *loaded, mr_error *err)
 {
     mr_text *out = &report->sections;
     mr_recording *recordings = NULL;
     size_t count = 0;
-    if (subject->repo)
-        MR_TRY(mr_recordings_for(&recordings, &count, &subject->arena, subject->repo,
-                                 &subject->version, NULL, err));
+    if (loaded->store)
+        MR_TRY(mr_recordings_for(&recordings, &count, &loaded->arena, loaded->store,
+                                 &loaded->version, NULL, err));
     if (count == 0)
         return MR_OK;
     failures failed = {0};
@@ -144,14 +145,14 @@ mr_status mr_report_results(mr_report *report, mr_subject *subject, mr_error *er
                      "<th>Latest result</th><th class=\"number\">Largest error</th>"
                      "<th>Verified (UTC)</th></tr>\n");
     for (size_t i = 0; i < count; i++)
-        MR_TRY(add_rows(&failed, report, subject, &recordings[i], err));
+        MR_TRY(add_rows(&failed, report, loaded, &recordings[i], err));
     mr_text_add(out, "</table></div>\n");
     for (size_t i = 0; i < failed.count; i++) {
         mr_markup_format(out,
                          "<article class=\"card failure\"><h3><span class=\"pill bad\">failed"
                          "</span> Case %s on <code>%s</code></h3>\n",
                          failed.items[i].recording->name, failed.items[i].runner);
-        MR_TRY(explain(report, subject, &failed.items[i], err));
+        MR_TRY(explain(report, loaded, &failed.items[i], err));
         mr_text_add(out, "</article>\n");
     }
     return MR_OK;

@@ -7,10 +7,10 @@
 
 extern const char mr_report_style[];
 
-mr_status mr_report_hazards(mr_report *report, mr_subject *subject, mr_error *err);
+mr_status mr_report_hazards(mr_report *report, mr_loaded_model *loaded, mr_error *err);
 
 /* Also counts the results in the report's totals. */
-mr_status mr_report_results(mr_report *report, mr_subject *subject, mr_error *err);
+mr_status mr_report_results(mr_report *report, mr_loaded_model *loaded, mr_error *err);
 
 /* A chart and a table of the errors of an outcome that has layers. */
 void mr_report_layers(mr_text *out, const mr_outcome *outcome);

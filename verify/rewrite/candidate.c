@@ -11,13 +11,13 @@ mr_status mr_draft_open(mr_draft *out, const mr_graph *graph, const mr_target *t
                         mr_error *err)
 {
     *out = (mr_draft){.first_new_id = graph->tensor_count};
-    MR_TRY(mr_repo_open_scratch(&out->scratch, err));
+    MR_TRY(mr_store_open_scratch(&out->scratch, err));
     MR_TRY(mr_db_run(out->scratch, mr_sql_rewrite_workspace, MR_NO_ARGS, err));
     /* The transaction is never committed: the store dies with it. */
-    MR_TRY(mr_repo_begin(out->scratch, err));
+    MR_TRY(mr_store_begin(out->scratch, err));
     mr_new_version spec = {.model = "draft", .made_by = MR_BY_IMPORT, .graph = graph};
-    MR_TRY(mr_repo_put_target(&spec.target_id, out->scratch, target ? target->name : "",
-                              target ? target->definition : "{}", err));
+    MR_TRY(mr_store_put_target(&spec.target_id, out->scratch, target ? target->name : "",
+                               target ? target->definition : "{}", err));
     MR_TRY(mr_version_add(&out->version, NULL, out->scratch, &spec, err));
     return mr_version_load(&out->graph, out->scratch, out->version.id, err);
 }
@@ -39,7 +39,8 @@ static mr_status run(mr_draft *out, const mr_draft *from, const char *sql, mr_er
                      err);
 }
 
-static mr_status put_sites(const mr_draft *from, const mr_site *sites, size_t count, mr_error *err)
+static mr_status put_sites(const mr_draft *from, const mr_copy_site *sites, size_t count,
+                           mr_error *err)
 {
     static const char *const broadcasts[] = {NULL, "to shape", "like operands"};
     mr_arena arena = {0};
@@ -49,7 +50,7 @@ static mr_status put_sites(const mr_draft *from, const mr_site *sites, size_t co
                                  "INSERT INTO copy_site VALUES (?1, ?2, ?3, ?4) ON CONFLICT "
                                  "DO UPDATE SET broadcasts = coalesce(broadcasts, ?4)",
                                  MR_NO_ARGS);
-    for (const mr_site *site = sites; status == MR_OK && site < sites + count; site++) {
+    for (const mr_copy_site *site = sites; status == MR_OK && site < sites + count; site++) {
         const mr_tensor *operand = from->graph->nodes[site->position]->inputs[site->slot];
         const char *name = mr_names_fresh(&names, operand->name, "copy");
         if (!name)
@@ -64,8 +65,8 @@ static mr_status put_sites(const mr_draft *from, const mr_site *sites, size_t co
     return status;
 }
 
-mr_status mr_draft_insert(mr_draft *out, const mr_draft *from, const mr_site *sites, size_t count,
-                          mr_error *err)
+mr_status mr_draft_insert(mr_draft *out, const mr_draft *from, const mr_copy_site *sites,
+                          size_t count, mr_error *err)
 {
     MR_TRY(start(out, from, err));
     MR_TRY(put_sites(from, sites, count, err));
@@ -110,7 +111,7 @@ mr_status mr_draft_remove(mr_draft *out, int **was, const mr_draft *from, const 
 
 mr_status mr_draft_check(mr_draft *draft, const mr_standard *standard, mr_error *err)
 {
-    if (!draft->analysis.repo) {
+    if (!draft->analysis.store) {
         MR_TRY(mr_analyse(&draft->analysis, draft->scratch, draft->version.id, draft->graph,
                           standard->target, err));
         MR_TRY(mr_analysis_hazards(&draft->hazards, &draft->hazard_count, &draft->arena,

@@ -7,7 +7,7 @@
 #include "verify/hazards/analysis.h"
 
 typedef struct mr_draft {
-    mr_repo *scratch; /* borrowed */
+    mr_store *scratch; /* borrowed */
     mr_version version;
     mr_graph *graph;  /* as loaded from the tables */
     int first_new_id; /* inserted copies have the tensors from this one on */
@@ -27,18 +27,18 @@ typedef struct mr_standard {
     const mr_observer *observer;
 } mr_standard;
 
-typedef enum mr_broadcast {
+typedef enum mr_copy_shape {
     MR_BROADCAST_NONE,
     MR_BROADCAST_TO_SHAPE,     /* the present shape of the node's result */
     MR_BROADCAST_LIKE_OPERANDS /* whatever shapes its other operands have when it runs */
-} mr_broadcast;
+} mr_copy_shape;
 
 /* An operand that is to be replaced by a copy. */
-typedef struct mr_site {
+typedef struct mr_copy_site {
     int position;
     int slot;
-    mr_broadcast broadcast;
-} mr_site;
+    mr_copy_shape broadcast;
+} mr_copy_site;
 
 /* Opens a scratch store, which the caller closes, with `graph` as its first draft. `target` may
  * be NULL if no draft will be checked. Free every draft, even one whose making failed. */
@@ -46,8 +46,8 @@ mr_status mr_draft_open(mr_draft *out, const mr_graph *graph, const mr_target *t
                         mr_error *err);
 
 /* If an operand has several sites, one that broadcasts wins. */
-mr_status mr_draft_insert(mr_draft *out, const mr_draft *from, const mr_site *sites, size_t count,
-                          mr_error *err);
+mr_status mr_draft_insert(mr_draft *out, const mr_draft *from, const mr_copy_site *sites,
+                          size_t count, mr_error *err);
 
 /* Removes the nodes that `removed` marks by position. Each only copies its first operand, and no
  * two outputs may become one tensor. `was` gets the old position of each node that is left, and

@@ -12,9 +12,9 @@ enum {
 };
 
 typedef struct proof {
-    mr_bundle inputs;
-    mr_bundle expected;
-    mr_bundle actual;
+    mr_tensor_map inputs;
+    mr_tensor_map expected;
+    mr_tensor_map actual;
 } proof;
 
 static const mr_session_options proof_options = {.timeout_seconds = PROOF_SECONDS};
@@ -51,18 +51,18 @@ static bool beyond_the_engine(mr_status status)
     return status == MR_UNSUPPORTED || status == MR_LIMIT || status == MR_NO_MEMORY;
 }
 
-mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_subject *subject,
+mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_loaded_model *loaded,
                         const mr_graph *graph, const mr_effect *effects, mr_error *err)
 {
     proof p = {0};
-    mr_status status = run_original(&p, subject->graph, err);
+    mr_status status = run_original(&p, loaded->graph, err);
     /* Generated inputs may not suit the model, as when an unbound image size becomes 1. */
     const bool unsuited = status == MR_INVALID;
     if (status == MR_OK)
-        status = emulate_rewritten(&p, subject->target, graph, effects, err);
-    mr_bundle_free(&p.inputs);
-    mr_bundle_free(&p.expected);
-    mr_bundle_free(&p.actual);
+        status = emulate_rewritten(&p, loaded->target, graph, effects, err);
+    mr_tensor_map_free(&p.inputs);
+    mr_tensor_map_free(&p.expected);
+    mr_tensor_map_free(&p.actual);
 
     *unproved = NULL;
     if (unsuited || beyond_the_engine(status)) {
@@ -73,28 +73,28 @@ mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_subject
         return mr_fail_in(err, status,
                           "%s: no version was made, as the rewrite failed its proof under "
                           "target %s",
-                          subject->label, subject->target->name);
+                          loaded->label, loaded->target->name);
     return status;
 }
 
-static mr_status add_and_analyse(mr_version *out, const mr_subject *subject, mr_new_version *spec,
-                                 mr_error *err)
+static mr_status add_and_analyse(mr_version *out, const mr_loaded_model *loaded,
+                                 mr_new_version *spec, mr_error *err)
 {
-    const mr_target *target = subject->target;
+    const mr_target *target = loaded->target;
     mr_analysis analysis;
-    MR_TRY(
-        mr_repo_put_target(&spec->target_id, subject->repo, target->name, target->definition, err));
-    MR_TRY(mr_version_add(out, NULL, subject->repo, spec, err));
-    return mr_analyse(&analysis, subject->repo, out->id, spec->graph, target, err);
+    MR_TRY(mr_store_put_target(&spec->target_id, loaded->store, target->name, target->definition,
+                               err));
+    MR_TRY(mr_version_add(out, NULL, loaded->store, spec, err));
+    return mr_analyse(&analysis, loaded->store, out->id, spec->graph, target, err);
 }
 
-mr_status mr_adopt(mr_version *out, const mr_subject *subject, const mr_graph *graph,
+mr_status mr_adopt(mr_version *out, const mr_loaded_model *loaded, const mr_graph *graph,
                    const char *model, mr_made_by made_by, mr_error *err)
 {
-    if (!subject->repo)
-        return mr_fail(err, MR_INVALID, "%s is not in a store; import it first", subject->label);
+    if (!loaded->store)
+        return mr_fail(err, MR_INVALID, "%s is not in a store; import it first", loaded->label);
     mr_new_version spec = {
-        .model = model, .made_by = made_by, .graph = graph, .parent = &subject->version};
-    MR_TRY(mr_repo_begin(subject->repo, err));
-    return mr_repo_end(subject->repo, add_and_analyse(out, subject, &spec, err), err);
+        .model = model, .made_by = made_by, .graph = graph, .parent = &loaded->version};
+    MR_TRY(mr_store_begin(loaded->store, err));
+    return mr_store_end(loaded->store, add_and_analyse(out, loaded, &spec, err), err);
 }

@@ -19,23 +19,23 @@ mr_status mr_graph_export(const char *path, const mr_graph *graph, const mr_targ
     return status;
 }
 
-mr_status mr_subject_export(const mr_subject *subject, const char *path, mr_error *err)
+mr_status mr_loaded_export(const mr_loaded_model *loaded, const char *path, mr_error *err)
 {
-    if (!subject->repo)
-        return mr_model_write_source(path, &subject->source, err);
+    if (!loaded->store)
+        return mr_model_write_source(path, &loaded->source, err);
     mr_source source = {0};
-    mr_status status = mr_version_source(&source, subject->repo, subject->version.id, err);
-    if (status == MR_OK && subject->version.made_by == MR_BY_IMPORT && source.count > 0)
+    mr_status status = mr_version_source(&source, loaded->store, loaded->version.id, err);
+    if (status == MR_OK && loaded->version.made_by == MR_BY_IMPORT && source.count > 0)
         status = mr_model_write_source(path, &source, err);
     else if (status == MR_OK)
-        status = mr_graph_export(path, subject->graph, subject->target, &source, err);
+        status = mr_graph_export(path, loaded->graph, loaded->target, &source, err);
     mr_source_close(&source);
     return status;
 }
 
 mr_status mr_test_folder_export(const char *folder, const mr_graph *graph, const mr_target *target,
-                                const mr_source *source, const mr_bundle *inputs,
-                                const mr_bundle *outputs, mr_error *err)
+                                const mr_source *source, const mr_tensor_map *inputs,
+                                const mr_tensor_map *outputs, mr_error *err)
 {
     char path[PATH_MAX];
     if (snprintf(path, sizeof path, "%s/test_data_set_0/", folder) >= PATH_MAX)

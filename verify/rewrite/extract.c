@@ -6,7 +6,7 @@
 #include "verify/rewrite/commit.h"
 
 enum {
-    MOST_NAMED = 8
+    MAX_NAMED = 8
 };
 
 typedef struct tensor_list {
@@ -169,14 +169,14 @@ static void mark_needs(part *p)
 static mr_status refuse_missed(const part *p, size_t first, mr_error *err)
 {
     mr_text names = {0};
-    for (size_t i = first; i < p->inputs.count && i < first + MOST_NAMED; i++) {
+    for (size_t i = first; i < p->inputs.count && i < first + MAX_NAMED; i++) {
         const mr_tensor *missed = p->inputs.items[i];
         mr_text_format(&names, "%s'%s'", i > first ? ", " : "", missed->name);
         if (missed->role == MR_ROLE_RESULT)
             mr_text_format(&names, " (computed from input '%s')", p->behind[missed->id]->name);
     }
-    if (p->inputs.count > first + MOST_NAMED)
-        mr_text_format(&names, " and %zu more", p->inputs.count - first - MOST_NAMED);
+    if (p->inputs.count > first + MAX_NAMED)
+        mr_text_format(&names, " and %zu more", p->inputs.count - first - MAX_NAMED);
     mr_error_set(err, "the cut misses %s, which its outputs need too; add %s to --from",
                  mr_text_string(&names), p->inputs.count - first == 1 ? "it" : "them");
     mr_text_free(&names);
@@ -305,15 +305,15 @@ mr_status mr_extract_graph(mr_graph **out, const mr_graph *graph, const mr_cut *
     return status;
 }
 
-mr_status mr_extract_subject(mr_version *out, const mr_subject *subject, const mr_cut *cut,
-                             const char *model, mr_error *err)
+mr_status mr_extract_model(mr_version *out, const mr_loaded_model *loaded, const mr_cut *cut,
+                           const char *model, mr_error *err)
 {
     mr_graph *graph = NULL;
     MR_TRY(mr_model_name_check(model, err));
-    mr_status status = mr_extract_graph(&graph, subject->graph, cut, err);
+    mr_status status = mr_extract_graph(&graph, loaded->graph, cut, err);
     if (status != MR_OK)
-        return mr_fail_in(err, status, "%s", subject->label);
-    status = mr_adopt(out, subject, graph, model, MR_BY_EXTRACT, err);
+        return mr_fail_in(err, status, "%s", loaded->label);
+    status = mr_adopt(out, loaded, graph, model, MR_BY_EXTRACT, err);
     mr_graph_free(graph);
     return status;
 }

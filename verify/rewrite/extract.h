@@ -23,7 +23,7 @@ typedef struct mr_cut {
 mr_status mr_extract_graph(mr_graph **out, const mr_graph *graph, const mr_cut *cut, mr_error *err);
 
 /* Adds that part of a stored version as the next version of `model`, and analyses it. */
-mr_status mr_extract_subject(mr_version *out, const mr_subject *subject, const mr_cut *cut,
-                             const char *model, mr_error *err);
+mr_status mr_extract_model(mr_version *out, const mr_loaded_model *loaded, const mr_cut *cut,
+                           const char *model, mr_error *err);
 
 #endif

@@ -40,13 +40,13 @@ static bool is_kind(const mr_hazard *hazard, const char *kind)
 }
 
 typedef struct site_list {
-    mr_site *items;
+    mr_copy_site *items;
     size_t count;
     mr_arena arena;
 } site_list;
 
 /* Adds nothing if the operand already is such a copy, since a second could do no more. */
-static bool add_site(site_list *sites, const mr_draft *draft, mr_site site)
+static bool add_site(site_list *sites, const mr_draft *draft, mr_copy_site site)
 {
     const mr_tensor *operand = draft->graph->nodes[site.position]->inputs[site.slot];
     if (!operand)
@@ -54,7 +54,7 @@ static bool add_site(site_list *sites, const mr_draft *draft, mr_site site)
     const mr_node *copy = operand->producer;
     if (is_new_copy(draft, copy) && (!site.broadcast || mr_copy_broadcasts(copy)))
         return true;
-    if (!mr_arena_grow(&sites->arena, (void *)&sites->items, sites->count, sizeof(mr_site)))
+    if (!mr_arena_grow(&sites->arena, (void *)&sites->items, sites->count, sizeof(mr_copy_site)))
         return false;
     sites->items[sites->count++] = site;
     return true;
@@ -64,7 +64,7 @@ static bool add_sites(site_list *sites, const mr_draft *draft, const mr_hazard *
 {
     const mr_graph *graph = draft->graph;
     const mr_node *writer = graph->nodes[hazard->position];
-    mr_site site = {.position = hazard->position, .slot = hazard->slot};
+    mr_copy_site site = {.position = hazard->position, .slot = hazard->slot};
     if (mr_node_is_copy(writer))
         return true;
     if (is_kind(hazard, "placement-conflict")) {
@@ -207,58 +207,58 @@ mr_status mr_fix_graph(mr_fix *out, const mr_graph *graph, const mr_target *targ
     if (status == MR_OK)
         status =
             fix_draft(out, &draft, &(mr_standard){.target = target, .observer = observer}, err);
-    mr_repo_close(draft.scratch);
+    mr_store_close(draft.scratch);
     mr_draft_free(&draft);
     return status;
 }
 
-static mr_status count_hazards(size_t *out, const mr_subject *subject, const mr_target *target,
+static mr_status count_hazards(size_t *out, const mr_loaded_model *loaded, const mr_target *target,
                                mr_arena *arena, mr_error *err)
 {
     mr_analysis analysis;
     mr_hazard *hazards = NULL;
-    MR_TRY(mr_analyse_apart(&analysis, subject->graph, target, subject->version.model,
-                            subject->version.number, err));
+    MR_TRY(mr_analyse_apart(&analysis, loaded->graph, target, loaded->version.model,
+                            loaded->version.number, err));
     const mr_status status = mr_analysis_hazards(&hazards, out, arena, &analysis, err);
-    mr_repo_close(analysis.repo);
+    mr_store_close(analysis.store);
     return status;
 }
 
-/* Whether a version that is clean under the subject's target fares otherwise under its own. */
-static mr_status target_matters(bool *out, const mr_subject *subject, mr_arena *arena,
+/* Whether a version that is clean under the model's target fares otherwise under its own. */
+static mr_status target_matters(bool *out, const mr_loaded_model *loaded, mr_arena *arena,
                                 mr_error *err)
 {
     mr_text definition = {0};
     mr_target *own = NULL;
     size_t hazard_count = 0;
     mr_status status =
-        mr_repo_target_definition(&definition, subject->repo, subject->version.target_id, err);
-    const bool differs = strcmp(mr_text_string(&definition), subject->target->definition) != 0;
+        mr_store_target_definition(&definition, loaded->store, loaded->version.target_id, err);
+    const bool differs = strcmp(mr_text_string(&definition), loaded->target->definition) != 0;
     if (status == MR_OK && differs)
-        status = mr_target_parse(&own, mr_text_string(&definition), subject->label, err);
+        status = mr_target_parse(&own, mr_text_string(&definition), loaded->label, err);
     if (status == MR_OK && differs)
-        status = count_hazards(&hazard_count, subject, own, arena, err);
-    *out = differs && (hazard_count || mr_graph_has_copies(subject->graph));
+        status = count_hazards(&hazard_count, loaded, own, arena, err);
+    *out = differs && (hazard_count || mr_graph_has_copies(loaded->graph));
     mr_target_free(own);
     mr_text_free(&definition);
     return status;
 }
 
-mr_status mr_fix_subject(mr_fix *out, mr_subject *subject, bool dry_run,
-                         const mr_observer *observer, mr_error *err)
+mr_status mr_fix_model(mr_fix *out, mr_loaded_model *loaded, bool dry_run,
+                       const mr_observer *observer, mr_error *err)
 {
-    MR_TRY(mr_fix_graph(out, subject->graph, subject->target, observer, err));
-    out->version = subject->version;
+    MR_TRY(mr_fix_graph(out, loaded->graph, loaded->target, observer, err));
+    out->version = loaded->version;
     out->changed = out->copy_count > 0;
-    if (out->graph && !out->changed && subject->repo)
-        MR_TRY(target_matters(&out->changed, subject, &out->arena, err));
+    if (out->graph && !out->changed && loaded->store)
+        MR_TRY(target_matters(&out->changed, loaded, &out->arena, err));
     if (!out->changed)
         return MR_OK;
-    MR_TRY(mr_prove_same(&out->unproved, &out->arena, subject, out->graph, out->effects, err));
+    MR_TRY(mr_prove_same(&out->unproved, &out->arena, loaded, out->graph, out->effects, err));
     out->proved = !out->unproved;
     if (dry_run)
         return MR_OK;
-    return mr_adopt(&out->version, subject, out->graph, subject->version.model, MR_BY_FIX, err);
+    return mr_adopt(&out->version, loaded, out->graph, loaded->version.model, MR_BY_FIX, err);
 }
 
 void mr_fix_free(mr_fix *fix)
@@ -278,13 +278,13 @@ mr_status mr_insert_copy(mr_graph **out, const mr_graph *graph, int position, in
     mr_draft next = {0};
     mr_status status = mr_draft_open(&draft, graph, NULL, err);
     if (status == MR_OK)
-        status =
-            mr_draft_insert(&next, &draft, &(mr_site){.position = position, .slot = slot}, 1, err);
+        status = mr_draft_insert(&next, &draft, &(mr_copy_site){.position = position, .slot = slot},
+                                 1, err);
     if (status == MR_OK) {
         *out = next.graph;
         next.graph = NULL;
     }
-    mr_repo_close(draft.scratch);
+    mr_store_close(draft.scratch);
     mr_draft_free(&next);
     mr_draft_free(&draft);
     return status;

@@ -33,11 +33,11 @@ typedef struct mr_fix {
     mr_fix_obstacle *obstacles;
     size_t obstacle_count;
 
-    /* Set by mr_fix_subject. */
+    /* Set by mr_fix_model. */
     bool proved;          /* emulating the target gave the bits of the original */
     const char *unproved; /* else why that could not be tried; NULL if nothing was changed */
     bool changed;         /* a new version is called for */
-    mr_version version;   /* the new version if one was added, else the subject's */
+    mr_version version;   /* the new version if one was added, else the model's */
 
     mr_arena arena;
 } mr_fix;
@@ -47,12 +47,12 @@ typedef struct mr_fix {
 mr_status mr_fix_graph(mr_fix *out, const mr_graph *graph, const mr_target *target,
                        const mr_observer *observer, mr_error *err);
 
-/* Repairs a stored version under the subject's target, proves the result where the engine can run
- * it and, unless `dry_run`, adds and analyses the new version in one change. A subject that needs
+/* Repairs a stored version under the model's target, proves the result where the engine can run
+ * it and, unless `dry_run`, adds and analyses the new version in one change. A model that needs
  * no copy gets a version only if the change of target matters: if it has hazards under its own, or
  * holds copies, which the target spells. */
-mr_status mr_fix_subject(mr_fix *out, mr_subject *subject, bool dry_run,
-                         const mr_observer *observer, mr_error *err);
+mr_status mr_fix_model(mr_fix *out, mr_loaded_model *loaded, bool dry_run,
+                       const mr_observer *observer, mr_error *err);
 
 void mr_fix_free(mr_fix *fix);
 

@@ -18,7 +18,7 @@ typedef struct spelled {
 typedef struct search {
     const mr_graph *graph;
     const mr_target *target;
-    mr_repo *scratch;
+    mr_store *scratch;
     mr_arena *arena;
     mr_spelling own;
     mr_spelling first_other; /* those from here on may be tried instead */
@@ -77,8 +77,8 @@ static mr_status find_hazards(spelled *out, const search *s, mr_error *err)
     mr_version version;
     mr_analysis analysis;
     MR_TRY(mr_db_run(s->scratch, "SAVEPOINT spelling", MR_NO_ARGS, err));
-    MR_TRY(mr_repo_put_target(&spec.target_id, s->scratch, s->target->name, s->target->definition,
-                              err));
+    MR_TRY(mr_store_put_target(&spec.target_id, s->scratch, s->target->name, s->target->definition,
+                               err));
     MR_TRY(mr_version_add(&version, NULL, s->scratch, &spec, err));
     MR_TRY(mr_analyse(&analysis, s->scratch, version.id, out->graph, s->target, err));
     MR_TRY(mr_analysis_hazards(&out->hazards, &out->hazard_count, s->arena, &analysis, err));
@@ -131,13 +131,13 @@ mr_status mr_spell(mr_graph **out, const mr_graph *graph, const mr_target *targe
         status =
             mr_spell_nodes(&best.graph, &stands_for, &arena, graph, &(mr_spell_options){0}, err);
     } else {
-        status = mr_repo_open_scratch(&s.scratch, err);
+        status = mr_store_open_scratch(&s.scratch, err);
         if (status == MR_OK)
-            status = mr_repo_begin(s.scratch, err);
+            status = mr_store_begin(s.scratch, err);
         if (status == MR_OK)
             status = choose(&best, &s, err);
     }
-    mr_repo_close(s.scratch);
+    mr_store_close(s.scratch);
     mr_arena_free(&arena);
     if (status == MR_OK)
         *out = best.graph;
@@ -146,7 +146,7 @@ mr_status mr_spell(mr_graph **out, const mr_graph *graph, const mr_target *targe
     return status;
 }
 
-mr_status mr_spell_hazards(mr_hazard **out, size_t *count, mr_arena *arena, mr_repo *scratch,
+mr_status mr_spell_hazards(mr_hazard **out, size_t *count, mr_arena *arena, mr_store *scratch,
                            const mr_graph *graph, const mr_target *target, mr_error *err)
 {
     search s = {.graph = graph, .target = target, .scratch = scratch, .arena = arena};

@@ -12,7 +12,7 @@ mr_status mr_spell(mr_graph **out, const mr_graph *graph, const mr_target *targe
 
 /* The hazards of that graph, found within a change to a scratch store. Their positions are those of
  * the nodes of `graph` that the writers stand for; their other numbers but `slot` mean nothing. */
-mr_status mr_spell_hazards(mr_hazard **out, size_t *count, mr_arena *arena, mr_repo *scratch,
+mr_status mr_spell_hazards(mr_hazard **out, size_t *count, mr_arena *arena, mr_store *scratch,
                            const mr_graph *graph, const mr_target *target, mr_error *err);
 
 bool mr_graph_has_copies(const mr_graph *graph);

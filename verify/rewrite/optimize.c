@@ -155,7 +155,7 @@ static mr_status attempt(mr_optimized *out, const mr_graph *graph, const mr_stan
     mr_status status = mr_draft_open(&draft, graph, standard->target, err);
     if (status == MR_OK)
         status = prune_draft(out, &draft, graph, standard, err);
-    mr_repo_close(draft.scratch);
+    mr_store_close(draft.scratch);
     mr_draft_free(&draft);
     return status;
 }
@@ -170,23 +170,22 @@ mr_status mr_optimize_graph(mr_optimized *out, const mr_graph *graph, const mr_t
     return out->graph ? MR_OK : attempt(out, graph, &standard, err);
 }
 
-mr_status mr_optimize_subject(mr_optimized *out, mr_subject *subject, bool dry_run,
-                              const mr_observer *observer, mr_error *err)
+mr_status mr_optimize_model(mr_optimized *out, mr_loaded_model *loaded, bool dry_run,
+                            const mr_observer *observer, mr_error *err)
 {
-    const mr_status status = mr_optimize_graph(out, subject->graph, subject->target, observer, err);
+    const mr_status status = mr_optimize_graph(out, loaded->graph, loaded->target, observer, err);
     if (status == MR_UNVERIFIED)
         return mr_fail_in(err, status, "%s needs 'modelrepo fix' before it can be optimized",
-                          subject->label);
-    out->version = subject->version;
+                          loaded->label);
+    out->version = loaded->version;
     out->changed = out->removed_count > 0;
     if (status != MR_OK || !out->changed)
         return status;
-    MR_TRY(mr_prove_same(&out->unproved, &out->arena, subject, out->graph, out->effects, err));
+    MR_TRY(mr_prove_same(&out->unproved, &out->arena, loaded, out->graph, out->effects, err));
     out->proved = !out->unproved;
     if (dry_run)
         return MR_OK;
-    return mr_adopt(&out->version, subject, out->graph, subject->version.model, MR_BY_OPTIMIZE,
-                    err);
+    return mr_adopt(&out->version, loaded, out->graph, loaded->version.model, MR_BY_OPTIMIZE, err);
 }
 
 void mr_optimized_free(mr_optimized *optimized)

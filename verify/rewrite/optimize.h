@@ -11,7 +11,7 @@ typedef struct mr_optimized {
     const mr_node **removed; /* nodes of the original, by position */
     size_t removed_count;
 
-    /* Set by mr_optimize_subject, as in mr_fix. */
+    /* Set by mr_optimize_model, as in mr_fix. */
     bool proved;
     const char *unproved;
     bool changed;
@@ -26,10 +26,10 @@ typedef struct mr_optimized {
 mr_status mr_optimize_graph(mr_optimized *out, const mr_graph *graph, const mr_target *target,
                             const mr_observer *observer, mr_error *err);
 
-/* Optimizes a stored version under the subject's target, proves the result where the engine can
+/* Optimizes a stored version under the model's target, proves the result where the engine can
  * run it and, unless `dry_run`, adds and analyses the new version in one change. */
-mr_status mr_optimize_subject(mr_optimized *out, mr_subject *subject, bool dry_run,
-                              const mr_observer *observer, mr_error *err);
+mr_status mr_optimize_model(mr_optimized *out, mr_loaded_model *loaded, bool dry_run,
+                            const mr_observer *observer, mr_error *err);
 
 void mr_optimized_free(mr_optimized *optimized);
 

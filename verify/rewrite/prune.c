@@ -197,7 +197,7 @@ static size_t keep_mergeable(pass *p, candidate **batch, size_t count)
 /* Checks the draft without the marked nodes, and stamps the groups in which it has hazards. */
 static mr_status run_trial(bool *clean, pass *p, mr_error *err)
 {
-    mr_repo *scratch = p->base->scratch;
+    mr_store *scratch = p->base->scratch;
     MR_TRY(mr_db_run(scratch, "SAVEPOINT trial", MR_NO_ARGS, err));
     mr_draft trial = {0};
     int *was = NULL;

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 
-mr_status mr_raw_write_inputs(const char *folder, const mr_bundle *inputs, mr_error *err)
+mr_status mr_raw_write_inputs(const char *folder, const mr_tensor_map *inputs, mr_error *err)
 {
     MR_TRY(mr_folder_make(folder, err));
     for (size_t k = 0; k < inputs->count; k++) {
@@ -22,11 +22,11 @@ mr_status mr_raw_write_inputs(const char *folder, const mr_bundle *inputs, mr_er
 }
 
 /* The size of a dimension, given the sizes that the inputs lend to their symbols. */
-static int64_t resolve(int64_t dim, const mr_graph *graph, const mr_bundle *inputs)
+static int64_t resolve(int64_t dim, const mr_graph *graph, const mr_tensor_map *inputs)
 {
     for (int i = 0; dim < MR_UNKNOWN && i < graph->main->input_count; i++) {
         const mr_tensor *input = graph->main->inputs[i];
-        const mr_array *given = mr_bundle_find(inputs, input->name);
+        const mr_array *given = mr_tensor_map_find(inputs, input->name);
         for (int axis = 0; given && axis < input->value.shape.rank; axis++)
             if (input->value.shape.dims[axis] == dim && axis < given->shape.rank)
                 return given->shape.dims[axis];
@@ -35,7 +35,7 @@ static int64_t resolve(int64_t dim, const mr_graph *graph, const mr_bundle *inpu
 }
 
 static mr_status find_form(mr_array *form, const mr_tensor *output, int64_t size_bytes,
-                           const mr_graph *graph, const mr_bundle *inputs, mr_error *err)
+                           const mr_graph *graph, const mr_tensor_map *inputs, mr_error *err)
 {
     *form = (mr_array){
         .kind = output->value.kind, .dtype = output->value.dtype, .shape = output->value.shape};
@@ -65,19 +65,19 @@ static mr_status find_form(mr_array *form, const mr_tensor *output, int64_t size
     return MR_OK;
 }
 
-static mr_status read_output(mr_bundle *out, mr_stream *file, const mr_tensor *output,
-                             const mr_graph *graph, const mr_bundle *inputs, mr_error *err)
+static mr_status read_output(mr_tensor_map *out, mr_stream *file, const mr_tensor *output,
+                             const mr_graph *graph, const mr_tensor_map *inputs, mr_error *err)
 {
     mr_array form;
     mr_array array;
     MR_TRY(find_form(&form, output, file->size_bytes, graph, inputs, err));
     MR_TRY(mr_array_new(&array, form.dtype, &form.shape, err));
-    MR_TRY(mr_bundle_add(out, output->name, &array, err));
+    MR_TRY(mr_tensor_map_add(out, output->name, &array, err));
     return mr_stream_read(array.data, file, 0, (size_t)file->size_bytes, err);
 }
 
-mr_status mr_raw_read_outputs(mr_bundle *out, const char *folder, const mr_graph *graph,
-                              const mr_bundle *inputs, mr_error *err)
+mr_status mr_raw_read_outputs(mr_tensor_map *out, const char *folder, const mr_graph *graph,
+                              const mr_tensor_map *inputs, mr_error *err)
 {
     for (int k = 0; k < graph->main->output_count; k++) {
         char path[PATH_MAX];

@@ -91,8 +91,8 @@ static mr_status judge_end(const mr_process_end *end, const mr_runner *runner, m
     return code == 0 ? MR_OK : mr_fail(err, MR_INVALID, "the runner exited with status %d", code);
 }
 
-static mr_status read_outputs(mr_bundle *out, const mr_runner *runner, const char *path,
-                              const mr_graph *graph, const mr_bundle *inputs, mr_error *err)
+static mr_status read_outputs(mr_tensor_map *out, const mr_runner *runner, const char *path,
+                              const mr_graph *graph, const mr_tensor_map *inputs, mr_error *err)
 {
     mr_status status = MR_OK;
     if (runner->io == MR_IO_RAW)
@@ -109,14 +109,14 @@ static mr_status read_outputs(mr_bundle *out, const mr_runner *runner, const cha
                        strstr(runner->command, "{outputs}") ? ""
                                                             : "; its command has no {outputs}");
     for (int k = 0; k < graph->main->output_count; k++)
-        if (!mr_bundle_find(out, graph->main->outputs[k]->name))
+        if (!mr_tensor_map_find(out, graph->main->outputs[k]->name))
             return mr_fail(err, MR_INVALID, "output '%s' is missing from what the runner wrote",
                            graph->main->outputs[k]->name);
     return MR_OK;
 }
 
 static mr_status write_inputs(const char *path, const char *outputs_path, mr_io io,
-                              const mr_bundle *inputs, mr_error *err)
+                              const mr_tensor_map *inputs, mr_error *err)
 {
     if (io != MR_IO_NPZ) {
         MR_TRY(mr_folder_make(path, err));
@@ -126,8 +126,8 @@ static mr_status write_inputs(const char *path, const char *outputs_path, mr_io 
                            : mr_arrays_write(path, inputs, MR_INPUTS, err);
 }
 
-static mr_status run_in(workspace *space, mr_bundle *out, const mr_runner *runner,
-                        const char *model_path, const mr_graph *graph, const mr_bundle *inputs,
+static mr_status run_in(workspace *space, mr_tensor_map *out, const mr_runner *runner,
+                        const char *model_path, const mr_graph *graph, const mr_tensor_map *inputs,
                         mr_error *err)
 {
     const char *extension = runner->io == MR_IO_NPZ ? ".npz" : "";
@@ -156,8 +156,8 @@ static mr_status run_in(workspace *space, mr_bundle *out, const mr_runner *runne
     return status;
 }
 
-mr_status mr_runner_run(mr_bundle *out, const mr_runner *runner, const char *model_path,
-                        const mr_graph *graph, const mr_bundle *inputs, mr_error *err)
+mr_status mr_runner_run(mr_tensor_map *out, const mr_runner *runner, const char *model_path,
+                        const mr_graph *graph, const mr_tensor_map *inputs, mr_error *err)
 {
     workspace space = {0};
     const mr_status status = run_in(&space, out, runner, model_path, graph, inputs, err);
@@ -165,9 +165,9 @@ mr_status mr_runner_run(mr_bundle *out, const mr_runner *runner, const char *mod
     return status;
 }
 
-mr_status mr_runner_run_graph(mr_bundle *out, const mr_runner *runner, const mr_graph *graph,
+mr_status mr_runner_run_graph(mr_tensor_map *out, const mr_runner *runner, const mr_graph *graph,
                               const mr_target *target, const mr_source *source,
-                              const mr_bundle *inputs, mr_error *err)
+                              const mr_tensor_map *inputs, mr_error *err)
 {
     workspace space = {0};
     const char *path = NULL;
@@ -183,7 +183,7 @@ mr_status mr_runner_run_graph(mr_bundle *out, const mr_runner *runner, const mr_
     return status;
 }
 
-static mr_status produce(mr_bundle *out, mr_producer *producer, const mr_bundle *inputs,
+static mr_status produce(mr_tensor_map *out, mr_producer *producer, const mr_tensor_map *inputs,
                          mr_watch watch, mr_error *err)
 {
     (void)watch; /* making a tensor an output would change how the runtime shares buffers */
@@ -197,7 +197,7 @@ static void close_producer(mr_producer *producer)
     free(producer);
 }
 
-mr_status mr_producer_open_runner(mr_producer **out, const mr_subject *subject,
+mr_status mr_producer_open_runner(mr_producer **out, const mr_loaded_model *loaded,
                                   const mr_runner *runner, mr_error *err)
 {
     runner_producer *self = calloc(1, sizeof *self);
@@ -206,11 +206,11 @@ mr_status mr_producer_open_runner(mr_producer **out, const mr_subject *subject,
     self->producer =
         (mr_producer){.name = runner->command, .produce = produce, .close = close_producer};
     self->runner = *runner;
-    self->graph = subject->graph;
+    self->graph = loaded->graph;
     mr_status status = workspace_path(&self->model_path, &self->space, "model",
-                                      mr_format_extension(subject->graph->format), err);
+                                      mr_format_extension(loaded->graph->format), err);
     if (status == MR_OK)
-        status = mr_subject_export(subject, self->model_path, err);
+        status = mr_loaded_export(loaded, self->model_path, err);
     if (status == MR_OK)
         *out = &self->producer;
     else

@@ -24,17 +24,17 @@ typedef struct mr_runner {
  * time-out and outputs that cannot be read are MR_INVALID, with the end of the program's stderr in
  * the message; a command that the shell cannot start is MR_NOT_FOUND. Several threads may call
  * this at once. */
-mr_status mr_runner_run(mr_bundle *out, const mr_runner *runner, const char *model_path,
-                        const mr_graph *graph, const mr_bundle *inputs, mr_error *err);
+mr_status mr_runner_run(mr_tensor_map *out, const mr_runner *runner, const char *model_path,
+                        const mr_graph *graph, const mr_tensor_map *inputs, mr_error *err);
 
 /* As above, for an inferred graph that is first exported (verify/rewrite/export.h). */
-mr_status mr_runner_run_graph(mr_bundle *out, const mr_runner *runner, const mr_graph *graph,
+mr_status mr_runner_run_graph(mr_tensor_map *out, const mr_runner *runner, const mr_graph *graph,
                               const mr_target *target, const mr_source *source,
-                              const mr_bundle *inputs, mr_error *err);
+                              const mr_tensor_map *inputs, mr_error *err);
 
-/* Exports the subject, which must outlive the producer, once. Several threads may use the
+/* Exports the model, which must outlive the producer, once. Several threads may use the
  * producer at once. Its name is the command. */
-mr_status mr_producer_open_runner(mr_producer **out, const mr_subject *subject,
+mr_status mr_producer_open_runner(mr_producer **out, const mr_loaded_model *loaded,
                                   const mr_runner *runner, mr_error *err);
 
 #endif

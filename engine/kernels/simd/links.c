@@ -177,14 +177,14 @@ static void dispatch(mr_link_op op, const link_block *block)
 #undef LOOP
 }
 
-static void run_block(const mr_target *y, const mr_operand *x, int64_t rows, int64_t columns)
+static void run_block(const mr_destination *y, const mr_operand *x, int64_t rows, int64_t columns)
 {
     _Alignas(MR_CACHE_LINE) float buffers[MR_MAX_LINKS - 1][BLOCK];
     const mr_epilogue *epilogue = y->epilogue;
     const int64_t width = mr_round_up(columns, LANES);
     link_block block = {.rows = rows, .columns = columns};
     for (int i = 0; i < epilogue->rest.count; i++) {
-        const mr_link *link = &epilogue->rest.links[i];
+        const mr_post_op *link = &epilogue->rest.links[i];
         const mr_operand *operands[] = {&link->a, &link->b, &link->c};
         for (int j = 0; j < mr_link_arity(link->op); j++) {
             mr_operand operand = *operands[j];
@@ -205,7 +205,7 @@ static void run_block(const mr_target *y, const mr_operand *x, int64_t rows, int
     }
 }
 
-void SIMD(links)(const mr_target *y, const float *x, int64_t x_stride, int64_t rows,
+void SIMD(links)(const mr_destination *y, const float *x, int64_t x_stride, int64_t rows,
                  int64_t columns)
 {
     if (y->epilogue->uniform && y->stride == columns && x_stride == columns) {
@@ -217,7 +217,7 @@ void SIMD(links)(const mr_target *y, const float *x, int64_t x_stride, int64_t r
     const int64_t height = buffered ? BLOCK / width : rows;
     for (int64_t row = 0; row < rows; row += height)
         for (int64_t column = 0; column < columns; column += width) {
-            const mr_target to = mr_target_at(y, row, column);
+            const mr_destination to = mr_target_at(y, row, column);
             const mr_operand from = mr_operand_matrix(x + row * x_stride + column, x_stride);
             run_block(&to, &from, mr_min(height, rows - row), mr_min(width, columns - column));
         }

@@ -68,7 +68,7 @@ INLINE void tile(const mr_panel *panel, int64_t row, lookahead ahead, int rows, 
         }
     }
     accumulate(sums, panel, row, ahead, rows, vectors);
-    const mr_target c = panel->c;
+    const mr_destination c = panel->c;
     UNROLL
     for (int64_t j = 0; j < vectors; j++)
         store_rows(&c, row, j * LANES, sums[j], rows, rows,
@@ -109,7 +109,7 @@ INLINE void fetch_rows(const float *first, int64_t stride, int64_t rows, int64_t
 /* What a tile touches at its end is asked for at its start, so that the misses overlap. */
 INLINE void fetch_tile(const mr_panel *panel, int64_t row, int64_t rows)
 {
-    const mr_target c = mr_target_at(&panel->c, row, 0);
+    const mr_destination c = mr_target_at(&panel->c, row, 0);
     if (panel->fetch_c)
         fetch_rows(c.data, c.stride, rows, panel->columns);
     if (c.epilogue && c.epilogue->residual)

@@ -21,7 +21,7 @@ enum {
 
 /* These are described in mr_kernels. */
 void SIMD(multiply)(const mr_panel *panel);
-void SIMD(links)(const mr_target *y, const float *x, int64_t x_stride, int64_t rows,
+void SIMD(links)(const mr_destination *y, const float *x, int64_t x_stride, int64_t rows,
                  int64_t columns);
 void SIMD(transpose)(float *y, int64_t y_stride, const float *x, int64_t x_stride, int64_t rows,
                      int64_t columns);
@@ -29,7 +29,7 @@ void SIMD(winograd_input)(float *points, int64_t point_stride, const float *x, i
                           const mr_patch *patch, int64_t channels);
 void SIMD(winograd_weights)(float *points, int64_t point_stride, const float *weights,
                             int64_t depth, int64_t width);
-void SIMD(winograd_output)(const mr_target *y, const mr_patch *patch, const float *points,
+void SIMD(winograd_output)(const mr_destination *y, const mr_patch *patch, const float *points,
                            int64_t point_stride, const float *bias, int64_t channels);
 void SIMD(depthwise)(const mr_line *line, const float *weights, const float *bias);
 void SIMD(pool)(const mr_line *line, mr_pooling pooling, int64_t other_taps);
@@ -40,7 +40,7 @@ void SIMD(normalise)(float *y, const float *x, int64_t count, const mr_row_norm 
 
 /* Applies the head of y's epilogue to `count` vectors, one for each row from `row` on, and stores
  * the first `valid` of them. `count` is a constant. */
-INLINE void store_rows(const mr_target *y, int64_t row, int64_t column, vec *v, int count,
+INLINE void store_rows(const mr_destination *y, int64_t row, int64_t column, vec *v, int count,
                        int64_t valid, vec_part part)
 {
     const mr_epilogue *head = y->epilogue;
@@ -78,10 +78,10 @@ INLINE void store_rows(const mr_target *y, int64_t row, int64_t column, vec *v, 
 }
 
 /* Runs the rest of the epilogue on rows that store_rows has written. */
-INLINE void finish_rows(const mr_target *y, int64_t row, int64_t rows, int64_t columns)
+INLINE void finish_rows(const mr_destination *y, int64_t row, int64_t rows, int64_t columns)
 {
     if (y->epilogue && y->epilogue->rest.count > 0) {
-        const mr_target block = mr_target_at(y, row, 0);
+        const mr_destination block = mr_target_at(y, row, 0);
         SIMD(links)(&block, block.data, block.stride, rows, columns);
     }
 }

@@ -125,10 +125,10 @@ void SIMD(winograd_weights)(float *points, int64_t point_stride, const float *we
         }
 }
 
-void SIMD(winograd_output)(const mr_target *y, const mr_patch *patch, const float *points,
+void SIMD(winograd_output)(const mr_destination *y, const mr_patch *patch, const float *points,
                            int64_t point_stride, const float *bias, int64_t channels)
 {
-    const mr_target target = *y;
+    const mr_destination target = *y;
     for (int64_t at = 0; at < channels; at += LANES) {
         const float *from = points + at;
         vec down[IN][OUT];

@@ -63,16 +63,16 @@ mr_number mr_number_load(const mr_array *array, int64_t index)
     if (array->dtype == MR_F32)
         return (mr_number){.real = ((const float *)array->data)[index]};
     if (mr_dtype_is_float(array->dtype))
-        return (mr_number){.real = mr_load_double(array->data, array->dtype, index)};
-    return (mr_number){.integer = mr_load_int(array->data, array->dtype, index)};
+        return (mr_number){.real = mr_get_double(array->data, array->dtype, index)};
+    return (mr_number){.integer = mr_get_int(array->data, array->dtype, index)};
 }
 
 void mr_number_store(const mr_array *array, int64_t index, mr_number value)
 {
     if (mr_dtype_is_float(array->dtype))
-        mr_store_double(array->data, array->dtype, index, value.real);
+        mr_set_double(array->data, array->dtype, index, value.real);
     else
-        mr_store_int(array->data, array->dtype, index, value.integer);
+        mr_set_int(array->data, array->dtype, index, value.integer);
 }
 
 uint64_t mr_number_key(const mr_array *array, int64_t index)

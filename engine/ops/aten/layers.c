@@ -97,8 +97,8 @@ static const mr_array *adapt(mr_composer *c, const mr_array *x, int axis, int64_
         const int64_t to = mr_ceil_div((cell + 1) * have, size);
         double sum = 0;
         for (int64_t k = from; k < to; k++)
-            sum += mr_load_double(x->data, x->dtype,
-                                  (i / inner / size * have + k) * inner + i % inner);
+            sum +=
+                mr_get_double(x->data, x->dtype, (i / inner / size * have + k) * inner + i % inner);
         ((double *)y->data)[i] = sum / (double)(to - from);
     }
     return y;

@@ -124,7 +124,7 @@ static mr_status run_prelu(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-bool mr_activation_link(mr_link *link, const mr_call *call)
+bool mr_activation_link(mr_post_op *link, const mr_call *call)
 {
     if (call->op->supports != supports_activation || call->in[0]->dtype != MR_F32)
         return false;

@@ -86,7 +86,7 @@ bool mr_activation_find(mr_activation *out, const char *parameters[2], const cha
     return false;
 }
 
-bool mr_activation_as_link(mr_link *link, const mr_activation *activation)
+bool mr_activation_as_link(mr_post_op *link, const mr_activation *activation)
 {
     link->op = activation->link;
     link->alpha = (float)(activation->alpha * (link->op == MR_LINK_ELU ? activation->beta : 1));
@@ -107,8 +107,8 @@ static void activate_plainly(void *context, int64_t begin, int64_t end, int work
     const plain_job *job = context;
     const mr_activation *f = job->activation;
     for (int64_t i = begin; i < end; i++)
-        mr_store_double(job->y, job->dtype, i,
-                        f->real(mr_load_double(job->x, job->dtype, i), f->alpha, f->beta));
+        mr_set_double(job->y, job->dtype, i,
+                      f->real(mr_get_double(job->x, job->dtype, i), f->alpha, f->beta));
 }
 
 void mr_activate(void *y, const void *x, mr_dtype dtype, int64_t count,

@@ -17,7 +17,7 @@ typedef struct mr_activation {
 bool mr_activation_find(mr_activation *out, const char *parameters[2], const char *name);
 
 /* The step that computes it in float32. Returns false if there is none. */
-bool mr_activation_as_link(mr_link *link, const mr_activation *activation);
+bool mr_activation_as_link(mr_post_op *link, const mr_activation *activation);
 
 /* On `count` numbers of any type; y may be x. What has no vector form is computed in float64. */
 void mr_activate(void *y, const void *x, mr_dtype dtype, int64_t count,

@@ -265,7 +265,7 @@ static mr_status run_mean(mr_call *call, mr_error *err)
 {
     const mr_array *y = call->out[0];
     mr_number count;
-    mr_store_int(&count, y->dtype, 0, call->in_count);
+    mr_set_int(&count, y->dtype, 0, call->in_count);
     MR_TRY(run_variadic(call, err));
     return combine(y, y, &(const mr_array){.dtype = y->dtype, .data = &count}, &division,
                    call->runtime->pool, err);

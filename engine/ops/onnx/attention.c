@@ -229,7 +229,7 @@ static void apply_mask(double *values, const scoring *job, int64_t row)
     if (mr_node_int(call->node, "is_causal", 0) != 0)
         visible = mr_min(visible, job->work->past + index[POSITION] + 1);
     if (counts)
-        visible = mr_min(visible, mr_load_int(counts->data, counts->dtype, index[BATCH]));
+        visible = mr_min(visible, mr_get_int(counts->data, counts->dtype, index[BATCH]));
     for (int64_t i = mr_max(visible, 0); i < dims[3]; i++)
         values[i] = -INFINITY;
 }
@@ -371,7 +371,7 @@ static mr_status run_rotary(mr_call *call, mr_error *err)
     for (int64_t token = 0; token < heads.dims[BATCH] * length; token++) {
         int64_t angle = token;
         if (ids)
-            MR_TRY(mr_index(&angle, mr_load_int(ids->data, ids->dtype, token),
+            MR_TRY(mr_index(&angle, mr_get_int(ids->data, ids->dtype, token),
                             call->in[1]->shape.dims[0], err));
         const float *cosines = mr_element(call->in[1], angle * pairs);
         const float *sines = mr_element(call->in[2], angle * pairs);

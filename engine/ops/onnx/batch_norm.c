@@ -111,7 +111,7 @@ static mr_status infer_batch_norm(mr_call *call, mr_error *err)
 
 static double parameter(const mr_call *call, int slot, int64_t channel)
 {
-    return mr_load_double(call->in[slot]->data, call->in[slot]->dtype, channel);
+    return mr_get_double(call->in[slot]->data, call->in[slot]->dtype, channel);
 }
 
 /* All scales and then all shifts, in the input's type. NULL when out of memory. */
@@ -124,9 +124,9 @@ static void *fold(const mr_call *call, const moments *batch, mr_arena *arena)
     for (int64_t i = 0; i < count && factors; i++) {
         const double mean = batch ? batch->means[i] : parameter(call, MEAN, i);
         const double variance = batch ? batch->variances[i] : parameter(call, VARIANCE, i);
-        mr_store_double(factors, dtype, i, parameter(call, SCALE, i) / sqrt(variance + epsilon));
-        mr_store_double(factors, dtype, count + i,
-                        parameter(call, SHIFT, i) - mean * mr_load_double(factors, dtype, i));
+        mr_set_double(factors, dtype, i, parameter(call, SCALE, i) / sqrt(variance + epsilon));
+        mr_set_double(factors, dtype, count + i,
+                      parameter(call, SHIFT, i) - mean * mr_get_double(factors, dtype, i));
     }
     return factors;
 }
@@ -153,9 +153,9 @@ static void update_running(const mr_call *call, int result, const double *measur
     const mr_array *running = mr_call_output(call, result);
     const double momentum = mr_node_float(call->node, "momentum", 0.9F);
     for (int64_t i = 0; running && i < running->shape.dims[0]; i++)
-        mr_store_double(running->data, running->dtype, i,
-                        parameter(call, MEAN + result - 1, i) * momentum +
-                            measured[i] * (1 - momentum));
+        mr_set_double(running->data, running->dtype, i,
+                      parameter(call, MEAN + result - 1, i) * momentum +
+                          measured[i] * (1 - momentum));
 }
 
 static void apply(const mr_call *call, const void *factors)
@@ -234,9 +234,9 @@ static mr_status run_standardise(mr_call *call, mr_error *err)
         for (int64_t i = 0; i < at.length; i++) {
             const int64_t place = at.offsets[1] + i * of.walk.strides[0][1];
             const double centred =
-                mr_load_double(x->data, x->dtype, at.offsets[0] + i) - of.means[place];
-            mr_store_double(call->out[0]->data, x->dtype, at.offsets[0] + i,
-                            centred / (sqrt(of.variances[place]) + 1e-9));
+                mr_get_double(x->data, x->dtype, at.offsets[0] + i) - of.means[place];
+            mr_set_double(call->out[0]->data, x->dtype, at.offsets[0] + i,
+                          centred / (sqrt(of.variances[place]) + 1e-9));
         }
     return MR_OK;
 }

@@ -28,7 +28,7 @@ static mr_status expect_present(const mr_call *call, int first, mr_error *err)
 
 static bool is_true(const mr_array *condition)
 {
-    return mr_load_int(condition->data, MR_BOOL, 0) != 0;
+    return mr_get_int(condition->data, MR_BOOL, 0) != 0;
 }
 
 static mr_status infer_if(mr_call *call, mr_error *err)
@@ -79,7 +79,7 @@ static mr_status iterate(mr_rounds *rounds, mr_error *err)
     const mr_call *call = rounds->call;
     const mr_array *most = mr_call_input(call, COUNT);
     const mr_array *first_condition = mr_call_input(call, CONDITION);
-    const int64_t limit = most ? mr_load_int(most->data, MR_I64, 0) : INT64_MAX;
+    const int64_t limit = most ? mr_get_int(most->data, MR_I64, 0) : INT64_MAX;
     /* ONNX has a loop with only a trip count ignore what its body says. */
     const bool heeds_body = first_condition || !most;
     uint8_t goes_on = !first_condition || is_true(first_condition);

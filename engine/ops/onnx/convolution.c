@@ -81,9 +81,9 @@ static void run_planes(void *context, int64_t begin, int64_t end, int worker)
     const int64_t count = mr_shape_product(&y->shape, 2, y->shape.rank);
     for (int64_t plane = begin; plane < end; plane++) {
         const double start =
-            bias ? mr_load_double(bias->data, bias->dtype, plane % y->shape.dims[1]) : 0;
+            bias ? mr_get_double(bias->data, bias->dtype, plane % y->shape.dims[1]) : 0;
         for (int64_t i = 0; i < count; i++)
-            mr_store_double(y->data, y->dtype, plane * count + i, start);
+            mr_set_double(y->data, y->dtype, plane * count + i, start);
         if (mr_shape_count(&job->call->in[0]->shape) > 0)
             add_plane(job, plane);
     }

@@ -53,7 +53,7 @@ static mr_status run_determinant(mr_call *call, mr_error *err)
     MR_TRY(mr_scratch_array(&matrix, call, MR_F64, &(mr_shape){2, {size, size}}, err));
     for (int64_t i = 0, count = mr_shape_count(&y->shape); i < count; i++) {
         mr_convert(matrix.data, MR_F64, mr_element(x, i * size * size), x->dtype, size * size);
-        mr_store_double(y->data, y->dtype, i, eliminate(matrix.data, size));
+        mr_set_double(y->data, y->dtype, i, eliminate(matrix.data, size));
     }
     return MR_OK;
 }

@@ -249,7 +249,7 @@ static mr_status run_einsum(mr_call *call, mr_error *err)
             needed |= mask_of(&sum.operands[later]);
         /* The first operand's own sums are a product with the number one. */
         mr_number one;
-        mr_store_int(&one, dtype, 0, 1);
+        mr_set_int(&one, dtype, 0, 1);
         if (slot == 0)
             pair[1].data = &one;
         if (slot > 0 || (pair[0].axes & ~needed) != 0)

@@ -78,7 +78,7 @@ static mr_status run_fill(mr_call *call, mr_error *err)
     }
     ((uint8_t *)y->data)[mr_array_bytes(y) - 1] = 0;
     for (int64_t i = 0, count = mr_shape_count(&y->shape); i < count; i++)
-        mr_store_double(y->data, y->dtype, i, mr_load_double(&element, y->dtype, 0));
+        mr_set_double(y->data, y->dtype, i, mr_get_double(&element, y->dtype, 0));
     return MR_OK;
 }
 
@@ -142,7 +142,7 @@ static mr_status run_eye(mr_call *call, mr_error *err)
     mr_loop_fill(call->runtime->pool, y, &zero);
     for (int64_t row = 0; row < y->shape.dims[0]; row++) {
         if (diagonal >= -row && diagonal < width - row)
-            mr_store_int(y->data, y->dtype, row * width + row + diagonal, 1);
+            mr_set_int(y->data, y->dtype, row * width + row + diagonal, 1);
     }
     return MR_OK;
 }
@@ -198,13 +198,13 @@ static mr_status run_range(mr_call *call, mr_error *err)
         const double start = mr_input_real(call, 0, 0);
         const double delta = mr_input_real(call, 2, 0);
         for (int64_t i = 0; i < y->shape.dims[0]; i++)
-            mr_store_double(y->data, y->dtype, i, start + (double)i * delta);
+            mr_set_double(y->data, y->dtype, i, start + (double)i * delta);
         return MR_OK;
     }
     const uint64_t start = (uint64_t)mr_input_int(call, 0, 0);
     const uint64_t delta = (uint64_t)mr_input_int(call, 2, 0);
     for (int64_t i = 0; i < y->shape.dims[0]; i++)
-        mr_store_int(y->data, y->dtype, i, (int64_t)(start + (uint64_t)i * delta));
+        mr_set_int(y->data, y->dtype, i, (int64_t)(start + (uint64_t)i * delta));
     return MR_OK;
 }
 
@@ -252,7 +252,7 @@ static mr_status run_one_hot(mr_call *call, mr_error *err)
     const bool wraps = call->node->opset >= 11 && indices->dtype != MR_U64;
     mr_loop_fill(call->runtime->pool, y, call->in[2]->data);
     for (int64_t i = 0; i < at.outer * at.inner; i++) {
-        int64_t index = mr_load_int(indices->data, indices->dtype, i);
+        int64_t index = mr_get_int(indices->data, indices->dtype, i);
         if (index < 0 && wraps)
             index += at.length;
         if (index >= 0 && index < at.length)

@@ -36,7 +36,7 @@ static mr_status read_index(int64_t *out, const mr_call *call, int64_t position,
                             mr_error *err)
 {
     const mr_array *indices = call->in[1];
-    return mr_index(out, mr_load_int(indices->data, indices->dtype, position),
+    return mr_index(out, mr_get_int(indices->data, indices->dtype, position),
                     call->in[0]->shape.dims[axis], err);
 }
 
@@ -331,7 +331,7 @@ static mr_status run_cache(mr_call *call, mr_error *err)
     mr_loop_copy_all(call->runtime->pool, y, call->in[0]);
     for (int64_t outer = 0; outer < cache.outer; outer++) {
         const int64_t sample = outer / (cache.outer / y->shape.dims[0]);
-        const int64_t start = starts ? mr_load_int(starts->data, starts->dtype, sample) : 0;
+        const int64_t start = starts ? mr_get_int(starts->data, starts->dtype, sample) : 0;
         if (start < 0 || !mr_within(circular ? 0 : start, length, cache.length))
             return mr_fail(err, MR_INVALID,
                            "%" PRId64 " entries at index %" PRId64

@@ -9,7 +9,7 @@ static double clamped(double x, double low, double high)
 }
 
 /* Brings a coordinate that is outside the image into it, unless zeros lie there. */
-static double brought_inside(double x, int64_t size, mr_sampling how)
+static double brought_inside(double x, int64_t size, mr_interpolator how)
 {
     const double low = how.align_corners ? 0 : -0.5;
     const double width = (double)(size - 1) - 2 * low;
@@ -30,12 +30,12 @@ static double cubic_weight(double distance)
     return a * (((distance - 5) * distance + 8) * distance - 4);
 }
 
-static void add_axis(mr_stencil *stencil, double x, int64_t size, mr_sampling how)
+static void add_axis(mr_stencil *stencil, double x, int64_t size, mr_interpolator how)
 {
     enum {
-        MOST_TAPS = 4
+        MAX_TAPS = 4
     };
-    static const int tap_counts[] = {2, 1, MOST_TAPS};
+    static const int tap_counts[] = {2, 1, MAX_TAPS};
     const bool cubic = how.interpolation == MR_INTERPOLATE_CUBIC;
     /* A cubic still curves for two pixels past the border, as in PyTorch and ONNX Runtime. */
     if (cubic && how.outside == MR_OUTSIDE_BORDER && !isnan(x))
@@ -43,8 +43,8 @@ static void add_axis(mr_stencil *stencil, double x, int64_t size, mr_sampling ho
     else
         x = brought_inside(how.interpolation == MR_INTERPOLATE_NEAREST ? rint(x) : x, size, how);
     stencil->undefined |= isnan(x) != 0;
-    int64_t pixels[MOST_TAPS];
-    double weights[MOST_TAPS];
+    int64_t pixels[MAX_TAPS];
+    double weights[MAX_TAPS];
     int taps = 0;
     for (int i = 0; i < tap_counts[how.interpolation]; i++) {
         const double tap = floor(x) + i - cubic;
@@ -63,7 +63,7 @@ static void add_axis(mr_stencil *stencil, double x, int64_t size, mr_sampling ho
 }
 
 void mr_stencil_at(mr_stencil *out, const double *point, const int64_t *dims, int rank,
-                   mr_sampling how)
+                   mr_interpolator how)
 {
     out->count = 1;
     out->undefined = false;

@@ -24,11 +24,11 @@ typedef enum mr_outside {
     MR_OUTSIDE_REFLECTION
 } mr_outside;
 
-typedef struct mr_sampling {
+typedef struct mr_interpolator {
     mr_interpolation interpolation;
     mr_outside outside;
     bool align_corners; /* the image ends at the centres of its outer pixels, not half a pixel on */
-} mr_sampling;
+} mr_interpolator;
 
 typedef struct mr_stencil {
     int count;
@@ -39,7 +39,7 @@ typedef struct mr_stencil {
 
 /* `point` has a coordinate in pixels for each of at most MR_STENCIL_AXES `dims`. */
 void mr_stencil_at(mr_stencil *out, const double *point, const int64_t *dims, int rank,
-                   mr_sampling how);
+                   mr_interpolator how);
 
 double mr_stencil_read(const mr_stencil *stencil, const double *image);
 

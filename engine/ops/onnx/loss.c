@@ -56,8 +56,8 @@ static mr_status run_loss(mr_call *call, mr_error *err)
         const double normaliser =
             normalises ? mr_log_sum_exp(scores + first, at.length, at.inner) : 0;
         for (int64_t k = 0, index = first; logarithms && k < at.length; k++, index += at.inner)
-            mr_store_double(logarithms->data, logarithms->dtype, index, scores[index] - normaliser);
-        const int64_t label = mr_load_int(labels->data, labels->dtype, i);
+            mr_set_double(logarithms->data, logarithms->dtype, index, scores[index] - normaliser);
+        const int64_t label = mr_get_int(labels->data, labels->dtype, i);
         double loss = 0;
         if (!ignored || label != ignored->ints[0]) {
             if (label < 0 || label >= at.length)
@@ -70,10 +70,10 @@ static mr_status run_loss(mr_call *call, mr_error *err)
             total_weight += weight;
         }
         if (reduction == EACH)
-            mr_store_double(y->data, y->dtype, i, loss);
+            mr_set_double(y->data, y->dtype, i, loss);
     }
     if (reduction != EACH)
-        mr_store_double(y->data, y->dtype, 0, reduction == MEAN ? total / total_weight : total);
+        mr_set_double(y->data, y->dtype, 0, reduction == MEAN ? total / total_weight : total);
     return MR_OK;
 }
 

@@ -148,7 +148,7 @@ static mr_status run_float32(const mr_call *call, mr_product product, const floa
         product.bias = addend->data;
     } else if (addend) {
         const mr_layout layout = addend_layout(call);
-        chain.links[chain.count++] = (mr_link){
+        chain.links[chain.count++] = (mr_post_op){
             MR_LINK_FMA, .a = {addend->data, layout.strides[0], layout.strides[1] != 0, 0},
             .b = mr_operand_scalar(&factors[1]), .c = mr_operand_value(1)};
     }

@@ -202,7 +202,7 @@ static mr_status run_response(mr_call *call, mr_error *err)
             const double base = bias + alpha * sum;
             /* Nearly every model has the default power, which two roots give ten times faster. */
             const double power = beta == 0.75 ? sqrt(base * sqrt(base)) : mr_pow(base, beta);
-            mr_store_double(y->data, y->dtype, at, x[at] / power);
+            mr_set_double(y->data, y->dtype, at, x[at] / power);
         }
     }
     return MR_OK;
@@ -236,7 +236,7 @@ static mr_status run_unit(mr_call *call, mr_error *err)
             sum += squares ? x[at] * x[at] : fabs(x[at]);
         const double norm = squares ? sqrt(sum) : sum;
         for (int64_t at = start; at < start + span; at += shape.inner)
-            mr_store_double(y->data, y->dtype, at, norm == 0 ? 0 : x[at] / norm);
+            mr_set_double(y->data, y->dtype, at, norm == 0 ? 0 : x[at] / norm);
     }
     return MR_OK;
 }

@@ -91,7 +91,7 @@ static mr_status run_top(mr_call *call, mr_error *err)
             if (values)
                 mr_number_store(values, to, mr_number_load(x, first + best[i].index * at.inner));
             if (indices)
-                mr_store_int(indices->data, MR_I64, to, best[i].index);
+                mr_set_int(indices->data, MR_I64, to, best[i].index);
         }
     }
     return MR_OK;
@@ -161,7 +161,7 @@ static int64_t group_slices(ranked *order, slicing *slices, bool sorted)
 static void store_if_wanted(mr_call *call, int slot, int64_t index, int64_t value)
 {
     if (mr_call_output(call, slot))
-        mr_store_int(call->out[slot]->data, MR_I64, index, value);
+        mr_set_int(call->out[slot]->data, MR_I64, index, value);
 }
 
 static void copy_slice(const mr_array *y, int64_t to, int64_t count, const slicing *slices,

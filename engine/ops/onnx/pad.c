@@ -158,7 +158,7 @@ static mr_status run_pad(mr_call *call, mr_error *err)
     const mr_array *given = value_operand(call);
     padding amounts;
     mr_number value;
-    mr_store_double(&value, call->in[0]->dtype, 0, mr_node_float(call->node, "value", 0));
+    mr_set_double(&value, call->in[0]->dtype, 0, mr_node_float(call->node, "value", 0));
     MR_TRY(read_pads(&amounts, call, err));
     return pad(call, &amounts, (pad_mode)mr_choice(call, "mode", mode_names),
                given ? given->data : &value, err);

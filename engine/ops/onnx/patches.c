@@ -136,11 +136,11 @@ static void read_patches(void *context, int64_t begin, int64_t end, int worker)
             tap /= axis->kernel;
         }
         mr_stencil stencil;
-        mr_stencil_at(&stencil, point, x->dims + 2, window->rank, (mr_sampling){0});
+        mr_stencil_at(&stencil, point, x->dims + 2, window->rank, (mr_interpolator){0});
         const double weight = mask ? mr_number_load(mask, item).real : 1;
         for (int64_t plane = item / per_plane * channels; plane < (item / per_plane + 1) * channels;
              plane++)
-            mr_store_double(
+            mr_set_double(
                 job->patches.data, job->patches.dtype, plane * per_plane + item % per_plane,
                 weight * mr_stencil_read(&stencil, job->images + plane * window->in_count));
     }
@@ -174,9 +174,9 @@ static mr_status run_deformed(mr_call *call, mr_error *err)
         mr_array sums;
         MR_TRY(mr_loop_product(&sums, &filters, &patches, call, err));
         for (int64_t i = 0; i < at.length * at.inner; i++)
-            mr_store_double(y->data, y->dtype, image * at.length * at.inner + i,
-                            mr_number_load(&sums, i).real +
-                                (bias ? mr_number_load(bias, i / at.inner).real : 0));
+            mr_set_double(y->data, y->dtype, image * at.length * at.inner + i,
+                          mr_number_load(&sums, i).real +
+                              (bias ? mr_number_load(bias, i / at.inner).real : 0));
     }
     return MR_OK;
 }

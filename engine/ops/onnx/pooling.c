@@ -110,7 +110,7 @@ static pooled pool_window(const plain_job *job, int64_t plane, const int64_t *po
             by_columns += at * stride;
             stride *= window->axes[i].in;
         }
-        take(&total, job, mr_load_double(x->data, x->dtype, base + by_rows),
+        take(&total, job, mr_get_double(x->data, x->dtype, base + by_rows),
              base + (job->column_major ? by_columns : by_rows));
     }
     return total;
@@ -131,7 +131,7 @@ static void pool_planes(void *context, int64_t begin, int64_t end, int worker)
             total.value = job->p == 2 ? sqrt(total.value) : mr_pow(total.value, 1 / job->p);
         else if (total.index < 0 && !mr_dtype_is_float(y->dtype))
             total.value = y->dtype == MR_I8 ? INT8_MIN : 0;
-        mr_store_double(y->data, y->dtype, at, total.value);
+        mr_set_double(y->data, y->dtype, at, total.value);
         if (indices)
             ((int64_t *)indices->data)[at] = total.index;
         mr_index_next(position, y->shape.dims + 2, job->window.rank);

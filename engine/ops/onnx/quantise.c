@@ -42,8 +42,8 @@ static double rounded_to(mr_dtype dtype, double value)
     uint16_t half = 0;
     if (dtype == MR_F64)
         return value;
-    mr_store_double(&half, dtype, 0, value);
-    return mr_load_double(&half, dtype, 0);
+    mr_set_double(&half, dtype, 0, value);
+    return mr_get_double(&half, dtype, 0);
 }
 
 /* The common case, in a form that vectorises. Adding 1.5 * 2^23 rounds to a whole number. */
@@ -260,7 +260,7 @@ static mr_status run_dynamic(mr_call *call, mr_error *err)
     const double parameters[] = {scale, rintf(fminf(-least / scale, UINT8_MAX))};
     for (int slot = 1; slot < call->out_count; slot++) {
         if (call->out[slot])
-            mr_store_double(call->out[slot]->data, call->out[slot]->dtype, 0, parameters[slot > 1]);
+            mr_set_double(call->out[slot]->data, call->out[slot]->dtype, 0, parameters[slot > 1]);
     }
     job work = {.x = call->in[0],
                 .y = call->out[0],

@@ -154,7 +154,7 @@ static mr_status run_reverse(mr_call *call, mr_error *err)
     const int64_t time = 1 - batch;
     mr_loop_copy_all(call->runtime->pool, y, x);
     for (int64_t i = 0; i < x->shape.dims[batch]; i++) {
-        const int64_t length = mr_load_int(call->in[1]->data, call->in[1]->dtype, i);
+        const int64_t length = mr_get_int(call->in[1]->data, call->in[1]->dtype, i);
         if (length < 0 || length > x->shape.dims[time])
             return mr_fail(err, MR_INVALID, "the sequence length %" PRId64 " is out of range",
                            length);

@@ -38,7 +38,7 @@ static mr_number term_of(const job *work, const mr_array *x, int64_t index, int6
 {
     mr_number value = mr_number_load(x, index);
     if (work->wide == MR_F64 && mr_dtype_in(x->dtype, MR_INTEGERS))
-        value.real = mr_load_double(x->data, x->dtype, index);
+        value.real = mr_get_double(x->data, x->dtype, index);
     if (work->how->term == SQUARE)
         return mr_binary_apply(&mr_binary_multiply, work->wide, value, value);
     if (work->how->term == EXPONENTIAL)

@@ -35,7 +35,7 @@ static mr_status infer_regions(mr_call *call, mr_error *err)
 static mr_status read_image_index(int64_t *out, const mr_call *call, int slot, int64_t position,
                                   mr_error *err)
 {
-    *out = mr_load_int(call->in[slot]->data, call->in[slot]->dtype, position);
+    *out = mr_get_int(call->in[slot]->data, call->in[slot]->dtype, position);
     if (*out < 0 || *out >= call->in[0]->shape.dims[0])
         return mr_fail(err, MR_INVALID, "the batch index %" PRId64 " is out of range", *out);
     return MR_OK;
@@ -52,7 +52,7 @@ typedef struct region {
 static mr_status read_region(region *out, const mr_call *call, int64_t index, mr_error *err)
 {
     enum {
-        MOST_SAMPLES = 1 << 12
+        MAX_SAMPLES = 1 << 12
     };
     const mr_array *boxes = call->in[1];
     const double scale = mr_node_float(call->node, "spatial_scale", 1);
@@ -60,18 +60,17 @@ static mr_status read_region(region *out, const mr_call *call, int64_t index, mr
     const bool centred =
         call->node->opset >= 16 && mr_choice(call, "coordinate_transformation_mode", origins) == 0;
     for (int axis = 0; axis < 2; axis++) {
-        const double start =
-            mr_load_double(boxes->data, boxes->dtype, 4 * index + 1 - axis) * scale;
+        const double start = mr_get_double(boxes->data, boxes->dtype, 4 * index + 1 - axis) * scale;
         const double size =
-            mr_load_double(boxes->data, boxes->dtype, 4 * index + 3 - axis) * scale - start;
+            mr_get_double(boxes->data, boxes->dtype, 4 * index + 3 - axis) * scale - start;
         out->start[axis] = centred ? start - 0.5 : start;
         out->bin[axis] =
             (centred || size > 1 ? size : 1) / (double)call->out[0]->shape.dims[2 + axis];
         const double samples = ratio > 0 ? (double)ratio : ceilf((float)out->bin[axis]);
-        if (!isfinite(size) || samples > MOST_SAMPLES)
+        if (!isfinite(size) || samples > MAX_SAMPLES)
             return mr_fail(err, MR_LIMIT,
                            "region %" PRId64 " needs more than %d samples along a bin", index,
-                           MOST_SAMPLES);
+                           MAX_SAMPLES);
         out->samples[axis] = samples > 0 ? (int64_t)samples : 0;
     }
     return MR_OK;
@@ -104,7 +103,7 @@ static void pool_bin(double *totals, const region *box, const int64_t *bin, cons
         }
         mr_stencil stencil;
         mr_stencil_at(&stencil, point, dims + 2, 2,
-                      (mr_sampling){MR_INTERPOLATE_LINEAR, MR_OUTSIDE_BORDER, true});
+                      (mr_interpolator){MR_INTERPOLATE_LINEAR, MR_OUTSIDE_BORDER, true});
         stencil.count = inside ? stencil.count : 0;
         for (int64_t channel = 0; channel < dims[1]; channel++) {
             const double *plane = box->image + channel * (dims[2] * dims[3]);
@@ -136,8 +135,8 @@ static mr_status run_regions(mr_call *call, mr_error *err)
             MR_TRY(mr_call_check_time(call, err));
             pool_bin(totals.data, &box, bin, dims, maximum);
             for (int64_t channel = 0; channel < at.length; channel++)
-                mr_store_double(y->data, y->dtype, (index * at.length + channel) * at.inner + i,
-                                ((const double *)totals.data)[channel]);
+                mr_set_double(y->data, y->dtype, (index * at.length + channel) * at.inner + i,
+                              ((const double *)totals.data)[channel]);
         }
     }
     return MR_OK;
@@ -192,7 +191,7 @@ static mr_status run_whole_regions(mr_call *call, mr_error *err)
             for (int64_t column = columns[0]; column < columns[1]; column++)
                 greatest = fmax(greatest, mr_number_load(x, start + column).real);
         }
-        mr_store_double(y->data, y->dtype, position++, greatest);
+        mr_set_double(y->data, y->dtype, position++, greatest);
     } while (mr_index_next(index, y->shape.dims, 4));
     return MR_OK;
 }

@@ -207,7 +207,7 @@ static mr_status run_dropout(mr_call *call, mr_error *err)
     const mr_array *mask = mr_call_output(call, 1);
     if (mask) {
         mr_number one;
-        mr_store_int(&one, mask->dtype, 0, 1);
+        mr_set_int(&one, mask->dtype, 0, 1);
         mr_loop_fill(call->runtime->pool, mask, &one);
     }
     return run_reshape(call, err);

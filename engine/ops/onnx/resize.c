@@ -17,7 +17,7 @@ static double blend(const mr_sampling *sampling, const mr_array *x, const int64_
                     int64_t offset)
 {
     if (axis == x->shape.rank)
-        return mr_load_double(x->data, x->dtype, offset);
+        return mr_get_double(x->data, x->dtype, offset);
     const mr_blend *along = &sampling->axes[axis];
     double sum = -0.0;
     for (int64_t tap = along->starts[index[axis]]; tap < along->starts[index[axis] + 1]; tap++)
@@ -66,11 +66,11 @@ static mr_status run_resize(mr_call *call, mr_error *err)
     do {
         const int64_t source = first_source(&sampling, &x->shape, index);
         if (source < 0)
-            mr_store_double(y->data, y->dtype, at, fit(sampling.outside, y->dtype));
+            mr_set_double(y->data, y->dtype, at, fit(sampling.outside, y->dtype));
         else if (sampling.nearest)
             memcpy(mr_element(y, at), mr_element(x, source), mr_dtype_size(y->dtype));
         else
-            mr_store_double(y->data, y->dtype, at, fit(blend(&sampling, x, index, 0, 0), y->dtype));
+            mr_set_double(y->data, y->dtype, at, fit(blend(&sampling, x, index, 0, 0), y->dtype));
         at++;
     } while (mr_index_next(index, y->shape.dims, y->shape.rank));
     return MR_OK;

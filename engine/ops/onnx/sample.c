@@ -35,7 +35,7 @@ static mr_status infer_grid(mr_call *call, mr_error *err)
 /* From [-1, 1] to pixels, in the grid's own precision: that decides ties for the nearest one. */
 static double pixel_of(const mr_array *grid, int64_t index, int64_t size, bool align_corners)
 {
-    const double value = mr_load_double(grid->data, grid->dtype, index);
+    const double value = mr_get_double(grid->data, grid->dtype, index);
     const int64_t span = size - align_corners;
     if (grid->dtype == MR_F64)
         return ((value + 1) * (double)span - !align_corners) / 2;
@@ -45,7 +45,7 @@ static double pixel_of(const mr_array *grid, int64_t index, int64_t size, bool a
 typedef struct grid_job {
     const mr_call *call;
     const double *images;
-    mr_sampling how;
+    mr_interpolator how;
 } grid_job;
 
 static void sample_points(void *context, int64_t begin, int64_t end, int worker)
@@ -66,8 +66,8 @@ static void sample_points(void *context, int64_t begin, int64_t end, int worker)
         mr_stencil_at(&stencil, point, x->dims + 2, rank, job->how);
         for (int64_t plane = i / points * x->dims[1]; plane < (i / points + 1) * x->dims[1];
              plane++)
-            mr_store_double(y->data, y->dtype, plane * points + i % points,
-                            mr_stencil_read(&stencil, job->images + plane * pixels));
+            mr_set_double(y->data, y->dtype, plane * points + i % points,
+                          mr_stencil_read(&stencil, job->images + plane * pixels));
     }
 }
 
@@ -120,7 +120,7 @@ static mr_status run_affine(mr_call *call, mr_error *err)
             const double doubled = (double)(2 * index[rank - k] + !align_corners);
             sum += row[k] * (span == 0 ? -1 : doubled / (double)span - 1);
         }
-        mr_store_double(y->data, y->dtype, position++, sum);
+        mr_set_double(y->data, y->dtype, position++, sum);
     } while (mr_index_next(index, y->shape.dims, y->shape.rank));
     return MR_OK;
 }

@@ -173,7 +173,7 @@ static mr_status scan_entry(mr_call *call, mr_call *one, mr_array *slices, int64
     MR_TRY(measure(&s, call->node, err));
     const int64_t longest = s.length;
     if (call->in[0])
-        s.length = mr_load_int(call->in[0]->data, MR_I64, index);
+        s.length = mr_get_int(call->in[0]->data, MR_I64, index);
     if (s.length < 1 || s.length > longest)
         return mr_fail(err, MR_INVALID,
                        "a sequence length of %" PRId64 " is not from 1 to %" PRId64, s.length,

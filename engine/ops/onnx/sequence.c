@@ -188,7 +188,7 @@ static mr_status infer_length(mr_call *call, mr_error *err)
 static mr_status run_length(mr_call *call, mr_error *err)
 {
     (void)err;
-    mr_store_int(call->out[0]->data, MR_I64, 0, call->in[0]->item_count);
+    mr_set_int(call->out[0]->data, MR_I64, 0, call->in[0]->item_count);
     return MR_OK;
 }
 
@@ -354,7 +354,7 @@ static mr_status run_has_element(mr_call *call, mr_error *err)
 {
     (void)err;
     const mr_array *optional = mr_call_input(call, 0);
-    mr_store_int(call->out[0]->data, MR_BOOL, 0, optional && optional->kind != MR_NOTHING);
+    mr_set_int(call->out[0]->data, MR_BOOL, 0, optional && optional->kind != MR_NOTHING);
     return MR_OK;
 }
 

@@ -94,9 +94,9 @@ static void load_line(const fourier *plan, const mr_array *x, int64_t first, int
 {
     memset(plan->in, 0, (size_t)plan->length * sizeof *plan->in);
     for (int64_t i = 0; i < count; i++) {
-        plan->in[i].real = mr_load_double(x->data, x->dtype, first + i * stride);
+        plan->in[i].real = mr_get_double(x->data, x->dtype, first + i * stride);
         if (parts_of(x) == 2)
-            plan->in[i].imaginary = mr_load_double(x->data, x->dtype, first + i * stride + 1);
+            plan->in[i].imaginary = mr_get_double(x->data, x->dtype, first + i * stride + 1);
     }
 }
 
@@ -104,9 +104,9 @@ static void store_line(const mr_array *y, int64_t first, int64_t stride, int64_t
                        const phasor *line, double divisor)
 {
     for (int64_t i = 0; i < count; i++) {
-        mr_store_double(y->data, y->dtype, first + i * stride, line[i].real / divisor);
+        mr_set_double(y->data, y->dtype, first + i * stride, line[i].real / divisor);
         if (parts_of(y) == 2)
-            mr_store_double(y->data, y->dtype, first + i * stride + 1, line[i].imaginary / divisor);
+            mr_set_double(y->data, y->dtype, first + i * stride + 1, line[i].imaginary / divisor);
     }
 }
 
@@ -283,8 +283,8 @@ static mr_status run_window(mr_call *call, mr_error *err)
     const int64_t period = y->shape.dims[0] - (mr_node_int(call->node, "periodic", 1) == 0);
     for (int64_t i = 0; i < y->shape.dims[0]; i++) {
         const double angle = 2 * M_PI * (double)i / (double)period;
-        mr_store_double(y->data, y->dtype, i,
-                        weights[0] - weights[1] * mr_cos(angle) + weights[2] * mr_cos(2 * angle));
+        mr_set_double(y->data, y->dtype, i,
+                      weights[0] - weights[1] * mr_cos(angle) + weights[2] * mr_cos(2 * angle));
     }
     return MR_OK;
 }
@@ -335,7 +335,7 @@ static mr_status run_mel(mr_call *call, mr_error *err)
             const double at = (double)bin;
             const double slope =
                 at < peak ? (at - left) / (peak - left) : (right - at) / (right - peak);
-            mr_store_double(y->data, y->dtype, bin * bands + band, at == peak ? 1 : fmax(slope, 0));
+            mr_set_double(y->data, y->dtype, bin * bands + band, at == peak ? 1 : fmax(slope, 0));
         }
     }
     return MR_OK;

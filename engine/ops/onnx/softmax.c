@@ -88,7 +88,7 @@ static mr_status run_hardmax(mr_call *call, mr_error *err)
         for (int64_t at = start; at < end; at += rows.inner)
             best = mr_number_key(x, at) > mr_number_key(x, best) ? at : best;
         for (int64_t at = start; at < end; at += rows.inner)
-            mr_store_double(call->out[0]->data, x->dtype, at, at == best);
+            mr_set_double(call->out[0]->data, x->dtype, at, at == best);
     }
     return MR_OK;
 }

@@ -8,7 +8,7 @@ static mr_status read_condition(bool *out, const mr_array *condition, mr_error *
     if (condition->dtype != MR_BOOL || mr_shape_count(&condition->shape) != 1)
         return mr_fail(err, MR_INVALID, "the condition must be one bool, but is %s",
                        mr_array_label(condition).text);
-    *out = mr_load_int(condition->data, MR_BOOL, 0) != 0;
+    *out = mr_get_int(condition->data, MR_BOOL, 0) != 0;
     return MR_OK;
 }
 

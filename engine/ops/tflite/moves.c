@@ -121,7 +121,7 @@ static const mr_array *divide(mr_composer *c, const mr_array *x, int64_t given_a
     int open = 0;
     bool fits = !drops_axis || length == count;
     for (int i = 0; sizes && fits && i < count; i++) {
-        const int64_t size = mr_load_int(sizes->data, sizes->dtype, i);
+        const int64_t size = mr_get_int(sizes->data, sizes->dtype, i);
         fits = size >= -1 && size <= rest;
         open += size == -1;
         rest -= mr_max(size, 0);
@@ -132,7 +132,7 @@ static const mr_array *divide(mr_composer *c, const mr_array *x, int64_t given_a
     const mr_array *first = NULL;
     int64_t start = 0;
     for (int i = 0; i < count; i++) {
-        const int64_t size = sizes ? mr_load_int(sizes->data, sizes->dtype, i) : length / count;
+        const int64_t size = sizes ? mr_get_int(sizes->data, sizes->dtype, i) : length / count;
         const mr_array *part = part_of(c, x, axis, start, size < 0 ? rest : size);
         start += size < 0 ? rest : size;
         if (drops_axis)

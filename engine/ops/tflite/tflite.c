@@ -39,7 +39,7 @@ bool mr_tflite_ints(mr_tflite_list *out, mr_composer *c, int slot, int count)
     /* The runtime's sizes are int32, and within that range no sum or product here overflows. */
     for (int i = 0; i < out->count; i++)
         out->at[i] =
-            mr_max(INT32_MIN, mr_min(mr_load_int(operand->data, operand->dtype, i), INT32_MAX));
+            mr_max(INT32_MIN, mr_min(mr_get_int(operand->data, operand->dtype, i), INT32_MAX));
     return true;
 }
 

@@ -9,7 +9,7 @@
 #include "import/tflite/schema.h"
 
 enum {
-    MOST_CONSTANT_BYTES = 64 << 20
+    MAX_CONSTANT_BYTES = 64 << 20
 };
 
 typedef enum filler_tag {
@@ -50,7 +50,7 @@ static void fill_gaussian(void *data, mr_dtype dtype, int64_t count, const char 
         double value = mean + deviation * radius * mr_cos(2 * M_PI * next_uniform(&state));
         if (mr_dtype_in(dtype, MR_INTEGERS))
             value = fmin(fmax(value, (double)least_of(dtype)), (double)most_of(dtype));
-        mr_store_double(data, dtype, i, value);
+        mr_set_double(data, dtype, i, value);
     }
 }
 
@@ -58,20 +58,20 @@ static void store_argument(mr_document *document, void *data, mr_dtype dtype, in
                            const mr_field *arg)
 {
     if (dtype == MR_BOOL)
-        mr_store_int(data, dtype, index, mr_field_bool(document, arg));
+        mr_set_int(data, dtype, index, mr_field_bool(document, arg));
     else if (mr_dtype_is_float(dtype))
-        mr_store_double(data, dtype, index, mr_field_real(document, arg));
+        mr_set_double(data, dtype, index, mr_field_real(document, arg));
     else
-        mr_store_int(data, dtype, index,
-                     mr_field_int(document, arg, least_of(dtype), most_of(dtype)));
+        mr_set_int(data, dtype, index,
+                   mr_field_int(document, arg, least_of(dtype), most_of(dtype)));
 }
 
 /* The zeros of a new buffer, until the builder is next added to. NULL after a failure. */
 static char *add_buffer(mr_recipe_compiler *c, const mr_field *filler, int64_t count, int64_t each)
 {
-    if (count > (MOST_CONSTANT_BYTES - c->constant_bytes) / each)
+    if (count > (MAX_CONSTANT_BYTES - c->constant_bytes) / each)
         mr_document_fail(&c->document, MR_LIMIT, filler->name_place,
-                         "a recipe's constants are limited to %d MiB", MOST_CONSTANT_BYTES >> 20);
+                         "a recipe's constants are limited to %d MiB", MAX_CONSTANT_BYTES >> 20);
     if (c->document.status != MR_OK)
         return NULL;
     c->constant_bytes += count * each;
@@ -83,7 +83,7 @@ static char *add_buffer(mr_recipe_compiler *c, const mr_field *filler, int64_t c
 /* The count, where each string starts and where the last ends, and then the bytes. */
 static void fill_strings(mr_recipe_compiler *c, const mr_field *filler, int64_t count)
 {
-    int64_t end = 4 * (mr_min(count, MOST_CONSTANT_BYTES) + 2);
+    int64_t end = 4 * (mr_min(count, MAX_CONSTANT_BYTES) + 2);
     int64_t size = end;
     const mr_field *first = mr_field_find(filler, "arg");
     const mr_field *arg = first;
@@ -92,10 +92,10 @@ static void fill_strings(mr_recipe_compiler *c, const mr_field *filler, int64_t 
     char *data = add_buffer(c, filler, size, 1);
     if (!data)
         return;
-    mr_store_int(data, MR_I32, 0, count);
+    mr_set_int(data, MR_I32, 0, count);
     arg = first;
     for (int64_t i = 0; i <= count; i++) {
-        mr_store_int(data, MR_I32, 1 + i, end);
+        mr_set_int(data, MR_I32, 1 + i, end);
         if (!arg || i == count)
             continue;
         memcpy(data + end, arg->text, arg->size);

@@ -86,7 +86,7 @@ static int64_t bits_of(mr_document *d, const mr_field *field, const mr_tfl_optio
 {
     int64_t bits = 0;
     if (option->kind == MR_TFL_FLOAT) {
-        mr_store_double(&bits, MR_F32, 0, field ? mr_field_real(d, field) : option->in_recipe);
+        mr_set_double(&bits, MR_F32, 0, field ? mr_field_real(d, field) : option->in_recipe);
         return bits;
     }
     if (!field || option->kind == MR_TFL_INTS)
@@ -99,7 +99,7 @@ static int64_t bits_of(mr_document *d, const mr_field *field, const mr_tfl_optio
 
 static void check_options(mr_document *d, const mr_field *message, const mr_tfl_operator *known)
 {
-    const char *names[MR_BUILD_MOST_SLOTS + 1] = {0};
+    const char *names[MR_BUILD_MAX_SLOTS + 1] = {0};
     if (known->name && strcmp(known->name, "CUSTOM") != 0 &&
         !spells(message->name, strlen(message->name) - strlen("_options"), known->name))
         mr_document_fail(d, MR_INVALID, message->name_place, "%s are not the options of %s",

@@ -11,7 +11,7 @@
 #include "import/tflite/tflite.h"
 
 enum {
-    MOST_RECIPE_BYTES = 16 << 20,
+    MAX_RECIPE_BYTES = 16 << 20,
     SNIFFED_BYTES = 32 << 10
 };
 
@@ -33,15 +33,15 @@ static bool condense(char *text, size_t size, bool wide)
 }
 
 /* Caffe's and ONNX's text forms have `name` and `input` too, but no operands. */
-bool mr_recipe_recognise(const mr_probe *probe)
+bool mr_recipe_recognise(const mr_sniff *sniff)
 {
     char text[SNIFFED_BYTES + 1];
     mr_error ignored;
-    if (!probe->stream || mr_probe_stand_in(probe))
+    if (!sniff->stream || mr_sniff_stand_in(sniff))
         return false;
-    const size_t size = (size_t)mr_min(probe->stream->size_bytes, SNIFFED_BYTES);
-    const bool wide = mr_probe_has(probe, 0, "\xff\xfe") || mr_probe_has(probe, 0, "\xfe\xff");
-    if (mr_stream_read(text, probe->stream, 0, size, &ignored) != MR_OK ||
+    const size_t size = (size_t)mr_min(sniff->stream->size_bytes, SNIFFED_BYTES);
+    const bool wide = mr_sniff_has(sniff, 0, "\xff\xfe") || mr_sniff_has(sniff, 0, "\xfe\xff");
+    if (mr_stream_read(text, sniff->stream, 0, size, &ignored) != MR_OK ||
         !condense(text, size, wide))
         return false;
     for (const char *at = text; (at = strstr(at, "opera")); at++) {
@@ -181,7 +181,7 @@ mr_status mr_recipe_read(mr_graph *graph, mr_source *source, const char *path,
 {
     mr_text text = {0};
     mr_recipe_compiler compiler = {0};
-    mr_status status = mr_file_read_text(&text, path, MOST_RECIPE_BYTES, err);
+    mr_status status = mr_file_read_text(&text, path, MAX_RECIPE_BYTES, err);
     if (status == MR_OK)
         status = mr_document_parse(&compiler.document, mr_text_string(&text), text.size, err);
     if (status == MR_OK)

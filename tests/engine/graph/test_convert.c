@@ -8,13 +8,13 @@
 
 static double decoded(mr_dtype dtype, int code)
 {
-    return mr_load_double(&(uint16_t){(uint16_t)code}, dtype, 0);
+    return mr_get_double(&(uint16_t){(uint16_t)code}, dtype, 0);
 }
 
 static int encoded(mr_dtype dtype, double value)
 {
     uint16_t code = 0;
-    mr_store_double(&code, dtype, 0, value);
+    mr_set_double(&code, dtype, 0, value);
     return code;
 }
 
@@ -108,7 +108,7 @@ static void test_large_integers_round_only_once(void **state)
     mr_convert(floats, MR_F32, just_past_a_tie, MR_I64, 2);
     assert_near(floats[0], 0x1.000002p60, 0);
     assert_near(floats[1], -0x1p60, 0);
-    assert_near(mr_load_double(&(uint64_t){UINT64_MAX}, MR_U64, 0), 0x1p64, 0);
+    assert_near(mr_get_double(&(uint64_t){UINT64_MAX}, MR_U64, 0), 0x1p64, 0);
 }
 
 static void test_spare_bits_of_a_packed_array_are_zero(void **state)

@@ -230,7 +230,7 @@ static void test_each_lack_is_listed_once(void **state)
         "r = Neg(x, colour=1); s = Neg(b); t = Flatten(x, axis=0.5); opset 99; u = Neg(x);"
         "opset 9; v = Range(0, 1, 1); return p");
     mr_text lacks = {0};
-    mr_graph_lacks(&lacks, graph);
+    mr_graph_unsupported(&lacks, graph);
     assert_string_equal(mr_text_string(&lacks),
                         "operator com.example.Op\n"
                         "Neg: attribute colour\n"

@@ -138,7 +138,7 @@ static mr_chain random_chain(const float *memory, int columns)
                                  MR_LINK_SIGMOID, MR_LINK_HARD_SIGMOID, MR_LINK_MUL, MR_LINK_MUL};
     mr_chain chain = {.count = random_int(1, random_int(1, MR_MAX_LINKS))};
     for (int i = 0; i < chain.count; i++) {
-        chain.links[i] = (mr_link){
+        chain.links[i] = (mr_post_op){
             random_int(0, 3) ? common[random_int(0, 7)] : (mr_link_op)random_int(0, MR_LINK_FMA),
             -0.3F,
             0.6F,

@@ -3,15 +3,16 @@
 #include "tests/support/runs.h"
 
 /* Runs a graph whose one input, x, is [[1,2],[3,4],[5,6]]. */
-static mr_status run_on_x(mr_bundle *outputs, const char *nodes, const mr_session_options *options)
+static mr_status run_on_x(mr_tensor_map *outputs, const char *nodes,
+                          const mr_session_options *options)
 {
     mr_text text = {0};
     mr_text_format(&text, "input x: float32[?,?]; %s", nodes);
     mr_graph *graph = inferred_graph(mr_text_string(&text));
-    mr_bundle inputs = {0};
+    mr_tensor_map inputs = {0};
     add_input(&inputs, "x", "float32[3,2] = [1,2,3,4,5,6]");
     const mr_status status = run_once(outputs, graph, options, &inputs);
-    mr_bundle_free(&inputs);
+    mr_tensor_map_free(&inputs);
     mr_graph_free(graph);
     mr_text_free(&text);
     return status;
@@ -19,21 +20,21 @@ static mr_status run_on_x(mr_bundle *outputs, const char *nodes, const mr_sessio
 
 static void assert_gives(const char *nodes, const char *first, const char *second)
 {
-    mr_bundle outputs;
+    mr_tensor_map outputs;
     assert_ok(run_on_x(&outputs, nodes, NULL));
     assert_array(&outputs.items[0].array, first);
     if (second)
         assert_array(&outputs.items[1].array, second);
-    mr_bundle_free(&outputs);
+    mr_tensor_map_free(&outputs);
 }
 
 static void assert_stops(const char *nodes, mr_session_options options, mr_status status,
                          const char *words)
 {
-    mr_bundle outputs;
+    mr_tensor_map outputs;
     assert_fails(run_on_x(&outputs, nodes, &options), status, words);
     assert_int_equal(outputs.count, 0);
-    mr_bundle_free(&outputs);
+    mr_tensor_map_free(&outputs);
 }
 
 #define TOTAL "total = ReduceSum(x, keepdims=0);"
@@ -92,7 +93,7 @@ static void test_endless_loops_are_stopped_by_time_memory_and_interrupts(void **
                  (mr_session_options){.memory_limit_bytes = 1 << 20}, MR_LIMIT, "memory limit");
 
     mr_graph *graph = inferred_graph("y = Loop(_, _, 1.0, " LOOP "return c, v }); return y");
-    mr_bundle outputs;
+    mr_tensor_map outputs;
     mr_interrupt_set(true);
     const mr_status status = run_once(&outputs, graph, NULL, NULL);
     mr_interrupt_set(false);

@@ -44,20 +44,20 @@ static const char graph_text[] =
     "return go, j, i }); y = ConcatFromSequence(q, axis=0); z = NonZero(y);"
     "o = Scan(p, num_scan_inputs=1, body={ input d: float32; return d }); return y, z, all, n, o";
 
-static void expect_outputs(mr_bundle *outputs, const mr_bundle *expected)
+static void expect_outputs(mr_tensor_map *outputs, const mr_tensor_map *expected)
 {
     assert_int_equal(outputs->count, expected->count);
     for (size_t i = 0; i < expected->count; i++)
         assert_true(mr_array_identical(&outputs->items[i].array, &expected->items[i].array));
-    mr_bundle_free(outputs);
+    mr_tensor_map_free(outputs);
 }
 
 /* Returns whether the allocation with that number was reached. */
-static bool fail_one(long number, const mr_bundle *inputs, const mr_bundle *expected)
+static bool fail_one(long number, const mr_tensor_map *inputs, const mr_tensor_map *expected)
 {
     mr_graph *graph = test_graph("%s", graph_text);
     mr_session *session = NULL;
-    mr_bundle outputs = {0};
+    mr_tensor_map outputs = {0};
     allocations_left = number;
     mr_status status = mr_graph_infer(graph, &test_error);
     if (status == MR_OK)
@@ -82,15 +82,15 @@ static void test_any_allocation_may_fail(void **state)
 {
     (void)state;
     mr_graph *graph = inferred_graph(graph_text);
-    mr_bundle inputs = {0};
+    mr_tensor_map inputs = {0};
     add_input(&inputs, "x", "float32[2,4,5,5]");
-    mr_bundle expected = run_node_by_node(graph, &inputs);
+    mr_tensor_map expected = run_node_by_node(graph, &inputs);
     long number = 0;
     while (fail_one(number, &inputs, &expected))
         number++;
     assert_true(number > 100);
-    mr_bundle_free(&expected);
-    mr_bundle_free(&inputs);
+    mr_tensor_map_free(&expected);
+    mr_tensor_map_free(&inputs);
     mr_graph_free(graph);
 }
 

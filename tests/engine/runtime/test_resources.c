@@ -90,19 +90,19 @@ static void test_sleeping_workers_are_woken_but_not_for_small_jobs(void **state)
 /* Returns the arena's size as a multiple of the lower bound. Checks each `stride`th buffer. */
 static double pack_random(uint64_t seed, int count, int longest_life, int stride)
 {
-    mr_buffer *buffers = calloc(count, sizeof *buffers);
+    mr_arena_item *buffers = calloc(count, sizeof *buffers);
     assert_non_null(buffers);
     for (int i = 0; i < count; i++)
-        buffers[i] =
-            (mr_buffer){random_below(&seed, 100000), i, i + random_below(&seed, longest_life), -1};
+        buffers[i] = (mr_arena_item){random_below(&seed, 100000), i,
+                                     i + random_below(&seed, longest_life), -1};
     int64_t arena_bytes;
     int64_t bound;
     assert_ok(mr_pack(&arena_bytes, buffers, count, 64, &test_error));
     assert_ok(mr_pack_lower_bound(&bound, buffers, count, &test_error));
-    for (const mr_buffer *a = buffers; a < buffers + count; a += stride) {
+    for (const mr_arena_item *a = buffers; a < buffers + count; a += stride) {
         assert_true(a->offset >= 0 && a->offset % 64 == 0);
         assert_true(a->offset + a->size_bytes <= arena_bytes);
-        for (const mr_buffer *b = a + 1; b < buffers + count && b->first <= a->last; b++)
+        for (const mr_arena_item *b = a + 1; b < buffers + count && b->first <= a->last; b++)
             if (a->size_bytes && b->size_bytes && a->offset < b->offset + b->size_bytes &&
                 b->offset < a->offset + a->size_bytes)
                 fail_msg("buffers %d and %d overlap", a->first, b->first);
@@ -130,7 +130,7 @@ static void test_a_hundred_thousand_buffers_are_packed_however_long_they_live(vo
 static void test_sizes_that_overflow_are_refused(void **state)
 {
     (void)state;
-    mr_buffer buffers[] = {{INT64_MAX / 2 + 1, 0, 1, 0}, {INT64_MAX / 2 + 1, 1, 2, 0}};
+    mr_arena_item buffers[] = {{INT64_MAX / 2 + 1, 0, 1, 0}, {INT64_MAX / 2 + 1, 1, 2, 0}};
     int64_t bytes;
     assert_fails(mr_pack(&bytes, buffers, 2, 64, &test_error), MR_LIMIT, "too large");
 }

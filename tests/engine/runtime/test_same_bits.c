@@ -19,20 +19,20 @@ static int sweep_size(int usual)
     return sanitizers && *sanitizers ? usual / 5 : usual;
 }
 
-typedef struct subject {
+typedef struct loaded {
     const char *text;
     mr_graph *graph;
-    mr_bundle inputs;
-    mr_bundle expected;
-} subject;
+    mr_tensor_map inputs;
+    mr_tensor_map expected;
+} loaded;
 
 /* Runs twice, since a step that spoils a weight or an input shows only the second time. */
-static void expect_same(const subject *s, mr_session_options options, const char *how)
+static void expect_same(const loaded *s, mr_session_options options, const char *how)
 {
     mr_session *session;
     assert_ok(mr_session_new(&session, s->graph, &options, &test_error));
     for (int run = 0; run < 2; run++) {
-        mr_bundle outputs = {0};
+        mr_tensor_map outputs = {0};
         if (mr_session_run(&outputs, session, &s->inputs, &test_error) != MR_OK)
             fail_msg("%s, in\n%s", test_error.message, s->text);
         for (size_t i = 0; i < s->expected.count; i++) {
@@ -42,12 +42,12 @@ static void expect_same(const subject *s, mr_session_options options, const char
             fail_msg("%s differs %s, with %s on %d threads", outputs.items[i].name, how,
                      mr_isa_name(), options.threads);
         }
-        mr_bundle_free(&outputs);
+        mr_tensor_map_free(&outputs);
     }
     mr_session_free(session);
 }
 
-static void expect_same_when_watched(const subject *s, int every)
+static void expect_same_when_watched(const loaded *s, int every)
 {
     const mr_tensor **watch = calloc(s->graph->tensor_count, sizeof *watch);
     assert_non_null(watch);
@@ -62,7 +62,7 @@ static void expect_same_when_watched(const subject *s, int every)
 
 static void check_every_way(const char *text, int variant)
 {
-    subject s = {.text = text, .graph = inferred_graph(text)};
+    loaded s = {.text = text, .graph = inferred_graph(text)};
     s.inputs = seeded_inputs(s.graph);
     s.expected = run_node_by_node(s.graph, &s.inputs);
     expect_same(&s, (mr_session_options){.threads = 1}, "when tuned");
@@ -73,8 +73,8 @@ static void check_every_way(const char *text, int variant)
         expect_same(&s, (mr_session_options){.threads = 1 + (variant + (int)i) % 4}, "when tuned");
     }
     assert_ok(mr_isa_use(NULL, &test_error));
-    mr_bundle_free(&s.inputs);
-    mr_bundle_free(&s.expected);
+    mr_tensor_map_free(&s.inputs);
+    mr_tensor_map_free(&s.expected);
     mr_graph_free(s.graph);
 }
 
@@ -116,8 +116,8 @@ static void test_concats_that_share_operands_give_the_same_bits(void **state)
 static void test_the_callers_rounding_mode_is_neither_used_nor_lost(void **state)
 {
     (void)state;
-    subject s = {.text = "input x: float32[64,512]; const w: float32[512,64];"
-                         "k = Div(1.0, 3.0); m = MatMul(x, w); y = Mul(m, k); return y"};
+    loaded s = {.text = "input x: float32[64,512]; const w: float32[512,64];"
+                        "k = Div(1.0, 3.0); m = MatMul(x, w); y = Mul(m, k); return y"};
     s.graph = inferred_graph(s.text);
     s.inputs = seeded_inputs(s.graph);
     s.expected = run_node_by_node(s.graph, &s.inputs);
@@ -125,8 +125,8 @@ static void test_the_callers_rounding_mode_is_neither_used_nor_lost(void **state
     expect_same(&s, (mr_session_options){.threads = 3}, "when rounding down");
     assert_int_equal(fegetround(), FE_DOWNWARD);
     fesetround(FE_TONEAREST);
-    mr_bundle_free(&s.inputs);
-    mr_bundle_free(&s.expected);
+    mr_tensor_map_free(&s.inputs);
+    mr_tensor_map_free(&s.expected);
     mr_graph_free(s.graph);
 }
 

@@ -7,7 +7,7 @@
 typedef struct fixture {
     mr_graph *graph;
     mr_session *session;
-    mr_bundle outputs;
+    mr_tensor_map outputs;
 } fixture;
 
 static void start(fixture *f, mr_graph *graph, mr_session_options options)
@@ -19,12 +19,12 @@ static void start(fixture *f, mr_graph *graph, mr_session_options options)
 /* Takes names and arrays as text, in turn, and then NULL. */
 static mr_status run(fixture *f, const char *const *texts)
 {
-    mr_bundle inputs = texts ? (mr_bundle){0} : seeded_inputs(f->graph);
+    mr_tensor_map inputs = texts ? (mr_tensor_map){0} : seeded_inputs(f->graph);
     for (; texts && *texts; texts += 2)
         add_input(&inputs, texts[0], texts[1]);
-    mr_bundle_free(&f->outputs);
+    mr_tensor_map_free(&f->outputs);
     const mr_status status = mr_session_run(&f->outputs, f->session, &inputs, &test_error);
-    mr_bundle_free(&inputs);
+    mr_tensor_map_free(&inputs);
     return status;
 }
 
@@ -32,7 +32,7 @@ static mr_status run(fixture *f, const char *const *texts)
 
 static void finish(fixture *f)
 {
-    mr_bundle_free(&f->outputs);
+    mr_tensor_map_free(&f->outputs);
     mr_session_free(f->session);
     mr_graph_free(f->graph);
 }
@@ -60,7 +60,7 @@ static void test_everything_lacking_is_refused_in_one_message(void **state)
 {
     (void)state;
     mr_graph *graph = inferred_graph("input x: float32[2]; a = One(x); b = Two(x); return a, b");
-    mr_bundle outputs;
+    mr_tensor_map outputs;
     assert_fails(run_once(&outputs, graph, NULL, NULL), MR_UNSUPPORTED, "One; operator Two");
     mr_graph_free(graph);
 }

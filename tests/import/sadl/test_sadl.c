@@ -42,16 +42,16 @@ static const char *sadl_file(int format, const char *words)
     return test_path("made.sadl");
 }
 
-static mr_subject *open_file(const char *path, const char *target)
+static mr_loaded_model *open_file(const char *path, const char *target)
 {
-    mr_subject *subject = NULL;
-    assert_ok(mr_subject_open_file(&subject, NULL, path, &(mr_subject_options){.target = target},
-                                   &test_error));
-    assert_ok(mr_subject_analyse(subject, false, &test_error));
-    return subject;
+    mr_loaded_model *loaded = NULL;
+    assert_ok(mr_loaded_open_file(&loaded, NULL, path, &(mr_load_options){.target = target},
+                                  &test_error));
+    assert_ok(mr_loaded_analyse(loaded, false, &test_error));
+    return loaded;
 }
 
-static void run(mr_bundle *outputs, const mr_graph *graph, const mr_bundle *inputs)
+static void run(mr_tensor_map *outputs, const mr_graph *graph, const mr_tensor_map *inputs)
 {
     mr_session *session = NULL;
     assert_ok(mr_session_new(&session, graph, &(mr_session_options){.threads = 1}, &test_error));
@@ -60,9 +60,9 @@ static void run(mr_bundle *outputs, const mr_graph *graph, const mr_bundle *inpu
 }
 
 /* Float samples are stored NCHW. */
-static void read_sample(mr_bundle *out, const char *path, const char *name)
+static void read_sample(mr_tensor_map *out, const char *path, const char *name)
 {
-    mr_bundle stored = {0};
+    mr_tensor_map stored = {0};
     mr_graph *graph = test_graph("input x: float32; y = Transpose(x, perm=[0,2,3,1]); return y");
     assert_ok(mr_arrays_read(&stored, path, graph, MR_INPUTS, NULL, &test_error));
     const mr_array *array = &stored.items[0].array;
@@ -71,48 +71,48 @@ static void read_sample(mr_bundle *out, const char *path, const char *name)
         assert_ok(mr_node_eval(&result, graph->nodes[0], &array, NULL, &test_error));
     else
         assert_ok(mr_array_clone(&result, array, &test_error));
-    assert_ok(mr_bundle_add(out, name, &result, &test_error));
-    mr_bundle_free(&stored);
+    assert_ok(mr_tensor_map_add(out, name, &result, &test_error));
+    mr_tensor_map_free(&stored);
     mr_graph_free(graph);
 }
 
 static void assert_matches_sample(const char *path, const char *name)
 {
-    mr_subject *subject = open_file(path, NULL);
-    const mr_block *main = subject->graph->main;
-    mr_arena *arena = &subject->arena;
-    mr_bundle inputs = {0};
-    mr_bundle expected = {0};
-    mr_bundle actual = {0};
+    mr_loaded_model *loaded = open_file(path, NULL);
+    const mr_block *main = loaded->graph->main;
+    mr_arena *arena = &loaded->arena;
+    mr_tensor_map inputs = {0};
+    mr_tensor_map expected = {0};
+    mr_tensor_map actual = {0};
     read_sample(&inputs, mr_arena_format(arena, DATA "%s.input0.npy", name), main->inputs[0]->name);
-    run(&actual, subject->graph, &inputs);
+    run(&actual, loaded->graph, &inputs);
     for (int k = 0; k < main->output_count; k++) {
         read_sample(&expected, mr_arena_format(arena, DATA "%s.output%d.npy", name, k), "y");
         const mr_array *want = &expected.items[k].array;
         const mr_bounds bounds = mr_bounds_for(want->dtype, &(mr_tolerance){0});
         assert_int_equal(mr_compare(&actual.items[k].array, want, bounds).verdict, MR_MATCHES);
     }
-    mr_bundle_free(&inputs);
-    mr_bundle_free(&expected);
-    mr_bundle_free(&actual);
-    mr_subject_close(subject);
+    mr_tensor_map_free(&inputs);
+    mr_tensor_map_free(&expected);
+    mr_tensor_map_free(&actual);
+    mr_loaded_close(loaded);
 }
 
 /* Repairs a file, and checks that the result is clean and of the same format. */
 static const char *repaired(const char *path, const char *target, size_t copies)
 {
     const char *fixed = test_path("fixed.sadl");
-    mr_subject *subject = open_file(path, target);
+    mr_loaded_model *loaded = open_file(path, target);
     mr_fix fix;
-    assert_ok(mr_fix_graph(&fix, subject->graph, subject->target, NULL, &test_error));
+    assert_ok(mr_fix_graph(&fix, loaded->graph, loaded->target, NULL, &test_error));
     assert_int_equal(fix.copy_count, copies);
-    assert_ok(mr_graph_export(fixed, fix.graph, subject->target, &subject->source, &test_error));
-    mr_subject *again = open_file(fixed, target);
+    assert_ok(mr_graph_export(fixed, fix.graph, loaded->target, &loaded->source, &test_error));
+    mr_loaded_model *again = open_file(fixed, target);
     assert_int_equal(again->hazard_count, 0);
-    assert_int_equal(again->graph->nodes[0]->opset, subject->graph->nodes[0]->opset);
-    mr_subject_close(again);
+    assert_int_equal(again->graph->nodes[0]->opset, loaded->graph->nodes[0]->opset);
+    mr_loaded_close(again);
     mr_fix_free(&fix);
-    mr_subject_close(subject);
+    mr_loaded_close(loaded);
     return fixed;
 }
 
@@ -130,9 +130,9 @@ static void test_samples_have_the_verdicts_and_outputs_of_the_real_runtimes(void
         snprintf(path, sizeof path, DATA "%s.sadl", rows[i].name);
         assert_matches_sample(path, rows[i].name);
         for (int t = 0; t < 2; t++) {
-            mr_subject *subject = open_file(path, targets[t]);
-            assert_int_equal(subject->hazard_count, rows[i].hazards[t]);
-            mr_subject_close(subject);
+            mr_loaded_model *loaded = open_file(path, targets[t]);
+            assert_int_equal(loaded->hazard_count, rows[i].hazards[t]);
+            mr_loaded_close(loaded);
             assert_matches_sample(repaired(path, targets[t], rows[i].hazards[t]), rows[i].name);
         }
     }
@@ -140,21 +140,21 @@ static void test_samples_have_the_verdicts_and_outputs_of_the_real_runtimes(void
 
 static void assert_computes(const char *path, const char *input, const char *output)
 {
-    mr_subject *subject = open_file(path, "none");
-    mr_bundle inputs = {0};
-    mr_bundle outputs = {0};
+    mr_loaded_model *loaded = open_file(path, "none");
+    mr_tensor_map inputs = {0};
+    mr_tensor_map outputs = {0};
     mr_array x = test_array(input);
     mr_array want = test_array(output);
-    assert_ok(mr_bundle_add(&inputs, "x", &x, &test_error));
-    run(&outputs, subject->graph, &inputs);
+    assert_ok(mr_tensor_map_add(&inputs, "x", &x, &test_error));
+    run(&outputs, loaded->graph, &inputs);
     if (!mr_array_identical(&outputs.items[0].array, &want))
         fail_msg("expected %s, but got %s starting with %g", output,
                  mr_array_label(&outputs.items[0].array).text,
-                 mr_load_double(outputs.items[0].array.data, want.dtype, 0));
+                 mr_get_double(outputs.items[0].array.data, want.dtype, 0));
     mr_array_free(&want);
-    mr_bundle_free(&inputs);
-    mr_bundle_free(&outputs);
-    mr_subject_close(subject);
+    mr_tensor_map_free(&inputs);
+    mr_tensor_map_free(&outputs);
+    mr_loaded_close(loaded);
 }
 
 static void test_each_layer_that_no_sample_has(void **state)
@@ -248,10 +248,10 @@ static void test_a_matrix_is_repaired_without_a_slice(void **state)
                               "2 1 'w 0 2 2 2 1 1f 0f 0f 3f  3 6 'm 2 0 2 0  4 10 'y 2 1 3"),
                  "sadl-v9", 1);
     assert_computes(fixed, "float32[1,2] = [-1,2]", "float32[1,2] = [-1,8]");
-    mr_subject *subject = open_file(fixed, NULL);
-    for (int i = 0; i < subject->graph->node_count; i++)
-        assert_string_not_equal(subject->graph->nodes[i]->op, "Slice");
-    mr_subject_close(subject);
+    mr_loaded_model *loaded = open_file(fixed, NULL);
+    for (int i = 0; i < loaded->graph->node_count; i++)
+        assert_string_not_equal(loaded->graph->nodes[i]->op, "Slice");
+    mr_loaded_close(loaded);
 }
 
 static void test_bad_files_are_refused_by_cause(void **state)
@@ -285,13 +285,13 @@ static void test_bad_files_are_refused_by_cause(void **state)
 static void test_unspecified_integer_layers_are_checked_but_not_run(void **state)
 {
     (void)state;
-    mr_subject *subject =
+    mr_loaded_model *loaded =
         open_file(sadl_file(4, "2 2 1 0 1 1  0 2 'x 0 4 1 2 2 1 3  1 29 'y 1 0 1 2 1b"), NULL);
     mr_text lacks = {0};
-    mr_graph_lacks(&lacks, subject->graph);
+    mr_graph_unsupported(&lacks, loaded->graph);
     assert_string_equal(lacks.bytes, "ReduceMean: type int16\n");
     mr_text_free(&lacks);
-    mr_subject_close(subject);
+    mr_loaded_close(loaded);
 }
 
 int main(void)

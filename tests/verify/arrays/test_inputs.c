@@ -10,8 +10,8 @@
 
 static struct {
     mr_graph *graph;
-    mr_bundle given;
-    mr_bundle inputs;
+    mr_tensor_map given;
+    mr_tensor_map inputs;
     mr_text notices;
 } f;
 
@@ -26,8 +26,8 @@ static const mr_observer observer = {.notice = keep_notice};
 static int tear_down(void **state)
 {
     (void)state;
-    mr_bundle_free(&f.given);
-    mr_bundle_free(&f.inputs);
+    mr_tensor_map_free(&f.given);
+    mr_tensor_map_free(&f.inputs);
     mr_text_free(&f.notices);
     mr_graph_free(f.graph);
     memset(&f, 0, sizeof f);
@@ -49,12 +49,12 @@ static void generate(const char *text, uint64_t seed)
 
 static void assert_spans(const char *name, double low, double high)
 {
-    const mr_array *array = mr_bundle_find(&f.inputs, name);
+    const mr_array *array = mr_tensor_map_find(&f.inputs, name);
     double min = INFINITY;
     double max = -INFINITY;
     for (int64_t i = 0; i < mr_shape_count(&array->shape); i++) {
-        min = fmin(min, mr_load_double(array->data, array->dtype, i));
-        max = fmax(max, mr_load_double(array->data, array->dtype, i));
+        min = fmin(min, mr_get_double(array->data, array->dtype, i));
+        max = fmax(max, mr_get_double(array->data, array->dtype, i));
     }
     if (min != low || max != high)
         fail_msg("%s spans [%g, %g], not [%g, %g]", name, min, max, low, high);
@@ -67,10 +67,10 @@ static void test_an_input_depends_on_the_seed_and_its_name_alone(void **state)
     generate("input x: float32[64]; return x", 7);
     assert_ok(mr_array_clone(&first, &f.inputs.items[0].array, &test_error));
     generate("input a: float32[64]; input x: float32[64]; y = Add(a, x); return y", 7);
-    assert_true(mr_array_identical(&first, mr_bundle_find(&f.inputs, "x")));
-    assert_false(mr_array_identical(&first, mr_bundle_find(&f.inputs, "a")));
+    assert_true(mr_array_identical(&first, mr_tensor_map_find(&f.inputs, "x")));
+    assert_false(mr_array_identical(&first, mr_tensor_map_find(&f.inputs, "a")));
     generate("input x: float32[64]; return x", 8);
-    assert_false(mr_array_identical(&first, mr_bundle_find(&f.inputs, "x")));
+    assert_false(mr_array_identical(&first, mr_tensor_map_find(&f.inputs, "x")));
     mr_array_free(&first);
 }
 
@@ -152,7 +152,7 @@ static void test_unbound_dimensions_become_one_with_a_notice(void **state)
 static void give(const char *name, const char *text)
 {
     mr_array array = test_array(text);
-    assert_ok(mr_bundle_add(&f.given, name, &array, &test_error));
+    assert_ok(mr_tensor_map_add(&f.given, name, &array, &test_error));
 }
 
 static mr_status fit(void)

@@ -16,16 +16,16 @@ static struct {
     mr_graph *graph;
     mr_target *target;
     trial trial;
-    mr_bundle inputs;
-    mr_bundle outputs;
+    mr_tensor_map inputs;
+    mr_tensor_map outputs;
     mr_proof proofs[4];
 } f;
 
 static int tear_down(void **state)
 {
     (void)state;
-    mr_bundle_free(&f.inputs);
-    mr_bundle_free(&f.outputs);
+    mr_tensor_map_free(&f.inputs);
+    mr_tensor_map_free(&f.outputs);
     trial_free(&f.trial);
     mr_target_free(f.target);
     mr_graph_free(f.graph);
@@ -44,7 +44,7 @@ static void set_up_ordered(const char *order, const char *rules, const char *nod
     assert_ok(mr_graph_infer(f.graph, &test_error));
     assert_ok(trial_open(&f.trial, f.graph, f.target, &test_error));
     mr_array x = test_array("float32[2,2] = [1,2,3,4]");
-    assert_ok(mr_bundle_add(&f.inputs, "x", &x, &test_error));
+    assert_ok(mr_tensor_map_add(&f.inputs, "x", &x, &test_error));
 }
 
 static void emulate(const char *rules, const char *nodes)
@@ -61,13 +61,13 @@ static void prove(void)
 }
 
 /* The values of an array, as "1 2 nan". */
-static void assert_values(const mr_bundle *bundle, const char *name, const char *want)
+static void assert_values(const mr_tensor_map *map, const char *name, const char *want)
 {
-    const mr_array *array = mr_bundle_find(bundle, name);
+    const mr_array *array = mr_tensor_map_find(map, name);
     assert_non_null(array);
     mr_text got = {0};
     for (int64_t i = 0; i < mr_shape_count(&array->shape); i++)
-        mr_text_format(&got, "%s%g", i ? " " : "", mr_load_double(array->data, array->dtype, i));
+        mr_text_format(&got, "%s%g", i ? " " : "", mr_get_double(array->data, array->dtype, i));
     assert_string_equal(mr_text_string(&got), want);
     mr_text_free(&got);
 }
@@ -283,10 +283,10 @@ static void test_sequences_pass_through_views(void **state)
     emulate(VIEW("Identity") "," OVERWRITE("Neg"),
             "s = SequenceConstruct(t, t); i = Identity(s); e = SequenceAt(i, 1); y = Neg(e);"
             "return y, i");
-    mr_bundle plain = {0};
+    mr_tensor_map plain = {0};
     assert_ok(session_outputs(&plain, f.graph, &f.inputs, &test_error));
-    assert_true(bundles_identical(&plain, &f.outputs));
-    mr_bundle_free(&plain);
+    assert_true(maps_identical(&plain, &f.outputs));
+    mr_tensor_map_free(&plain);
 }
 
 int main(void)

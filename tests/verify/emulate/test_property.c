@@ -18,9 +18,9 @@
 #include "verify/rewrite/optimize.h"
 
 enum {
-    MOST_NODES = 10,
-    MOST_FAILURES = 5,
-    MOST_CHOICES = 1 << RANDOM_MOST_CONDITIONS
+    MAX_NODES = 10,
+    MAX_FAILURES = 5,
+    MAX_CHOICES = 1 << RANDOM_MAX_CONDITIONS
 };
 
 static struct {
@@ -45,8 +45,8 @@ typedef struct example {
     mr_graph *graph;
     mr_target *target;
     int choice_count;
-    mr_bundle inputs[MOST_CHOICES];
-    mr_bundle outputs[MOST_CHOICES];
+    mr_tensor_map inputs[MAX_CHOICES];
+    mr_tensor_map outputs[MAX_CHOICES];
     mr_arena arena;
 } example;
 
@@ -94,10 +94,10 @@ static mr_status observed_faults(mr_faults **out, example *e, const trial *t, mr
 static mr_status same_bits(example *e, const trial *t, mr_error *err)
 {
     for (int choice = 0; choice < e->choice_count; choice++) {
-        mr_bundle outputs = {0};
+        mr_tensor_map outputs = {0};
         MR_TRY(mr_emulate(&outputs, &t->emulation, &e->inputs[choice], err));
-        const bool same = bundles_identical(&outputs, &e->outputs[choice]);
-        mr_bundle_free(&outputs);
+        const bool same = maps_identical(&outputs, &e->outputs[choice]);
+        mr_tensor_map_free(&outputs);
         if (!same)
             return mr_fail(err, MR_INVALID, "no hazard, but emulation gives other bits");
     }
@@ -137,9 +137,9 @@ static mr_status check_proofs(example *e, const trial *t, mr_error *err)
     for (int i = 0; i < e->graph->node_count; i++)
         if (unproved[i])
             return mr_fail(err, MR_INVALID, "no proof for %s", mr_node_label(e->graph->nodes[i]));
-    mr_bundle damaged = {0};
+    mr_tensor_map damaged = {0};
     const mr_status status = mr_emulate(&damaged, &t->emulation, &e->inputs[0], err);
-    mr_bundle_free(&damaged);
+    mr_tensor_map_free(&damaged);
     return status == MR_INVALID && t->hazard_count ? MR_OK : status;
 }
 
@@ -342,7 +342,7 @@ static mr_status check_unknown_size(example *e, const trial *known, mr_error *er
 static mr_status draw_example(example *e, long seed, mr_error *err)
 {
     static const char *const built_in[] = {"inplace", "torch", "tflite", "acl", "sadl", "sadl-v9"};
-    const random_graph_options options = {MOST_NODES, seed % 4 == 0, seed % 3 == 0};
+    const random_graph_options options = {MAX_NODES, seed % 4 == 0, seed % 3 == 0};
     e->choice_count = 1 << random_graph(&e->graph_text, (uint64_t)seed, options);
     e->graph = test_graph("%s", mr_text_string(&e->graph_text));
     MR_TRY(mr_graph_infer(e->graph, err));
@@ -354,7 +354,7 @@ static mr_status draw_example(example *e, long seed, mr_error *err)
         MR_TRY(mr_target_parse(&e->target, mr_text_string(&e->target_text), "the target", err));
     }
     for (int choice = 0; choice < e->choice_count; choice++) {
-        mr_bundle *inputs = &e->inputs[choice];
+        mr_tensor_map *inputs = &e->inputs[choice];
         MR_TRY(mr_inputs_generate(inputs, e->graph, (uint64_t)seed, NULL, err));
         for (size_t i = 1; i < inputs->count; i++)
             *(uint8_t *)inputs->items[i].array.data = choice >> (i - 1) & 1;
@@ -389,9 +389,9 @@ static bool holds_for(long seed)
     if (!holds)
         (void)fprintf(stderr, "seed %ld: %s\n%s\n%s\n\n", seed, err.message,
                       mr_text_string(&e.graph_text), mr_text_string(&e.target_text));
-    for (int choice = 0; choice < MOST_CHOICES; choice++) {
-        mr_bundle_free(&e.inputs[choice]);
-        mr_bundle_free(&e.outputs[choice]);
+    for (int choice = 0; choice < MAX_CHOICES; choice++) {
+        mr_tensor_map_free(&e.inputs[choice]);
+        mr_tensor_map_free(&e.outputs[choice]);
     }
     mr_target_free(e.target);
     mr_graph_free(e.graph);
@@ -404,7 +404,7 @@ static bool holds_for(long seed)
 static void test_rules_and_rewrites_agree_with_tracked_execution(void **state)
 {
     (void)state;
-    const long most_failures = getenv("ALL_FAILURES") ? sweep.count : MOST_FAILURES;
+    const long most_failures = getenv("ALL_FAILURES") ? sweep.count : MAX_FAILURES;
     long failures = 0;
     for (long i = 0; i < sweep.count && failures < most_failures; i++)
         failures += !holds_for(sweep.first_seed + i);

@@ -49,8 +49,8 @@ static mr_plan engine_plan(const mr_graph *graph)
 {
     mr_plan plan = {.origin = "the engine's plan", .partial = true};
     mr_session *session = NULL;
-    mr_bundle inputs = {0};
-    mr_bundle outputs = {0};
+    mr_tensor_map inputs = {0};
+    mr_tensor_map outputs = {0};
     assert_ok(mr_session_new(&session, graph, &(mr_session_options){.threads = 1}, &test_error));
     assert_ok(mr_inputs_generate(&inputs, graph, 1, NULL, &test_error));
     assert_ok(mr_session_run(&outputs, session, &inputs, &test_error));
@@ -62,8 +62,8 @@ static mr_plan engine_plan(const mr_graph *graph)
                                                            .size_bytes = placement.size_bytes}));
     }
     mr_session_free(session);
-    mr_bundle_free(&inputs);
-    mr_bundle_free(&outputs);
+    mr_tensor_map_free(&inputs);
+    mr_tensor_map_free(&outputs);
     return plan;
 }
 

@@ -79,18 +79,18 @@ static mr_graph *draw_graph(uint64_t state)
 
 static bool gets_right(const char *flaws, const mr_graph *graph, int runs)
 {
-    mr_bundle inputs = {0};
-    mr_bundle expected = {0};
-    mr_bundle actual = {0};
+    mr_tensor_map inputs = {0};
+    mr_tensor_map expected = {0};
+    mr_tensor_map actual = {0};
     assert_ok(mr_inputs_generate(&inputs, graph, 1, NULL, &test_error));
     assert_ok(standin_run(&expected, "", graph, &inputs, 1, &test_error));
     assert_ok(standin_run(&actual, flaws, graph, &inputs, runs, &test_error));
     bool right = true;
     for (size_t i = 0; i < expected.count; i++)
         right &= mr_array_identical(&expected.items[i].array, &actual.items[i].array);
-    mr_bundle_free(&inputs);
-    mr_bundle_free(&expected);
-    mr_bundle_free(&actual);
+    mr_tensor_map_free(&inputs);
+    mr_tensor_map_free(&expected);
+    mr_tensor_map_free(&actual);
     return right;
 }
 

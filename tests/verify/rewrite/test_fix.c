@@ -222,14 +222,14 @@ static void test_proof_refuses_a_graph_that_the_target_damages(void **state)
     (void)state;
     mr_arena arena = {0};
     const char *unproved = NULL;
-    mr_subject subject = {.label = "m:1",
-                          .graph = rewriting_graph(WITH_T "y = Neg(t); return y, t"),
-                          .target = rewriting_target("inplace")};
+    mr_loaded_model loaded = {.label = "m:1",
+                              .graph = rewriting_graph(WITH_T "y = Neg(t); return y, t"),
+                              .target = rewriting_target("inplace")};
     const mr_effect effects[] = {{0}, {.kind = MR_EFFECT_OVERWRITE, .rule = 1, .certain = true}};
-    assert_fails(mr_prove_same(&unproved, &arena, &subject, subject.graph, effects, &test_error),
+    assert_fails(mr_prove_same(&unproved, &arena, &loaded, loaded.graph, effects, &test_error),
                  MR_INVALID, "output 't' differs");
-    mr_graph_free(subject.graph);
-    mr_target_free(subject.target);
+    mr_graph_free(loaded.graph);
+    mr_target_free(loaded.target);
     mr_arena_free(&arena);
 }
 

@@ -69,8 +69,8 @@ static bool was_foreseen(const mr_array *inferred, const mr_array *actual)
     return same;
 }
 
-static mr_status compare(const mr_graph *graph, const char *path, const mr_bundle *actual,
-                         const mr_bundle *expected, mr_error *err)
+static mr_status compare(const mr_graph *graph, const char *path, const mr_tensor_map *actual,
+                         const mr_tensor_map *expected, mr_error *err)
 {
     if (actual->count != expected->count)
         return mr_fail(err, MR_INVALID, "%zu outputs, not %zu", actual->count, expected->count);
@@ -96,9 +96,9 @@ static mr_status compare(const mr_graph *graph, const char *path, const mr_bundl
 static mr_status run_data_set(mr_session *session, const mr_graph *graph, const char *path,
                               mr_error *err)
 {
-    mr_bundle inputs = {0};
-    mr_bundle actual = {0};
-    mr_bundle expected = {0};
+    mr_tensor_map inputs = {0};
+    mr_tensor_map actual = {0};
+    mr_tensor_map expected = {0};
     mr_status status = mr_arrays_read(&inputs, path, graph, MR_INPUTS, NULL, err);
     if (status == MR_OK)
         status = mr_session_run(&actual, session, &inputs, err);
@@ -106,9 +106,9 @@ static mr_status run_data_set(mr_session *session, const mr_graph *graph, const 
         status = mr_arrays_read(&expected, path, graph, MR_OUTPUTS, NULL, err);
     if (status == MR_OK)
         status = compare(graph, path, &actual, &expected, err);
-    mr_bundle_free(&inputs);
-    mr_bundle_free(&actual);
-    mr_bundle_free(&expected);
+    mr_tensor_map_free(&inputs);
+    mr_tensor_map_free(&actual);
+    mr_tensor_map_free(&expected);
     return status;
 }
 

@@ -17,18 +17,18 @@
 #include "tests/support/support.h"
 
 enum {
-    MOST_OPERANDS = 12,
-    MOST_ATTRIBUTES = 16,
-    MOST_INTS = 16,
-    MOST_ELEMENTS = 4096
+    MAX_OPERANDS = 12,
+    MAX_ATTRIBUTES = 16,
+    MAX_INTS = 16,
+    MAX_ELEMENTS = 4096
 };
 
 /* A copy of a node that may be changed. */
 typedef struct mutant {
     mr_node node;
-    mr_attr attrs[MOST_ATTRIBUTES];
-    int64_t ints[MOST_ATTRIBUTES][MOST_INTS];
-    mr_array operands[MOST_OPERANDS];
+    mr_attr attrs[MAX_ATTRIBUTES];
+    int64_t ints[MAX_ATTRIBUTES][MAX_INTS];
+    mr_array operands[MAX_OPERANDS];
 } mutant;
 
 static unsigned seed;
@@ -52,9 +52,9 @@ static void damage_element(const mr_array *array)
     static const double reals[] = {NAN, INFINITY, -INFINITY, 0, -1, 1e30, -1e30, 1e-40};
     const int64_t count = mr_shape_count(&array->shape);
     if (count > 0 && mr_dtype_is_float(array->dtype))
-        mr_store_double(array->data, array->dtype, below(count), reals[below(MR_COUNT(reals))]);
+        mr_set_double(array->data, array->dtype, below(count), reals[below(MR_COUNT(reals))]);
     else if (count > 0)
-        mr_store_int(array->data, array->dtype, below(count), hostile_int());
+        mr_set_int(array->data, array->dtype, below(count), hostile_int());
 }
 
 /* Gives an operand another type or shape, and repeats its old elements to fill that. */
@@ -63,12 +63,12 @@ static void recast(mr_array *array, mr_dtype dtype, const mr_shape *shape)
     const int64_t had = mr_shape_count(&array->shape);
     mr_array other;
     if (!mr_dtype_in(dtype, MR_MOVABLE | MR_PACKED) ||
-        !mr_within(0, mr_shape_count(shape), MOST_ELEMENTS))
+        !mr_within(0, mr_shape_count(shape), MAX_ELEMENTS))
         return;
     assert_ok(mr_array_new(&other, dtype, shape, &test_error));
     memset(other.data, 0, (size_t)mr_array_bytes(&other));
     for (int64_t i = 0; had > 0 && i < mr_shape_count(shape); i++)
-        mr_store_double(other.data, dtype, i, mr_load_double(array->data, array->dtype, i % had));
+        mr_set_double(other.data, dtype, i, mr_get_double(array->data, array->dtype, i % had));
     mr_array_free(array);
     *array = other;
 }
@@ -99,7 +99,7 @@ static void mutate(mutant *victim)
     if (kind < 2 && victim->node.attr_count > 0) {
         const int k = below(victim->node.attr_count);
         mr_attr *attr = &victim->attrs[k];
-        if (!attr->ints || attr->count == 0 || attr->count > MOST_INTS)
+        if (!attr->ints || attr->count == 0 || attr->count > MAX_INTS)
             return;
         attr->ints = memmove(victim->ints[k], attr->ints, attr->count * sizeof *attr->ints);
         victim->ints[k][below((int64_t)attr->count)] = hostile_int();
@@ -114,7 +114,7 @@ static void mutate(mutant *victim)
         mr_shape vast_but_empty = operand->shape;
         for (int axis = 0; axis < operand->shape.rank; axis++)
             vast_but_empty.dims[axis] <<=
-                below(2) && vast_but_empty.dims[axis] <= MOST_ELEMENTS ? 40 : 0;
+                below(2) && vast_but_empty.dims[axis] <= MAX_ELEMENTS ? 40 : 0;
         vast_but_empty.dims[below(operand->shape.rank)] = 0;
         recast(operand, operand->dtype, &vast_but_empty);
     } else {
@@ -130,8 +130,8 @@ static void mutate(mutant *victim)
 static void check_foresight(const mutant *victim, const mr_array *results)
 {
     mr_arena arena = {0};
-    mr_array operands[MOST_OPERANDS];
-    mr_array foreseen[MOST_OPERANDS] = {0};
+    mr_array operands[MAX_OPERANDS];
+    mr_array foreseen[MAX_OPERANDS] = {0};
     mr_call call;
     assert_ok(mr_call_open(&call, &victim->node, &arena, &test_error));
     call.scratch = &arena;
@@ -170,11 +170,11 @@ static void check_foresight(const mutant *victim, const mr_array *results)
     mr_arena_free(&arena);
 }
 
-static void run_mutant(const mr_node *node, const mr_bundle *inputs)
+static void run_mutant(const mr_node *node, const mr_tensor_map *inputs)
 {
     mutant victim = {.node = *node};
-    const mr_array *operands[MOST_OPERANDS] = {0};
-    mr_array results[MOST_OPERANDS];
+    const mr_array *operands[MAX_OPERANDS] = {0};
+    mr_array results[MAX_OPERANDS];
     for (int i = 0; i < node->attr_count; i++)
         victim.attrs[i] = node->attrs[i];
     victim.node.attrs = victim.attrs;
@@ -183,7 +183,8 @@ static void run_mutant(const mr_node *node, const mr_bundle *inputs)
             continue;
         operands[slot] = &victim.operands[slot];
         assert_ok(mr_array_clone(&victim.operands[slot],
-                                 mr_bundle_find(inputs, node->inputs[slot]->name), &test_error));
+                                 mr_tensor_map_find(inputs, node->inputs[slot]->name),
+                                 &test_error));
     }
     for (int left = 1 + below(3); left > 0; left--)
         mutate(&victim);
@@ -204,17 +205,17 @@ static void run_mutant(const mr_node *node, const mr_bundle *inputs)
         mr_array_free(&victim.operands[slot]);
 }
 
-static bool is_suitable(const mr_graph *graph, const mr_bundle *inputs)
+static bool is_suitable(const mr_graph *graph, const mr_tensor_map *inputs)
 {
     const mr_node *node = graph->nodes[0];
-    bool suitable = node->input_count > 0 && node->input_count <= MOST_OPERANDS &&
-                    node->output_count <= MOST_OPERANDS && node->attr_count <= MOST_ATTRIBUTES;
+    bool suitable = node->input_count > 0 && node->input_count <= MAX_OPERANDS &&
+                    node->output_count <= MAX_OPERANDS && node->attr_count <= MAX_ATTRIBUTES;
     for (int slot = 0; suitable && slot < node->input_count; slot++) {
         const mr_array *operand =
-            node->inputs[slot] ? mr_bundle_find(inputs, node->inputs[slot]->name) : NULL;
+            node->inputs[slot] ? mr_tensor_map_find(inputs, node->inputs[slot]->name) : NULL;
         suitable = !node->inputs[slot] || (operand && operand->kind == MR_DENSE &&
                                            mr_dtype_in(operand->dtype, MR_MOVABLE | MR_PACKED) &&
-                                           mr_shape_count(&operand->shape) <= MOST_ELEMENTS);
+                                           mr_shape_count(&operand->shape) <= MAX_ELEMENTS);
     }
     return suitable;
 }
@@ -224,7 +225,7 @@ static void mutate_test(const char *folder, long count)
     mr_arena paths = {0};
     mr_source source = {0};
     mr_graph *graph = NULL;
-    mr_bundle inputs = {0};
+    mr_tensor_map inputs = {0};
     assert_ok(mr_model_read(&graph, &source, mr_arena_format(&paths, "%s/model.onnx", folder), NULL,
                             &test_error));
     if (graph->node_count == 1 && mr_graph_infer(graph, &test_error) == MR_OK &&
@@ -234,7 +235,7 @@ static void mutate_test(const char *folder, long count)
         for (long i = 0; i < count; i++)
             run_mutant(graph->nodes[0], &inputs);
     }
-    mr_bundle_free(&inputs);
+    mr_tensor_map_free(&inputs);
     mr_graph_free(graph);
     mr_source_close(&source);
     mr_arena_free(&paths);

@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "cli/cli.h"
 
-const char *cli_repo_path(const cli *c)
+const char *cli_store_path(const cli *c)
 {
     const char *path = cli_value(c, "db");
     if (!path)
@@ -15,18 +15,18 @@ const char *cli_repo_path(const cli *c)
     return path && *path ? path : "models.db";
 }
 
-mr_status cli_repo(mr_repo **out, cli *c, mr_repo_mode mode, mr_error *err)
+mr_status cli_store(mr_store **out, cli *c, bool create, mr_error *err)
 {
-    if (!c->repo)
-        MR_TRY(mr_repo_open(&c->repo, cli_repo_path(c), mode, err));
-    *out = c->repo;
+    if (!c->store)
+        MR_TRY(mr_store_open(&c->store, cli_store_path(c), create, err));
+    *out = c->store;
     return MR_OK;
 }
 
-mr_status cli_repo_if_present(mr_repo **out, cli *c, mr_error *err)
+mr_status cli_store_if_present(mr_store **out, cli *c, mr_error *err)
 {
     *out = NULL;
-    return mr_path_exists(cli_repo_path(c)) ? cli_repo(out, c, MR_REPO_EXISTING, err) : MR_OK;
+    return mr_path_exists(cli_store_path(c)) ? cli_store(out, c, false, err) : MR_OK;
 }
 
 mr_status cli_output_path(const char **path, const cli *c, mr_error *err)
@@ -38,9 +38,9 @@ mr_status cli_output_option(const char **path, const cli *c, const char *option,
 {
     MR_TRY(cli_require(path, c, option, err));
     struct stat output;
-    struct stat store;
-    if (stat(*path, &output) == 0 && stat(cli_repo_path(c), &store) == 0 &&
-        output.st_dev == store.st_dev && output.st_ino == store.st_ino)
+    struct stat file;
+    if (stat(*path, &output) == 0 && stat(cli_store_path(c), &file) == 0 &&
+        output.st_dev == file.st_dev && output.st_ino == file.st_ino)
         return mr_fail(err, MR_INVALID, "%s is the store itself; choose another output", *path);
     return MR_OK;
 }
@@ -76,7 +76,7 @@ static mr_status parse_binding(mr_binding *out, cli *c, const char *text, bool i
     return out->name ? MR_OK : mr_no_memory(err);
 }
 
-mr_status cli_subject_options(mr_subject_options *out, cli *c, mr_error *err)
+mr_status cli_load_options(mr_load_options *out, cli *c, mr_error *err)
 {
     mr_binding *bindings = mr_arena_alloc(&c->arena, c->given_count, sizeof *bindings);
     if (!bindings)
@@ -87,40 +87,41 @@ mr_status cli_subject_options(mr_subject_options *out, cli *c, mr_error *err)
         MR_TRY(parse_binding(&bindings[count++], c, text, false, err));
     for (size_t i = 0; (text = cli_value_at(c, "shape", i)); i++)
         MR_TRY(parse_binding(&bindings[count++], c, text, true, err));
-    *out = (mr_subject_options){cli_value(c, "target"), bindings, count, &c->observer};
+    *out = (mr_load_options){cli_value(c, "target"), bindings, count, &c->observer};
     return MR_OK;
 }
 
-static mr_status open_file(mr_subject **out, cli *c, const char *path,
-                           const mr_subject_options *options, mr_error *err)
+static mr_status open_file(mr_loaded_model **out, cli *c, const char *path,
+                           const mr_load_options *options, mr_error *err)
 {
     /* The store is needed only for a target that was added to it. */
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     if (options->target && !mr_path_exists(options->target))
-        MR_TRY(cli_repo_if_present(&repo, c, err));
-    return mr_subject_open_file(out, repo, path, options, err);
+        MR_TRY(cli_store_if_present(&store, c, err));
+    return mr_loaded_open_file(out, store, path, options, err);
 }
 
-mr_status cli_subject(mr_subject **out, cli *c, const char *ref, cli_accepts accepts, mr_error *err)
+mr_status cli_load_model(mr_loaded_model **out, cli *c, const char *ref, cli_accepts accepts,
+                         mr_error *err)
 {
-    mr_subject_options options;
-    MR_TRY(cli_subject_options(&options, c, err));
+    mr_load_options options;
+    MR_TRY(cli_load_options(&options, c, err));
 
     /* A bare word is a model's name first, as a test folder is named like the model from it. */
     const bool exists = mr_path_exists(ref);
     const bool reads_as_path = strpbrk(ref, "./") != NULL;
     const bool takes_file = accepts == CLI_STORED_OR_FILE;
-    const bool has_store = mr_path_exists(cli_repo_path(c));
+    const bool has_store = mr_path_exists(cli_store_path(c));
     if (takes_file &&
         (has_store ? reads_as_path && exists && !mr_path_is_folder(ref) : reads_as_path || exists))
         return open_file(out, c, ref, &options, err);
 
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     mr_version version;
-    MR_TRY(cli_repo(&repo, c, MR_REPO_EXISTING, err));
-    const mr_status status = mr_version_find(&version, repo, ref, err);
+    MR_TRY(cli_store(&store, c, false, err));
+    const mr_status status = mr_version_find(&version, store, ref, err);
     if (status == MR_OK)
-        return mr_subject_open(out, repo, &version, &options, err);
+        return mr_loaded_open(out, store, &version, &options, err);
     if (!exists || (status != MR_NOT_FOUND && status != MR_INVALID))
         return status;
     if (takes_file)
@@ -135,13 +136,13 @@ mr_status cli_refs(const char ***refs, size_t *count, cli *c, mr_error *err)
     *count = (size_t)c->operand_count;
     if (*count > 0)
         return MR_OK;
-    mr_repo *repo = NULL;
+    mr_store *store = NULL;
     mr_version *versions = NULL;
-    MR_TRY(cli_repo(&repo, c, MR_REPO_EXISTING, err));
-    MR_TRY(mr_version_list_latest(&versions, count, &c->arena, repo, err));
+    MR_TRY(cli_store(&store, c, false, err));
+    MR_TRY(mr_version_list_latest(&versions, count, &c->arena, store, err));
     if (*count == 0)
         return mr_fail(err, MR_NOT_FOUND, "%s holds no models; see 'modelrepo import --help'",
-                       cli_repo_path(c));
+                       cli_store_path(c));
     *refs = mr_arena_alloc(&c->arena, *count, sizeof **refs);
     if (!*refs)
         return mr_no_memory(err);

@@ -114,7 +114,7 @@ demo: all
 clean:
 	rm -rf $(BUILD)
 
-include tests/tests.mk tests/lint.mk
+include tests/tests.mk
 include $(call files,$(wildcard tests/*/) packaging,*.mk)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 

@@ -1,4 +1,4 @@
-"""Writes this folder's files with NumPy and the onnx package, whose readers ours must agree with."""
+"""Writes this folder with NumPy and the onnx package, whose readers ours must agree with."""
 
 import sys
 import zipfile

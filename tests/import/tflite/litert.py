@@ -3,7 +3,7 @@
 Usage: litert.py MODELREPO [--pin]
 
 Every case of cases.py is exported as .tflite and run in both, and repaired files are run in LiteRT.
---pin rewrites the files in tests/data/tflite that make test compares with, from LiteRT's own results.
+--pin rewrites, from LiteRT's results, the files in tests/data/tflite that make test compares with.
 """
 
 import copy

@@ -1,6 +1,6 @@
 #include "verify/emulate/emulate.h"
 
-#include "verify/emulate/machine.h"
+#include "verify/emulate/emulator.h"
 
 static void tell(const mr_observer *observer, mr_faults faults)
 {

@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_EMULATE_MEMORY_H
 #define MR_VERIFY_EMULATE_MEMORY_H
 
-#include "verify/emulate/track.h"
+#include "verify/emulate/write_log.h"
 
 typedef struct mr_cells {
     int users;

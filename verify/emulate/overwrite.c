@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "verify/emulate/machine.h"
+#include "verify/emulate/emulator.h"
 
 static mr_held *destination(const mr_turn *turn)
 {

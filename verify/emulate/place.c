@@ -2,7 +2,7 @@
  * then made inside it. The Concat itself only looks whether each operand lies where it should. */
 #include <string.h>
 
-#include "verify/emulate/machine.h"
+#include "verify/emulate/emulator.h"
 
 static bool asks_for(const mr_effect *effect, int slot)
 {

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "verify/arrays/compare.h"
-#include "verify/emulate/machine.h"
+#include "verify/emulate/emulator.h"
 
 enum {
     /* Writers times nodes. Past this, one run for each writer would take too long. */

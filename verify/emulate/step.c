@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "engine/op/eval.h"
-#include "verify/emulate/machine.h"
+#include "verify/emulate/emulator.h"
 
 void mr_turn_blame(mr_turn *turn, mr_fault fault)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "engine/infer/infer.h"
-#include "verify/emulate/machine.h"
+#include "verify/emulate/emulator.h"
 
 static mr_status find_addresses(mr_turn *turn, mr_error *err)
 {

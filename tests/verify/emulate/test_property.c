@@ -12,7 +12,7 @@
 #include "tests/support/support.h"
 #include "tests/support/trial.h"
 #include "verify/arrays/inputs.h"
-#include "verify/emulate/track.h"
+#include "verify/emulate/write_log.h"
 #include "verify/rewrite/fix.h"
 #include "verify/rewrite/lower_copies.h"
 #include "verify/rewrite/optimize.h"

@@ -1,5 +1,5 @@
 /* Walking a graph: the order of nodes, the lives of tensors, bodies, and whole runs. */
-#include "verify/emulate/machine.h"
+#include "verify/emulate/emulator.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
  *
  * A ledger belongs to one value and to all views of it. The result of an overwrite is a new value
  * with a clean ledger, so only the first writer is blamed. */
-#ifndef MR_VERIFY_EMULATE_TRACK_H
-#define MR_VERIFY_EMULATE_TRACK_H
+#ifndef MR_VERIFY_EMULATE_WRITE_LOG_H
+#define MR_VERIFY_EMULATE_WRITE_LOG_H
 
 #include "verify/emulate/footprint.h"
 

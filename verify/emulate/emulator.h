@@ -1,7 +1,7 @@
 /* The emulated runtime. machine.c walks the graph, and turn.c, view.c, overwrite.c and place.c do
  * to memory what each effect says. Every run keeps the ledgers of track.h. */
-#ifndef MR_VERIFY_EMULATE_MACHINE_H
-#define MR_VERIFY_EMULATE_MACHINE_H
+#ifndef MR_VERIFY_EMULATE_EMULATOR_H
+#define MR_VERIFY_EMULATE_EMULATOR_H
 
 #include "verify/emulate/emulate.h"
 #include "verify/emulate/memory.h"

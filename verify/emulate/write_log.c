@@ -1,4 +1,4 @@
-#include "verify/emulate/track.h"
+#include "verify/emulate/write_log.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 
 #include "verify/emulate/emulator.h"
 
-static void tell(const mr_observer *observer, mr_faults faults)
+static void notify(const mr_observer *observer, mr_faults faults)
 {
     if (faults & mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN))
         mr_notice(observer,
@@ -14,19 +14,19 @@ static void tell(const mr_observer *observer, mr_faults faults)
 mr_status mr_emulate(mr_tensor_map *outputs, const mr_emulation *emulation,
                      const mr_tensor_map *inputs, mr_error *err)
 {
-    mr_machine machine;
+    mr_emulator emulator;
     mr_tensor_map made = {0};
-    mr_status status = mr_machine_open(&machine, emulation, inputs, err);
+    mr_status status = mr_emulator_open(&emulator, emulation, inputs, err);
     if (status == MR_OK) {
-        status = mr_machine_run(&made, &machine, &(mr_scenario){0}, err);
-        if (status == MR_INVALID && mr_machine_faults(&machine))
+        status = mr_emulator_run(&made, &emulator, &(mr_scenario){0}, err);
+        if (status == MR_INVALID && mr_emulator_faults(&emulator))
             mr_error_prefix(err, "after a hazard had done its damage");
     }
     if (status == MR_OK)
-        tell(emulation->observer, mr_machine_faults(&machine));
+        notify(emulation->observer, mr_emulator_faults(&emulator));
     for (size_t i = 0; status == MR_OK && i < made.count; i++)
         status = mr_tensor_map_add(outputs, made.items[i].name, &made.items[i].array, err);
     mr_tensor_map_free(&made);
-    mr_machine_close(&machine);
+    mr_emulator_close(&emulator);
     return status;
 }

@@ -1,4 +1,4 @@
-/* Walking a graph: the order of nodes, the lives of tensors, bodies, and whole runs. */
+/* Walking a graph: the order of nodes, tensor lifetimes, bodies, and whole runs. */
 #include "verify/emulate/emulator.h"
 
 #include <string.h>
@@ -7,89 +7,90 @@
 #include "engine/infer/infer.h"
 #include "engine/kernels/host.h"
 
-static mr_tensor_state *state_of(const mr_machine *m, const mr_tensor *tensor)
+static mr_tensor_state *state_of(const mr_emulator *emu, const mr_tensor *tensor)
 {
-    return &m->tensors[tensor->id];
+    return &emu->tensors[tensor->id];
 }
 
 static void release(mr_tensor_state *state)
 {
-    mr_held_free(state->held);
-    state->held = NULL;
+    mr_live_free(state->live);
+    state->live = NULL;
     if (!state->watched)
-        mr_array_free(&state->as_made);
+        mr_array_free(&state->snapshot);
 }
 
-/* Starts the life of a tensor that has just been given its memory. */
-static mr_status begin_life(mr_machine *m, const mr_tensor *tensor, mr_error *err)
+/* Starts the lifetime of a tensor that has just been given its memory. */
+static mr_status begin_life(mr_emulator *emu, const mr_tensor *tensor, mr_error *err)
 {
-    mr_tensor_state *state = state_of(m, tensor);
+    mr_tensor_state *state = state_of(emu, tensor);
     state->uses_left = state->use_count;
-    if (m->rehearsing)
-        state->shape = state->held->value.shape;
+    if (emu->dry_run)
+        state->shape = state->live->value.shape;
     if (state->watched || state->copied) {
-        mr_array_free(&state->as_made);
-        MR_TRY(mr_held_copy(&state->as_made, state->held, err));
+        mr_array_free(&state->snapshot);
+        MR_TRY(mr_live_copy(&state->snapshot, state->live, err));
     }
     if (state->uses_left == 0 && tensor->role != MR_ROLE_CONSTANT)
         release(state);
     return MR_OK;
 }
 
-static void end_uses(mr_machine *m, const mr_node *node, mr_tensor *const *tensors, int count)
+static void end_uses(mr_emulator *emu, const mr_node *node, mr_tensor *const *tensors, int count)
 {
     for (int i = 0; i < count; i++) {
         const mr_tensor *tensor = tensors[i];
         if (tensor && tensor->block == node->block && tensor->role != MR_ROLE_CONSTANT &&
-            --state_of(m, tensor)->uses_left == 0)
-            release(state_of(m, tensor));
+            --state_of(emu, tensor)->uses_left == 0)
+            release(state_of(emu, tensor));
     }
 }
 
 /* Takes over `*array`, which is borrowed unless it says otherwise. */
-static mr_status hold(mr_machine *m, const mr_tensor *tensor, mr_array *array, mr_faults on_write,
-                      mr_error *err)
+static mr_status make_live(mr_emulator *emu, const mr_tensor *tensor, mr_array *array,
+                           mr_faults on_write, mr_error *err)
 {
-    mr_tensor_state *state = state_of(m, tensor);
-    MR_TRY(mr_held_adopt(&state->held, array, m->scenario.harmless, err));
-    state->held->ledger->on_write = on_write;
-    return begin_life(m, tensor, err);
+    mr_tensor_state *state = state_of(emu, tensor);
+    MR_TRY(mr_live_adopt(&state->live, array, emu->scenario.track_only, err));
+    state->live->log->on_write = on_write;
+    return begin_life(emu, tensor, err);
 }
 
 static mr_array borrowed(const mr_array *array)
 {
-    mr_array loan = *array;
-    loan.owned = false;
-    return loan;
+    mr_array alias = *array;
+    alias.owned = false;
+    return alias;
 }
 
-mr_status mr_machine_find(mr_held **out, mr_machine *machine, const mr_tensor *tensor,
-                          mr_error *err)
+mr_status mr_emulator_find(mr_live_tensor **out, mr_emulator *emulator, const mr_tensor *tensor,
+                           mr_error *err)
 {
-    mr_tensor_state *state = state_of(machine, tensor);
-    if (!state->held) {
+    mr_tensor_state *state = state_of(emulator, tensor);
+    if (!state->live) {
         const mr_array *given =
-            tensor->replaceable ? mr_tensor_map_find(machine->inputs, tensor->name) : NULL;
+            tensor->replaceable ? mr_tensor_map_find(emulator->inputs, tensor->name) : NULL;
         if (!given && !state->weight.data)
             MR_TRY(mr_tensor_load(&state->weight, tensor, err));
         mr_array value = borrowed(given ? given : &state->weight);
-        MR_TRY(hold(machine, tensor, &value, mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN), err));
+        MR_TRY(
+            make_live(emulator, tensor, &value, mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN), err));
     }
-    *out = state->held;
+    *out = state->live;
     return MR_OK;
 }
 
-static mr_status run_node(mr_machine *m, const mr_node *node, mr_error *err)
+static mr_status run_node(mr_emulator *emu, const mr_node *node, mr_error *err)
 {
     if (node->output_count == 1 && node->outputs[0] && node->outputs[0]->role == MR_ROLE_CONSTANT)
         return MR_OK;
-    MR_TRY(mr_deadline_check(&m->runtime.deadline, "the run", err));
-    MR_TRY(mr_turn_run(m, node, err));
+    MR_TRY(mr_deadline_check(&emu->runtime.deadline, "the run", err));
+    MR_TRY(mr_emu_step_run(emu, node, err));
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i])
-            MR_TRY(begin_life(m, node->outputs[i], err));
-    end_uses(m, node, node->inputs, node->input_count);
-    end_uses(m, node, node->captures, node->capture_count);
+            MR_TRY(begin_life(emu, node->outputs[i], err));
+    end_uses(emu, node, node->inputs, node->input_count);
+    end_uses(emu, node, node->captures, node->capture_count);
     return MR_OK;
 }
 
@@ -101,76 +102,77 @@ static void mark_producers(bool *early, mr_tensor *const *tensors, int count)
 }
 
 /* Marks the focus, the nodes that enclose it, and all that those cannot start without. */
-static void mark_early(mr_machine *m)
+static void mark_early(mr_emulator *emu)
 {
-    const mr_graph *graph = m->emulation->graph;
-    memset(m->early, 0, (size_t)graph->node_count * sizeof *m->early);
-    if (!m->scenario.focus_first)
+    const mr_graph *graph = emu->emulation->graph;
+    memset(emu->early, 0, (size_t)graph->node_count * sizeof *emu->early);
+    if (!emu->scenario.focus_first)
         return;
-    for (const mr_node *node = m->scenario.focus; node; node = node->block->owner)
-        m->early[node->position] = true;
-    for (int position = m->scenario.focus->position; position >= 0; position--) {
+    for (const mr_node *node = emu->scenario.focus; node; node = node->block->owner)
+        emu->early[node->position] = true;
+    for (int position = emu->scenario.focus->position; position >= 0; position--) {
         const mr_node *node = graph->nodes[position];
-        if (m->early[position]) {
-            mark_producers(m->early, node->inputs, node->input_count);
-            mark_producers(m->early, node->captures, node->capture_count);
+        if (emu->early[position]) {
+            mark_producers(emu->early, node->inputs, node->input_count);
+            mark_producers(emu->early, node->captures, node->capture_count);
         }
     }
 }
 
-static mr_status run_nodes(mr_machine *m, const mr_block *block, bool early, mr_error *err)
+static mr_status run_nodes(mr_emulator *emu, const mr_block *block, bool early, mr_error *err)
 {
     for (int i = 0; i < block->node_count; i++)
-        if (m->early[block->nodes[i]->position] == early)
-            MR_TRY(run_node(m, block->nodes[i], err));
+        if (emu->early[block->nodes[i]->position] == early)
+            MR_TRY(run_node(emu, block->nodes[i], err));
     return MR_OK;
 }
 
-static mr_status hand_back(mr_array *outputs, mr_machine *m, const mr_block *block, mr_error *err)
+static mr_status return_outputs(mr_array *outputs, mr_emulator *emu, const mr_block *block,
+                                mr_error *err)
 {
     for (int i = 0; i < block->output_count; i++) {
-        mr_held *held = NULL;
-        MR_TRY(mr_machine_find(&held, m, block->outputs[i], err));
-        mr_ledger_hand_back(m->faults, held->ledger, &held->footprint, block);
-        MR_TRY(mr_held_copy(&outputs[i], held, err));
+        mr_live_tensor *live = NULL;
+        MR_TRY(mr_emulator_find(&live, emu, block->outputs[i], err));
+        mr_write_log_return(emu->faults, live->log, &live->footprint, block);
+        MR_TRY(mr_live_copy(&outputs[i], live, err));
     }
     return MR_OK;
 }
 
-static void release_block(mr_machine *m, const mr_block *block)
+static void release_block(mr_emulator *emu, const mr_block *block)
 {
     for (int i = 0; i < block->input_count; i++)
-        release(state_of(m, block->inputs[i]));
+        release(state_of(emu, block->inputs[i]));
     for (int i = 0; i < block->node_count; i++) {
         const mr_node *node = block->nodes[i];
         for (int slot = 0; slot < node->output_count; slot++)
             if (node->outputs[slot] && node->outputs[slot]->role != MR_ROLE_CONSTANT)
-                release(state_of(m, node->outputs[slot]));
+                release(state_of(emu, node->outputs[slot]));
     }
 }
 
 static mr_status run_block(mr_array *outputs, mr_runtime *runtime, const mr_block *block,
                            const mr_array *inputs, mr_error *err)
 {
-    mr_machine *m = (mr_machine *)runtime;
-    const bool callers = !block->owner && !m->emulation->owns_inputs;
+    mr_emulator *emu = (mr_emulator *)runtime;
+    const bool callers = !block->owner && !emu->emulation->owns_inputs;
     mr_status status = MR_OK;
     for (int i = 0; i < block->output_count; i++)
         outputs[i] = (mr_array){0};
     for (int i = 0; status == MR_OK && i < block->input_count; i++) {
         mr_array input = borrowed(&inputs[i]);
-        status = hold(m, block->inputs[i], &input,
-                      callers ? mr_fault_bit(MR_FAULT_INPUT_OVERWRITTEN) : 0, err);
+        status = make_live(emu, block->inputs[i], &input,
+                           callers ? mr_fault_bit(MR_FAULT_INPUT_OVERWRITTEN) : 0, err);
     }
     if (status == MR_OK)
-        status = run_nodes(m, block, true, err);
+        status = run_nodes(emu, block, true, err);
     if (status == MR_OK)
-        status = run_nodes(m, block, false, err);
+        status = run_nodes(emu, block, false, err);
     if (status == MR_OK)
-        status = hand_back(outputs, m, block, err);
+        status = return_outputs(outputs, emu, block, err);
     for (int i = 0; status != MR_OK && i < block->output_count; i++)
         mr_array_free(&outputs[i]);
-    release_block(m, block);
+    release_block(emu, block);
     return status;
 }
 
@@ -186,155 +188,159 @@ static mr_status add_output(mr_tensor_map *outputs, const char *name, mr_array *
     return mr_tensor_map_add(outputs, name, array, err);
 }
 
-static mr_status add_watched(mr_tensor_map *outputs, mr_machine *m, const mr_tensor *tensor,
+static mr_status add_watched(mr_tensor_map *outputs, mr_emulator *emu, const mr_tensor *tensor,
                              mr_error *err)
 {
-    mr_held *held = NULL;
+    mr_live_tensor *live = NULL;
     mr_array array;
     if (tensor->role == MR_ROLE_CONSTANT)
-        MR_TRY(mr_machine_find(&held, m, tensor, err));
-    MR_TRY(mr_array_clone(&array, &state_of(m, tensor)->as_made, err));
+        MR_TRY(mr_emulator_find(&live, emu, tensor, err));
+    MR_TRY(mr_array_clone(&array, &state_of(emu, tensor)->snapshot, err));
     return add_output(outputs, tensor->name, &array, err);
 }
 
-static mr_status run_once(mr_tensor_map *outputs, mr_machine *m, mr_error *err)
+static mr_status run_once(mr_tensor_map *outputs, mr_emulator *emu, mr_error *err)
 {
-    const mr_session_options *options = &m->emulation->options;
-    const mr_block *block = m->emulation->graph->main;
-    m->runtime.deadline = mr_deadline_after(options->timeout_seconds);
-    mr_status status = run_block(m->main_outputs, &m->runtime, block, m->main_inputs, err);
+    const mr_session_options *options = &emu->emulation->options;
+    const mr_block *block = emu->emulation->graph->main;
+    emu->runtime.deadline = mr_deadline_after(options->timeout_seconds);
+    mr_status status = run_block(emu->main_outputs, &emu->runtime, block, emu->main_inputs, err);
     for (int i = 0; status == MR_OK && i < block->output_count; i++)
-        status = add_output(outputs, block->outputs[i]->name, &m->main_outputs[i], err);
+        status = add_output(outputs, block->outputs[i]->name, &emu->main_outputs[i], err);
     for (size_t i = 0; status == MR_OK && i < options->watch_count; i++)
-        status = add_watched(outputs, m, options->watch[i], err);
+        status = add_watched(outputs, emu, options->watch[i], err);
     for (int i = 0; i < block->output_count; i++)
-        mr_array_free(&m->main_outputs[i]);
+        mr_array_free(&emu->main_outputs[i]);
     return status;
 }
 
-mr_faults mr_machine_faults(const mr_machine *machine)
+mr_faults mr_emulator_faults(const mr_emulator *emulator)
 {
     mr_faults all = 0;
-    for (int i = 0; i < machine->emulation->graph->node_count; i++)
-        all |= machine->faults[i];
+    for (int i = 0; i < emulator->emulation->graph->node_count; i++)
+        all |= emulator->faults[i];
     return all;
 }
 
-mr_status mr_machine_run(mr_tensor_map *outputs, mr_machine *machine, const mr_scenario *scenario,
-                         mr_error *err)
+mr_status mr_emulator_run(mr_tensor_map *outputs, mr_emulator *emulator,
+                          const mr_scenario *scenario, mr_error *err)
 {
-    const mr_graph *graph = machine->emulation->graph;
-    machine->scenario = *scenario;
-    mark_early(machine);
-    memset(machine->faults, 0, (size_t)graph->node_count * sizeof *machine->faults);
+    const mr_graph *graph = emulator->emulation->graph;
+    emulator->scenario = *scenario;
+    mark_early(emulator);
+    memset(emulator->faults, 0, (size_t)graph->node_count * sizeof *emulator->faults);
     for (int i = 0; i < graph->tensor_count; i++)
-        release(&machine->tensors[i]);
-    MR_TRY(run_once(outputs, machine, err));
-    if (scenario->harmless ||
-        !(mr_machine_faults(machine) & mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN)))
+        release(&emulator->tensors[i]);
+    MR_TRY(run_once(outputs, emulator, err));
+    if (scenario->track_only ||
+        !(mr_emulator_faults(emulator) & mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN)))
         return MR_OK;
     mr_tensor_map_free(outputs);
-    return run_once(outputs, machine, err);
+    return run_once(outputs, emulator, err);
 }
 
-static void count_uses(mr_machine *m, const mr_block *block, mr_tensor *const *tensors, int count)
+static void count_uses(mr_emulator *emu, const mr_block *block, mr_tensor *const *tensors,
+                       int count)
 {
     for (int i = 0; i < count; i++)
         if (tensors[i] && tensors[i]->block == block)
-            state_of(m, tensors[i])->use_count++;
+            state_of(emu, tensors[i])->use_count++;
 }
 
-static void survey(mr_machine *m)
+static void init_tensor_states(mr_emulator *emu)
 {
-    const mr_emulation *emulation = m->emulation;
+    const mr_emulation *emulation = emu->emulation;
     const mr_graph *graph = emulation->graph;
     for (int i = 0; i < graph->tensor_count; i++)
-        m->tensors[i].shape = graph->tensors[i]->value.shape;
+        emu->tensors[i].shape = graph->tensors[i]->value.shape;
     for (int i = 0; i < graph->block_count; i++)
-        count_uses(m, graph->blocks[i], graph->blocks[i]->outputs, graph->blocks[i]->output_count);
+        count_uses(emu, graph->blocks[i], graph->blocks[i]->outputs,
+                   graph->blocks[i]->output_count);
     for (size_t i = 0; i < emulation->options.watch_count; i++)
-        state_of(m, emulation->options.watch[i])->watched = true;
+        state_of(emu, emulation->options.watch[i])->watched = true;
     for (int position = 0; position < graph->node_count; position++) {
         const mr_node *node = graph->nodes[position];
         const bool *is_private = emulation->effects[position].is_private;
-        count_uses(m, node->block, node->inputs, node->input_count);
-        count_uses(m, node->block, node->captures, node->capture_count);
+        count_uses(emu, node->block, node->inputs, node->input_count);
+        count_uses(emu, node->block, node->captures, node->capture_count);
         for (int slot = 0; is_private && slot < node->input_count; slot++)
             if (is_private[slot] && node->inputs[slot])
-                state_of(m, node->inputs[slot])->copied = true;
+                state_of(emu, node->inputs[slot])->copied = true;
     }
 }
 
 static mr_status require_support(const mr_graph *graph, mr_error *err)
 {
-    mr_text lacks = {0};
-    mr_graph_unsupported(&lacks, graph);
-    mr_status status = mr_text_status(&lacks, err);
-    if (status == MR_OK && lacks.size > 0)
-        status = mr_fail(err, MR_UNSUPPORTED, "the engine lacks:\n%.*s", (int)lacks.size - 1,
-                         lacks.bytes);
-    mr_text_free(&lacks);
+    mr_text unsupported = {0};
+    mr_graph_unsupported(&unsupported, graph);
+    mr_status status = mr_text_status(&unsupported, err);
+    if (status == MR_OK && unsupported.size > 0)
+        status = mr_fail(err, MR_UNSUPPORTED, "the engine lacks:\n%.*s", (int)unsupported.size - 1,
+                         unsupported.bytes);
+    mr_text_free(&unsupported);
     return status;
 }
 
-static mr_status find_inputs(mr_machine *m, mr_error *err)
+static mr_status find_inputs(mr_emulator *emu, mr_error *err)
 {
-    const mr_block *block = m->emulation->graph->main;
+    const mr_block *block = emu->emulation->graph->main;
     for (int i = 0; i < block->input_count; i++) {
-        const mr_array *given = mr_tensor_map_find(m->inputs, block->inputs[i]->name);
+        const mr_array *given = mr_tensor_map_find(emu->inputs, block->inputs[i]->name);
         if (!given)
             return mr_fail(err, MR_INVALID, "input '%s' is missing", block->inputs[i]->name);
-        m->main_inputs[i] = borrowed(given);
+        emu->main_inputs[i] = borrowed(given);
     }
     return MR_OK;
 }
 
-static mr_status rehearse(mr_machine *m, mr_error *err)
+static mr_status do_dry_run(mr_emulator *emu, mr_error *err)
 {
     mr_tensor_map outputs = {0};
-    m->rehearsing = true;
-    const mr_status status = mr_machine_run(&outputs, m, &(mr_scenario){.harmless = true}, err);
-    m->rehearsing = false;
+    emu->dry_run = true;
+    const mr_status status =
+        mr_emulator_run(&outputs, emu, &(mr_scenario){.track_only = true}, err);
+    emu->dry_run = false;
     mr_tensor_map_free(&outputs);
     return status;
 }
 
-mr_status mr_machine_open(mr_machine *machine, const mr_emulation *emulation,
-                          const mr_tensor_map *inputs, mr_error *err)
+mr_status mr_emulator_open(mr_emulator *emulator, const mr_emulation *emulation,
+                           const mr_tensor_map *inputs, mr_error *err)
 {
     const mr_graph *graph = emulation->graph;
-    mr_machine *m = machine;
-    *m = (mr_machine){.emulation = emulation, .inputs = inputs};
-    m->runtime.run_block = run_block;
-    m->runtime.memory_limit_bytes = emulation->options.memory_limit_bytes;
-    if (m->runtime.memory_limit_bytes == 0)
-        m->runtime.memory_limit_bytes = mr_host_memory_bytes();
+    mr_emulator *emu = emulator;
+    *emu = (mr_emulator){.emulation = emulation, .inputs = inputs};
+    emu->runtime.run_block = run_block;
+    emu->runtime.memory_limit_bytes = emulation->options.memory_limit_bytes;
+    if (emu->runtime.memory_limit_bytes == 0)
+        emu->runtime.memory_limit_bytes = mr_host_memory_bytes();
     MR_TRY(require_support(graph, err));
-    m->tensors = mr_arena_alloc(&m->arena, (size_t)graph->tensor_count, sizeof *m->tensors);
-    m->faults = mr_arena_alloc(&m->arena, (size_t)graph->node_count, sizeof *m->faults);
-    m->early = mr_arena_alloc(&m->arena, (size_t)graph->node_count, sizeof *m->early);
-    m->main_inputs = mr_arena_alloc(&m->arena, (size_t)graph->main->input_count, sizeof(mr_array));
-    m->main_outputs =
-        mr_arena_alloc(&m->arena, (size_t)graph->main->output_count, sizeof(mr_array));
-    if (!m->tensors || !m->faults || !m->early || !m->main_inputs || !m->main_outputs)
+    emu->tensors = mr_arena_alloc(&emu->arena, (size_t)graph->tensor_count, sizeof *emu->tensors);
+    emu->faults = mr_arena_alloc(&emu->arena, (size_t)graph->node_count, sizeof *emu->faults);
+    emu->early = mr_arena_alloc(&emu->arena, (size_t)graph->node_count, sizeof *emu->early);
+    emu->main_inputs =
+        mr_arena_alloc(&emu->arena, (size_t)graph->main->input_count, sizeof(mr_array));
+    emu->main_outputs =
+        mr_arena_alloc(&emu->arena, (size_t)graph->main->output_count, sizeof(mr_array));
+    if (!emu->tensors || !emu->faults || !emu->early || !emu->main_inputs || !emu->main_outputs)
         return mr_no_memory(err);
-    MR_TRY(find_inputs(m, err));
+    MR_TRY(find_inputs(emu, err));
     if (emulation->options.threads != 1)
-        MR_TRY(mr_pool_new(&m->runtime.pool, emulation->options.threads, err));
-    survey(m);
-    if (mr_places_need_rehearsal(m))
-        MR_TRY(rehearse(m, err));
-    mr_places_plan(m);
+        MR_TRY(mr_pool_new(&emu->runtime.pool, emulation->options.threads, err));
+    init_tensor_states(emu);
+    if (mr_placement_needs_dry_run(emu))
+        MR_TRY(do_dry_run(emu, err));
+    mr_placement_plan(emu);
     return MR_OK;
 }
 
-void mr_machine_close(mr_machine *machine)
+void mr_emulator_close(mr_emulator *emulator)
 {
-    for (int i = 0; machine->tensors && i < machine->emulation->graph->tensor_count; i++) {
-        mr_held_free(machine->tensors[i].held);
-        mr_array_free(&machine->tensors[i].as_made);
-        mr_array_free(&machine->tensors[i].weight);
+    for (int i = 0; emulator->tensors && i < emulator->emulation->graph->tensor_count; i++) {
+        mr_live_free(emulator->tensors[i].live);
+        mr_array_free(&emulator->tensors[i].snapshot);
+        mr_array_free(&emulator->tensors[i].weight);
     }
-    mr_pool_free(machine->runtime.pool);
-    mr_arena_free(&machine->arena);
+    mr_pool_free(emulator->runtime.pool);
+    mr_arena_free(&emulator->arena);
 }

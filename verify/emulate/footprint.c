@@ -46,7 +46,7 @@ mr_status mr_footprint_addresses(mr_array *out, const mr_footprint *footprint, m
 {
     MR_TRY(mr_array_new(out, MR_I64, &footprint->shape, err));
     int64_t *addresses = out->data;
-    for (mr_tour c = mr_tour_start(footprint); c.index < c.count; mr_tour_step(&c))
+    for (mr_address_iter c = mr_address_first(footprint); c.index < c.count; mr_address_next(&c))
         addresses[c.index] = c.address;
     return MR_OK;
 }
@@ -82,7 +82,7 @@ static bool find_strides(mr_footprint *out, const mr_shape *shape, address_sourc
                 *stride = address_at(source, *stride) - footprint.layout.offset;
         }
     }
-    for (mr_tour c = mr_tour_start(&footprint); c.index < c.count; mr_tour_step(&c))
+    for (mr_address_iter c = mr_address_first(&footprint); c.index < c.count; mr_address_next(&c))
         if (c.address != address_at(source, c.index))
             return false;
     *out = footprint;

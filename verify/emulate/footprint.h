@@ -1,5 +1,6 @@
-/* A footprint is the cells of a buffer that a tensor occupies. Every question about footprints is
- * answered by visiting their addresses one by one, never by reasoning about strides. */
+/* A footprint is the set of a buffer's cells (element slots) that a tensor occupies. Overlap is
+ * found by visiting addresses one by one, so that it checks the rules' reasoning about strides. For
+ * the same reason these functions do not call the engine's layout helpers. */
 #ifndef MR_VERIFY_EMULATE_FOOTPRINT_H
 #define MR_VERIFY_EMULATE_FOOTPRINT_H
 
@@ -12,33 +13,33 @@ typedef struct mr_footprint {
 
 /* Visits a footprint's addresses in row-major order:
  *
- *     for (mr_tour c = mr_tour_start(footprint); c.index < c.count; mr_tour_step(&c))
+ *     for (mr_address_iter c = mr_address_first(footprint); c.index < c.count; mr_address_next(&c))
  */
-typedef struct mr_tour {
+typedef struct mr_address_iter {
     const mr_footprint *footprint;
     int64_t index;
     int64_t count;
     int64_t address;
     int64_t at[MR_MAX_RANK];
-} mr_tour;
+} mr_address_iter;
 
-static inline mr_tour mr_tour_start(const mr_footprint *footprint)
+static inline mr_address_iter mr_address_first(const mr_footprint *footprint)
 {
-    return (mr_tour){.footprint = footprint,
-                     .count = mr_shape_count(&footprint->shape),
-                     .address = footprint->layout.offset};
+    return (mr_address_iter){.footprint = footprint,
+                             .count = mr_shape_count(&footprint->shape),
+                             .address = footprint->layout.offset};
 }
 
-static inline void mr_tour_step(mr_tour *tour)
+static inline void mr_address_next(mr_address_iter *iter)
 {
-    const mr_footprint *footprint = tour->footprint;
-    tour->index++;
+    const mr_footprint *footprint = iter->footprint;
+    iter->index++;
     for (int axis = footprint->shape.rank - 1; axis >= 0; axis--) {
-        tour->address += footprint->layout.strides[axis];
-        if (++tour->at[axis] < footprint->shape.dims[axis])
+        iter->address += footprint->layout.strides[axis];
+        if (++iter->at[axis] < footprint->shape.dims[axis])
             return;
-        tour->address -= footprint->layout.strides[axis] * tour->at[axis];
-        tour->at[axis] = 0;
+        iter->address -= footprint->layout.strides[axis] * iter->at[axis];
+        iter->at[axis] = 0;
     }
 }
 

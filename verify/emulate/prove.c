@@ -1,6 +1,6 @@
-/* A proof has two runs. A harmless one shows from the ledgers that the hazard happens, whatever the
- * data, and gives the sound outputs. A real one, in which the other culprits are spared, shows
- * what this writer does to those outputs. */
+/* A proof has two runs. A track-only run shows from the write logs that the hazard happens,
+ * whatever the data, and gives the correct outputs. A real run, with the other hazardous nodes out
+ * of place, shows what this writer does to those outputs. */
 #include "verify/emulate/prove.h"
 
 #include <inttypes.h>
@@ -14,11 +14,12 @@ enum {
     MAX_STEPS_ALONE = 200000
 };
 
-static mr_status track(mr_machine *m, mr_scenario scenario, mr_tensor_map *outputs, mr_error *err)
+static mr_status track(mr_emulator *emu, mr_scenario scenario, mr_tensor_map *outputs,
+                       mr_error *err)
 {
     mr_tensor_map_free(outputs);
-    scenario.harmless = true;
-    return mr_machine_run(outputs, m, &scenario, err);
+    scenario.track_only = true;
+    return mr_emulator_run(outputs, emu, &scenario, err);
 }
 
 static bool is_writer(const mr_emulation *emulation, int position)
@@ -27,19 +28,19 @@ static bool is_writer(const mr_emulation *emulation, int position)
            emulation->effects[position].kind == MR_EFFECT_TAKE;
 }
 
-static mr_status find_faults(mr_faults *faults, mr_machine *m, mr_tensor_map *scratch,
+static mr_status find_faults(mr_faults *faults, mr_emulator *emu, mr_tensor_map *scratch,
                              mr_error *err)
 {
-    const mr_graph *graph = m->emulation->graph;
+    const mr_graph *graph = emu->emulation->graph;
     const mr_faults stale = mr_fault_bit(MR_FAULT_STALE_READ);
-    MR_TRY(track(m, (mr_scenario){0}, scratch, err));
-    memcpy(faults, m->faults, (size_t)graph->node_count * sizeof *faults);
-    for (int i = 0; m->emulation->any_order && i < graph->node_count; i++) {
-        if (!is_writer(m->emulation, i) || (faults[i] & stale))
+    MR_TRY(track(emu, (mr_scenario){0}, scratch, err));
+    memcpy(faults, emu->faults, (size_t)graph->node_count * sizeof *faults);
+    for (int i = 0; emu->emulation->any_order && i < graph->node_count; i++) {
+        if (!is_writer(emu->emulation, i) || (faults[i] & stale))
             continue;
         MR_TRY(
-            track(m, (mr_scenario){.focus = graph->nodes[i], .focus_first = true}, scratch, err));
-        if (m->faults[i] & stale)
+            track(emu, (mr_scenario){.focus = graph->nodes[i], .focus_first = true}, scratch, err));
+        if (emu->faults[i] & stale)
             faults[i] |= mr_fault_bit(MR_FAULT_RACE);
     }
     return MR_OK;
@@ -68,28 +69,28 @@ mr_status mr_incidents_find(mr_incident **out, size_t *count, mr_arena *arena,
     mr_faults *faults = mr_arena_alloc(arena, (size_t)node_count, sizeof *faults);
     if (!faults)
         return mr_no_memory(err);
-    mr_machine machine;
+    mr_emulator emulator;
     mr_tensor_map scratch = {0};
     *out = NULL;
     *count = 0;
-    mr_status status = mr_machine_open(&machine, emulation, inputs, err);
+    mr_status status = mr_emulator_open(&emulator, emulation, inputs, err);
     if (status == MR_OK)
-        status = find_faults(faults, &machine, &scratch, err);
+        status = find_faults(faults, &emulator, &scratch, err);
     if (status == MR_OK)
         status = list_faults(out, count, arena, faults, node_count, err);
     mr_tensor_map_free(&scratch);
-    mr_machine_close(&machine);
+    mr_emulator_close(&emulator);
     return status;
 }
 
 typedef struct prover {
-    mr_machine machine;
-    bool branches;        /* the graph has an If */
-    bool alone;           /* there is time to run each writer by itself */
-    bool *culprits;       /* by position */
-    mr_faults *faults;    /* of the harmless run in stored order */
-    mr_tensor_map sound;  /* its outputs */
-    mr_tensor_map forced; /* those of the last harmless run that forced something */
+    mr_emulator emulator;
+    bool branches;         /* the graph has an If */
+    bool alone;            /* there is time to run each writer by itself */
+    bool *hazardous;       /* by position */
+    mr_faults *faults;     /* of the track-only run in stored order */
+    mr_tensor_map correct; /* its outputs */
+    mr_tensor_map forced;  /* those of the last track-only run that forced something */
     /* Several findings often share one real run. */
     bool measured;
     mr_scenario last_scenario;
@@ -105,11 +106,11 @@ static mr_faults faults_named(const char *kind)
     return 0;
 }
 
-static void count_changes(mr_proof *proof, const mr_tensor_map *damaged, const mr_tensor_map *sound,
-                          int output_count)
+static void count_changes(mr_proof *proof, const mr_tensor_map *damaged,
+                          const mr_tensor_map *correct, int output_count)
 {
     for (int i = 0; i < output_count; i++) {
-        const mr_array *expected = &sound->items[i].array;
+        const mr_array *expected = &correct->items[i].array;
         const mr_comparison c = mr_compare(proof->stopped ? NULL : &damaged->items[i].array,
                                            expected, (mr_bounds){.bits = true});
         const int64_t count = mr_compare(expected, expected, c.bounds).compared;
@@ -125,7 +126,7 @@ static mr_status measure(mr_proof *proof, prover *p, mr_scenario scenario, mr_er
     const bool forced_branch = scenario.branching != MR_BRANCH_BY_CONDITION;
     const bool alone = p->alone || scenario.focus_first || forced_branch;
     if (alone)
-        scenario.spared = p->culprits;
+        scenario.exempt = p->hazardous;
     else
         scenario.focus = NULL;
     if (p->measured && scenario.focus == p->last_scenario.focus &&
@@ -136,18 +137,19 @@ static mr_status measure(mr_proof *proof, prover *p, mr_scenario scenario, mr_er
     }
 
     mr_tensor_map damaged = {0};
-    const mr_status status = mr_machine_run(&damaged, &p->machine, &scenario, err);
+    const mr_status status = mr_emulator_run(&damaged, &p->emulator, &scenario, err);
     *proof = (mr_proof){
         .happened = true,
         .forced_branch = forced_branch,
         .forced_order = scenario.focus_first,
         .alone = alone,
         .stopped = status == MR_INVALID || status == MR_LIMIT,
-        .second_run = mr_machine_faults(&p->machine) & mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN),
+        .second_run =
+            mr_emulator_faults(&p->emulator) & mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN),
     };
     if (status == MR_OK || proof->stopped)
-        count_changes(proof, &damaged, forced_branch ? &p->forced : &p->sound,
-                      p->machine.emulation->graph->main->output_count);
+        count_changes(proof, &damaged, forced_branch ? &p->forced : &p->correct,
+                      p->emulator.emulation->graph->main->output_count);
     mr_tensor_map_free(&damaged);
     p->measured = true;
     p->last_scenario = scenario;
@@ -157,13 +159,13 @@ static mr_status measure(mr_proof *proof, prover *p, mr_scenario scenario, mr_er
 
 static mr_status prove_one(mr_proof *proof, prover *p, const mr_hazard *hazard, mr_error *err)
 {
-    mr_machine *m = &p->machine;
+    mr_emulator *emu = &p->emulator;
     const mr_faults wanted = faults_named(hazard->kind);
     mr_scenario scenario = {
-        .focus = m->emulation->graph->nodes[hazard->position],
+        .focus = emu->emulation->graph->nodes[hazard->position],
         .focus_first = strcmp(hazard->kind, mr_fault_name(MR_FAULT_RACE)) == 0,
     };
-    if (scenario.focus_first && !m->emulation->any_order)
+    if (scenario.focus_first && !emu->emulation->any_order)
         return MR_OK;
     if (!scenario.focus_first && (p->faults[hazard->position] & wanted))
         return measure(proof, p, scenario, err);
@@ -171,11 +173,11 @@ static mr_status prove_one(mr_proof *proof, prover *p, const mr_hazard *hazard, 
     const mr_branching last = p->branches ? MR_BRANCH_ELSE : MR_BRANCH_BY_CONDITION;
     scenario.branching = scenario.focus_first ? MR_BRANCH_BY_CONDITION : MR_BRANCH_THEN;
     for (; scenario.branching <= last; scenario.branching++) {
-        const mr_status status = track(m, scenario, &p->forced, err);
+        const mr_status status = track(emu, scenario, &p->forced, err);
         /* A branch need not be able to run on inputs that do not choose it. */
         if (status != MR_OK && status != MR_INVALID)
             return status;
-        if (status == MR_OK && (m->faults[hazard->position] & wanted))
+        if (status == MR_OK && (emu->faults[hazard->position] & wanted))
             return measure(proof, p, scenario, err);
     }
     return MR_OK;
@@ -183,23 +185,23 @@ static mr_status prove_one(mr_proof *proof, prover *p, const mr_hazard *hazard, 
 
 static mr_status prepare(prover *p, const mr_hazard *hazards, size_t hazard_count, mr_error *err)
 {
-    mr_machine *m = &p->machine;
-    const mr_graph *graph = m->emulation->graph;
-    p->culprits = mr_arena_alloc(&m->arena, (size_t)graph->node_count, sizeof *p->culprits);
-    p->faults = mr_arena_alloc(&m->arena, (size_t)graph->node_count, sizeof *p->faults);
-    if (!p->culprits || !p->faults)
+    mr_emulator *emu = &p->emulator;
+    const mr_graph *graph = emu->emulation->graph;
+    p->hazardous = mr_arena_alloc(&emu->arena, (size_t)graph->node_count, sizeof *p->hazardous);
+    p->faults = mr_arena_alloc(&emu->arena, (size_t)graph->node_count, sizeof *p->faults);
+    if (!p->hazardous || !p->faults)
         return mr_no_memory(err);
-    MR_TRY(track(m, (mr_scenario){0}, &p->sound, err));
+    MR_TRY(track(emu, (mr_scenario){0}, &p->correct, err));
     for (size_t i = 0; i < hazard_count; i++)
-        p->culprits[hazards[i].position] = true;
-    int64_t culprit_count = 0;
+        p->hazardous[hazards[i].position] = true;
+    int64_t hazardous_count = 0;
     for (int i = 0; i < graph->node_count; i++) {
-        p->faults[i] = m->faults[i];
-        p->culprits[i] |= m->faults[i] != 0;
+        p->faults[i] = emu->faults[i];
+        p->hazardous[i] |= emu->faults[i] != 0;
         p->branches |= mr_node_is(graph->nodes[i], "If");
-        culprit_count += p->culprits[i];
+        hazardous_count += p->hazardous[i];
     }
-    p->alone = culprit_count <= 1 || culprit_count * graph->node_count <= MAX_STEPS_ALONE;
+    p->alone = hazardous_count <= 1 || hazardous_count * graph->node_count <= MAX_STEPS_ALONE;
     return MR_OK;
 }
 
@@ -209,7 +211,7 @@ mr_status mr_prove(mr_proof *proofs, const mr_emulation *emulation, const mr_haz
     if (hazard_count == 0)
         return MR_OK;
     prover p = {0};
-    mr_status status = mr_machine_open(&p.machine, emulation, inputs, err);
+    mr_status status = mr_emulator_open(&p.emulator, emulation, inputs, err);
     if (status == MR_OK)
         status = prepare(&p, hazards, hazard_count, err);
     for (size_t i = 0; status == MR_OK && i < hazard_count; i++) {
@@ -217,9 +219,9 @@ mr_status mr_prove(mr_proof *proofs, const mr_emulation *emulation, const mr_haz
         status = prove_one(&proofs[i], &p, &hazards[i], err);
         mr_progress(emulation->observer, "proving", (int64_t)i + 1, (int64_t)hazard_count);
     }
-    mr_tensor_map_free(&p.sound);
+    mr_tensor_map_free(&p.correct);
     mr_tensor_map_free(&p.forced);
-    mr_machine_close(&p.machine);
+    mr_emulator_close(&p.emulator);
     return status;
 }
 

@@ -1,224 +1,225 @@
-/* Running one node: finding its operands, applying its effect and housing its results. */
+/* Running one node: finding its operands, applying its effect and giving its results memory. */
 #include <stdlib.h>
 
 #include "engine/op/eval.h"
 #include "verify/emulate/emulator.h"
 
-void mr_turn_blame(mr_turn *turn, mr_fault fault)
+void mr_emu_step_blame(mr_emu_step *step, mr_fault fault)
 {
-    turn->machine->faults[turn->node->position] |= mr_fault_bit(fault);
+    step->emulator->faults[step->node->position] |= mr_fault_bit(fault);
 }
 
-bool mr_turn_reads_data(const mr_turn *turn, int slot)
+bool mr_emu_step_reads_data(const mr_emu_step *step, int slot)
 {
-    return !(turn->op->flags & MR_OP_SHAPE_ONLY) && !(slot > 0 && mr_node_is_copy(turn->node));
+    return !(step->op->flags & MR_OP_SHAPE_ONLY) && !(slot > 0 && mr_node_is_copy(step->node));
 }
 
-void mr_turn_use(mr_turn *turn, int slot, bool data)
+void mr_emu_step_use(mr_emu_step *step, int slot, bool data)
 {
-    const mr_held *held = turn->operands[slot];
-    if (held)
-        mr_ledger_read(turn->machine->faults, held->ledger, &held->footprint, data);
+    const mr_live_tensor *live = step->operands[slot];
+    if (live)
+        mr_write_log_read(step->emulator->faults, live->log, &live->footprint, data);
 }
 
-void mr_turn_use_all_but(mr_turn *turn, int except)
+void mr_emu_step_use_except(mr_emu_step *step, int except)
 {
-    for (int slot = 0; slot < turn->node->input_count; slot++)
+    for (int slot = 0; slot < step->node->input_count; slot++)
         if (slot != except)
-            mr_turn_use(turn, slot, mr_turn_reads_data(turn, slot));
+            mr_emu_step_use(step, slot, mr_emu_step_reads_data(step, slot));
 }
 
-mr_status mr_turn_read(mr_turn *turn, mr_error *err)
+mr_status mr_emu_step_read(mr_emu_step *step, mr_error *err)
 {
-    for (int slot = 0; slot < turn->node->input_count; slot++) {
-        if (turn->operands[slot] && !turn->in[slot]) {
-            MR_TRY(mr_held_read(&turn->values[slot], turn->operands[slot], err));
-            turn->in[slot] = &turn->values[slot];
+    for (int slot = 0; slot < step->node->input_count; slot++) {
+        if (step->operands[slot] && !step->in[slot]) {
+            MR_TRY(mr_live_read(&step->values[slot], step->operands[slot], err));
+            step->in[slot] = &step->values[slot];
         }
     }
     return MR_OK;
 }
 
-void mr_turn_forget(mr_turn *turn)
+void mr_emu_step_reset(mr_emu_step *step)
 {
-    for (int slot = 0; slot < turn->node->input_count; slot++) {
-        mr_array_free(&turn->values[slot]);
-        turn->in[slot] = NULL;
+    for (int slot = 0; slot < step->node->input_count; slot++) {
+        mr_array_free(&step->values[slot]);
+        step->in[slot] = NULL;
     }
-    for (int slot = 0; slot < turn->node->output_count; slot++)
-        mr_array_free(&turn->out[slot]);
+    for (int slot = 0; slot < step->node->output_count; slot++)
+        mr_array_free(&step->out[slot]);
 }
 
-mr_status mr_turn_evaluate(mr_turn *turn, mr_error *err)
+mr_status mr_emu_step_evaluate(mr_emu_step *step, mr_error *err)
 {
-    MR_TRY(mr_turn_read(turn, err));
-    return mr_node_eval(turn->out, turn->node, turn->in, &turn->machine->runtime, err);
+    MR_TRY(mr_emu_step_read(step, err));
+    return mr_node_eval(step->out, step->node, step->in, &step->emulator->runtime, err);
 }
 
-static void force_branch(mr_turn *turn)
+static void force_branch(mr_emu_step *step)
 {
     static uint8_t truths[] = {0, 1};
-    const mr_scenario *scenario = &turn->machine->scenario;
+    const mr_scenario *scenario = &step->emulator->scenario;
     bool then = scenario->branching == MR_BRANCH_THEN;
     for (const mr_node *node = scenario->focus; node; node = node->block->owner)
-        if (node->block->owner == turn->node)
-            then = node->block == mr_node_block(turn->node, "then_branch");
-    turn->values[0] = (mr_array){.dtype = MR_BOOL, .data = &truths[then]};
-    turn->in[0] = &turn->values[0];
+        if (node->block->owner == step->node)
+            then = node->block == mr_node_block(step->node, "then_branch");
+    step->values[0] = (mr_array){.dtype = MR_BOOL, .data = &truths[then]};
+    step->in[0] = &step->values[0];
 }
 
-static mr_status run_plain(mr_turn *turn, mr_error *err)
+static mr_status run_plain(mr_emu_step *step, mr_error *err)
 {
-    const mr_scenario *scenario = &turn->machine->scenario;
-    mr_turn_use_all_but(turn, -1);
-    if (scenario->branching != MR_BRANCH_BY_CONDITION && mr_node_is(turn->node, "If"))
-        force_branch(turn);
-    MR_TRY(mr_turn_evaluate(turn, err));
-    const mr_held *asked = turn->op->flags & MR_OP_SHAPE_ONLY ? turn->operands[0] : NULL;
-    if (asked && !scenario->harmless && mr_ledger_taken(asked->ledger, &asked->footprint))
-        mr_poison(&turn->out[0], 0);
+    const mr_scenario *scenario = &step->emulator->scenario;
+    mr_emu_step_use_except(step, -1);
+    if (scenario->branching != MR_BRANCH_BY_CONDITION && mr_node_is(step->node, "If"))
+        force_branch(step);
+    MR_TRY(mr_emu_step_evaluate(step, err));
+    const mr_live_tensor *asked = step->op->flags & MR_OP_SHAPE_ONLY ? step->operands[0] : NULL;
+    if (asked && !scenario->track_only && mr_write_log_taken(asked->log, &asked->footprint))
+        mr_poison(&step->out[0], 0);
     return MR_OK;
 }
 
-bool mr_turn_is_private(const mr_turn *turn, int slot)
+bool mr_emu_step_is_private(const mr_emu_step *step, int slot)
 {
-    return turn->effect.is_private && turn->effect.is_private[slot];
+    return step->effect.is_private && step->effect.is_private[slot];
 }
 
 /* The first slot with the same private copy: a node has one for each tensor. */
-static int first_private_slot(const mr_turn *turn, int slot)
+static int first_private_slot(const mr_emu_step *step, int slot)
 {
     int first = 0;
-    while (turn->node->inputs[first] != turn->node->inputs[slot] ||
-           !mr_turn_is_private(turn, first))
+    while (step->node->inputs[first] != step->node->inputs[slot] ||
+           !mr_emu_step_is_private(step, first))
         first++;
     return first;
 }
 
-static mr_status find_operand(mr_turn *turn, int slot, mr_error *err)
+static mr_status find_operand(mr_emu_step *step, int slot, mr_error *err)
 {
-    const mr_tensor *tensor = turn->node->inputs[slot];
-    mr_held *held = NULL;
-    MR_TRY(mr_machine_find(&held, turn->machine, tensor, err));
-    if (!mr_turn_is_private(turn, slot)) {
-        turn->operands[slot] = held;
+    const mr_tensor *tensor = step->node->inputs[slot];
+    mr_live_tensor *live = NULL;
+    MR_TRY(mr_emulator_find(&live, step->emulator, tensor, err));
+    if (!mr_emu_step_is_private(step, slot)) {
+        step->operands[slot] = live;
         return MR_OK;
     }
-    if (first_private_slot(turn, slot) < slot) {
-        turn->operands[slot] = turn->operands[first_private_slot(turn, slot)];
+    if (first_private_slot(step, slot) < slot) {
+        step->operands[slot] = step->operands[first_private_slot(step, slot)];
         return MR_OK;
     }
     mr_array copy;
-    MR_TRY(mr_array_clone(&copy, &turn->machine->tensors[tensor->id].as_made, err));
-    return mr_held_adopt(&turn->operands[slot], &copy, turn->machine->scenario.harmless, err);
+    MR_TRY(mr_array_clone(&copy, &step->emulator->tensors[tensor->id].snapshot, err));
+    return mr_live_adopt(&step->operands[slot], &copy, step->emulator->scenario.track_only, err);
 }
 
-mr_status mr_turn_settle(mr_turn *turn, int slot, mr_held *held, mr_error *err)
+mr_status mr_emu_step_store(mr_emu_step *step, int slot, mr_live_tensor *live, mr_error *err)
 {
-    mr_array *result = &turn->out[slot];
-    turn->results[slot] = held;
-    if (!held->buffer->storage.data || !mr_has_cells(result) ||
-        mr_dtype_size(result->dtype) > held->buffer->cell_bytes) {
-        mr_held_set_apart(held, result);
+    mr_array *result = &step->out[slot];
+    step->results[slot] = live;
+    if (!live->buffer->storage.data || !mr_has_cells(result) ||
+        mr_dtype_size(result->dtype) > live->buffer->cell_bytes) {
+        mr_live_detach(live, result);
         return MR_OK;
     }
-    return mr_cells_write(held->buffer, &held->footprint, result, mr_shape_count(&result->shape),
-                          err);
+    return mr_emu_buffer_write(live->buffer, &live->footprint, result,
+                               mr_shape_count(&result->shape), err);
 }
 
-static mr_status house_result(mr_turn *turn, int slot, mr_error *err)
+static mr_status bind_result(mr_emu_step *step, int slot, mr_error *err)
 {
-    mr_machine *m = turn->machine;
-    const mr_tensor *tensor = turn->node->outputs[slot];
-    if (m->rehearsing)
-        m->tensors[tensor->id].shares = turn->results[slot] != NULL;
-    if (!turn->results[slot]) {
-        mr_held *part = NULL;
-        MR_TRY(mr_places_find(&part, m, tensor, &turn->out[slot], err));
-        MR_TRY(part ? mr_turn_settle(turn, slot, part, err)
-                    : mr_held_adopt(&turn->results[slot], &turn->out[slot], m->scenario.harmless,
-                                    err));
+    mr_emulator *emu = step->emulator;
+    const mr_tensor *tensor = step->node->outputs[slot];
+    if (emu->dry_run)
+        emu->tensors[tensor->id].shares = step->results[slot] != NULL;
+    if (!step->results[slot]) {
+        mr_live_tensor *part = NULL;
+        MR_TRY(mr_placement_find(&part, emu, tensor, &step->out[slot], err));
+        MR_TRY(part ? mr_emu_step_store(step, slot, part, err)
+                    : mr_live_adopt(&step->results[slot], &step->out[slot],
+                                    emu->scenario.track_only, err));
     }
-    mr_held_free(m->tensors[tensor->id].held);
-    m->tensors[tensor->id].held = turn->results[slot];
-    turn->results[slot] = NULL;
+    mr_live_free(emu->tensors[tensor->id].live);
+    emu->tensors[tensor->id].live = step->results[slot];
+    step->results[slot] = NULL;
     return MR_OK;
 }
 
-static mr_status apply_effect(mr_turn *turn, mr_error *err)
+static mr_status apply_effect(mr_emu_step *step, mr_error *err)
 {
-    const mr_node *node = turn->node;
-    const int slot = turn->effect.slot;
+    const mr_node *node = step->node;
+    const int slot = step->effect.slot;
     const bool applies = slot >= 0 && slot < node->input_count && node->inputs[slot] &&
                          node->output_count > 0 && node->outputs[0];
-    switch (applies ? turn->effect.kind : MR_EFFECT_NONE) {
+    switch (applies ? step->effect.kind : MR_EFFECT_NONE) {
     case MR_EFFECT_VIEW:
-        return mr_turn_is_private(turn, slot) ? run_plain(turn, err) : mr_turn_view(turn, err);
+        return mr_emu_step_is_private(step, slot) ? run_plain(step, err)
+                                                  : mr_emu_step_view(step, err);
     case MR_EFFECT_OVERWRITE:
-        return mr_turn_overwrite(turn, err);
+        return mr_emu_step_overwrite(step, err);
     case MR_EFFECT_TAKE:
-        return mr_turn_take(turn, err);
+        return mr_emu_step_take(step, err);
     case MR_EFFECT_PLACE:
-        return mr_node_is(node, "Concat") ? mr_turn_place(turn, err) : run_plain(turn, err);
+        return mr_node_is(node, "Concat") ? mr_emu_step_place(step, err) : run_plain(step, err);
     default:
-        return run_plain(turn, err);
+        return run_plain(step, err);
     }
 }
 
-static mr_status run_turn(mr_turn *turn, mr_error *err)
+static mr_status run_step(mr_emu_step *step, mr_error *err)
 {
-    for (int slot = 0; slot < turn->node->input_count; slot++)
-        if (turn->node->inputs[slot])
-            MR_TRY(find_operand(turn, slot, err));
-    MR_TRY(apply_effect(turn, err));
-    for (int slot = 0; slot < turn->node->output_count; slot++)
-        if (turn->node->outputs[slot])
-            MR_TRY(house_result(turn, slot, err));
+    for (int slot = 0; slot < step->node->input_count; slot++)
+        if (step->node->inputs[slot])
+            MR_TRY(find_operand(step, slot, err));
+    MR_TRY(apply_effect(step, err));
+    for (int slot = 0; slot < step->node->output_count; slot++)
+        if (step->node->outputs[slot])
+            MR_TRY(bind_result(step, slot, err));
     return MR_OK;
 }
 
-bool mr_machine_spares(const mr_machine *machine, const mr_node *node)
+bool mr_emulator_is_exempt(const mr_emulator *emulator, const mr_node *node)
 {
-    const mr_scenario *scenario = &machine->scenario;
-    return scenario->spared && scenario->spared[node->position] && node != scenario->focus;
+    const mr_scenario *scenario = &emulator->scenario;
+    return scenario->exempt && scenario->exempt[node->position] && node != scenario->focus;
 }
 
-/* A Concat that is spared still places what it can, since other hazards may depend on that. */
-static mr_effect effect_of(const mr_machine *machine, const mr_node *node)
+/* An exempt Concat still places what it can, since other hazards may depend on that. */
+static mr_effect effect_of(const mr_emulator *emulator, const mr_node *node)
 {
-    mr_effect effect = machine->emulation->effects[node->position];
-    if (effect.kind != MR_EFFECT_PLACE && mr_machine_spares(machine, node))
+    mr_effect effect = emulator->emulation->effects[node->position];
+    if (effect.kind != MR_EFFECT_PLACE && mr_emulator_is_exempt(emulator, node))
         effect.kind = MR_EFFECT_NONE;
     return effect;
 }
 
-mr_status mr_turn_run(mr_machine *machine, const mr_node *node, mr_error *err)
+mr_status mr_emu_step_run(mr_emulator *emulator, const mr_node *node, mr_error *err)
 {
     const size_t in_count = (size_t)node->input_count;
     const size_t count = in_count + (size_t)node->output_count + 1;
-    mr_turn turn = {
-        .machine = machine,
+    mr_emu_step step = {
+        .emulator = emulator,
         .node = node,
         .op = mr_op_find(node),
-        .effect = effect_of(machine, node),
-        .operands = (mr_held **)calloc(count, sizeof(mr_held *)),
+        .effect = effect_of(emulator, node),
+        .operands = (mr_live_tensor **)calloc(count, sizeof(mr_live_tensor *)),
         .values = calloc(count, sizeof(mr_array)),
         .in = (const mr_array **)calloc(count, sizeof(mr_array *)),
     };
-    mr_status status = turn.operands && turn.values && turn.in ? MR_OK : mr_no_memory(err);
+    mr_status status = step.operands && step.values && step.in ? MR_OK : mr_no_memory(err);
     if (status == MR_OK) {
-        turn.results = turn.operands + in_count;
-        turn.out = turn.values + in_count;
-        status = run_turn(&turn, err);
-        mr_turn_forget(&turn);
+        step.results = step.operands + in_count;
+        step.out = step.values + in_count;
+        status = run_step(&step, err);
+        mr_emu_step_reset(&step);
         for (int slot = 0; slot < node->output_count; slot++)
-            mr_held_free(turn.results[slot]);
+            mr_live_free(step.results[slot]);
         for (int slot = 0; slot < node->input_count; slot++)
-            if (mr_turn_is_private(&turn, slot) && first_private_slot(&turn, slot) == slot)
-                mr_held_free(turn.operands[slot]);
+            if (mr_emu_step_is_private(&step, slot) && first_private_slot(&step, slot) == slot)
+                mr_live_free(step.operands[slot]);
     }
-    free((void *)turn.operands);
-    free(turn.values);
-    free((void *)turn.in);
+    free((void *)step.operands);
+    free(step.values);
+    free((void *)step.in);
     return status;
 }

@@ -18,29 +18,30 @@ const char *mr_fault_name(mr_fault fault)
     return names[fault];
 }
 
-mr_ledger *mr_ledger_new(void)
+mr_write_log *mr_write_log_new(void)
 {
-    mr_ledger *ledger = calloc(1, sizeof *ledger);
-    if (ledger)
-        ledger->users = 1;
-    return ledger;
+    mr_write_log *log = calloc(1, sizeof *log);
+    if (log)
+        log->users = 1;
+    return log;
 }
 
-void mr_ledger_release(mr_ledger *ledger)
+void mr_write_log_release(mr_write_log *log)
 {
-    if (!ledger || --ledger->users > 0)
+    if (!log || --log->users > 0)
         return;
-    while (ledger->writes) {
-        mr_write *write = ledger->writes;
-        ledger->writes = write->next;
+    while (log->writes) {
+        mr_write *write = log->writes;
+        log->writes = write->next;
         free(write->cells);
         free(write);
     }
-    free(ledger);
+    free(log);
 }
 
-mr_status mr_ledger_write(const mr_write **out, mr_ledger *ledger, const mr_node *writer, bool took,
-                          const mr_footprint *footprint, int64_t cell_count, mr_error *err)
+mr_status mr_write_log_add(const mr_write **out, mr_write_log *log, const mr_node *writer,
+                           bool took, const mr_footprint *footprint, int64_t cell_count,
+                           mr_error *err)
 {
     const bool whole =
         mr_footprint_is_dense(footprint) && mr_shape_count(&footprint->shape) == cell_count;
@@ -51,35 +52,37 @@ mr_status mr_ledger_write(const mr_write **out, mr_ledger *ledger, const mr_node
         free(cells);
         return mr_no_memory(err);
     }
-    *write = (mr_write){writer, took, true, cells, ledger->writes, ledger->unread};
-    for (mr_tour c = mr_tour_start(footprint); cells && c.index < c.count; mr_tour_step(&c)) {
+    *write = (mr_write){writer, took, true, cells, log->writes, log->unread};
+    for (mr_address_iter c = mr_address_first(footprint); cells && c.index < c.count;
+         mr_address_next(&c)) {
         if (cells[c.address])
             write->distinct = false;
         cells[c.address] = 1;
     }
-    *out = ledger->writes = ledger->unread = write;
+    *out = log->writes = log->unread = write;
     return MR_OK;
 }
 
 bool mr_write_touches(const mr_write *write, const mr_footprint *footprint)
 {
-    for (mr_tour c = mr_tour_start(footprint); c.index < c.count; mr_tour_step(&c))
+    for (mr_address_iter c = mr_address_first(footprint); c.index < c.count; mr_address_next(&c))
         if (!write->cells || write->cells[c.address])
             return true;
     return false;
 }
 
-bool mr_ledger_taken(const mr_ledger *ledger, const mr_footprint *footprint)
+bool mr_write_log_taken(const mr_write_log *log, const mr_footprint *footprint)
 {
-    for (const mr_write *write = ledger->writes; write; write = write->next)
+    for (const mr_write *write = log->writes; write; write = write->next)
         if (write->took && mr_write_touches(write, footprint))
             return true;
     return false;
 }
 
-void mr_ledger_read(mr_faults *faults, mr_ledger *ledger, const mr_footprint *footprint, bool data)
+void mr_write_log_read(mr_faults *faults, mr_write_log *log, const mr_footprint *footprint,
+                       bool data)
 {
-    for (mr_write **link = &ledger->unread; *link;) {
+    for (mr_write **link = &log->unread; *link;) {
         mr_write *write = *link;
         if ((data || write->took) && mr_write_touches(write, footprint)) {
             faults[write->writer->position] |= mr_fault_bit(MR_FAULT_STALE_READ);
@@ -97,11 +100,11 @@ static bool is_within(const mr_node *node, const mr_block *block)
     return node != NULL;
 }
 
-/* To a writer outside a body, what the body hands back is just one more read. */
-void mr_ledger_hand_back(mr_faults *faults, const mr_ledger *ledger, const mr_footprint *footprint,
+/* To a writer outside a body, returning the body's output is an ordinary read. */
+void mr_write_log_return(mr_faults *faults, const mr_write_log *log, const mr_footprint *footprint,
                          const mr_block *block)
 {
-    for (const mr_write *write = ledger->writes; write; write = write->next)
+    for (const mr_write *write = log->writes; write; write = write->next)
         if (mr_write_touches(write, footprint))
             faults[write->writer->position] |=
                 mr_fault_bit(is_within(write->writer, block) ? MR_FAULT_OUTPUT_OVERWRITTEN

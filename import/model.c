@@ -1,4 +1,4 @@
-/* The table of model formats, and what is the same for all of them. */
+/* The list of model formats, and what is the same for all of them. */
 #include "import/model.h"
 
 #include <string.h>
@@ -11,47 +11,32 @@
 #include "import/tflite/recipe/recipe.h"
 #include "import/tflite/tflite.h"
 
-/* The first row that recognises a file reads it. ONNX has no magic number, so it stays last. */
-static const mr_format formats[] = {
-    {"sadl", ".sadl", "sadl", mr_sadl_recognise, mr_sadl_read, mr_sadl_write, NULL},
-    {"tflite", ".tflite", "tflite", mr_tflite_recognise, mr_tflite_read, mr_tflite_write, NULL},
-    {"tflite", ".tflite", "tflite", mr_recipe_recognise, mr_recipe_read, mr_tflite_write, NULL},
-    {"pt2", ".pt2", "pt2", mr_pt2_recognise, mr_pt2_read, mr_pt2_write, NULL},
-    {"onnx", ".onnx", "inplace", mr_onnx_recognise, mr_onnx_read, mr_onnx_write, mr_onnx_list_data},
-};
+/* The first that recognises a file reads it. ONNX has no magic number, so it stays last. A recipe
+ * is read as TFLite, so it follows the format whose name it shares. */
+static const mr_format *const formats[] = {&mr_sadl_format, &mr_tflite_format, &mr_recipe_format,
+                                           &mr_pt2_format, &mr_onnx_format};
 
-static const mr_format *format_named(const char *name)
+const mr_format *mr_format_named(const char *name)
 {
+    static const mr_format unknown = {.name = "", .extension = "", .target = "inplace"};
     for (size_t i = 0; i < MR_COUNT(formats); i++)
-        if (strcmp(formats[i].name, name) == 0)
-            return &formats[i];
-    return NULL;
+        if (strcmp(formats[i]->name, name) == 0)
+            return formats[i];
+    return &unknown;
 }
 
 static const mr_format *format_of(const mr_sniff *sniff)
 {
     for (size_t i = 0; i < MR_COUNT(formats); i++)
-        if (formats[i].recognise(sniff))
-            return &formats[i];
+        if (formats[i]->recognise(sniff))
+            return formats[i];
     return NULL;
-}
-
-const char *mr_format_target(const char *format)
-{
-    const mr_format *row = format_named(format);
-    return row ? row->target : "inplace";
-}
-
-const char *mr_format_extension(const char *format)
-{
-    const mr_format *row = format_named(format);
-    return row ? row->extension : "";
 }
 
 bool mr_has_model_extension(const char *path)
 {
     for (size_t i = 0; i < MR_COUNT(formats); i++)
-        if (mr_path_has_extension(path, formats[i].extension))
+        if (formats[i]->extension && mr_path_has_extension(path, formats[i]->extension))
             return true;
     return false;
 }
@@ -118,8 +103,8 @@ mr_status mr_model_list_data(mr_stream *model, mr_data_visit *each, void *contex
 mr_status mr_model_write(const char *path, const mr_graph *graph, const mr_source *source,
                          mr_error *err)
 {
-    const mr_format *format = format_named(graph->format);
-    if (!format || !format->write)
+    const mr_format *format = mr_format_named(graph->format);
+    if (!format->write)
         return mr_fail(err, MR_UNSUPPORTED, "cannot write a changed model in the format %s",
                        graph->format);
     return format->write(path, graph, source, err);

@@ -22,9 +22,8 @@ mr_status mr_model_write_source(const char *path, const mr_source *source, mr_er
 /* Names the data files of a model; none if it is in no format that has them. */
 mr_data_lister mr_model_list_data;
 
-/* The built-in target for models of a format, and the extension of its files (".onnx"). */
-const char *mr_format_target(const char *format);
-const char *mr_format_extension(const char *format);
+/* The format of a graph, by graph->format. Never NULL: an unknown name gives one without hooks. */
+const mr_format *mr_format_named(const char *name);
 
 /* Whether a name ends as the files of some format do. */
 bool mr_has_model_extension(const char *path);

@@ -1,4 +1,5 @@
-/* What a model format provides. Each has a folder under import/ and a row in model.c. */
+/* What a model format provides. Each defines one mr_format in its folder under import/, and
+ * model.c lists them. Code outside import/ asks these fields and never compares format names. */
 #ifndef MR_IMPORT_COMMON_FORMAT_H
 #define MR_IMPORT_COMMON_FORMAT_H
 

@@ -11,7 +11,7 @@
 #include "import/onnx/survey.h"
 
 /* ONNX has no magic number. A model is protobuf that starts with one of its fields. */
-bool mr_onnx_recognise(const mr_sniff *sniff)
+static bool recognise(const mr_sniff *sniff)
 {
     /* The usual start. The producer's name follows, where other formats have their magic. */
     if (sniff->head[0] == 0x08 && sniff->head[2] == 0x12 && sniff->head[3] != 0)
@@ -225,8 +225,8 @@ static mr_status read_model(mr_onnx_reader *r, mr_span model)
     return MR_OK;
 }
 
-mr_status mr_onnx_read(mr_graph *graph, mr_source *source, const char *path,
-                       const mr_observer *observer, mr_error *err)
+static mr_status read_file(mr_graph *graph, mr_source *source, const char *path,
+                           const mr_observer *observer, mr_error *err)
 {
     mr_onnx_reader r = {.graph = graph, .observer = observer, .err = err};
     r.files = (mr_data_files){.source = source, .model_path = path};
@@ -236,3 +236,13 @@ mr_status mr_onnx_read(mr_graph *graph, mr_source *source, const char *path,
     mr_arena_free(&r.arena);
     return status;
 }
+
+const mr_format mr_onnx_format = {
+    .name = "onnx",
+    .extension = ".onnx",
+    .target = "inplace",
+    .recognise = recognise,
+    .read = read_file,
+    .write = mr_onnx_write,
+    .list_data = mr_onnx_list_data,
+};

@@ -4,12 +4,8 @@
 
 #include "import/common/format.h"
 
-bool mr_pt2_recognise(const mr_sniff *sniff);
-mr_status mr_pt2_read(mr_graph *graph, mr_source *source, const char *path,
-                      const mr_observer *observer, mr_error *err);
+extern const mr_format mr_pt2_format;
 
-/* Always refuses, and says what to do instead. */
-mr_status mr_pt2_write(const char *path, const mr_graph *graph, const mr_source *source,
-                       mr_error *err);
+bool mr_pt2_recognise(const mr_sniff *sniff);
 
 #endif

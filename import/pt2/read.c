@@ -139,8 +139,8 @@ static mr_status read_archive(mr_pt2_reader *r, documents *files, mr_stream *str
     return read_graph(r, files);
 }
 
-mr_status mr_pt2_read(mr_graph *graph, mr_source *source, const char *path,
-                      const mr_observer *observer, mr_error *err)
+static mr_status read_file(mr_graph *graph, mr_source *source, const char *path,
+                           const mr_observer *observer, mr_error *err)
 {
     (void)path;
     (void)observer;
@@ -155,8 +155,8 @@ mr_status mr_pt2_read(mr_graph *graph, mr_source *source, const char *path,
     return status;
 }
 
-mr_status mr_pt2_write(const char *path, const mr_graph *graph, const mr_source *source,
-                       mr_error *err)
+static mr_status refuse_to_write(const char *path, const mr_graph *graph, const mr_source *source,
+                                 mr_error *err)
 {
     (void)path;
     (void)graph;
@@ -165,3 +165,12 @@ mr_status mr_pt2_write(const char *path, const mr_graph *graph, const mr_source 
                    "a changed PyTorch model cannot be written as .pt2; make the change in the "
                    "Python, and run torch.export again");
 }
+
+const mr_format mr_pt2_format = {
+    .name = "pt2",
+    .extension = ".pt2",
+    .target = "pt2",
+    .recognise = mr_pt2_recognise,
+    .read = read_file,
+    .write = refuse_to_write,
+};

@@ -28,7 +28,7 @@ typedef struct reader {
     mr_arena scratch;
 } reader;
 
-bool mr_sadl_recognise(const mr_sniff *sniff)
+static bool recognise(const mr_sniff *sniff)
 {
     return mr_sniff_has(sniff, 0, "SADL0");
 }
@@ -219,8 +219,8 @@ static mr_status read_model(reader *r, const mr_observer *observer)
     return MR_OK;
 }
 
-mr_status mr_sadl_read(mr_graph *graph, mr_source *source, const char *path,
-                       const mr_observer *observer, mr_error *err)
+static mr_status read_file(mr_graph *graph, mr_source *source, const char *path,
+                           const mr_observer *observer, mr_error *err)
 {
     (void)path;
     reader r = {.cursor = {.stream = source->files[0].stream, .err = err}, .graph = graph};
@@ -228,3 +228,12 @@ mr_status mr_sadl_read(mr_graph *graph, mr_source *source, const char *path,
     mr_arena_free(&r.scratch);
     return status;
 }
+
+const mr_format mr_sadl_format = {
+    .name = "sadl",
+    .extension = ".sadl",
+    .target = "sadl",
+    .recognise = recognise,
+    .read = read_file,
+    .write = mr_sadl_write,
+};

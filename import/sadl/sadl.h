@@ -7,9 +7,8 @@
 
 #include "import/common/format.h"
 
-bool mr_sadl_recognise(const mr_sniff *sniff);
-mr_status mr_sadl_read(mr_graph *graph, mr_source *source, const char *path,
-                       const mr_observer *observer, mr_error *err);
+extern const mr_format mr_sadl_format;
+
 mr_status mr_sadl_write(const char *path, const mr_graph *graph, const mr_source *source,
                         mr_error *err);
 

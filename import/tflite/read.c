@@ -11,7 +11,7 @@
 
 static mr_status read_block(mr_tfl_reader *r, mr_block *block, int64_t index, int depth);
 
-bool mr_tflite_recognise(const mr_sniff *sniff)
+static bool recognise(const mr_sniff *sniff)
 {
     return mr_sniff_has(sniff, 4, MR_TFL_IDENTIFIER);
 }
@@ -246,8 +246,8 @@ static mr_status read_model(mr_tfl_reader *r, mr_stream *stream, const mr_observ
     return MR_OK;
 }
 
-mr_status mr_tflite_read(mr_graph *graph, mr_source *source, const char *path,
-                         const mr_observer *observer, mr_error *err)
+static mr_status read_file(mr_graph *graph, mr_source *source, const char *path,
+                           const mr_observer *observer, mr_error *err)
 {
     (void)path;
     mr_tfl_reader reader = {.graph = graph, .err = err};
@@ -255,3 +255,12 @@ mr_status mr_tflite_read(mr_graph *graph, mr_source *source, const char *path,
     mr_arena_free(&reader.scratch);
     return status;
 }
+
+const mr_format mr_tflite_format = {
+    .name = "tflite",
+    .extension = ".tflite",
+    .target = "tflite",
+    .recognise = recognise,
+    .read = read_file,
+    .write = mr_tflite_write,
+};

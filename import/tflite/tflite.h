@@ -14,9 +14,8 @@
 /* The name of the metadata that holds a memory plan for TFLite Micro. */
 #define MR_TFLITE_OFFLINE_PLAN "OfflineMemoryAllocation"
 
-bool mr_tflite_recognise(const mr_sniff *sniff);
-mr_status mr_tflite_read(mr_graph *graph, mr_source *source, const char *path,
-                         const mr_observer *observer, mr_error *err);
+extern const mr_format mr_tflite_format;
+
 mr_status mr_tflite_write(const char *path, const mr_graph *graph, const mr_source *source,
                           mr_error *err);
 

@@ -108,7 +108,7 @@ static mr_status read_file(mr_loaded_model *loaded, mr_store *store, const char 
     MR_TRY(mr_model_read(&loaded->graph, &loaded->source, loaded->folder.model_path,
                          options->observer, err));
     const char *target =
-        options->target ? options->target : mr_format_target(loaded->graph->format);
+        options->target ? options->target : mr_format_named(loaded->graph->format)->target;
     MR_TRY(mr_target_open(&loaded->target, store, target, err));
 
     const char *name = default_name(&loaded->arena, path);

@@ -43,6 +43,6 @@ mr_status mr_test_folder_export(const char *folder, const mr_graph *graph, const
     MR_TRY(mr_folder_make(path, err));
     MR_TRY(mr_arrays_write(path, inputs, MR_INPUTS, err));
     MR_TRY(mr_arrays_write(path, outputs, MR_OUTPUTS, err));
-    snprintf(path, sizeof path, "%s/model%s", folder, mr_format_extension(graph->format));
+    snprintf(path, sizeof path, "%s/model%s", folder, mr_format_named(graph->format)->extension);
     return mr_graph_export(path, graph, target, source, err);
 }

@@ -172,7 +172,7 @@ mr_status mr_runner_run_graph(mr_tensor_map *out, const mr_runner *runner, const
     workspace space = {0};
     const char *path = NULL;
     mr_status status =
-        workspace_path(&path, &space, "model", mr_format_extension(graph->format), err);
+        workspace_path(&path, &space, "model", mr_format_named(graph->format)->extension, err);
     if (status == MR_OK)
         status = mr_graph_export(path, graph, target, source, err);
     if (status == MR_INVALID)
@@ -208,7 +208,7 @@ mr_status mr_producer_open_runner(mr_producer **out, const mr_loaded_model *load
     self->runner = *runner;
     self->graph = loaded->graph;
     mr_status status = workspace_path(&self->model_path, &self->space, "model",
-                                      mr_format_extension(loaded->graph->format), err);
+                                      mr_format_named(loaded->graph->format)->extension, err);
     if (status == MR_OK)
         status = mr_loaded_export(loaded, self->model_path, err);
     if (status == MR_OK)

@@ -33,7 +33,7 @@ static bool condense(char *text, size_t size, bool wide)
 }
 
 /* Caffe's and ONNX's text forms have `name` and `input` too, but no operands. */
-bool mr_recipe_recognise(const mr_sniff *sniff)
+static bool recognise(const mr_sniff *sniff)
 {
     char text[SNIFFED_BYTES + 1];
     mr_error ignored;
@@ -176,8 +176,8 @@ static mr_status replace_main_file(mr_source *source, const mr_text *bytes, mr_e
     return MR_OK;
 }
 
-mr_status mr_recipe_read(mr_graph *graph, mr_source *source, const char *path,
-                         const mr_observer *observer, mr_error *err)
+static mr_status read_file(mr_graph *graph, mr_source *source, const char *path,
+                           const mr_observer *observer, mr_error *err)
 {
     mr_text text = {0};
     mr_recipe_compiler compiler = {0};
@@ -191,5 +191,7 @@ mr_status mr_recipe_read(mr_graph *graph, mr_source *source, const char *path,
     mr_text_free(&text);
     mr_build_free(&compiler.builder);
     mr_arena_free(&compiler.document.arena);
-    return status == MR_OK ? mr_tflite_read(graph, source, path, observer, err) : status;
+    return status == MR_OK ? mr_tflite_format.read(graph, source, path, observer, err) : status;
 }
+
+const mr_format mr_recipe_format = {.name = "tflite", .recognise = recognise, .read = read_file};

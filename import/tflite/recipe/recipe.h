@@ -5,8 +5,6 @@
 
 #include "import/common/format.h"
 
-bool mr_recipe_recognise(const mr_sniff *sniff);
-mr_status mr_recipe_read(mr_graph *graph, mr_source *source, const char *path,
-                         const mr_observer *observer, mr_error *err);
+extern const mr_format mr_recipe_format;
 
 #endif

@@ -117,7 +117,7 @@ mr_status mr_import_model(mr_import *out, mr_store *store, const mr_import_spec 
 
 void mr_import_free(mr_import *import)
 {
-    mr_fix_free(&import->fix);
+    mr_rewrite_free(&import->fix);
     mr_loaded_close(import->loaded);
     import->loaded = NULL;
 }

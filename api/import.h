@@ -19,7 +19,7 @@ typedef struct mr_import {
     mr_loaded_model *loaded; /* the imported version, read back from the store and analysed */
     bool added;              /* false if the store had it already */
     size_t data_set_count;
-    mr_fix fix;
+    mr_rewrite fix;
     bool recorded;
 
     /* The engine would not record the version, for its hazards (MR_UNVERIFIED) or its operators

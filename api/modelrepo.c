@@ -81,7 +81,7 @@ mr_status mr_store_fix(mr_ref *out, size_t *copy_count, mr_store *store, const c
 {
     mr_loaded_model *loaded = NULL;
     MR_TRY(load_model(&loaded, store, ref, target, err));
-    mr_fix fix;
+    mr_rewrite fix;
     mr_status status = mr_fix_model(&fix, loaded, false, mr_store_observer(store), err);
     if (status == MR_OK && fix.obstacle_count > 0)
         status = mr_fail(err, MR_UNVERIFIED, "%s: no copy repairs the %s at %s: %s", loaded->label,
@@ -90,7 +90,7 @@ mr_status mr_store_fix(mr_ref *out, size_t *copy_count, mr_store *store, const c
         give_ref(out, &fix.version);
     if (status == MR_OK && copy_count)
         *copy_count = fix.copy_count;
-    mr_fix_free(&fix);
+    mr_rewrite_free(&fix);
     mr_loaded_close(loaded);
     return status;
 }

@@ -1,4 +1,4 @@
-/* The outcome of a repair as text, for `fix` and `import --fix`. */
+/* Printing the result of `fix`, `import --fix` and `optimize`. */
 #include "cli/fix_report.h"
 
 const char *cli_proof(cli *c, const mr_loaded_model *loaded, const char *unproved)
@@ -7,7 +7,17 @@ const char *cli_proof(cli *c, const mr_loaded_model *loaded, const char *unprove
                     : cli_format(c, "outputs identical to %s", loaded->label);
 }
 
-static void print_obstacles(cli *c, const mr_loaded_model *loaded, const mr_fix *fix)
+void cli_json_rewrite(cli *c, const mr_loaded_model *loaded, const mr_rewrite *result, bool dry_run)
+{
+    cli_json_set(c, "model", cli_json_string(result->version.model));
+    cli_json_set(c, "version", json_integer(result->version.number));
+    cli_json_set(c, "new_version", json_boolean(result->changed && !dry_run));
+    cli_json_set(c, "target", cli_json_string(loaded->target->name));
+    cli_json_set(c, "proved", json_boolean(result->proved));
+    cli_json_set(c, "unproved", cli_json_string(result->unproved));
+}
+
+static void print_obstacles(cli *c, const mr_loaded_model *loaded, const mr_rewrite *fix)
 {
     cli_print_styled(c, CLI_BAD, "%s  no copy repairs %s under target %s; no version made\n",
                      loaded->label, cli_count(c, (int64_t)fix->obstacle_count, "hazard", "hazards"),
@@ -19,7 +29,7 @@ static void print_obstacles(cli *c, const mr_loaded_model *loaded, const mr_fix 
     }
 }
 
-void cli_print_fix(cli *c, const mr_loaded_model *loaded, const mr_fix *fix, bool dry_run)
+void cli_print_fix(cli *c, const mr_loaded_model *loaded, const mr_rewrite *fix, bool dry_run)
 {
     if (fix->obstacle_count) {
         print_obstacles(c, loaded, fix);

@@ -6,7 +6,11 @@
 #include "verify/rewrite/fix.h"
 
 /* A dry run also lists the copies. */
-void cli_print_fix(cli *c, const mr_loaded_model *loaded, const mr_fix *fix, bool dry_run);
+void cli_print_fix(cli *c, const mr_loaded_model *loaded, const mr_rewrite *fix, bool dry_run);
+
+/* Sets the JSON keys that `fix` and `optimize` share. */
+void cli_json_rewrite(cli *c, const mr_loaded_model *loaded, const mr_rewrite *result,
+                      bool dry_run);
 
 /* "outputs identical to name:1", or why that is not known. */
 const char *cli_proof(cli *c, const mr_loaded_model *loaded, const char *unproved);

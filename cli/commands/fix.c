@@ -15,15 +15,10 @@ static json_t *obstacle_json(const mr_fix_obstacle *obstacle)
                      "tensor", cli_json_string(obstacle->tensor), "reason", obstacle->reason);
 }
 
-static void set_json(cli *c, const mr_loaded_model *loaded, const mr_fix *fix, bool dry_run)
+static void set_json(cli *c, const mr_loaded_model *loaded, const mr_rewrite *fix, bool dry_run)
 {
-    cli_json_set(c, "model", cli_json_string(fix->version.model));
-    cli_json_set(c, "version", json_integer(fix->version.number));
-    cli_json_set(c, "new_version", json_boolean(fix->changed && !dry_run));
-    cli_json_set(c, "target", cli_json_string(loaded->target->name));
+    cli_json_rewrite(c, loaded, fix, dry_run);
     cli_json_set(c, "copies", json_integer((json_int_t)fix->copy_count));
-    cli_json_set(c, "proved", json_boolean(fix->proved));
-    cli_json_set(c, "unproved", cli_json_string(fix->unproved));
     cli_json_set(c, "added", json_array());
     for (size_t i = 0; i < fix->copy_count; i++)
         cli_json_append(c, "added", copy_json(&fix->copies[i]));
@@ -37,7 +32,7 @@ static mr_status run_fix(cli *c, mr_error *err)
     const bool dry_run = cli_has(c, "dry-run");
     mr_loaded_model *loaded = NULL;
     MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED, err));
-    mr_fix fix;
+    mr_rewrite fix;
     const mr_status status = mr_fix_model(&fix, loaded, dry_run, &c->observer, err);
     if (status == MR_OK) {
         c->findings = fix.obstacle_count > 0;
@@ -45,7 +40,7 @@ static mr_status run_fix(cli *c, mr_error *err)
         if (c->json)
             set_json(c, loaded, &fix, dry_run);
     }
-    mr_fix_free(&fix);
+    mr_rewrite_free(&fix);
     mr_loaded_close(loaded);
     return status;
 }

@@ -2,7 +2,7 @@
 #include "verify/rewrite/optimize.h"
 #include "cli/fix_report.h"
 
-static void report(cli *c, const mr_loaded_model *loaded, const mr_optimized *result, bool dry_run)
+static void report(cli *c, const mr_loaded_model *loaded, const mr_rewrite *result, bool dry_run)
 {
     const char *copies = cli_count(c, (int64_t)result->removed_count, "copy", "copies");
     if (result->changed)
@@ -13,13 +13,8 @@ static void report(cli *c, const mr_loaded_model *loaded, const mr_optimized *re
         cli_print(c, "%s  no copy can be removed under target %s\n", loaded->label,
                   loaded->target->name);
 
-    cli_json_set(c, "model", cli_json_string(result->version.model));
-    cli_json_set(c, "version", json_integer(result->version.number));
-    cli_json_set(c, "new_version", json_boolean(result->changed && !dry_run));
-    cli_json_set(c, "target", cli_json_string(loaded->target->name));
+    cli_json_rewrite(c, loaded, result, dry_run);
     cli_json_set(c, "removed", json_integer((json_int_t)result->removed_count));
-    cli_json_set(c, "proved", json_boolean(result->proved));
-    cli_json_set(c, "unproved", cli_json_string(result->unproved));
     cli_json_set(c, "nodes", json_array());
     for (size_t i = 0; i < result->removed_count; i++) {
         const mr_node *node = result->removed[i];
@@ -34,11 +29,11 @@ static mr_status run_optimize(cli *c, mr_error *err)
     const bool dry_run = cli_has(c, "dry-run");
     mr_loaded_model *loaded = NULL;
     MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED, err));
-    mr_optimized result;
+    mr_rewrite result;
     const mr_status status = mr_optimize_model(&result, loaded, dry_run, &c->observer, err);
     if (status == MR_OK)
         report(c, loaded, &result, dry_run);
-    mr_optimized_free(&result);
+    mr_rewrite_free(&result);
     mr_loaded_close(loaded);
     return status;
 }

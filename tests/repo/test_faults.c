@@ -74,9 +74,9 @@ static mr_status fix(mr_store *store)
 {
     mr_loaded_model *loaded = NULL;
     MR_TRY(load_model(&loaded, store));
-    mr_fix outcome = {0};
+    mr_rewrite outcome = {0};
     const mr_status status = mr_fix_model(&outcome, loaded, false, NULL, &test_error);
-    mr_fix_free(&outcome);
+    mr_rewrite_free(&outcome);
     mr_loaded_close(loaded);
     return status;
 }

@@ -7,24 +7,24 @@
 #include "verify/rewrite/clone.h"
 #include "verify/rewrite/lower_copies.h"
 
-mr_status mr_draft_open(mr_draft *out, const mr_graph *graph, const mr_target *target,
-                        mr_error *err)
+mr_status mr_candidate_open(mr_candidate *out, const mr_graph *graph, const mr_target *target,
+                            mr_error *err)
 {
-    *out = (mr_draft){.first_new_id = graph->tensor_count};
+    *out = (mr_candidate){.first_new_id = graph->tensor_count};
     MR_TRY(mr_store_open_scratch(&out->scratch, err));
     MR_TRY(mr_db_run(out->scratch, mr_sql_rewrite_workspace, MR_NO_ARGS, err));
     /* The transaction is never committed: the store dies with it. */
     MR_TRY(mr_store_begin(out->scratch, err));
-    mr_new_version spec = {.model = "draft", .made_by = MR_BY_IMPORT, .graph = graph};
+    mr_new_version spec = {.model = "candidate", .made_by = MR_BY_IMPORT, .graph = graph};
     MR_TRY(mr_store_put_target(&spec.target_id, out->scratch, target ? target->name : "",
                                target ? target->definition : "{}", err));
     MR_TRY(mr_version_add(&out->version, NULL, out->scratch, &spec, err));
     return mr_version_load(&out->graph, out->scratch, out->version.id, err);
 }
 
-static mr_status start(mr_draft *out, const mr_draft *from, mr_error *err)
+static mr_status start(mr_candidate *out, const mr_candidate *from, mr_error *err)
 {
-    *out = (mr_draft){.scratch = from->scratch, .first_new_id = from->first_new_id};
+    *out = (mr_candidate){.scratch = from->scratch, .first_new_id = from->first_new_id};
     MR_TRY(mr_deadline_check(&(mr_deadline){0}, "the rewrite", err));
     MR_TRY(mr_db_run(from->scratch,
                      "DELETE FROM copy_site; DELETE FROM removal;"
@@ -33,13 +33,13 @@ static mr_status start(mr_draft *out, const mr_draft *from, mr_error *err)
     return mr_version_draft(&out->version, from->scratch, &from->version, err);
 }
 
-static mr_status run(mr_draft *out, const mr_draft *from, const char *sql, mr_error *err)
+static mr_status run(mr_candidate *out, const mr_candidate *from, const char *sql, mr_error *err)
 {
     return mr_db_run(from->scratch, sql, MR_ARGS(mr_int(from->version.id), mr_int(out->version.id)),
                      err);
 }
 
-static mr_status put_sites(const mr_draft *from, const mr_copy_site *sites, size_t count,
+static mr_status put_sites(const mr_candidate *from, const mr_copy_site *sites, size_t count,
                            mr_error *err)
 {
     static const char *const broadcasts[] = {NULL, "to shape", "like operands"};
@@ -65,8 +65,8 @@ static mr_status put_sites(const mr_draft *from, const mr_copy_site *sites, size
     return status;
 }
 
-mr_status mr_draft_insert(mr_draft *out, const mr_draft *from, const mr_copy_site *sites,
-                          size_t count, mr_error *err)
+mr_status mr_candidate_insert(mr_candidate *out, const mr_candidate *from,
+                              const mr_copy_site *sites, size_t count, mr_error *err)
 {
     MR_TRY(start(out, from, err));
     MR_TRY(put_sites(from, sites, count, err));
@@ -76,7 +76,7 @@ mr_status mr_draft_insert(mr_draft *out, const mr_draft *from, const mr_copy_sit
     return mr_version_load(&out->graph, out->scratch, out->version.id, err);
 }
 
-static mr_status put_removals(const mr_draft *from, const bool *removed, mr_error *err)
+static mr_status put_removals(const mr_candidate *from, const bool *removed, mr_error *err)
 {
     mr_query put = mr_query_open(from->scratch, "INSERT INTO removal VALUES (?1)", MR_NO_ARGS);
     for (int position = 0; position < from->graph->node_count; position++)
@@ -85,21 +85,21 @@ static mr_status put_removals(const mr_draft *from, const bool *removed, mr_erro
     return mr_query_close(&put, err);
 }
 
-static mr_status read_old_positions(int **out, mr_draft *draft, mr_error *err)
+static mr_status read_old_positions(int **out, mr_candidate *candidate, mr_error *err)
 {
-    const int count = draft->graph->node_count;
-    *out = mr_arena_alloc(&draft->arena, (size_t)count, sizeof(int));
+    const int count = candidate->graph->node_count;
+    *out = mr_arena_alloc(&candidate->arena, (size_t)count, sizeof(int));
     if (!*out)
         return mr_no_memory(err);
-    mr_query kept = mr_query_open(draft->scratch,
+    mr_query kept = mr_query_open(candidate->scratch,
                                   "SELECT old FROM node_map WHERE kept ORDER BY old", MR_NO_ARGS);
     for (int position = 0; position < count && mr_query_next(&kept); position++)
         (*out)[position] = (int)mr_column_int(&kept, 0);
     return mr_query_close(&kept, err);
 }
 
-mr_status mr_draft_remove(mr_draft *out, int **was, const mr_draft *from, const bool *removed,
-                          mr_error *err)
+mr_status mr_candidate_remove(mr_candidate *out, int **was, const mr_candidate *from,
+                              const bool *removed, mr_error *err)
 {
     MR_TRY(start(out, from, err));
     MR_TRY(put_removals(from, removed, err));
@@ -109,30 +109,30 @@ mr_status mr_draft_remove(mr_draft *out, int **was, const mr_draft *from, const 
     return read_old_positions(was, out, err);
 }
 
-mr_status mr_draft_check(mr_draft *draft, const mr_standard *standard, mr_error *err)
+mr_status mr_candidate_check(mr_candidate *candidate, const mr_criteria *criteria, mr_error *err)
 {
-    if (!draft->analysis.store) {
-        MR_TRY(mr_analyse(&draft->analysis, draft->scratch, draft->version.id, draft->graph,
-                          standard->target, err));
-        MR_TRY(mr_analysis_hazards(&draft->hazards, &draft->hazard_count, &draft->arena,
-                                   &draft->analysis, err));
+    if (!candidate->analysis.store) {
+        MR_TRY(mr_analyse(&candidate->analysis, candidate->scratch, candidate->version.id,
+                          candidate->graph, criteria->target, err));
+        MR_TRY(mr_analysis_hazards(&candidate->hazards, &candidate->hazard_count, &candidate->arena,
+                                   &candidate->analysis, err));
     }
-    if (draft->hazard_count || !standard->spelled || !mr_graph_has_copies(draft->graph))
+    if (candidate->hazard_count || !criteria->lowered || !mr_graph_has_copies(candidate->graph))
         return MR_OK;
-    return mr_spell_hazards(&draft->hazards, &draft->hazard_count, &draft->arena, draft->scratch,
-                            draft->graph, standard->target, err);
+    return mr_lowered_hazards(&candidate->hazards, &candidate->hazard_count, &candidate->arena,
+                              candidate->scratch, candidate->graph, criteria->target, err);
 }
 
-void mr_draft_replace(mr_draft *draft, mr_draft *next)
+void mr_candidate_replace(mr_candidate *candidate, mr_candidate *next)
 {
-    mr_draft_free(draft);
-    *draft = *next;
-    *next = (mr_draft){0};
+    mr_candidate_free(candidate);
+    *candidate = *next;
+    *next = (mr_candidate){0};
 }
 
-void mr_draft_free(mr_draft *draft)
+void mr_candidate_free(mr_candidate *candidate)
 {
-    mr_graph_free(draft->graph);
-    mr_arena_free(&draft->arena);
-    draft->graph = NULL;
+    mr_graph_free(candidate->graph);
+    mr_arena_free(&candidate->arena);
+    candidate->graph = NULL;
 }

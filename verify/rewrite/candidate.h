@@ -1,31 +1,31 @@
-/* A draft is a graph as a version of a scratch store, where the SQL of sql/rewrite/ makes other
- * drafts from it and the hazard rules judge them. */
+/* A candidate is a graph as a version of a scratch store, where the SQL of sql/rewrite/ makes other
+ * candidates from it and the hazard rules check them. */
 #ifndef MR_VERIFY_REWRITE_CANDIDATE_H
 #define MR_VERIFY_REWRITE_CANDIDATE_H
 
 #include "repo/version.h"
 #include "verify/hazards/analysis.h"
 
-typedef struct mr_draft {
+typedef struct mr_candidate {
     mr_store *scratch; /* borrowed */
     mr_version version;
     mr_graph *graph;  /* as loaded from the tables */
     int first_new_id; /* inserted copies have the tensors from this one on */
 
-    /* Set by mr_draft_check. */
+    /* Set by mr_candidate_check. */
     mr_analysis analysis;
     mr_hazard *hazards;
     size_t hazard_count;
 
     mr_arena arena;
-} mr_draft;
+} mr_candidate;
 
-/* What a draft must pass. */
-typedef struct mr_standard {
+/* What a candidate must pass. */
+typedef struct mr_criteria {
     const mr_target *target;
-    bool spelled; /* also with its copies spelled as an export would, which doubles the work */
+    bool lowered; /* check it as exported too, which doubles the work */
     const mr_observer *observer;
-} mr_standard;
+} mr_criteria;
 
 typedef enum mr_copy_shape {
     MR_BROADCAST_NONE,
@@ -40,26 +40,28 @@ typedef struct mr_copy_site {
     mr_copy_shape broadcast;
 } mr_copy_site;
 
-/* Opens a scratch store, which the caller closes, with `graph` as its first draft. `target` may
- * be NULL if no draft will be checked. Free every draft, even one whose making failed. */
-mr_status mr_draft_open(mr_draft *out, const mr_graph *graph, const mr_target *target,
-                        mr_error *err);
+/* Opens a scratch store, which the caller closes, with `graph` as its first candidate. `target` may
+ * be NULL if no candidate will be checked. Free every candidate, even one that failed to be made.
+ */
+mr_status mr_candidate_open(mr_candidate *out, const mr_graph *graph, const mr_target *target,
+                            mr_error *err);
 
 /* If an operand has several sites, one that broadcasts wins. */
-mr_status mr_draft_insert(mr_draft *out, const mr_draft *from, const mr_copy_site *sites,
-                          size_t count, mr_error *err);
+mr_status mr_candidate_insert(mr_candidate *out, const mr_candidate *from,
+                              const mr_copy_site *sites, size_t count, mr_error *err);
 
 /* Removes the nodes that `removed` marks by position. Each only copies its first operand, and no
  * two outputs may become one tensor. `was` gets the old position of each node that is left, and
- * lives as long as the new draft. */
-mr_status mr_draft_remove(mr_draft *out, int **was, const mr_draft *from, const bool *removed,
-                          mr_error *err);
+ * lives as long as the new candidate. */
+mr_status mr_candidate_remove(mr_candidate *out, int **was, const mr_candidate *from,
+                              const bool *removed, mr_error *err);
 
-/* Finds the hazards of the draft or, if it has none, of its spelling (see mr_spell_hazards). */
-mr_status mr_draft_check(mr_draft *draft, const mr_standard *standard, mr_error *err);
+/* Finds the hazards of the candidate or, if it has none, of its lowered form (see
+ * mr_lowered_hazards). */
+mr_status mr_candidate_check(mr_candidate *candidate, const mr_criteria *criteria, mr_error *err);
 
-/* Frees `*draft` and puts `*next` in its place. */
-void mr_draft_replace(mr_draft *draft, mr_draft *next);
-void mr_draft_free(mr_draft *draft);
+/* Frees `*candidate` and puts `*next` in its place. */
+void mr_candidate_replace(mr_candidate *candidate, mr_candidate *next);
+void mr_candidate_free(mr_candidate *candidate);
 
 #endif

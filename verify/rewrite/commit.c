@@ -1,5 +1,5 @@
-/* The last steps of a rewrite. The proof shares no logic with the rules that guided the rewrite:
- * the emulator really shares the buffers, and only the outputs are compared. */
+/* The proof does not use the hazard rules that guided the rewrite: the emulator takes each node's
+ * effect from the analysis and really shares the buffers, and only the outputs are compared. */
 #include "verify/rewrite/commit.h"
 
 #include "verify/arrays/inputs.h"
@@ -46,7 +46,7 @@ static mr_status emulate_rewritten(proof *p, const mr_target *target, const mr_g
     return MR_OK;
 }
 
-static bool beyond_the_engine(mr_status status)
+static bool engine_cannot_run(mr_status status)
 {
     return status == MR_UNSUPPORTED || status == MR_LIMIT || status == MR_NO_MEMORY;
 }
@@ -65,7 +65,7 @@ mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_loaded_
     mr_tensor_map_free(&p.actual);
 
     *unproved = NULL;
-    if (unsuited || beyond_the_engine(status)) {
+    if (unsuited || engine_cannot_run(status)) {
         *unproved = mr_arena_string(arena, err->message);
         return *unproved ? MR_OK : mr_no_memory(err);
     }
@@ -88,8 +88,8 @@ static mr_status add_and_analyse(mr_version *out, const mr_loaded_model *loaded,
     return mr_analyse(&analysis, loaded->store, out->id, spec->graph, target, err);
 }
 
-mr_status mr_adopt(mr_version *out, const mr_loaded_model *loaded, const mr_graph *graph,
-                   const char *model, mr_made_by made_by, mr_error *err)
+mr_status mr_commit_version(mr_version *out, const mr_loaded_model *loaded, const mr_graph *graph,
+                            const char *model, mr_made_by made_by, mr_error *err)
 {
     if (!loaded->store)
         return mr_fail(err, MR_INVALID, "%s is not in a store; import it first", loaded->label);
@@ -97,4 +97,26 @@ mr_status mr_adopt(mr_version *out, const mr_loaded_model *loaded, const mr_grap
         .model = model, .made_by = made_by, .graph = graph, .parent = &loaded->version};
     MR_TRY(mr_store_begin(loaded->store, err));
     return mr_store_end(loaded->store, add_and_analyse(out, loaded, &spec, err), err);
+}
+
+mr_status mr_rewrite_finish(mr_rewrite *rewrite, const mr_loaded_model *loaded, mr_made_by made_by,
+                            bool dry_run, mr_error *err)
+{
+    rewrite->version = loaded->version;
+    if (!rewrite->changed)
+        return MR_OK;
+    MR_TRY(mr_prove_same(&rewrite->unproved, &rewrite->arena, loaded, rewrite->graph,
+                         rewrite->effects, err));
+    rewrite->proved = !rewrite->unproved;
+    if (dry_run)
+        return MR_OK;
+    return mr_commit_version(&rewrite->version, loaded, rewrite->graph, loaded->version.model,
+                             made_by, err);
+}
+
+void mr_rewrite_free(mr_rewrite *rewrite)
+{
+    mr_graph_free(rewrite->graph);
+    mr_arena_free(&rewrite->arena);
+    *rewrite = (mr_rewrite){0};
 }

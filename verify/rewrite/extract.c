@@ -313,7 +313,7 @@ mr_status mr_extract_model(mr_version *out, const mr_loaded_model *loaded, const
     mr_status status = mr_extract_graph(&graph, loaded->graph, cut, err);
     if (status != MR_OK)
         return mr_fail_in(err, status, "%s", loaded->label);
-    status = mr_adopt(out, loaded, graph, model, MR_BY_EXTRACT, err);
+    status = mr_commit_version(out, loaded, graph, model, MR_BY_EXTRACT, err);
     mr_graph_free(graph);
     return status;
 }

@@ -1,13 +1,13 @@
-/* Repair in two movements: give each writer that has a hazard a copy of its operand, in rounds
- * because a copy can change what a guard decides, and then prune the copies that proved needless.
- * If the result has hazards once its copies are spelled, both are repeated to that standard. */
+/* Gives each writer that has a hazard a copy of its operand, and then prunes the copies that are
+ * not needed. Copies are added in rounds, because one can change what a guard decides. If the
+ * result has hazards once its copies are lowered, both steps are repeated, checking the lowered
+ * graph. */
 #include "verify/rewrite/fix.h"
 
 #include <string.h>
 
 #include "base/checked.h"
 #include "verify/rewrite/clone.h"
-#include "verify/rewrite/commit.h"
 #include "verify/rewrite/lower_copies.h"
 #include "verify/rewrite/prune.h"
 
@@ -29,9 +29,9 @@ bool mr_node_broadcasts(const mr_node *node)
     return false;
 }
 
-static bool is_new_copy(const mr_draft *draft, const mr_node *node)
+static bool is_new_copy(const mr_candidate *candidate, const mr_node *node)
 {
-    return node && mr_node_is_copy(node) && node->outputs[0]->id >= draft->first_new_id;
+    return node && mr_node_is_copy(node) && node->outputs[0]->id >= candidate->first_new_id;
 }
 
 static bool is_kind(const mr_hazard *hazard, const char *kind)
@@ -46,13 +46,13 @@ typedef struct site_list {
 } site_list;
 
 /* Adds nothing if the operand already is such a copy, since a second could do no more. */
-static bool add_site(site_list *sites, const mr_draft *draft, mr_copy_site site)
+static bool add_site(site_list *sites, const mr_candidate *candidate, mr_copy_site site)
 {
-    const mr_tensor *operand = draft->graph->nodes[site.position]->inputs[site.slot];
+    const mr_tensor *operand = candidate->graph->nodes[site.position]->inputs[site.slot];
     if (!operand)
         return true;
     const mr_node *copy = operand->producer;
-    if (is_new_copy(draft, copy) && (!site.broadcast || mr_copy_broadcasts(copy)))
+    if (is_new_copy(candidate, copy) && (!site.broadcast || mr_copy_broadcasts(copy)))
         return true;
     if (!mr_arena_grow(&sites->arena, (void *)&sites->items, sites->count, sizeof(mr_copy_site)))
         return false;
@@ -60,9 +60,9 @@ static bool add_site(site_list *sites, const mr_draft *draft, mr_copy_site site)
     return true;
 }
 
-static bool add_sites(site_list *sites, const mr_draft *draft, const mr_hazard *hazard)
+static bool add_sites(site_list *sites, const mr_candidate *candidate, const mr_hazard *hazard)
 {
-    const mr_graph *graph = draft->graph;
+    const mr_graph *graph = candidate->graph;
     const mr_node *writer = graph->nodes[hazard->position];
     mr_copy_site site = {.position = hazard->position, .slot = hazard->slot};
     if (mr_node_is_copy(writer))
@@ -70,7 +70,7 @@ static bool add_sites(site_list *sites, const mr_draft *draft, const mr_hazard *
     if (is_kind(hazard, "placement-conflict")) {
         /* The finding names only the first operand that cannot be placed. */
         for (; site.slot < writer->input_count; site.slot++)
-            if (!add_site(sites, draft, site))
+            if (!add_site(sites, candidate, site))
                 return false;
         return true;
     }
@@ -80,48 +80,48 @@ static bool add_sites(site_list *sites, const mr_draft *draft, const mr_hazard *
             mr_shape_known(&writer->outputs[0]->value.shape) && !graph->binding_count;
         site.broadcast = fixed ? MR_BROADCAST_TO_SHAPE : MR_BROADCAST_LIKE_OPERANDS;
     }
-    return add_site(sites, draft, site);
+    return add_site(sites, candidate, site);
 }
 
 /* Leaves `next` without a graph if no further copy could help. */
-static mr_status add_round(mr_draft *next, const mr_draft *draft, mr_error *err)
+static mr_status add_round(mr_candidate *next, const mr_candidate *candidate, mr_error *err)
 {
     site_list sites = {0};
     mr_status status = MR_OK;
-    for (size_t i = 0; status == MR_OK && i < draft->hazard_count; i++)
-        if (!add_sites(&sites, draft, &draft->hazards[i]))
+    for (size_t i = 0; status == MR_OK && i < candidate->hazard_count; i++)
+        if (!add_sites(&sites, candidate, &candidate->hazards[i]))
             status = mr_no_memory(err);
     if (status == MR_OK && sites.count)
-        status = mr_draft_insert(next, draft, sites.items, sites.count, err);
+        status = mr_candidate_insert(next, candidate, sites.items, sites.count, err);
     mr_arena_free(&sites.arena);
     return status;
 }
 
-/* Hazards that the draft still has afterwards are beyond repair. */
-static mr_status repair(mr_draft *draft, const mr_standard *standard, mr_error *err)
+/* Hazards that the candidate still has afterwards are beyond repair. */
+static mr_status repair(mr_candidate *candidate, const mr_criteria *criteria, mr_error *err)
 {
-    MR_TRY(mr_draft_check(draft, standard, err));
-    if (!draft->hazard_count)
+    MR_TRY(mr_candidate_check(candidate, criteria, err));
+    if (!candidate->hazard_count)
         return MR_OK;
-    while (draft->hazard_count) {
-        mr_draft next = {0};
-        const mr_status status = add_round(&next, draft, err);
+    while (candidate->hazard_count) {
+        mr_candidate next = {0};
+        const mr_status status = add_round(&next, candidate, err);
         if (status != MR_OK || !next.graph) {
-            mr_draft_free(&next);
+            mr_candidate_free(&next);
             return status;
         }
-        mr_draft_replace(draft, &next);
-        MR_TRY(mr_draft_check(draft, standard, err));
+        mr_candidate_replace(candidate, &next);
+        MR_TRY(mr_candidate_check(candidate, criteria, err));
     }
-    return mr_prune(draft, standard, &(mr_pruning){.is_candidate = is_new_copy}, err);
+    return mr_prune(candidate, criteria, &(mr_pruning){.is_removable = is_new_copy}, err);
 }
 
-static const char *why_beyond_repair(const mr_hazard *hazard, bool spelled)
+static const char *why_beyond_repair(const mr_hazard *hazard, bool lowered)
 {
     if (is_kind(hazard, "does-not-fit") && !hazard->certain)
         return "the result may be larger than any copy of the operand; import the model with "
                "--dim or --shape to settle that";
-    if (spelled)
+    if (lowered)
         return "neither Slice, Concat nor Identity makes a copy here under this target";
     if (is_kind(hazard, "operand-overlap"))
         return "it reads its operand where it has already written, and would do so in a copy";
@@ -129,26 +129,27 @@ static const char *why_beyond_repair(const mr_hazard *hazard, bool spelled)
                                            : "a copy of the operand has the same hazard";
 }
 
-static mr_status list_obstacles(mr_fix *out, const mr_draft *draft, bool spelled, mr_error *err)
+static mr_status list_obstacles(mr_rewrite *out, const mr_candidate *candidate, bool lowered,
+                                mr_error *err)
 {
     mr_arena *arena = &out->arena;
-    out->obstacles = mr_arena_alloc(arena, draft->hazard_count, sizeof(mr_fix_obstacle));
+    out->obstacles = mr_arena_alloc(arena, candidate->hazard_count, sizeof(mr_fix_obstacle));
     if (!out->obstacles)
         return mr_no_memory(err);
-    for (size_t i = 0; i < draft->hazard_count; i++) {
-        const mr_hazard *hazard = &draft->hazards[i];
-        const mr_node *writer = draft->graph->nodes[hazard->position];
+    for (size_t i = 0; i < candidate->hazard_count; i++) {
+        const mr_hazard *hazard = &candidate->hazards[i];
+        const mr_node *writer = candidate->graph->nodes[hazard->position];
         const mr_tensor *tensor = writer->inputs[mr_node_is_copy(writer) ? 0 : hazard->slot];
         /* The user knows nothing of the copies that were tried. */
-        while (is_new_copy(draft, writer))
-            writer = draft->graph->nodes[writer->position + 1];
-        while (is_new_copy(draft, tensor->producer))
+        while (is_new_copy(candidate, writer))
+            writer = candidate->graph->nodes[writer->position + 1];
+        while (is_new_copy(candidate, tensor->producer))
             tensor = tensor->producer->inputs[0];
         const mr_fix_obstacle obstacle = {.kind = mr_arena_string(arena, hazard->kind),
                                           .writer = mr_arena_string(arena, mr_node_label(writer)),
                                           .op = mr_arena_string(arena, writer->op),
                                           .tensor = mr_arena_string(arena, tensor->name),
-                                          .reason = why_beyond_repair(hazard, spelled)};
+                                          .reason = why_beyond_repair(hazard, lowered)};
         if (!obstacle.kind || !obstacle.writer || !obstacle.op || !obstacle.tensor)
             return mr_no_memory(err);
         out->obstacles[out->obstacle_count++] = obstacle;
@@ -156,14 +157,14 @@ static mr_status list_obstacles(mr_fix *out, const mr_draft *draft, bool spelled
     return MR_OK;
 }
 
-static mr_status list_copies(mr_fix *out, const mr_draft *draft, mr_error *err)
+static mr_status list_copies(mr_rewrite *out, const mr_candidate *candidate, mr_error *err)
 {
-    const mr_graph *graph = draft->graph;
+    const mr_graph *graph = candidate->graph;
     for (int position = 0; position < graph->node_count; position++) {
         const mr_node *node = graph->nodes[position];
         for (int slot = 0; slot < node->input_count && !mr_node_is_copy(node); slot++) {
             const mr_tensor *operand = node->inputs[slot];
-            if (!operand || !is_new_copy(draft, operand->producer))
+            if (!operand || !is_new_copy(candidate, operand->producer))
                 continue;
             if (!mr_arena_grow(&out->arena, (void *)&out->copies, out->copy_count,
                                sizeof(mr_fix_copy)))
@@ -182,33 +183,35 @@ static mr_status list_copies(mr_fix *out, const mr_draft *draft, mr_error *err)
     return MR_OK;
 }
 
-static mr_status fix_draft(mr_fix *out, mr_draft *draft, mr_standard *standard, mr_error *err)
+static mr_status fix_candidate(mr_rewrite *out, mr_candidate *candidate, mr_criteria *criteria,
+                               mr_error *err)
 {
-    MR_TRY(repair(draft, standard, err));
-    if (!draft->hazard_count) {
-        standard->spelled = true;
-        MR_TRY(repair(draft, standard, err));
+    MR_TRY(repair(candidate, criteria, err));
+    if (!candidate->hazard_count) {
+        criteria->lowered = true;
+        MR_TRY(repair(candidate, criteria, err));
     }
-    if (draft->hazard_count)
-        return list_obstacles(out, draft, standard->spelled, err);
-    MR_TRY(mr_analysis_effects(&out->effects, &out->arena, &draft->analysis, draft->graph, err));
-    MR_TRY(list_copies(out, draft, err));
-    out->graph = draft->graph;
-    draft->graph = NULL;
+    if (candidate->hazard_count)
+        return list_obstacles(out, candidate, criteria->lowered, err);
+    MR_TRY(mr_analysis_effects(&out->effects, &out->arena, &candidate->analysis, candidate->graph,
+                               err));
+    MR_TRY(list_copies(out, candidate, err));
+    out->graph = candidate->graph;
+    candidate->graph = NULL;
     return MR_OK;
 }
 
-mr_status mr_fix_graph(mr_fix *out, const mr_graph *graph, const mr_target *target,
+mr_status mr_fix_graph(mr_rewrite *out, const mr_graph *graph, const mr_target *target,
                        const mr_observer *observer, mr_error *err)
 {
-    *out = (mr_fix){0};
-    mr_draft draft;
-    mr_status status = mr_draft_open(&draft, graph, target, err);
+    *out = (mr_rewrite){0};
+    mr_candidate candidate;
+    mr_status status = mr_candidate_open(&candidate, graph, target, err);
     if (status == MR_OK)
-        status =
-            fix_draft(out, &draft, &(mr_standard){.target = target, .observer = observer}, err);
-    mr_store_close(draft.scratch);
-    mr_draft_free(&draft);
+        status = fix_candidate(out, &candidate,
+                               &(mr_criteria){.target = target, .observer = observer}, err);
+    mr_store_close(candidate.scratch);
+    mr_candidate_free(&candidate);
     return status;
 }
 
@@ -244,28 +247,14 @@ static mr_status target_matters(bool *out, const mr_loaded_model *loaded, mr_are
     return status;
 }
 
-mr_status mr_fix_model(mr_fix *out, mr_loaded_model *loaded, bool dry_run,
+mr_status mr_fix_model(mr_rewrite *out, mr_loaded_model *loaded, bool dry_run,
                        const mr_observer *observer, mr_error *err)
 {
     MR_TRY(mr_fix_graph(out, loaded->graph, loaded->target, observer, err));
-    out->version = loaded->version;
     out->changed = out->copy_count > 0;
     if (out->graph && !out->changed && loaded->store)
         MR_TRY(target_matters(&out->changed, loaded, &out->arena, err));
-    if (!out->changed)
-        return MR_OK;
-    MR_TRY(mr_prove_same(&out->unproved, &out->arena, loaded, out->graph, out->effects, err));
-    out->proved = !out->unproved;
-    if (dry_run)
-        return MR_OK;
-    return mr_adopt(&out->version, loaded, out->graph, loaded->version.model, MR_BY_FIX, err);
-}
-
-void mr_fix_free(mr_fix *fix)
-{
-    mr_graph_free(fix->graph);
-    mr_arena_free(&fix->arena);
-    *fix = (mr_fix){0};
+    return mr_rewrite_finish(out, loaded, MR_BY_FIX, dry_run, err);
 }
 
 mr_status mr_insert_copy(mr_graph **out, const mr_graph *graph, int position, int slot,
@@ -274,18 +263,18 @@ mr_status mr_insert_copy(mr_graph **out, const mr_graph *graph, int position, in
     if (position < 0 || position >= graph->node_count || slot < 0 ||
         slot >= graph->nodes[position]->input_count || !graph->nodes[position]->inputs[slot])
         return mr_fail(err, MR_INVALID, "node %d has no operand %d", position, slot);
-    mr_draft draft;
-    mr_draft next = {0};
-    mr_status status = mr_draft_open(&draft, graph, NULL, err);
+    mr_candidate candidate;
+    mr_candidate next = {0};
+    mr_status status = mr_candidate_open(&candidate, graph, NULL, err);
     if (status == MR_OK)
-        status = mr_draft_insert(&next, &draft, &(mr_copy_site){.position = position, .slot = slot},
-                                 1, err);
+        status = mr_candidate_insert(&next, &candidate,
+                                     &(mr_copy_site){.position = position, .slot = slot}, 1, err);
     if (status == MR_OK) {
         *out = next.graph;
         next.graph = NULL;
     }
-    mr_store_close(draft.scratch);
-    mr_draft_free(&next);
-    mr_draft_free(&draft);
+    mr_store_close(candidate.scratch);
+    mr_candidate_free(&next);
+    mr_candidate_free(&candidate);
     return status;
 }

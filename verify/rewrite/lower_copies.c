@@ -120,7 +120,8 @@ static mr_status choose(spelled *best, search *s, mr_error *err)
     return MR_OK;
 }
 
-mr_status mr_spell(mr_graph **out, const mr_graph *graph, const mr_target *target, mr_error *err)
+mr_status mr_lower_copies(mr_graph **out, const mr_graph *graph, const mr_target *target,
+                          mr_error *err)
 {
     mr_arena arena = {0};
     search s = {.graph = graph, .target = target, .arena = &arena};
@@ -146,8 +147,8 @@ mr_status mr_spell(mr_graph **out, const mr_graph *graph, const mr_target *targe
     return status;
 }
 
-mr_status mr_spell_hazards(mr_hazard **out, size_t *count, mr_arena *arena, mr_store *scratch,
-                           const mr_graph *graph, const mr_target *target, mr_error *err)
+mr_status mr_lowered_hazards(mr_hazard **out, size_t *count, mr_arena *arena, mr_store *scratch,
+                             const mr_graph *graph, const mr_target *target, mr_error *err)
 {
     search s = {.graph = graph, .target = target, .scratch = scratch, .arena = arena};
     spelled best = {0};

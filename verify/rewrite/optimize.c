@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "verify/rewrite/clone.h"
-#include "verify/rewrite/commit.h"
 #include "verify/rewrite/fix.h"
 #include "verify/rewrite/prune.h"
 
@@ -90,9 +89,9 @@ static bool tflite_only_copies(const mr_node *node)
     return strcmp(node->op, "CONCATENATION") == 0 && node->attr_count == 1;
 }
 
-static bool only_copies(const mr_draft *draft, const mr_node *node)
+static bool only_copies(const mr_candidate *candidate, const mr_node *node)
 {
-    const mr_graph *graph = draft->graph;
+    const mr_graph *graph = candidate->graph;
     if (node->input_count < 1 || !node->inputs[0] || node->output_count != 1 || !node->outputs[0])
         return false;
     if (mr_node_is_copy(node))
@@ -106,7 +105,7 @@ static bool only_copies(const mr_draft *draft, const mr_node *node)
     return node->input_count == 1 && (mr_node_is(node, "Identity") || mr_node_is(node, "Concat"));
 }
 
-static mr_status list_removed(mr_optimized *out, const mr_graph *graph, const int *labels,
+static mr_status list_removed(mr_rewrite *out, const mr_graph *graph, const int *labels,
                               mr_error *err)
 {
     int left = 0;
@@ -123,74 +122,63 @@ static mr_status list_removed(mr_optimized *out, const mr_graph *graph, const in
     return MR_OK;
 }
 
-/* Leaves `out` without a graph if what is left has hazards once it is spelled. */
-static mr_status prune_draft(mr_optimized *out, mr_draft *draft, const mr_graph *graph,
-                             const mr_standard *standard, mr_error *err)
+/* Leaves `out` without a graph if what is left has hazards once it is lowered. */
+static mr_status prune_candidate(mr_rewrite *out, mr_candidate *candidate, const mr_graph *graph,
+                                 const mr_criteria *criteria, mr_error *err)
 {
-    MR_TRY(mr_draft_check(draft, standard, err));
-    if (draft->hazard_count)
+    MR_TRY(mr_candidate_check(candidate, criteria, err));
+    if (candidate->hazard_count)
         return mr_fail(err, MR_UNVERIFIED, "'%s' has a hazard (%s) under target %s",
-                       mr_node_label(graph->nodes[draft->hazards[0].position]),
-                       draft->hazards[0].kind, standard->target->name);
+                       mr_node_label(graph->nodes[candidate->hazards[0].position]),
+                       candidate->hazards[0].kind, criteria->target->name);
     int *labels = mr_arena_alloc(&out->arena, (size_t)graph->node_count, sizeof(int));
     if (!labels)
         return mr_no_memory(err);
     for (int position = 0; position < graph->node_count; position++)
         labels[position] = position;
-    const mr_pruning pruning = {.is_candidate = only_copies, .expect_many = true, .labels = labels};
-    MR_TRY(mr_prune(draft, standard, &pruning, err));
-    MR_TRY(mr_draft_check(draft, &(mr_standard){.target = standard->target, .spelled = true}, err));
-    if (draft->hazard_count)
+    const mr_pruning pruning = {.is_removable = only_copies, .expect_many = true, .labels = labels};
+    MR_TRY(mr_prune(candidate, criteria, &pruning, err));
+    MR_TRY(mr_candidate_check(candidate,
+                              &(mr_criteria){.target = criteria->target, .lowered = true}, err));
+    if (candidate->hazard_count)
         return MR_OK;
-    MR_TRY(mr_analysis_effects(&out->effects, &out->arena, &draft->analysis, draft->graph, err));
-    out->graph = draft->graph;
-    draft->graph = NULL;
+    MR_TRY(mr_analysis_effects(&out->effects, &out->arena, &candidate->analysis, candidate->graph,
+                               err));
+    out->graph = candidate->graph;
+    candidate->graph = NULL;
     return list_removed(out, graph, labels, err);
 }
 
-static mr_status attempt(mr_optimized *out, const mr_graph *graph, const mr_standard *standard,
+static mr_status attempt(mr_rewrite *out, const mr_graph *graph, const mr_criteria *criteria,
                          mr_error *err)
 {
-    mr_draft draft;
-    mr_status status = mr_draft_open(&draft, graph, standard->target, err);
+    mr_candidate candidate;
+    mr_status status = mr_candidate_open(&candidate, graph, criteria->target, err);
     if (status == MR_OK)
-        status = prune_draft(out, &draft, graph, standard, err);
-    mr_store_close(draft.scratch);
-    mr_draft_free(&draft);
+        status = prune_candidate(out, &candidate, graph, criteria, err);
+    mr_store_close(candidate.scratch);
+    mr_candidate_free(&candidate);
     return status;
 }
 
-mr_status mr_optimize_graph(mr_optimized *out, const mr_graph *graph, const mr_target *target,
+mr_status mr_optimize_graph(mr_rewrite *out, const mr_graph *graph, const mr_target *target,
                             const mr_observer *observer, mr_error *err)
 {
-    *out = (mr_optimized){0};
-    mr_standard standard = {.target = target, .observer = observer};
-    MR_TRY(attempt(out, graph, &standard, err));
-    standard.spelled = true;
-    return out->graph ? MR_OK : attempt(out, graph, &standard, err);
+    *out = (mr_rewrite){0};
+    mr_criteria criteria = {.target = target, .observer = observer};
+    MR_TRY(attempt(out, graph, &criteria, err));
+    criteria.lowered = true;
+    return out->graph ? MR_OK : attempt(out, graph, &criteria, err);
 }
 
-mr_status mr_optimize_model(mr_optimized *out, mr_loaded_model *loaded, bool dry_run,
+mr_status mr_optimize_model(mr_rewrite *out, mr_loaded_model *loaded, bool dry_run,
                             const mr_observer *observer, mr_error *err)
 {
     const mr_status status = mr_optimize_graph(out, loaded->graph, loaded->target, observer, err);
     if (status == MR_UNVERIFIED)
         return mr_fail_in(err, status, "%s needs 'modelrepo fix' before it can be optimized",
                           loaded->label);
-    out->version = loaded->version;
+    MR_TRY(status);
     out->changed = out->removed_count > 0;
-    if (status != MR_OK || !out->changed)
-        return status;
-    MR_TRY(mr_prove_same(&out->unproved, &out->arena, loaded, out->graph, out->effects, err));
-    out->proved = !out->unproved;
-    if (dry_run)
-        return MR_OK;
-    return mr_adopt(&out->version, loaded, out->graph, loaded->version.model, MR_BY_OPTIMIZE, err);
-}
-
-void mr_optimized_free(mr_optimized *optimized)
-{
-    mr_graph_free(optimized->graph);
-    mr_arena_free(&optimized->arena);
-    *optimized = (mr_optimized){0};
+    return mr_rewrite_finish(out, loaded, MR_BY_OPTIMIZE, dry_run, err);
 }

@@ -15,19 +15,19 @@
 #include "repo/db.h"
 #include "verify/rewrite/clone.h"
 
-/* A guard that runs a subquery may look beyond its group. Up to this many candidates are then
+/* A guard that runs a subquery may look beyond its group. Up to this many removable copies are then
  * tried one by one. */
 enum {
-    FEW_CANDIDATES = 32
+    FEW_COPIES = 32
 };
 
-typedef struct candidate {
+typedef struct removable {
     const mr_node *node;
     int source; /* groups */
     int result;
     bool shares_source; /* may be in a batch with others like it from the same group */
     bool tried;
-} candidate;
+} removable;
 
 /* Stamps hold the number of the last batch or trial that touched the group. */
 typedef struct group {
@@ -36,11 +36,12 @@ typedef struct group {
     int damaged;
 } group;
 
-/* One pass over the candidates of a draft. Arrays are by tensor id unless they say otherwise. */
+/* One pass over the removable copies of a candidate. Arrays are by tensor id unless they say
+ * otherwise. */
 typedef struct pass {
-    const mr_draft *base;
-    const mr_standard *standard;
-    candidate *candidates;
+    const mr_candidate *base;
+    const mr_criteria *criteria;
+    removable *copies;
     size_t count;
     int *parents; /* a union-find forest, in which a group is named by its root */
     group *groups;
@@ -91,8 +92,8 @@ static bool feeds_only_next_writer(const pass *p, const mr_node *node, const mr_
            writer->inputs[effect->slot] == result && writer->block == node->block;
 }
 
-static mr_status find_candidates(pass *p, const mr_pruning *pruning, const mr_effect *effects,
-                                 mr_error *err)
+static mr_status find_removable(pass *p, const mr_pruning *pruning, const mr_effect *effects,
+                                mr_error *err)
 {
     const mr_graph *graph = p->base->graph;
     int *use_counts = mr_arena_alloc(&p->arena, (size_t)graph->tensor_count, sizeof(int));
@@ -103,14 +104,14 @@ static mr_status find_candidates(pass *p, const mr_pruning *pruning, const mr_ef
             if (graph->nodes[position]->inputs[slot])
                 use_counts[graph->nodes[position]->inputs[slot]->id]++;
 
-    const bool plain = p->standard->target->plain_guards && !p->standard->spelled;
+    const bool plain = p->criteria->target->plain_guards && !p->criteria->lowered;
     for (int position = 0; position < graph->node_count; position++) {
         const mr_node *node = graph->nodes[position];
-        if (!pruning->is_candidate(p->base, node))
+        if (!pruning->is_removable(p->base, node))
             continue;
-        if (!mr_arena_grow(&p->arena, (void *)&p->candidates, p->count, sizeof(candidate)))
+        if (!mr_arena_grow(&p->arena, (void *)&p->copies, p->count, sizeof(removable)))
             return mr_no_memory(err);
-        p->candidates[p->count++] = (candidate){
+        p->copies[p->count++] = (removable){
             .node = node,
             .source = mr_sets_find(p->parents, node->inputs[0]->id),
             .result = mr_sets_find(p->parents, node->outputs[0]->id),
@@ -155,7 +156,7 @@ static mr_status open_pass(pass *p, const mr_pruning *pruning, mr_error *err)
     MR_TRY(mr_analysis_effects(&effects, &p->arena, &p->base->analysis, graph, err));
     form_groups(p, effects);
     MR_TRY(find_reused_names(p, err));
-    return find_candidates(p, pruning, effects, err);
+    return find_removable(p, pruning, effects, err);
 }
 
 /* Lets the node's operand stand for its result, unless that would cost an input or output its
@@ -178,15 +179,15 @@ static bool merge(pass *p, const mr_node *node)
 }
 
 /* Drops from the batch what cannot go, given what has gone, and returns how many are left. */
-static size_t keep_mergeable(pass *p, candidate **batch, size_t count)
+static size_t keep_mergeable(pass *p, removable **batch, size_t count)
 {
     for (int id = 0; id < p->base->graph->tensor_count; id++) {
         p->becomes[id] = id;
         p->renamed[id] = false;
     }
     for (size_t i = 0; i < p->count; i++)
-        if (p->removed[p->candidates[i].node->position])
-            merge(p, p->candidates[i].node);
+        if (p->removed[p->copies[i].node->position])
+            merge(p, p->copies[i].node);
     size_t left = 0;
     for (size_t i = 0; i < count; i++)
         if (merge(p, batch[i]->node))
@@ -194,16 +195,16 @@ static size_t keep_mergeable(pass *p, candidate **batch, size_t count)
     return left;
 }
 
-/* Checks the draft without the marked nodes, and stamps the groups in which it has hazards. */
+/* Checks the candidate without the marked nodes, and stamps the groups in which it has hazards. */
 static mr_status run_trial(bool *clean, pass *p, mr_error *err)
 {
     mr_store *scratch = p->base->scratch;
     MR_TRY(mr_db_run(scratch, "SAVEPOINT trial", MR_NO_ARGS, err));
-    mr_draft trial = {0};
+    mr_candidate trial = {0};
     int *was = NULL;
-    mr_status status = mr_draft_remove(&trial, &was, p->base, p->removed, err);
+    mr_status status = mr_candidate_remove(&trial, &was, p->base, p->removed, err);
     if (status == MR_OK)
-        status = mr_draft_check(&trial, p->standard, err);
+        status = mr_candidate_check(&trial, p->criteria, err);
     p->stamp++;
     for (size_t i = 0; status == MR_OK && i < trial.hazard_count; i++) {
         const mr_node *writer = p->base->graph->nodes[was[trial.hazards[i].position]];
@@ -211,25 +212,25 @@ static mr_status run_trial(bool *clean, pass *p, mr_error *err)
         p->groups[mr_sets_find(p->parents, writer->inputs[slot]->id)].damaged = p->stamp;
     }
     *clean = trial.hazard_count == 0;
-    mr_draft_free(&trial);
+    mr_candidate_free(&trial);
     MR_TRY(status);
     return mr_db_run(scratch, "ROLLBACK TO trial; RELEASE trial", MR_NO_ARGS, err);
 }
 
-static bool is_blamed(const pass *p, const candidate *c)
+static bool is_blamed(const pass *p, const removable *c)
 {
     return p->groups[c->result].damaged == p->stamp ||
            (p->groups[c->source].damaged == p->stamp && !c->shares_source);
 }
 
-static void mark(pass *p, candidate *const *batch, size_t count, bool removed)
+static void mark(pass *p, removable *const *batch, size_t count, bool removed)
 {
     for (size_t i = 0; i < count; i++)
         p->removed[batch[i]->node->position] = removed;
 }
 
 /* Removes all of a batch that no hazard is blamed on. If none is to blame, it halves the batch. */
-static mr_status try_batch(pass *p, candidate **batch, size_t count, mr_error *err)
+static mr_status try_batch(pass *p, removable **batch, size_t count, mr_error *err)
 {
     count = keep_mergeable(p, batch, count);
     if (count == 0)
@@ -255,8 +256,8 @@ static mr_status try_batch(pass *p, candidate **batch, size_t count, mr_error *e
     return try_batch(p, batch + count / 2, count - count / 2, err);
 }
 
-/* Claims the candidate's groups for the batch being formed, if they are free. */
-static bool claim(pass *p, const candidate *c)
+/* Claims the copy's groups for the batch being formed, if they are free. */
+static bool claim(pass *p, const removable *c)
 {
     group *source = &p->groups[c->source];
     group *result = &p->groups[c->result];
@@ -268,14 +269,14 @@ static bool claim(pass *p, const candidate *c)
     return true;
 }
 
-static mr_status try_independent_batches(pass *p, candidate **batch, mr_error *err)
+static mr_status try_independent_batches(pass *p, removable **batch, mr_error *err)
 {
-    const bool singly = !p->standard->target->plain_guards && p->count <= FEW_CANDIDATES;
+    const bool singly = !p->criteria->target->plain_guards && p->count <= FEW_COPIES;
     for (size_t tried = 0; tried < p->count;) {
         size_t count = 0;
         p->stamp++;
         for (size_t i = 0; i < p->count && !(singly && count); i++) {
-            candidate *c = &p->candidates[i];
+            removable *c = &p->copies[i];
             if (!c->tried && claim(p, c)) {
                 c->tried = true;
                 batch[count++] = c;
@@ -283,57 +284,57 @@ static mr_status try_independent_batches(pass *p, candidate **batch, mr_error *e
         }
         MR_TRY(try_batch(p, batch, count, err));
         tried += count;
-        mr_progress(p->standard->observer, "checking copies", (int64_t)tried, (int64_t)p->count);
+        mr_progress(p->criteria->observer, "checking copies", (int64_t)tried, (int64_t)p->count);
     }
     return MR_OK;
 }
 
 /* A first sweep that may blame too much: all that are mere views, and then all that do copy. */
-static mr_status try_all_at_once(pass *p, candidate **batch, mr_error *err)
+static mr_status try_all_at_once(pass *p, removable **batch, mr_error *err)
 {
     for (int copies = 0; copies <= 1; copies++) {
         size_t count = 0;
         for (size_t i = 0; i < p->count; i++)
-            if ((p->candidates[i].source != p->candidates[i].result) == copies)
-                batch[count++] = &p->candidates[i];
+            if ((p->copies[i].source != p->copies[i].result) == copies)
+                batch[count++] = &p->copies[i];
         MR_TRY(try_batch(p, batch, count, err));
     }
     return MR_OK;
 }
 
-static mr_status apply(mr_draft *next, const pass *p, int *labels, mr_error *err)
+static mr_status apply(mr_candidate *next, const pass *p, int *labels, mr_error *err)
 {
     int *was = NULL;
-    MR_TRY(mr_draft_remove(next, &was, p->base, p->removed, err));
+    MR_TRY(mr_candidate_remove(next, &was, p->base, p->removed, err));
     for (int position = 0; labels && position < next->graph->node_count; position++)
         labels[position] = labels[was[position]];
-    /* Its spelling passed in the last clean trial. */
-    return mr_draft_check(next, &(mr_standard){.target = p->standard->target}, err);
+    /* Its lowered form passed in the last clean trial. */
+    return mr_candidate_check(next, &(mr_criteria){.target = p->criteria->target}, err);
 }
 
 /* Leaves `next` without a graph if nothing could be removed. */
-static mr_status run_pass(mr_draft *next, pass *p, const mr_pruning *pruning, bool at_once,
+static mr_status run_pass(mr_candidate *next, pass *p, const mr_pruning *pruning, bool at_once,
                           mr_error *err)
 {
     MR_TRY(open_pass(p, pruning, err));
-    candidate **batch = mr_arena_alloc(&p->arena, p->count, sizeof(candidate *));
+    removable **batch = mr_arena_alloc(&p->arena, p->count, sizeof(removable *));
     if (!batch)
         return mr_no_memory(err);
     MR_TRY(at_once ? try_all_at_once(p, batch, err) : try_independent_batches(p, batch, err));
     return p->removed_count ? apply(next, p, pruning->labels, err) : MR_OK;
 }
 
-mr_status mr_prune(mr_draft *draft, const mr_standard *standard, const mr_pruning *pruning,
+mr_status mr_prune(mr_candidate *candidate, const mr_criteria *criteria, const mr_pruning *pruning,
                    mr_error *err)
 {
     for (bool at_once = pruning->expect_many;; at_once = false) {
-        pass p = {.base = draft, .standard = standard};
-        mr_draft next = {0};
+        pass p = {.base = candidate, .criteria = criteria};
+        mr_candidate next = {0};
         const mr_status status = run_pass(&next, &p, pruning, at_once, err);
         mr_arena_free(&p.arena);
         if (status == MR_OK && next.graph)
-            mr_draft_replace(draft, &next);
-        mr_draft_free(&next);
+            mr_candidate_replace(candidate, &next);
+        mr_candidate_free(&next);
         if (status != MR_OK || (!p.removed_count && !at_once))
             return status;
     }

@@ -5,16 +5,16 @@
 #include "verify/rewrite/candidate.h"
 
 typedef struct mr_pruning {
-    /* Whether a node may be removed. Its one result must be able to give way to operand 0. */
-    bool (*is_candidate)(const mr_draft *draft, const mr_node *node);
-    bool expect_many; /* most candidates will go, so try them all at once first */
+    /* Whether a node may be removed. Operand 0 must be able to replace its one result. */
+    bool (*is_removable)(const mr_candidate *candidate, const mr_node *node);
+    bool expect_many; /* most removable copies will go, so try them all at once first */
     /* NULL, or a number for each node by position. Those of the nodes that are left move up. */
     int *labels;
 } mr_pruning;
 
-/* `*draft` has been checked and meets the standard. Replaces it by one that does too, and from
- * which no single candidate can be removed. */
-mr_status mr_prune(mr_draft *draft, const mr_standard *standard, const mr_pruning *pruning,
+/* `*candidate` has been checked and meets the criteria. Replaces it by one that does too, and from
+ * which no single further copy can be removed. */
+mr_status mr_prune(mr_candidate *candidate, const mr_criteria *criteria, const mr_pruning *pruning,
                    mr_error *err);
 
 #endif

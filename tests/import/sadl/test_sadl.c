@@ -103,7 +103,7 @@ static const char *repaired(const char *path, const char *target, size_t copies)
 {
     const char *fixed = test_path("fixed.sadl");
     mr_loaded_model *loaded = open_file(path, target);
-    mr_fix fix;
+    mr_rewrite fix;
     assert_ok(mr_fix_graph(&fix, loaded->graph, loaded->target, NULL, &test_error));
     assert_int_equal(fix.copy_count, copies);
     assert_ok(mr_graph_export(fixed, fix.graph, loaded->target, &loaded->source, &test_error));
@@ -111,7 +111,7 @@ static const char *repaired(const char *path, const char *target, size_t copies)
     assert_int_equal(again->hazard_count, 0);
     assert_int_equal(again->graph->nodes[0]->opset, loaded->graph->nodes[0]->opset);
     mr_loaded_close(again);
-    mr_fix_free(&fix);
+    mr_rewrite_free(&fix);
     mr_loaded_close(loaded);
     return fixed;
 }

@@ -170,7 +170,7 @@ static mr_status is_clean_also_spelled(bool *clean, example *e, const mr_graph *
     if (!*clean || !has_copy(graph))
         return MR_OK;
     mr_graph *spelled = NULL;
-    MR_TRY(mr_spell(&spelled, graph, e->target, err));
+    MR_TRY(mr_lower_copies(&spelled, graph, e->target, err));
     const mr_status status = is_clean(clean, e, spelled, err);
     mr_graph_free(spelled);
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "spelled");
@@ -262,7 +262,7 @@ static mr_status check_rewritten(example *e, mr_graph *graph, const mr_graph *or
 
 /* No copy helps a kernel that overwrites what it still reads, or a result that outgrows an operand
  * of any shape, and a target may leave no way to spell a copy. */
-static mr_status check_obstacles(const mr_fix *fix, mr_error *err)
+static mr_status check_obstacles(const mr_rewrite *fix, mr_error *err)
 {
     for (size_t i = 0; i < fix->obstacle_count; i++) {
         const mr_fix_obstacle *o = &fix->obstacles[i];
@@ -278,18 +278,18 @@ static mr_status check_obstacles(const mr_fix *fix, mr_error *err)
 
 static mr_status check_optimize(example *e, const mr_graph *graph, mr_error *err)
 {
-    mr_optimized optimized;
+    mr_rewrite optimized;
     mr_status status = mr_optimize_graph(&optimized, graph, e->target, NULL, err);
     if (status == MR_OK && (optimized.removed_count > 0 || has_copy(e->graph)))
         status = check_rewritten(e, optimized.graph, NULL, err);
     seen.removed += (long)optimized.removed_count;
-    mr_optimized_free(&optimized);
+    mr_rewrite_free(&optimized);
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "optimize");
 }
 
 static mr_status check_rewrites(example *e, mr_error *err)
 {
-    mr_fix fix;
+    mr_rewrite fix;
     mr_status status = mr_fix_graph(&fix, e->graph, e->target, NULL, err);
     if (status == MR_OK)
         status =
@@ -300,7 +300,7 @@ static mr_status check_rewrites(example *e, mr_error *err)
         status = check_optimize(e, fix.graph, err);
     seen.repaired += fix.graph && fix.copy_count > 0;
     seen.copies += (long)fix.copy_count;
-    mr_fix_free(&fix);
+    mr_rewrite_free(&fix);
     return status;
 }
 

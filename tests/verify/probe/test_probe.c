@@ -113,7 +113,7 @@ typedef struct tally {
 static void hold_to_target(tally *counts, const char *flaws, const mr_target *target, uint64_t seed)
 {
     mr_graph *graph = draw_graph(seed);
-    mr_fix fix;
+    mr_rewrite fix;
     assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
     assert_int_equal(fix.obstacle_count, 0);
     /* A graph that goes wrong only on a second run is neither: no runner can show it. */
@@ -123,12 +123,12 @@ static void hold_to_target(tally *counts, const char *flaws, const mr_target *ta
     counts->false_alarms += right && fix.copy_count > 0;
 
     mr_graph *spelled = NULL;
-    assert_ok(mr_spell(&spelled, fix.graph, target, &test_error));
+    assert_ok(mr_lower_copies(&spelled, fix.graph, target, &test_error));
     if (!gets_right(flaws, spelled, 1))
         fail_msg("graph %d is %s under %s\n%s", (int)seed,
                  fix.copy_count ? "still wrong" : "missed", flaws, target->definition);
     mr_graph_free(spelled);
-    mr_fix_free(&fix);
+    mr_rewrite_free(&fix);
     mr_graph_free(graph);
 }
 

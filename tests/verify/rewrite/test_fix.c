@@ -9,7 +9,7 @@
 static size_t hazards_of_either_form(const mr_graph *graph, const mr_target *target)
 {
     mr_graph *spelled = NULL;
-    assert_ok(mr_spell(&spelled, graph, target, &test_error));
+    assert_ok(mr_lower_copies(&spelled, graph, target, &test_error));
     const size_t count = rewriting_hazards(graph, target) + rewriting_hazards(spelled, target);
     mr_graph_free(spelled);
     return count;
@@ -39,7 +39,7 @@ static void assert_fixed(const char *rules, const char *text, size_t copies, con
     mr_target *target = rewriting_target(rules);
     mr_graph *graph = rewriting_graph(text);
     mr_graph *spelled = NULL;
-    mr_fix fix;
+    mr_rewrite fix;
     assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
     assert_int_equal(fix.obstacle_count, 0);
     assert_contains(rewriting_outline(fix.graph), outline);
@@ -47,10 +47,10 @@ static void assert_fixed(const char *rules, const char *text, size_t copies, con
     assert_int_equal(hazards_of_either_form(fix.graph, target), 0);
     assert_every_copy_is_needed(fix.graph, target);
     assert_same_under(graph, fix.graph, target);
-    assert_ok(mr_spell(&spelled, fix.graph, target, &test_error));
+    assert_ok(mr_lower_copies(&spelled, fix.graph, target, &test_error));
     assert_same_under(graph, spelled, target);
     mr_graph_free(spelled);
-    mr_fix_free(&fix);
+    mr_rewrite_free(&fix);
     mr_graph_free(graph);
     mr_target_free(target);
 }
@@ -60,7 +60,7 @@ static void assert_beyond_repair(const char *rules, const char *text, const char
 {
     mr_target *target = rewriting_target(rules);
     mr_graph *graph = rewriting_graph(text);
-    mr_fix fix;
+    mr_rewrite fix;
     assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
     assert_null(fix.graph);
     assert_int_equal(fix.obstacle_count, 1);
@@ -68,7 +68,7 @@ static void assert_beyond_repair(const char *rules, const char *text, const char
     assert_string_equal(fix.obstacles[0].writer, "y");
     assert_string_equal(fix.obstacles[0].tensor, "t");
     assert_contains(fix.obstacles[0].reason, reason);
-    mr_fix_free(&fix);
+    mr_rewrite_free(&fix);
     mr_graph_free(graph);
     mr_target_free(target);
 }
@@ -153,13 +153,13 @@ static void test_bound_size_is_not_baked_into_a_copy(void **state)
     mr_target *target = rewriting_target(RULES(OVERWRITE("'Sub'")));
     mr_graph *graph =
         test_graph("input x: float32[N,4]; t = Abs(x); r = ReduceMean(t); y = Sub(r, t); return y");
-    mr_fix fix;
+    mr_rewrite fix;
     assert_true(mr_graph_bind(graph, &(mr_binding){.name = "N", .shape = {1, {3}}}));
     assert_ok(mr_graph_infer(graph, &test_error));
     assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
     assert_contains(rewriting_outline(fix.graph), "r_copy=Copy(r,t);");
     assert_int_equal(fix.copied_bytes, 3 * 4 * sizeof(float));
-    mr_fix_free(&fix);
+    mr_rewrite_free(&fix);
     mr_graph_free(graph);
     mr_target_free(target);
 }

@@ -11,13 +11,13 @@ static void assert_optimized(const char *rules, const char *text, size_t removed
 {
     mr_target *target = rewriting_target(rules);
     mr_graph *graph = rewriting_graph(text);
-    mr_optimized result;
+    mr_rewrite result;
     assert_ok(mr_optimize_graph(&result, graph, target, NULL, &test_error));
     assert_contains(rewriting_outline(result.graph), outline);
     assert_int_equal(result.removed_count, removed);
     assert_int_equal(rewriting_hazards(result.graph, target), 0);
     assert_same_under(graph, result.graph, target);
-    mr_optimized_free(&result);
+    mr_rewrite_free(&result);
     mr_graph_free(graph);
     mr_target_free(target);
 }
@@ -42,10 +42,10 @@ static void test_copies_of_other_formats_are_recognised(void **state)
         "input x: float32[1,2,2,3]; a = sadl.Slice(x, bounds=[0,2147483647,0,2,0,3]); "
         "b = sadl.Identity(a); c = sadl.Slice(b, bounds=[0,2,0,2,0,1]); d = "
         "tflite.CONCATENATION(c, axis=0); y = Neg(d); return y");
-    mr_optimized result;
+    mr_rewrite result;
     assert_ok(mr_optimize_graph(&result, graph, target, NULL, &test_error));
     assert_string_equal(rewriting_outline(result.graph), "c=Slice(x); y=Neg(c); return y");
-    mr_optimized_free(&result);
+    mr_rewrite_free(&result);
     mr_graph_free(graph);
     mr_target_free(target);
 }
@@ -65,12 +65,12 @@ static void test_slice_that_is_whole_only_for_a_bound_size_stays(void **state)
     mr_target *target = rewriting_target("none");
     mr_graph *graph =
         test_graph("input x: float32[N]; a = Slice(x, [0], [4]); y = Neg(a); return y");
-    mr_optimized result;
+    mr_rewrite result;
     assert_true(mr_graph_bind(graph, &(mr_binding){.name = "N", .shape = {1, {3}}}));
     assert_ok(mr_graph_infer(graph, &test_error));
     assert_ok(mr_optimize_graph(&result, graph, target, NULL, &test_error));
     assert_int_equal(result.removed_count, 0);
-    mr_optimized_free(&result);
+    mr_rewrite_free(&result);
     mr_graph_free(graph);
     mr_target_free(target);
 }
@@ -143,10 +143,10 @@ static void test_graph_with_hazards_is_refused(void **state)
     (void)state;
     mr_target *target = rewriting_target("inplace");
     mr_graph *graph = rewriting_graph(WITH_T "y = Neg(t); return y, t");
-    mr_optimized result;
+    mr_rewrite result;
     assert_fails(mr_optimize_graph(&result, graph, target, NULL, &test_error), MR_UNVERIFIED,
                  "output-overwritten");
-    mr_optimized_free(&result);
+    mr_rewrite_free(&result);
     mr_graph_free(graph);
     mr_target_free(target);
 }

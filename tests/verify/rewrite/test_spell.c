@@ -21,7 +21,7 @@ static void assert_spelled(const char *rules, const char *text, const char *outl
     mr_target *target = rewriting_target(rules);
     release(NULL);
     graph = rewriting_graph(text);
-    assert_ok(mr_spell(&spelled, graph, target, &test_error));
+    assert_ok(mr_lower_copies(&spelled, graph, target, &test_error));
     assert_contains(rewriting_outline(spelled), outline);
     assert_false(mr_graph_has_copies(spelled));
     assert_int_equal(rewriting_hazards(spelled, target), 0);
@@ -54,7 +54,7 @@ static void test_slice_reaches_the_end_of_a_huge_axis(void **state)
     mr_target *target = rewriting_target("inplace");
     release(NULL);
     graph = rewriting_graph(COPIED("float32[3000000000]"));
-    assert_ok(mr_spell(&spelled, graph, target, &test_error));
+    assert_ok(mr_lower_copies(&spelled, graph, target, &test_error));
     assert_int_equal(constant("c_ends"), 3000000000);
     mr_target_free(target);
 }
@@ -129,7 +129,7 @@ static void assert_spelled_in(const char *format, const char *text, const char *
     release(NULL);
     graph = rewriting_graph(text);
     graph->format = format;
-    assert_ok(mr_spell(&spelled, graph, target, &test_error));
+    assert_ok(mr_lower_copies(&spelled, graph, target, &test_error));
     assert_string_equal(rewriting_outline(spelled), outline);
     assert_string_equal(spelled->nodes[0]->domain, format);
     mr_target_free(target);

@@ -1,10 +1,11 @@
 # make            build/modelrepo and build/libmodelrepo.{a,so}
 # make deps       install what is missing to build and test
 # make demo       run the main job on the example
-# make test       unit and end-to-end tests; SAMPLES=DIR adds those on sample models
+# make test       unit and end-to-end tests; SAMPLES=DIR adds those on sample models, and PEERS=DIR
+#                 those against real runtimes, which make peers PEERS=DIR installs
 # make test-full  those, and the long sweeps
 # make install    under PREFIX (/usr/local) and DESTDIR; make deb builds a package instead
-# make lint       formatting, clang-tidy, shellcheck and ruff
+# make lint       the layers, formatting, clang-tidy, shellcheck, ruff and mypy
 #
 # BUILD=DIR builds elsewhere, SANITIZE=address,undefined adds sanitizers, WERROR=1 makes warnings
 # errors. Sources are found by folder; a folder with rules of its own keeps them in a .mk file.

@@ -3,6 +3,7 @@
 # that fail, and ends with "N passed, N failed". usage: run.sh TEST...
 #
 # Tests report each case as cmocka does. A program that dies, or reports no case, is a failure.
+# So is a skipped case if NO_SKIPS is set.
 set -euo pipefail
 
 logs=$(mktemp -d)
@@ -22,6 +23,7 @@ run_one() {
     passed=$(grep -acE '^\[ +OK \] ' "$log" || true)
     failed=$(count FAILED || true)
     skipped=$(count SKIPPED || true)
+    if [[ -n ${NO_SKIPS:-} ]]; then failed=$((failed + skipped)) skipped=0; fi
     if ((failed == 0 && (status != 0 || passed + skipped == 0))); then failed=1; fi
     echo "$passed $failed $skipped" >"$log.counts"
 

@@ -2,7 +2,15 @@
 # tests/run.sh runs them. Every other C file in tests/support is linked into the programs that use
 # it, and each file in tests/tools is a program of its own that tests run.
 
-.PHONY: test test-programs
+.PHONY: test test-programs peers
+
+# PEERS=DIR adds the tests against real runtimes, which `make peers` installs there.
+PYTHON ?= $(if $(PEERS),$(abspath $(PEERS))/python/bin/python,python3)
+TORCH_PYTHON ?= $(if $(PEERS),$(abspath $(PEERS))/torch/bin/python,python3)
+export ORT_DISABLE_TELEMETRY := 1
+
+peers:
+	@tests/peers/install.sh '$(or $(PEERS),$(error set PEERS to a folder outside the checkout))'
 
 TEST_SOURCES := $(call files,tests,test_*.c)
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
@@ -26,6 +34,7 @@ test-programs: $(call selected,$(TEST_PROGRAMS)) $(TEST_TOOLS) $(if $(call selec
 
 test: test-programs
 	@BUILD='$(abspath $(BUILD))' SAMPLES='$(abspath $(SAMPLES))' SANITIZE='$(SANITIZE)' \
+	    PEERS='$(abspath $(PEERS))' \
 	    tests/run.sh $(call selected,$(TEST_SCRIPTS) $(TEST_PROGRAMS))
 
 # Folders add their long sweeps as further prerequisites.

@@ -4,5 +4,5 @@
 .PHONY: bench-analysis
 
 bench-analysis: $(PROGRAM)
-	$(or $(PYTHON),python3) tests/bench/analysis.py $(PROGRAM) \
+	$(PYTHON) tests/bench/analysis.py $(PROGRAM) \
 	    $(if $(MODELS),--models '$(MODELS)') $(if $(ONLY),--only $(ONLY))

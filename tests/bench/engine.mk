@@ -2,7 +2,6 @@
 # numpy and onnxruntime. BENCH passes options, as in BENCH='--only resnet --rounds 5'.
 
 .PHONY: bench check-models
-PYTHON ?= python3
 
 needs_models = $(if $(MODELS),,$(error set MODELS to a folder of models; see docs/performance.md))
 

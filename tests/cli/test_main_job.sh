@@ -69,7 +69,7 @@ test_sample_models_match_their_stored_outputs() {
 
 # MODELS names a folder of the exported benchmark models, each with an .npz from PyTorch.
 test_exported_models_match_pytorch() {
-    [[ -f ${MODELS:-}/resnet50.npz ]] || skip
+    [[ -n ${MODELS:-} ]] || inapplicable
     local name
     for name in resnet50 efficientnet_b0; do
         rm -f models.db

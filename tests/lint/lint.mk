@@ -1,10 +1,12 @@
-# make lint: the layers, formatting and clang-tidy on all C, shellcheck on scripts and ruff on Python.
+# make lint: the layers, formatting and clang-tidy on all C, shellcheck on scripts, ruff on all Python
+# and mypy on the Python outside tests/.
 
 .PHONY: lint lint-layers lint-headers lint-format lint-scripts
 
 CLANG_FORMAT ?= clang-format
 CLANG_TIDY ?= clang-tidy
-RUFF ?= ruff
+RUFF ?= $(PYTHON) -m ruff
+MYPY ?= $(PYTHON) -m mypy
 
 TREE := $(filter-out build $(BUILD),$(patsubst %/,%,$(wildcard */)))
 TIDIED = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(call files,$(TREE),*.c))
@@ -28,6 +30,8 @@ lint-format:
 lint-scripts:
 	@shellcheck .ci/run $(call files,$(TREE),*.sh)
 	@$(RUFF) check --quiet . && $(RUFF) format --quiet --check .
+	@$(MYPY) --strict --ignore-missing-imports --no-error-summary --cache-dir $(BUILD)/mypy \
+	    $(call files,$(filter-out tests,$(TREE)),*.py)
 
 # A folder that compiles with flags of its own sets TIDY_FLAGS for its files.
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(call files,$(TREE),*.h) | $(GENERATED)

@@ -8,7 +8,7 @@ make_in() {
 
 # A sanitized library cannot be linked into an ordinary program.
 needs_plain_build() {
-    [[ -z ${SANITIZE:-} ]] || skip
+    [[ -z ${SANITIZE:-} ]] || inapplicable
 }
 
 # works_from PREFIX

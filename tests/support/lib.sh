@@ -16,6 +16,7 @@ export ROOT BUILD EXAMPLE PATH=$BUILD:$BUILD/tests/tools:$PATH
 unset MODELREPO_DB MODELREPO_ISA NO_COLOR
 
 SKIPPED=77
+INAPPLICABLE=78
 
 fail() {
     echo "$*" >&2
@@ -47,8 +48,18 @@ json_is() { equal "$(jq -rc "$1" "$OUT")" "$2"; }
 # sql_is QUERY WANT: asks the stock sqlite3 shell about ./models.db.
 sql_is() { equal "$(sqlite3 -readonly models.db "$1")" "$2"; }
 
+# A test skips when something that it needs is missing, which fails in CI. One that belongs to
+# another way of running its script is inapplicable, and is not counted.
 skip() { exit $SKIPPED; }
+inapplicable() { exit $INAPPLICABLE; }
 needs_samples() { [[ -n ${SAMPLES:-} ]] || skip; }
+
+# Gives $PYTHON, which has tests/peers/requirements.txt, and $TORCH_PYTHON.
+needs_peers() {
+    [[ -n ${PEERS:-} ]] || skip
+    export PYTHON=$PEERS/python/bin/python TORCH_PYTHON=$PEERS/torch/bin/python
+    export PYTHONDONTWRITEBYTECODE=1 ORT_DISABLE_TELEMETRY=1
+}
 
 run_tests() {
     local name status failures=0 scratch
@@ -67,7 +78,7 @@ run_tests() {
             echo "[       OK ] $name"
         elif ((status == SKIPPED)); then
             echo "[  SKIPPED ] $name"
-        else
+        elif ((status != INAPPLICABLE)); then
             cat "$scratch/$name.log"
             echo "[  FAILED  ] $name"
             failures=$((failures + 1))

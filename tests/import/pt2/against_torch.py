@@ -1,7 +1,7 @@
 """Exports small programs with PyTorch, each into a folder with its inputs and eager outputs.
 
 Usage: against_torch.py FOLDER. The programs use the operators and the kinds of write that no
-sample has. tests/import/pt2/test_pt2.sh runs the folders that it finds under $PT2_EXPORTS.
+sample has. tests/import/pt2/test_pt2.sh runs them.
 """
 
 import sys

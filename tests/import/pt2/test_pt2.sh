@@ -43,8 +43,9 @@ test_all_samples() {
 }
 
 test_fresh_exports() {
-    [[ -n ${PT2_EXPORTS:-} ]] || skip
-    check_folders "$PT2_EXPORTS"
+    needs_peers
+    "$TORCH_PYTHON" "$ROOT/tests/import/pt2/against_torch.py" exports
+    check_folders exports
 }
 
 test_a_finding_quotes_the_python_and_says_what_to_change() {

@@ -3,7 +3,7 @@
 
 .PHONY: test-s3 check-sharing
 
-WEED ?= weed
+WEED ?= $(if $(PEERS),$(abspath $(PEERS))/seaweedfs/bin/weed,weed)
 
 test-s3: all $(TEST_TOOLS)
 	@BUILD='$(abspath $(BUILD))' tests/repo/remote/with_s3.sh '$(WEED)' tests/run.sh tests/repo/remote/test_remote.sh

@@ -10,8 +10,8 @@ use_remote() {
     REMOTE=$PWD/remote
     [[ -z ${S3_TEST_BUCKET:-} ]] || REMOTE="s3://$S3_TEST_BUCKET/$$ & co/${PWD##*/}"
 }
-needs_folder() { [[ -z ${S3_TEST_BUCKET:-} ]] || skip; }
-needs_s3() { [[ -n ${S3_TEST_BUCKET:-} ]] || skip; }
+needs_folder() { [[ -z ${S3_TEST_BUCKET:-} ]] || inapplicable; }
+needs_s3() { [[ -n ${S3_TEST_BUCKET:-} ]] || inapplicable; }
 
 # add WHO OP: a version of the model m.
 add() {

@@ -3,7 +3,6 @@
 
 .PHONY: conformance operator-table
 
-PYTHON ?= python3
 ONNX_TESTDATA ?= /usr/share/libonnx-testdata/data
 export ONNX_TESTDATA
 

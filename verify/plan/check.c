@@ -6,7 +6,7 @@
 #include "base/checked.h"
 #include "gen/sql.h"
 #include "repo/db.h"
-#include "verify/plan/links.h"
+#include "verify/plan/alias_graph.h"
 
 typedef struct place {
     const mr_plan_entry *entry;

@@ -5,7 +5,7 @@
 #include "base/sets.h"
 #include "engine/op/op.h"
 #include "engine/runtime/arena_planner.h"
-#include "verify/plan/links.h"
+#include "verify/plan/alias_graph.h"
 
 typedef struct planner {
     mr_links links;

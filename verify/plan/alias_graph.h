@@ -1,7 +1,7 @@
 /* What a target allows a plan to share: links from operands to results, which a plan takes up or
  * not. Tensors joined by links that it took up form a group. */
-#ifndef MR_VERIFY_PLAN_LINKS_H
-#define MR_VERIFY_PLAN_LINKS_H
+#ifndef MR_VERIFY_PLAN_ALIAS_GRAPH_H
+#define MR_VERIFY_PLAN_ALIAS_GRAPH_H
 
 #include "verify/plan/plan.h"
 

@@ -1,5 +1,5 @@
 /* Reading from an analysis which tensors may share bytes, and at what distance. */
-#include "verify/plan/links.h"
+#include "verify/plan/alias_graph.h"
 
 #include <string.h>
 

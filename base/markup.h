@@ -11,4 +11,7 @@ void mr_markup_add(mr_text *out, const char *bytes, size_t size);
 /* The format is markup and every %s is text. Also takes %d, %zu, and %f and %g with a precision. */
 void mr_markup_format(mr_text *out, const char *format, ...) MR_PRINTF(2, 3);
 
+/* Appends a path with everything but its slashes and unreserved characters percent-encoded. */
+void mr_url_add_path(mr_text *out, const char *path, size_t size);
+
 #endif

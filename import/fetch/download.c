@@ -12,6 +12,7 @@
 #include "base/checked.h"
 #include "base/deadline.h"
 #include "base/file.h"
+#include "base/markup.h"
 #include "base/name.h"
 #include "import/common/external.h"
 #include "import/fetch/http.h"

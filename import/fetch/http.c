@@ -150,19 +150,6 @@ void mr_http_close(mr_http *http)
     http->curl = NULL;
 }
 
-void mr_url_add_path(mr_text *out, const char *path, size_t size)
-{
-    for (size_t i = 0; i < size; i++) {
-        const char c = path[i];
-        const bool plain = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
-                           (c >= '0' && c <= '9') || (c && strchr("/-._~", c));
-        if (plain)
-            mr_text_append(out, &c, 1);
-        else
-            mr_text_format(out, "%%%02X", (uint8_t)c);
-    }
-}
-
 void mr_url_add_public(mr_text *out, const char *url)
 {
     const char *slashes = strstr(url, "://");

@@ -39,9 +39,6 @@ void mr_http_close(mr_http *http);
 mr_status mr_http_download(mr_text *final_url, mr_http *http, const char *url, const char *token,
                            const char *path, mr_error *err);
 
-/* Appends a path with everything but its slashes and unreserved characters percent-encoded. */
-void mr_url_add_path(mr_text *out, const char *path, size_t size);
-
 /* Appends an address without its password and query, which may be secret. */
 void mr_url_add_public(mr_text *out, const char *url);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/markup.h"
 #include "repo/digest.h"
 #include "repo/remote/remote.h"
 

@@ -1,11 +1,11 @@
 /* A model has no lines, so a node is a logical location, and an explanation is a code flow. */
 #include "verify/report/sarif.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/markup.h"
 #include "base/name.h"
 
 /* Takes over `text`. Paths and the rows of a team's rule need not be UTF-8. */
@@ -47,11 +47,7 @@ static json_t *uri_of(const char *path)
 {
     mr_text uri = {0};
     mr_text_add(&uri, path[0] == '/' ? "file://" : "");
-    for (const unsigned char *at = (const unsigned char *)path; *at; at++)
-        if (*at < 0x80 && (isalnum(*at) || strchr("/-._~", *at)))
-            mr_text_append(&uri, at, 1);
-        else
-            mr_text_format(&uri, "%%%02X", *at);
+    mr_url_add_path(&uri, path, strlen(path));
     return string_of(&uri);
 }
 

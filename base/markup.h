@@ -1,4 +1,4 @@
-/* Writing HTML and XML so that text stays text. */
+/* Writing HTML, XML and URLs so that text stays text. */
 #ifndef MR_BASE_MARKUP_H
 #define MR_BASE_MARKUP_H
 

@@ -1,8 +1,8 @@
-/* Where each effect leaves a node's results.
+/* Alias analysis: the buffer and layout that each effect gives a node's results.
  *
- * Views and overwrites look back, at an operand that already has its home. A copy-free Concat
- * instead moves tensors that were made before it. So it only claims them, and once all claims are
- * in they are settled from the outermost Concat inwards and the graph is followed again. */
+ * A view or an overwrite derives its result from an operand that is already resolved. A copy-free
+ * Concat instead moves tensors that were made before it, so it only notes them as its parts. After
+ * the last node the parts are placed, outermost Concat first, and the graph is followed again. */
 #include <string.h>
 #include <strings.h>
 
@@ -11,53 +11,53 @@
 #include "verify/hazards/region.h"
 #include "verify/hazards/sharing.h"
 
-static mr_home own_home(const mr_tensor *tensor)
+static mr_alias unaliased(const mr_tensor *tensor)
 {
     int id = tensor->id;
-    mr_home home = {.buffer = id, .root = id, .base = -1, .head = id, .source = -1, .sequence = id};
-    home.movable = tensor->role == MR_ROLE_RESULT;
-    home.is_distinct = MR_YES;
-    home.known = mr_region_measurable(mr_shape_of(tensor));
-    if (home.known)
-        home.layout = mr_layout_dense(mr_shape_of(tensor));
-    return home;
+    mr_alias alias = {
+        .buffer = id, .root = id, .base = -1, .head = id, .source = -1, .sequence = id};
+    alias.movable = tensor->role == MR_ROLE_RESULT;
+    alias.is_distinct = MR_YES;
+    alias.known = mr_region_measurable(mr_shape_of(tensor));
+    if (alias.known)
+        alias.layout = mr_layout_dense(mr_shape_of(tensor));
+    return alias;
 }
 
-/* The claim that puts this very tensor inside a Concat, or NULL. */
-static const mr_claim *claim_on(const mr_sharing *sharing, int tensor_id)
+/* The part of a Concat that this very tensor is, or NULL. */
+static const mr_concat_part *part_of(const mr_sharing *sharing, int tensor_id)
 {
-    const mr_claim *claim =
-        sharing->claims ? &sharing->claims[sharing->homes[tensor_id].head] : NULL;
-    return claim && claim->concat && claim->concat->inputs[claim->slot]->id == tensor_id ? claim
-                                                                                         : NULL;
+    const mr_concat_part *part =
+        sharing->parts ? &sharing->parts[sharing->aliases[tensor_id].head] : NULL;
+    return part && part->concat && part->concat->inputs[part->slot]->id == tensor_id ? part : NULL;
 }
 
 /* A placed tensor is a part of the Concat's result, and shares its contents. */
 static void join_concat(mr_sharing *sharing, int tensor_id)
 {
-    const mr_claim *claim = sharing->settled ? claim_on(sharing, tensor_id) : NULL;
-    if (claim) {
-        sharing->homes[tensor_id].root = claim->home.root;
-        sharing->homes[tensor_id].base = claim->concat->outputs[0]->id;
+    const mr_concat_part *part = sharing->parts_placed ? part_of(sharing, tensor_id) : NULL;
+    if (part) {
+        sharing->aliases[tensor_id].root = part->alias.root;
+        sharing->aliases[tensor_id].base = part->concat->outputs[0]->id;
     }
 }
 
-void mr_homes_reset(mr_sharing *sharing)
+void mr_aliases_reset(mr_sharing *sharing)
 {
     for (int id = 0; id < sharing->graph->tensor_count; id++) {
-        mr_home *home = &sharing->homes[id];
-        *home = own_home(sharing->graph->tensors[id]);
-        if (!sharing->settled || !sharing->claims[id].concat)
+        mr_alias *alias = &sharing->aliases[id];
+        *alias = unaliased(sharing->graph->tensors[id]);
+        if (!sharing->parts_placed || !sharing->parts[id].concat)
             continue;
-        home->buffer = sharing->claims[id].home.buffer;
-        home->known = home->known && sharing->claims[id].home.known;
-        home->layout = sharing->claims[id].home.layout;
+        alias->buffer = sharing->parts[id].alias.buffer;
+        alias->known = alias->known && sharing->parts[id].alias.known;
+        alias->layout = sharing->parts[id].alias.layout;
         join_concat(sharing, id);
     }
 }
 
 /* Without a layout: only a view that broadcasts can make elements share an address. */
-static mr_answer guess_distinct(const mr_home *from, const mr_node *node, const mr_tensor *result)
+static mr_answer guess_distinct(const mr_alias *from, const mr_node *node, const mr_tensor *result)
 {
     bool expands = !(mr_operator_flags(node) & MR_OP_RESHAPES) &&
                    strncasecmp(node->op, "expand", strlen("expand")) == 0 &&
@@ -65,15 +65,16 @@ static mr_answer guess_distinct(const mr_home *from, const mr_node *node, const 
     return from->is_distinct == MR_YES && !expands ? MR_YES : MR_MAYBE;
 }
 
-static mr_home view_of(const mr_sharing *sharing, const mr_tensor *operand, const mr_tensor *result)
+static mr_alias view_of(const mr_sharing *sharing, const mr_tensor *operand,
+                        const mr_tensor *result)
 {
-    mr_home home = sharing->homes[operand->id];
-    home.base = home.source = operand->id;
-    home.sequence = result->id;
-    home.is_view = true;
-    home.movable = false;
-    home.known = home.known && mr_region_measurable(mr_shape_of(result));
-    return home;
+    mr_alias alias = sharing->aliases[operand->id];
+    alias.base = alias.source = operand->id;
+    alias.sequence = result->id;
+    alias.is_view = true;
+    alias.movable = false;
+    alias.known = alias.known && mr_region_measurable(mr_shape_of(result));
+    return alias;
 }
 
 static void follow_view(mr_sharing *sharing, const mr_node *node, const mr_effect *effect,
@@ -88,20 +89,20 @@ static void follow_view(mr_sharing *sharing, const mr_node *node, const mr_effec
     if (op && !strided && index > 0) /* such as Dropout's mask */
         return;
 
-    mr_home home = view_of(sharing, operand, result);
-    home.known = home.known && effect->certain;
+    mr_alias alias = view_of(sharing, operand, result);
+    alias.known = alias.known && effect->certain;
     if (strided) {
-        home.known = home.known && mr_node_view(&home.layout, node, index);
-    } else if (!home.known || mr_shape_count(from) != mr_shape_count(to)) {
-        home.known = false;
-    } else if (!mr_strides_reshape(&home.layout, from, to)) {
+        alias.known = alias.known && mr_node_view(&alias.layout, node, index);
+    } else if (!alias.known || mr_shape_count(from) != mr_shape_count(to)) {
+        alias.known = false;
+    } else if (!mr_strides_reshape(&alias.layout, from, to)) {
         return; /* a copy */
     }
     if (op && (op->flags & MR_OP_RESHAPES) && effect->slot == 0)
-        home.sequence = sharing->homes[operand->id].sequence;
-    home.is_distinct = home.known ? mr_strides_distinct(&home.layout, to)
-                                  : guess_distinct(&sharing->homes[operand->id], node, result);
-    sharing->homes[result->id] = home;
+        alias.sequence = sharing->aliases[operand->id].sequence;
+    alias.is_distinct = alias.known ? mr_strides_distinct(&alias.layout, to)
+                                    : guess_distinct(&sharing->aliases[operand->id], node, result);
+    sharing->aliases[result->id] = alias;
 }
 
 /* A result that cannot keep the operand's layout is counted as having a buffer of its own. */
@@ -115,25 +116,25 @@ static void follow_overwrite(mr_sharing *sharing, const mr_node *node, int slot)
     if (fit.has_room == MR_NO)
         return;
 
-    mr_home home = sharing->homes[operand->id];
-    home.root = home.sequence = result->id;
-    home.base = -1;
-    home.source = operand->id;
-    home.is_view = false;
-    home.movable = home.movable && fit.same_shape == MR_YES && fit.same_size != MR_NO;
-    home.known = home.known && mr_region_measurable(to);
-    if (home.known && mr_shape_count(from) == mr_shape_count(to)) {
-        if (!mr_strides_reshape(&home.layout, from, to))
+    mr_alias alias = sharing->aliases[operand->id];
+    alias.root = alias.sequence = result->id;
+    alias.base = -1;
+    alias.source = operand->id;
+    alias.is_view = false;
+    alias.movable = alias.movable && fit.same_shape == MR_YES && fit.same_size != MR_NO;
+    alias.known = alias.known && mr_region_measurable(to);
+    if (alias.known && mr_shape_count(from) == mr_shape_count(to)) {
+        if (!mr_strides_reshape(&alias.layout, from, to))
             return;
-    } else if (home.known) {
+    } else if (alias.known) {
         mr_layout dense = mr_layout_dense(from);
-        dense.offset = home.layout.offset;
-        if (!mr_strides_equal(&home.layout, &dense, from))
+        dense.offset = alias.layout.offset;
+        if (!mr_strides_equal(&alias.layout, &dense, from))
             return;
-        home.layout = mr_layout_dense(to);
-        home.layout.offset = dense.offset;
+        alias.layout = mr_layout_dense(to);
+        alias.layout.offset = dense.offset;
     }
-    sharing->homes[result->id] = home;
+    sharing->aliases[result->id] = alias;
     join_concat(sharing, result->id);
 }
 
@@ -165,13 +166,13 @@ static bool has_part(const mr_node *concat, int slot)
 /* Views that already lie side by side, as after a Split, need not move. */
 static bool rejoin(mr_sharing *sharing, const mr_node *concat, const mr_effect *effect)
 {
-    mr_home whole = {.root = -1};
+    mr_alias whole = {.root = -1};
     int64_t before = 0;
     for (int slot = 0; slot < concat->input_count; slot++) {
         if (!has_part(concat, slot))
             continue;
         const mr_tensor *operand = concat->inputs[slot];
-        const mr_home *part = &sharing->homes[operand->id];
+        const mr_alias *part = &sharing->aliases[operand->id];
         if (!effect->is_placed[slot] || mr_operand_is_private(sharing, concat, slot) ||
             !part->is_view || !part->known)
             return false;
@@ -186,34 +187,34 @@ static bool rejoin(mr_sharing *sharing, const mr_node *concat, const mr_effect *
     if (whole.root < 0)
         return false;
     whole.is_distinct = mr_strides_distinct(&whole.layout, mr_shape_of(concat->outputs[0]));
-    sharing->homes[concat->outputs[0]->id] = whole;
+    sharing->aliases[concat->outputs[0]->id] = whole;
     return true;
 }
 
 static bool follow_concat(mr_sharing *sharing, const mr_node *concat, mr_decision *decision)
 {
-    if (!sharing->settled || decision->rejoins)
+    if (!sharing->parts_placed || decision->rejoins)
         decision->rejoins = rejoin(sharing, concat, &decision->effect);
-    if (sharing->settled || decision->rejoins)
+    if (sharing->parts_placed || decision->rejoins)
         return true;
-    if (!sharing->claims)
-        sharing->claims = mr_arena_alloc(&sharing->arena, (size_t)sharing->graph->tensor_count,
-                                         sizeof *sharing->claims);
-    if (!sharing->claims)
+    if (!sharing->parts)
+        sharing->parts = mr_arena_alloc(&sharing->arena, (size_t)sharing->graph->tensor_count,
+                                        sizeof *sharing->parts);
+    if (!sharing->parts)
         return false;
     for (int slot = 0; slot < concat->input_count; slot++) {
         if (!decision->effect.is_placed[slot] || !has_part(concat, slot) ||
             mr_operand_is_private(sharing, concat, slot))
             continue;
-        const mr_home *home = &sharing->homes[concat->inputs[slot]->id];
-        if (home->movable && !sharing->claims[home->head].concat &&
-            sharing->graph->tensors[home->head]->block == concat->block)
-            sharing->claims[home->head] = (mr_claim){.concat = concat, .slot = slot};
+        const mr_alias *alias = &sharing->aliases[concat->inputs[slot]->id];
+        if (alias->movable && !sharing->parts[alias->head].concat &&
+            sharing->graph->tensors[alias->head]->block == concat->block)
+            sharing->parts[alias->head] = (mr_concat_part){.concat = concat, .slot = slot};
     }
     return true;
 }
 
-bool mr_homes_follow(mr_sharing *sharing, const mr_node *node)
+bool mr_aliases_follow(mr_sharing *sharing, const mr_node *node)
 {
     mr_decision *decision = &sharing->decisions[node->position];
     const mr_effect *effect = &decision->effect;
@@ -230,40 +231,40 @@ bool mr_homes_follow(mr_sharing *sharing, const mr_node *node)
     return true;
 }
 
-static void settle_concat(mr_sharing *sharing, const mr_node *concat)
+static void place_parts(mr_sharing *sharing, const mr_node *concat)
 {
     const mr_tensor *result = concat->outputs[0];
-    const mr_claim *outer = &sharing->claims[result->id];
-    mr_home whole = outer->concat ? outer->home : own_home(result);
-    if (!claim_on(sharing, result->id))
+    const mr_concat_part *outer = &sharing->parts[result->id];
+    mr_alias whole = outer->concat ? outer->alias : unaliased(result);
+    if (!part_of(sharing, result->id))
         whole.root = result->id;
     whole.known = whole.known && sharing->decisions[concat->position].effect.certain;
     int64_t before = 0;
     for (int slot = 0; slot < concat->input_count; slot++) {
         if (!has_part(concat, slot))
             continue;
-        mr_home part = whole;
+        mr_alias part = whole;
         part.known = whole.known && find_part(&part.layout, &before, concat, slot);
         if (mr_operand_is_placed(sharing, concat, slot))
-            sharing->claims[sharing->homes[concat->inputs[slot]->id].head].home = part;
+            sharing->parts[sharing->aliases[concat->inputs[slot]->id].head].alias = part;
     }
 }
 
-void mr_homes_settle(mr_sharing *sharing)
+void mr_aliases_place_parts(mr_sharing *sharing)
 {
     const mr_graph *graph = sharing->graph;
-    if (!sharing->claims)
+    if (!sharing->parts)
         return;
     for (int position = graph->node_count - 1; position >= 0; position--) {
         const mr_node *node = graph->nodes[position];
         if (sharing->decisions[position].effect.kind == MR_EFFECT_PLACE && node->output_count > 0 &&
             node->outputs[0])
-            settle_concat(sharing, node);
+            place_parts(sharing, node);
     }
-    sharing->settled = true;
-    mr_homes_reset(sharing);
+    sharing->parts_placed = true;
+    mr_aliases_reset(sharing);
     for (int position = 0; position < graph->node_count; position++)
-        mr_homes_follow(sharing, graph->nodes[position]); /* allocates nothing once settled */
+        mr_aliases_follow(sharing, graph->nodes[position]); /* allocates nothing this time */
 }
 
 bool mr_operand_is_private(const mr_sharing *sharing, const mr_node *node, int slot)
@@ -274,8 +275,8 @@ bool mr_operand_is_private(const mr_sharing *sharing, const mr_node *node, int s
 
 bool mr_operand_is_placed(const mr_sharing *sharing, const mr_node *node, int slot)
 {
-    const mr_claim *claim = claim_on(sharing, node->inputs[slot]->id);
-    return claim && claim->concat == node && claim->slot == slot;
+    const mr_concat_part *part = part_of(sharing, node->inputs[slot]->id);
+    return part && part->concat == node && part->slot == slot;
 }
 
 bool mr_operand_is_passed_on(const mr_sharing *sharing, const mr_node *node, int slot)
@@ -287,6 +288,6 @@ bool mr_operand_is_passed_on(const mr_sharing *sharing, const mr_node *node, int
         return false;
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i])
-            return sharing->homes[node->outputs[i]->id].is_view;
+            return sharing->aliases[node->outputs[i]->id].is_view;
     return true;
 }

@@ -33,7 +33,8 @@ mr_status mr_analysis_find(mr_analysis *out, mr_store *store, int64_t version_id
 static bool is_open(const mr_sharing *sharing, int position)
 {
     const mr_rule_choice *choice = &sharing->choices[position];
-    return !choice->is_final && (choice->declined > 0 || sharing->decisions[position].has_rival);
+    return !choice->is_final &&
+           (choice->declined > 0 || sharing->decisions[position].has_alternative);
 }
 
 /* A node keeps a rule under which it has a hazard. Otherwise it moves on to its next, and after
@@ -51,7 +52,7 @@ static mr_status revise(mr_rule_choice *choices, const mr_analysis *analysis, mr
     for (int position = 0; position < sharing->graph->node_count; position++) {
         if (!is_open(sharing, position))
             continue;
-        if (sharing->decisions[position].has_rival)
+        if (sharing->decisions[position].has_alternative)
             choices[position].declined++;
         else
             choices[position] = (mr_rule_choice){.is_final = true};

@@ -37,23 +37,23 @@ const char *mr_kind_meaning(const char *kind)
     return NULL;
 }
 
-typedef struct lineage {
+typedef struct ancestry {
     const mr_tensor *root;
     const mr_tensor *base; /* NULL for the root */
-} lineage;
+} ancestry;
 
-typedef struct teller {
+typedef struct explainer {
     mr_arena *arena;
     const mr_graph *graph;
     const mr_target *target;
     mr_effect *effects;
-    lineage *lineages; /* by tensor */
+    ancestry *ancestry; /* by tensor */
     mr_event events[MAX_EVENTS];
     size_t event_count;
     bool out_of_memory;
-} teller;
+} explainer;
 
-static const char *kept(teller *t, const char *text)
+static const char *kept(explainer *t, const char *text)
 {
     t->out_of_memory |= !text;
     return text ? text : "";
@@ -61,7 +61,7 @@ static const char *kept(teller *t, const char *text)
 
 #define SAY(t, ...) kept((t), mr_arena_format((t)->arena, __VA_ARGS__))
 
-static void add_event(teller *t, mr_event_role role, const mr_node *node, const char *what)
+static void add_event(explainer *t, mr_event_role role, const mr_node *node, const char *what)
 {
     const char *who = node ? mr_node_label(node) : "the caller";
     for (size_t i = 0; i < t->event_count; i++)
@@ -70,7 +70,7 @@ static void add_event(teller *t, mr_event_role role, const mr_node *node, const 
     t->events[t->event_count++] = (mr_event){role, node, who, what};
 }
 
-static void tell_definition(teller *t, const mr_tensor *tensor)
+static void explain_definition(explainer *t, const mr_tensor *tensor)
 {
     const char *name = tensor->name;
     if (tensor->producer) {
@@ -91,13 +91,13 @@ static bool is_placed(const mr_tensor *tensor, const mr_tensor *base)
            base->producer->position > tensor->producer->position;
 }
 
-static void tell_views(teller *t, const mr_tensor *tensor)
+static void explain_views(explainer *t, const mr_tensor *tensor)
 {
-    for (int shown = 0; t->lineages[tensor->id].base; shown++) {
-        const mr_tensor *base = t->lineages[tensor->id].base;
-        const bool last = shown == MAX_VIEWS_SHOWN - 1 && t->lineages[base->id].base;
+    for (int shown = 0; t->ancestry[tensor->id].base; shown++) {
+        const mr_tensor *base = t->ancestry[tensor->id].base;
+        const bool last = shown == MAX_VIEWS_SHOWN - 1 && t->ancestry[base->id].base;
         const char *further =
-            last ? SAY(t, ", which more views link to %s", t->lineages[base->id].root->name) : "";
+            last ? SAY(t, ", which more views link to %s", t->ancestry[base->id].root->name) : "";
         if (is_placed(tensor, base))
             add_event(t, MR_EVENT_SHARES, base->producer,
                       SAY(t, "has %s placed inside %s%s", tensor->name, base->name, further));
@@ -111,13 +111,13 @@ static void tell_views(teller *t, const mr_tensor *tensor)
 }
 
 /* The tensor whose contents `tensor` shows: its root, or the part of a Concat that it is in. */
-static const mr_tensor *origin_of(const teller *t, const mr_tensor *tensor)
+static const mr_tensor *origin_of(const explainer *t, const mr_tensor *tensor)
 {
-    const mr_tensor *root = t->lineages[tensor->id].root;
-    for (int step = 0; step < MAX_VIEWS_SHOWN && t->lineages[tensor->id].base; step++) {
-        if (is_placed(tensor, t->lineages[tensor->id].base))
+    const mr_tensor *root = t->ancestry[tensor->id].root;
+    for (int step = 0; step < MAX_VIEWS_SHOWN && t->ancestry[tensor->id].base; step++) {
+        if (is_placed(tensor, t->ancestry[tensor->id].base))
             return tensor;
-        tensor = t->lineages[tensor->id].base;
+        tensor = t->ancestry[tensor->id].base;
     }
     return root;
 }
@@ -127,7 +127,7 @@ static bool is_kind(const mr_finding *finding, const char *kind)
     return strcmp(finding->kind, kind) == 0;
 }
 
-static const char *need_of_reader(teller *t, const mr_finding *finding)
+static const char *need_of_reader(explainer *t, const mr_finding *finding)
 {
     const char *victim = finding->victim->name;
     const mr_node *reader = finding->reader;
@@ -140,7 +140,7 @@ static const char *need_of_reader(teller *t, const mr_finding *finding)
 }
 
 /* What is wrong with a write that harms nobody but the writer, as the end of a sentence. */
-static const char *own_harm(teller *t, mr_finding *finding)
+static const char *own_harm(explainer *t, mr_finding *finding)
 {
     const mr_node *node = finding->node;
     const mr_effect *effect = &t->effects[node->position];
@@ -178,7 +178,7 @@ static const mr_node *owner_expecting(const mr_finding *finding)
 }
 
 /* Adds whoever needs the victim, and gives that as the end of a sentence. */
-static const char *tell_need(teller *t, const mr_finding *finding)
+static const char *explain_need(explainer *t, const mr_finding *finding)
 {
     const char *victim = finding->victim->name;
     mr_event need = {MR_EVENT_NEEDS, NULL, "the caller", NULL};
@@ -212,7 +212,7 @@ static int64_t time_of(const mr_event *event, const mr_finding *finding)
     return event->node ? 4 * (int64_t)event->node->position + event->role : -1;
 }
 
-static void keep_events(teller *t, mr_finding *finding)
+static void keep_events(explainer *t, mr_finding *finding)
 {
     mr_event *sorted = mr_arena_alloc(t->arena, t->event_count, sizeof *sorted);
     t->out_of_memory |= !sorted;
@@ -229,7 +229,7 @@ static void keep_events(teller *t, mr_finding *finding)
 }
 
 /* A PyTorch model is made anew from its Python, so that is where a repair lasts. */
-static void advise_python(teller *t, mr_finding *finding)
+static void advise_python(explainer *t, mr_finding *finding)
 {
     const char *source = mr_node_string(finding->node, "source", NULL);
     const char *code = mr_node_string(finding->node, "code", NULL);
@@ -251,7 +251,7 @@ static void advise_python(teller *t, mr_finding *finding)
     finding->summary = SAY(t, "%s See %s.", finding->summary, source);
 }
 
-static mr_status explain(mr_finding *finding, teller *t, const mr_hazard *hazard, mr_error *err)
+static mr_status explain(mr_finding *finding, explainer *t, const mr_hazard *hazard, mr_error *err)
 {
     const mr_graph *graph = t->graph;
     const mr_effect *effect = &t->effects[hazard->position];
@@ -273,17 +273,18 @@ static mr_status explain(mr_finding *finding, teller *t, const mr_hazard *hazard
     if (!finding->reader && (is_kind(finding, "stale-read") || is_kind(finding, "race")))
         return mr_analysis_damaged(err);
 
-    tell_definition(t, origin_of(t, finding->tensor));
-    tell_views(t, finding->tensor);
-    tell_views(t, finding->victim);
+    explain_definition(t, origin_of(t, finding->tensor));
+    explain_views(t, finding->tensor);
+    explain_views(t, finding->victim);
     const char *name = finding->tensor->name;
-    const char *deed = effect->kind == MR_EFFECT_PLACE  ? SAY(t, "needs %s inside its result", name)
-                       : effect->kind == MR_EFFECT_TAKE ? SAY(t, "takes %s", name)
-                                                        : SAY(t, "overwrites %s", name);
-    deed = SAY(t, "%s%s", deed, own_harm(t, finding));
-    add_event(t, MR_EVENT_WRITES, node, deed);
+    const char *action = effect->kind == MR_EFFECT_PLACE
+                             ? SAY(t, "needs %s inside its result", name)
+                         : effect->kind == MR_EFFECT_TAKE ? SAY(t, "takes %s", name)
+                                                          : SAY(t, "overwrites %s", name);
+    action = SAY(t, "%s%s", action, own_harm(t, finding));
+    add_event(t, MR_EVENT_WRITES, node, action);
     finding->summary =
-        SAY(t, "%s (%s) %s%s.", mr_node_label(node), node->op, deed, tell_need(t, finding));
+        SAY(t, "%s (%s) %s%s.", mr_node_label(node), node->op, action, explain_need(t, finding));
     if (strcmp(graph->format, "pt2") == 0)
         advise_python(t, finding);
     keep_events(t, finding);
@@ -296,14 +297,14 @@ static const mr_tensor *tensor_in(mr_query *row, int column, const mr_graph *gra
     return id >= 0 && id < graph->tensor_count ? graph->tensors[id] : NULL;
 }
 
-static mr_status read_lineages(teller *t, const mr_analysis *analysis, mr_error *err)
+static mr_status read_ancestry(explainer *t, const mr_analysis *analysis, mr_error *err)
 {
     const mr_graph *graph = t->graph;
-    t->lineages = mr_arena_alloc(t->arena, (size_t)graph->tensor_count, sizeof *t->lineages);
-    if (!t->lineages)
+    t->ancestry = mr_arena_alloc(t->arena, (size_t)graph->tensor_count, sizeof *t->ancestry);
+    if (!t->ancestry)
         return mr_no_memory(err);
     for (int id = 0; id < graph->tensor_count; id++)
-        t->lineages[id].root = graph->tensors[id];
+        t->ancestry[id].root = graph->tensors[id];
     mr_status status = MR_OK;
     mr_query q = mr_query_open(analysis->store,
                                "SELECT tensor_id, root_id, base_id FROM placement "
@@ -311,9 +312,9 @@ static mr_status read_lineages(teller *t, const mr_analysis *analysis, mr_error 
                                MR_ARGS(mr_int(analysis->id)));
     while (status == MR_OK && mr_query_next(&q)) {
         const mr_tensor *tensor = tensor_in(&q, 0, graph);
-        const lineage found = {tensor_in(&q, 1, graph), tensor_in(&q, 2, graph)};
+        const ancestry found = {tensor_in(&q, 1, graph), tensor_in(&q, 2, graph)};
         if (tensor && found.root && found.base)
-            t->lineages[tensor->id] = found;
+            t->ancestry[tensor->id] = found;
         else
             status = mr_analysis_damaged(err);
     }
@@ -329,9 +330,9 @@ mr_status mr_hazards_explain(mr_finding **out, mr_arena *arena, const mr_hazard 
         return mr_no_memory(err);
     if (count == 0)
         return MR_OK;
-    teller t = {.arena = arena, .graph = graph, .target = target};
+    explainer t = {.arena = arena, .graph = graph, .target = target};
     MR_TRY(mr_analysis_effects(&t.effects, arena, analysis, graph, err));
-    MR_TRY(read_lineages(&t, analysis, err));
+    MR_TRY(read_ancestry(&t, analysis, err));
     for (size_t i = 0; i < count; i++)
         MR_TRY(explain(&(*out)[i], &t, &hazards[i], err));
     return MR_OK;

@@ -2,19 +2,19 @@
  * real runtimes do, which is how those fail. */
 #include "verify/hazards/facts.h"
 
-typedef struct mr_tensor_census {
+typedef struct mr_tensor_uses {
     int readers;
     int alias;
     int alias_readers; /* this and alias_is_output are kept with the alias */
     bool is_output;
     bool alias_is_output;
-} tensor_census;
+} tensor_uses;
 
-typedef struct mr_operand_census {
+typedef struct mr_operand_uses {
     int later_readers;
     int alias_later_readers;
     bool makes_view;
-} operand_census;
+} operand_uses;
 
 /* clang-format off */
 #define FACTS(X) \
@@ -36,16 +36,16 @@ const mr_fact mr_facts[] = {FACTS(AS_ROW)};
 const size_t mr_fact_count = MR_COUNT(mr_facts);
 
 /* Nodes are counted from the last, so the running totals are the later readers. */
-static void count_node(mr_census *census, const mr_node *node, const mr_sharing *views)
+static void count_node(mr_use_counts *uses, const mr_node *node, const mr_sharing *views)
 {
-    operand_census *operands = census->operands[node->position];
+    operand_uses *operands = uses->operands[node->position];
     for (int slot = 0; slot < node->input_count; slot++) {
         if (!node->inputs[slot])
             continue;
-        const tensor_census *tensor = &census->tensors[node->inputs[slot]->id];
-        operands[slot] = (operand_census){
+        const tensor_uses *tensor = &uses->tensors[node->inputs[slot]->id];
+        operands[slot] = (operand_uses){
             .later_readers = tensor->readers,
-            .alias_later_readers = census->tensors[tensor->alias].alias_readers,
+            .alias_later_readers = uses->tensors[tensor->alias].alias_readers,
             .makes_view = views && mr_operand_is_passed_on(views, node, slot) &&
                           !mr_operand_is_placed(views, node, slot),
         };
@@ -53,37 +53,37 @@ static void count_node(mr_census *census, const mr_node *node, const mr_sharing 
     for (int slot = 0; slot < node->input_count; slot++) {
         if (!node->inputs[slot])
             continue;
-        tensor_census *tensor = &census->tensors[node->inputs[slot]->id];
+        tensor_uses *tensor = &uses->tensors[node->inputs[slot]->id];
         tensor->readers++;
-        census->tensors[tensor->alias].alias_readers += !operands[slot].makes_view;
+        uses->tensors[tensor->alias].alias_readers += !operands[slot].makes_view;
     }
 }
 
-mr_status mr_census_take(mr_census *census, mr_sharing *sharing, const mr_sharing *views,
-                         mr_error *err)
+mr_status mr_use_counts_find(mr_use_counts *uses, mr_sharing *sharing, const mr_sharing *views,
+                             mr_error *err)
 {
     const mr_graph *graph = sharing->graph;
     mr_arena *arena = &sharing->arena;
-    census->sharing = sharing;
-    census->tensors = mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof(tensor_census));
-    census->operands = mr_arena_alloc(arena, (size_t)graph->node_count, sizeof(operand_census *));
-    if (!census->tensors || !census->operands)
+    uses->sharing = sharing;
+    uses->tensors = mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof(tensor_uses));
+    uses->operands = mr_arena_alloc(arena, (size_t)graph->node_count, sizeof(operand_uses *));
+    if (!uses->tensors || !uses->operands)
         return mr_no_memory(err);
     for (int id = 0; id < graph->tensor_count; id++)
-        census->tensors[id].alias = views ? views->homes[id].root : id;
+        uses->tensors[id].alias = views ? views->aliases[id].root : id;
     for (int b = 0; b < graph->block_count; b++)
         for (int i = 0; i < graph->blocks[b]->output_count; i++) {
-            tensor_census *output = &census->tensors[graph->blocks[b]->outputs[i]->id];
+            tensor_uses *output = &uses->tensors[graph->blocks[b]->outputs[i]->id];
             output->is_output = true;
-            census->tensors[output->alias].alias_is_output = true;
+            uses->tensors[output->alias].alias_is_output = true;
         }
     for (int position = graph->node_count - 1; position >= 0; position--) {
         const mr_node *node = graph->nodes[position];
-        census->operands[position] =
-            mr_arena_alloc(arena, (size_t)node->input_count, sizeof(operand_census));
-        if (!census->operands[position])
+        uses->operands[position] =
+            mr_arena_alloc(arena, (size_t)node->input_count, sizeof(operand_uses));
+        if (!uses->operands[position])
             return mr_no_memory(err);
-        count_node(census, node, views);
+        count_node(uses, node, views);
     }
     return MR_OK;
 }
@@ -113,13 +113,13 @@ static mr_arg is_callers(const mr_tensor *tensor)
 
 mr_arg mr_fact_value(const mr_site *operand, size_t fact)
 {
-    const mr_graph *graph = operand->census->sharing->graph;
+    const mr_graph *graph = operand->uses->sharing->graph;
     const mr_node *node = operand->node;
     const mr_tensor *tensor = node->inputs[operand->slot];
     const mr_tensor *result = node->output_count > 0 ? node->outputs[0] : NULL;
-    const mr_home *home = &operand->census->sharing->homes[tensor->id];
-    const tensor_census *counts = operand->census->tensors;
-    const operand_census *use = &operand->census->operands[node->position][operand->slot];
+    const mr_alias *memory = &operand->uses->sharing->aliases[tensor->id];
+    const tensor_uses *counts = operand->uses->tensors;
+    const operand_uses *use = &operand->uses->operands[node->position][operand->slot];
     int alias = counts[tensor->id].alias;
     mr_dtype dtype = tensor->value.dtype;
 
@@ -154,13 +154,13 @@ mr_arg mr_fact_value(const mr_site *operand, size_t fact)
     case FACT_alias_is_output:     return mr_int(counts[alias].alias_is_output);
     case FACT_alias_is_input:      return is_callers(graph->tensors[alias]);
     case FACT_alias_is_constant:   return mr_int(graph->tensors[alias]->role == MR_ROLE_CONSTANT);
-    case FACT_is_view:             return mr_int(home->is_view);
-    case FACT_base:                return mr_int(home->source);
-    case FACT_root:                return mr_int(home->head);
-    case FACT_root_readers:        return mr_int(counts[home->head].readers);
-    case FACT_root_is_output:      return mr_int(counts[home->head].is_output);
-    case FACT_root_is_input:       return is_callers(graph->tensors[home->head]);
-    case FACT_root_is_constant:    return mr_int(graph->tensors[home->head]->role == MR_ROLE_CONSTANT);
+    case FACT_is_view:             return mr_int(memory->is_view);
+    case FACT_base:                return mr_int(memory->source);
+    case FACT_root:                return mr_int(memory->head);
+    case FACT_root_readers:        return mr_int(counts[memory->head].readers);
+    case FACT_root_is_output:      return mr_int(counts[memory->head].is_output);
+    case FACT_root_is_input:       return is_callers(graph->tensors[memory->head]);
+    case FACT_root_is_constant:    return mr_int(graph->tensors[memory->head]->role == MR_ROLE_CONSTANT);
     }
     /* clang-format on */
     return mr_null();

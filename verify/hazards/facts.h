@@ -6,19 +6,19 @@
 #include "verify/hazards/sharing.h"
 
 /* Counts over a whole graph, from which each fact follows in constant time. */
-typedef struct mr_census {
+typedef struct mr_use_counts {
     const mr_sharing *sharing;
-    struct mr_tensor_census *tensors;
-    struct mr_operand_census **operands; /* by position, then slot */
-} mr_census;
+    struct mr_tensor_uses *tensors;
+    struct mr_operand_uses **operands; /* by position, then slot */
+} mr_use_counts;
 
 /* Aliases are those of `views`, an earlier pass. Without one, each tensor is its only alias. */
-mr_status mr_census_take(mr_census *census, mr_sharing *sharing, const mr_sharing *views,
-                         mr_error *err);
+mr_status mr_use_counts_find(mr_use_counts *uses, mr_sharing *sharing, const mr_sharing *views,
+                             mr_error *err);
 
 /* The operand that a guard is asked about. */
 typedef struct mr_site {
-    const mr_census *census;
+    const mr_use_counts *uses;
     const mr_node *node;
     int slot;
     bool too_small; /* suppose that the result does not fit, where that is unknown */

@@ -30,7 +30,7 @@ typedef struct guard {
 
 struct mr_guards {
     const mr_target *target;
-    const mr_census *census; /* NULL when only checking */
+    const mr_use_counts *uses; /* NULL when only checking */
     sqlite3 *db;
     int64_t ticks_left;
     mr_deadline deadline;
@@ -119,7 +119,7 @@ static void give_list(sqlite3_context *context, const mr_attr *attr)
 static void give_attribute(sqlite3_context *context, int count, sqlite3_value **values)
 {
     (void)count;
-    const mr_graph *graph = ((const mr_guards *)sqlite3_user_data(context))->census->sharing->graph;
+    const mr_graph *graph = ((const mr_guards *)sqlite3_user_data(context))->uses->sharing->graph;
     int64_t position = sqlite3_value_int64(values[0]);
     const char *name = (const char *)sqlite3_value_text(values[1]);
     bool exists = name && position >= 0 && position < graph->node_count;
@@ -215,9 +215,9 @@ static int step_with(sqlite3_stmt *statement, uint64_t facts, const mr_site *ope
 static mr_status insert_operands(mr_guards *guards, sqlite3_stmt *insert, uint64_t facts,
                                  mr_error *err)
 {
-    const mr_graph *graph = guards->census->sharing->graph;
+    const mr_graph *graph = guards->uses->sharing->graph;
     for (int position = 0; position < graph->node_count; position++) {
-        mr_site operand = {.census = guards->census, .node = graph->nodes[position]};
+        mr_site operand = {.uses = guards->uses, .node = graph->nodes[position]};
         for (; operand.slot < operand.node->input_count; operand.slot++) {
             if (!operand.node->inputs[operand.slot])
                 continue;
@@ -275,7 +275,7 @@ static mr_status make_table(mr_guards *guards, mr_error *err)
         mr_text_format(&sql, "%s, ", mr_facts[i].name);
     mr_text_add(&sql, "PRIMARY KEY (position, slot)) WITHOUT ROWID");
     MR_TRY(run(guards, &sql, err));
-    if (guards->census)
+    if (guards->uses)
         MR_TRY(fill_table(guards, err));
     for (size_t i = 0; i < MR_COUNT(keys); i++) {
         if (!target_mentions(target, keys[i]))
@@ -317,7 +317,7 @@ static mr_status prepare_rule(guard *out, mr_guards *guards, const char *when, m
 
 static mr_status open_database(mr_guards *guards, mr_error *err)
 {
-    int nodes = guards->census ? guards->census->sharing->graph->node_count : 0;
+    int nodes = guards->uses ? guards->uses->sharing->graph->node_count : 0;
     guards->ticks_left = BASE_TICKS + (int64_t)nodes * TICKS_PER_NODE;
     guards->deadline = mr_deadline_after(BASE_SECONDS + (double)nodes / NODES_PER_SECOND);
     int rc =
@@ -357,14 +357,14 @@ static mr_status prepare_rules(mr_guards *guards, mr_error *err)
     return MR_OK;
 }
 
-mr_status mr_guards_open(mr_guards **out, const mr_target *target, const mr_census *census,
+mr_status mr_guards_open(mr_guards **out, const mr_target *target, const mr_use_counts *uses,
                          mr_error *err)
 {
     mr_guards *guards = calloc(1, sizeof *guards + target->rule_count * sizeof(guard));
     if (!guards)
         return mr_no_memory(err);
     guards->target = target;
-    guards->census = census;
+    guards->uses = uses;
     mr_status status = prepare_rules(guards, err);
     if (status == MR_OK)
         *out = guards;

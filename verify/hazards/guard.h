@@ -18,8 +18,8 @@ bool mr_guards_are_plain(const mr_target *target);
 /* Whether any guard or term uses a fact of that reach. */
 bool mr_guards_reach(const mr_target *target, mr_fact_reach reach);
 
-/* `census` must outlive the guards. */
-mr_status mr_guards_open(mr_guards **out, const mr_target *target, const mr_census *census,
+/* `uses` must outlive the guards. */
+mr_status mr_guards_open(mr_guards **out, const mr_target *target, const mr_use_counts *uses,
                          mr_error *err);
 void mr_guards_close(mr_guards *guards);
 

@@ -2,7 +2,7 @@
  * region is projected onto an interval, and only those whose intervals meet get the exact test.
  *
  * Plain addresses would do for the rows of a matrix, but the intervals of its columns all meet.
- * Addresses modulo the row's length part those, so the best of a few moduli is taken. */
+ * Addresses modulo the row's length separate those, so the best of a few moduli is taken. */
 #include "verify/hazards/region_index.h"
 
 #include <inttypes.h>
@@ -18,15 +18,15 @@ enum {
 
 const char *const mr_need_names[MR_NEED_COUNT] = {"data", "shape", "output"};
 
-typedef struct mr_area {
+typedef struct mr_indexed_region {
     int id;
     bool written;
     unsigned needs;    /* a bit for each */
     mr_region *region; /* NULL if unknown: it may be any part of the root */
     int64_t low;       /* the interval, with both ends */
     int64_t high;
-    struct mr_area *next;
-} area;
+    struct mr_indexed_region *next;
+} indexed_region;
 
 static const char *key_of(mr_arena *arena, int root, const mr_region *region)
 {
@@ -39,54 +39,54 @@ static const char *key_of(mr_arena *arena, int root, const mr_region *region)
     return copy;
 }
 
-static area *intern(mr_atlas *atlas, int root, const mr_region *region)
+static indexed_region *intern(mr_region_index *index, int root, const mr_region *region)
 {
-    const char *key = key_of(&atlas->arena, root, region);
-    area *found = key ? mr_map_get(&atlas->by_key, key) : NULL;
+    const char *key = key_of(&index->arena, root, region);
+    indexed_region *found = key ? mr_map_get(&index->by_key, key) : NULL;
     if (found || !key)
         return found;
-    area *added = mr_arena_alloc(&atlas->arena, 1, sizeof *added);
-    mr_region *kept = region ? mr_arena_alloc(&atlas->arena, 1, sizeof *kept) : NULL;
-    if (!added || (region && !kept) || !mr_map_put(&atlas->by_key, &atlas->arena, key, added))
+    indexed_region *added = mr_arena_alloc(&index->arena, 1, sizeof *added);
+    mr_region *kept = region ? mr_arena_alloc(&index->arena, 1, sizeof *kept) : NULL;
+    if (!added || (region && !kept) || !mr_map_put(&index->by_key, &index->arena, key, added))
         return NULL;
     if (region)
         *kept = *region;
-    *added = (area){.id = ++atlas->count, .region = kept, .next = atlas->by_root[root]};
-    atlas->by_root[root] = added;
+    *added = (indexed_region){.id = ++index->count, .region = kept, .next = index->by_root[root]};
+    index->by_root[root] = added;
     return added;
 }
 
-static area *area_of(mr_atlas *atlas, const mr_tensor *tensor)
+static indexed_region *region_of(mr_region_index *index, const mr_tensor *tensor)
 {
-    if (!atlas->by_root) {
-        size_t count = (size_t)atlas->sharing->graph->tensor_count;
-        atlas->by_tensor = mr_arena_alloc(&atlas->arena, count, sizeof(area *));
-        atlas->by_root = mr_arena_alloc(&atlas->arena, count, sizeof(area *));
+    if (!index->by_root) {
+        size_t count = (size_t)index->sharing->graph->tensor_count;
+        index->by_tensor = mr_arena_alloc(&index->arena, count, sizeof(indexed_region *));
+        index->by_root = mr_arena_alloc(&index->arena, count, sizeof(indexed_region *));
     }
-    if (!atlas->by_tensor || !atlas->by_root)
+    if (!index->by_tensor || !index->by_root)
         return NULL;
-    if (!atlas->by_tensor[tensor->id]) {
-        const mr_home *home = &atlas->sharing->homes[tensor->id];
+    if (!index->by_tensor[tensor->id]) {
+        const mr_alias *alias = &index->sharing->aliases[tensor->id];
         mr_region region = {0};
-        if (home->known)
-            region = mr_region_of(&home->layout, mr_shape_of(tensor));
-        atlas->by_tensor[tensor->id] = intern(atlas, home->root, home->known ? &region : NULL);
+        if (alias->known)
+            region = mr_region_of(&alias->layout, mr_shape_of(tensor));
+        index->by_tensor[tensor->id] = intern(index, alias->root, alias->known ? &region : NULL);
     }
-    return atlas->by_tensor[tensor->id];
+    return index->by_tensor[tensor->id];
 }
 
-int mr_atlas_write(mr_atlas *atlas, const mr_tensor *tensor)
+int mr_region_index_write(mr_region_index *index, const mr_tensor *tensor)
 {
-    area *found = area_of(atlas, tensor);
+    indexed_region *found = region_of(index, tensor);
     if (!found)
         return 0;
     found->written = true;
     return found->id;
 }
 
-int mr_atlas_use(mr_atlas *atlas, const mr_tensor *tensor, mr_need need)
+int mr_region_index_use(mr_region_index *index, const mr_tensor *tensor, mr_need need)
 {
-    area *found = area_of(atlas, tensor);
+    indexed_region *found = region_of(index, tensor);
     if (!found)
         return 0;
     found->needs |= 1U << need;
@@ -95,12 +95,12 @@ int mr_atlas_use(mr_atlas *atlas, const mr_tensor *tensor, mr_need need)
 
 /* Sets each interval to hold the region's addresses modulo `modulus`. Returns about how many of the
  * intervals cover an average point. */
-static double project(area *list, int64_t modulus)
+static double project(indexed_region *list, int64_t modulus)
 {
     double covered = 0;
     int64_t lowest = INT64_MAX;
     int64_t highest = 0;
-    for (area *a = list; a; a = a->next) {
+    for (indexed_region *a = list; a; a = a->next) {
         a->low = 0;
         a->high = INT64_MAX;
         if (!a->region)
@@ -119,9 +119,9 @@ static double project(area *list, int64_t modulus)
     return covered / ((double)highest - (double)lowest + 1);
 }
 
-static void project_best(area *list)
+static void project_best(indexed_region *list)
 {
-    const area *sample = list;
+    const indexed_region *sample = list;
     while (sample && !(sample->written && sample->region))
         sample = sample->next;
     int64_t best = INT64_MAX;
@@ -140,11 +140,11 @@ typedef struct sweep {
     const mr_analysis *analysis;
     mr_query insert;
     int64_t found;
-    area **written;
-    area **used;
+    indexed_region **written;
+    indexed_region **used;
 } sweep;
 
-static void try_pair(sweep *s, const area *written, const area *used)
+static void try_pair(sweep *s, const indexed_region *written, const indexed_region *used)
 {
     mr_answer overlap = MR_MAYBE;
     if (written->region && used->region)
@@ -160,25 +160,25 @@ static void try_pair(sweep *s, const area *written, const area *used)
 
 static int by_low_end(const void *a, const void *b)
 {
-    const area *x = *(area *const *)a;
-    const area *y = *(area *const *)b;
+    const indexed_region *x = *(indexed_region *const *)a;
+    const indexed_region *y = *(indexed_region *const *)b;
     return (x->low > y->low) - (x->low < y->low);
 }
 
 /* Merges the two sorted lists. Each interval meets those of the other list that start within it. */
-static mr_status sweep_root(sweep *s, area *list, mr_error *err)
+static mr_status sweep_root(sweep *s, indexed_region *list, mr_error *err)
 {
     size_t written_count = 0;
     size_t used_count = 0;
-    for (area *a = list; a; a = a->next) {
+    for (indexed_region *a = list; a; a = a->next) {
         if (a->written)
             s->written[written_count++] = a;
         if (a->needs)
             s->used[used_count++] = a;
     }
     project_best(list);
-    qsort((void *)s->written, written_count, sizeof(area *), by_low_end);
-    qsort((void *)s->used, used_count, sizeof(area *), by_low_end);
+    qsort((void *)s->written, written_count, sizeof(indexed_region *), by_low_end);
+    qsort((void *)s->used, used_count, sizeof(indexed_region *), by_low_end);
     for (size_t w = 0, u = 0; w < written_count && u < used_count;) {
         if (s->written[w]->low <= s->used[u]->low) {
             for (size_t i = u; i < used_count && s->used[i]->low <= s->written[w]->high; i++)
@@ -197,21 +197,21 @@ static mr_status sweep_root(sweep *s, area *list, mr_error *err)
     return MR_OK;
 }
 
-mr_status mr_atlas_store(mr_atlas *atlas, const mr_analysis *analysis, mr_error *err)
+mr_status mr_region_index_store(mr_region_index *index, const mr_analysis *analysis, mr_error *err)
 {
     sweep s = {
         .analysis = analysis,
-        .written = mr_arena_alloc(&atlas->arena, (size_t)atlas->count, sizeof(area *)),
-        .used = mr_arena_alloc(&atlas->arena, (size_t)atlas->count, sizeof(area *)),
+        .written = mr_arena_alloc(&index->arena, (size_t)index->count, sizeof(indexed_region *)),
+        .used = mr_arena_alloc(&index->arena, (size_t)index->count, sizeof(indexed_region *)),
     };
     if (!s.written || !s.used)
         return mr_no_memory(err);
     s.insert = mr_query_open(analysis->store, "INSERT INTO overlap VALUES (?1, ?2, ?3, ?4, ?5)",
                              MR_NO_ARGS);
     mr_status status = MR_OK;
-    int roots = atlas->count > 0 ? atlas->sharing->graph->tensor_count : 0;
+    int roots = index->count > 0 ? index->sharing->graph->tensor_count : 0;
     for (int root = 0; root < roots && status == MR_OK; root++)
-        if (atlas->by_root[root])
-            status = sweep_root(&s, atlas->by_root[root], err);
+        if (index->by_root[root])
+            status = sweep_root(&s, index->by_root[root], err);
     return mr_query_finish(&s.insert, status, err);
 }

@@ -9,7 +9,7 @@
 
 typedef struct pass {
     mr_sharing *sharing;
-    mr_census census;
+    mr_use_counts uses;
     mr_guards *guards;
     int to_decline; /* of the current node's uncertain rules */
 } pass;
@@ -73,7 +73,7 @@ static mr_status spares_small(bool *out, pass *p, size_t first, mr_site operand,
 }
 
 /* Whether the search, had it gone on past this rule and operand, could end at another write. */
-static mr_status find_rival(bool *out, pass *p, size_t taken, mr_site operand, mr_error *err)
+static mr_status find_alternative(bool *out, pass *p, size_t taken, mr_site operand, mr_error *err)
 {
     const mr_target *target = p->sharing->target;
     const mr_node *node = operand.node;
@@ -82,7 +82,7 @@ static mr_status find_rival(bool *out, pass *p, size_t taken, mr_site operand, m
         const mr_rule *rule = &target->rules[i];
         if (rule->effect == MR_RULE_COPY || !rule_names(rule, node, p->sharing->graph->format))
             continue;
-        mr_site other = {&p->census, node, i == taken ? operand.slot + 1 : 0, false};
+        mr_site other = {&p->uses, node, i == taken ? operand.slot + 1 : 0, false};
         for (; other.slot < node->input_count && holds != MR_YES && !*out; other.slot++) {
             if (!applies_to(rule, node, other.slot))
                 continue;
@@ -113,7 +113,7 @@ static mr_status try_operand(pass *p, size_t rule, mr_site operand, mr_error *er
         return MR_OK;
     }
     if (holds == MR_MAYBE && !effect->rule)
-        MR_TRY(find_rival(&decision->has_rival, p, rule, operand, err));
+        MR_TRY(find_alternative(&decision->has_alternative, p, rule, operand, err));
     if (!effect->rule)
         mr_effect_set(effect, kind, (int)rule + 1, operand.slot);
     effect->vouched = p->sharing->target->rules[rule].vouch;
@@ -135,7 +135,7 @@ static mr_status try_rule(pass *p, size_t index, const mr_node *node, mr_error *
     bool for_each = rule->effect == MR_RULE_COPY || rule->effect == MR_RULE_PLACE;
     for (int slot = 0; slot < node->input_count && (for_each || !effect->rule); slot++)
         if (applies_to(rule, node, slot))
-            MR_TRY(try_operand(p, index, (mr_site){&p->census, node, slot, false}, err));
+            MR_TRY(try_operand(p, index, (mr_site){&p->uses, node, slot, false}, err));
     return MR_OK;
 }
 
@@ -150,7 +150,7 @@ static mr_status decide_nodes(pass *p, mr_error *err)
             continue;
         for (size_t rule = 0; rule < sharing->target->rule_count; rule++)
             MR_TRY(try_rule(p, rule, node, err));
-        if (!mr_homes_follow(sharing, node))
+        if (!mr_aliases_follow(sharing, node))
             return mr_no_memory(err);
     }
     return MR_OK;
@@ -161,15 +161,15 @@ static mr_status decide(mr_sharing *sharing, const mr_sharing *views, mr_error *
     const mr_graph *graph = sharing->graph;
     sharing->decisions =
         mr_arena_alloc(&sharing->arena, (size_t)graph->node_count, sizeof *sharing->decisions);
-    sharing->homes =
-        mr_arena_alloc(&sharing->arena, (size_t)graph->tensor_count, sizeof *sharing->homes);
-    if (!sharing->decisions || !sharing->homes)
+    sharing->aliases =
+        mr_arena_alloc(&sharing->arena, (size_t)graph->tensor_count, sizeof *sharing->aliases);
+    if (!sharing->decisions || !sharing->aliases)
         return mr_no_memory(err);
-    mr_homes_reset(sharing);
+    mr_aliases_reset(sharing);
 
     pass p = {.sharing = sharing};
-    MR_TRY(mr_census_take(&p.census, sharing, views, err));
-    mr_status status = mr_guards_open(&p.guards, sharing->target, &p.census, err);
+    MR_TRY(mr_use_counts_find(&p.uses, sharing, views, err));
+    mr_status status = mr_guards_open(&p.guards, sharing->target, &p.uses, err);
     if (status == MR_OK)
         status = decide_nodes(&p, err);
     mr_guards_close(p.guards);
@@ -188,6 +188,6 @@ mr_status mr_sharing_find(mr_sharing *sharing, const mr_graph *graph, const mr_t
         status = decide(sharing, needs_views ? &views : NULL, err);
     mr_arena_free(&views.arena);
     if (status == MR_OK)
-        mr_homes_settle(sharing);
+        mr_aliases_place_parts(sharing);
     return status;
 }

@@ -6,8 +6,8 @@
 #include "verify/hazards/analysis.h"
 #include "verify/hazards/operators.h"
 
-/* Where one tensor lives. Tensors are named by their ids. */
-typedef struct mr_home {
+/* Which memory one tensor shares, and with which layout. Tensors are named by their ids. */
+typedef struct mr_alias {
     int buffer; /* these three are as in the table placement */
     int root;
     int base;     /* or -1 */
@@ -19,14 +19,14 @@ typedef struct mr_home {
     bool known;   /* `layout` holds */
     mr_answer is_distinct;
     mr_layout layout;
-} mr_home;
+} mr_alias;
 
 /* What was decided for one node. */
 typedef struct mr_decision {
     mr_effect effect;
     bool only_if_it_fits; /* the guard met an unknown, but would refuse a result too large */
     bool rejoins;         /* a Concat that puts views back together, and so is a view itself */
-    bool has_rival;       /* if that guard is false after all, another rule may write instead */
+    bool has_alternative; /* if that guard is false after all, another rule may write instead */
 } mr_decision;
 
 /* Which of a node's uncertain rules is taken to apply. */
@@ -35,21 +35,21 @@ typedef struct mr_rule_choice {
     bool is_final;
 } mr_rule_choice;
 
-/* What a copy-free Concat asks of the head of a chain. */
-typedef struct mr_claim {
+/* The operand of a copy-free Concat that a chain of overwrites ends in. Its head is made there. */
+typedef struct mr_concat_part {
     const mr_node *concat; /* NULL if there is none */
     int slot;
-    mr_home home; /* once settled: the operand's place in the outermost Concat */
-} mr_claim;
+    mr_alias alias; /* once placed: where the operand lies in the outermost Concat */
+} mr_concat_part;
 
 typedef struct mr_sharing {
     const mr_graph *graph;
     const mr_target *target;
     const mr_rule_choice *choices; /* by position */
     mr_decision *decisions;        /* by position */
-    mr_home *homes;                /* by tensor */
-    mr_claim *claims;              /* by tensor; NULL until a Concat makes one */
-    bool settled;                  /* the claims are final, and have their homes */
+    mr_alias *aliases;             /* by tensor */
+    mr_concat_part *parts;         /* by tensor; NULL until a Concat has one */
+    bool parts_placed;             /* the parts are final, and have their aliases */
     mr_arena arena;
 } mr_sharing;
 
@@ -65,14 +65,14 @@ mr_status mr_effect_flag(bool **flags, mr_arena *arena, const mr_node *node, int
 /* Fails because the tables name something that the graph does not have. */
 mr_status mr_analysis_damaged(mr_error *err);
 
-/* Gives each tensor a buffer of its own, or the place that a settled claim has for it. */
-void mr_homes_reset(mr_sharing *sharing);
+/* Gives each tensor a buffer of its own, or its place in a Concat once that is known. */
+void mr_aliases_reset(mr_sharing *sharing);
 
 /* Moves the results of a node to where its effect puts them. False when out of memory. */
-bool mr_homes_follow(mr_sharing *sharing, const mr_node *node);
+bool mr_aliases_follow(mr_sharing *sharing, const mr_node *node);
 
-/* After all nodes: moves what Concats have claimed into their results, with all that follows. */
-void mr_homes_settle(mr_sharing *sharing);
+/* After all nodes: moves the parts of each Concat, and their aliases, into its result. */
+void mr_aliases_place_parts(mr_sharing *sharing);
 
 bool mr_operand_is_private(const mr_sharing *sharing, const mr_node *node, int slot);
 bool mr_operand_is_placed(const mr_sharing *sharing, const mr_node *node, int slot);

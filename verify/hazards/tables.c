@@ -46,7 +46,8 @@ static mr_status store_operand_effects(const mr_analysis *analysis, const mr_sha
             if (!kind)
                 continue;
             int id = node->inputs[slot]->id;
-            bool certain = sharing->decisions[position].effect.certain && sharing->homes[id].known;
+            bool certain =
+                sharing->decisions[position].effect.certain && sharing->aliases[id].known;
             mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_string(kind), mr_int(position),
                                           mr_int(slot), mr_int(id), mr_int(certain)));
         }
@@ -54,17 +55,17 @@ static mr_status store_operand_effects(const mr_analysis *analysis, const mr_sha
     return mr_query_close(&insert, err);
 }
 
-static const char *strides_json(mr_text *out, const mr_home *home, const mr_shape *shape)
+static const char *strides_json(mr_text *out, const mr_alias *alias, const mr_shape *shape)
 {
-    if (!home->known)
+    if (!alias->known)
         return NULL;
     mr_layout dense = mr_layout_dense(shape);
-    dense.offset = home->layout.offset;
-    if (mr_shape_count(shape) == 0 || mr_strides_equal(&home->layout, &dense, shape))
+    dense.offset = alias->layout.offset;
+    if (mr_shape_count(shape) == 0 || mr_strides_equal(&alias->layout, &dense, shape))
         return NULL;
     mr_text_clear(out);
     for (int axis = 0; axis < shape->rank; axis++)
-        mr_text_format(out, "%c%" PRId64, axis ? ',' : '[', home->layout.strides[axis]);
+        mr_text_format(out, "%c%" PRId64, axis ? ',' : '[', alias->layout.strides[axis]);
     mr_text_add(out, "]");
     return mr_text_string(out);
 }
@@ -77,11 +78,11 @@ static mr_status store_placements(const mr_analysis *analysis, const mr_sharing 
     mr_query insert = mr_query_open(
         analysis->store, "INSERT INTO placement VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", MR_NO_ARGS);
     for (int id = 0; id < sharing->graph->tensor_count && status == MR_OK; id++) {
-        const mr_home *home = &sharing->homes[id];
-        const char *strides = strides_json(&text, home, mr_shape_of(sharing->graph->tensors[id]));
-        mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(id), mr_int(home->buffer),
-                                      mr_int(home->root), mr_int_or_null(home->base),
-                                      home->known ? mr_int(home->layout.offset) : mr_null(),
+        const mr_alias *alias = &sharing->aliases[id];
+        const char *strides = strides_json(&text, alias, mr_shape_of(sharing->graph->tensors[id]));
+        mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(id), mr_int(alias->buffer),
+                                      mr_int(alias->root), mr_int_or_null(alias->base),
+                                      alias->known ? mr_int(alias->layout.offset) : mr_null(),
                                       mr_string(strides)));
         status = mr_text_status(&text, err);
     }
@@ -109,13 +110,13 @@ static mr_status store_nesting(const mr_analysis *analysis, const mr_graph *grap
 }
 
 /* A node's place in the forest of the table descent. */
-typedef struct descent {
-    const mr_node *heir; /* the first node of its block that needs it */
-    int below;           /* how many nodes lead to it */
-    int free_number;     /* the next for one of those */
-} descent;
+typedef struct dfs_node {
+    const mr_node *first_user; /* the first node of its block that needs it */
+    int below;                 /* how many nodes lead to it */
+    int free_number;           /* the next for one of those */
+} dfs_node;
 
-static mr_status store_dependencies(descent *forest, const mr_analysis *analysis,
+static mr_status store_dependencies(dfs_node *forest, const mr_analysis *analysis,
                                     const mr_graph *graph, mr_error *err)
 {
     mr_query insert = mr_query_open(
@@ -129,8 +130,8 @@ static mr_status store_dependencies(descent *forest, const mr_analysis *analysis
                 continue;
             const int needs = used->producer->position;
             mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(position), mr_int(needs)));
-            if (!forest[needs].heir) {
-                forest[needs].heir = node;
+            if (!forest[needs].first_user) {
+                forest[needs].first_user = node;
                 forest[position].below += forest[needs].below + 1;
             }
         }
@@ -138,13 +139,14 @@ static mr_status store_dependencies(descent *forest, const mr_analysis *analysis
     return mr_query_close(&insert, err);
 }
 
-static mr_status store_descent(descent *forest, const mr_analysis *analysis, int node_count,
-                               mr_error *err)
+static mr_status store_dfs_intervals(dfs_node *forest, const mr_analysis *analysis, int node_count,
+                                     mr_error *err)
 {
     int free_number = 0;
     for (int position = node_count - 1; position >= 0; position--) {
-        descent *node = &forest[position];
-        int *next = node->heir ? &forest[node->heir->position].free_number : &free_number;
+        dfs_node *node = &forest[position];
+        int *next =
+            node->first_user ? &forest[node->first_user->position].free_number : &free_number;
         node->free_number = *next + 1;
         *next += node->below + 1;
     }
@@ -162,11 +164,11 @@ static mr_status store_descent(descent *forest, const mr_analysis *analysis, int
 static mr_status store_order(const mr_analysis *analysis, const mr_graph *graph, mr_error *err)
 {
     mr_arena arena = {0};
-    descent *forest = mr_arena_alloc(&arena, (size_t)graph->node_count, sizeof *forest);
+    dfs_node *forest = mr_arena_alloc(&arena, (size_t)graph->node_count, sizeof *forest);
     mr_status status =
         forest ? store_dependencies(forest, analysis, graph, err) : mr_no_memory(err);
     if (status == MR_OK)
-        status = store_descent(forest, analysis, graph->node_count, err);
+        status = store_dfs_intervals(forest, analysis, graph->node_count, err);
     mr_arena_free(&arena);
     return status;
 }

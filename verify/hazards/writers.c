@@ -5,22 +5,22 @@
 #include "verify/hazards/region.h"
 #include "verify/hazards/region_index.h"
 
-/* The worst that any writer does to a root. */
-typedef enum threat {
+/* The worst that any writer does to a root, in rising order. */
+typedef enum damage {
     UNTOUCHED,
     OVERWRITTEN,
     TAKEN
-} threat;
+} damage;
 
-typedef struct tally {
+typedef struct recorder {
     const mr_sharing *sharing;
     int64_t analysis_id;
-    mr_atlas atlas;
-    threat *threats; /* by root */
+    mr_region_index index;
+    damage *damage; /* by root */
     mr_query insert_writer;
     mr_query insert_shared;
     mr_query insert_use;
-} tally;
+} recorder;
 
 static mr_need need_of(const mr_sharing *sharing, const mr_node *node, int slot)
 {
@@ -31,8 +31,8 @@ static mr_need need_of(const mr_sharing *sharing, const mr_node *node, int slot)
 
 static mr_answer operands_overlap(const mr_sharing *sharing, const mr_tensor *a, const mr_tensor *b)
 {
-    const mr_home *first = &sharing->homes[a->id];
-    const mr_home *second = &sharing->homes[b->id];
+    const mr_alias *first = &sharing->aliases[a->id];
+    const mr_alias *second = &sharing->aliases[b->id];
     if (first->root != second->root || mr_tensor_is_empty(b))
         return MR_NO;
     if (!first->known || !second->known)
@@ -47,8 +47,8 @@ static mr_answer out_of_step(const mr_sharing *sharing, const mr_node *node, int
 {
     const mr_tensor *written = node->inputs[sharing->decisions[node->position].effect.slot];
     const mr_tensor *read = node->inputs[slot];
-    const mr_home *first = &sharing->homes[written->id];
-    const mr_home *second = &sharing->homes[read->id];
+    const mr_alias *first = &sharing->aliases[written->id];
+    const mr_alias *second = &sharing->aliases[read->id];
     bool identical = written == read || (first->sequence == second->sequence &&
                                          mr_shape_same(mr_shape_of(written), mr_shape_of(read)));
     if (!mr_op_find(node) && !mr_operand_is_read_elsewhere(node, slot))
@@ -70,7 +70,7 @@ static mr_answer out_of_step(const mr_sharing *sharing, const mr_node *node, int
     return mr_strides_cross(&a, &b, shape);
 }
 
-static void store_shared_operands(tally *t, const mr_node *node, const mr_effect *effect)
+static void store_shared_operands(recorder *t, const mr_node *node, const mr_effect *effect)
 {
     const mr_sharing *sharing = t->sharing;
     const mr_tensor *written = node->inputs[effect->slot];
@@ -95,7 +95,7 @@ static void store_shared_operands(tally *t, const mr_node *node, const mr_effect
     }
 }
 
-static mr_status store_writer(tally *t, const mr_node *node, mr_error *err)
+static mr_status store_writer(recorder *t, const mr_node *node, mr_error *err)
 {
     static const char *const roles[] = {
         [MR_ROLE_RESULT] = "result", [MR_ROLE_INPUT] = "input", [MR_ROLE_CONSTANT] = "constant"};
@@ -103,18 +103,18 @@ static mr_status store_writer(tally *t, const mr_node *node, mr_error *err)
     const mr_decision *decision = &sharing->decisions[node->position];
     const mr_effect *effect = &decision->effect;
     const mr_tensor *operand = node->inputs[effect->slot];
-    const mr_home *home = &sharing->homes[operand->id];
-    const mr_tensor *root = sharing->graph->tensors[home->root];
+    const mr_alias *alias = &sharing->aliases[operand->id];
+    const mr_tensor *root = sharing->graph->tensors[alias->root];
     bool takes = effect->kind == MR_EFFECT_TAKE;
     bool empty = mr_tensor_is_empty(operand);
 
     int region = -1;
     if (!empty && !mr_operand_is_private(sharing, node, effect->slot)) {
-        region = mr_atlas_write(&t->atlas, operand);
+        region = mr_region_index_write(&t->index, operand);
         if (!region)
             return mr_no_memory(err);
-        if (t->threats[root->id] != TAKEN)
-            t->threats[root->id] = takes ? TAKEN : OVERWRITTEN;
+        if (t->damage[root->id] != TAKEN)
+            t->damage[root->id] = takes ? TAKEN : OVERWRITTEN;
     }
     mr_answer has_room = mr_operand_fit(node, effect->slot).has_room;
     if (has_room == MR_MAYBE && (decision->only_if_it_fits || effect->vouched))
@@ -126,23 +126,23 @@ static mr_status store_writer(tally *t, const mr_node *node, mr_error *err)
                          mr_string(takes ? "take" : "overwrite"), mr_int(effect->slot),
                          mr_int(operand->id), mr_int(root->id), mr_string(roles[root->role]),
                          mr_int(root->block->id), mr_int_or_null(region), mr_answer_value(has_room),
-                         mr_answer_value(region < 0 ? MR_YES : home->is_distinct),
-                         mr_int(reads_elsewhere), mr_int(effect->certain && home->known)));
+                         mr_answer_value(region < 0 ? MR_YES : alias->is_distinct),
+                         mr_int(reads_elsewhere), mr_int(effect->certain && alias->known)));
     if (!empty)
         store_shared_operands(t, node, effect);
     return MR_OK;
 }
 
 /* A use by `node`, or without one as an output of `block`, and then by each node around it. */
-static mr_status store_use(tally *t, const mr_tensor *tensor, mr_need need, const mr_block *block,
-                           const mr_node *node, mr_error *err)
+static mr_status store_use(recorder *t, const mr_tensor *tensor, mr_need need,
+                           const mr_block *block, const mr_node *node, mr_error *err)
 {
-    int root = t->sharing->homes[tensor->id].root;
-    if (t->threats[root] < (need == MR_NEED_SHAPE ? TAKEN : OVERWRITTEN) ||
+    int root = t->sharing->aliases[tensor->id].root;
+    if (t->damage[root] < (need == MR_NEED_SHAPE ? TAKEN : OVERWRITTEN) ||
         mr_tensor_is_empty(tensor))
         return MR_OK;
     for (;;) {
-        int region = mr_atlas_use(&t->atlas, tensor, need);
+        int region = mr_region_index_use(&t->index, tensor, need);
         if (!region)
             return mr_no_memory(err);
         mr_query_run(&t->insert_use,
@@ -157,7 +157,7 @@ static mr_status store_use(tally *t, const mr_tensor *tensor, mr_need need, cons
     }
 }
 
-static mr_status store_operand_uses(tally *t, const mr_node *node, mr_error *err)
+static mr_status store_operand_uses(recorder *t, const mr_node *node, mr_error *err)
 {
     bool dropped = t->sharing->decisions[node->position].effect.dropped;
     for (int slot = 0; slot < node->input_count; slot++) {
@@ -170,7 +170,7 @@ static mr_status store_operand_uses(tally *t, const mr_node *node, mr_error *err
     return MR_OK;
 }
 
-static mr_status store_uses(tally *t, const mr_block *block, mr_error *err)
+static mr_status store_uses(recorder *t, const mr_block *block, mr_error *err)
 {
     for (int i = 0; i < block->node_count; i++) {
         const mr_node *node = block->nodes[i];
@@ -184,11 +184,11 @@ static mr_status store_uses(tally *t, const mr_block *block, mr_error *err)
     return MR_OK;
 }
 
-static mr_status store_all(tally *t, const mr_analysis *analysis, mr_error *err)
+static mr_status store_all(recorder *t, const mr_analysis *analysis, mr_error *err)
 {
     const mr_graph *graph = t->sharing->graph;
-    t->threats = mr_arena_alloc(&t->atlas.arena, (size_t)graph->tensor_count, sizeof *t->threats);
-    if (!t->threats)
+    t->damage = mr_arena_alloc(&t->index.arena, (size_t)graph->tensor_count, sizeof *t->damage);
+    if (!t->damage)
         return mr_no_memory(err);
     for (int position = 0; position < graph->node_count; position++) {
         mr_effect_kind kind = t->sharing->decisions[position].effect.kind;
@@ -196,13 +196,13 @@ static mr_status store_all(tally *t, const mr_analysis *analysis, mr_error *err)
             MR_TRY(store_writer(t, graph->nodes[position], err));
     }
     MR_TRY(store_uses(t, graph->main, err));
-    return mr_atlas_store(&t->atlas, analysis, err);
+    return mr_region_index_store(&t->index, analysis, err);
 }
 
 mr_status mr_writers_store(const mr_analysis *analysis, const mr_sharing *sharing, mr_error *err)
 {
     mr_store *store = analysis->store;
-    tally t = {.sharing = sharing, .analysis_id = analysis->id, .atlas = {.sharing = sharing}};
+    recorder t = {.sharing = sharing, .analysis_id = analysis->id, .index = {.sharing = sharing}};
     t.insert_writer = mr_query_open(
         store, "INSERT INTO writer VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
     t.insert_shared =
@@ -213,6 +213,6 @@ mr_status mr_writers_store(const mr_analysis *analysis, const mr_sharing *sharin
     status = mr_query_finish(&t.insert_writer, status, err);
     status = mr_query_finish(&t.insert_shared, status, err);
     status = mr_query_finish(&t.insert_use, status, err);
-    mr_arena_free(&t.atlas.arena);
+    mr_arena_free(&t.index.arena);
     return status;
 }

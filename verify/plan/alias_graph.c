@@ -44,7 +44,7 @@ static mr_extent extent_of_row(mr_query *row, const mr_graph *graph, const mr_te
     return extent;
 }
 
-static mr_status read_extents(mr_links *s, mr_error *err)
+static mr_status read_extents(mr_alias_graph *s, mr_error *err)
 {
     mr_query rows = mr_query_open(s->analysis.store, mr_sql_plan_extents,
                                   MR_ARGS(mr_int(s->analysis.id), mr_int(s->analysis.version_id)));
@@ -55,7 +55,7 @@ static mr_status read_extents(mr_links *s, mr_error *err)
     return mr_query_close(&rows, err);
 }
 
-static mr_status judge_writers(verdict *verdicts, mr_links *s, mr_error *err)
+static mr_status judge_writers(verdict *verdicts, mr_alias_graph *s, mr_error *err)
 {
     mr_hazard *hazards = NULL;
     size_t count = 0;
@@ -72,24 +72,25 @@ static mr_status judge_writers(verdict *verdicts, mr_links *s, mr_error *err)
     return MR_OK;
 }
 
-static bool add_link(mr_links *s, mr_link_kind kind, const mr_node *node, int slot, int result)
+static bool add_edge(mr_alias_graph *s, mr_edge_kind kind, const mr_node *node, int slot,
+                     int result)
 {
-    const mr_link link = {kind, slot, node->inputs[slot], node->outputs[result]};
-    if (!link.operand || !link.result || !mr_plan_can_hold(link.operand) ||
-        !mr_plan_can_hold(link.result))
+    const mr_alias_edge edge = {kind, slot, node->inputs[slot], node->outputs[result]};
+    if (!edge.operand || !edge.result || !mr_plan_can_hold(edge.operand) ||
+        !mr_plan_can_hold(edge.result))
         return true;
     const bool one_buffer =
-        s->extents[link.operand->id].buffer_id == s->extents[link.result->id].buffer_id;
-    if (!one_buffer && kind != MR_LINK_IF_DEAD)
+        s->extents[edge.operand->id].buffer_id == s->extents[edge.result->id].buffer_id;
+    if (!one_buffer && kind != MR_EDGE_IF_DEAD)
         return true;
-    if (!mr_arena_grow(&s->arena, (void *)&s->items, s->count, sizeof(mr_link)))
+    if (!mr_arena_grow(&s->arena, (void *)&s->items, s->count, sizeof(mr_alias_edge)))
         return false;
-    s->items[s->count++] = link;
+    s->items[s->count++] = edge;
     return true;
 }
 
 /* A Concat that puts views back together lies in a buffer that is older than itself. */
-static bool rejoins(const mr_links *s, const mr_node *concat)
+static bool rejoins(const mr_alias_graph *s, const mr_node *concat)
 {
     const mr_tensor *result = concat->outputs[0];
     const mr_node *owner =
@@ -97,20 +98,21 @@ static bool rejoins(const mr_links *s, const mr_node *concat)
     return !owner || owner->position < concat->position;
 }
 
-static bool add_links(mr_links *s, const mr_node *node, const mr_effect *effect, verdict safety)
+static bool add_edges(mr_alias_graph *s, const mr_node *node, const mr_effect *effect,
+                      verdict safety)
 {
     bool added = true;
     if (effect->kind == MR_EFFECT_NONE || node->output_count == 0)
         return true;
     if (effect->kind == MR_EFFECT_VIEW || (effect->kind == MR_EFFECT_PLACE && rejoins(s, node))) {
         for (int result = 0; added && result < node->output_count; result++)
-            added = add_link(s, MR_LINK_VIEW, node, effect->slot, result);
+            added = add_edge(s, MR_EDGE_VIEW, node, effect->slot, result);
     } else if (effect->kind == MR_EFFECT_PLACE) {
         for (int slot = 0; added && slot < node->input_count; slot++)
-            added = add_link(s, MR_LINK_PLACED, node, slot, 0);
+            added = add_edge(s, MR_EDGE_PLACED, node, slot, 0);
     } else if (safety != NEVER_SAFE && !(effect->is_private && effect->is_private[effect->slot])) {
         const bool safe = safety == SAFE && effect->kind == MR_EFFECT_OVERWRITE;
-        added = add_link(s, safe ? MR_LINK_IN_PLACE : MR_LINK_IF_DEAD, node, effect->slot, 0);
+        added = add_edge(s, safe ? MR_EDGE_IN_PLACE : MR_EDGE_IF_DEAD, node, effect->slot, 0);
     }
     return added;
 }
@@ -142,33 +144,33 @@ static int last_independent(const mr_block *main, int index, int *follows)
     return last;
 }
 
-static mr_status settle(mr_links *s, mr_error *err)
+static mr_status find_done_by(mr_alias_graph *s, mr_error *err)
 {
     const mr_block *main = s->graph->main;
     int *follows = mr_arena_alloc(&s->arena, (size_t)s->graph->node_count, sizeof(int));
     if (!follows)
         return mr_no_memory(err);
     for (int i = 0; i < main->node_count; i++) {
-        int *settled = &s->settled[main->nodes[i]->position];
+        int *done_by = &s->done_by[main->nodes[i]->position];
         if (!s->target->any_order)
-            *settled = main->nodes[i]->position;
+            *done_by = main->nodes[i]->position;
         else if (main->node_count > MAX_ORDERED_NODES)
-            *settled = s->graph->node_count;
+            *done_by = s->graph->node_count;
         else
-            *settled = last_independent(main, i, follows);
+            *done_by = last_independent(main, i, follows);
     }
     return MR_OK;
 }
 
-mr_status mr_links_open(mr_links *out, const mr_graph *graph, const mr_target *target,
-                        mr_error *err)
+mr_status mr_alias_graph_open(mr_alias_graph *out, const mr_graph *graph, const mr_target *target,
+                              mr_error *err)
 {
-    *out = (mr_links){.graph = graph, .target = target};
+    *out = (mr_alias_graph){.graph = graph, .target = target};
     out->extents = mr_arena_alloc(&out->arena, (size_t)graph->tensor_count, sizeof(mr_extent));
     out->groups = mr_arena_alloc(&out->arena, (size_t)graph->tensor_count, sizeof(int));
-    out->settled = mr_arena_alloc(&out->arena, (size_t)graph->node_count, sizeof(int));
+    out->done_by = mr_arena_alloc(&out->arena, (size_t)graph->node_count, sizeof(int));
     verdict *verdicts = mr_arena_alloc(&out->arena, (size_t)graph->node_count, sizeof(verdict));
-    if (!out->extents || !out->groups || !out->settled || !verdicts)
+    if (!out->extents || !out->groups || !out->done_by || !verdicts)
         return mr_no_memory(err);
     mr_sets_reset(out->groups, graph->tensor_count);
 
@@ -181,37 +183,37 @@ mr_status mr_links_open(mr_links *out, const mr_graph *graph, const mr_target *t
     MR_TRY(judge_writers(verdicts, out, err));
     for (int i = 0; i < graph->main->node_count; i++) {
         const mr_node *node = graph->main->nodes[i];
-        if (!add_links(out, node, &effects[node->position], verdicts[node->position]))
+        if (!add_edges(out, node, &effects[node->position], verdicts[node->position]))
             return mr_no_memory(err);
     }
-    return settle(out, err);
+    return find_done_by(out, err);
 }
 
-void mr_links_close(mr_links *links)
+void mr_alias_graph_close(mr_alias_graph *aliases)
 {
-    mr_store_close(links->analysis.store);
-    mr_arena_free(&links->arena);
+    mr_store_close(aliases->analysis.store);
+    mr_arena_free(&aliases->arena);
 }
 
-const mr_tensor *mr_links_group(mr_links *links, const mr_tensor *tensor)
+const mr_tensor *mr_alias_graph_group(mr_alias_graph *aliases, const mr_tensor *tensor)
 {
-    return links->graph->tensors[mr_sets_find(links->groups, tensor->id)];
+    return aliases->graph->tensors[mr_sets_find(aliases->groups, tensor->id)];
 }
 
-void mr_links_join(mr_links *links, const mr_link *link)
+void mr_alias_graph_join(mr_alias_graph *aliases, const mr_alias_edge *edge)
 {
-    const int older = mr_sets_find(links->groups, link->operand->id);
-    const int newer = mr_sets_find(links->groups, link->result->id);
-    const bool newer_leads = link->kind == MR_LINK_PLACED;
-    links->groups[newer_leads ? older : newer] = newer_leads ? newer : older;
+    const int older = mr_sets_find(aliases->groups, edge->operand->id);
+    const int newer = mr_sets_find(aliases->groups, edge->result->id);
+    const bool newer_leads = edge->kind == MR_EDGE_PLACED;
+    aliases->groups[newer_leads ? older : newer] = newer_leads ? newer : older;
 }
 
-mr_extent mr_links_within_group(mr_links *links, const mr_tensor *tensor)
+mr_extent mr_alias_graph_within_group(mr_alias_graph *aliases, const mr_tensor *tensor)
 {
-    const mr_tensor *head = mr_links_group(links, tensor);
-    const mr_extent *outer = &links->extents[head->id];
+    const mr_tensor *head = mr_alias_graph_group(aliases, tensor);
+    const mr_extent *outer = &aliases->extents[head->id];
     const mr_extent whole = {.size_bytes = mr_array_bytes(&head->value), .dense = head == tensor};
-    mr_extent extent = links->extents[tensor->id];
+    mr_extent extent = aliases->extents[tensor->id];
     extent.low -= outer->low;
     /* A head that the target would stride is dense once it has bytes of its own. Nothing is then
      * known of its views but that they are within it. */

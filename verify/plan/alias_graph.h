@@ -1,25 +1,25 @@
-/* What a target allows a plan to share: links from operands to results, which a plan takes up or
- * not. Tensors joined by links that it took up form a group. */
+/* What a target allows a plan to share: an edge from an operand to each result that may alias it.
+ * A plan uses an edge or not, and the tensors joined by the edges that it uses form a group. */
 #ifndef MR_VERIFY_PLAN_ALIAS_GRAPH_H
 #define MR_VERIFY_PLAN_ALIAS_GRAPH_H
 
 #include "verify/plan/plan.h"
 
-typedef enum mr_link_kind {
-    MR_LINK_VIEW,
-    MR_LINK_IN_PLACE, /* an overwrite without any hazard */
-    MR_LINK_IF_DEAD,  /* an overwrite or take that is safe only if nothing needs the operand */
-    MR_LINK_PLACED    /* the operand is part of the result */
-} mr_link_kind;
+typedef enum mr_edge_kind {
+    MR_EDGE_VIEW,
+    MR_EDGE_IN_PLACE, /* an overwrite without any hazard */
+    MR_EDGE_IF_DEAD,  /* an overwrite or take that is safe only if nothing needs the operand */
+    MR_EDGE_PLACED    /* the operand is part of the result */
+} mr_edge_kind;
 
-typedef struct mr_link {
-    mr_link_kind kind;
+typedef struct mr_alias_edge {
+    mr_edge_kind kind;
     int slot;
     const mr_tensor *operand;
     const mr_tensor *result;
-} mr_link;
+} mr_alias_edge;
 
-/* Where a tensor lies when every link is taken up. */
+/* Where a tensor lies when every edge is used. */
 typedef struct mr_extent {
     int buffer_id;
     int64_t low;        /* its first byte within the buffer */
@@ -27,37 +27,37 @@ typedef struct mr_extent {
     bool dense;
 } mr_extent;
 
-typedef struct mr_links {
+typedef struct mr_alias_graph {
     const mr_graph *graph;
     const mr_target *target;
     mr_analysis analysis; /* in a scratch store */
-    mr_link *items;       /* of the main block, by position */
+    mr_alias_edge *items; /* of the main block, by position */
     size_t count;
     size_t unsafe_count; /* writers with a hazard */
     mr_extent *extents;  /* by tensor id */
     int *groups;         /* a union-find forest over tensor ids */
     /* By position: the last node that may run before that one has. In stored order, itself. */
-    int *settled;
+    int *done_by;
     mr_arena arena;
-} mr_links;
+} mr_alias_graph;
 
 /* Every tensor starts in a group of its own. Close it whether or not this succeeds. */
-mr_status mr_links_open(mr_links *out, const mr_graph *graph, const mr_target *target,
-                        mr_error *err);
-void mr_links_close(mr_links *links);
+mr_status mr_alias_graph_open(mr_alias_graph *out, const mr_graph *graph, const mr_target *target,
+                              mr_error *err);
+void mr_alias_graph_close(mr_alias_graph *aliases);
 
 /* The tensor that names a group: the outermost Concat that holds it, else its oldest member. */
-const mr_tensor *mr_links_group(mr_links *links, const mr_tensor *tensor);
-void mr_links_join(mr_links *links, const mr_link *link);
+const mr_tensor *mr_alias_graph_group(mr_alias_graph *aliases, const mr_tensor *tensor);
+void mr_alias_graph_join(mr_alias_graph *aliases, const mr_alias_edge *edge);
 
 /* Where a tensor lies, counted from the start of the tensor that names its group. */
-mr_extent mr_links_within_group(mr_links *links, const mr_tensor *tensor);
+mr_extent mr_alias_graph_within_group(mr_alias_graph *aliases, const mr_tensor *tensor);
 
 /* Whether an arena can hold it: it is in the main block, and no sequence or array of strings. */
 bool mr_plan_can_hold(const mr_tensor *tensor);
 
 /* mr_plan_check, with every tensor still in a group of its own. */
-mr_status mr_links_check(mr_plan_finding **out, size_t *count, mr_arena *arena, const mr_plan *plan,
-                         mr_links *links, mr_error *err);
+mr_status mr_alias_graph_check(mr_plan_finding **out, size_t *count, mr_arena *arena,
+                               const mr_plan *plan, mr_alias_graph *aliases, mr_error *err);
 
 #endif

@@ -18,7 +18,7 @@ typedef struct place {
 
 typedef struct checker {
     const mr_plan *plan;
-    mr_links *links;
+    mr_alias_graph *aliases;
     const mr_graph *graph;
     place *places; /* by tensor id */
     mr_arena *arena;
@@ -63,7 +63,7 @@ static mr_status match_entries(checker *c, mr_error *err)
         mr_tensor *tensor = c->graph->tensors[id];
         c->places[id] = (place){.offset = -1, .shows = tensor};
         if ((!tensor->block->owner || !mr_map_get(&tensors, tensor->name)) &&
-            !mr_map_put(&tensors, &c->links->arena, tensor->name, tensor))
+            !mr_map_put(&tensors, &c->aliases->arena, tensor->name, tensor))
             return mr_no_memory(err);
     }
     for (size_t i = 0; i < c->plan->count; i++)
@@ -71,46 +71,46 @@ static mr_status match_entries(checker *c, mr_error *err)
     return MR_OK;
 }
 
-/* Whether the plan puts the result where the link would. Planners differ on whether a part of a
+/* Whether the plan puts the result where the edge would. Planners differ on whether a part of a
  * buffer gets its own offset or the buffer's, so views may have either. */
-static bool takes_up(checker *c, const mr_link *link)
+static bool plan_uses(checker *c, const mr_alias_edge *edge)
 {
-    const place *operand = &c->places[link->operand->id];
-    place *result = &c->places[link->result->id];
-    const mr_extent *extents = c->links->extents;
-    const int64_t distance = extents[link->result->id].low - extents[link->operand->id].low;
+    const place *operand = &c->places[edge->operand->id];
+    place *result = &c->places[edge->result->id];
+    const mr_extent *extents = c->aliases->extents;
+    const int64_t distance = extents[edge->result->id].low - extents[edge->operand->id].low;
     if (!result->entry) {
         /* A result may be left out if it is written over an input that is. */
         const bool inherits =
-            link->kind == MR_LINK_VIEW || (link->kind == MR_LINK_IN_PLACE && operand->offset < 0);
+            edge->kind == MR_EDGE_VIEW || (edge->kind == MR_EDGE_IN_PLACE && operand->offset < 0);
         if (inherits)
             *result =
                 (place){.inherited = true,
                         .offset = operand->offset < 0 ? -1 : mr_max(0, operand->offset + distance),
-                        .shows = link->result};
+                        .shows = edge->result};
         return inherits;
     }
     if (operand->offset < 0)
         return false;
-    if (link->kind == MR_LINK_IF_DEAD)
+    if (edge->kind == MR_EDGE_IF_DEAD)
         return result->offset == operand->offset;
     return result->offset - operand->offset == distance ||
-           (link->kind != MR_LINK_PLACED && result->offset == operand->offset);
+           (edge->kind != MR_EDGE_PLACED && result->offset == operand->offset);
 }
 
-static void follow_links(checker *c)
+static void follow_edges(checker *c)
 {
-    for (size_t i = 0; i < c->links->count; i++) {
-        const mr_link *link = &c->links->items[i];
-        place *result = &c->places[link->result->id];
-        if (!takes_up(c, link))
+    for (size_t i = 0; i < c->aliases->count; i++) {
+        const mr_alias_edge *edge = &c->aliases->items[i];
+        place *result = &c->places[edge->result->id];
+        if (!plan_uses(c, edge))
             continue;
-        if (link->kind == MR_LINK_IF_DEAD)
-            result->replaces = link->operand;
+        if (edge->kind == MR_EDGE_IF_DEAD)
+            result->replaces = edge->operand;
         else
-            mr_links_join(c->links, link);
-        if (link->kind == MR_LINK_VIEW)
-            result->shows = c->places[link->operand->id].shows;
+            mr_alias_graph_join(c->aliases, edge);
+        if (edge->kind == MR_EDGE_VIEW)
+            result->shows = c->places[edge->operand->id].shows;
     }
 }
 
@@ -148,8 +148,8 @@ static mr_status check_size(checker *c, const mr_tensor *tensor, mr_error *err)
 {
     const place *p = &c->places[tensor->id];
     const int64_t given = p->entry->size_bytes;
-    const int64_t needed =
-        mr_min(mr_array_bytes(&tensor->value), mr_links_within_group(c->links, tensor).size_bytes);
+    const int64_t needed = mr_min(mr_array_bytes(&tensor->value),
+                                  mr_alias_graph_within_group(c->aliases, tensor).size_bytes);
     /* Some planners list a view as taking no room. */
     if ((needed >= 0 && given >= needed) || (p->shows != tensor && (given == 0 || needed < 0)))
         return MR_OK;
@@ -168,17 +168,17 @@ static mr_status check_size(checker *c, const mr_tensor *tensor, mr_error *err)
 
 static bool put_tensor(checker *c, mr_query *put, const mr_tensor *tensor)
 {
-    const mr_tensor *head = mr_links_group(c->links, tensor);
+    const mr_tensor *head = mr_alias_graph_group(c->aliases, tensor);
     const place *p = &c->places[tensor->id];
     const mr_plan_entry *buffer = c->places[head->id].entry;
     if (!buffer)
         return true;
-    mr_extent extent = mr_links_within_group(c->links, tensor);
+    mr_extent extent = mr_alias_graph_within_group(c->aliases, tensor);
     /* Padding belongs to the tensor that it was given to. */
     if (tensor == head || extent.size_bytes < 0)
         extent.size_bytes = mr_max(extent.size_bytes, buffer->size_bytes);
     const int64_t low = buffer->offset + extent.low;
-    const int replaces = p->replaces ? mr_links_group(c->links, p->replaces)->id : -1;
+    const int replaces = p->replaces ? mr_alias_graph_group(c->aliases, p->replaces)->id : -1;
     return mr_query_run(put,
                         MR_ARGS(mr_int(tensor->id), mr_int(low), mr_int(low + extent.size_bytes),
                                 mr_int(head->id), mr_int(p->shows->id), mr_int_or_null(replaces)));
@@ -194,7 +194,7 @@ static bool makes_only_views(const checker *c, const mr_node *node)
 
 static mr_status put_plan(checker *c, mr_error *err)
 {
-    const mr_links *s = c->links;
+    const mr_alias_graph *s = c->aliases;
     mr_store *scratch = s->analysis.store;
     MR_TRY(mr_db_run(scratch, mr_sql_plan_workspace, MR_NO_ARGS, err));
     mr_query put =
@@ -206,18 +206,18 @@ static mr_status put_plan(checker *c, mr_error *err)
 
     put = mr_query_open(scratch, "INSERT INTO viewed VALUES (?1, ?2)", MR_NO_ARGS);
     const mr_node *previous = NULL;
-    for (const mr_link *link = s->items; link && link < s->items + s->count; link++) {
-        const mr_node *node = link->result->producer;
-        if (node != previous && link->kind == MR_LINK_VIEW && makes_only_views(c, node))
-            mr_query_run(&put, MR_ARGS(mr_int(node->position), mr_int(link->slot)));
+    for (const mr_alias_edge *edge = s->items; edge && edge < s->items + s->count; edge++) {
+        const mr_node *node = edge->result->producer;
+        if (node != previous && edge->kind == MR_EDGE_VIEW && makes_only_views(c, node))
+            mr_query_run(&put, MR_ARGS(mr_int(node->position), mr_int(edge->slot)));
         previous = node;
     }
     MR_TRY(mr_query_close(&put, err));
 
     put = mr_query_open(scratch, "INSERT INTO overtaken VALUES (?1, ?2)", MR_NO_ARGS);
     for (int position = 0; position < c->graph->node_count; position++)
-        if (s->settled[position] > position)
-            mr_query_run(&put, MR_ARGS(mr_int(position), mr_int(s->settled[position])));
+        if (s->done_by[position] > position)
+            mr_query_run(&put, MR_ARGS(mr_int(position), mr_int(s->done_by[position])));
     return mr_query_close(&put, err);
 }
 
@@ -236,7 +236,7 @@ static mr_status add_overlap(checker *c, mr_query *row, mr_error *err)
         reader ? mr_node_label(reader) : "");
     if (explanation && reader && reader == tensor->producer)
         explanation = mr_arena_format(c->arena, "%s; %s cannot work in place there under target %s",
-                                      explanation, mr_node_label(reader), c->links->target->name);
+                                      explanation, mr_node_label(reader), c->aliases->target->name);
     return add_finding(c,
                        (mr_plan_finding){.kind = "lifetime-overlap",
                                          .tensor = tensor,
@@ -249,7 +249,7 @@ static mr_status add_overlap(checker *c, mr_query *row, mr_error *err)
 
 static mr_status find_overlaps(checker *c, mr_error *err)
 {
-    const mr_analysis *analysis = &c->links->analysis;
+    const mr_analysis *analysis = &c->aliases->analysis;
     MR_TRY(put_plan(c, err));
     MR_TRY(mr_db_run(
         analysis->store, mr_sql_plan_lifetimes,
@@ -273,22 +273,22 @@ static int by_position(const void *a, const void *b)
     return x->kind[0] - y->kind[0];
 }
 
-mr_status mr_links_check(mr_plan_finding **out, size_t *count, mr_arena *arena, const mr_plan *plan,
-                         mr_links *links, mr_error *err)
+mr_status mr_alias_graph_check(mr_plan_finding **out, size_t *count, mr_arena *arena,
+                               const mr_plan *plan, mr_alias_graph *aliases, mr_error *err)
 {
-    const mr_graph *graph = links->graph;
-    checker c = {.plan = plan, .links = links, .graph = graph, .arena = arena};
-    c.places = mr_arena_alloc(&links->arena, (size_t)graph->tensor_count, sizeof(place));
+    const mr_graph *graph = aliases->graph;
+    checker c = {.plan = plan, .aliases = aliases, .graph = graph, .arena = arena};
+    c.places = mr_arena_alloc(&aliases->arena, (size_t)graph->tensor_count, sizeof(place));
     if (!c.places)
         return mr_no_memory(err);
     MR_TRY(match_entries(&c, err));
-    follow_links(&c);
+    follow_edges(&c);
     MR_TRY(require_complete(&c, err));
     for (int id = 0; id < graph->tensor_count; id++)
         if (c.places[id].entry)
             MR_TRY(check_size(&c, graph->tensors[id], err));
-    MR_TRY(mr_store_begin(links->analysis.store, err));
-    MR_TRY(mr_store_end(links->analysis.store, find_overlaps(&c, err), err));
+    MR_TRY(mr_store_begin(aliases->analysis.store, err));
+    MR_TRY(mr_store_end(aliases->analysis.store, find_overlaps(&c, err), err));
     if (c.count)
         qsort(c.findings, c.count, sizeof(mr_plan_finding), by_position);
     *out = c.findings;
@@ -299,10 +299,10 @@ mr_status mr_links_check(mr_plan_finding **out, size_t *count, mr_arena *arena, 
 mr_status mr_plan_check(mr_plan_finding **out, size_t *count, mr_arena *arena, const mr_plan *plan,
                         const mr_graph *graph, const mr_target *target, mr_error *err)
 {
-    mr_links links;
-    mr_status status = mr_links_open(&links, graph, target, err);
+    mr_alias_graph aliases;
+    mr_status status = mr_alias_graph_open(&aliases, graph, target, err);
     if (status == MR_OK)
-        status = mr_links_check(out, count, arena, plan, &links, err);
-    mr_links_close(&links);
+        status = mr_alias_graph_check(out, count, arena, plan, &aliases, err);
+    mr_alias_graph_close(&aliases);
     return status;
 }

@@ -1,4 +1,4 @@
-/* Making a plan: take up every link that is safe, give each group one buffer for as long as any
+/* Making a plan: use every alias edge that is safe, give each group one buffer for as long as any
  * member is needed, and pack the buffers. Lifetimes are counted here in C and again, for the
  * check, in SQL. */
 #include "base/checked.h"
@@ -8,7 +8,7 @@
 #include "verify/plan/alias_graph.h"
 
 typedef struct planner {
-    mr_links links;
+    mr_alias_graph aliases;
     mr_arena_item *buffers;
     size_t count;
     mr_arena_item **buffer_of; /* by the id of a group's head; NULL if it is outside the arena */
@@ -30,15 +30,15 @@ void mr_plan_free(mr_plan *plan)
     *plan = (mr_plan){0};
 }
 
-static void take_up_links(mr_links *links, mr_plan_summary *summary)
+static void use_safe_edges(mr_alias_graph *aliases, mr_plan_summary *summary)
 {
-    for (size_t i = 0; i < links->count; i++) {
-        const mr_link *link = &links->items[i];
-        if (link->kind != MR_LINK_IF_DEAD)
-            mr_links_join(links, link);
-        summary->in_place_count += link->kind == MR_LINK_IN_PLACE;
+    for (size_t i = 0; i < aliases->count; i++) {
+        const mr_alias_edge *edge = &aliases->items[i];
+        if (edge->kind != MR_EDGE_IF_DEAD)
+            mr_alias_graph_join(aliases, edge);
+        summary->in_place_count += edge->kind == MR_EDGE_IN_PLACE;
     }
-    summary->unsafe_count = links->unsafe_count;
+    summary->unsafe_count = aliases->unsafe_count;
 }
 
 /* Weights stay where they are, and so do inputs unless their bytes may be used again. */
@@ -66,16 +66,17 @@ static mr_status fail_unsized(const mr_graph *graph, const mr_tensor *tensor, mr
 
 static mr_status make_buffers(planner *p, mr_error *err)
 {
-    const mr_graph *graph = p->links.graph;
+    const mr_graph *graph = p->aliases.graph;
     p->buffers =
-        mr_arena_alloc(&p->links.arena, (size_t)graph->tensor_count, sizeof(mr_arena_item));
+        mr_arena_alloc(&p->aliases.arena, (size_t)graph->tensor_count, sizeof(mr_arena_item));
     p->buffer_of =
-        mr_arena_alloc(&p->links.arena, (size_t)graph->tensor_count, sizeof(mr_arena_item *));
+        mr_arena_alloc(&p->aliases.arena, (size_t)graph->tensor_count, sizeof(mr_arena_item *));
     if (!p->buffers || !p->buffer_of)
         return mr_no_memory(err);
     for (int id = 0; id < graph->tensor_count; id++) {
         const mr_tensor *head = graph->tensors[id];
-        if (mr_links_group(&p->links, head) != head || !is_in_arena(head, p->links.target))
+        if (mr_alias_graph_group(&p->aliases, head) != head ||
+            !is_in_arena(head, p->aliases.target))
             continue;
         const int64_t size_bytes = mr_array_bytes(&head->value);
         if (size_bytes < 0)
@@ -90,10 +91,10 @@ static mr_status make_buffers(planner *p, mr_error *err)
 
 static mr_arena_item *buffer_of(planner *p, const mr_tensor *tensor)
 {
-    return p->buffer_of[mr_links_group(&p->links, tensor)->id];
+    return p->buffer_of[mr_alias_graph_group(&p->aliases, tensor)->id];
 }
 
-static void hold(planner *p, mr_tensor *const *tensors, int count, int first, int last)
+static void keep_live(planner *p, mr_tensor *const *tensors, int count, int first, int last)
 {
     for (int i = 0; i < count; i++) {
         mr_arena_item *buffer = tensors[i] ? buffer_of(p, tensors[i]) : NULL;
@@ -106,18 +107,18 @@ static void hold(planner *p, mr_tensor *const *tensors, int count, int first, in
 
 static void measure_lives(planner *p)
 {
-    const mr_graph *graph = p->links.graph;
+    const mr_graph *graph = p->aliases.graph;
     const mr_block *main = graph->main;
     for (int i = 0; i < main->node_count; i++) {
         const mr_node *node = main->nodes[i];
-        const int last = p->links.settled[node->position];
+        const int last = p->aliases.done_by[node->position];
         const mr_op *op = mr_op_find(node);
         if (!op || !(op->flags & MR_OP_SHAPE_ONLY))
-            hold(p, node->inputs, node->input_count, node->position, last);
-        hold(p, node->captures, node->capture_count, node->position, last);
-        hold(p, node->outputs, node->output_count, node->position, last);
+            keep_live(p, node->inputs, node->input_count, node->position, last);
+        keep_live(p, node->captures, node->capture_count, node->position, last);
+        keep_live(p, node->outputs, node->output_count, node->position, last);
     }
-    hold(p, main->outputs, main->output_count, graph->node_count, graph->node_count);
+    keep_live(p, main->outputs, main->output_count, graph->node_count, graph->node_count);
 }
 
 static bool add_entries(mr_plan *plan, planner *p, mr_tensor *const *tensors, int count)
@@ -126,7 +127,7 @@ static bool add_entries(mr_plan *plan, planner *p, mr_tensor *const *tensors, in
         const mr_arena_item *buffer = tensors[i] ? buffer_of(p, tensors[i]) : NULL;
         if (!buffer)
             continue;
-        const mr_extent extent = mr_links_within_group(&p->links, tensors[i]);
+        const mr_extent extent = mr_alias_graph_within_group(&p->aliases, tensors[i]);
         if (!mr_plan_add(plan, (mr_plan_entry){.tensor = tensors[i]->name,
                                                .offset = buffer->offset + extent.low,
                                                .size_bytes = extent.size_bytes}))
@@ -135,12 +136,12 @@ static bool add_entries(mr_plan *plan, planner *p, mr_tensor *const *tensors, in
     return true;
 }
 
-static mr_status verify(const mr_plan *plan, mr_links *links, mr_error *err)
+static mr_status verify(const mr_plan *plan, mr_alias_graph *aliases, mr_error *err)
 {
     mr_plan_finding *findings = NULL;
     size_t count = 0;
-    mr_sets_reset(links->groups, links->graph->tensor_count);
-    MR_TRY(mr_links_check(&findings, &count, &links->arena, plan, links, err));
+    mr_sets_reset(aliases->groups, aliases->graph->tensor_count);
+    MR_TRY(mr_alias_graph_check(&findings, &count, &aliases->arena, plan, aliases, err));
     if (count)
         return mr_fail(err, MR_UNSUPPORTED, "the plan failed its own check: %s",
                        findings[0].explanation);
@@ -150,17 +151,17 @@ static mr_status verify(const mr_plan *plan, mr_links *links, mr_error *err)
 static mr_status make(mr_plan *out, mr_plan_summary *summary, planner *p, int64_t alignment,
                       mr_error *err)
 {
-    take_up_links(&p->links, summary);
+    use_safe_edges(&p->aliases, summary);
     MR_TRY(make_buffers(p, err));
     measure_lives(p);
     MR_TRY(mr_pack_lower_bound(&summary->lower_bound_bytes, p->buffers, p->count, err));
     MR_TRY(mr_pack(&summary->arena_bytes, p->buffers, p->count, alignment, err));
 
-    const mr_block *main = p->links.graph->main;
+    const mr_block *main = p->aliases.graph->main;
     bool added = add_entries(out, p, main->inputs, main->input_count);
     for (int i = 0; added && i < main->node_count; i++)
         added = add_entries(out, p, main->nodes[i]->outputs, main->nodes[i]->output_count);
-    return added ? verify(out, &p->links, err) : mr_no_memory(err);
+    return added ? verify(out, &p->aliases, err) : mr_no_memory(err);
 }
 
 mr_status mr_plan_make(mr_plan *out, mr_plan_summary *summary, const mr_graph *graph,
@@ -169,9 +170,9 @@ mr_status mr_plan_make(mr_plan *out, mr_plan_summary *summary, const mr_graph *g
     *out = (mr_plan){.origin = "the plan"};
     *summary = (mr_plan_summary){0};
     planner p = {0};
-    mr_status status = mr_links_open(&p.links, graph, target, err);
+    mr_status status = mr_alias_graph_open(&p.aliases, graph, target, err);
     if (status == MR_OK)
         status = make(out, summary, &p, alignment, err);
-    mr_links_close(&p.links);
+    mr_alias_graph_close(&p.aliases);
     return status;
 }

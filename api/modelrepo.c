@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "api/check.h"
 #include "api/import.h"
 #include "verify/arrays/inputs.h"
 #include "verify/cases/record.h"
@@ -46,18 +47,17 @@ mr_status mr_store_import(mr_ref *out, mr_store *store, const char *source, cons
     return status;
 }
 
-static mr_hazard_info describe_hazard(const mr_graph *graph, const mr_hazard *hazard)
+static mr_hazard_info hazard_info(const mr_finding *finding)
 {
-    const mr_node *writer = graph->nodes[hazard->position];
-    const int reader = hazard->reader_position;
-    return (mr_hazard_info){.kind = hazard->kind,
-                            .node = mr_node_label(writer),
-                            .op = writer->op,
-                            .position = hazard->position,
-                            .tensor = graph->tensors[hazard->tensor_id]->name,
-                            .victim = graph->tensors[hazard->victim_id]->name,
-                            .reader = reader < 0 ? NULL : mr_node_label(graph->nodes[reader]),
-                            .certain = hazard->certain};
+    const mr_node *writer = finding->node;
+    return (mr_hazard_info){.kind = finding->kind,
+                            .node = writer ? mr_node_label(writer) : "",
+                            .op = writer ? writer->op : "",
+                            .position = writer ? writer->position : -1,
+                            .tensor = finding->tensor->name,
+                            .victim = finding->victim->name,
+                            .reader = finding->reader ? mr_node_label(finding->reader) : NULL,
+                            .certain = finding->certain};
 }
 
 mr_status mr_store_check(size_t *hazard_count, mr_store *store, const char *ref, const char *target,
@@ -65,13 +65,16 @@ mr_status mr_store_check(size_t *hazard_count, mr_store *store, const char *ref,
 {
     mr_loaded_model *loaded = NULL;
     MR_TRY(load_model(&loaded, store, ref, target, err));
-    const mr_status status = mr_loaded_analyse(loaded, true, err);
+    mr_check_result result;
+    const mr_status status =
+        mr_check(&result, loaded, &(mr_check_options){.observer = mr_store_observer(store)}, err);
     if (status == MR_OK && hazard_count)
-        *hazard_count = loaded->hazard_count;
-    for (size_t i = 0; status == MR_OK && each && i < loaded->hazard_count; i++) {
-        const mr_hazard_info info = describe_hazard(loaded->graph, &loaded->hazards[i]);
+        *hazard_count = result.finding_count;
+    for (size_t i = 0; status == MR_OK && each && i < result.finding_count; i++) {
+        const mr_hazard_info info = hazard_info(&result.findings[i]);
         each(context, &info);
     }
+    mr_check_result_free(&result);
     mr_loaded_close(loaded);
     return status;
 }

@@ -3,8 +3,7 @@
 #ifndef MR_CLI_CLI_H
 #define MR_CLI_CLI_H
 
-#include <jansson.h>
-
+#include "base/json.h"
 #include "verify/model/loaded.h"
 
 enum {
@@ -76,6 +75,10 @@ struct cli {
 bool cli_has(const cli *c, const char *option);
 const char *cli_value(const cli *c, const char *option); /* NULL if not given */
 const char *cli_value_at(const cli *c, const char *option, size_t index);
+
+/* Every value of an option that repeats. */
+mr_status cli_values(const char *const **values, size_t *count, cli *c, const char *option,
+                     mr_error *err);
 
 /* These leave *out alone if the option was not given. */
 mr_status cli_int(int64_t *out, const cli *c, const char *option, int64_t min, int64_t max,
@@ -153,9 +156,5 @@ const char *cli_count(cli *c, int64_t count, const char *one, const char *many);
  * and treat a NULL one as memory having run out. Without --json they only release it. */
 void cli_json_set(cli *c, const char *key, json_t *value);
 void cli_json_append(cli *c, const char *key, json_t *value);
-
-/* A JSON string for any bytes, and a number, or for NaN and infinities "nan", "inf" or "-inf". */
-json_t *cli_json_string(const char *text);
-json_t *cli_json_real(double value);
 
 #endif

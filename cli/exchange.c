@@ -11,7 +11,7 @@ static void report_lines(cli *c, const char *key, const mr_text *lines)
     for (const char *line = mr_text_string(lines); *line; line += strspn(line, "\n")) {
         const int length = (int)strcspn(line, "\n");
         cli_print(c, "%.*s\n", length, line);
-        cli_json_append(c, key, cli_json_string(cli_format(c, "%.*s", length, line)));
+        cli_json_append(c, key, mr_json_string(cli_format(c, "%.*s", length, line)));
         line += length;
     }
 }

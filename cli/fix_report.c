@@ -9,12 +9,12 @@ const char *cli_proof(cli *c, const mr_loaded_model *loaded, const char *unprove
 
 void cli_json_rewrite(cli *c, const mr_loaded_model *loaded, const mr_rewrite *result, bool dry_run)
 {
-    cli_json_set(c, "model", cli_json_string(result->version.model));
+    cli_json_set(c, "model", mr_json_string(result->version.model));
     cli_json_set(c, "version", json_integer(result->version.number));
     cli_json_set(c, "new_version", json_boolean(result->changed && !dry_run));
-    cli_json_set(c, "target", cli_json_string(loaded->target->name));
+    cli_json_set(c, "target", mr_json_string(loaded->target->name));
     cli_json_set(c, "proved", json_boolean(result->proved));
-    cli_json_set(c, "unproved", cli_json_string(result->unproved));
+    cli_json_set(c, "unproved", mr_json_string(result->unproved));
 }
 
 static void print_obstacles(cli *c, const mr_loaded_model *loaded, const mr_rewrite *fix)

@@ -56,7 +56,7 @@ static mr_status run(cli *c, mr_error *err)
 static mr_status print_json(cli *c, mr_status status, mr_error *err)
 {
     if (status != MR_OK)
-        cli_json_set(c, "error", cli_json_string(err->message));
+        cli_json_set(c, "error", mr_json_string(err->message));
     const bool dumped = json_dumpf(c->json, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII) == 0;
     putchar('\n');
     json_decref(c->json);

@@ -137,6 +137,18 @@ bool cli_has(const cli *c, const char *option)
     return cli_value(c, option) != NULL;
 }
 
+mr_status cli_values(const char *const **values, size_t *count, cli *c, const char *option,
+                     mr_error *err)
+{
+    const char **list = (const char **)mr_arena_alloc(&c->arena, c->given_count + 1, sizeof *list);
+    if (!list)
+        return mr_no_memory(err);
+    for (*count = 0; (list[*count] = cli_value_at(c, option, *count));)
+        ++*count;
+    *values = list;
+    return MR_OK;
+}
+
 mr_status cli_int(int64_t *out, const cli *c, const char *option, int64_t min, int64_t max,
                   mr_error *err)
 {

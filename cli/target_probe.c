@@ -31,7 +31,7 @@ static void report_flaw(cli *c, const mr_flaw *flaw, const char *folder)
                     json_pack("{ss ss si ss? so}", "op", flaw->op, "effect",
                               mr_rule_effect_names[flaw->effect], "input", flaw->slot, "when",
                               *flaw->when ? flaw->when : NULL, "evidence",
-                              cli_json_string(evidence)));
+                              mr_json_string(evidence)));
 }
 
 static void report(cli *c, const mr_lesson *lesson, const char *name, const char *path,
@@ -41,7 +41,7 @@ static void report(cli *c, const mr_lesson *lesson, const char *name, const char
     cli_print(c, "  %s in %d runs, written to %s\n",
               lesson->flaw_count ? "buffers are shared unsafely; learnt" : "no flaw found",
               lesson->run_count, path);
-    cli_json_set(c, "name", cli_json_string(name));
+    cli_json_set(c, "name", mr_json_string(name));
     cli_json_set(c, "runs", json_integer(lesson->run_count));
     cli_json_set(c, "copy", json_string(lesson->copy));
     cli_json_set(c, "flaws", json_array());

@@ -12,14 +12,14 @@ enum {
 static json_t *change_json(const mr_change *change)
 {
     const mr_distance *distance = &change->distance;
-    json_t *name = cli_json_string(change->name);
-    json_t *detail = cli_json_string(change->detail);
+    json_t *name = mr_json_string(change->name);
+    json_t *detail = mr_json_string(change->detail);
     if (distance->compared == 0)
         return json_pack("{ss so so}", "kind", change->kind, "name", name, "detail", detail);
-    return json_pack(
-        "{ss so so sI sI so so}", "kind", change->kind, "name", name, "detail", detail, "elements",
-        (json_int_t)distance->compared, "differing", (json_int_t)distance->differing, "max_change",
-        cli_json_real(distance->largest), "relative_change", cli_json_real(distance->relative));
+    return json_pack("{ss so so sI sI so so}", "kind", change->kind, "name", name, "detail", detail,
+                     "elements", (json_int_t)distance->compared, "differing",
+                     (json_int_t)distance->differing, "max_change", mr_json_real(distance->largest),
+                     "relative_change", mr_json_real(distance->relative));
 }
 
 static void print_change(cli *c, const mr_change *change)
@@ -47,8 +47,8 @@ static void print_changes(cli *c, const char *title, const mr_changes *changes, 
 static void print_diff(cli *c, const mr_diff *diff, const mr_loaded_model *a,
                        const mr_loaded_model *b)
 {
-    cli_json_set(c, "from", cli_json_string(a->label));
-    cli_json_set(c, "to", cli_json_string(b->label));
+    cli_json_set(c, "from", mr_json_string(a->label));
+    cli_json_set(c, "to", mr_json_string(b->label));
     cli_print(c, "%s -> %s", a->label, b->label);
     if (diff->renamed > 0)
         cli_print(c, ", %s renamed", cli_count(c, diff->renamed, "node", "nodes"));
@@ -61,7 +61,7 @@ static void print_diff(cli *c, const mr_diff *diff, const mr_loaded_model *a,
     print_changes(c, "weights", &diff->weights, "same");
     print_changes(c, "outputs", &diff->outputs,
                   diff->not_run ? cli_format(c, "not compared: %s", diff->not_run) : "same");
-    cli_json_set(c, "not_run", cli_json_string(diff->not_run));
+    cli_json_set(c, "not_run", mr_json_string(diff->not_run));
     cli_json_set(c, "first_tensor",
                  diff->first.count ? change_json(diff->first.items) : json_null());
     if (diff->first.count > 0) {

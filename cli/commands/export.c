@@ -23,9 +23,9 @@ static mr_status run_export(cli *c, mr_error *err)
     if (status == MR_OK) {
         if (!is_stdout(path))
             cli_print(c, "%s  written to %s\n", loaded->label, path);
-        cli_json_set(c, "model", cli_json_string(loaded->version.model));
+        cli_json_set(c, "model", mr_json_string(loaded->version.model));
         cli_json_set(c, "version", json_integer(loaded->version.number));
-        cli_json_set(c, "path", cli_json_string(path));
+        cli_json_set(c, "path", mr_json_string(path));
     }
     mr_loaded_close(loaded);
     return status;

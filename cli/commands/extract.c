@@ -84,7 +84,7 @@ static void report_tensors(cli *c, const char *key, const char *word, mr_tensor 
 {
     cli_json_set(c, key, json_array());
     for (int i = 0; i < count; i++) {
-        cli_json_append(c, key, cli_json_string(tensors[i]->name));
+        cli_json_append(c, key, mr_json_string(tensors[i]->name));
         cli_print(c, "  %-6s  %s  %s\n", word, tensors[i]->name,
                   mr_array_label(&tensors[i]->value).text);
     }
@@ -98,7 +98,7 @@ static mr_status report(cli *c, mr_loaded_model *part, mr_error *err)
               cli_count(c, graph->node_count, "node", "nodes"),
               cli_size(c, mr_graph_weight_bytes(graph)),
               cli_count(c, (int64_t)part->hazard_count, "hazard", "hazards"), part->target->name);
-    cli_json_set(c, "model", cli_json_string(part->version.model));
+    cli_json_set(c, "model", mr_json_string(part->version.model));
     cli_json_set(c, "version", json_integer(part->version.number));
     cli_json_set(c, "nodes", json_integer(graph->node_count));
     cli_json_set(c, "hazards", json_integer((json_int_t)part->hazard_count));

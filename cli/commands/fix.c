@@ -3,16 +3,16 @@
 
 static json_t *copy_json(const mr_fix_copy *copy)
 {
-    return json_pack("{s:o, s:i, s:o, s:o}", "node", cli_json_string(copy->writer), "slot",
-                     copy->slot, "tensor", cli_json_string(copy->tensor), "bytes",
+    return json_pack("{s:o, s:i, s:o, s:o}", "node", mr_json_string(copy->writer), "slot",
+                     copy->slot, "tensor", mr_json_string(copy->tensor), "bytes",
                      copy->size_bytes < 0 ? json_null() : json_integer(copy->size_bytes));
 }
 
 static json_t *obstacle_json(const mr_fix_obstacle *obstacle)
 {
     return json_pack("{s:s, s:o, s:o, s:o, s:s}", "kind", obstacle->kind, "node",
-                     cli_json_string(obstacle->writer), "op", cli_json_string(obstacle->op),
-                     "tensor", cli_json_string(obstacle->tensor), "reason", obstacle->reason);
+                     mr_json_string(obstacle->writer), "op", mr_json_string(obstacle->op), "tensor",
+                     mr_json_string(obstacle->tensor), "reason", obstacle->reason);
 }
 
 static void set_json(cli *c, const mr_loaded_model *loaded, const mr_rewrite *fix, bool dry_run)

@@ -7,8 +7,8 @@ static void print_damage(cli *c, const mr_damage *damage)
 {
     c->findings = true;
     cli_json_append(c, "damage",
-                    json_pack("{so so}", "version", cli_json_string(damage->version), "problem",
-                              cli_json_string(damage->problem)));
+                    json_pack("{so so}", "version", mr_json_string(damage->version), "problem",
+                              mr_json_string(damage->problem)));
     if (damage->version)
         cli_print_styled(c, CLI_STRONG, "%s  ", damage->version);
     cli_print(c, "%s\n", damage->problem);

@@ -33,7 +33,7 @@ static json_t *import_json(const mr_import *import)
     const mr_version *version = final_version(import);
     const size_t hazards_left = version == &loaded->version ? loaded->hazard_count : 0;
     return json_pack("{so sI ss sI sb ss sI sI sI sI sI sb}", "model",
-                     cli_json_string(version->model), "version", (json_int_t)version->number,
+                     mr_json_string(version->model), "version", (json_int_t)version->number,
                      "digest", version->digest, "imported_version",
                      (json_int_t)loaded->version.number, "added", import->added, "target",
                      loaded->target->name, "nodes", (json_int_t)loaded->graph->node_count,

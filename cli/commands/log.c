@@ -12,7 +12,7 @@ static mr_status run(cli *c, mr_error *err)
     mr_version version;
     MR_TRY(cli_store(&store, c, false, err));
     MR_TRY(mr_version_find(&version, store, c->operands[0], err));
-    cli_json_set(c, "model", cli_json_string(version.model));
+    cli_json_set(c, "model", mr_json_string(version.model));
 
     const mr_args args = MR_ARGS(mr_string(version.model),
                                  mr_int(c->json ? 2 * MR_DIGEST_BYTES : SHORT_DIGEST_DIGITS));

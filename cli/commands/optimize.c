@@ -18,7 +18,7 @@ static void report(cli *c, const mr_loaded_model *loaded, const mr_rewrite *resu
     cli_json_set(c, "nodes", json_array());
     for (size_t i = 0; i < result->removed_count; i++) {
         const mr_node *node = result->removed[i];
-        cli_json_append(c, "nodes", cli_json_string(mr_node_label(node)));
+        cli_json_append(c, "nodes", mr_json_string(mr_node_label(node)));
         if (dry_run)
             cli_print(c, "  %s (%s of %s)\n", mr_node_label(node), node->op, node->inputs[0]->name);
     }

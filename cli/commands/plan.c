@@ -20,9 +20,9 @@ static void report(cli *c, const mr_loaded_model *loaded, const mr_plan *plan,
     if (summary->unsafe_count)
         mr_notice(&c->observer, "the plan keeps %s from sharing bytes, as that would be a hazard",
                   cli_count(c, (int64_t)summary->unsafe_count, "node", "nodes"));
-    cli_json_set(c, "model", cli_json_string(loaded->version.model));
+    cli_json_set(c, "model", mr_json_string(loaded->version.model));
     cli_json_set(c, "version", loaded->store ? json_integer(loaded->version.number) : json_null());
-    cli_json_set(c, "target", cli_json_string(loaded->target->name));
+    cli_json_set(c, "target", mr_json_string(loaded->target->name));
     cli_json_set(c, "arena_bytes", json_integer(summary->arena_bytes));
     cli_json_set(c, "lower_bound_bytes", json_integer(summary->lower_bound_bytes));
     cli_json_set(c, "tensors", json_integer((json_int_t)plan->count));

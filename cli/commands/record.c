@@ -11,13 +11,12 @@ static void print_recording(cli *c, const mr_loaded_model *loaded, const mr_reco
               recording->layer_count
                   ? cli_format(c, ", %s", cli_count(c, recording->layer_count, "layer", "layers"))
                   : "");
-    cli_json_append(c, "cases",
-                    json_pack("{s:o, s:I, s:o, s:o, s:I, s:s}", "model",
-                              cli_json_string(loaded->version.model), "version",
-                              (json_int_t)recording->version, "name",
-                              cli_json_string(recording->name), "producer",
-                              cli_json_string(recording->producer), "layers",
-                              (json_int_t)recording->layer_count, "digest", recording->digest));
+    cli_json_append(
+        c, "cases",
+        json_pack("{s:o, s:I, s:o, s:o, s:I, s:s}", "model", mr_json_string(loaded->version.model),
+                  "version", (json_int_t)recording->version, "name",
+                  mr_json_string(recording->name), "producer", mr_json_string(recording->producer),
+                  "layers", (json_int_t)recording->layer_count, "digest", recording->digest));
 }
 
 static mr_status record_one(cli *c, const char *ref, const cli_source *source,

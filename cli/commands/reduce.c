@@ -29,7 +29,7 @@ static void report(cli *c, const mr_loaded_model *loaded, const mr_reduction *re
     for (size_t i = 0; i < reduction->node_count; i++) {
         const mr_node *node = reduction->nodes[i];
         cli_print(c, "  %s (%s)\n", mr_node_label(node), node->op);
-        cli_json_append(c, "kept", cli_json_string(mr_node_label(node)));
+        cli_json_append(c, "kept", mr_json_string(mr_node_label(node)));
     }
     cli_print_lines(c, "  ", reduction->symptom);
     print_culprit(c, reduction);
@@ -38,13 +38,13 @@ static void report(cli *c, const mr_loaded_model *loaded, const mr_reduction *re
                                 "result, so the culprit may be wrong");
 
     cli_json_set(c, "nodes", json_integer((json_int_t)reduction->node_count));
-    cli_json_set(c, "culprit", cli_json_string(mr_node_label(reduction->culprit)));
-    cli_json_set(c, "op", cli_json_string(reduction->culprit->op));
+    cli_json_set(c, "culprit", mr_json_string(mr_node_label(reduction->culprit)));
+    cli_json_set(c, "op", mr_json_string(reduction->culprit->op));
     cli_json_set(c, "cause", json_string(causes[reduction->cause]));
     cli_json_set(c, "tensor",
-                 cli_json_string(reduction->overwritten ? reduction->overwritten->name : NULL));
-    cli_json_set(c, "case", cli_json_string(reduction->case_name));
-    cli_json_set(c, "symptom", cli_json_string(reduction->symptom));
+                 mr_json_string(reduction->overwritten ? reduction->overwritten->name : NULL));
+    cli_json_set(c, "case", mr_json_string(reduction->case_name));
+    cli_json_set(c, "symptom", mr_json_string(reduction->symptom));
     cli_json_set(c, "runs", json_integer(reduction->run_count));
     cli_json_set(c, "flaky", json_boolean(reduction->flaky));
 }

@@ -9,7 +9,7 @@ static mr_status run(cli *c, mr_error *err)
     bool was_last = false;
     MR_TRY(cli_store(&store, c, false, err));
     MR_TRY(mr_version_remove(&version, &was_last, store, c->operands[0], err));
-    cli_json_set(c, "model", cli_json_string(version.model));
+    cli_json_set(c, "model", mr_json_string(version.model));
     cli_json_set(c, "version", json_integer(version.number));
     cli_json_set(c, "model_removed", json_boolean(was_last));
     cli_print(c, "%s  removed%s; 'modelrepo gc' gives the space back\n", version.label,

@@ -148,8 +148,8 @@ static mr_status print_profile(const job *j, cli *c, mr_error *err)
         row[5] = rate(c, step->flops, step->seconds);
         if (i < count)
             cli_json_append(c, "profile",
-                            json_pack("{s:o, s:o, s:s, s:f, s:f}", "node", cli_json_string(row[0]),
-                                      "op", cli_json_string(row[1]), "kernel", row[2], "ms",
+                            json_pack("{s:o, s:o, s:s, s:f, s:f}", "node", mr_json_string(row[0]),
+                                      "op", mr_json_string(row[1]), "kernel", row[2], "ms",
                                       1000 * step->seconds, "gflops",
                                       step->flops / fmax(step->seconds, 1e-12) / 1e9));
     }
@@ -195,7 +195,7 @@ static void print_array(cli *c, const char *name, const mr_array *array)
                                    cli_count(c, array->item_count, "array", "arrays"))
                       : "empty optional");
         cli_json_append(c, "outputs",
-                        json_pack("{s:o, s:I}", "name", cli_json_string(name), "items",
+                        json_pack("{s:o, s:I}", "name", mr_json_string(name), "items",
                                   (json_int_t)array->item_count));
         return;
     }
@@ -210,10 +210,10 @@ static void print_array(cli *c, const char *name, const mr_array *array)
                   s.nans ? cli_format(c, "  %s", cli_count(c, s.nans, "NaN", "NaNs")) : "");
     cli_print(c, "\n");
     cli_json_append(c, "outputs",
-                    json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:I}", "name", cli_json_string(name),
+                    json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:I}", "name", mr_json_string(name),
                               "dtype", mr_dtype_name(array->dtype), "shape",
-                              cli_json_shape(&array->shape), "min", cli_json_real(s.min), "max",
-                              cli_json_real(s.max), "mean", cli_json_real(s.mean), "nans",
+                              cli_json_shape(&array->shape), "min", mr_json_real(s.min), "max",
+                              mr_json_real(s.max), "mean", mr_json_real(s.mean), "nans",
                               (json_int_t)s.nans));
 }
 

@@ -33,7 +33,7 @@ static json_t *shape_json(const mr_graph *graph, const mr_shape *shape)
     for (int i = 0; i < shape->rank; i++) {
         const int64_t dim = shape->dims[i];
         json_t *item =
-            dim >= 0 ? json_integer(dim) : cli_json_string(mr_graph_symbol_name(graph, dim));
+            dim >= 0 ? json_integer(dim) : mr_json_string(mr_graph_symbol_name(graph, dim));
         if (json_array_append_new(dims, item) != 0) {
             json_decref(dims);
             return NULL;
@@ -105,7 +105,7 @@ static mr_status show_lacks(cli *c, const mr_graph *graph, mr_error *err)
     cli_json_set(c, "lacks", json_array());
     for (const char *line = mr_text_string(&lacks); *line; line += strspn(line, "\n")) {
         const int length = (int)strcspn(line, "\n");
-        cli_json_append(c, "lacks", cli_json_string(cli_format(c, "%.*s", length, line)));
+        cli_json_append(c, "lacks", mr_json_string(cli_format(c, "%.*s", length, line)));
         line += length;
     }
     const mr_status status = mr_text_status(&lacks, err);
@@ -125,11 +125,11 @@ static void show_heading(cli *c, const mr_loaded_model *loaded)
     cli_print(c, "  %-10s %s, %s\n", "target", loaded->target->name,
               cli_count(c, (int64_t)loaded->hazard_count, "hazard", "hazards"));
 
-    cli_json_set(c, "model", cli_json_string(loaded->version.model));
+    cli_json_set(c, "model", mr_json_string(loaded->version.model));
     cli_json_set(c, "version", loaded->store ? json_integer(loaded->version.number) : json_null());
-    cli_json_set(c, "digest", cli_json_string(loaded->store ? loaded->version.digest : NULL));
-    cli_json_set(c, "format", cli_json_string(graph->format));
-    cli_json_set(c, "target", cli_json_string(loaded->target->name));
+    cli_json_set(c, "digest", mr_json_string(loaded->store ? loaded->version.digest : NULL));
+    cli_json_set(c, "format", mr_json_string(graph->format));
+    cli_json_set(c, "target", mr_json_string(loaded->target->name));
     cli_json_set(c, "nodes", json_integer(graph->node_count));
     cli_json_set(c, "weight_bytes", json_integer(weight_bytes));
     cli_json_set(c, "hazards", json_integer((json_int_t)loaded->hazard_count));
@@ -141,7 +141,7 @@ static mr_status show_dot(cli *c, const mr_loaded_model *loaded, mr_error *err)
     const mr_status status = mr_dot_write(&dot, loaded, err);
     if (status == MR_OK) {
         cli_print_lines(c, "", mr_text_string(&dot));
-        cli_json_set(c, "dot", cli_json_string(mr_text_string(&dot)));
+        cli_json_set(c, "dot", mr_json_string(mr_text_string(&dot)));
     }
     mr_text_free(&dot);
     return status;

@@ -18,7 +18,7 @@ static mr_status run(cli *c, mr_error *err)
         MR_TRY(mr_version_find(&to, store, c->operands[1], err));
     MR_TRY(mr_tag_move(&from, store, tag, deleting ? NULL : &to, err));
 
-    cli_json_set(c, "tag", cli_json_string(tag));
+    cli_json_set(c, "tag", mr_json_string(tag));
     cli_json_set(c, "from", from ? json_integer(from) : json_null());
     cli_json_set(c, "to", deleting ? json_null() : json_integer(to.number));
     cli_print(c, "%s  %s", tag, deleting ? "deleted" : to.label);

@@ -115,7 +115,7 @@ static mr_status show_target(cli *c, mr_error *err)
         MR_TRY(cli_store_if_present(&store, c, err));
     MR_TRY(mr_target_open(&target, store, c->operands[1], err));
     print_target(c, target);
-    cli_json_set(c, "name", cli_json_string(target->name));
+    cli_json_set(c, "name", mr_json_string(target->name));
     cli_json_set(c, "order", json_string(target->any_order ? "any" : "stored"));
     cli_json_set(c, "owns_inputs", json_boolean(target->owns_inputs));
     cli_json_set(c, "copy", json_string(target->copy));
@@ -139,7 +139,7 @@ static mr_status add_target(cli *c, mr_error *err)
         cli_print(c, "%s target %s, with %s%s\n", replaced ? "replaced" : "added", target->name,
                   cli_count(c, (int64_t)target->rule_count, "rule", "rules"),
                   replaced ? "; stored versions keep the definition that they have" : "");
-        cli_json_set(c, "name", cli_json_string(target->name));
+        cli_json_set(c, "name", mr_json_string(target->name));
         cli_json_set(c, "replaced", json_boolean(replaced));
     }
     mr_target_free(target);

@@ -89,10 +89,10 @@ static json_t *array_json(const mr_checked_array *array)
                         : json_pack("{s:o, s:s, s:s}", "index", cli_json_shape(&c->index), "actual",
                                     c->actual, "expected", c->expected);
     json_t *json = json_pack("{s:o, s:b, s:f, s:f, s:I, s:I, s:o, s:o, s:s}", "name",
-                             cli_json_string(array->name), "passed", c->verdict == MR_MATCHES,
+                             mr_json_string(array->name), "passed", c->verdict == MR_MATCHES,
                              "rtol", c->bounds.rtol, "atol", c->bounds.atol, "elements",
                              (json_int_t)c->compared, "differing", (json_int_t)c->differing,
-                             "max_error", compared ? cli_json_real(c->max_error) : json_null(),
+                             "max_error", compared ? mr_json_real(c->max_error) : json_null(),
                              "worst", worst, "message", mr_text_string(&message));
     mr_text_free(&message);
     return json;
@@ -110,11 +110,11 @@ static json_t *case_json(const mr_suite_case *item)
     }
     return json_pack(
         "{s:o, s:I, s:o, s:b, s:o, s:I, s:o, s:o, s:o, s:o}", "model",
-        cli_json_string(item->version->model), "version", (json_int_t)item->version->number, "name",
-        cli_json_string(item->recording.name), "passed", outcome->passed, "max_error",
-        outcome->max_error < 0 ? json_null() : cli_json_real(outcome->max_error), "recorded_on",
-        (json_int_t)item->recording.version, "producer", cli_json_string(item->recording.producer),
-        "error", outcome->error ? cli_json_string(outcome->error) : json_null(), "outputs", outputs,
+        mr_json_string(item->version->model), "version", (json_int_t)item->version->number, "name",
+        mr_json_string(item->recording.name), "passed", outcome->passed, "max_error",
+        outcome->max_error < 0 ? json_null() : mr_json_real(outcome->max_error), "recorded_on",
+        (json_int_t)item->recording.version, "producer", mr_json_string(item->recording.producer),
+        "error", outcome->error ? mr_json_string(outcome->error) : json_null(), "outputs", outputs,
         "first_divergence", outcome->divergence ? array_json(outcome->divergence) : json_null());
 }
 

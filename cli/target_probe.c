@@ -34,39 +34,40 @@ static void report_flaw(cli *c, const mr_flaw *flaw, const char *folder)
                               mr_json_string(evidence)));
 }
 
-static void report(cli *c, const mr_lesson *lesson, const char *name, const char *path,
+static void report(cli *c, const mr_learnt_target *learnt, const char *name, const char *path,
                    const char *folder)
 {
     cli_print_styled(c, CLI_STRONG, "%s", name);
     cli_print(c, "  %s in %d runs, written to %s\n",
-              lesson->flaw_count ? "buffers are shared unsafely; learnt" : "no flaw found",
-              lesson->run_count, path);
+              learnt->flaw_count ? "buffers are shared unsafely; learnt" : "no flaw found",
+              learnt->run_count, path);
     cli_json_set(c, "name", mr_json_string(name));
-    cli_json_set(c, "runs", json_integer(lesson->run_count));
-    cli_json_set(c, "copy", json_string(lesson->copy));
+    cli_json_set(c, "runs", json_integer(learnt->run_count));
+    cli_json_set(c, "copy", json_string(learnt->copy));
     cli_json_set(c, "flaws", json_array());
-    for (size_t i = 0; i < lesson->flaw_count; i++)
-        report_flaw(c, &lesson->flaws[i], folder);
-    if (lesson->flaw_count > 0)
+    for (size_t i = 0; i < learnt->flaw_count; i++)
+        report_flaw(c, &learnt->flaws[i], folder);
+    if (learnt->flaw_count > 0)
         cli_print(c, "copies are spelled %s; a failing graph for each line is in %s\n",
-                  lesson->copy, folder);
-    report_words(c, "unsupported", "not supported:", &lesson->unsupported, false);
-    report_words(c, "wrong", "wrong with nothing shared:", &lesson->wrong, false);
-    report_words(c, "undecided", "undecided:", &lesson->undecided, true);
+                  learnt->copy, folder);
+    report_words(c, "unsupported", "not supported:", &learnt->unsupported, false);
+    report_words(c, "wrong", "wrong with nothing shared:", &learnt->wrong, false);
+    report_words(c, "undecided", "undecided:", &learnt->undecided, true);
     mr_notice(&c->observer, "a runner cannot show whether the caller's inputs survive, so the "
                             "target has \"owns_inputs\": true");
 }
 
 /* Also shows, before the first run, whether the name and the path will do. */
-static mr_status write_target(cli *c, const mr_lesson *lesson, const char *name, const char *path,
-                              const char *folder, bool keep, mr_error *err)
+static mr_status write_target(cli *c, const mr_learnt_target *learnt, const char *name,
+                              const char *path, const char *folder, bool keep, mr_error *err)
 {
     const char *base = mr_path_base(folder);
     const char *label = mr_name_from_bytes(&c->arena, base, strlen(base));
     mr_text text = {0};
     mr_target *target = NULL;
     mr_output *output = NULL;
-    mr_status status = label ? mr_lesson_write(&text, lesson, name, label, err) : mr_no_memory(err);
+    mr_status status =
+        label ? mr_learnt_target_write(&text, learnt, name, label, err) : mr_no_memory(err);
     if (status == MR_OK)
         status = mr_target_parse(&target, text.bytes, path, err);
     if (status == MR_OK)
@@ -91,14 +92,14 @@ mr_status cli_target_probe(cli *c, mr_error *err)
     MR_TRY(cli_output_path(&path, c, err));
     const size_t stem = strlen(path) - (mr_path_has_extension(path, ".json") ? strlen(".json") : 0);
     const char *folder = cli_format(c, "%.*s.evidence", (int)stem, path);
-    MR_TRY(write_target(c, &(mr_lesson){.copy = "Slice"}, name, path, folder, false, err));
+    MR_TRY(write_target(c, &(mr_learnt_target){.copy = "Slice"}, name, path, folder, false, err));
 
-    mr_lesson lesson;
-    mr_status status = mr_learn(&lesson, &runner, folder, &c->observer, err);
+    mr_learnt_target learnt;
+    mr_status status = mr_learn(&learnt, &runner, folder, &c->observer, err);
     if (status == MR_OK)
-        status = write_target(c, &lesson, name, path, folder, true, err);
+        status = write_target(c, &learnt, name, path, folder, true, err);
     if (status == MR_OK)
-        report(c, &lesson, name, path, folder);
-    mr_lesson_free(&lesson);
+        report(c, &learnt, name, path, folder);
+    mr_learnt_target_free(&learnt);
     return status;
 }

@@ -36,51 +36,51 @@ static const char *const clauses[] = {
     "NOT fits",
 };
 
-static void add(mr_playbook *book, mr_plot plot)
+static void add(mr_pattern_set *set, mr_pattern pattern)
 {
-    if (book->count < MR_MAX_PLOTS)
-        book->plots[book->count++] = plot;
+    if (set->count < MR_MAX_PATTERNS)
+        set->patterns[set->count++] = pattern;
 }
 
-/* The plots of one victim: plain, and then with each circumstance that a guard might mind. */
-static void add_variants(mr_playbook *book, mr_plot plot)
+/* The patterns of one victim: plain, and then with each condition that a guard might test. */
+static void add_variants(mr_pattern_set *set, mr_pattern pattern)
 {
-    add(book, plot);
-    if (plot.depth == MR_MAX_VIEW_DEPTH || plot.side == MR_SIDE_AFTER)
+    add(set, pattern);
+    if (pattern.depth == MR_MAX_VIEW_DEPTH || pattern.side == MR_SIDE_AFTER)
         return;
-    for (int place = 0; place <= plot.depth; place++) {
-        mr_plot busy = plot;
+    for (int place = 0; place <= pattern.depth; place++) {
+        mr_pattern busy = pattern;
         busy.read_earlier = 1U << place;
-        add(book, busy);
+        add(set, busy);
     }
-    mr_plot variant = plot;
+    mr_pattern variant = pattern;
     variant.result_is_output = true;
-    add(book, variant);
-    variant = plot;
+    add(set, variant);
+    variant = pattern;
     /* Runners often mishandle an output that is the input itself, whatever the runtime does. */
     for (variant.root = MR_ROOT_INPUT; variant.root <= MR_ROOT_CONSTANT; variant.root++)
-        if (variant.root != MR_ROOT_INPUT || !mr_plot_outputs_root(&variant))
-            add(book, variant);
+        if (variant.root != MR_ROOT_INPUT || !mr_pattern_outputs_root(&variant))
+            add(set, variant);
 }
 
-static void list_plots(mr_playbook *book)
+static void list_patterns(mr_pattern_set *set)
 {
-    book->count = 0;
+    set->count = 0;
     for (int depth = 0; depth <= MR_MAX_VIEW_DEPTH; depth++) {
         for (mr_side_view side = MR_SIDE_NONE; side <= MR_SIDE_AFTER; side++)
             for (int victim = 0; victim <= depth; victim++)
-                for (mr_victim_use need = MR_VICTIM_LATER; need <= MR_VICTIM_OUTPUT; need++)
+                for (mr_victim_use use = MR_VICTIM_LATER; use <= MR_VICTIM_OUTPUT; use++)
                     add_variants(
-                        book,
-                        (mr_plot){.depth = depth, .victim = victim, .side = side, .need = need});
-        for (mr_victim_use need = MR_VICTIM_EARLIER; depth == 0 && need <= MR_VICTIM_ROOM; need++)
-            add(book, (mr_plot){.need = need});
+                        set,
+                        (mr_pattern){.depth = depth, .victim = victim, .side = side, .use = use});
+        for (mr_victim_use use = MR_VICTIM_EARLIER; depth == 0 && use <= MR_VICTIM_ROOM; use++)
+            add(set, (mr_pattern){.use = use});
     }
 }
 
 /* Asks the analysis itself, so that a clause means here what it will mean in the target. */
-static mr_status try_clause(mr_playbook *book, size_t clause, const mr_stage *stage,
-                            const mr_scene_marks *marks, mr_arena *arena, mr_error *err)
+static mr_status try_clause(mr_pattern_set *set, size_t clause, const mr_test_batch *batch,
+                            const mr_test_marks *marks, mr_arena *arena, mr_error *err)
 {
     const char *definition =
         mr_arena_format(arena,
@@ -93,52 +93,53 @@ static mr_status try_clause(mr_playbook *book, size_t clause, const mr_stage *st
     mr_analysis analysis = {0};
     mr_effect *effects = NULL;
     MR_TRY(mr_target_parse(&target, definition, "clause", err));
-    mr_status status = mr_analyse_apart(&analysis, stage->graph, target, "plots", 1, err);
+    mr_status status = mr_analyse_apart(&analysis, batch->graph, target, "patterns", 1, err);
     if (status == MR_OK) {
-        status = mr_analysis_effects(&effects, arena, &analysis, stage->graph, err);
+        status = mr_analysis_effects(&effects, arena, &analysis, batch->graph, err);
         mr_store_close(analysis.store);
     }
-    for (size_t i = 0; status == MR_OK && i < book->count; i++)
+    for (size_t i = 0; status == MR_OK && i < set->count; i++)
         if (effects[marks[i].writer->position].kind == MR_EFFECT_NONE)
-            book->blocked_by[i] |= 1U << clause;
+            set->blocked_by[i] |= 1U << clause;
     mr_target_free(target);
     return status;
 }
 
-mr_status mr_playbook_make(mr_playbook *out, mr_error *err)
+mr_status mr_pattern_set_make(mr_pattern_set *out, mr_error *err)
 {
-    mr_scene scenes[MR_MAX_PLOTS];
-    mr_scene_marks marks[MR_MAX_PLOTS];
-    list_plots(out);
+    mr_test_graph tests[MR_MAX_PATTERNS];
+    mr_test_marks marks[MR_MAX_PATTERNS];
+    list_patterns(out);
     for (size_t i = 0; i < out->count; i++) {
         out->blocked_by[i] = 0;
-        scenes[i] = (mr_scene){.plot = out->plots[i],
-                               .writer = mr_actor_named("Add"),
-                               .view = mr_actor_named("Identity"),
-                               .neutral = mr_actor_named("MatMul")};
+        tests[i] = (mr_test_graph){.pattern = out->patterns[i],
+                                   .writer = mr_op_spec_named("Add"),
+                                   .view = mr_op_spec_named("Identity"),
+                                   .neutral = mr_op_spec_named("MatMul")};
     }
-    mr_stage stage;
+    mr_test_batch batch;
     mr_arena arena = {0};
-    mr_status status = mr_stage_build(&stage, marks, scenes, out->count, err);
+    mr_status status = mr_test_batch_build(&batch, marks, tests, out->count, err);
     for (size_t clause = 0; status == MR_OK && clause < MR_COUNT(clauses); clause++)
-        status = try_clause(out, clause, &stage, marks, &arena, err);
+        status = try_clause(out, clause, &batch, marks, &arena, err);
     mr_arena_free(&arena);
-    mr_stage_free(&stage);
+    mr_test_batch_free(&batch);
     return status;
 }
 
-/* The plots that went right although no clause of `chosen` stops the write. */
-static size_t count_unexplained(const mr_playbook *book, const mr_sight *sights, uint32_t chosen)
+/* The patterns that went right although no clause of `chosen` stops the write. */
+static size_t count_unexplained(const mr_pattern_set *set, const mr_test_outcome *outcomes,
+                                uint32_t chosen)
 {
     size_t count = 0;
-    for (size_t i = 0; i < book->count; i++)
-        count += sights[i] == MR_SEEN_RIGHT && !(book->blocked_by[i] & chosen);
+    for (size_t i = 0; i < set->count; i++)
+        count += outcomes[i] == MR_TEST_RIGHT && !(set->blocked_by[i] & chosen);
     return count;
 }
 
 /* A runner runs a model once, so a write to a constant shows only if the constant is needed again,
- * and that may be just what the guard looks for. Constants count as spared unless seen not to be.
- */
+ * and that may be just what the guard looks for. Constants count as protected unless seen not to
+ * be. */
 static uint32_t sparing_constants(uint32_t ruled_out)
 {
     uint32_t open = 0;
@@ -153,26 +154,27 @@ static uint32_t sparing_constants(uint32_t ruled_out)
     return open;
 }
 
-mr_guard_doubts mr_guard_fit(mr_text *when, const mr_playbook *book, const mr_sight *sights)
+mr_guard_doubts mr_guard_fit(mr_text *when, const mr_pattern_set *set,
+                             const mr_test_outcome *outcomes)
 {
     uint32_t ruled_out = 0;
-    for (size_t i = 0; i < book->count; i++)
-        ruled_out |= sights[i] == MR_SEEN_WRONG ? book->blocked_by[i] : 0;
+    for (size_t i = 0; i < set->count; i++)
+        ruled_out |= outcomes[i] == MR_TEST_WRONG ? set->blocked_by[i] : 0;
 
     uint32_t chosen = 0;
     for (uint32_t best = 1; best;) {
         best = 0;
         for (uint32_t bit = 1; bit < 1U << MR_COUNT(clauses); bit <<= 1)
-            if (!(bit & ruled_out) && count_unexplained(book, sights, chosen | bit) <
-                                          count_unexplained(book, sights, chosen | best))
+            if (!(bit & ruled_out) && count_unexplained(set, outcomes, chosen | bit) <
+                                          count_unexplained(set, outcomes, chosen | best))
                 best = bit;
         chosen |= best;
     }
 
     /* An early choice may have been made needless by later ones. */
-    const size_t unexplained = count_unexplained(book, sights, chosen);
+    const size_t unexplained = count_unexplained(set, outcomes, chosen);
     for (uint32_t bit = 1U << MR_COUNT(clauses); bit >>= 1;)
-        if (count_unexplained(book, sights, chosen & ~bit) == unexplained)
+        if (count_unexplained(set, outcomes, chosen & ~bit) == unexplained)
             chosen &= ~bit;
     const uint32_t assumed = sparing_constants(ruled_out) & ~chosen;
     chosen |= assumed;

@@ -1,5 +1,6 @@
-/* Scenes share no tensor, so one model can hold many and each is judged by its own witness. Only a
- * runner that fails outright spoils the others, and then the model is halved until it runs. */
+/* Test graphs share no tensor, so one model can hold many and each is judged by its own witness.
+ * Only a runner that fails outright affects the others, and then the model is halved until it
+ * runs. */
 #include "verify/probe/harness.h"
 
 #include <stdio.h>
@@ -9,81 +10,83 @@
 #include "verify/rewrite/export.h"
 
 enum {
-    STAGE_SCENES = 96,
+    BATCH_SIZE = 96,
     /* Halving stops here. With the runs that confirm evidence, five minutes at 0.4 s each. */
     RUN_BUDGET = 600
 };
 
-/* Damage changes values by about their own size, so approximate kernels can be let be. */
+/* Damage changes values by about their own size, so the bounds can allow for approximate
+ * kernels. */
 static const mr_bounds bounds = {.rtol = 2e-3, .atol = 2e-3};
 
-typedef struct showing {
-    mr_stage stage;
-    mr_scene_marks marks[STAGE_SCENES];
+typedef struct batch_run {
+    mr_test_batch batch;
+    mr_test_marks marks[BATCH_SIZE];
     mr_target *target;
     mr_tensor_map expected;
     mr_tensor_map actual;
     bool ran;
-} showing;
+} batch_run;
 
-static void showing_free(showing *s)
+static void batch_run_free(batch_run *s)
 {
-    mr_stage_free(&s->stage);
+    mr_test_batch_free(&s->batch);
     mr_target_free(s->target);
     mr_tensor_map_free(&s->expected);
     mr_tensor_map_free(&s->actual);
 }
 
-static mr_status show(showing *s, mr_lab *lab, const mr_scene *scenes, size_t count, mr_error *err)
+static mr_status run_batch(batch_run *s, mr_harness *harness, const mr_test_graph *tests,
+                           size_t count, mr_error *err)
 {
     char definition[64];
     snprintf(definition, sizeof definition, "{\"copy\": \"%s\", \"rules\": []}",
-             lab->copy ? lab->copy : "Slice");
+             harness->copy ? harness->copy : "Slice");
     MR_TRY(mr_target_parse(&s->target, definition, "probe", err));
-    MR_TRY(mr_stage_build(&s->stage, s->marks, scenes, count, err));
+    MR_TRY(mr_test_batch_build(&s->batch, s->marks, tests, count, err));
 
     mr_session *session = NULL;
     mr_status status =
-        mr_session_new(&session, s->stage.graph, &(mr_session_options){.threads = 1}, err);
+        mr_session_new(&session, s->batch.graph, &(mr_session_options){.threads = 1}, err);
     if (status == MR_OK)
-        status = mr_session_run(&s->expected, session, &s->stage.inputs, err);
+        status = mr_session_run(&s->expected, session, &s->batch.inputs, err);
     mr_session_free(session);
     MR_TRY(status);
 
-    lab->run_count++;
-    status = mr_runner_run_graph(&s->actual, lab->runner, s->stage.graph, s->target, NULL,
-                                 &s->stage.inputs, err);
+    harness->run_count++;
+    status = mr_runner_run_graph(&s->actual, harness->runner, s->batch.graph, s->target, NULL,
+                                 &s->batch.inputs, err);
     s->ran = status == MR_OK;
     if (status == MR_INVALID)
-        lab->complaint = *err;
+        harness->last_failure = *err;
     return status == MR_INVALID ? MR_OK : status;
 }
 
-static bool witness_matches(const showing *s, size_t scene, const mr_tensor_map *expected)
+static bool witness_matches(const batch_run *s, size_t test, const mr_tensor_map *expected)
 {
-    const char *name = s->marks[scene].witness->name;
+    const char *name = s->marks[test].witness->name;
     return mr_compare(mr_tensor_map_find(&s->actual, name), mr_tensor_map_find(expected, name),
                       bounds)
                .verdict == MR_MATCHES;
 }
 
-/* `*ran` says whether the scenes ran as one model. */
-static mr_status watch_together(bool *ran, mr_sight *sights, mr_lab *lab, const mr_scene *scenes,
-                                size_t count, mr_error *err)
+/* `*ran` says whether the test graphs ran as one model. */
+static mr_status run_or_split(bool *ran, mr_test_outcome *outcomes, mr_harness *harness,
+                              const mr_test_graph *tests, size_t count, mr_error *err)
 {
     *ran = false;
-    lab->exhausted |= lab->run_count >= RUN_BUDGET;
-    if (lab->exhausted)
+    harness->exhausted |= harness->run_count >= RUN_BUDGET;
+    if (harness->exhausted)
         return MR_OK;
-    if (!lab->stage_limit || count <= lab->stage_limit) {
-        showing s = {0};
-        const mr_status status = show(&s, lab, scenes, count, err);
+    if (!harness->batch_limit || count <= harness->batch_limit) {
+        batch_run s = {0};
+        const mr_status status = run_batch(&s, harness, tests, count, err);
         *ran = s.ran;
         for (size_t i = 0; i < count && s.ran; i++)
-            sights[i] = witness_matches(&s, i, &s.expected) ? MR_SEEN_RIGHT : MR_SEEN_WRONG;
-        showing_free(&s);
+            outcomes[i] = witness_matches(&s, i, &s.expected) ? MR_TEST_RIGHT : MR_TEST_WRONG;
+        batch_run_free(&s);
         if (status == MR_OK && !*ran && count == 1)
-            sights[0] = MR_SEEN_BROKEN;
+            outcomes[0] = MR_TEST_BROKEN;
         if (status != MR_OK || *ran || count == 1)
             return status;
     }
@@ -91,77 +94,77 @@ static mr_status watch_together(bool *ran, mr_sight *sights, mr_lab *lab, const 
     const size_t half = (count + 1) / 2;
     bool first_ran;
     bool second_ran;
-    MR_TRY(watch_together(&first_ran, sights, lab, scenes, half, err));
-    MR_TRY(watch_together(&second_ran, sights + half, lab, scenes + half, count - half, err));
-    if (first_ran && second_ran && (!lab->stage_limit || count <= lab->stage_limit))
-        lab->stage_limit = half; /* it was the size that the runner minded */
+    MR_TRY(run_or_split(&first_ran, outcomes, harness, tests, half, err));
+    MR_TRY(run_or_split(&second_ran, outcomes + half, harness, tests + half, count - half, err));
+    if (first_ran && second_ran && (!harness->batch_limit || count <= harness->batch_limit))
+        harness->batch_limit = half; /* the runner failed because of the size */
     return MR_OK;
 }
 
-mr_status mr_lab_watch(mr_sight *sights, mr_lab *lab, const mr_scene *scenes, size_t count,
-                       mr_error *err)
+mr_status mr_harness_run(mr_test_outcome *outcomes, mr_harness *harness, const mr_test_graph *tests,
+                         size_t count, mr_error *err)
 {
     for (size_t i = 0; i < count; i++)
-        sights[i] = MR_SEEN_NOTHING;
+        outcomes[i] = MR_TEST_NOT_RUN;
     for (size_t first = 0; first < count; first++) {
-        if (sights[first] != MR_SEEN_NOTHING || !mr_scene_possible(&scenes[first]) ||
-            lab->exhausted)
+        if (outcomes[first] != MR_TEST_NOT_RUN || !mr_test_graph_possible(&tests[first]) ||
+            harness->exhausted)
             continue;
-        mr_scene staged[STAGE_SCENES];
-        mr_sight seen[STAGE_SCENES] = {0};
-        size_t places[STAGE_SCENES];
-        size_t staged_count = 0;
-        for (size_t i = first; i < count && staged_count < STAGE_SCENES; i++) {
-            if (sights[i] == MR_SEEN_NOTHING && mr_scene_possible(&scenes[i]) &&
-                mr_scene_opset(&scenes[i]) == mr_scene_opset(&scenes[first])) {
-                places[staged_count] = i;
-                staged[staged_count++] = scenes[i];
+        mr_test_graph batched[BATCH_SIZE];
+        mr_test_outcome seen[BATCH_SIZE] = {0};
+        size_t places[BATCH_SIZE];
+        size_t batched_count = 0;
+        for (size_t i = first; i < count && batched_count < BATCH_SIZE; i++) {
+            if (outcomes[i] == MR_TEST_NOT_RUN && mr_test_graph_possible(&tests[i]) &&
+                mr_test_graph_opset(&tests[i]) == mr_test_graph_opset(&tests[first])) {
+                places[batched_count] = i;
+                batched[batched_count++] = tests[i];
             }
         }
         bool ran;
-        MR_TRY(watch_together(&ran, seen, lab, staged, staged_count, err));
-        for (size_t i = 0; i < staged_count; i++)
-            sights[places[i]] = seen[i];
+        MR_TRY(run_or_split(&ran, seen, harness, batched, batched_count, err));
+        for (size_t i = 0; i < batched_count; i++)
+            outcomes[places[i]] = seen[i];
     }
     return MR_OK;
 }
 
-static mr_status explained_by_overwrite(bool *out, const showing *s, const mr_scene *scene,
+static mr_status explained_by_overwrite(bool *out, const batch_run *s, const mr_test_graph *test,
                                         mr_error *err)
 {
-    const mr_graph *graph = s->stage.graph;
+    const mr_graph *graph = s->batch.graph;
     mr_arena arena = {0};
     mr_effect *effects = mr_arena_alloc(&arena, (size_t)graph->node_count, sizeof *effects);
     if (!effects)
         return mr_no_memory(err);
-    for (int i = 0; scene->view && i < graph->node_count; i++)
-        if (mr_node_is(graph->nodes[i], scene->view->op))
+    for (int i = 0; test->view && i < graph->node_count; i++)
+        if (mr_node_is(graph->nodes[i], test->view->op))
             effects[i] = (mr_effect){.kind = MR_EFFECT_VIEW, .certain = true};
     effects[s->marks[0].writer->position] = (mr_effect){
-        .kind = MR_EFFECT_OVERWRITE, .slot = scene->slot, .certain = true, .vouched = true};
+        .kind = MR_EFFECT_OVERWRITE, .slot = test->slot, .certain = true, .vouched = true};
 
     const mr_emulation emulation = {
         .graph = graph, .effects = effects, .owns_inputs = true, .options.threads = 1};
     mr_tensor_map emulated = {0};
-    const mr_status status = mr_emulate(&emulated, &emulation, &s->stage.inputs, err);
+    const mr_status status = mr_emulate(&emulated, &emulation, &s->batch.inputs, err);
     *out = status == MR_OK && witness_matches(s, 0, &emulated);
     mr_tensor_map_free(&emulated);
     mr_arena_free(&arena);
     return status;
 }
 
-mr_status mr_lab_confirm(bool *confirmed, bool *overwritten, mr_lab *lab, const mr_scene *scene,
-                         const char *folder, mr_error *err)
+mr_status mr_harness_confirm(bool *confirmed, bool *overwritten, mr_harness *harness,
+                             const mr_test_graph *test, const char *folder, mr_error *err)
 {
-    showing s = {0};
-    mr_status status = show(&s, lab, scene, 1, err);
+    batch_run s = {0};
+    mr_status status = run_batch(&s, harness, test, 1, err);
     *confirmed = status == MR_OK && !(s.ran && witness_matches(&s, 0, &s.expected));
     *overwritten = false;
     if (*confirmed && s.ran)
-        status = explained_by_overwrite(overwritten, &s, scene, err);
+        status = explained_by_overwrite(overwritten, &s, test, err);
     if (*confirmed && status == MR_OK)
-        status = mr_test_folder_export(folder, s.stage.graph, s.target, NULL, &s.stage.inputs,
+        status = mr_test_folder_export(folder, s.batch.graph, s.target, NULL, &s.batch.inputs,
                                        &s.expected, err);
-    showing_free(&s);
+    batch_run_free(&s);
     return status;
 }

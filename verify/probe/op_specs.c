@@ -6,7 +6,7 @@
 #define POSITIVE .low = 0.25f, .high = 3
 #define WITHIN_ONE .low = -0.875f, .high = 0.875f
 
-const mr_actor mr_actors[] = {
+const mr_op_spec mr_op_specs[] = {
     {.op = "Reshape", .form = MR_FORM_RESHAPE},
     {.op = "Identity", .form = MR_FORM_SAME},
     {.op = "Flatten", .form = MR_FORM_FLATTEN},
@@ -83,22 +83,22 @@ const mr_actor mr_actors[] = {
     {.op = "AveragePool", .form = MR_FORM_POOL},
 };
 
-const size_t mr_actor_count = MR_COUNT(mr_actors);
+const size_t mr_op_spec_count = MR_COUNT(mr_op_specs);
 
-const mr_actor *mr_actor_named(const char *op)
+const mr_op_spec *mr_op_spec_named(const char *op)
 {
-    for (size_t i = 0; i < mr_actor_count; i++)
-        if (strcmp(mr_actors[i].op, op) == 0)
-            return &mr_actors[i];
+    for (size_t i = 0; i < mr_op_spec_count; i++)
+        if (strcmp(mr_op_specs[i].op, op) == 0)
+            return &mr_op_specs[i];
     return NULL;
 }
 
-int mr_actor_first_slot(const mr_actor *actor)
+int mr_op_spec_first_slot(const mr_op_spec *spec)
 {
-    return actor->form == MR_FORM_WHERE;
+    return spec->form == MR_FORM_WHERE;
 }
 
-int mr_actor_end_slot(const mr_actor *actor)
+int mr_op_spec_end_slot(const mr_op_spec *spec)
 {
-    return actor->form == MR_FORM_WHERE ? 3 : actor->form == MR_FORM_BINARY ? 2 : 1;
+    return spec->form == MR_FORM_WHERE ? 3 : spec->form == MR_FORM_BINARY ? 2 : 1;
 }

@@ -1,10 +1,11 @@
-/* A scene is one small graph that goes wrong only if one operator damages one operand:
+/* A test graph is a small graph that goes wrong only if one operator damages one operand:
  *
  *     root -> view -> view -> writer -> neutral -> an output
  *              |
  *              +-> (side view) -> the victim, which is needed again
  *
- * Its witness is the output in which the damage shows. */
+ * Its pattern is this topology, without the operators. Its witness is the output in which the
+ * damage shows. */
 #ifndef MR_VERIFY_PROBE_TEST_GRAPH_H
 #define MR_VERIFY_PROBE_TEST_GRAPH_H
 
@@ -37,19 +38,19 @@ typedef enum mr_op_form {
     MR_FORM_CONCAT
 } mr_op_form;
 
-typedef struct mr_actor {
+typedef struct mr_op_spec {
     const char *op;
     mr_op_form form;
-    int opset; /* if it needs a later one than scenes usually have */
+    int opset; /* if it needs a later one than the usual */
     float low; /* the range of its operands, if that is not about -4 to 4 */
     float high;
-} mr_actor;
+} mr_op_spec;
 
 /* The operators that are probed, the likeliest views first among the views. */
-extern const mr_actor mr_actors[];
-extern const size_t mr_actor_count;
+extern const mr_op_spec mr_op_specs[];
+extern const size_t mr_op_spec_count;
 
-const mr_actor *mr_actor_named(const char *op);
+const mr_op_spec *mr_op_spec_named(const char *op);
 
 typedef enum mr_root {
     MR_ROOT_RESULT,
@@ -63,7 +64,7 @@ typedef enum mr_victim_use {
     MR_VICTIM_EARLIER, /* an earlier node reads it, which only another order can damage */
     /* In the rest there is no victim, and the writer's own result is the witness. */
     MR_VICTIM_NOTHING,
-    MR_VICTIM_TWICE, /* the operand stands in both slots */
+    MR_VICTIM_TWICE, /* the operand is in both slots */
     MR_VICTIM_ROOM   /* the result is larger than the operand */
 } mr_victim_use;
 
@@ -73,60 +74,61 @@ typedef enum mr_side_view {
     MR_SIDE_AFTER
 } mr_side_view;
 
-/* Places on the chain count from the root, 0, to the writer's operand, `depth`. */
-typedef struct mr_plot {
+/* Positions on the chain of views count from the root, 0, to the writer's operand, `depth`. */
+typedef struct mr_pattern {
     mr_root root;
     int depth;
     int victim;
     mr_side_view side;
-    mr_victim_use need;
-    unsigned read_earlier; /* bit k: place k has a further reader, before the writer */
+    mr_victim_use use;
+    unsigned read_earlier; /* bit k: position k has a further reader, before the writer */
     bool result_is_output;
-} mr_plot;
+} mr_pattern;
 
 enum {
     MR_MAX_VIEW_DEPTH = 3
 };
 
-typedef struct mr_scene {
-    mr_plot plot;
-    const mr_actor *writer;
+typedef struct mr_test_graph {
+    mr_pattern pattern;
+    const mr_op_spec *writer;
     int slot;
-    const mr_actor *view;
-    const mr_actor *neutral; /* makes and reads tensors without sharing them */
-    bool other_is_busy;      /* the writer's other operand has a later reader of its own */
-    bool operand_is_busy;    /* the operand is an output and has a later reader, as a control */
-    bool copied;             /* a Copy stands in front of the writer */
-} mr_scene;
+    const mr_op_spec *view;
+    const mr_op_spec *neutral; /* makes and reads tensors without sharing them */
+    bool other_is_busy;        /* the writer's other operand has a later reader of its own */
+    bool operand_is_busy;      /* the operand is an output and has a later reader, as a control */
+    bool copied;               /* a Copy comes before the writer */
+} mr_test_graph;
 
-/* A graph of scenes that share nothing, and inputs for it. */
-typedef struct mr_stage {
+/* One model made of test graphs that share no tensor, and inputs for it. */
+typedef struct mr_test_batch {
     mr_graph *graph;
     mr_tensor_map inputs;
-} mr_stage;
+} mr_test_batch;
 
-/* Where a scene stands on a stage. */
-typedef struct mr_scene_marks {
+/* Where a test graph is in its batch. */
+typedef struct mr_test_marks {
     const mr_node *writer;
     const mr_tensor *witness;
-} mr_scene_marks;
+} mr_test_marks;
 
 /* The first slot, and one past the last, in which an operator takes the tensor under test. */
-int mr_actor_first_slot(const mr_actor *actor);
-int mr_actor_end_slot(const mr_actor *actor);
+int mr_op_spec_first_slot(const mr_op_spec *spec);
+int mr_op_spec_end_slot(const mr_op_spec *spec);
 
 /* Whether its witness is the root itself. */
-bool mr_plot_outputs_root(const mr_plot *plot);
+bool mr_pattern_outputs_root(const mr_pattern *pattern);
 
-/* Whether its operators and its plot go together. */
-bool mr_scene_possible(const mr_scene *scene);
+/* Whether its operators and its pattern can be combined. */
+bool mr_test_graph_possible(const mr_test_graph *test);
 
-/* Scenes on one stage must agree in this. */
-int mr_scene_opset(const mr_scene *scene);
+/* All test graphs of a batch must have the same. */
+int mr_test_graph_opset(const mr_test_graph *test);
 
-/* Builds an inferred graph, and sets one of `marks` for each scene. Free the stage either way. */
-mr_status mr_stage_build(mr_stage *out, mr_scene_marks *marks, const mr_scene *scenes, size_t count,
-                         mr_error *err);
-void mr_stage_free(mr_stage *stage);
+/* Builds an inferred graph, and sets one of `marks` for each test graph. Free the batch either
+ * way. */
+mr_status mr_test_batch_build(mr_test_batch *out, mr_test_marks *marks, const mr_test_graph *tests,
+                              size_t count, mr_error *err);
+void mr_test_batch_free(mr_test_batch *batch);
 
 #endif

@@ -94,13 +94,13 @@ static bool gets_right(const char *flaws, const mr_graph *graph, int runs)
     return right;
 }
 
-static void learn(mr_lesson *lesson, const char *flaws)
+static void learn(mr_learnt_target *learnt, const char *flaws)
 {
     mr_text command = {0};
     mr_text_format(
         &command, "\"${BUILD:-build}/tests/tools/standin\" '%s' {model} {inputs} {outputs}", flaws);
     const mr_runner runner = {command.bytes, MR_IO_NPZ, 60};
-    assert_ok(mr_learn(lesson, &runner, test_path("evidence"), NULL, &test_error));
+    assert_ok(mr_learn(learnt, &runner, test_path("evidence"), NULL, &test_error));
     mr_text_free(&command);
 }
 
@@ -110,7 +110,8 @@ typedef struct tally {
     int false_alarms;
 } tally;
 
-static void hold_to_target(tally *counts, const char *flaws, const mr_target *target, uint64_t seed)
+static void check_against_target(tally *counts, const char *flaws, const mr_target *target,
+                                 uint64_t seed)
 {
     mr_graph *graph = draw_graph(seed);
     mr_rewrite fix;
@@ -142,24 +143,24 @@ static void test_learnt_targets_flag_what_goes_wrong_and_little_else(void **stat
     for (int set = 0; set < sets; set++) {
         mr_text flaws = {0};
         mr_text file = {0};
-        mr_lesson lesson;
+        mr_learnt_target learnt;
         mr_target *target = NULL;
         draw_flaws(&flaws, (uint64_t)set);
-        learn(&lesson, flaws.bytes);
-        assert_in_range(lesson.run_count, 1, 750); /* five minutes at 0.4 s */
-        assert_ok(mr_lesson_write(&file, &lesson, "learnt", "evidence", &test_error));
+        learn(&learnt, flaws.bytes);
+        assert_in_range(learnt.run_count, 1, 750); /* five minutes at 0.4 s */
+        assert_ok(mr_learnt_target_write(&file, &learnt, "learnt", "evidence", &test_error));
         assert_ok(mr_target_parse(&target, file.bytes, "learnt", &test_error));
 
         tally counts = {0};
         for (int i = 0; i < GRAPHS; i++)
-            hold_to_target(&counts, flaws.bytes, target, (uint64_t)(set * GRAPHS + i));
+            check_against_target(&counts, flaws.bytes, target, (uint64_t)(set * GRAPHS + i));
         if (10 * counts.false_alarms > counts.right)
             fail_msg("%d false alarms in %d under %s\n%s", counts.false_alarms, counts.right,
                      flaws.bytes, file.bytes);
         total = (tally){total.wrong + counts.wrong, total.right + counts.right,
                         total.false_alarms + counts.false_alarms};
         mr_target_free(target);
-        mr_lesson_free(&lesson);
+        mr_learnt_target_free(&learnt);
         mr_text_free(&file);
         mr_text_free(&flaws);
     }
@@ -171,40 +172,40 @@ static void test_learnt_targets_flag_what_goes_wrong_and_little_else(void **stat
 static void test_missing_and_wrong_kernels_are_not_taken_for_sharing(void **state)
 {
     (void)state;
-    mr_lesson lesson;
-    learn(&lesson, "lacks=Erf,MatMul wrong=Tanh take=Identity overwrite=Relu");
-    assert_int_equal(lesson.unsupported.count, 2);
-    assert_string_equal(lesson.unsupported.items[0], "Erf");
-    assert_int_equal(lesson.wrong.count, 1);
-    assert_string_equal(lesson.wrong.items[0], "Tanh");
-    assert_int_equal(lesson.flaw_count, 2);
-    assert_string_equal(lesson.flaws[0].op, "Identity");
-    assert_int_equal(lesson.flaws[0].effect, MR_RULE_TAKE);
-    assert_string_equal(lesson.flaws[1].op, "Relu");
-    assert_int_equal(lesson.flaws[1].effect, MR_RULE_OVERWRITE);
-    assert_string_equal(lesson.flaws[1].when, "");
-    mr_lesson_free(&lesson);
+    mr_learnt_target learnt;
+    learn(&learnt, "lacks=Erf,MatMul wrong=Tanh take=Identity overwrite=Relu");
+    assert_int_equal(learnt.unsupported.count, 2);
+    assert_string_equal(learnt.unsupported.items[0], "Erf");
+    assert_int_equal(learnt.wrong.count, 1);
+    assert_string_equal(learnt.wrong.items[0], "Tanh");
+    assert_int_equal(learnt.flaw_count, 2);
+    assert_string_equal(learnt.flaws[0].op, "Identity");
+    assert_int_equal(learnt.flaws[0].effect, MR_RULE_TAKE);
+    assert_string_equal(learnt.flaws[1].op, "Relu");
+    assert_int_equal(learnt.flaws[1].effect, MR_RULE_OVERWRITE);
+    assert_string_equal(learnt.flaws[1].when, "");
+    mr_learnt_target_free(&learnt);
 }
 
 static void test_a_kernel_that_cannot_broadcast_is_not_taken_for_sharing(void **state)
 {
     (void)state;
-    mr_lesson lesson;
-    learn(&lesson, "rigid=Add");
-    assert_int_equal(lesson.flaw_count, 0);
-    assert_int_equal(lesson.undecided.count, 0);
-    assert_int_equal(lesson.unsupported.count, 1);
-    assert_string_equal(lesson.unsupported.items[0], "broadcasting Add");
-    mr_lesson_free(&lesson);
+    mr_learnt_target learnt;
+    learn(&learnt, "rigid=Add");
+    assert_int_equal(learnt.flaw_count, 0);
+    assert_int_equal(learnt.undecided.count, 0);
+    assert_int_equal(learnt.unsupported.count, 1);
+    assert_string_equal(learnt.unsupported.items[0], "broadcasting Add");
+    mr_learnt_target_free(&learnt);
 }
 
 static void test_a_copy_that_is_lacking_is_not_chosen(void **state)
 {
     (void)state;
-    mr_lesson lesson;
-    learn(&lesson, "lacks=Slice overwrite=Relu");
-    assert_string_equal(lesson.copy, "Concat");
-    mr_lesson_free(&lesson);
+    mr_learnt_target learnt;
+    learn(&learnt, "lacks=Slice overwrite=Relu");
+    assert_string_equal(learnt.copy, "Concat");
+    mr_learnt_target_free(&learnt);
 }
 
 int main(void)

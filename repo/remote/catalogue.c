@@ -42,7 +42,7 @@ static bool is_time(const char *text)
     return strcmp(rest + (*rest == '.' && strspn(rest + 1, digits) == 3 ? 4 : 0), "Z") == 0;
 }
 
-static bool is_sound(const mr_catalogue_record *r)
+static bool is_valid(const mr_catalogue_record *r)
 {
     if (r->kind == MR_RECORD_TARGET)
         return !*r->model && !*r->version && !*r->family;
@@ -57,8 +57,8 @@ static json_t *record_json(const mr_catalogue_record *r)
 {
     return json_pack("{ss ss ss ss ss ss ss ss sI ss}", "kind", kind_names[r->kind], "model",
                      r->model, "name", r->name, "version", r->version, "family", r->family, "time",
-                     r->time, "value", r->value, "parcel", r->parcel, "parcel_bytes",
-                     (json_int_t)r->parcel_bytes, "after", r->after);
+                     r->time, "value", r->value, "parcel", r->packed, "parcel_bytes",
+                     (json_int_t)r->packed_bytes, "after", r->after);
 }
 
 mr_status mr_catalogue_add(mr_catalogue *catalogue, const mr_catalogue_record *record,
@@ -67,7 +67,7 @@ mr_status mr_catalogue_add(mr_catalogue *catalogue, const mr_catalogue_record *r
     mr_arena *arena = &catalogue->arena;
     mr_catalogue_record copy = *record;
     const char **strings[] = {&copy.model, &copy.name,  &copy.version, &copy.family,
-                              &copy.time,  &copy.value, &copy.parcel,  &copy.after};
+                              &copy.time,  &copy.value, &copy.packed,  &copy.after};
     mr_text all = {0};
     mr_text_add(&all, kind_names[copy.kind]);
     for (size_t i = 0; i < MR_COUNT(strings) && !all.failed; i++) {
@@ -76,12 +76,12 @@ mr_status mr_catalogue_add(mr_catalogue *catalogue, const mr_catalogue_record *r
         mr_text_format(&all, "%c%s", 0, all.failed ? "" : *strings[i]);
     }
     mr_hex_of(copy.id, mr_text_string(&all), all.size);
-    const bool held =
+    const bool ok =
         !all.failed && mr_arena_grow(arena, &catalogue->records, catalogue->count, sizeof copy);
     mr_text_free(&all);
-    if (!held)
+    if (!ok)
         return mr_no_memory(err);
-    if (!is_sound(&copy))
+    if (!is_valid(&copy))
         return mr_fail(err, MR_DAMAGED, "the record of a %s is malformed", kind_names[copy.kind]);
     catalogue->records[catalogue->count++] = copy;
     return MR_OK;
@@ -95,10 +95,10 @@ static mr_status add_json(mr_catalogue *catalogue, json_t *json, mr_error *err)
     const bool whole = json_unpack(json, "{ss ss ss ss ss ss ss ss sI ss}", "kind", &kind, "model",
                                    &r.model, "name", &r.name, "version", &r.version, "family",
                                    &r.family, "time", &r.time, "value", &r.value, "parcel",
-                                   &r.parcel, "parcel_bytes", &size, "after", &r.after) == 0;
+                                   &r.packed, "parcel_bytes", &size, "after", &r.after) == 0;
     while (r.kind < MR_RECORD_KINDS && strcmp(kind_names[r.kind], kind) != 0)
         r.kind++;
-    r.parcel_bytes = size;
+    r.packed_bytes = size;
     return whole && r.kind < MR_RECORD_KINDS ? mr_catalogue_add(catalogue, &r, err)
                                              : mr_fail(err, MR_DAMAGED, "a record is malformed");
 }
@@ -115,13 +115,13 @@ static mr_status parse(json_t **root, json_t **list, const char *key, mr_bytes t
     return format == FORMAT && *list ? MR_OK : mr_fail(err, MR_DAMAGED, "it is not modelrepo's");
 }
 
-static mr_status read_entry(mr_catalogue *out, mr_shipment *entries, const char *name,
+static mr_status read_entry(mr_catalogue *out, mr_transfer *entries, const char *name,
                             mr_error *err)
 {
     mr_bytes text;
     json_t *root = NULL;
     json_t *records = NULL;
-    MR_TRY(mr_shipment_read(&text, entries, name, err));
+    MR_TRY(mr_transfer_read(&text, entries, name, err));
     mr_status status = parse(&root, &records, "records", text, err);
     if (status == MR_OK && !json_is_array(records))
         status = mr_fail(err, MR_DAMAGED, "it has no list of records");
@@ -131,7 +131,8 @@ static mr_status read_entry(mr_catalogue *out, mr_shipment *entries, const char 
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "entries/%s", name);
 }
 
-/* The index lists the entries for readers that cannot. `*exists` says whether there is one. */
+/* The index lists the entries for readers that cannot list a folder. `*exists` says whether there
+ * is one. */
 static mr_status read_index(mr_listing *out, bool *exists, mr_remote *remote, mr_error *err)
 {
     mr_text text = {0};
@@ -169,7 +170,7 @@ static int compare_records(const void *left, const void *right)
     return order ? order : strcmp(a->id, b->id);
 }
 
-static mr_status read_entries(mr_catalogue *out, mr_shipment *entries, mr_listing *listing,
+static mr_status read_entries(mr_catalogue *out, mr_transfer *entries, mr_listing *listing,
                               mr_remote *remote, mr_error *err)
 {
     MR_TRY(read_index(listing, &out->exists, remote, err));
@@ -181,9 +182,9 @@ static mr_status read_entries(mr_catalogue *out, mr_shipment *entries, mr_listin
         const int64_t *size = mr_map_get(&listing->sizes, listing->names[i]);
         mr_object *object = NULL;
         if (mr_is_hex(listing->names[i]))
-            MR_TRY(mr_shipment_add(&object, entries, listing->names[i], *size, err));
+            MR_TRY(mr_transfer_add(&object, entries, listing->names[i], *size, err));
     }
-    MR_TRY(mr_shipment_fetch(&(mr_traffic){0}, entries, remote, NULL, err));
+    MR_TRY(mr_transfer_fetch(&(mr_traffic){0}, entries, remote, NULL, err));
     for (size_t i = 0; i < entries->count; i++)
         MR_TRY(read_entry(out, entries, entries->objects[i]->name, err));
     out->exists |= entries->count > 0;
@@ -194,11 +195,11 @@ static mr_status read_entries(mr_catalogue *out, mr_shipment *entries, mr_listin
 
 mr_status mr_catalogue_read(mr_catalogue *out, mr_remote *remote, mr_error *err)
 {
-    mr_shipment entries = {.folder = "entries"};
+    mr_transfer entries = {.folder = "entries"};
     mr_listing listing = {0};
     const mr_status status = read_entries(out, &entries, &listing, remote, err);
     mr_arena_free(&listing.arena);
-    mr_shipment_free(&entries);
+    mr_transfer_free(&entries);
     return status;
 }
 
@@ -219,7 +220,7 @@ static mr_status put_json(mr_remote *remote, const char *key, const char *list_n
     return status;
 }
 
-/* Writes the index unless it names just the entries that there are. */
+/* Writes the index unless it already lists exactly the remote's entries. */
 static mr_status refresh_index(bool *wrote, mr_listing *indexed, mr_listing *listed,
                                mr_remote *remote, mr_error *err)
 {
@@ -246,18 +247,19 @@ static mr_status refresh_index(bool *wrote, mr_listing *indexed, mr_listing *lis
     return MR_OK;
 }
 
-mr_status mr_catalogue_publish(const mr_catalogue *news, mr_remote *remote, mr_error *err)
+mr_status mr_catalogue_publish(const mr_catalogue *entry, mr_remote *remote, mr_error *err)
 {
-    json_t *records = news->count > 0 ? json_array() : NULL;
-    for (size_t i = 0; i < news->count; i++) {
-        if (json_array_append_new(records, record_json(&news->records[i])) != 0) {
+    json_t *records = entry->count > 0 ? json_array() : NULL;
+    for (size_t i = 0; i < entry->count; i++) {
+        if (json_array_append_new(records, record_json(&entry->records[i])) != 0) {
             json_decref(records);
             return mr_no_memory(err);
         }
     }
-    mr_status status = news->count > 0 ? put_json(remote, NULL, "records", records, err) : MR_OK;
+    mr_status status = entry->count > 0 ? put_json(remote, NULL, "records", records, err) : MR_OK;
 
-    /* Another push may write an older index over ours, but it too looks again after writing. */
+    /* Another push may overwrite our index with an older one, so each push checks again after
+     * writing. */
     bool wrote = true;
     for (int round = 0; status == MR_OK && wrote && round < INDEX_ROUNDS; round++) {
         mr_listing indexed = {0};

@@ -20,14 +20,13 @@ typedef enum mr_record_kind {
 typedef struct mr_catalogue_record {
     mr_record_kind kind;
     const char *model;
-    const char *name; /* of a case, tag or target */
-    const char
-        *version;       /* a key: its own, or what it was recorded on or points at; "" if deleted */
-    const char *family; /* the key of the version that started its family */
-    const char *time;   /* when it was made or moved */
-    const char *value;  /* a case's digest, or a target's definition */
-    const char *parcel; /* the object with the rows of a version or case */
-    int64_t parcel_bytes;
+    const char *name;    /* of a case, tag or target */
+    const char *version; /* the key of the version, or of a case's or tag's; "" if deleted */
+    const char *family;  /* the key of the version that started its family */
+    const char *time;    /* when it was made or moved */
+    const char *value;   /* a case's digest, or a target's definition */
+    const char *packed;  /* the object with a version's or case's rows; "parcel" in JSON */
+    int64_t packed_bytes;
     const char *after; /* for a tag or target: the ids of the records that it replaces, joined */
     mr_hex id;
 } mr_catalogue_record;
@@ -47,9 +46,10 @@ mr_status mr_catalogue_add(mr_catalogue *catalogue, const mr_catalogue_record *r
                            mr_error *err);
 
 /* Adds the records, if there are any, as a new entry, and brings the remote's index up to date. */
-mr_status mr_catalogue_publish(const mr_catalogue *news, mr_remote *remote, mr_error *err);
+mr_status mr_catalogue_publish(const mr_catalogue *entry, mr_remote *remote, mr_error *err);
 
-/* The records of one model, or with "" those of the targets. They are lent, so do not free it. */
+/* The records of one model, or with "" those of the targets. The result is borrowed: do not free
+ * it. */
 mr_catalogue mr_catalogue_of(const mr_catalogue *catalogue, const char *model);
 
 /* Whether no other record of that tag or target replaces this one. */

@@ -13,7 +13,7 @@ typedef struct mr_pull_hooks {
                             mr_error *err);
 } mr_pull_hooks;
 
-/* Set the members up to `hooks` and zero the rest. Free it whether or not the exchange succeeded.
+/* Set the members up to `hooks` and zero the rest. Free it even if the exchange fails.
  */
 typedef struct mr_exchange {
     mr_store *store;
@@ -28,7 +28,7 @@ typedef struct mr_exchange {
     mr_catalogue catalogue;
     size_t moved[MR_RECORD_KINDS];
     mr_traffic traffic; /* of objects; entries and the index are not counted */
-    /* Sentences: numbers that two versions share, and tags or targets that changed on both sides.
+    /* Messages: numbers that two versions share, and refs that changed on both sides.
      */
     mr_text collisions;
     mr_text conflicts;
@@ -37,7 +37,7 @@ typedef struct mr_exchange {
 /* Readers see all of a push or none of it. */
 mr_status mr_push(mr_exchange *exchange, mr_error *err);
 
-/* Each model is one change to the store. */
+/* Each model is added in one transaction. */
 mr_status mr_pull(mr_exchange *exchange, mr_error *err);
 
 void mr_exchange_free(mr_exchange *exchange);

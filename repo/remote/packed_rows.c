@@ -1,6 +1,6 @@
-/* A parcel is one section for each query of its script. A section is rows and then a zero byte. A
- * row is its number of values in a byte, and then each value: a byte with SQLite's type code;
- * unless that is NULL, a varint with the integer, the bits of the real or the length; and any
+/* Packed rows have one section for each query of their script. A section is rows and then a zero
+ * byte. A row is its number of values in a byte, and then each value: a byte with SQLite's type
+ * code; unless that is NULL, a varint with the integer, the bits of the real or the length; and any
  * bytes. */
 #include "repo/remote/packed_rows.h"
 
@@ -71,8 +71,7 @@ static mr_status pack_section(mr_text *out, mr_store *store, const char *sql, in
     return mr_query_finish(&q, mr_text_status(out, err), err);
 }
 
-mr_status mr_parcel_pack(mr_text *out, mr_store *store, const char *script, int64_t id,
-                         mr_error *err)
+mr_status mr_rows_pack(mr_text *out, mr_store *store, const char *script, int64_t id, mr_error *err)
 {
     mr_text sql = {0};
     mr_status status = MR_OK;
@@ -120,13 +119,13 @@ static bool take_value(mr_arg *out, mr_bytes *left)
 static mr_status take_row(row *out, mr_bytes *left, mr_error *err)
 {
     uint64_t count;
-    bool sound = take_varint(&count, left) && count <= MAX_COLUMNS;
-    for (out->count = 0; sound && out->count < count; out->count++)
-        sound = take_value(&out->args[ADDRESS_ARGS + out->count], left);
-    return sound ? MR_OK : mr_fail(err, MR_DAMAGED, "its rows are malformed");
+    bool valid = take_varint(&count, left) && count <= MAX_COLUMNS;
+    for (out->count = 0; valid && out->count < count; out->count++)
+        valid = take_value(&out->args[ADDRESS_ARGS + out->count], left);
+    return valid ? MR_OK : mr_fail(err, MR_DAMAGED, "its rows are malformed");
 }
 
-static mr_status add_content(mr_shipment *shipment, bool to_send, const mr_arg *digest,
+static mr_status add_content(mr_transfer *batch, bool to_send, const mr_arg *digest,
                              int64_t size_bytes, mr_store *store, mr_error *err)
 {
     int64_t id = 0;
@@ -137,26 +136,27 @@ static mr_status add_content(mr_shipment *shipment, bool to_send, const mr_arg *
     mr_hex name;
     mr_object *object = NULL;
     mr_digest_to_hex(name, digest->bytes);
-    MR_TRY(mr_shipment_add(&object, shipment, name, size_bytes, err));
+    MR_TRY(mr_transfer_add(&object, batch, name, size_bytes, err));
     return to_send && !object->bytes.stream ? mr_content_open(&object->bytes.stream, store, id, err)
                                             : MR_OK;
 }
 
-mr_status mr_parcel_contents(mr_shipment *shipment, bool to_send, mr_bytes parcel, mr_store *store,
-                             mr_error *err)
+mr_status mr_rows_contents(mr_transfer *batch, bool to_send, mr_bytes packed, mr_store *store,
+                           mr_error *err)
 {
     for (row r;;) {
-        MR_TRY(take_row(&r, &parcel, err));
+        MR_TRY(take_row(&r, &packed, err));
         const mr_arg *values = r.args + ADDRESS_ARGS;
         if (r.count == 0)
             return MR_OK;
         if (r.count != 2 || values[0].type != SQLITE_BLOB || values[0].size != MR_DIGEST_BYTES)
             return mr_fail(err, MR_DAMAGED, "its list of contents is malformed");
-        MR_TRY(add_content(shipment, to_send, &values[0], values[1].integer, store, err));
+        MR_TRY(add_content(batch, to_send, &values[0], values[1].integer, store, err));
     }
 }
 
-/* The statement that makes the parcel's own row returns its id, which later ones get as ?1. */
+/* The statement that inserts the version or recording returns its id, which later ones get as
+ * ?1. */
 static mr_status unpack_section(row *r, mr_store *store, const char *sql, mr_bytes *left,
                                 mr_error *err)
 {
@@ -175,20 +175,20 @@ static mr_status unpack_section(row *r, mr_store *store, const char *sql, mr_byt
     return mr_query_finish(&insert, status, err);
 }
 
-mr_status mr_parcel_unpack(int64_t *id, mr_store *store, const char *script, mr_bytes parcel,
-                           mr_parcel_address address, mr_error *err)
+mr_status mr_rows_unpack(int64_t *id, mr_store *store, const char *script, mr_bytes packed,
+                         mr_rows_address address, mr_error *err)
 {
     row r = {.args = {mr_int(0), mr_int(address.model_id), mr_int(address.number),
                       mr_int(address.family)}};
     do
-        MR_TRY(take_row(&r, &parcel, err));
+        MR_TRY(take_row(&r, &packed, err));
     while (r.count > 0);
 
     mr_text sql = {0};
     mr_status status = MR_OK;
     for (int i = 0; status == MR_OK && next_statement(&sql, &script); i++)
         if (i > 0 && i % 2 == 0)
-            status = unpack_section(&r, store, sql.bytes, &parcel, err);
+            status = unpack_section(&r, store, sql.bytes, &packed, err);
     if (status == MR_OK)
         status = mr_text_status(&sql, err);
     mr_text_free(&sql);

@@ -1,5 +1,6 @@
 /* A pull takes one model at a time. It fetches what the store lacks into a temporary file, and only
- * then starts the change that adds it, so that a slow remote never keeps others from the store. */
+ * then starts the transaction that adds it, so that a slow remote never holds the store's write
+ * lock. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -18,52 +19,51 @@ enum {
 typedef struct puller {
     mr_exchange *x;
     const bool *wanted; /* for each of the model's records */
-    mr_roster roster;
-    mr_shipment parcels;
-    mr_shipment contents;
+    mr_version_map map;
+    mr_transfer packed;
+    mr_transfer contents;
     int64_t model_id;
 } puller;
 
-static mr_status is_lacking(bool *out, const puller *p, size_t index, mr_error *err)
+static mr_status is_missing(bool *out, const puller *p, size_t index, mr_error *err)
 {
-    const mr_catalogue_record *record = &p->roster.records.records[index];
-    const mr_version_slot *place = mr_roster_find(&p->roster, record->version);
-    int64_t held =
-        !p->wanted[index] || (record->kind == MR_RECORD_VERSION && place && place->version_id);
-    if (!held && record->kind == MR_RECORD_CASE)
-        MR_TRY(mr_db_int(&held, p->x->store,
+    const mr_catalogue_record *record = &p->map.records.records[index];
+    const mr_version_slot *slot = mr_version_map_find(&p->map, record->version);
+    int64_t present =
+        !p->wanted[index] || (record->kind == MR_RECORD_VERSION && slot && slot->version_id);
+    if (!present && record->kind == MR_RECORD_CASE)
+        MR_TRY(mr_db_int(&present, p->x->store,
                          "SELECT 1 FROM recording AS r JOIN model AS m ON m.id = r.model_id"
                          " WHERE m.name = ?1 AND r.name = ?2 AND digest = ?3 AND recorded_at = ?4",
                          MR_ARGS(mr_string(record->model), mr_string(record->name),
                                  mr_string(record->value), mr_string(record->time)),
                          err));
-    *out = !held;
+    *out = !present;
     return MR_OK;
 }
 
 static mr_status fetch(puller *p, mr_error *err)
 {
     mr_exchange *x = p->x;
-    for (size_t i = 0; i < p->roster.records.count; i++) {
-        const mr_catalogue_record *record = &p->roster.records.records[i];
+    for (size_t i = 0; i < p->map.records.count; i++) {
+        const mr_catalogue_record *record = &p->map.records.records[i];
         mr_object *object = NULL;
-        bool lacking;
-        MR_TRY(is_lacking(&lacking, p, i, err));
-        if (lacking)
-            MR_TRY(
-                mr_shipment_add(&object, &p->parcels, record->parcel, record->parcel_bytes, err));
+        bool missing;
+        MR_TRY(is_missing(&missing, p, i, err));
+        if (missing)
+            MR_TRY(mr_transfer_add(&object, &p->packed, record->packed, record->packed_bytes, err));
     }
-    MR_TRY(mr_shipment_fetch(&x->traffic, &p->parcels, &x->remote, NULL, err));
-    for (size_t i = 0; i < p->parcels.count; i++) {
-        mr_bytes parcel;
-        MR_TRY(mr_shipment_read(&parcel, &p->parcels, p->parcels.objects[i]->name, err));
-        MR_TRY(mr_parcel_contents(&p->contents, false, parcel, x->store, err));
+    MR_TRY(mr_transfer_fetch(&x->traffic, &p->packed, &x->remote, NULL, err));
+    for (size_t i = 0; i < p->packed.count; i++) {
+        mr_bytes packed;
+        MR_TRY(mr_transfer_read(&packed, &p->packed, p->packed.objects[i]->name, err));
+        MR_TRY(mr_rows_contents(&p->contents, false, packed, x->store, err));
     }
-    return mr_shipment_fetch(&x->traffic, &p->contents, &x->remote, x->observer, err);
+    return mr_transfer_fetch(&x->traffic, &p->contents, &x->remote, x->observer, err);
 }
 
 /* Loading a version checks its rows against its digest, and opening its source those of its files.
- * Its hazards are found here, so that no remote can vouch for a version. */
+ * Its hazards are found here, so that a remote's word on them is never trusted. */
 static mr_status check_version(const mr_exchange *x, int64_t id, const char *key, mr_error *err)
 {
     mr_version version;
@@ -100,31 +100,31 @@ static mr_status add(puller *p, const mr_catalogue_record *record, mr_error *err
     mr_exchange *x = p->x;
     const bool is_version = record->kind == MR_RECORD_VERSION;
     mr_version_slot *family = NULL;
-    mr_version_slot *place = NULL;
-    mr_bytes parcel;
+    mr_version_slot *slot = NULL;
+    mr_bytes packed;
     int64_t id = 0;
-    MR_TRY(mr_roster_admit(&family, &p->roster, x->store, record->family, err));
-    MR_TRY(mr_roster_admit(&place, &p->roster, x->store, record->version, err));
-    MR_TRY(mr_shipment_read(&parcel, &p->parcels, record->parcel, err));
-    MR_TRY(mr_parcel_unpack(&id, x->store,
-                            is_version ? mr_sql_remote_version : mr_sql_remote_recording, parcel,
-                            (mr_parcel_address){p->model_id, place->number, family->number}, err));
+    MR_TRY(mr_version_map_add(&family, &p->map, x->store, record->family, err));
+    MR_TRY(mr_version_map_add(&slot, &p->map, x->store, record->version, err));
+    MR_TRY(mr_transfer_read(&packed, &p->packed, record->packed, err));
+    MR_TRY(mr_rows_unpack(&id, x->store,
+                          is_version ? mr_sql_remote_version : mr_sql_remote_recording, packed,
+                          (mr_rows_address){p->model_id, slot->number, family->number}, err));
     x->moved[record->kind]++;
     if (!is_version)
         return check_case(x->store, id, record, err);
 
-    place->version_id = id;
-    if (place->number != mr_key_number(record->version))
+    slot->version_id = id;
+    if (slot->number != mr_key_number(record->version))
         mr_text_format(&x->collisions,
                        "the remote's %s:%" PRId64 " (%.12s) is %s:%" PRId64 " here, as another "
                        "version has that number. Both are kept.\n",
                        record->model, mr_key_number(record->version),
-                       mr_key_digest(record->version), record->model, place->number);
+                       mr_key_digest(record->version), record->model, slot->number);
     MR_TRY(mr_db_run(x->store,
                      "DELETE FROM removed_version WHERE name = ?1 AND number = ?2;"
                      "UPDATE version SET latest = number = (SELECT max(number) FROM version"
                      " WHERE model_id = ?3) WHERE model_id = ?3",
-                     MR_ARGS(mr_string(record->model), mr_int(place->number), mr_int(p->model_id)),
+                     MR_ARGS(mr_string(record->model), mr_int(slot->number), mr_int(p->model_id)),
                      err));
     return check_version(x, id, record->version, err);
 }
@@ -133,8 +133,8 @@ static mr_status add_all(puller *p, const char *model, mr_error *err)
 {
     mr_store *store = p->x->store;
     const mr_args name = MR_ARGS(mr_string(model));
-    mr_roster_free(&p->roster);
-    MR_TRY(mr_roster_make(&p->roster, store, &p->x->catalogue, model, err));
+    mr_version_map_free(&p->map);
+    MR_TRY(mr_version_map_make(&p->map, store, &p->x->catalogue, model, err));
     MR_TRY(mr_db_run(store, "INSERT INTO model (name) SELECT ?1 EXCEPT SELECT name FROM model",
                      name, err));
     MR_TRY(mr_db_int(&p->model_id, store, "SELECT id FROM model WHERE name = ?1", name, err));
@@ -142,31 +142,30 @@ static mr_status add_all(puller *p, const char *model, mr_error *err)
         int64_t id;
         MR_TRY(mr_content_put(&id, store, &p->contents.objects[i]->bytes, err));
     }
-    for (size_t i = 0; i < p->roster.records.count; i++) {
-        bool lacking;
-        MR_TRY(is_lacking(&lacking, p, i, err));
-        if (lacking)
-            MR_TRY(add(p, &p->roster.records.records[i], err));
+    for (size_t i = 0; i < p->map.records.count; i++) {
+        bool missing;
+        MR_TRY(is_missing(&missing, p, i, err));
+        if (missing)
+            MR_TRY(add(p, &p->map.records.records[i], err));
     }
-    return mr_tags_pull(p->x, &p->roster, err);
+    return mr_tags_pull(p->x, &p->map, err);
 }
 
 static mr_status pull_model(mr_exchange *x, const char *model, const bool *wanted, mr_error *err)
 {
-    puller p = {
-        .x = x, .wanted = wanted, .parcels.folder = "objects", .contents.folder = "objects"};
+    puller p = {.x = x, .wanted = wanted, .packed.folder = "objects", .contents.folder = "objects"};
     mr_status status = mr_model_name_check(model, err);
     if (status == MR_OK)
-        status = mr_roster_make(&p.roster, x->store, &x->catalogue, model, err);
+        status = mr_version_map_make(&p.map, x->store, &x->catalogue, model, err);
     if (status == MR_OK)
         status = fetch(&p, err);
     if (status == MR_OK)
         status = mr_store_begin(x->store, err);
     if (status == MR_OK)
         status = mr_store_end(x->store, add_all(&p, model, err), err);
-    mr_shipment_free(&p.contents);
-    mr_shipment_free(&p.parcels);
-    mr_roster_free(&p.roster);
+    mr_transfer_free(&p.contents);
+    mr_transfer_free(&p.packed);
+    mr_version_map_free(&p.map);
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", model);
 }
 
@@ -188,7 +187,7 @@ static bool names(const char *ref, const mr_catalogue *records, const mr_catalog
                       strncmp(ref, mr_key_digest(version->version), strlen(ref)) == 0);
 }
 
-/* Marks the versions that `ref` names, or all for NULL, and the cases that they are held to. */
+/* Marks the versions that `ref` names, or all for NULL, and the cases that verify them. */
 static bool mark(bool *wanted, const mr_catalogue *catalogue, const char *ref)
 {
     bool any = false;

@@ -12,8 +12,8 @@
 
 typedef struct pusher {
     mr_exchange *x;
-    mr_catalogue news;
-    mr_shipment objects;
+    mr_catalogue entry;
+    mr_transfer objects;
     mr_listing present;
     mr_arena arena;
 } pusher;
@@ -37,7 +37,7 @@ static bool holds(const mr_catalogue *catalogue, const mr_catalogue_record *reco
     return false;
 }
 
-/* Nothing leaves a remote again, so a damaged row there would fail every later pull. */
+/* Nothing is ever deleted from a remote, so a damaged row there would fail every later pull. */
 static mr_status check_rows(mr_store *store, const mr_catalogue_record *record, int64_t id,
                             mr_error *err)
 {
@@ -55,58 +55,57 @@ static mr_status check_rows(mr_store *store, const mr_catalogue_record *record, 
     return MR_OK;
 }
 
-/* The objects of what the remote has already are offered too, which mends it if it lost one. */
-static mr_status offer(pusher *p, const mr_roster *roster, mr_catalogue_record *record, int64_t id,
-                       mr_error *err)
+/* Objects of records that the remote already has are offered too, to restore any that it lost. */
+static mr_status offer(pusher *p, const mr_version_map *map, mr_catalogue_record *record,
+                       int64_t id, mr_error *err)
 {
     const char *script =
         record->kind == MR_RECORD_VERSION ? mr_sql_remote_version : mr_sql_remote_recording;
     mr_text rows = {0};
-    mr_status status = mr_parcel_pack(&rows, p->x->store, script, id, err);
-    const mr_bytes parcel = {mr_text_string(&rows), rows.size};
+    mr_status status = mr_rows_pack(&rows, p->x->store, script, id, err);
+    const mr_bytes packed = {mr_text_string(&rows), rows.size};
     if (status == MR_OK)
-        status = mr_parcel_contents(&p->objects, true, parcel, p->x->store, err);
+        status = mr_rows_contents(&p->objects, true, packed, p->x->store, err);
 
     mr_hex name;
-    mr_hex_of(name, parcel.bytes, parcel.size);
-    bool wanted = !holds(&roster->records, record) && !holds(&p->news, record);
-    record->parcel = name;
-    record->parcel_bytes = (int64_t)parcel.size;
+    mr_hex_of(name, packed.bytes, packed.size);
+    bool wanted = !holds(&map->records, record) && !holds(&p->entry, record);
+    record->packed = name;
+    record->packed_bytes = (int64_t)packed.size;
     if (status == MR_OK && wanted)
         status = check_rows(p->x->store, record, id, err);
     if (status == MR_OK && wanted)
-        status = mr_catalogue_add(&p->news, record, err);
-    for (size_t i = 0; i < roster->records.count; i++)
-        wanted |= strcmp(roster->records.records[i].parcel, name) == 0;
+        status = mr_catalogue_add(&p->entry, record, err);
+    for (size_t i = 0; i < map->records.count; i++)
+        wanted |= strcmp(map->records.records[i].packed, name) == 0;
     mr_object *object = NULL;
     if (status == MR_OK && wanted)
-        status = mr_shipment_add(&object, &p->objects, name, record->parcel_bytes, err);
-    if (object && !(object->bytes.memory = mr_arena_copy(&p->arena, parcel.bytes, parcel.size)))
+        status = mr_transfer_add(&object, &p->objects, name, record->packed_bytes, err);
+    if (object && !(object->bytes.memory = mr_arena_copy(&p->arena, packed.bytes, packed.size)))
         status = mr_no_memory(err);
     mr_text_free(&rows);
     return status;
 }
 
 /* The row has the id, the version's number, the family's, the time, a name and a digest. */
-static mr_status offer_row(pusher *p, const mr_roster *roster, mr_record_kind kind, mr_query *row,
+static mr_status offer_row(pusher *p, const mr_version_map *map, mr_record_kind kind, mr_query *row,
                            mr_error *err)
 {
-    const mr_version_slot *version = mr_roster_at(roster, mr_column_int(row, 1));
-    const mr_version_slot *family = mr_roster_at(roster, mr_column_int(row, 2));
+    const mr_version_slot *version = mr_version_map_at(map, mr_column_int(row, 1));
+    const mr_version_slot *family = mr_version_map_at(map, mr_column_int(row, 2));
     if (!version || !family)
-        return mr_fail(err, MR_DAMAGED, "the store has lost track of a version of %s",
-                       roster->model);
+        return mr_fail(err, MR_DAMAGED, "the store has lost track of a version of %s", map->model);
     mr_catalogue_record record = {.kind = kind,
-                                  .model = roster->model,
+                                  .model = map->model,
                                   .version = version->key,
                                   .family = family->key,
                                   .time = mr_column_text(row, 3),
                                   .name = mr_column_text(row, 4),
                                   .value = mr_column_text(row, 5)};
-    return offer(p, roster, &record, mr_column_int(row, 0), err);
+    return offer(p, map, &record, mr_column_int(row, 0), err);
 }
 
-static mr_status offer_rows(pusher *p, const mr_roster *roster, mr_record_kind kind,
+static mr_status offer_rows(pusher *p, const mr_version_map *map, mr_record_kind kind,
                             const selection *chosen, mr_error *err)
 {
     static const char *const queries[] = {
@@ -119,22 +118,22 @@ static mr_status offer_rows(pusher *p, const mr_roster *roster, mr_record_kind k
                                MR_ARGS(mr_int(chosen->version.model_id), mr_int(chosen->number),
                                        mr_int(chosen->version.family)));
     while (status == MR_OK && mr_query_next(&q))
-        status = offer_row(p, roster, kind, &q, err);
+        status = offer_row(p, map, kind, &q, err);
     return mr_query_finish(&q, status, err);
 }
 
 static mr_status offer_model(pusher *p, const selection *chosen, mr_error *err)
 {
-    mr_roster roster;
+    mr_version_map map;
     mr_status status =
-        mr_roster_make(&roster, p->x->store, &p->x->catalogue, chosen->version.model, err);
+        mr_version_map_make(&map, p->x->store, &p->x->catalogue, chosen->version.model, err);
     if (status == MR_OK)
-        status = offer_rows(p, &roster, MR_RECORD_VERSION, chosen, err);
+        status = offer_rows(p, &map, MR_RECORD_VERSION, chosen, err);
     if (status == MR_OK)
-        status = offer_rows(p, &roster, MR_RECORD_CASE, chosen, err);
+        status = offer_rows(p, &map, MR_RECORD_CASE, chosen, err);
     if (status == MR_OK)
-        status = mr_tags_push(&p->news, p->x, &roster, chosen->number, err);
-    mr_roster_free(&roster);
+        status = mr_tags_push(&p->entry, p->x, &map, chosen->number, err);
+    mr_version_map_free(&map);
     return status;
 }
 
@@ -166,8 +165,8 @@ static mr_status report_clashes(pusher *p, mr_error *err)
     mr_exchange *x = p->x;
     mr_catalogue_free(&x->catalogue);
     MR_TRY(mr_catalogue_read(&x->catalogue, &x->remote, err));
-    for (size_t i = 0; i < p->news.count; i++) {
-        const mr_catalogue_record *ours = &p->news.records[i];
+    for (size_t i = 0; i < p->entry.count; i++) {
+        const mr_catalogue_record *ours = &p->entry.records[i];
         const mr_catalogue theirs = mr_catalogue_of(&x->catalogue, ours->model);
         for (size_t k = 0; k < theirs.count; k++) {
             const mr_catalogue_record *other = &theirs.records[k];
@@ -204,14 +203,14 @@ static mr_status push(pusher *p, const selection *chosen, size_t count, mr_error
     for (size_t i = 0; i < count; i++)
         MR_TRY(offer_model(p, &chosen[i], err));
     if (x->ref_count == 0)
-        MR_TRY(mr_targets_push(&p->news, x, err));
+        MR_TRY(mr_targets_push(&p->entry, x, err));
 
     MR_TRY(remote->backend->list(&p->present, remote, &remote->http, p->objects.folder, err));
-    MR_TRY(mr_shipment_send(&x->traffic, &p->objects, remote, &p->present, x->observer, err));
-    MR_TRY(mr_catalogue_publish(&p->news, remote, err));
-    for (size_t i = 0; i < p->news.count; i++)
-        x->moved[p->news.records[i].kind]++;
-    if (p->news.count > 0)
+    MR_TRY(mr_transfer_send(&x->traffic, &p->objects, remote, &p->present, x->observer, err));
+    MR_TRY(mr_catalogue_publish(&p->entry, remote, err));
+    for (size_t i = 0; i < p->entry.count; i++)
+        x->moved[p->entry.records[i].kind]++;
+    if (p->entry.count > 0)
         MR_TRY(report_clashes(p, err));
     /* A read-only store may push too. At worst a later change is reported as a conflict. */
     (void)mr_targets_note_agreement(x, &(mr_error){0});
@@ -228,8 +227,8 @@ mr_status mr_push(mr_exchange *exchange, mr_error *err)
         status = select_models(&chosen, &count, &p, err);
     if (status == MR_OK && (status = push(&p, chosen, count, err)) != MR_OK)
         mr_error_prefix(err, "cannot push to %s", exchange->remote.label);
-    mr_shipment_free(&p.objects);
-    mr_catalogue_free(&p.news);
+    mr_transfer_free(&p.objects);
+    mr_catalogue_free(&p.entry);
     mr_arena_free(&p.present.arena);
     mr_arena_free(&p.arena);
     return status;

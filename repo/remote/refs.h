@@ -1,23 +1,24 @@
-/* Tags and added targets: the two things in a store that change. Either side's change is taken over
- * only if that side had seen where the other stands; otherwise it is a conflict and both stay. */
+/* Refs are tags and added targets, the two mutable things in a store. A change is applied to the
+ * other side only as a fast-forward, that is, if its author had seen the other side's value.
+ * Otherwise it is a conflict, and both sides keep theirs. */
 #ifndef MR_REPO_REMOTE_REFS_H
 #define MR_REPO_REMOTE_REFS_H
 
 #include "repo/remote/exchange.h"
 #include "repo/remote/version_map.h"
 
-/* Adds to `news` the tags that have moved only here. With a `number`, only those at that version.
+/* Adds to `entry` the tags that moved only locally; with a `number`, only those at that version.
  */
-mr_status mr_tags_push(mr_catalogue *news, mr_exchange *x, const mr_roster *roster, int64_t number,
-                       mr_error *err);
+mr_status mr_tags_push(mr_catalogue *entry, mr_exchange *x, const mr_version_map *map,
+                       int64_t number, mr_error *err);
 
-/* Moves the tags that have moved only there, where this store has their versions. */
-mr_status mr_tags_pull(mr_exchange *x, const mr_roster *roster, mr_error *err);
+/* Moves the tags that moved only on the remote, where this store has their versions. */
+mr_status mr_tags_pull(mr_exchange *x, const mr_version_map *map, mr_error *err);
 
-mr_status mr_targets_push(mr_catalogue *news, mr_exchange *x, mr_error *err);
+mr_status mr_targets_push(mr_catalogue *entry, mr_exchange *x, mr_error *err);
 mr_status mr_targets_pull(mr_exchange *x, mr_error *err);
 
-/* Notes in the store which added targets the remote has too, so that changing one is no conflict.
+/* Records which added targets equal the remote's, so that a later change is a fast-forward.
  */
 mr_status mr_targets_note_agreement(mr_exchange *x, mr_error *err);
 

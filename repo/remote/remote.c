@@ -80,9 +80,9 @@ static mr_status folder_list(mr_listing *out, const mr_remote *remote, mr_http *
         return errno == ENOENT ? MR_OK : mr_fail_errno(err, "cannot list %s", path);
     mr_status status = MR_OK;
     for (const struct dirent *file; status == MR_OK && (file = readdir(files));) {
-        struct stat facts;
-        if (file->d_name[0] != '.' && fstatat(dirfd(files), file->d_name, &facts, 0) == 0)
-            status = mr_listing_add(out, file->d_name, strlen(file->d_name), facts.st_size, err);
+        struct stat info;
+        if (file->d_name[0] != '.' && fstatat(dirfd(files), file->d_name, &info, 0) == 0)
+            status = mr_listing_add(out, file->d_name, strlen(file->d_name), info.st_size, err);
     }
     closedir(files);
     return status;

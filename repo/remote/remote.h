@@ -18,7 +18,7 @@ typedef struct mr_listing {
 
 /* Several threads may call these at once, each with an `http` of its own. */
 typedef struct mr_backend {
-    /* Appends the file, which must not be larger than `limit_bytes`. MR_NOT_FOUND if it is absent.
+    /* Appends the file, of at most `limit_bytes`. MR_NOT_FOUND if it is absent.
      */
     mr_status (*get)(mr_text *out, const mr_remote *remote, mr_http *http, const char *key,
                      size_t limit_bytes, mr_error *err);
@@ -38,7 +38,7 @@ struct mr_remote {
     mr_arena arena;
 };
 
-/* Touches nothing yet. Close the remote whether or not this succeeds. */
+/* Does no I/O. Close the remote whether or not this succeeds. */
 mr_status mr_remote_open(mr_remote *out, const char *address, mr_error *err);
 void mr_remote_close(mr_remote *remote);
 
@@ -47,7 +47,7 @@ void mr_remote_close(mr_remote *remote);
 mr_status mr_listing_add(mr_listing *listing, const char *name, size_t length, int64_t size_bytes,
                          mr_error *err);
 
-/* Makes the request that `http` is prepared for, again if need be, and appends the answer. */
+/* Makes the request that `http` is prepared for, with retries, and appends the answer. */
 mr_status mr_remote_request(mr_text *out, mr_http *http, size_t limit_bytes, mr_error *err);
 
 mr_status mr_s3_open(mr_remote *remote, const char *address, mr_error *err);

@@ -201,7 +201,7 @@ static const char *bucket_address(mr_arena *arena, const char *bucket, int lengt
     return mr_arena_format(arena, "https://%.*s.s3.%s.amazonaws.com", length, bucket, region());
 }
 
-/* Such steps vanish from a key's address but not from a listing's prefix, so that what was pushed
+/* Dot segments vanish from a key's URL but not from a listing's prefix, so that what was pushed
  * would never be listed. */
 static bool has_dot_step(const char *path)
 {

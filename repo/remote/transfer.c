@@ -18,7 +18,7 @@ enum {
     WORKERS = 8
 };
 
-static const int64_t most_object_bytes = (int64_t)1 << 40;
+static const int64_t max_object_bytes = (int64_t)1 << 40;
 
 typedef struct part {
     const mr_object *object;
@@ -28,8 +28,8 @@ typedef struct part {
 } part;
 
 /* What the workers share. */
-typedef struct transfer {
-    const mr_shipment *shipment;
+typedef struct workers {
+    const mr_transfer *batch;
     const mr_remote *remote;
     const mr_listing *present; /* when sending */
     int staging_fd;            /* when fetching */
@@ -42,7 +42,7 @@ typedef struct transfer {
     mr_traffic done;
     mr_status status;
     mr_error *err;
-} transfer;
+} workers;
 
 void mr_hex_of(mr_hex out, const void *bytes, size_t size)
 {
@@ -58,35 +58,35 @@ bool mr_is_hex(const char *text)
     return strspn(text, "0123456789abcdef") == sizeof(mr_hex) - 1 && !text[sizeof(mr_hex) - 1];
 }
 
-mr_status mr_shipment_add(mr_object **out, mr_shipment *shipment, const char *name,
-                          int64_t size_bytes, mr_error *err)
+mr_status mr_transfer_add(mr_object **out, mr_transfer *batch, const char *name, int64_t size_bytes,
+                          mr_error *err)
 {
-    if (!mr_is_hex(name) || size_bytes < 0 || size_bytes > most_object_bytes)
+    if (!mr_is_hex(name) || size_bytes < 0 || size_bytes > max_object_bytes)
         return mr_fail(err, MR_DAMAGED, "an object has an impossible name or size");
-    if ((*out = mr_map_get(&shipment->by_name, name)))
+    if ((*out = mr_map_get(&batch->by_name, name)))
         return MR_OK;
-    mr_arena *arena = &shipment->arena;
+    mr_arena *arena = &batch->arena;
     mr_object *object = mr_arena_alloc(arena, 1, sizeof *object);
-    if (!object || !mr_arena_grow(arena, &shipment->objects, shipment->count, sizeof object))
+    if (!object || !mr_arena_grow(arena, &batch->objects, batch->count, sizeof object))
         return mr_no_memory(err);
     memcpy(object->name, name, sizeof object->name);
     object->bytes.size_bytes = size_bytes;
-    *out = shipment->objects[shipment->count++] = object;
-    return mr_map_put(&shipment->by_name, arena, object->name, object) ? MR_OK : mr_no_memory(err);
+    *out = batch->objects[batch->count++] = object;
+    return mr_map_put(&batch->by_name, arena, object->name, object) ? MR_OK : mr_no_memory(err);
 }
 
 /* The next part that must move, if any. Part 0 has the object's name, and part N ".N" after it. */
-static bool next_part(part *out, transfer *t)
+static bool next_part(part *out, workers *t)
 {
-    while (t->status == MR_OK && t->next_object < t->shipment->count) {
-        const mr_object *object = t->shipment->objects[t->next_object];
+    while (t->status == MR_OK && t->next_object < t->batch->count) {
+        const mr_object *object = t->batch->objects[t->next_object];
         const int64_t left = object->bytes.size_bytes - t->next_index * PART_BYTES;
         *out = (part){object, t->next_index++, mr_min(left, PART_BYTES), ""};
         if (left <= PART_BYTES) {
             t->next_object++;
             t->next_index = 0;
         }
-        snprintf(out->key, sizeof out->key, "%s/%s%s%.0" PRId64, t->shipment->folder, object->name,
+        snprintf(out->key, sizeof out->key, "%s/%s%s%.0" PRId64, t->batch->folder, object->name,
                  out->index ? "." : "", out->index);
         const int64_t *there =
             t->present ? mr_map_get(&t->present->sizes, mr_path_base(out->key)) : NULL;
@@ -96,7 +96,7 @@ static bool next_part(part *out, transfer *t)
     return false;
 }
 
-static mr_status send_part(const transfer *t, const part *p, mr_http *http, mr_error *err)
+static mr_status send_part(const workers *t, const part *p, mr_http *http, mr_error *err)
 {
     char *bytes = malloc((size_t)p->size_bytes);
     if (!bytes)
@@ -110,7 +110,7 @@ static mr_status send_part(const transfer *t, const part *p, mr_http *http, mr_e
     return status;
 }
 
-static mr_status fetch_part(const transfer *t, const part *p, mr_http *http, mr_error *err)
+static mr_status fetch_part(const workers *t, const part *p, mr_http *http, mr_error *err)
 {
     mr_text bytes = {0};
     const int64_t offset = p->object->bytes.offset + p->index * PART_BYTES;
@@ -131,7 +131,7 @@ static mr_status fetch_part(const transfer *t, const part *p, mr_http *http, mr_
 
 static void *work(void *context)
 {
-    transfer *t = context;
+    workers *t = context;
     mr_http http = {0};
     part p;
     pthread_mutex_lock(&t->lock);
@@ -153,7 +153,7 @@ static void *work(void *context)
     return NULL;
 }
 
-static mr_status run_workers(mr_traffic *traffic, transfer *t)
+static mr_status run_workers(mr_traffic *traffic, workers *t)
 {
     int64_t part_count = 0;
     for (part p; next_part(&p, t); part_count++)
@@ -175,11 +175,10 @@ static mr_status run_workers(mr_traffic *traffic, transfer *t)
     return t->status;
 }
 
-mr_status mr_shipment_send(mr_traffic *traffic, const mr_shipment *shipment,
-                           const mr_remote *remote, const mr_listing *present,
-                           const mr_observer *observer, mr_error *err)
+mr_status mr_transfer_send(mr_traffic *traffic, const mr_transfer *batch, const mr_remote *remote,
+                           const mr_listing *present, const mr_observer *observer, mr_error *err)
 {
-    transfer t = {shipment, remote, present, .observer = observer, .err = err};
+    workers t = {batch, remote, present, .observer = observer, .err = err};
     return run_workers(traffic, &t);
 }
 
@@ -203,22 +202,22 @@ static mr_status check_object(const mr_object *object, const char *folder, mr_er
                    object->name, object->bytes.size_bytes > PART_BYTES ? " with its parts" : "");
 }
 
-/* The file loses its name at once, so that nothing is left behind however the process ends. */
-static mr_status open_staging(int *fd, mr_shipment *shipment, mr_error *err)
+/* The file is unlinked at once, so that nothing is left behind however the process ends. */
+static mr_status open_staging(int *fd, mr_transfer *batch, mr_error *err)
 {
     int64_t size_bytes = 0;
-    for (size_t i = 0; i < shipment->count; i++) {
-        shipment->objects[i]->bytes.offset = size_bytes;
-        if (!mr_add(&size_bytes, size_bytes, shipment->objects[i]->bytes.size_bytes))
+    for (size_t i = 0; i < batch->count; i++) {
+        batch->objects[i]->bytes.offset = size_bytes;
+        if (!mr_add(&size_bytes, size_bytes, batch->objects[i]->bytes.size_bytes))
             return mr_fail(err, MR_LIMIT, "the objects are too large");
     }
     mr_text folder = {0};
     mr_status status = mr_folder_make_temporary(&folder, err);
     if (status == MR_OK) {
-        const char *path = mr_arena_format(&shipment->arena, "%s/pulled", folder.bytes);
+        const char *path = mr_arena_format(&batch->arena, "%s/pulled", folder.bytes);
         *fd = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
         status = *fd >= 0 && ftruncate(*fd, size_bytes) == 0
-                     ? mr_stream_open_file(&shipment->staged, path, err)
+                     ? mr_stream_open_file(&batch->staged, path, err)
                      : mr_fail_errno(err, "cannot make a file in %s", folder.bytes);
         mr_folder_remove(folder.bytes);
     }
@@ -226,40 +225,40 @@ static mr_status open_staging(int *fd, mr_shipment *shipment, mr_error *err)
     return status;
 }
 
-mr_status mr_shipment_fetch(mr_traffic *traffic, mr_shipment *shipment, const mr_remote *remote,
+mr_status mr_transfer_fetch(mr_traffic *traffic, mr_transfer *batch, const mr_remote *remote,
                             const mr_observer *observer, mr_error *err)
 {
-    if (shipment->count == 0)
+    if (batch->count == 0)
         return MR_OK;
-    transfer t = {shipment, remote, .staging_fd = -1, .observer = observer, .err = err};
-    mr_status status = open_staging(&t.staging_fd, shipment, err);
+    workers t = {batch, remote, .staging_fd = -1, .observer = observer, .err = err};
+    mr_status status = open_staging(&t.staging_fd, batch, err);
     if (status == MR_OK)
         status = run_workers(traffic, &t);
     if (t.staging_fd >= 0)
         close(t.staging_fd);
-    for (size_t i = 0; status == MR_OK && i < shipment->count; i++) {
-        shipment->objects[i]->bytes.stream = shipment->staged;
-        status = check_object(shipment->objects[i], shipment->folder, err);
+    for (size_t i = 0; status == MR_OK && i < batch->count; i++) {
+        batch->objects[i]->bytes.stream = batch->staged;
+        status = check_object(batch->objects[i], batch->folder, err);
     }
     return status;
 }
 
-mr_status mr_shipment_read(mr_bytes *out, mr_shipment *shipment, const char *name, mr_error *err)
+mr_status mr_transfer_read(mr_bytes *out, mr_transfer *batch, const char *name, mr_error *err)
 {
-    const mr_object *object = mr_map_get(&shipment->by_name, name);
+    const mr_object *object = mr_map_get(&batch->by_name, name);
     if (!object)
         return mr_fail(err, MR_IO, "the store changed during the pull; pull again");
     const size_t size = (size_t)object->bytes.size_bytes;
-    char *bytes = mr_arena_alloc(&shipment->arena, size + 1, 1);
+    char *bytes = mr_arena_alloc(&batch->arena, size + 1, 1);
     *out = (mr_bytes){bytes, size};
     return bytes ? mr_weight_read(bytes, &object->bytes, 0, size, err) : mr_no_memory(err);
 }
 
-void mr_shipment_free(mr_shipment *shipment)
+void mr_transfer_free(mr_transfer *batch)
 {
-    for (size_t i = 0; !shipment->staged && i < shipment->count; i++)
-        mr_stream_close(shipment->objects[i]->bytes.stream);
-    mr_stream_close(shipment->staged);
-    mr_arena_free(&shipment->arena);
-    *shipment = (mr_shipment){.folder = shipment->folder};
+    for (size_t i = 0; !batch->staged && i < batch->count; i++)
+        mr_stream_close(batch->objects[i]->bytes.stream);
+    mr_stream_close(batch->staged);
+    mr_arena_free(&batch->arena);
+    *batch = (mr_transfer){.folder = batch->folder};
 }

@@ -1,5 +1,6 @@
 /* Moving objects to and from a remote, several at a time. An object is bytes named by their
- * SHA-256. A large one is kept in parts, so that no request needs much memory or loses much. */
+ * SHA-256. A large one is kept in parts, so that no request needs much memory or is costly to
+ * retry. */
 #ifndef MR_REPO_REMOTE_TRANSFER_H
 #define MR_REPO_REMOTE_TRANSFER_H
 
@@ -14,15 +15,15 @@ typedef struct mr_object {
     mr_weight bytes;
 } mr_object;
 
-/* Objects of one folder of a remote, each once. Set `folder` and zero the rest. */
-typedef struct mr_shipment {
+/* A batch of distinct objects in one folder of a remote. Set `folder` and zero the rest. */
+typedef struct mr_transfer {
     const char *folder;
     mr_object **objects;
     size_t count;
     mr_map by_name;
     mr_stream *staged; /* holds what was fetched */
     mr_arena arena;
-} mr_shipment;
+} mr_transfer;
 
 typedef struct mr_traffic {
     int64_t files;
@@ -33,22 +34,21 @@ void mr_hex_of(mr_hex out, const void *bytes, size_t size);
 bool mr_is_hex(const char *text);
 
 /* Gives the object of that name, which is new if its `bytes` have neither memory nor a stream. */
-mr_status mr_shipment_add(mr_object **out, mr_shipment *shipment, const char *name,
-                          int64_t size_bytes, mr_error *err);
+mr_status mr_transfer_add(mr_object **out, mr_transfer *batch, const char *name, int64_t size_bytes,
+                          mr_error *err);
 
 /* Sends the parts that are not in `present` with the right size. */
-mr_status mr_shipment_send(mr_traffic *traffic, const mr_shipment *shipment,
-                           const mr_remote *remote, const mr_listing *present,
-                           const mr_observer *observer, mr_error *err);
+mr_status mr_transfer_send(mr_traffic *traffic, const mr_transfer *batch, const mr_remote *remote,
+                           const mr_listing *present, const mr_observer *observer, mr_error *err);
 
 /* Fetches all into a temporary file, and checks each object against its name. */
-mr_status mr_shipment_fetch(mr_traffic *traffic, mr_shipment *shipment, const mr_remote *remote,
+mr_status mr_transfer_fetch(mr_traffic *traffic, mr_transfer *batch, const mr_remote *remote,
                             const mr_observer *observer, mr_error *err);
 
 /* A copy of a fetched object, followed by a NUL. */
-mr_status mr_shipment_read(mr_bytes *out, mr_shipment *shipment, const char *name, mr_error *err);
+mr_status mr_transfer_read(mr_bytes *out, mr_transfer *batch, const char *name, mr_error *err);
 
 /* Also closes the streams of the objects that were to be sent. */
-void mr_shipment_free(mr_shipment *shipment);
+void mr_transfer_free(mr_transfer *batch);
 
 #endif

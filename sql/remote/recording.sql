@@ -1,4 +1,4 @@
--- A recording as a parcel, in the manner of version.sql. ?3 is the number of its version.
+-- A recording as packed rows, in the manner of version.sql. ?3 is the number of its version.
 
 SELECT digest, size FROM content
 WHERE id IN (SELECT content_id FROM recorded_array WHERE recording_id = ?1)

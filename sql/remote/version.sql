@@ -1,5 +1,5 @@
--- A version as a parcel (repo/remote/packed_rows.h). After the list of its contents, each SELECT packs
--- rows of version ?1 and the INSERT after it unpacks one. There ?1 is the new version, ?2 its model,
+-- A version as packed rows (repo/remote/packed_rows.h). After the list of its contents, each SELECT
+-- packs rows of version ?1 and the next INSERT unpacks one. There ?1 is the new version, ?2 its model,
 -- ?3 its number and ?4 its family, and the row starts at ?5. These columns are the remote's format.
 
 SELECT digest, size FROM content WHERE id IN (

@@ -52,8 +52,8 @@ typedef struct mr_diff_options {
     const mr_observer *observer;
 } mr_diff_options;
 
-/* Then runs both on the same generated inputs. Values are what the graphs mean, whatever hazards
- * they have. A graph that the engine cannot run is a result, not a failure. */
+/* Then runs both on the same generated inputs. The engine runs them, so hazards do not affect the
+ * values. A graph that the engine cannot run is a result, not a failure. */
 mr_status mr_diff_values(mr_diff *diff, const mr_diff_options *options, mr_error *err);
 
 #endif

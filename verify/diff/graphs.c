@@ -1,5 +1,5 @@
 /* Differences in structure and weights, read off the match. An edge that leads to an added or a
- * removed node is that node's doing, and is not listed again. */
+ * removed node belongs to that change, and is not listed again. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -28,7 +28,7 @@ static mr_status compare_weights(mr_diff *diff, const mr_tensor *a, const mr_ten
                              &b->weight, err);
 }
 
-static bool from_lone_node(const mr_match_side *side, const mr_tensor *tensor)
+static bool from_unmatched_node(const mr_match_side *side, const mr_tensor *tensor)
 {
     return tensor && tensor->producer && !side->nodes[tensor->producer->position];
 }
@@ -54,8 +54,8 @@ static mr_status compare_use(mr_diff *diff, const char *kind, const char *user, 
         if (a == a_source && b == b_source)
             return MR_OK;
     }
-    if ((a ? match->a.tensors[a->id] == b && b : !b) || from_lone_node(&match->a, a) ||
-        from_lone_node(&match->b, b))
+    if ((a ? match->a.tensors[a->id] == b && b : !b) || from_unmatched_node(&match->a, a) ||
+        from_unmatched_node(&match->b, b))
         return MR_OK;
     return NOTE(kind, user, "slot %d: %s -> %s", slot, name_of(a), name_of(b));
 }
@@ -160,8 +160,8 @@ static mr_status compare_nodes(mr_diff *diff, const mr_node *a, const mr_node *b
     return MR_OK;
 }
 
-static mr_status note_lone_nodes(mr_diff *diff, const char *kind, const mr_match_side *side,
-                                 mr_error *err)
+static mr_status note_unmatched_nodes(mr_diff *diff, const char *kind, const mr_match_side *side,
+                                      mr_error *err)
 {
     for (int i = 0; i < side->graph->node_count; i++) {
         const mr_node *node = side->graph->nodes[i];
@@ -200,9 +200,9 @@ static mr_status compare_opsets_and_order(mr_diff *diff, mr_error *err)
     return MR_OK;
 }
 
-/* Inputs or outputs: their names, types and places are the model's interface. */
-static mr_status compare_ends(mr_diff *diff, const char *kind, mr_tensor *const *a, int a_count,
-                              mr_tensor *const *b, int b_count, mr_error *err)
+/* Inputs or outputs: their names, types and order are the model's interface. */
+static mr_status compare_interface(mr_diff *diff, const char *kind, mr_tensor *const *a,
+                                   int a_count, mr_tensor *const *b, int b_count, mr_error *err)
 {
     const int *slots = mr_match_slots(&diff->arena, a, a_count, b, b_count);
     bool *kept = mr_arena_alloc(&diff->arena, (size_t)b_count, sizeof *kept);
@@ -231,8 +231,8 @@ static mr_status compare_ends(mr_diff *diff, const char *kind, mr_tensor *const 
     return MR_OK;
 }
 
-static mr_status note_lone_weights(mr_diff *diff, const char *kind, const mr_match_side *side,
-                                   mr_error *err)
+static mr_status note_unmatched_weights(mr_diff *diff, const char *kind, const mr_match_side *side,
+                                        mr_error *err)
 {
     for (int id = 0; id < side->graph->tensor_count; id++) {
         const mr_tensor *tensor = side->graph->tensors[id];
@@ -243,7 +243,7 @@ static mr_status note_lone_weights(mr_diff *diff, const char *kind, const mr_mat
     return MR_OK;
 }
 
-/* Those that no matching nodes use are paired by name. */
+/* Constants that no matching nodes use are paired by name. */
 static mr_status compare_constants(mr_diff *diff, mr_error *err)
 {
     mr_match *match = &diff->match;
@@ -262,19 +262,19 @@ static mr_status compare_constants(mr_diff *diff, mr_error *err)
         if (is_constant(match->a.tensors[id]))
             MR_TRY(compare_weights(diff, a, match->a.tensors[id], err));
     }
-    MR_TRY(note_lone_weights(diff, "removed", &match->a, err));
-    return note_lone_weights(diff, "added", &match->b, err);
+    MR_TRY(note_unmatched_weights(diff, "removed", &match->a, err));
+    return note_unmatched_weights(diff, "added", &match->b, err);
 }
 
 mr_status mr_diff_graphs(mr_diff *out, const mr_graph *a, const mr_graph *b, mr_error *err)
 {
     MR_TRY(mr_match_graphs(&out->match, &out->arena, a, b, err));
-    MR_TRY(compare_ends(out, "input", a->main->inputs, a->main->input_count, b->main->inputs,
-                        b->main->input_count, err));
-    MR_TRY(compare_ends(out, "output", a->main->outputs, a->main->output_count, b->main->outputs,
-                        b->main->output_count, err));
-    MR_TRY(note_lone_nodes(out, "removed", &out->match.a, err));
-    MR_TRY(note_lone_nodes(out, "added", &out->match.b, err));
+    MR_TRY(compare_interface(out, "input", a->main->inputs, a->main->input_count, b->main->inputs,
+                             b->main->input_count, err));
+    MR_TRY(compare_interface(out, "output", a->main->outputs, a->main->output_count,
+                             b->main->outputs, b->main->output_count, err));
+    MR_TRY(note_unmatched_nodes(out, "removed", &out->match.a, err));
+    MR_TRY(note_unmatched_nodes(out, "added", &out->match.b, err));
     MR_TRY(compare_opsets_and_order(out, err));
     for (int i = 0; i < a->node_count; i++)
         if (out->match.a.nodes[i])

@@ -1,8 +1,8 @@
 /* Nodes are paired in rounds, surest evidence first: the whole structure around a node, then its
  * weights, then its name with the structure on one side. Pairs then spread along the edges, and
- * what is left is paired by name and at last by its looks alone. Structure is summed up in two
- * hashes, of all that lies upstream and downstream. Both see through Copy nodes, so that a repair
- * shows as its copies and nothing else. */
+ * what is left is paired by name and at last by its result's type alone. Structure is summed up in
+ * two hashes, of all that lies upstream and downstream. Both see through Copy nodes, so that a
+ * repair shows as its copies and nothing else. */
 #include "verify/diff/match.h"
 
 #include <stdlib.h>
@@ -17,19 +17,13 @@ enum {
     DOWNSTREAM = 2,
     WEIGHTS = 4,
     NAME = 8,
-    LOOKS = 16,
+    RESULT_TYPE = 16,
     SPREAD = 32 /* not a key: follow the edges */
 };
 
-static const int rounds[] = {UPSTREAM | DOWNSTREAM,
-                             WEIGHTS,
-                             NAME | UPSTREAM,
-                             NAME | DOWNSTREAM,
-                             SPREAD,
-                             NAME,
-                             SPREAD,
-                             LOOKS,
-                             SPREAD};
+static const int rounds[] = {
+    UPSTREAM | DOWNSTREAM, WEIGHTS, NAME | UPSTREAM, NAME | DOWNSTREAM, SPREAD, NAME, SPREAD,
+    RESULT_TYPE,           SPREAD};
 
 typedef struct traits {
     uint64_t op;
@@ -107,7 +101,7 @@ static mr_status mix_weight(uint64_t *hash, const mr_tensor *tensor, mr_error *e
     return MR_OK;
 }
 
-static mr_status study_upstream(side *s, mr_arena *arena, const mr_node *node, mr_error *err)
+static mr_status hash_upstream(side *s, mr_arena *arena, const mr_node *node, mr_error *err)
 {
     traits *own = &s->traits[node->position];
     own->op = mix_text(mix_text(0, node->op), node->domain);
@@ -137,7 +131,7 @@ static void add_uses(side *s, uint64_t user, mr_tensor *const *tensors, int coun
     }
 }
 
-static mr_status study(side *s, mr_arena *arena, mr_match_side *partners, mr_error *err)
+static mr_status hash_graph(side *s, mr_arena *arena, mr_match_side *partners, mr_error *err)
 {
     const mr_graph *graph = partners->graph;
     const size_t nodes = (size_t)graph->node_count;
@@ -148,7 +142,7 @@ static mr_status study(side *s, mr_arena *arena, mr_match_side *partners, mr_err
     if (!s->traits || !s->readers || !s->pool.items)
         return mr_no_memory(err);
     for (size_t i = 0; i < nodes; i++)
-        MR_TRY(study_upstream(s, arena, graph->nodes[i], err));
+        MR_TRY(hash_upstream(s, arena, graph->nodes[i], err));
     for (int id = 0; id < graph->block_count; id++)
         add_uses(s, id == 0, graph->blocks[id]->outputs, graph->blocks[id]->output_count);
     for (size_t i = nodes; i-- > 0;)
@@ -221,7 +215,7 @@ static candidates keyed_by(side *s, int evidence)
         key = mix(key, evidence & DOWNSTREAM ? own->downstream : 0);
         if (evidence & NAME)
             key = mix_text(key, mr_node_label(node));
-        if (evidence & LOOKS && node->output_count > 0 && node->outputs[0])
+        if (evidence & RESULT_TYPE && node->output_count > 0 && node->outputs[0])
             key = mix_text(key, mr_array_label(&node->outputs[0]->value).text);
         s->pool.items[s->pool.count++] = (candidate){key, node};
     }
@@ -311,8 +305,8 @@ static mr_status match_in(mr_match *match, mr_arena *scratch, mr_error *err)
     for (int i = 0; i < a->input_count; i++)
         if (slots[i] >= 0)
             mr_match_tensors(match, a->inputs[i], b->inputs[slots[i]]);
-    MR_TRY(study(&m.a, scratch, &match->a, err));
-    MR_TRY(study(&m.b, scratch, &match->b, err));
+    MR_TRY(hash_graph(&m.a, scratch, &match->a, err));
+    MR_TRY(hash_graph(&m.b, scratch, &match->b, err));
     for (size_t i = 0; i < MR_COUNT(rounds); i++) {
         if (rounds[i] == SPREAD)
             spread(&m);

@@ -11,7 +11,7 @@
 #include "verify/rewrite/fix.h"
 
 enum {
-    FLAKY_PATIENCE = 5,
+    FLAKY_ATTEMPTS = 5,
     FIRST_RUNS = 3,
     LAST_RUNS = 3,
     CONTROLS = 4
@@ -44,7 +44,7 @@ static mr_status repeat(mr_trial_end *failure, reduction *r, mr_part_model *part
         mr_trial_end outcome = MR_TRIAL_RIGHT;
         status = mr_trial_run(&outcome, &r->trials, part, part->graph, r->loaded->target, err);
         if (run > 0 && outcome != previous_outcome)
-            r->trials.patience = FLAKY_PATIENCE;
+            r->trials.attempts = FLAKY_ATTEMPTS;
         if (run > 0 && (outcome != previous_outcome || !same_outputs(&previous, &part->actual)))
             r->trials.flaky = true;
         if (*failure == MR_TRIAL_RIGHT)
@@ -115,7 +115,7 @@ static mr_status copy_cures(bool *out, reduction *r, mr_part_model *part, int po
     mr_graph *copied = NULL;
     mr_status status = mr_insert_copy(&copied, part->graph, position, slot, err);
     *out = true;
-    for (int attempt = 0; status == MR_OK && *out && attempt < r->trials.patience; attempt++) {
+    for (int attempt = 0; status == MR_OK && *out && attempt < r->trials.attempts; attempt++) {
         mr_trial_end outcome = MR_TRIAL_RIGHT;
         status = mr_trial_run(&outcome, &r->trials, part, copied, target, err);
         *out = outcome == MR_TRIAL_RIGHT;
@@ -174,7 +174,7 @@ static mr_status find_culprit(reduction *r, mr_part_model *part, mr_error *err)
         strcmp(r->loaded->target->copy, "Concat") != 0) {
         mr_target *other = NULL;
         status = mr_target_parse(&other, "{\"name\":\"other\",\"copy\":\"Concat\",\"rules\":[]}",
-                                 "the second spelling", err);
+                                 "the second copy operator", err);
         if (status == MR_OK)
             status = find_writer(r, part, other, err);
         mr_target_free(other);
@@ -280,7 +280,7 @@ mr_status mr_reduce(mr_reduction *out, mr_loaded_model *loaded, const mr_reduce_
                    .trials = {.loaded = loaded,
                               .runner = options->runner,
                               .observer = options->observer,
-                              .patience = 1}};
+                              .attempts = 1}};
     const mr_status status = reduce(&r, options, err);
     out->run_count = r.trials.run_count;
     out->flaky = r.trials.flaky;

@@ -1,5 +1,5 @@
 /* The search keeps two sets whose union is known to fail: nodes that the failure needs, and a list
- * of candidates. The shortest start of that list which still fails ends with a needed node, and
+ * of candidates. The shortest prefix of that list which still fails ends with a needed node, and
  * whatever follows it can go.
  *
  * In execution order, bisection finds the node where the failure first shows. The others that a
@@ -28,7 +28,7 @@ static mr_status fails_with(bool *out, search *s, size_t length, mr_error *err)
     return mr_trial_fails(out, s->trials, s->tried, err);
 }
 
-/* Cuts the list to its shortest failing start, given that those shorter than `least` pass. */
+/* Cuts the list to its shortest failing prefix, given that those shorter than `least` pass. */
 static mr_status bisect(search *s, size_t least, mr_error *err)
 {
     while (least < s->count) {
@@ -57,40 +57,38 @@ static mr_status gallop(search *s, mr_error *err)
     return bisect(s, least, err);
 }
 
-/* A node touches its operands, what its bodies capture, and its results. Some may be NULL. */
-static const mr_tensor *touched(const mr_node *node, int index)
+/* What a node reads, and then its results. Some may be NULL. */
+static const mr_tensor *tensor_of(const mr_node *node, int index)
 {
-    if (index < node->input_count)
-        return node->inputs[index];
-    index -= node->input_count;
-    return index < node->capture_count ? node->captures[index]
-                                       : node->outputs[index - node->capture_count];
+    const int reads = mr_node_read_count(node);
+    return index < reads ? mr_node_read(node, index) : node->outputs[index - reads];
 }
 
-static int touched_count(const mr_node *node)
+static int tensor_count_of(const mr_node *node)
 {
-    return node->input_count + node->capture_count + node->output_count;
+    return mr_node_read_count(node) + node->output_count;
 }
 
-typedef struct toucher {
+typedef struct tensor_user {
     const mr_node *node;
-    struct toucher *next;
-} toucher;
+    struct tensor_user *next;
+} tensor_user;
 
-/* For each tensor, the candidates that touch it, in execution order. */
-static toucher **list_touchers(search *s)
+/* For each tensor, the candidates that read or make it, in execution order. */
+static tensor_user **list_users(search *s)
 {
-    toucher **lists = mr_arena_alloc(&s->arena, (size_t)s->graph->tensor_count, sizeof(toucher *));
+    tensor_user **lists =
+        mr_arena_alloc(&s->arena, (size_t)s->graph->tensor_count, sizeof(tensor_user *));
     for (size_t i = s->count; lists && i-- > 0;) {
         const mr_node *node = s->candidates[i];
-        for (int k = 0; k < touched_count(node); k++) {
-            const mr_tensor *tensor = touched(node, k);
+        for (int k = 0; k < tensor_count_of(node); k++) {
+            const mr_tensor *tensor = tensor_of(node, k);
             if (!tensor)
                 continue;
-            toucher *entry = mr_arena_alloc(&s->arena, 1, sizeof *entry);
+            tensor_user *entry = mr_arena_alloc(&s->arena, 1, sizeof *entry);
             if (!entry)
                 return NULL;
-            *entry = (toucher){node, lists[tensor->id]};
+            *entry = (tensor_user){node, lists[tensor->id]};
             lists[tensor->id] = entry;
         }
     }
@@ -101,24 +99,24 @@ static toucher **list_touchers(search *s)
  * them neighbours, so nodes that are reached only through a weight come last, with the rest. */
 static mr_status sort_by_distance(search *s, const mr_node *start, mr_error *err)
 {
-    toucher **touchers = list_touchers(s);
+    tensor_user **users = list_users(s);
     const mr_node **queue = mr_arena_alloc(&s->arena, s->count + 1, sizeof(mr_node *));
     bool *queued = mr_arena_alloc(&s->arena, (size_t)s->graph->node_count, sizeof(bool));
-    if (!touchers || !queue || !queued)
+    if (!users || !queue || !queued)
         return mr_no_memory(err);
     size_t length = 0;
     queue[length++] = start;
     for (size_t next = 0; next < length; next++) {
-        for (int k = 0; k < touched_count(queue[next]); k++) {
-            const mr_tensor *tensor = touched(queue[next], k);
+        for (int k = 0; k < tensor_count_of(queue[next]); k++) {
+            const mr_tensor *tensor = tensor_of(queue[next], k);
             if (!tensor || tensor->role == MR_ROLE_CONSTANT)
                 continue;
-            for (const toucher *t = touchers[tensor->id]; t; t = t->next) {
+            for (const tensor_user *t = users[tensor->id]; t; t = t->next) {
                 if (!queued[t->node->position])
                     queue[length++] = t->node;
                 queued[t->node->position] = true;
             }
-            touchers[tensor->id] = NULL;
+            users[tensor->id] = NULL;
         }
     }
     for (size_t i = s->count; i-- > 0;)

@@ -61,18 +61,16 @@ static void mark_uses(uint8_t *uses, const mr_block *main, const bool *kept)
     for (int i = 0; i < main->node_count; i++) {
         const mr_node *node = main->nodes[i];
         const uint8_t where = kept[node->position] ? READ_INSIDE : READ_OUTSIDE;
-        for (int slot = 0; slot < node->input_count; slot++)
-            if (node->inputs[slot])
-                uses[node->inputs[slot]->id] |= where;
-        for (int slot = 0; slot < node->capture_count; slot++)
-            uses[node->captures[slot]->id] |= where;
+        for (int k = 0; k < mr_node_read_count(node); k++)
+            if (mr_node_read(node, k))
+                uses[mr_node_read(node, k)->id] |= where;
     }
     for (int slot = 0; slot < main->output_count; slot++)
         uses[main->outputs[slot]->id] |= IS_OUTPUT;
 }
 
-/* Runtimes spare their outputs, so a tensor that the part itself reads becomes one only if it was
- * one already. Exposing it would hide the very bug that is being looked for. */
+/* Runtimes do not overwrite their outputs, so a tensor that the part itself reads becomes one only
+ * if it was one already. Exposing it would hide the very bug that is being looked for. */
 static mr_status extract(mr_graph **out, mr_arena *arena, const mr_graph *graph, const bool *kept,
                          mr_error *err)
 {
@@ -97,7 +95,7 @@ static mr_status extract(mr_graph **out, mr_arena *arena, const mr_graph *graph,
     return mr_extract_graph(out, graph, &cut, err);
 }
 
-/* Small runtimes need static shapes, so an input that only ever holds a shape becomes a constant.
+/* Small runtimes need static shapes, so an input that only holds a shape becomes a constant.
  */
 static bool should_be_constant(const mr_tensor *input, const mr_graph *whole)
 {
@@ -230,7 +228,7 @@ mr_status mr_trial_fails(bool *out, mr_trials *trials, const bool *kept, mr_erro
     mr_part_model part;
     mr_status status = mr_part_cut(&part, trials, kept, err);
     *out = false;
-    for (int attempt = 0; status == MR_OK && !*out && attempt < trials->patience; attempt++) {
+    for (int attempt = 0; status == MR_OK && !*out && attempt < trials->attempts; attempt++) {
         mr_trial_end outcome = MR_TRIAL_RIGHT;
         status = mr_trial_run(&outcome, trials, &part, part.graph, trials->loaded->target, err);
         *out = outcome == trials->sought;

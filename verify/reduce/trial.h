@@ -24,7 +24,7 @@ typedef struct mr_trials {
     mr_arena arena;
 
     mr_trial_end sought; /* the failure that must survive */
-    int patience;        /* how often a trial is run before its not failing is believed */
+    int attempts;        /* runs of a trial before it counts as passing */
     int run_count;
     bool flaky;
     bool ever_ran; /* the runner gave outputs for some part, right or wrong */
@@ -47,7 +47,7 @@ void mr_trials_free(mr_trials *trials);
 mr_status mr_part_cut(mr_part_model *out, const mr_trials *trials, const bool *kept, mr_error *err);
 void mr_part_free(mr_part_model *part);
 
-/* Runs `graph`, which is the part's or that with copies spelled for `target`, once. */
+/* Runs `graph`, which is the part's or that with copies lowered for `target`, once. */
 mr_status mr_trial_run(mr_trial_end *out, mr_trials *trials, mr_part_model *part,
                        const mr_graph *graph, const mr_target *target, mr_error *err);
 

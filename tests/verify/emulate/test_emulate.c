@@ -126,7 +126,7 @@ static void test_what_does_not_fit_is_lost(void **state)
     assert_values(&f.outputs, "y", "5 nan nan nan");
 }
 
-static void test_a_taken_buffer_leaves_rubbish_even_for_a_shape_query(void **state)
+static void test_a_taken_buffer_is_poisoned_even_for_a_shape_query(void **state)
 {
     (void)state;
     emulate(TAKE("Neg"), "a = Neg(t); s = Shape(t); return a, t, s");
@@ -145,7 +145,7 @@ static void test_a_private_copy_is_made_before_any_damage(void **state)
     assert_values(&f.outputs, "b", "1 2 3 4");
 }
 
-static void test_an_overwritten_constant_spoils_the_second_run_but_not_the_graph(void **state)
+static void test_an_overwritten_constant_corrupts_the_second_run_but_not_the_graph(void **state)
 {
     (void)state;
     emulate(OVERWRITE("Add"), "const w: float32[2,2] = [10,10,10,10]; y = Add(w, t); return y");
@@ -182,7 +182,7 @@ static void test_placement_works_with_shapes_that_only_a_run_can_tell(void **sta
     assert_values(&f.outputs, "c", "-1 -2 0 0 1 1 -3 -4 0 1 0 1");
 }
 
-static void test_a_loop_body_finds_its_own_damage_in_the_next_round(void **state)
+static void test_a_loop_body_finds_its_own_damage_in_the_next_iteration(void **state)
 {
     (void)state;
     emulate(OVERWRITE("Neg"), "y = Loop(2, _, t, body={ input i: int64[]; input go: bool[];"
@@ -299,13 +299,13 @@ int main(void)
         cmocka_unit_test(test_elements_that_share_an_address_are_written_again_and_again),
         cmocka_unit_test(test_a_matmul_in_place_reads_its_own_results),
         cmocka_unit_test(test_what_does_not_fit_is_lost),
-        cmocka_unit_test(test_a_taken_buffer_leaves_rubbish_even_for_a_shape_query),
+        cmocka_unit_test(test_a_taken_buffer_is_poisoned_even_for_a_shape_query),
         cmocka_unit_test(test_a_private_copy_is_made_before_any_damage),
-        cmocka_unit_test(test_an_overwritten_constant_spoils_the_second_run_but_not_the_graph),
+        cmocka_unit_test(test_an_overwritten_constant_corrupts_the_second_run_but_not_the_graph),
         cmocka_unit_test(test_the_callers_input_is_left_alone),
         cmocka_unit_test(test_a_placed_operand_lives_in_the_concats_result),
         cmocka_unit_test(test_placement_works_with_shapes_that_only_a_run_can_tell),
-        cmocka_unit_test(test_a_loop_body_finds_its_own_damage_in_the_next_round),
+        cmocka_unit_test(test_a_loop_body_finds_its_own_damage_in_the_next_iteration),
         cmocka_unit_test(test_a_watched_tensor_is_given_as_it_was_made),
         cmocka_unit_test(test_damage_that_stops_a_node_is_an_error_and_still_a_proof),
         cmocka_unit_test(test_each_proof_counts_only_its_own_damage),

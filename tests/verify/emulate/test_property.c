@@ -1,5 +1,5 @@
 /* Random graphs under random targets. The SQL rules must say exactly what tracked execution sees,
- * and fix and optimize must keep their promises by the word of both.
+ * and fix and optimize must be right according to both.
  *
  * usage: test_property [FIRST_SEED COUNT N]. Rewriting costs most, so one graph in N gets it. */
 #include <stdio.h>
@@ -261,7 +261,7 @@ static mr_status check_rewritten(example *e, mr_graph *graph, const mr_graph *or
 }
 
 /* No copy helps a kernel that overwrites what it still reads, or a result that outgrows an operand
- * of any shape, and a target may leave no way to spell a copy. */
+ * of any shape, and a target may leave no operator that copies. */
 static mr_status check_obstacles(const mr_rewrite *fix, mr_error *err)
 {
     for (size_t i = 0; i < fix->obstacle_count; i++) {

@@ -1,4 +1,4 @@
--- All kinds together.
+-- All kinds together. tests/verify/hazards/test_kinds.c fails if one is left out.
 
 CREATE VIEW analysed_version AS
 SELECT a.id AS analysis_id, v.id AS version_id, m.name AS model, v.number AS version, v.latest,

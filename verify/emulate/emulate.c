@@ -4,10 +4,10 @@
 
 static void notify(const mr_observer *observer, mr_faults faults)
 {
-    if (faults & mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN))
+    if (faults & mr_fault_bit(MR_KIND_CONSTANT_OVERWRITTEN))
         mr_notice(observer,
                   "the first run overwrote a constant; these are the outputs of the second");
-    if (faults & mr_fault_bit(MR_FAULT_INPUT_OVERWRITTEN))
+    if (faults & mr_fault_bit(MR_KIND_INPUT_OVERWRITTEN))
         mr_notice(observer, "the target overwrote its copy of the caller's input");
 }
 

@@ -74,7 +74,7 @@ mr_status mr_emulator_find(mr_live_tensor **out, mr_emulator *emulator, const mr
             MR_TRY(mr_tensor_load(&state->weight, tensor, err));
         mr_array value = borrowed(given ? given : &state->weight);
         MR_TRY(
-            make_live(emulator, tensor, &value, mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN), err));
+            make_live(emulator, tensor, &value, mr_fault_bit(MR_KIND_CONSTANT_OVERWRITTEN), err));
     }
     *out = state->live;
     return MR_OK;
@@ -162,7 +162,7 @@ static mr_status run_block(mr_array *outputs, mr_runtime *runtime, const mr_bloc
     for (int i = 0; status == MR_OK && i < block->input_count; i++) {
         mr_array input = borrowed(&inputs[i]);
         status = make_live(emu, block->inputs[i], &input,
-                           callers ? mr_fault_bit(MR_FAULT_INPUT_OVERWRITTEN) : 0, err);
+                           callers ? mr_fault_bit(MR_KIND_INPUT_OVERWRITTEN) : 0, err);
     }
     if (status == MR_OK)
         status = run_nodes(emu, block, true, err);
@@ -233,7 +233,7 @@ mr_status mr_emulator_run(mr_tensor_map *outputs, mr_emulator *emulator,
         release(&emulator->tensors[i]);
     MR_TRY(run_once(outputs, emulator, err));
     if (scenario->track_only ||
-        !(mr_emulator_faults(emulator) & mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN)))
+        !(mr_emulator_faults(emulator) & mr_fault_bit(MR_KIND_CONSTANT_OVERWRITTEN)))
         return MR_OK;
     mr_tensor_map_free(outputs);
     return run_once(outputs, emulator, err);

@@ -114,7 +114,7 @@ void mr_emu_step_reset(mr_emu_step *step);
 mr_status mr_emu_step_store(mr_emu_step *step, int slot, mr_live_tensor *live, mr_error *err);
 
 bool mr_emu_step_is_private(const mr_emu_step *step, int slot);
-void mr_emu_step_blame(mr_emu_step *step, mr_fault fault);
+void mr_emu_step_blame(mr_emu_step *step, mr_kind_id fault);
 
 mr_status mr_emu_step_view(mr_emu_step *step, mr_error *err);
 mr_status mr_emu_step_overwrite(mr_emu_step *step, mr_error *err);

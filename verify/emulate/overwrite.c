@@ -81,7 +81,7 @@ static mr_status record_write(bool *correct, mr_emu_step *step, bool takes, mr_e
     mr_emu_step_use_except(step, -1);
     MR_TRY(mr_emu_step_evaluate(step, err));
     if (!has_room(step))
-        mr_emu_step_blame(step, MR_FAULT_DOES_NOT_FIT);
+        mr_emu_step_blame(step, MR_KIND_DOES_NOT_FIT);
     *correct = true;
     if (mr_shape_count(&live->footprint.shape) == 0)
         return MR_OK;
@@ -92,9 +92,9 @@ static mr_status record_write(bool *correct, mr_emu_step *step, bool takes, mr_e
     step->emulator->faults[step->node->position] |= live->log->on_write;
     const bool overlap = damages_other_operand(step, write) || !(takes || works_in_place(step));
     if (overlap)
-        mr_emu_step_blame(step, MR_FAULT_OPERAND_OVERLAP);
+        mr_emu_step_blame(step, MR_KIND_OPERAND_OVERLAP);
     if (!write->distinct)
-        mr_emu_step_blame(step, MR_FAULT_SELF_OVERLAP);
+        mr_emu_step_blame(step, MR_KIND_SELF_OVERLAP);
     *correct = (!overlap && write->distinct) || live->detached || !mr_has_cells(&step->out[0]);
     return MR_OK;
 }

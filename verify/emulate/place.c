@@ -222,7 +222,7 @@ static mr_status check_parts(mr_emu_step *step, const mr_live_tensor *whole, mr_
         const bool in_place = asked && whole && lies_in(whole, step, slot, start);
         mr_emu_step_use(step, slot, !in_place);
         if (asked && !in_place)
-            mr_emu_step_blame(step, MR_FAULT_PLACEMENT_CONFLICT);
+            mr_emu_step_blame(step, MR_KIND_PLACEMENT_CONFLICT);
         if (asked && !in_place && harms) {
             const mr_footprint part = part_of(&dense, step->node, start, &operand->footprint.shape);
             mr_array poisoned;

@@ -32,7 +32,7 @@ static mr_status find_faults(mr_faults *faults, mr_emulator *emu, mr_tensor_map 
                              mr_error *err)
 {
     const mr_graph *graph = emu->emulation->graph;
-    const mr_faults stale = mr_fault_bit(MR_FAULT_STALE_READ);
+    const mr_faults stale = mr_fault_bit(MR_KIND_STALE_READ);
     MR_TRY(track(emu, (mr_scenario){0}, scratch, err));
     memcpy(faults, emu->faults, (size_t)graph->node_count * sizeof *faults);
     for (int i = 0; emu->emulation->any_order && i < graph->node_count; i++) {
@@ -41,7 +41,7 @@ static mr_status find_faults(mr_faults *faults, mr_emulator *emu, mr_tensor_map 
         MR_TRY(
             track(emu, (mr_scenario){.focus = graph->nodes[i], .focus_first = true}, scratch, err));
         if (emu->faults[i] & stale)
-            faults[i] |= mr_fault_bit(MR_FAULT_RACE);
+            faults[i] |= mr_fault_bit(MR_KIND_RACE);
     }
     return MR_OK;
 }
@@ -50,12 +50,12 @@ static mr_status list_faults(mr_incident **out, size_t *count, mr_arena *arena,
                              const mr_faults *faults, int node_count, mr_error *err)
 {
     for (int position = 0; position < node_count; position++) {
-        for (mr_fault fault = 0; fault < MR_FAULT_COUNT; fault++) {
+        for (mr_kind_id fault = 0; fault < MR_KIND_COUNT; fault++) {
             if (!(faults[position] & mr_fault_bit(fault)))
                 continue;
             if (!mr_arena_grow(arena, (void *)out, *count, sizeof **out))
                 return mr_no_memory(err);
-            (*out)[(*count)++] = (mr_incident){position, mr_fault_name(fault)};
+            (*out)[(*count)++] = (mr_incident){position, mr_kinds[fault].name};
         }
     }
     return MR_OK;
@@ -100,9 +100,9 @@ typedef struct prover {
 /* A race that is forced to happen shows as a stale read. */
 static mr_faults faults_named(const char *kind)
 {
-    for (mr_fault fault = 0; fault < MR_FAULT_COUNT; fault++)
-        if (strcmp(kind, mr_fault_name(fault)) == 0)
-            return mr_fault_bit(fault == MR_FAULT_RACE ? MR_FAULT_STALE_READ : fault);
+    for (mr_kind_id fault = 0; fault < MR_KIND_COUNT; fault++)
+        if (strcmp(kind, mr_kinds[fault].name) == 0)
+            return mr_fault_bit(fault == MR_KIND_RACE ? MR_KIND_STALE_READ : fault);
     return 0;
 }
 
@@ -144,8 +144,7 @@ static mr_status measure(mr_proof *proof, prover *p, mr_scenario scenario, mr_er
         .forced_order = scenario.focus_first,
         .alone = alone,
         .stopped = status == MR_INVALID || status == MR_LIMIT,
-        .second_run =
-            mr_emulator_faults(&p->emulator) & mr_fault_bit(MR_FAULT_CONSTANT_OVERWRITTEN),
+        .second_run = mr_emulator_faults(&p->emulator) & mr_fault_bit(MR_KIND_CONSTANT_OVERWRITTEN),
     };
     if (status == MR_OK || proof->stopped)
         count_changes(proof, &damaged, forced_branch ? &p->forced : &p->correct,
@@ -163,7 +162,7 @@ static mr_status prove_one(mr_proof *proof, prover *p, const mr_hazard *hazard, 
     const mr_faults wanted = faults_named(hazard->kind);
     mr_scenario scenario = {
         .focus = emu->emulation->graph->nodes[hazard->position],
-        .focus_first = strcmp(hazard->kind, mr_fault_name(MR_FAULT_RACE)) == 0,
+        .focus_first = strcmp(hazard->kind, mr_kinds[MR_KIND_RACE].name) == 0,
     };
     if (scenario.focus_first && !emu->emulation->any_order)
         return MR_OK;

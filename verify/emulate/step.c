@@ -4,7 +4,7 @@
 #include "engine/op/eval.h"
 #include "verify/emulate/emulator.h"
 
-void mr_emu_step_blame(mr_emu_step *step, mr_fault fault)
+void mr_emu_step_blame(mr_emu_step *step, mr_kind_id fault)
 {
     step->emulator->faults[step->node->position] |= mr_fault_bit(fault);
 }

@@ -2,22 +2,6 @@
 
 #include <stdlib.h>
 
-const char *mr_fault_name(mr_fault fault)
-{
-    static const char *const names[MR_FAULT_COUNT] = {
-        "constant-overwritten",
-        "does-not-fit",
-        "input-overwritten",
-        "operand-overlap",
-        "output-overwritten",
-        "placement-conflict",
-        "race",
-        "self-overlap",
-        "stale-read",
-    };
-    return names[fault];
-}
-
 mr_write_log *mr_write_log_new(void)
 {
     mr_write_log *log = calloc(1, sizeof *log);
@@ -85,7 +69,7 @@ void mr_write_log_read(mr_faults *faults, mr_write_log *log, const mr_footprint 
     for (mr_write **link = &log->unread; *link;) {
         mr_write *write = *link;
         if ((data || write->took) && mr_write_touches(write, footprint)) {
-            faults[write->writer->position] |= mr_fault_bit(MR_FAULT_STALE_READ);
+            faults[write->writer->position] |= mr_fault_bit(MR_KIND_STALE_READ);
             *link = write->next_unread;
         } else {
             link = &write->next_unread;
@@ -106,7 +90,6 @@ void mr_write_log_return(mr_faults *faults, const mr_write_log *log, const mr_fo
 {
     for (const mr_write *write = log->writes; write; write = write->next)
         if (mr_write_touches(write, footprint))
-            faults[write->writer->position] |=
-                mr_fault_bit(is_within(write->writer, block) ? MR_FAULT_OUTPUT_OVERWRITTEN
-                                                             : MR_FAULT_STALE_READ);
+            faults[write->writer->position] |= mr_fault_bit(
+                is_within(write->writer, block) ? MR_KIND_OUTPUT_OVERWRITTEN : MR_KIND_STALE_READ);
 }

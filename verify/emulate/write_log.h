@@ -6,30 +6,15 @@
 #define MR_VERIFY_EMULATE_WRITE_LOG_H
 
 #include "verify/emulate/footprint.h"
+#include "verify/hazards/kinds.h"
 
-/* In the order of their names. */
-typedef enum mr_fault {
-    MR_FAULT_CONSTANT_OVERWRITTEN,
-    MR_FAULT_DOES_NOT_FIT,
-    MR_FAULT_INPUT_OVERWRITTEN,
-    MR_FAULT_OPERAND_OVERLAP,
-    MR_FAULT_OUTPUT_OVERWRITTEN,
-    MR_FAULT_PLACEMENT_CONFLICT,
-    MR_FAULT_RACE,
-    MR_FAULT_SELF_OVERLAP,
-    MR_FAULT_STALE_READ,
-    MR_FAULT_COUNT
-} mr_fault;
-
-/* A set of faults. A run keeps one for each node, by position. */
+/* A set of kinds of hazard that happened. A run keeps one for each node, by position. */
 typedef unsigned mr_faults;
 
-static inline mr_faults mr_fault_bit(mr_fault fault)
+static inline mr_faults mr_fault_bit(mr_kind_id fault)
 {
     return 1U << fault;
 }
-
-const char *mr_fault_name(mr_fault fault);
 
 /* One node's write. */
 typedef struct mr_write {

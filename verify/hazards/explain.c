@@ -13,30 +13,6 @@ enum {
     MAX_EVENTS = 2 * (MAX_VIEWS_SHOWN + 1) + 4
 };
 
-static const struct {
-    const char *kind;
-    const char *meaning;
-} kinds[] = {
-    {"stale-read", "A node damages a tensor that a later node reads."},
-    {"race", "A node damages a tensor that another node may not have read yet."},
-    {"output-overwritten", "A node damages an output of the graph."},
-    {"input-overwritten", "A node damages the caller's input."},
-    {"constant-overwritten", "A node damages a weight, so that the next run is wrong."},
-    {"operand-overlap", "A node damages an operand that it has still to read."},
-    {"self-overlap", "A node writes to a view in which several elements share one address."},
-    {"does-not-fit", "A result is larger than the memory that it is given."},
-    {"placement-conflict", "A copy-free Concat needs one tensor at two addresses."},
-    {"lifetime-overlap", "A memory plan gives a node bytes that a live tensor holds."},
-};
-
-const char *mr_kind_meaning(const char *kind)
-{
-    for (size_t i = 0; i < MR_COUNT(kinds); i++)
-        if (strcmp(kind, kinds[i].kind) == 0)
-            return kinds[i].meaning;
-    return NULL;
-}
-
 typedef struct ancestry {
     const mr_tensor *root;
     const mr_tensor *base; /* NULL for the root */
@@ -46,6 +22,7 @@ typedef struct explainer {
     mr_arena *arena;
     const mr_graph *graph;
     const mr_target *target;
+    const mr_kind *kind; /* of the hazard at hand */
     mr_effect *effects;
     ancestry *ancestry; /* by tensor */
     mr_event events[MAX_EVENTS];
@@ -122,40 +99,19 @@ static const mr_tensor *origin_of(const explainer *t, const mr_tensor *tensor)
     return root;
 }
 
-static bool is_kind(const mr_finding *finding, const char *kind)
-{
-    return strcmp(finding->kind, kind) == 0;
-}
-
-static const char *need_of_reader(explainer *t, const mr_finding *finding)
-{
-    const char *victim = finding->victim->name;
-    const mr_node *reader = finding->reader;
-    if (is_kind(finding, "race"))
-        return SAY(t, "needs %s, and nothing makes it run first", victim);
-    if (reader->position <= finding->node->position)
-        return SAY(t, "needs %s again in the loop's next round", victim);
-    return SAY(t, "still needs %s%s", victim,
-               reader->last_position > reader->position ? ", itself or in a body" : "");
-}
-
 /* What is wrong with a write that harms nobody but the writer, as the end of a sentence. */
 static const char *own_harm(explainer *t, mr_finding *finding)
 {
     const mr_node *node = finding->node;
     const mr_effect *effect = &t->effects[node->position];
-    if (is_kind(finding, "self-overlap"))
-        return ", in which several elements share one address";
-    if (is_kind(finding, "does-not-fit")) {
+    if (t->kind->repair == MR_REPAIR_ENLARGED_COPY) {
         const mr_array result = node->output_count > 0 && node->outputs[0] ? node->outputs[0]->value
                                                                            : mr_array_unknown();
         return SAY(t, ", a %s, with a %s", mr_array_label(&finding->tensor->value).text,
                    mr_array_label(&result).text);
     }
-    if (is_kind(finding, "placement-conflict"))
-        return ", but it already has another address";
-    if (!is_kind(finding, "operand-overlap"))
-        return "";
+    if (t->kind->needed_by != MR_NEEDED_BY_WRITER)
+        return t->kind->harm ? t->kind->harm : "";
     if (effect->kind == MR_EFFECT_TAKE)
         return SAY(t, ", and then needs %s as another operand", finding->victim->name);
     if (effect->vouched || !mr_operand_is_read_elsewhere(node, finding->slot))
@@ -177,37 +133,46 @@ static const mr_node *owner_expecting(const mr_finding *finding)
     return NULL;
 }
 
+static bool needs_reader(const mr_kind *kind)
+{
+    return kind->needed_by == MR_NEEDED_BY_LATER_READER ||
+           kind->needed_by == MR_NEEDED_BY_EARLIER_READER;
+}
+
+static const char *need_text(explainer *t, const mr_finding *finding)
+{
+    const mr_node *later = t->kind->needed_by == MR_NEEDED_BY_LATER_READER ? finding->reader : NULL;
+    const char *victim = finding->victim->name;
+    if (later && later->position <= finding->node->position)
+        return SAY(t, "needs %s again in the loop's next round", victim);
+    const char *need = t->kind->need;
+    const int before = (int)strcspn(need, "%");
+    return SAY(t, "%.*s%s%s%s", before, need, victim, need[before] ? need + before + 1 : "",
+               later && later->last_position > later->position ? ", itself or in a body" : "");
+}
+
 /* Adds whoever needs the victim, and gives that as the end of a sentence. */
 static const char *explain_need(explainer *t, const mr_finding *finding)
 {
-    const char *victim = finding->victim->name;
-    mr_event need = {MR_EVENT_NEEDS, NULL, "the caller", NULL};
-    if (is_kind(finding, "stale-read") || is_kind(finding, "race")) {
-        need.node = finding->reader;
-        need.who = mr_node_label(finding->reader);
-        need.what = need_of_reader(t, finding);
-    } else if (is_kind(finding, "output-overwritten")) {
-        need.node = owner_expecting(finding);
-        need.who = need.node ? mr_node_label(need.node) : need.who;
-        need.what = SAY(t, "expects %s as an output", victim);
-    } else if (is_kind(finding, "input-overwritten")) {
-        need.what = SAY(t, "has only lent the input %s", victim);
-    } else if (is_kind(finding, "constant-overwritten")) {
-        need.who = "the next run";
-        need.what = SAY(t, "still needs the weight %s", victim);
-    } else {
+    if (!t->kind->need)
         return "";
-    }
+    const char *victim = finding->victim->name;
+    const bool next_run = t->kind->needed_by == MR_NEEDED_BY_NEXT_RUN;
+    const mr_node *node = needs_reader(t->kind) ? finding->reader
+                          : next_run            ? NULL
+                                                : owner_expecting(finding);
+    const char *who = node ? mr_node_label(node) : next_run ? "the next run" : "the caller";
+    const mr_event need = {MR_EVENT_NEEDS, node, who, need_text(t, finding)};
     t->events[t->event_count++] = need;
-    const char *link =
+    const char *sharing =
         finding->victim == finding->tensor ? "" : SAY(t, ", which shares memory with %s", victim);
-    return SAY(t, "%s, but %s %s", link, need.who, need.what);
+    return SAY(t, "%s, but %s %s", sharing, need.who, need.what);
 }
 
 /* A reader in a loop's next round comes after the writer, wherever it stands. */
-static int64_t time_of(const mr_event *event, const mr_finding *finding)
+static int64_t time_of(const mr_event *event, const mr_kind *kind)
 {
-    if (event->role == MR_EVENT_NEEDS && !is_kind(finding, "race"))
+    if (event->role == MR_EVENT_NEEDS && kind->needed_by != MR_NEEDED_BY_EARLIER_READER)
         return INT64_MAX;
     return event->node ? 4 * (int64_t)event->node->position + event->role : -1;
 }
@@ -218,7 +183,7 @@ static void keep_events(explainer *t, mr_finding *finding)
     t->out_of_memory |= !sorted;
     for (size_t count = 0; sorted && count < t->event_count; count++) {
         size_t at = count;
-        for (; at > 0 && time_of(&sorted[at - 1], finding) > time_of(&t->events[count], finding);
+        for (; at > 0 && time_of(&sorted[at - 1], t->kind) > time_of(&t->events[count], t->kind);
              at--)
             sorted[at] = sorted[at - 1];
         sorted[at] = t->events[count];
@@ -233,17 +198,9 @@ static void advise_python(explainer *t, mr_finding *finding)
 {
     const char *source = mr_node_string(finding->node, "source", NULL);
     const char *code = mr_node_string(finding->node, "code", NULL);
-    const char *change = "use the operator's out-of-place form, or clone() the tensor first";
-    if (is_kind(finding, "self-overlap"))
-        change = "clone() the expanded tensor before writing to it, or use the operator's "
-                 "out-of-place form";
-    else if (is_kind(finding, "operand-overlap"))
-        change = "clone() the operand that is only read, as in a.add_(b.clone())";
-    else if (is_kind(finding, "input-overwritten"))
-        change = "clone() the input first, or use the operator's out-of-place form";
-    else if (is_kind(finding, "constant-overwritten"))
-        change = "clone() the weight first; if it is state that is meant to change, call "
-                 "run_decompositions() before saving, which makes it an output";
+    const char *change = t->kind->python_advice;
+    if (!change)
+        change = "use the operator's out-of-place form, or clone() the tensor first";
     finding->advice = SAY(t, "in the Python, %s", change);
     if (!source)
         return;
@@ -259,6 +216,7 @@ static mr_status explain(mr_finding *finding, explainer *t, const mr_hazard *haz
     if (effect->rule < 1 || (size_t)effect->rule > t->target->rule_count ||
         hazard->slot >= node->input_count)
         return mr_analysis_damaged(err);
+    t->kind = mr_kind_find(hazard->kind);
     *finding = (mr_finding){
         .kind = hazard->kind,
         .node = node,
@@ -270,7 +228,7 @@ static mr_status explain(mr_finding *finding, explainer *t, const mr_hazard *haz
         .rule = SAY(t, "rule %d of target %s", effect->rule, t->target->name),
         .when = t->target->rules[effect->rule - 1].when,
     };
-    if (!finding->reader && (is_kind(finding, "stale-read") || is_kind(finding, "race")))
+    if (!finding->reader && needs_reader(t->kind))
         return mr_analysis_damaged(err);
 
     explain_definition(t, origin_of(t, finding->tensor));

@@ -4,6 +4,7 @@
 #define MR_VERIFY_HAZARDS_EXPLAIN_H
 
 #include "verify/hazards/analysis.h"
+#include "verify/hazards/kinds.h"
 
 typedef enum mr_event_role {
     MR_EVENT_DEFINES,
@@ -42,8 +43,5 @@ typedef struct mr_finding {
 mr_status mr_hazards_explain(mr_finding **out, mr_arena *arena, const mr_hazard *hazards,
                              size_t count, const mr_analysis *analysis, const mr_graph *graph,
                              const mr_target *target, mr_error *err);
-
-/* What a kind of hazard is, in a sentence; NULL if there is no such kind. */
-const char *mr_kind_meaning(const char *kind);
 
 #endif

@@ -1,12 +1,11 @@
 /* Reading from an analysis which tensors may share bytes, and at what distance. */
 #include "verify/plan/alias_graph.h"
 
-#include <string.h>
-
 #include "base/checked.h"
 #include "base/sets.h"
 #include "gen/sql.h"
 #include "repo/db.h"
+#include "verify/hazards/kinds.h"
 
 /* Finding which nodes may overtake which takes quadratic time. In larger graphs all may. */
 enum {
@@ -61,13 +60,10 @@ static mr_status judge_writers(verdict *verdicts, mr_alias_graph *s, mr_error *e
     size_t count = 0;
     MR_TRY(mr_analysis_hazards(&hazards, &count, &s->arena, &s->analysis, err));
     for (size_t i = 0; i < count; i++) {
-        const char *kind = hazards[i].kind;
         verdict *v = &verdicts[hazards[i].position];
         s->unsafe_count += *v == SAFE;
-        const bool inherent = strcmp(kind, "operand-overlap") == 0 ||
-                              strcmp(kind, "self-overlap") == 0 ||
-                              strcmp(kind, "does-not-fit") == 0;
-        *v = inherent || *v == NEVER_SAFE ? NEVER_SAFE : SAFE_IF_DEAD;
+        const bool if_dead = *v != NEVER_SAFE && mr_kind_find(hazards[i].kind)->safe_if_dead;
+        *v = if_dead ? SAFE_IF_DEAD : NEVER_SAFE;
     }
     return MR_OK;
 }

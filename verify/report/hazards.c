@@ -87,12 +87,11 @@ static void add_path(mr_text *out, const mr_finding *finding)
 static void add_card(mr_text *out, const mr_picture *picture, bool laid_out)
 {
     const mr_finding *finding = picture->finding;
-    const char *meaning = mr_kind_meaning(finding->kind);
     mr_markup_format(out,
                      "<article class=\"card hazard\"><h3><span class=\"pill bad\" title=\"%s\">%s%s"
                      "</span> %s</h3>\n<div class=\"columns\">",
-                     meaning ? meaning : "", finding->kind, finding->certain ? "" : " (uncertain)",
-                     finding->summary);
+                     mr_kind_find(finding->kind)->meaning, finding->kind,
+                     finding->certain ? "" : " (uncertain)", finding->summary);
     if (laid_out) {
         mr_text_add(out, "<figure>");
         mr_picture_draw(out, picture);

@@ -1,7 +1,6 @@
 /* The lifetimes of a picture's tensors as a chart, those of the hazard's buffer first. Only the
  * steps of the picture get a column, so a writer and a reader that are far apart still fit. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/checked.h"
 #include "base/markup.h"
@@ -102,7 +101,8 @@ static void draw_collision(mr_text *out, const chart *c, int index, const mr_fin
         if (event->role != MR_EVENT_NEEDS)
             continue;
         needed = event->node ? event->node->position : MR_FOREVER;
-        if (needed <= written && strcmp(finding->kind, "race") != 0)
+        if (needed <= written &&
+            mr_kind_find(finding->kind)->needed_by != MR_NEEDED_BY_EARLIER_READER)
             needed = MR_FOREVER; /* in a loop's next round, or when a body ends */
     }
     draw_bar(out, c, index, "collision", (int)mr_min(written, needed),

@@ -84,9 +84,8 @@ static size_t rule_index(mr_sarif *log, const char *kind)
            !json_equal(json_object_get(json_array_get(log->rules, index), "id"), id))
         index++;
     if (index == json_array_size(log->rules)) {
-        const char *meaning = mr_kind_meaning(kind);
         json_t *rule = json_pack("{sO s{ss}}", "id", id, "shortDescription", "text",
-                                 meaning ? meaning : "The query of this rule gives a row.");
+                                 mr_kind_find(kind)->meaning);
         log->failed |= json_array_append_new(log->rules, rule) != 0;
     }
     json_decref(id);

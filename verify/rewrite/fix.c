@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "verify/hazards/kinds.h"
 #include "verify/rewrite/clone.h"
 #include "verify/rewrite/lower_copies.h"
 #include "verify/rewrite/prune.h"
@@ -32,11 +33,6 @@ bool mr_node_broadcasts(const mr_node *node)
 static bool is_new_copy(const mr_candidate *candidate, const mr_node *node)
 {
     return node && mr_node_is_copy(node) && node->outputs[0]->id >= candidate->first_new_id;
-}
-
-static bool is_kind(const mr_hazard *hazard, const char *kind)
-{
-    return strcmp(hazard->kind, kind) == 0;
 }
 
 typedef struct site_list {
@@ -65,16 +61,17 @@ static bool add_sites(site_list *sites, const mr_candidate *candidate, const mr_
     const mr_graph *graph = candidate->graph;
     const mr_node *writer = graph->nodes[hazard->position];
     mr_copy_site site = {.position = hazard->position, .slot = hazard->slot};
-    if (mr_node_is_copy(writer))
+    const mr_repair how = mr_kind_find(hazard->kind)->repair;
+    if (how == MR_REPAIR_NONE || mr_node_is_copy(writer))
         return true;
-    if (is_kind(hazard, "placement-conflict")) {
+    if (how == MR_REPAIR_COPY_ALL) {
         /* The finding names only the first operand that cannot be placed. */
         for (; site.slot < writer->input_count; site.slot++)
             if (!add_site(sites, candidate, site))
                 return false;
         return true;
     }
-    if (is_kind(hazard, "does-not-fit") && mr_node_broadcasts(writer)) {
+    if (how == MR_REPAIR_ENLARGED_COPY && mr_node_broadcasts(writer)) {
         /* An exported model takes every size, whatever the version has bound. */
         const bool fixed =
             mr_shape_known(&writer->outputs[0]->value.shape) && !graph->binding_count;
@@ -118,15 +115,15 @@ static mr_status repair(mr_candidate *candidate, const mr_criteria *criteria, mr
 
 static const char *why_beyond_repair(const mr_hazard *hazard, bool lowered)
 {
-    if (is_kind(hazard, "does-not-fit") && !hazard->certain)
+    const mr_kind *kind = mr_kind_find(hazard->kind);
+    if (kind->repair == MR_REPAIR_NONE)
+        return "no copy repairs this kind of hazard";
+    if (kind->repair == MR_REPAIR_ENLARGED_COPY && !hazard->certain)
         return "the result may be larger than any copy of the operand; import the model with "
                "--dim or --shape to settle that";
     if (lowered)
         return "neither Slice, Concat nor Identity makes a copy here under this target";
-    if (is_kind(hazard, "operand-overlap"))
-        return "it reads its operand where it has already written, and would do so in a copy";
-    return is_kind(hazard, "does-not-fit") ? "no copy of the operand has room for the result"
-                                           : "a copy of the operand has the same hazard";
+    return kind->unrepaired ? kind->unrepaired : "a copy of the operand has the same hazard";
 }
 
 static mr_status list_obstacles(mr_rewrite *out, const mr_candidate *candidate, bool lowered,

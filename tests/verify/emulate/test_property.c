@@ -31,7 +31,7 @@ static struct {
 
 static struct {
     long unsafe;
-    long faults[MR_FAULT_COUNT];
+    long faults[MR_KIND_COUNT];
     long repaired;
     long beyond_repair;
     long copies;
@@ -50,10 +50,10 @@ typedef struct example {
     mr_arena arena;
 } example;
 
-static mr_fault fault_named(const char *kind)
+static mr_kind_id fault_named(const char *kind)
 {
-    mr_fault fault = 0;
-    while (fault < MR_FAULT_COUNT && strcmp(mr_fault_name(fault), kind) != 0)
+    mr_kind_id fault = 0;
+    while (fault < MR_KIND_COUNT && strcmp(mr_kinds[fault].name, kind) != 0)
         fault++;
     return fault;
 }
@@ -86,8 +86,8 @@ static mr_status observed_faults(mr_faults **out, example *e, const trial *t, mr
             (*out)[incidents[i].position] |= mr_fault_bit(fault_named(incidents[i].kind));
     }
     for (int i = 0; i < t->emulation.graph->node_count; i++)
-        if ((*out)[i] & mr_fault_bit(MR_FAULT_STALE_READ))
-            (*out)[i] &= ~mr_fault_bit(MR_FAULT_RACE);
+        if ((*out)[i] & mr_fault_bit(MR_KIND_STALE_READ))
+            (*out)[i] &= ~mr_fault_bit(MR_KIND_RACE);
     return MR_OK;
 }
 
@@ -111,11 +111,11 @@ static mr_status check_verdict(example *e, const trial *t, mr_error *err)
     mr_faults *observed = NULL;
     MR_TRY(observed_faults(&observed, e, t, err));
     for (int i = 0; i < graph->node_count; i++)
-        for (mr_fault fault = 0; fault < MR_FAULT_COUNT; fault++)
+        for (mr_kind_id fault = 0; fault < MR_KIND_COUNT; fault++)
             if ((reported[i] ^ observed[i]) & mr_fault_bit(fault))
                 return mr_fail(err, MR_INVALID, "%s: %s at %s",
                                reported[i] & mr_fault_bit(fault) ? "false alarm" : "miss",
-                               mr_fault_name(fault), mr_node_label(graph->nodes[i]));
+                               mr_kinds[fault].name, mr_node_label(graph->nodes[i]));
     for (size_t i = 0; i < t->hazard_count; i++)
         if (!t->hazards[i].certain)
             return mr_fail(err, MR_INVALID, "uncertain, though all shapes are known");
@@ -309,7 +309,7 @@ static mr_status check_rewrites(example *e, mr_error *err)
 static bool decided_alike(const trial *open, const trial *known)
 {
     for (size_t i = 0; i < open->hazard_count; i++)
-        if (fault_named(open->hazards[i].kind) == MR_FAULT_PLACEMENT_CONFLICT)
+        if (fault_named(open->hazards[i].kind) == MR_KIND_PLACEMENT_CONFLICT)
             return false;
     for (int i = 0; i < known->emulation.graph->node_count; i++)
         if (known->emulation.effects[i].rule > open->emulation.effects[i].rule &&
@@ -411,13 +411,14 @@ static void test_rules_and_rewrites_agree_with_tracked_execution(void **state)
     printf("%ld graphs, %ld unsafe; %ld repaired with %ld copies, %ld beyond repair; "
            "optimize removed %ld nodes\n",
            sweep.count, seen.unsafe, seen.repaired, seen.copies, seen.beyond_repair, seen.removed);
-    for (mr_fault fault = 0; fault < MR_FAULT_COUNT; fault++)
-        printf("  %8ld %s\n", seen.faults[fault], mr_fault_name(fault));
+    for (mr_kind_id fault = 0; fault < MR_KIND_COUNT; fault++)
+        printf("  %8ld %s\n", seen.faults[fault], mr_kinds[fault].name);
     assert_int_equal(failures, 0);
 
-    /* A generator that stopped making some kind would let its rule go untested. */
-    for (mr_fault fault = 0; sweep.count >= 1000 && fault < MR_FAULT_COUNT; fault++)
-        assert_true(seen.faults[fault] > 0);
+    /* A generator that stopped making some kind would let its rule go untested. It makes no plans.
+     */
+    for (mr_kind_id fault = 0; sweep.count >= 1000 && fault < MR_KIND_COUNT; fault++)
+        assert_true(seen.faults[fault] > 0 || fault == MR_KIND_LIFETIME_OVERLAP);
 }
 
 int main(int argc, char **argv)

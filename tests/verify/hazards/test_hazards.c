@@ -101,7 +101,7 @@ static void test_room_is_counted_in_bits(void **state)
     assert_verdict(stored, START "e = Slice(t, [1], [1]); y = Cast(e, to=11); return y", "");
 }
 
-static void test_a_take_spoils_even_shape_queries_and_views(void **state)
+static void test_a_take_clobbers_even_shape_queries_and_views(void **state)
 {
     (void)state;
     assert_verdict(takes, START "a = Neg(t); s = Shape(t); return a, s", "stale-read a");
@@ -279,7 +279,7 @@ int main(void)
         cmocka_unit_test(test_empty_tensors_are_never_damaged),
         cmocka_unit_test(test_a_kernel_that_reads_elsewhere_needs_the_rules_word),
         cmocka_unit_test(test_room_is_counted_in_bits),
-        cmocka_unit_test(test_a_take_spoils_even_shape_queries_and_views),
+        cmocka_unit_test(test_a_take_clobbers_even_shape_queries_and_views),
         cmocka_unit_test(test_a_copy_takes_no_rule_and_reads_only_the_shapes_of_the_rest),
         cmocka_unit_test(test_a_race_needs_a_reader_that_is_no_ancestor),
         cmocka_unit_test(test_an_ancestor_counts_through_any_of_its_readers),

@@ -3,17 +3,15 @@
 
 #include <ctype.h>
 #include <limits.h>
-#include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/checked.h"
-#include "base/deadline.h"
 #include "base/file.h"
 #include "base/markup.h"
 #include "base/name.h"
+#include "base/sha256.h"
 #include "import/common/external.h"
 #include "import/fetch/http.h"
 
@@ -21,8 +19,7 @@
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 
 enum {
-    SHA256_DIGITS = 64,
-    PIECE_BYTES = 1 << 20
+    SHA256_DIGITS = 64
 };
 
 typedef struct fetching {
@@ -52,36 +49,14 @@ static mr_status check_digits(const char *sha256, mr_error *err)
                    sha256);
 }
 
-static mr_status hash_stream(uint8_t *digest, mr_stream *stream, mr_error *err)
-{
-    EVP_MD_CTX *hash = EVP_MD_CTX_new();
-    char *piece = malloc(PIECE_BYTES);
-    bool ok = hash && piece && EVP_DigestInit_ex(hash, EVP_sha256(), NULL);
-    mr_status status = MR_OK;
-    for (int64_t at = 0; ok && status == MR_OK && at < stream->size_bytes; at += PIECE_BYTES) {
-        const size_t size = (size_t)mr_min(stream->size_bytes - at, PIECE_BYTES);
-        status = mr_deadline_check(NULL, "hashing", err);
-        if (status == MR_OK)
-            status = mr_stream_read(piece, stream, at, size, err);
-        ok = status != MR_OK || EVP_DigestUpdate(hash, piece, size);
-    }
-    ok = ok && EVP_DigestFinal_ex(hash, digest, NULL);
-    EVP_MD_CTX_free(hash);
-    free(piece);
-    return ok ? status : mr_no_memory(err);
-}
-
 static mr_status check_file(const char *path, const char *label, const char *sha256, mr_error *err)
 {
     mr_stream *stream = NULL;
-    uint8_t digest[EVP_MAX_MD_SIZE];
+    mr_hex found;
     MR_TRY(mr_stream_open_file(&stream, path, err));
-    const mr_status status = hash_stream(digest, stream, err);
+    const mr_status status = mr_hex_of_stream(found, stream, 0, stream->size_bytes, err);
     mr_stream_close(stream);
     MR_TRY(status);
-    char found[SHA256_DIGITS + 1];
-    for (size_t i = 0; i < SHA256_DIGITS / 2; i++)
-        snprintf(found + 2 * i, 3, "%02x", digest[i]);
     if (strcasecmp(found, sha256) == 0)
         return MR_OK;
     return mr_fail(err, MR_INVALID, "%s has the SHA-256 digest %s, not %s", label, found, sha256);

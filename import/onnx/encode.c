@@ -1,6 +1,7 @@
 #include "import/onnx/encode.h"
 
 #include "base/name.h"
+#include "base/varint.h"
 #include "import/onnx/fields.h"
 #include "import/onnx/wire.h"
 
@@ -9,20 +10,6 @@ typedef struct mr_splice {
     size_t at;
     mr_weight bytes;
 } splice;
-
-typedef struct varint {
-    uint8_t bytes[10];
-    size_t size;
-} varint;
-
-static varint varint_of(uint64_t value)
-{
-    varint v = {{0}, 0};
-    for (; value >= 0x80; value >>= 7)
-        v.bytes[v.size++] = (uint8_t)(value | 0x80);
-    v.bytes[v.size++] = (uint8_t)value;
-    return v;
-}
 
 static void put(mr_encoder *e, const void *bytes, size_t size)
 {
@@ -33,7 +20,7 @@ static void put(mr_encoder *e, const void *bytes, size_t size)
 
 static void put_varint(mr_encoder *e, uint64_t value)
 {
-    const varint v = varint_of(value);
+    const mr_varint v = mr_varint_of(value);
     put(e, v.bytes, v.size);
 }
 
@@ -105,7 +92,7 @@ void mr_encode_end(mr_encoder *e, size_t message)
         return;
     mr_weight *length = &e->splices[message].bytes;
     length->size_bytes = e->size_bytes - length->offset;
-    e->size_bytes += (int64_t)varint_of((uint64_t)length->size_bytes).size;
+    e->size_bytes += (int64_t)mr_varint_of((uint64_t)length->size_bytes).size;
 }
 
 void mr_encode_tensor_head(mr_encoder *e, const char *name, const mr_array *type)
@@ -133,7 +120,7 @@ mr_status mr_encoder_write(mr_output *output, const mr_encoder *e, mr_error *err
         const splice *s = &e->splices[i];
         MR_TRY(mr_output_write(output, bytes + done, s->at - done, err));
         done = s->at;
-        const varint length = varint_of((uint64_t)s->bytes.size_bytes);
+        const mr_varint length = mr_varint_of((uint64_t)s->bytes.size_bytes);
         if (s->bytes.memory || s->bytes.stream)
             MR_TRY(mr_weight_write(output, &s->bytes, err));
         else

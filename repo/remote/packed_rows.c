@@ -6,8 +6,9 @@
 
 #include <string.h>
 
+#include "base/varint.h"
 #include "repo/content.h"
-#include "repo/digest.h"
+#include "repo/db.h"
 
 enum {
     ADDRESS_ARGS = 4,
@@ -33,10 +34,8 @@ static bool next_statement(mr_text *sql, const char **script)
 
 static void put_varint(mr_text *out, uint64_t value)
 {
-    for (bool more = true; more; value >>= 7) {
-        more = value > 0x7f;
-        mr_text_append(out, &(uint8_t){(uint8_t)((value & 0x7f) | (more ? 0x80 : 0))}, 1);
-    }
+    const mr_varint v = mr_varint_of(value);
+    mr_text_append(out, v.bytes, v.size);
 }
 
 static void put_value(mr_text *out, mr_query *q, int column)

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/markup.h"
-#include "repo/digest.h"
+#include "base/sha256.h"
 #include "repo/remote/remote.h"
 
 enum {
@@ -49,12 +49,8 @@ static bool sign(CURL *curl, struct curl_slist **headers, const void *body, size
     const char *token = setting("AWS_SESSION_TOKEN", NULL, NULL);
     if (!key)
         return true;
-    uint8_t digest[MR_DIGEST_BYTES];
-    char hex[2 * MR_DIGEST_BYTES + 1];
-    mr_hash hash = mr_hash_start();
-    mr_hash_add(&hash, body ? body : "", size);
-    mr_hash_end(digest, &hash);
-    mr_digest_to_hex(hex, digest);
+    mr_hex hex;
+    mr_hex_of(hex, body ? body : "", size);
     char provider[128];
     snprintf(provider, sizeof provider, "aws:amz:%s:s3", region());
     return add_header(headers, "x-amz-content-sha256", hex) &&
@@ -87,10 +83,10 @@ static mr_status request(mr_text *out, mr_http *http, mr_text *url, const void *
     mr_text_free(url);
     MR_TRY(status);
     CURL *curl = http->curl;
-    const char *map = setting("AWS_CA_BUNDLE", NULL, NULL);
+    const char *ca_bundle = setting("AWS_CA_BUNDLE", NULL, NULL);
     struct curl_slist *headers = NULL;
-    bool ready =
-        sign(curl, &headers, body, size) && !(map && curl_easy_setopt(curl, CURLOPT_CAINFO, map));
+    bool ready = sign(curl, &headers, body, size) &&
+                 !(ca_bundle && curl_easy_setopt(curl, CURLOPT_CAINFO, ca_bundle));
     if (body)
         ready = ready && add_header(&headers, "Content-Type", "application/octet-stream") &&
                 !curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, "PUT") &&

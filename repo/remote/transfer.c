@@ -11,7 +11,6 @@
 #include "base/checked.h"
 #include "base/deadline.h"
 #include "base/file.h"
-#include "repo/digest.h"
 
 enum {
     PART_BYTES = 8 << 20, /* part of the remote's format */
@@ -43,15 +42,6 @@ typedef struct workers {
     mr_status status;
     mr_error *err;
 } workers;
-
-void mr_hex_of(mr_hex out, const void *bytes, size_t size)
-{
-    uint8_t digest[MR_DIGEST_BYTES];
-    mr_hash hash = mr_hash_start();
-    mr_hash_add(&hash, bytes, size);
-    mr_hash_end(digest, &hash);
-    mr_digest_to_hex(out, digest);
-}
 
 bool mr_is_hex(const char *text)
 {
@@ -184,22 +174,14 @@ mr_status mr_transfer_send(mr_traffic *traffic, const mr_transfer *batch, const 
 
 static mr_status check_object(const mr_object *object, const char *folder, mr_error *err)
 {
-    mr_hash hash = mr_hash_start();
-    char piece[65536];
-    for (int64_t at = 0; at < object->bytes.size_bytes; at += (int64_t)sizeof piece) {
-        const size_t size = (size_t)mr_min(object->bytes.size_bytes - at, sizeof piece);
-        MR_TRY(mr_weight_read(piece, &object->bytes, at, size, err));
-        mr_hash_add(&hash, piece, size);
-    }
-    uint8_t digest[MR_DIGEST_BYTES];
+    const mr_weight *bytes = &object->bytes;
     mr_hex hex;
-    mr_hash_end(digest, &hash);
-    mr_digest_to_hex(hex, digest);
+    MR_TRY(mr_hex_of_stream(hex, bytes->stream, bytes->offset, bytes->size_bytes, err));
     if (strcmp(hex, object->name) == 0)
         return MR_OK;
     return mr_fail(err, MR_DAMAGED,
                    "%s/%s does not match its digest; delete it there%s and push it again", folder,
-                   object->name, object->bytes.size_bytes > PART_BYTES ? " with its parts" : "");
+                   object->name, bytes->size_bytes > PART_BYTES ? " with its parts" : "");
 }
 
 /* The file is unlinked at once, so that nothing is left behind however the process ends. */

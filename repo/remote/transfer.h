@@ -4,10 +4,9 @@
 #ifndef MR_REPO_REMOTE_TRANSFER_H
 #define MR_REPO_REMOTE_TRANSFER_H
 
+#include "base/sha256.h"
 #include "engine/graph/graph.h"
 #include "repo/remote/remote.h"
-
-typedef char mr_hex[2 * MR_DIGEST_BYTES + 1];
 
 typedef struct mr_object {
     mr_hex name;
@@ -30,7 +29,6 @@ typedef struct mr_traffic {
     int64_t bytes;
 } mr_traffic;
 
-void mr_hex_of(mr_hex out, const void *bytes, size_t size);
 bool mr_is_hex(const char *text);
 
 /* Gives the object of that name, which is new if its `bytes` have neither memory nor a stream. */

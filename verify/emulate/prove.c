@@ -22,67 +22,6 @@ static mr_status track(mr_emulator *emu, mr_scenario scenario, mr_tensor_map *ou
     return mr_emulator_run(outputs, emu, &scenario, err);
 }
 
-static bool is_writer(const mr_emulation *emulation, int position)
-{
-    return emulation->effects[position].kind == MR_EFFECT_OVERWRITE ||
-           emulation->effects[position].kind == MR_EFFECT_TAKE;
-}
-
-static mr_status find_faults(mr_faults *faults, mr_emulator *emu, mr_tensor_map *scratch,
-                             mr_error *err)
-{
-    const mr_graph *graph = emu->emulation->graph;
-    const mr_faults stale = mr_fault_bit(MR_KIND_STALE_READ);
-    MR_TRY(track(emu, (mr_scenario){0}, scratch, err));
-    memcpy(faults, emu->faults, (size_t)graph->node_count * sizeof *faults);
-    for (int i = 0; emu->emulation->any_order && i < graph->node_count; i++) {
-        if (!is_writer(emu->emulation, i) || (faults[i] & stale))
-            continue;
-        MR_TRY(
-            track(emu, (mr_scenario){.focus = graph->nodes[i], .focus_first = true}, scratch, err));
-        if (emu->faults[i] & stale)
-            faults[i] |= mr_fault_bit(MR_KIND_RACE);
-    }
-    return MR_OK;
-}
-
-static mr_status list_faults(mr_incident **out, size_t *count, mr_arena *arena,
-                             const mr_faults *faults, int node_count, mr_error *err)
-{
-    for (int position = 0; position < node_count; position++) {
-        for (mr_kind_id fault = 0; fault < MR_KIND_COUNT; fault++) {
-            if (!(faults[position] & mr_fault_bit(fault)))
-                continue;
-            if (!mr_arena_grow(arena, (void *)out, *count, sizeof **out))
-                return mr_no_memory(err);
-            (*out)[(*count)++] = (mr_incident){position, mr_kinds[fault].name};
-        }
-    }
-    return MR_OK;
-}
-
-mr_status mr_incidents_find(mr_incident **out, size_t *count, mr_arena *arena,
-                            const mr_emulation *emulation, const mr_tensor_map *inputs,
-                            mr_error *err)
-{
-    const int node_count = emulation->graph->node_count;
-    mr_faults *faults = mr_arena_alloc(arena, (size_t)node_count, sizeof *faults);
-    if (!faults)
-        return mr_no_memory(err);
-    mr_emulator emulator;
-    mr_tensor_map scratch = {0};
-    *out = NULL;
-    *count = 0;
-    mr_status status = mr_emulator_open(&emulator, emulation, inputs, err);
-    if (status == MR_OK)
-        status = find_faults(faults, &emulator, &scratch, err);
-    if (status == MR_OK)
-        status = list_faults(out, count, arena, faults, node_count, err);
-    mr_tensor_map_free(&scratch);
-    mr_emulator_close(&emulator);
-    return status;
-}
-
 typedef struct prover {
     mr_emulator emulator;
     bool branches;         /* the graph has an If */

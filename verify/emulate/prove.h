@@ -4,18 +4,6 @@
 
 #include "verify/emulate/emulate.h"
 
-/* Something that went wrong in a tracked run, named as in the hazards view. */
-typedef struct mr_incident {
-    int position; /* of the writer */
-    const char *kind;
-} mr_incident;
-
-/* Every incident on these inputs, by position and then kind. Where the target allows any order,
- * each writer is also run as early as it can be. */
-mr_status mr_incidents_find(mr_incident **out, size_t *count, mr_arena *arena,
-                            const mr_emulation *emulation, const mr_tensor_map *inputs,
-                            mr_error *err);
-
 typedef struct mr_proof {
     bool happened;
     bool forced_branch;       /* only once each If was made to take a branch */

@@ -12,7 +12,7 @@
 #include "tests/support/support.h"
 #include "tests/support/trial.h"
 #include "verify/arrays/inputs.h"
-#include "verify/emulate/write_log.h"
+#include "verify/emulate/emulator.h"
 #include "verify/rewrite/fix.h"
 #include "verify/rewrite/lower_copies.h"
 #include "verify/rewrite/optimize.h"
@@ -74,16 +74,46 @@ static mr_faults *reported_faults(example *e, const trial *t)
     return faults;
 }
 
+/* With a node, that one runs as early as the edges allow. */
+static mr_status track(mr_emulator *emu, const mr_node *first, mr_error *err)
+{
+    const mr_scenario scenario = {.track_only = true, .focus = first, .focus_first = first != NULL};
+    mr_tensor_map outputs = {0};
+    const mr_status status = mr_emulator_run(&outputs, emu, &scenario, err);
+    mr_tensor_map_free(&outputs);
+    return status;
+}
+
+/* A stale read that shows only when its writer runs first is a race. */
+static mr_status add_faults(mr_faults *faults, mr_emulator *emu, mr_error *err)
+{
+    const mr_graph *graph = emu->emulation->graph;
+    const mr_faults stale = mr_fault_bit(MR_KIND_STALE_READ);
+    MR_TRY(track(emu, NULL, err));
+    for (int i = 0; i < graph->node_count; i++)
+        faults[i] |= emu->faults[i];
+    for (int i = 0; emu->emulation->any_order && i < graph->node_count; i++) {
+        const mr_effect *effect = &emu->emulation->effects[i];
+        const bool writes = effect->kind == MR_EFFECT_OVERWRITE || effect->kind == MR_EFFECT_TAKE;
+        if (!writes || (faults[i] & stale))
+            continue;
+        MR_TRY(track(emu, graph->nodes[i], err));
+        if (emu->faults[i] & stale)
+            faults[i] |= mr_fault_bit(MR_KIND_RACE);
+    }
+    return MR_OK;
+}
+
 static mr_status observed_faults(mr_faults **out, example *e, const trial *t, mr_error *err)
 {
     *out = new_faults(e, t);
     for (int choice = 0; choice < e->choice_count; choice++) {
-        mr_incident *incidents = NULL;
-        size_t count = 0;
-        MR_TRY(mr_incidents_find(&incidents, &count, &e->arena, &t->emulation, &e->inputs[choice],
-                                 err));
-        for (size_t i = 0; i < count; i++)
-            (*out)[incidents[i].position] |= mr_fault_bit(fault_named(incidents[i].kind));
+        mr_emulator emu;
+        mr_status status = mr_emulator_open(&emu, &t->emulation, &e->inputs[choice], err);
+        if (status == MR_OK)
+            status = add_faults(*out, &emu, err);
+        mr_emulator_close(&emu);
+        MR_TRY(status);
     }
     for (int i = 0; i < t->emulation.graph->node_count; i++)
         if ((*out)[i] & mr_fault_bit(MR_KIND_STALE_READ))

@@ -1,6 +1,5 @@
 /* The public API of modelrepo.h, over the jobs that the command line uses too. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "api/check.h"
 #include "api/import.h"

@@ -1,7 +1,6 @@
 /* Reading a graph from its rows. Nothing in them is trusted: every id is looked up and every slot
  * is checked, and mr_graph_finish then works the structure out afresh. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "repo/attribute.h"
 #include "repo/chunk.h"

@@ -3,7 +3,6 @@
 
 #include "base/checked.h"
 #include "repo/chunk.h"
-#include "repo/digest.h"
 #include "repo/weights.h"
 
 typedef struct piece {

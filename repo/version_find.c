@@ -2,7 +2,6 @@
  * so that one REF could mean two things. */
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/name.h"

@@ -1,7 +1,6 @@
 /* Shapes as values. Exported models compute a Reshape's target from the Shape of another tensor;
  * when a size is open, the rest of that arithmetic is still known element by element. Following it
  * keeps ranks, fixed sizes and equal symbols through a dynamic model. */
-#include <string.h>
 
 #include "base/checked.h"
 #include "engine/graph/convert.h"

@@ -271,14 +271,8 @@ static mr_status allocate_and_run(mr_call *call, mr_error *err)
 mr_status mr_call_run(mr_call *call, mr_error *err)
 {
     const mr_status status = allocate_and_run(call, err);
-    if (status != MR_OK)
-        mr_call_release(call);
-    return status;
-}
-
-void mr_call_release(mr_call *call)
-{
-    for (int i = 0; i < call->out_count; i++)
+    for (int i = 0; status != MR_OK && i < call->out_count; i++)
         if (call->out[i])
             mr_array_free(call->out[i]);
+    return status;
 }

@@ -27,7 +27,4 @@ bool mr_call_widens(const mr_call *call);
 /* Runs an inferred call. Results that have no memory yet get their own; a failure frees it. */
 mr_status mr_call_run(mr_call *call, mr_error *err);
 
-/* Frees what the results own. */
-void mr_call_release(mr_call *call);
-
 #endif

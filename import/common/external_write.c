@@ -3,7 +3,6 @@
 #include "import/common/external_write.h"
 
 #include <dirent.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>

@@ -104,7 +104,7 @@ void mr_encode_tensor_head(mr_encoder *e, const char *name, const mr_array *type
         mr_encode_name(e, TENSOR_NAME, name);
 }
 
-mr_status mr_weight_write(mr_output *output, const mr_weight *weight, mr_error *err)
+static mr_status write_weight(mr_output *output, const mr_weight *weight, mr_error *err)
 {
     if (weight->memory)
         return mr_output_write(output, weight->memory, (size_t)weight->size_bytes, err);
@@ -122,7 +122,7 @@ mr_status mr_encoder_write(mr_output *output, const mr_encoder *e, mr_error *err
         done = s->at;
         const mr_varint length = mr_varint_of((uint64_t)s->bytes.size_bytes);
         if (s->bytes.memory || s->bytes.stream)
-            MR_TRY(mr_weight_write(output, &s->bytes, err));
+            MR_TRY(write_weight(output, &s->bytes, err));
         else
             MR_TRY(mr_output_write(output, length.bytes, length.size, err));
     }

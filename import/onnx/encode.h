@@ -37,6 +37,4 @@ void mr_encode_tensor_head(mr_encoder *e, const char *name, const mr_array *type
 mr_status mr_encoder_write(mr_output *output, const mr_encoder *e, mr_error *err);
 void mr_encoder_free(mr_encoder *e);
 
-mr_status mr_weight_write(mr_output *output, const mr_weight *weight, mr_error *err);
-
 #endif

@@ -1,6 +1,5 @@
 /* From names to tensors. A name means its nearest definition so far. A use that has none waits
  * until its scope closes, and then either finds a later definition or moves out a level. */
-#include <string.h>
 
 #include "import/onnx/reader.h"
 

@@ -116,8 +116,9 @@ static mr_status read_inline(mr_onnx_tensor *tensor, mr_onnx_tensors *from, mr_s
     return MR_OK;
 }
 
-mr_status mr_onnx_read_strings(mr_weight *out, int64_t *count, mr_onnx_tensors *from,
-                               mr_span message, uint32_t number)
+/* The values of a repeated string field, laid out as a weight. */
+static mr_status read_strings(mr_weight *out, int64_t *count, mr_onnx_tensors *from,
+                              mr_span message, uint32_t number)
 {
     mr_proto *proto = from->proto;
     size_t size = 0;
@@ -226,7 +227,7 @@ static mr_status read_data(mr_onnx_tensor *out, mr_onnx_tensors *from, mr_span m
     if (dtype != MR_STRING)
         return external ? read_from_file(out, from, message) : read_inline(out, from, message);
     int64_t count = 0;
-    MR_TRY(mr_onnx_read_strings(&out->weight, &count, from, message, TENSOR_STRINGS));
+    MR_TRY(read_strings(&out->weight, &count, from, message, TENSOR_STRINGS));
     return count == needed ? MR_OK : wrong_size(out, count, needed, "strings", err);
 }
 

@@ -30,10 +30,6 @@ mr_status mr_onnx_read_tensor(mr_onnx_tensor *out, mr_onnx_tensors *from, mr_spa
 /* Gives a sparse tensor as a dense one. */
 mr_status mr_onnx_read_sparse(mr_onnx_tensor *out, mr_onnx_tensors *from, mr_span message);
 
-/* The values of a repeated string field, laid out as a weight. */
-mr_status mr_onnx_read_strings(mr_weight *out, int64_t *count, mr_onnx_tensors *from,
-                               mr_span message, uint32_t number);
-
 mr_status mr_onnx_read_external(mr_onnx_external *out, mr_proto *proto, mr_arena *arena,
                                 mr_span message);
 

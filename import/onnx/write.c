@@ -1,7 +1,6 @@
 /* Writing a model and its data file. writer.h has the plan. */
 #include <string.h>
 
-#include "base/checked.h"
 #include "base/name.h"
 #include "gen/onnx.pb-c.h"
 #include "import/onnx/fields.h"

@@ -6,7 +6,6 @@
  * write_back nodes put the pieces together, and an as_strided node cuts the name's window out of
  * that. A model whose readers all name the latest write, as most do, gains no node. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/checked.h"
 #include "engine/op/loops/walk.h"

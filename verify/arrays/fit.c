@@ -3,7 +3,6 @@
 #include "verify/arrays/inputs.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "engine/graph/convert.h"
 
@@ -14,11 +13,6 @@ typedef struct fitting {
     mr_side side;
     const mr_observer *observer;
 } fitting;
-
-static const char *side_name(mr_side side)
-{
-    return side == MR_INPUTS ? "input" : "output";
-}
 
 static bool shape_allowed(const mr_shape *shape, const mr_shape *declared)
 {
@@ -92,7 +86,7 @@ static mr_status fit_one(mr_tensor_map *out, const fitting *f, const mr_tensor *
     const mr_array *type = &tensor->value;
     if (!form_allowed(array, type))
         return mr_fail(err, MR_INVALID, "%s: %s '%s' is %s, but the model needs %s", f->origin,
-                       side_name(f->side), tensor->name, mr_array_label(array).text,
+                       mr_side_name(f->side), tensor->name, mr_array_label(array).text,
                        mr_array_label(type).text);
     if (array->kind != MR_DENSE || type->kind != MR_DENSE || type->dtype == MR_DTYPE_UNKNOWN ||
         array->dtype == type->dtype)
@@ -101,8 +95,9 @@ static mr_status fit_one(mr_tensor_map *out, const fitting *f, const mr_tensor *
     mr_array converted;
     const mr_status status = convert(&converted, array, type->dtype, err);
     if (status != MR_OK)
-        return mr_fail_in(err, status, "%s: %s '%s'", f->origin, side_name(f->side), tensor->name);
-    mr_notice(f->observer, "%s: %s '%s' converted from %s to %s", f->origin, side_name(f->side),
+        return mr_fail_in(err, status, "%s: %s '%s'", f->origin, mr_side_name(f->side),
+                          tensor->name);
+    mr_notice(f->observer, "%s: %s '%s' converted from %s to %s", f->origin, mr_side_name(f->side),
               tensor->name, mr_dtype_name(array->dtype), mr_dtype_name(type->dtype));
     return mr_tensor_map_add(out, tensor->name, &converted, err);
 }
@@ -126,7 +121,7 @@ static mr_status require_all(const fitting *f, mr_tensor *const *tensors, int co
     for (size_t i = 0; missing_count && i < f->given->count; i++)
         add_name(&present, f->given->items[i].name);
     if (missing_count)
-        mr_error_set(err, "%s: missing %s%s %s; it holds %s", f->origin, side_name(f->side),
+        mr_error_set(err, "%s: missing %s%s %s; it holds %s", f->origin, mr_side_name(f->side),
                      missing_count > 1 ? "s" : "", mr_text_string(&missing),
                      present.size ? mr_text_string(&present) : "no arrays");
     mr_text_free(&missing);

@@ -101,10 +101,7 @@ void mr_emu_step_use_except(mr_emu_step *step, int except);
 /* Whether the operator reads more of an operand than its shape. */
 bool mr_emu_step_reads_data(const mr_emu_step *step, int slot);
 
-/* Reads into `in` those operands that are not yet there. */
-mr_status mr_emu_step_read(mr_emu_step *step, mr_error *err);
-
-/* Reads them and runs the kernel into `out`. */
+/* Reads the operands that are not yet in `in`, and runs the kernel into `out`. */
 mr_status mr_emu_step_evaluate(mr_emu_step *step, mr_error *err);
 
 /* Frees `values` and `out`, so that the kernel can be run on something else. */

@@ -28,7 +28,7 @@ void mr_emu_step_use_except(mr_emu_step *step, int except)
             mr_emu_step_use(step, slot, mr_emu_step_reads_data(step, slot));
 }
 
-mr_status mr_emu_step_read(mr_emu_step *step, mr_error *err)
+mr_status mr_emu_step_evaluate(mr_emu_step *step, mr_error *err)
 {
     for (int slot = 0; slot < step->node->input_count; slot++) {
         if (step->operands[slot] && !step->in[slot]) {
@@ -36,7 +36,7 @@ mr_status mr_emu_step_read(mr_emu_step *step, mr_error *err)
             step->in[slot] = &step->values[slot];
         }
     }
-    return MR_OK;
+    return mr_node_eval(step->out, step->node, step->in, &step->emulator->runtime, err);
 }
 
 void mr_emu_step_reset(mr_emu_step *step)
@@ -47,12 +47,6 @@ void mr_emu_step_reset(mr_emu_step *step)
     }
     for (int slot = 0; slot < step->node->output_count; slot++)
         mr_array_free(&step->out[slot]);
-}
-
-mr_status mr_emu_step_evaluate(mr_emu_step *step, mr_error *err)
-{
-    MR_TRY(mr_emu_step_read(step, err));
-    return mr_node_eval(step->out, step->node, step->in, &step->emulator->runtime, err);
 }
 
 static void force_branch(mr_emu_step *step)

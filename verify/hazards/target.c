@@ -1,7 +1,6 @@
 /* Finding targets by name: the built-in ones of sql/targets/, and those added to a store. */
 #include "verify/hazards/target.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"

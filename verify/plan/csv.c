@@ -2,7 +2,6 @@
  * title may stand above it and other columns beside it. */
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 

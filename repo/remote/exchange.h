@@ -13,8 +13,7 @@ typedef struct mr_pull_hooks {
                             mr_error *err);
 } mr_pull_hooks;
 
-/* Set the members up to `hooks` and zero the rest. Free it even if the exchange fails.
- */
+/* Set the members up to `hooks` and zero the rest. Free it even if the exchange fails. */
 typedef struct mr_exchange {
     mr_store *store;
     const char *address;
@@ -28,8 +27,7 @@ typedef struct mr_exchange {
     mr_catalogue catalogue;
     size_t moved[MR_RECORD_KINDS];
     mr_traffic traffic; /* of objects; entries and the index are not counted */
-    /* Messages: numbers that two versions share, and refs that changed on both sides.
-     */
+    /* Messages: numbers that two versions share, and refs that changed on both sides. */
     mr_text collisions;
     mr_text conflicts;
 } mr_exchange;

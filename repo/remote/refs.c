@@ -42,8 +42,7 @@ static void note_current(ref_state *s, const mr_catalogue_record *record, bool s
         s->theirs = record;
 }
 
-/* A tag's last local move. The number is 0 if it was deleted, the time "" if it never existed.
- */
+/* A tag's last local move. The number is 0 if it was deleted, the time "" if it never existed. */
 typedef struct our_tag {
     int64_t number;
     char time[40];

@@ -7,8 +7,7 @@
 #include "repo/remote/exchange.h"
 #include "repo/remote/version_map.h"
 
-/* Adds to `entry` the tags that moved only locally; with a `number`, only those at that version.
- */
+/* Adds to `entry` the tags that moved only locally; with a `number`, only those at that version. */
 mr_status mr_tags_push(mr_catalogue *entry, mr_exchange *x, const mr_version_map *map,
                        int64_t number, mr_error *err);
 
@@ -18,8 +17,7 @@ mr_status mr_tags_pull(mr_exchange *x, const mr_version_map *map, mr_error *err)
 mr_status mr_targets_push(mr_catalogue *entry, mr_exchange *x, mr_error *err);
 mr_status mr_targets_pull(mr_exchange *x, mr_error *err);
 
-/* Records which added targets equal the remote's, so that a later change is a fast-forward.
- */
+/* Records which added targets equal the remote's, so that a later change is a fast-forward. */
 mr_status mr_targets_note_agreement(mr_exchange *x, mr_error *err);
 
 #endif

@@ -18,8 +18,7 @@ typedef struct mr_listing {
 
 /* Several threads may call these at once, each with an `http` of its own. */
 typedef struct mr_backend {
-    /* Appends the file, of at most `limit_bytes`. MR_NOT_FOUND if it is absent.
-     */
+    /* Appends the file, of at most `limit_bytes`. MR_NOT_FOUND if it is absent. */
     mr_status (*get)(mr_text *out, const mr_remote *remote, mr_http *http, const char *key,
                      size_t limit_bytes, mr_error *err);
     /* The file appears whole or not at all. These two are NULL for a read-only remote. */

@@ -28,8 +28,7 @@ mr_status mr_version_map_make(mr_version_map *out, mr_store *store, const mr_cat
                               const char *model, mr_error *err);
 void mr_version_map_free(mr_version_map *map);
 
-/* By the remote's key, and by local number. NULL if there is no such slot.
- */
+/* By the remote's key, and by local number. NULL if there is no such slot. */
 mr_version_slot *mr_version_map_find(const mr_version_map *map, const char *key);
 mr_version_slot *mr_version_map_at(const mr_version_map *map, int64_t number);
 

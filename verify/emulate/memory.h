@@ -42,8 +42,7 @@ mr_status mr_live_read(mr_array *out, const mr_live_tensor *live, mr_error *err)
 /* The same, always owned. */
 mr_status mr_live_copy(mr_array *out, const mr_live_tensor *live, mr_error *err);
 
-/* Writes the first `count` elements of `array`, each no wider than a cell, to a footprint.
- */
+/* Writes the first `count` elements of `array`, each no wider than a cell, to a footprint. */
 mr_status mr_emu_buffer_write(mr_emu_buffer *buffer, const mr_footprint *footprint,
                               const mr_array *array, int64_t count, mr_error *err);
 

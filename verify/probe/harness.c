@@ -15,8 +15,7 @@ enum {
     RUN_BUDGET = 600
 };
 
-/* Damage changes values by about their own size, so the bounds can allow for approximate
- * kernels. */
+/* Damage changes values by about their own size, so these can allow for approximate kernels. */
 static const mr_bounds bounds = {.rtol = 2e-3, .atol = 2e-3};
 
 typedef struct batch_run {

@@ -19,7 +19,7 @@ typedef struct mr_harness {
     size_t batch_limit; /* if not 0, larger batches have made the runner fail */
     int run_count;
     bool exhausted;        /* test graphs were left out, to stay within the budget of runs */
-    mr_error last_failure; /* the runner's last failure */
+    mr_error last_failure; /* of the runner */
 } mr_harness;
 
 /* Sets one of `outcomes` for each test graph. */

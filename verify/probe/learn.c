@@ -48,12 +48,11 @@ typedef struct learner {
     const char *evidence_folder;
     mr_harness harness;
     mr_pattern_set set;
-    mr_test_outcome *alone; /* as mr_op_specs */
+    mr_test_outcome *alone; /* one for each of mr_op_specs */
     const mr_op_spec *neutral;
     candidate *candidates;
     size_t candidate_count;
-    mr_test_graph
-        copy_test; /* a test graph that a real copy must make right; no writer if there is none */
+    mr_test_graph copy_test; /* a real copy must make it right; no writer if there is none */
     bool assumed_constants;
     mr_words doubted[DOUBT_KINDS]; /* operators */
     mr_arena scratch;
@@ -74,8 +73,7 @@ static bool is_first_round(const mr_pattern *pattern)
            !(pattern->root == MR_ROOT_CONSTANT && mr_pattern_outputs_root(pattern));
 }
 
-/* A few patterns in which damage can come only through a view, and one of which defeats each
- * guard. */
+/* A few patterns where damage can come only through a view. Each guard fails in at least one. */
 static bool needs_view(const mr_pattern *pattern)
 {
     const bool plain = pattern->root == MR_ROOT_RESULT && !pattern->read_earlier &&
@@ -113,8 +111,7 @@ static mr_test_graph test_of(const learner *l, const candidate *s, size_t patter
     return test;
 }
 
-/* The first pattern from `from` on in which the candidate did damage; the number of patterns if
- * none. */
+/* The first pattern from `from` on in which the candidate did damage, or the set's count. */
 static size_t first_wrong(const learner *l, const candidate *s, size_t from)
 {
     while (from < l->set.count && s->outcomes[from] != MR_TEST_WRONG)
@@ -317,8 +314,7 @@ static mr_status try_view_with_all(const candidate **found, learner *l, const mr
     set_view(l, view);
     MR_TRY(run_patterns(l, l->candidates, l->candidate_count, needs_view, false, err));
 
-    /* Prefer an element-wise writer, which combines with any view, and then the one that is wrong
-     * most often. */
+    /* Prefer an element-wise writer, which suits any view, then the one most often wrong. */
     size_t most = 0;
     for (size_t i = 0; i < l->candidate_count; i++) {
         const candidate *s = &l->candidates[i];

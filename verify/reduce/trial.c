@@ -95,8 +95,7 @@ static mr_status extract(mr_graph **out, mr_arena *arena, const mr_graph *graph,
     return mr_extract_graph(out, graph, &cut, err);
 }
 
-/* Small runtimes need static shapes, so an input that only holds a shape becomes a constant.
- */
+/* Small runtimes need static shapes, so an input that only holds a shape becomes a constant. */
 static bool should_be_constant(const mr_tensor *input, const mr_graph *whole)
 {
     const mr_tensor *original = mr_graph_find_tensor(whole, input->name);

@@ -29,42 +29,42 @@ static const char *identity(mr_arena *arena, const struct stat *file)
 static mr_status note_user(void *context, const char *location, mr_error *err)
 {
     const user *model = context;
-    mr_external_writer *b = model->external;
+    mr_external_writer *external = model->external;
     struct stat file;
-    const char *path = mr_data_path(&b->arena, b->model_path, location);
+    const char *path = mr_data_path(&external->arena, external->model_path, location);
     if (path && stat(path, &file) != 0)
         return MR_OK;
-    const char *key = path ? identity(&b->arena, &file) : NULL;
-    if (key && !*model->name && mr_map_get(&b->users, key))
+    const char *key = path ? identity(&external->arena, &file) : NULL;
+    if (key && !*model->name && mr_map_get(&external->users, key))
         return MR_OK;
-    if (!key || !mr_map_put(&b->users, &b->arena, key, (void *)model->name))
+    if (!key || !mr_map_put(&external->users, &external->arena, key, (void *)model->name))
         return mr_no_memory(err);
     return MR_OK;
 }
 
-static mr_status ask_file(mr_external_writer *b, const char *folder, const char *name,
+static mr_status ask_file(mr_external_writer *external, const char *folder, const char *name,
                           mr_error *err)
 {
-    const bool replaced = strcmp(name, mr_path_base(b->model_path)) == 0;
-    const char *path = mr_arena_format(&b->arena, "%s/%s", folder, name);
+    const bool replaced = strcmp(name, mr_path_base(external->model_path)) == 0;
+    const char *path = mr_arena_format(&external->arena, "%s/%s", folder, name);
     if (!path)
         return mr_no_memory(err);
     struct stat file;
     if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return MR_OK;
-    user model = {b, replaced ? "" : mr_path_base(path)};
+    user model = {external, replaced ? "" : mr_path_base(path)};
     /* A file that cannot be read as a model needs nothing. */
     mr_stream *stream = NULL;
     mr_status status = mr_stream_open_file(&stream, path, err);
     if (status == MR_OK)
-        status = b->list_data(stream, note_user, &model, err);
+        status = external->list_data(stream, note_user, &model, err);
     mr_stream_close(stream);
     return status == MR_NO_MEMORY ? status : MR_OK;
 }
 
-static mr_status survey_folder(mr_external_writer *b, mr_error *err)
+static mr_status survey_folder(mr_external_writer *external, mr_error *err)
 {
-    const char *path = mr_data_path(&b->arena, b->model_path, ".");
+    const char *path = mr_data_path(&external->arena, external->model_path, ".");
     if (!path)
         return mr_no_memory(err);
     DIR *folder = opendir(path);
@@ -72,9 +72,9 @@ static mr_status survey_folder(mr_external_writer *b, mr_error *err)
         return mr_fail_errno(err, "cannot list %s", path);
     mr_status status = MR_OK;
     for (const struct dirent *entry; status == MR_OK && (entry = readdir(folder));)
-        status = ask_file(b, path, entry->d_name, err);
+        status = ask_file(external, path, entry->d_name, err);
     closedir(folder);
-    b->surveyed = true;
+    external->surveyed = true;
     return status;
 }
 
@@ -91,46 +91,47 @@ static bool is_diverted(char *path, size_t from)
     return diverted;
 }
 
-mr_status mr_external_writer_obstacle(const char **out, mr_external_writer *b, const char *location,
-                                      mr_error *err)
+mr_status mr_external_writer_obstacle(const char **out, mr_external_writer *external,
+                                      const char *location, mr_error *err)
 {
     struct stat file;
-    if (stat(b->model_path, &file) == 0 && !S_ISREG(file.st_mode))
+    if (stat(external->model_path, &file) == 0 && !S_ISREG(file.st_mode))
         return mr_fail(err, MR_INVALID, "%s is not a file, so external data cannot go beside it",
-                       b->model_path);
-    char *path = mr_data_path(&b->arena, b->model_path, location);
+                       external->model_path);
+    char *path = mr_data_path(&external->arena, external->model_path, location);
     if (!path)
         return mr_no_memory(err);
     *out = NULL;
-    if (strcmp(path, b->model_path) == 0)
+    if (strcmp(path, external->model_path) == 0)
         *out = "is also the name asked for the model";
-    else if (is_diverted(path, (size_t)(mr_path_base(b->model_path) - b->model_path)))
+    else if (is_diverted(path, (size_t)(mr_path_base(external->model_path) - external->model_path)))
         *out = "lies behind a link or a file";
     if (*out || lstat(path, &file) != 0)
         return MR_OK;
 
-    if (!b->surveyed)
-        MR_TRY(survey_folder(b, err));
-    const char *key = identity(&b->arena, &file);
-    const char *model = key ? mr_map_get(&b->users, key) : NULL;
+    if (!external->surveyed)
+        MR_TRY(survey_folder(external, err));
+    const char *key = identity(&external->arena, &file);
+    const char *model = key ? mr_map_get(&external->users, key) : NULL;
     if (model && !*model)
         return MR_OK;
-    *out = model ? mr_arena_format(&b->arena, "would replace data that %s needs", model)
+    *out = model ? mr_arena_format(&external->arena, "would replace data that %s needs", model)
                  : "would replace another file";
     return key && *out ? MR_OK : mr_no_memory(err);
 }
 
-mr_status mr_external_writer_open(mr_output **out, mr_external_writer *b, const char *location,
-                                  mr_error *err)
+mr_status mr_external_writer_open(mr_output **out, mr_external_writer *external,
+                                  const char *location, mr_error *err)
 {
-    const char *path = mr_data_path(&b->arena, b->model_path, location);
-    const char *folder = path ? mr_data_path(&b->arena, path, ".") : NULL;
-    if (!folder || !mr_arena_grow(&b->arena, &b->created, b->created_count, sizeof path))
+    const char *path = mr_data_path(&external->arena, external->model_path, location);
+    const char *folder = path ? mr_data_path(&external->arena, path, ".") : NULL;
+    if (!folder ||
+        !mr_arena_grow(&external->arena, &external->created, external->created_count, sizeof path))
         return mr_no_memory(err);
     if (strchr(location, '/'))
         MR_TRY(mr_folder_make(folder, err));
     if (!mr_path_exists(path))
-        b->created[b->created_count++] = path;
+        external->created[external->created_count++] = path;
     return mr_output_open(out, path, err);
 }
 
@@ -153,17 +154,18 @@ static mr_status compare(bool *same, mr_stream *a, mr_stream *b, mr_error *err)
 }
 
 /* Sets `*location` if the file must be written and may be. */
-static mr_status plan_file(const char **location, mr_external_writer *b, const mr_source_file *file,
-                           mr_error *err)
+static mr_status plan_file(const char **location, mr_external_writer *external,
+                           const mr_source_file *file, mr_error *err)
 {
     /* The path may have come from a store that someone else made. */
-    MR_TRY(mr_data_location(location, &b->arena, file->path, err));
-    const char *path = mr_data_path(&b->arena, b->model_path, *location);
+    MR_TRY(mr_data_location(location, &external->arena, file->path, err));
+    const char *path = mr_data_path(&external->arena, external->model_path, *location);
     if (!path)
         return mr_no_memory(err);
     mr_stream *there = NULL;
     bool same = false;
-    if (strcmp(path, b->model_path) != 0 && mr_stream_open_file(&there, path, err) == MR_OK) {
+    if (strcmp(path, external->model_path) != 0 &&
+        mr_stream_open_file(&there, path, err) == MR_OK) {
         const mr_status status = compare(&same, there, file->stream, err);
         mr_stream_close(there);
         MR_TRY(status);
@@ -172,38 +174,38 @@ static mr_status plan_file(const char **location, mr_external_writer *b, const m
     if (same)
         *location = NULL;
     else
-        MR_TRY(mr_external_writer_obstacle(&obstacle, b, *location, err));
+        MR_TRY(mr_external_writer_obstacle(&obstacle, external, *location, err));
     if (obstacle)
         return mr_fail(err, MR_INVALID,
                        "cannot write %s: its external data %s %s; export to another folder",
-                       b->model_path, path, obstacle);
+                       external->model_path, path, obstacle);
     return MR_OK;
 }
 
-mr_status mr_external_writer_write_data(mr_external_writer *b, const mr_source *source,
+mr_status mr_external_writer_write_data(mr_external_writer *external, const mr_source *source,
                                         mr_error *err)
 {
     const char **locations =
-        (const char **)mr_arena_alloc(&b->arena, source->count, sizeof(char *));
+        (const char **)mr_arena_alloc(&external->arena, source->count, sizeof(char *));
     if (!locations)
         return mr_no_memory(err);
     for (size_t i = 1; i < source->count; i++)
-        MR_TRY(plan_file(&locations[i], b, &source->files[i], err));
+        MR_TRY(plan_file(&locations[i], external, &source->files[i], err));
     for (size_t i = 1; i < source->count; i++) {
         mr_stream *from = source->files[i].stream;
         mr_output *output = NULL;
         if (!locations[i])
             continue;
-        MR_TRY(mr_external_writer_open(&output, b, locations[i], err));
+        MR_TRY(mr_external_writer_open(&output, external, locations[i], err));
         MR_TRY(
             mr_output_close(output, mr_output_copy(output, from, 0, from->size_bytes, err), err));
     }
     return MR_OK;
 }
 
-void mr_external_writer_close(mr_external_writer *b, mr_status status)
+void mr_external_writer_close(mr_external_writer *external, mr_status status)
 {
-    for (size_t i = 0; status != MR_OK && i < b->created_count; i++)
-        unlink(b->created[i]);
-    mr_arena_free(&b->arena);
+    for (size_t i = 0; status != MR_OK && i < external->created_count; i++)
+        unlink(external->created[i]);
+    mr_arena_free(&external->arena);
 }

@@ -1,5 +1,5 @@
 /* Following a graph under a target: the rule that each node takes, and where that leaves each
- * tensor. Private to this folder; the outcome goes into the tables of sql/schema/4-analysis.sql. */
+ * tensor. Private to this folder; the outcome goes into the tables of sql/cache/analysis.sql. */
 #ifndef MR_VERIFY_HAZARDS_SHARING_H
 #define MR_VERIFY_HAZARDS_SHARING_H
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "api/open.h"
 #include "base/file.h"
 #include "cli/cli.h"
 
@@ -18,7 +19,7 @@ const char *cli_store_path(const cli *c)
 mr_status cli_store(mr_store **out, cli *c, bool create, mr_error *err)
 {
     if (!c->store)
-        MR_TRY(mr_store_open(&c->store, cli_store_path(c), create, err));
+        MR_TRY(mr_store_open_observed(&c->store, cli_store_path(c), create, &c->observer, err));
     *out = c->store;
     return MR_OK;
 }

@@ -1,7 +1,7 @@
 /* Running SQL on a store. Values are always bound, as ?1, ?2 and so on. A query remembers its
  * first failure, so a caller steps through the rows and checks once, when it closes:
  *
- *     mr_query q = mr_query_open(repo, "SELECT name FROM model", MR_NO_ARGS);
+ *     mr_query q = mr_query_open(store, "SELECT name FROM model", MR_NO_ARGS);
  *     while (mr_query_next(&q))
  *         use(mr_column_text(&q, 0));
  *     return mr_query_close(&q, err);
@@ -58,6 +58,9 @@ mr_query mr_query_open(mr_store *store, const char *sql, mr_args args);
  * other SQL on the store too, so collect its rows before writing any. */
 mr_query mr_query_open_untrusted(mr_store *store, const char *sql, mr_args args,
                                  double timeout_seconds);
+
+/* Whether such SQL reads the table `analysis`, as all views of hazards do. It is not run. */
+bool mr_query_reads_analyses(mr_store *store, const char *sql);
 
 /* Steps to the next row. False at the end and after any failure. */
 bool mr_query_next(mr_query *query);

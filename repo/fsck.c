@@ -53,9 +53,6 @@ static mr_status note_rows(checker *c, const char *sql, mr_args args, const char
 
 static mr_status check_file(checker *c)
 {
-    if (c->store->stale_views)
-        MR_TRY(note(c, NULL, "the stored views are altered, or from another release. modelrepo",
-                    " ignores them, other SQLite clients do not; 'modelrepo gc' restores them"));
     MR_TRY(note_rows(c,
                      "SELECT NULL, 'SQLite reports: ' || replace(integrity_check, char(10), ' ')"
                      " FROM pragma_integrity_check WHERE integrity_check <> 'ok'",

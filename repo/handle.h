@@ -10,7 +10,8 @@ enum {
     MR_CHUNK_BYTES = 1 << 20,
     /* Enough for a few streams that are read in turn. */
     MR_CACHED_CHUNKS = 4,
-    MR_KEPT_STATEMENTS = 160
+    MR_KEPT_STATEMENTS = 160,
+    MR_MAX_WAIT_SECONDS = 3600
 };
 
 #define MR_USUAL_PAGE_CACHE "PRAGMA cache_size = -16384"
@@ -37,12 +38,15 @@ struct mr_store {
     mr_observer observer;
     bool scratch;
     bool writable;
-    bool created;     /* the file was missing when this handle opened it */
-    int folder_lock;  /* see hold_folder in store.c; -1 if none is held */
-    bool stale_views; /* the stored views are not this program's, and temporary ones hide them */
-    int depth;        /* of nested changes */
-    bool doomed;      /* an inner change could not be undone, so the outer one must not commit */
+    bool created;    /* the file was missing when this handle opened it */
+    int folder_lock; /* see hold_folder in store.c; -1 if none is held */
+    bool overlaid;   /* see mr_store_overlaid */
+    int depth;       /* of nested changes */
+    bool doomed;     /* an inner change could not be undone, so the outer one must not commit */
+    mr_error upgrade_error; /* why a writable file has an overlay */
+    double wait_seconds;    /* for a lock */
     double waiting_since;
+    bool read_analysis;                          /* an untrusted query has named that table */
     bool untrusted;                              /* such a query is open */
     mr_deadline deadline;                        /* of that query */
     mr_statement statements[MR_KEPT_STATEMENTS]; /* the least recently used first */

@@ -14,7 +14,8 @@
 #include "repo/schema.h"
 
 enum {
-    MAX_WAIT_SECONDS = 3600,
+    /* After this, a command that may only want to read does without the upgrade. */
+    UPGRADE_WAIT_SECONDS = 10,
     STEPS_BETWEEN_CHECKS = 1000
 };
 
@@ -23,7 +24,7 @@ static int wait_for_turn(void *context, int attempts)
     mr_store *store = context;
     if (attempts == 0)
         store->waiting_since = mr_now();
-    if (mr_interrupted() || mr_now() - store->waiting_since > MAX_WAIT_SECONDS)
+    if (mr_interrupted() || mr_now() - store->waiting_since > store->wait_seconds)
         return 0;
     sqlite3_sleep((int)mr_min(1 + attempts, 25));
     return 1;
@@ -141,19 +142,20 @@ static mr_status open_file(mr_store *store, const char *path, bool create, mr_er
                       faccessat(AT_FDCWD, dirname(folder), W_OK, AT_EACCESS) == 0;
 
     bool blank = false;
-    MR_TRY(mr_schema_open(&blank, store, err));
+    MR_TRY(mr_schema_identify(&blank, store, err));
     if (blank && !create)
         return missing(path, err);
-    if (blank) {
-        MR_TRY(initialise(store, err));
-        MR_TRY(mr_schema_open(&blank, store, err));
-    }
-    if (has_contents(store) > 0)
-        release_folder(store);
-    return mr_db_run(store,
+    MR_TRY(mr_db_run(store,
                      "PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
                      "PRAGMA cell_size_check = ON;" MR_USUAL_PAGE_CACHE,
-                     MR_NO_ARGS, err);
+                     MR_NO_ARGS, err));
+    if (blank)
+        MR_TRY(initialise(store, err));
+    MR_TRY(mr_schema_update(store, mr_sql_files,
+                            create ? MR_MAX_WAIT_SECONDS : UPGRADE_WAIT_SECONDS, err));
+    if (has_contents(store) > 0)
+        release_folder(store);
+    return MR_OK;
 }
 
 static mr_status open_memory(mr_store *store, mr_error *err)
@@ -167,29 +169,19 @@ static mr_status open_memory(mr_store *store, mr_error *err)
 }
 
 /* Opens a scratch store if `path` is NULL. */
-static mr_status open_store(mr_store **out, const char *path, bool create, mr_error *err)
+mr_status mr_store_connect(mr_store **out, const char *path, bool create, mr_error *err)
 {
     mr_store *store = calloc(1, sizeof *store);
     if (!store)
         return mr_no_memory(err);
     store->folder_lock = -1;
+    store->wait_seconds = MR_MAX_WAIT_SECONDS;
     const mr_status status = path ? open_file(store, path, create, err) : open_memory(store, err);
     if (status == MR_OK)
         *out = store;
     else
         mr_store_close(store);
     return status;
-}
-
-mr_status mr_store_open(mr_store **out, const char *path, bool create, mr_error *err)
-{
-    mr_store *store = NULL;
-    MR_TRY(open_store(&store, path, create, err));
-    if (out)
-        *out = store;
-    else
-        mr_store_close(store);
-    return MR_OK;
 }
 
 mr_observer *mr_store_observer(mr_store *store)
@@ -199,7 +191,7 @@ mr_observer *mr_store_observer(mr_store *store)
 
 mr_status mr_store_open_scratch(mr_store **out, mr_error *err)
 {
-    return open_store(out, NULL, true, err);
+    return mr_store_connect(out, NULL, true, err);
 }
 
 static void roll_back(mr_store *store)
@@ -230,31 +222,40 @@ void mr_store_close(mr_store *store)
 
 bool mr_store_writable(const mr_store *store)
 {
-    return store->writable;
+    return store->writable && !store->overlaid;
+}
+
+bool mr_store_overlaid(const mr_store *store)
+{
+    return store->overlaid;
+}
+
+const char *mr_store_upgrade_error(const mr_store *store)
+{
+    return store->writable && store->overlaid ? store->upgrade_error.message : NULL;
 }
 
 mr_status mr_store_begin(mr_store *store, mr_error *err)
 {
+    if (mr_store_upgrade_error(store))
+        return mr_fail(err, MR_IO, "the store must be upgraded before it is changed, but %s",
+                       mr_store_upgrade_error(store));
     if (!store->writable)
+        return mr_db_fail(store, SQLITE_READONLY, err);
+    return mr_store_begin_cache(store, err);
+}
+
+mr_status mr_store_begin_cache(mr_store *store, mr_error *err)
+{
+    if (!store->writable && !store->overlaid)
         return mr_db_fail(store, SQLITE_READONLY, err);
     if (store->depth == 0) {
         roll_back(store); /* in case the last change could not */
         store->doomed = false;
     }
-    MR_TRY(
-        mr_db_run(store, store->depth ? "SAVEPOINT change" : "BEGIN IMMEDIATE", MR_NO_ARGS, err));
+    const char *begin = store->overlaid ? "BEGIN" : "BEGIN IMMEDIATE";
+    MR_TRY(mr_db_run(store, store->depth ? "SAVEPOINT change" : begin, MR_NO_ARGS, err));
     store->depth++;
-    return MR_OK;
-}
-
-static mr_status commit(mr_store *store, mr_error *err)
-{
-    if (store->doomed)
-        return mr_db_fail(store, SQLITE_ABORT_ROLLBACK, err);
-    if (store->stale_views)
-        MR_TRY(mr_schema_restore_views(store, err));
-    MR_TRY(mr_db_run(store, "COMMIT", MR_NO_ARGS, err));
-    store->stale_views = false;
     return MR_OK;
 }
 
@@ -262,7 +263,8 @@ mr_status mr_store_end(mr_store *store, mr_status status, mr_error *err)
 {
     if (store->depth <= 1) {
         if (status == MR_OK)
-            status = commit(store, err);
+            status = store->doomed ? mr_db_fail(store, SQLITE_ABORT_ROLLBACK, err)
+                                   : mr_db_run(store, "COMMIT", MR_NO_ARGS, err);
         roll_back(store);
         return status;
     }

@@ -28,13 +28,16 @@ int mr_untrusted_authorize(void *context, int action, const char *first, const c
     static const char *const unsafe[] = {"load_extension", "fts3_tokenizer", NULL};
     (void)database;
     (void)view;
-    const mr_store *store = context;
+    mr_store *store = context;
     if (!store->untrusted)
         return SQLITE_OK;
     bool allowed = false;
     switch (action) {
-    case SQLITE_SELECT:
     case SQLITE_READ:
+        store->read_analysis |= strcmp(first, "analysis") == 0;
+        allowed = true;
+        break;
+    case SQLITE_SELECT:
     case SQLITE_RECURSIVE:
         allowed = true;
         break;
@@ -91,6 +94,14 @@ mr_query mr_query_open_untrusted(mr_store *store, const char *sql, mr_args args,
         refuse(&query, SQLITE_ERROR, "the query must be a single statement");
     mr_query_rebind(&query, args);
     return query;
+}
+
+bool mr_query_reads_analyses(mr_store *store, const char *sql)
+{
+    mr_error unused; /* running the query reports it */
+    store->read_analysis = false;
+    mr_query query = mr_query_open_untrusted(store, sql, MR_NO_ARGS, 0);
+    return mr_query_close(&query, &unused) == MR_OK && store->read_analysis;
 }
 
 mr_status mr_untrusted_end(mr_query *query, mr_error *err)

@@ -1,21 +1,26 @@
 -- Where the tensors of a version live under a target. The hazard rules in sql/hazards/ are plain
--- views over these tables. All but added_target are a cache that can be made again.
+-- views over these tables. They are a cache: a store whose definitions differ from these gets them
+-- anew and is analysed again, so a change here needs no migration.
 
--- One row for each name given to a target by `target add`.
-CREATE TABLE added_target (
-    name      TEXT PRIMARY KEY,
-    target_id INTEGER NOT NULL REFERENCES target
-) STRICT, WITHOUT ROWID;
-
--- One row for each version and target that it has been checked under.
+-- One row for each version and target that has been analysed. An id is never used again, so that
+-- an analysis cannot inherit the rows of a lost one.
 CREATE TABLE analysis (
-    id          INTEGER PRIMARY KEY,
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
     version_id  INTEGER NOT NULL REFERENCES version ON DELETE CASCADE,
     target_id   INTEGER NOT NULL REFERENCES target,
+    made_by     INTEGER NOT NULL,  -- MR_ANALYSIS_VERSION, which must be the cache's
     any_order   INTEGER NOT NULL CHECK (any_order IN (0, 1)),
     owns_inputs INTEGER NOT NULL CHECK (owns_inputs IN (0, 1)),
     UNIQUE (version_id, target_id)
 ) STRICT;
+
+-- One row for each analysis that could not be made again, so that not every command retries it.
+CREATE TABLE failed_analysis (
+    version_id INTEGER NOT NULL REFERENCES version ON DELETE CASCADE,
+    target_id  INTEGER NOT NULL REFERENCES target,
+    reason     TEXT NOT NULL,
+    PRIMARY KEY (version_id, target_id)
+) STRICT, WITHOUT ROWID;
 
 -- One row for each node that takes a rule. `certain` is 0 if the rule's guard met an unknown.
 CREATE TABLE effect (

@@ -5,7 +5,9 @@ SELECT m.name AS model, v.number AS latest,
        (SELECT CAST(total(bytes) AS INTEGER) FROM tensor
         WHERE version_id = v.id AND role = 'constant') AS weight_bytes,
        t.name AS target,
-       (SELECT count(*) FROM hazards AS h WHERE h.model = m.name AND h.version = v.number)
+       iif(EXISTS (SELECT 1 FROM analysis WHERE (version_id, target_id) = (v.id, t.id)),
+           (SELECT count(*) FROM hazards AS h WHERE h.model = m.name AND h.version = v.number),
+           'not checked')
            AS hazards,
        (SELECT count(DISTINCT name) FROM recording WHERE model_id = m.id) AS cases,
        v.created_at

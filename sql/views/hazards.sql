@@ -1,9 +1,15 @@
 -- One row for each writer and kind, under each version's own target. `node` overwrites `tensor`,
--- its operand number `slot`, and so damages `victim`, which `reader` is the first to need.
+-- its operand number `slot`, and so damages `victim`, which `reader` is the first to need. A
+-- version without an analysis has one row of the kind 'not-checked', so that it never looks clean.
 CREATE VIEW hazards AS
 SELECT model, version, latest, target, kind, position, node, op, tensor, victim, reader, certain,
        slot, reader_position
 FROM named_hazard
+WHERE own_target
+UNION ALL
+SELECT model, version, latest, target, 'not-checked', NULL, NULL, NULL, NULL, NULL, NULL, 0,
+       NULL, NULL
+FROM unchecked
 WHERE own_target;
 
 -- The same, under every target that a version has been checked with. `analysis` tells apart
@@ -11,4 +17,8 @@ WHERE own_target;
 CREATE VIEW hazards_by_target AS
 SELECT model, version, latest, target, kind, position, node, op, tensor, victim, reader, certain,
        slot, reader_position, analysis_id AS analysis
-FROM named_hazard;
+FROM named_hazard
+UNION ALL
+SELECT model, version, latest, target, 'not-checked', NULL, NULL, NULL, NULL, NULL, NULL, 0,
+       NULL, NULL, NULL
+FROM unchecked;

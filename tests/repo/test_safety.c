@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "repo/digest.h"
 #include "repo/graph_rows.h"
+#include "repo/handle.h"
 #include "repo/schema.h"
 #include "tests/support/store.h"
 
@@ -72,17 +73,12 @@ static void test_a_store_that_got_nothing_is_removed_unless_another_has_it_open(
     mr_store_close(other);
 }
 
-static void test_altered_views_are_ignored_and_restored_by_the_next_change(void **state)
+static void test_altered_views_are_restored_and_added_ones_kept(void **state)
 {
     (void)state;
     const char *path = new_store("DROP VIEW nodes; CREATE VIEW nodes AS SELECT 'fake' AS op;"
                                  "DROP VIEW edges; CREATE VIEW mine AS SELECT 1");
     mr_store *store = store_open(path);
-    assert_rows(store, "SELECT op FROM nodes WHERE position = 0", "Add");
-    assert_contains(store_damage(store), "views are altered");
-    store_add(store, "n", GRAPH, NULL);
-    mr_store_close(store);
-    store = store_open(path);
     assert_rows(store, "SELECT DISTINCT op FROM main.nodes, mine WHERE position = 0", "Add");
     assert_string_equal(store_damage(store), "");
     mr_store_close(store);
@@ -193,22 +189,44 @@ static void test_stored_paths_cannot_leave_the_folder_of_an_export(void **state)
     mr_store_close(store);
 }
 
-static void test_migrations_run_in_order_and_all_or_none(void **state)
+/* Opens a store as a later release would, which has these two migrations more. */
+static mr_store *open_later(const char *path, bool writable, const char *second, mr_status status)
+{
+    mr_sql_file files[256] = {{0}};
+    size_t count = 0;
+    for (; mr_sql_files[count].path; count++)
+        files[count] = mr_sql_files[count];
+    files[count++] = (mr_sql_file){"migrations/098.sql",
+                                   "ALTER TABLE version ADD COLUMN n INTEGER NOT NULL DEFAULT 7;\n"
+                                   "CREATE TABLE t (n); INSERT INTO t SELECT n FROM version;\n"
+                                   "CREATE TABLE new_model (id INTEGER PRIMARY KEY, name TEXT);"
+                                   "INSERT INTO new_model SELECT id, upper(name) FROM model;"
+                                   "DROP TABLE model; ALTER TABLE new_model RENAME TO model"};
+    files[count] = (mr_sql_file){"migrations/099.sql", second};
+    mr_store *store = store_open(path);
+    store->writable = writable;
+    assert_int_equal(mr_schema_update(store, files, 1, &test_error), status);
+    return store;
+}
+
+static void test_migrations_run_in_order_and_all_or_none_and_in_an_overlay(void **state)
 {
     (void)state;
-    mr_sql_file files[] = {{"migrations/002.sql", "CREATE TABLE t (n); INSERT INTO t VALUES (2)"},
-                           {"migrations/003.sql", "nonsense"},
-                           {"schema/4.sql", "nonsense"},
-                           {0}};
-    mr_store *store = store_open(new_store("PRAGMA user_version = 1"));
-    assert_fails(mr_schema_migrate(store, files, &test_error), MR_IO, "nonsense");
-    assert_rows(store, "PRAGMA user_version", "1");
-    files[1].text = "INSERT INTO t VALUES (3)";
-    for (int twice = 0; twice < 2; twice++)
-        assert_ok(mr_schema_migrate(store, files, &test_error));
-    assert_rows(store, "SELECT n FROM t", "2 3");
-    assert_rows(store, "SELECT * FROM pragma_user_version, pragma_foreign_keys", "3|1");
-    mr_store_close(store);
+    const char *path = new_store("");
+    mr_store_close(open_later(path, true, "nonsense", MR_IO));
+    for (int writable = 0; writable < 2; writable++) {
+        mr_store *store = open_later(path, writable, "INSERT INTO t VALUES (8)", MR_OK);
+        assert_rows(store, "SELECT n FROM t", "7 8");
+        assert_rows(store, "SELECT model, count(*) FROM edges", "M|5");
+        assert_rows(
+            store,
+            "SELECT user_version = 99, foreign_keys FROM pragma_user_version, pragma_foreign_keys",
+            writable ? "1|1" : "0|0");
+        assert_rows(store, "SELECT name FROM main.model", writable ? "M" : "m");
+        assert_rows(store, "SELECT name FROM sqlite_temp_schema WHERE name IN ('chunk', 'node')",
+                    "");
+        mr_store_close(store);
+    }
 }
 
 static mr_status ask(mr_store *store, const char *sql, double seconds)
@@ -266,12 +284,12 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_newer_and_foreign_files_are_refused_untouched),
         cmocka_unit_test(test_a_store_that_got_nothing_is_removed_unless_another_has_it_open),
-        cmocka_unit_test(test_altered_views_are_ignored_and_restored_by_the_next_change),
+        cmocka_unit_test(test_altered_views_are_restored_and_added_ones_kept),
         cmocka_unit_test(test_triggers_never_fire),
         cmocka_unit_test(test_impostors_for_tables_are_refused),
         cmocka_unit_test(test_odd_rows_are_refused_even_under_a_forged_digest),
         cmocka_unit_test(test_stored_paths_cannot_leave_the_folder_of_an_export),
-        cmocka_unit_test(test_migrations_run_in_order_and_all_or_none),
+        cmocka_unit_test(test_migrations_run_in_order_and_all_or_none_and_in_an_overlay),
         cmocka_unit_test(test_untrusted_sql_only_reads),
         cmocka_unit_test(test_untrusted_sql_stops_in_time_and_on_an_interrupt),
     };

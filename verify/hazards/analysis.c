@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "repo/db.h"
+#include "repo/schema.h"
 #include "repo/version.h"
 #include "verify/hazards/sharing.h"
 
@@ -86,9 +87,15 @@ static mr_status make(mr_analysis *out, const mr_graph *graph, const mr_target *
                       mr_error *err)
 {
     MR_TRY(mr_store_put_target(&out->target_id, out->store, target->name, target->definition, err));
-    MR_TRY(mr_db_run(out->store, "INSERT INTO analysis VALUES (NULL, ?1, ?2, ?3, ?4)",
+    /* `made_by` is NULL, which fails, if another release has remade the cache since it was opened.
+     */
+    MR_TRY(mr_db_run(out->store,
+                     "INSERT OR IGNORE INTO checked_target VALUES (NULL, ?1, ?2);"
+                     "INSERT INTO analysis VALUES (NULL, ?1, ?2,"
+                     " (SELECT number FROM analysis_version WHERE number = ?3), ?4, ?5)",
                      MR_ARGS(mr_int(out->version_id), mr_int(out->target_id),
-                             mr_int(target->any_order), mr_int(target->owns_inputs)),
+                             mr_int(MR_ANALYSIS_VERSION), mr_int(target->any_order),
+                             mr_int(target->owns_inputs)),
                      err));
     out->id = sqlite3_last_insert_rowid(mr_db(out->store));
     return store_worst(out, graph, target, err);
@@ -100,7 +107,7 @@ mr_status mr_analyse(mr_analysis *out, mr_store *store, int64_t version_id, cons
     mr_status status = mr_analysis_find(out, store, version_id, target, err);
     if (status != MR_NOT_FOUND)
         return status;
-    MR_TRY(mr_store_begin(store, err));
+    MR_TRY(mr_store_begin_cache(store, err));
     /* Another process may have made it while this one waited to write. */
     status = mr_analysis_find(out, store, version_id, target, err);
     if (status == MR_NOT_FOUND) {

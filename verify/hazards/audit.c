@@ -1,36 +1,11 @@
-/* Each version is analysed again in a scratch store, and the rows of both stores are hashed. */
+/* An audit analyses each version again in a scratch store, and hashes the rows of both stores. */
 #include "verify/hazards/audit.h"
 
 #include <string.h>
 
+#include "gen/sql.h"
 #include "repo/digest.h"
 #include "verify/hazards/analysis.h"
-
-#define TABLE(name, columns, order)                                                   \
-    {                                                                                 \
-        "SELECT " columns " FROM " name " WHERE analysis_id = ?1 ORDER BY " order,    \
-            "DELETE FROM " name " WHERE analysis_id NOT IN (SELECT id FROM analysis)" \
-    }
-
-/* The columns leave out ids that differ between stores. */
-static const struct {
-    const char *select_rows;
-    const char *delete_orphans;
-} tables[] = {
-    TABLE("effect", "position, kind, slot, rule, certain, vouched", "1"),
-    TABLE("operand_effect", "kind, position, slot, tensor_id, certain", "1, 2, 3"),
-    TABLE("placement", "tensor_id, buffer_id, root_id, base_id, start, strides", "1"),
-    TABLE("writer",
-          "position, block_id, effect, slot, tensor_id, root_id, root_role, root_block_id,"
-          " region_id, has_room, is_distinct, reads_elsewhere, certain",
-          "1"),
-    TABLE("shared_operand", "position, slot, tensor_id, need, in_step, certain", "1, 2"),
-    TABLE("tensor_use", "region_id, need, block_id, position, tensor_id", "id"),
-    TABLE("overlap", "written_id, used_id, need, certain", "1, 2, 3"),
-    TABLE("nesting", "block_id, outer_id, via, repeats", "1, 2"),
-    TABLE("dependency", "position, needs", "1, 2"),
-    TABLE("descent", "position, number, last", "1"),
-};
 
 /* A version under a target, with its stored analysis if it has one. */
 typedef struct pairing {
@@ -74,10 +49,13 @@ static mr_status digest_of(uint8_t *digest, const mr_analysis *analysis, mr_erro
     MR_TRY(mr_hash_add_rows(&hash, analysis->store,
                             "SELECT any_order, owns_inputs FROM analysis WHERE id = ?1",
                             analysis->id, err));
-    for (size_t i = 0; i < MR_COUNT(tables); i++)
-        MR_TRY(mr_hash_add_rows(&hash, analysis->store, tables[i].select_rows, analysis->id, err));
+    mr_status status = MR_OK;
+    mr_query tables = mr_query_open(analysis->store, mr_sql_store_analysis_tables, MR_NO_ARGS);
+    while (status == MR_OK && mr_query_next(&tables))
+        status =
+            mr_hash_add_rows(&hash, analysis->store, mr_column_text(&tables, 0), analysis->id, err);
     mr_hash_end(digest, &hash);
-    return MR_OK;
+    return mr_query_finish(&tables, status, err);
 }
 
 static mr_status is_sound(bool *out, const pairing *p, mr_error *err)
@@ -101,8 +79,7 @@ static mr_status note(audit *a, const pairing *p, mr_error *err)
             mr_arena_format(&a->report->arena,
                             "its analysis under target %s is %s, so its hazards may be wrong; "
                             "'modelrepo fsck --repair' makes it again",
-                            p->target->name,
-                            p->stored.id ? "altered, or from another release" : "missing"),
+                            p->target->name, p->stored.id ? "altered" : "missing"),
             err);
     if (!mr_arena_grow(&a->report->arena, &a->faulty, a->faulty_count, sizeof *p))
         return mr_no_memory(err);
@@ -119,7 +96,8 @@ static mr_status examine(audit *a, mr_query *row, mr_error *err)
     mr_status status = p.label ? pairing_load(&p, err) : mr_no_memory(err);
     if (status == MR_OK)
         status = is_sound(&sound, &p, err);
-    if (status == MR_OK && !sound)
+    /* An overlay starts without analyses. */
+    if (status == MR_OK && !sound && (p.stored.id || !mr_store_overlaid(a->store)))
         status = note(a, &p, err);
     pairing_unload(&p);
     if (status == MR_INVALID || status == MR_UNSUPPORTED)
@@ -137,6 +115,7 @@ static mr_status examine_all(audit *a, mr_error *err)
         a->store,
         "SELECT version_id, target_id, a.id, m.name || ':' || v.number"
         " FROM (SELECT id AS version_id, target_id FROM version"
+        "       UNION SELECT version_id, target_id FROM checked_target"
         "       UNION SELECT version_id, target_id FROM analysis) AS p"
         " LEFT JOIN analysis AS a USING (version_id, target_id)"
         " JOIN (SELECT id, model_id, number FROM version) AS v ON v.id = p.version_id"
@@ -160,11 +139,12 @@ static mr_status replace(pairing *p, mr_error *err)
 
 static mr_status replace_faulty(audit *a, mr_error *err)
 {
-    /* A new analysis may get the id of one that was lost, and must not inherit its rows. */
-    for (size_t i = 0; i < MR_COUNT(tables); i++)
-        MR_TRY(mr_db_run(a->store, tables[i].delete_orphans, MR_NO_ARGS, err));
-    MR_TRY(examine_all(a, err));
     mr_status status = MR_OK;
+    mr_query tables = mr_query_open(a->store, mr_sql_store_analysis_tables, MR_NO_ARGS);
+    while (status == MR_OK && mr_query_next(&tables))
+        status = mr_db_run(a->store, mr_column_text(&tables, 1), MR_NO_ARGS, err);
+    MR_TRY(mr_query_finish(&tables, status, err));
+    MR_TRY(examine_all(a, err));
     for (size_t i = 0; i < a->faulty_count && status == MR_OK; i++) {
         status = replace(&a->faulty[i], err);
         pairing_unload(&a->faulty[i]);
@@ -183,4 +163,65 @@ mr_status mr_analyses_audit(mr_fsck_report *report, int64_t *repaired, mr_store 
     MR_TRY(mr_store_end(store, replace_faulty(&a, err), err));
     *repaired = (int64_t)a.faulty_count;
     return MR_OK;
+}
+
+/* A failure that is the version's own is recorded, and is no failure of this function. */
+static mr_status make_missing(pairing *p, const mr_observer *observer, mr_error *err)
+{
+    mr_store *store = p->stored.store;
+    const mr_arg version = mr_int(p->stored.version_id);
+    const mr_arg target = mr_int(p->stored.target_id);
+    /* Another process may have got to it, or removed the version. */
+    int64_t wanted = 0;
+    MR_TRY(
+        mr_db_int(&wanted, store,
+                  "SELECT reason IS NULL FROM unchecked WHERE version_id = ?1 AND target_id = ?2",
+                  MR_ARGS(version, target), err));
+    if (!wanted)
+        return MR_OK;
+    mr_analysis made;
+    mr_status status = pairing_load(p, err);
+    if (status == MR_OK)
+        status = mr_analyse(&made, store, p->stored.version_id, p->graph, p->target, err);
+    pairing_unload(p);
+    if (status == MR_OK || status == MR_IO || status == MR_NO_MEMORY || status == MR_INTERRUPTED)
+        return status;
+    const mr_error cause = *err;
+    mr_notice(observer, "%s is not checked: %s", p->label, cause.message);
+    MR_TRY(mr_store_begin_cache(store, err));
+    status = mr_db_run(
+        store, "INSERT OR IGNORE INTO failed_analysis SELECT id, ?2, ?3 FROM version WHERE id = ?1",
+        MR_ARGS(version, target, mr_string(cause.message)), err);
+    return mr_store_end(store, status, err);
+}
+
+mr_status mr_analyses_complete(mr_store *store, bool latest_only, const mr_observer *observer,
+                               mr_error *err)
+{
+    mr_arena arena = {0};
+    pairing *missing = NULL;
+    size_t count = 0;
+    mr_status status = MR_OK;
+    mr_query q = mr_query_open(store,
+                               "SELECT version_id, target_id, model || ':' || version"
+                               " FROM unchecked LEFT JOIN checked_target AS c"
+                               " USING (version_id, target_id) WHERE reason IS NULL"
+                               " AND (NOT ?1 OR latest AND own_target) ORDER BY c.id",
+                               MR_ARGS(mr_int(latest_only)));
+    while (status == MR_OK && mr_query_next(&q)) {
+        const pairing p = {.stored = {store, mr_column_int(&q, 0), mr_column_int(&q, 1), 0},
+                           .label = mr_arena_string(&arena, mr_column_text(&q, 2))};
+        if (p.label && mr_arena_grow(&arena, &missing, count, sizeof p))
+            missing[count++] = p;
+        else
+            status = mr_no_memory(err);
+    }
+    status = mr_query_finish(&q, status, err);
+    for (size_t i = 0; status == MR_OK && i < count; i++) {
+        status = make_missing(&missing[i], observer, err);
+        mr_progress(observer, "analysing", (int64_t)(status == MR_OK ? i + 1 : count),
+                    (int64_t)count);
+    }
+    mr_arena_free(&arena);
+    return status;
 }

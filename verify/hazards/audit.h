@@ -1,5 +1,5 @@
-/* Checking the stored analyses. No digest covers them, yet a lost row makes a version look clean,
- * so each is held to a fresh one. */
+/* Keeping the stored analyses complete and sound. No digest covers them, yet a lost row makes a
+ * version look clean. */
 #ifndef MR_VERIFY_HAZARDS_AUDIT_H
 #define MR_VERIFY_HAZARDS_AUDIT_H
 
@@ -10,5 +10,10 @@
  * `*repaired`. It passes over graphs that are too damaged to load: mr_store_fsck names those. */
 mr_status mr_analyses_audit(mr_fsck_report *report, int64_t *repaired, mr_store *store, bool repair,
                             mr_error *err);
+
+/* Makes the analyses that the view `unchecked` lists, each as a change of its own, or only those of
+ * latest versions under their own targets. One that cannot be made stays there, with the reason. */
+mr_status mr_analyses_complete(mr_store *store, bool latest_only, const mr_observer *observer,
+                               mr_error *err);
 
 #endif

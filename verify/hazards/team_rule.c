@@ -8,21 +8,24 @@ enum {
     TIMEOUT_SECONDS = 30
 };
 
-static void narrow_views(mr_text *sql)
+static void narrow_views(mr_text *sql, const char *schema)
 {
     static const char *const of_version[] = {"versions", "nodes", "attributes",        "tensors",
                                              "edges",    "tags",  "hazards_by_target", "results"};
     static const char model[] = "model = (SELECT m.name FROM main.model AS m "
                                 "JOIN main.version AS v ON v.model_id = m.id WHERE v.id = ?1)";
-    mr_text_add(sql, "WITH hazards AS NOT MATERIALIZED (SELECT model, version, latest, target, "
-                     "kind, position, node, op, tensor, victim, reader, certain, slot, "
-                     "reader_position FROM main.named_hazard WHERE analysis_id = ?2)");
-    mr_text_format(sql, ", cases AS NOT MATERIALIZED (SELECT * FROM main.cases WHERE %s)", model);
+    mr_text_format(sql,
+                   "WITH hazards AS NOT MATERIALIZED (SELECT model, version, latest, target, "
+                   "kind, position, node, op, tensor, victim, reader, certain, slot, "
+                   "reader_position FROM %s.named_hazard WHERE analysis_id = ?2)",
+                   schema);
+    mr_text_format(sql, ", cases AS NOT MATERIALIZED (SELECT * FROM %s.cases WHERE %s)", schema,
+                   model);
     for (size_t i = 0; i < MR_COUNT(of_version); i++)
         mr_text_format(sql,
-                       ", %s AS NOT MATERIALIZED (SELECT * FROM main.%s WHERE %s "
+                       ", %s AS NOT MATERIALIZED (SELECT * FROM %s.%s WHERE %s "
                        "AND version = (SELECT number FROM main.version WHERE id = ?1))",
-                       of_version[i], of_version[i], model);
+                       of_version[i], schema, of_version[i], model);
 }
 
 mr_status mr_team_rule_open(mr_query *out, const char *sql, const mr_analysis *analysis,
@@ -34,7 +37,7 @@ mr_status mr_team_rule_open(mr_query *out, const char *sql, const mr_analysis *a
     if (alone.stmt) {
         const char *statement = sqlite3_sql(alone.stmt);
         size_t length = strlen(statement);
-        narrow_views(&wrapped);
+        narrow_views(&wrapped, mr_store_overlaid(analysis->store) ? "temp" : "main");
         mr_text_add(&wrapped, " SELECT * FROM (");
         mr_text_append(&wrapped, statement, length - (length > 0 && statement[length - 1] == ';'));
         mr_text_add(&wrapped, "\n)");

@@ -136,7 +136,7 @@ static mr_status find_analysis(mr_loaded_model *loaded, bool remember, mr_error 
             mr_analysis_find(&loaded->analysis, loaded->store, version->id, loaded->target, err);
         if (status != MR_NOT_FOUND)
             return status;
-        if (remember && mr_store_writable(loaded->store))
+        if (mr_store_overlaid(loaded->store) || (remember && mr_store_writable(loaded->store)))
             return mr_analyse(&loaded->analysis, loaded->store, version->id, loaded->graph,
                               loaded->target, err);
     }

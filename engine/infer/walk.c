@@ -1,7 +1,5 @@
 /* Inference, node by node: the operator's shape rule, then the kernel itself if operands are known
  * and results small, then the file's declarations for whatever is still open. */
-#include <string.h>
-
 #include "engine/infer/infer.h"
 #include "engine/infer/inference.h"
 #include "engine/kernels/host.h"
@@ -76,27 +74,13 @@ static bool is_within(const mr_array *array, int64_t most_bytes)
     return bytes >= 0 && bytes <= most_bytes;
 }
 
-/* Whether its work is bounded by the sizes of its operands and results. A pooling, say, may have a
- * window of any size, and importing a model must not take for ever. */
-static bool is_cheap(const mr_op *op)
-{
-    static const char *const names[] = {"Constant", "ConstantOfShape", "CumSum",
-                                        "NonZero",  "OneHot",          "Range"};
-    for (size_t i = 0; i < MR_COUNT(names); i++)
-        if (strcmp(op->name, names[i]) == 0)
-            return true;
-    return op->flags & (MR_OP_ELEMENTWISE | MR_OP_RESHAPES | MR_OP_SHAPE_ONLY | MR_OP_MOVES) ||
-           strncmp(op->name, "Reduce", strlen("Reduce")) == 0 ||
-           strncmp(op->name, "Scatter", strlen("Scatter")) == 0;
-}
-
 static bool worth_folding(const mr_call *call)
 {
     for (int i = 0; i < call->in_count; i++) {
         const mr_array *operand = call->in[i];
         if (!operand)
             continue;
-        if (call->op->flags & MR_OP_SHAPE_ONLY
+        if (!mr_op_reads_data(call->op, i)
                 ? !mr_shape_known(&operand->shape) || operand->dtype == MR_DTYPE_UNKNOWN
                 : !operand->data || !is_within(operand, MAX_FOLDED_OPERAND_BYTES))
             return false;
@@ -107,7 +91,7 @@ static bool worth_folding(const mr_call *call)
                                                     !is_within(result, MR_SMALL_WEIGHT_BYTES))))
             return false;
     }
-    return is_cheap(call->op);
+    return call->op->flags & (MR_OP_CHEAP | MR_OP_ELEMENTWISE | MR_OP_RESHAPES | MR_OP_MOVES);
 }
 
 /* A kernel that fails here leaves its results unknown, and will fail again in a run. */

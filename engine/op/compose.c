@@ -58,9 +58,9 @@ static bool can_fold(const mr_call *step)
     const int64_t count = mr_shape_count(&step->out[0]->shape);
     bool known = count >= 0 && count <= FOLDED_ELEMENTS;
     for (int i = 0; known && i < step->in_count; i++)
-        known = !step->in[i] ||
-                (step->op->flags & MR_OP_SHAPE_ONLY ? mr_shape_known(&step->in[i]->shape)
-                                                    : step->in[i]->data != NULL);
+        known =
+            !step->in[i] || (mr_op_reads_data(step->op, i) ? step->in[i]->data != NULL
+                                                           : mr_shape_known(&step->in[i]->shape));
     return known;
 }
 

@@ -1,5 +1,7 @@
-/* Operators. One descriptor holds all facts about an operator; the engine, the hazard analysis
- * and the documented table derive from it.
+/* Operators of every format. A descriptor holds an operator's shape rule and kernel, and the facts
+ * that the hazard analysis, the emulator, the rewrites and generated inputs go by. A fact that no
+ * descriptor states is unknown, so leaving one out may cost a false alarm but hides no hazard.
+ * What a particular runtime does with an operator is not here, but in a target.
  *
  * A file under engine/ops/ defines a family, `const mr_op mr_ops_NAME[]`, ended by a zeroed
  * descriptor. The build lists the families, so there is no registry to edit. */
@@ -48,8 +50,9 @@ enum {
     MR_OP_ELEMENTWISE = 1 << 0,
     /* Result 0 is the elements of operand 0 in the same order, perhaps with another shape. */
     MR_OP_RESHAPES = 1 << 1,
-    /* Only the shapes of the operands are read. */
-    MR_OP_SHAPE_ONLY = 1 << 2,
+    /* Result 0 has the shape of operand 0, which is read position for position, so it may be
+     * written over operand 0 whatever the other operands are. */
+    MR_OP_IN_PLACE = 1 << 2,
     /* Elements of the data operands are moved to the results without being interpreted. */
     MR_OP_MOVES = 1 << 3,
     /* `run` never sees float16 or bfloat16: such operands are widened to float32 for it, and
@@ -58,8 +61,35 @@ enum {
     /* `infer` copes with operands of unknown rank or type. */
     MR_OP_ANY_RANK = 1 << 5,
     /* Operands may be sequences or optionals. */
-    MR_OP_CONTAINERS = 1 << 6
+    MR_OP_CONTAINERS = 1 << 6,
+    /* The operands are broadcast together, so broadcasting one beforehand changes nothing. */
+    MR_OP_BROADCASTS = 1 << 7,
+    /* As a view, a result has each element of operand 0 at most once. MR_OP_RESHAPES implies it. */
+    MR_OP_INJECTIVE = 1 << 8,
+    /* Result 0 is operand 0 broadcast, so as a view it is injective if the shape stays. */
+    MR_OP_EXPANDS = 1 << 9,
+    /* Result 0 is all operands end to end along the attribute `axis`. */
+    MR_OP_CONCATENATES = 1 << 10,
+    /* Its work is bounded by the sizes of its operands and results, as a pooling's is not, so it
+     * may be folded on import. MR_OP_ELEMENTWISE, MR_OP_RESHAPES and MR_OP_MOVES imply it. */
+    MR_OP_CHEAP = 1 << 11,
+    /* It runs one of two bodies once: the first in `attrs` if operand 0 is true. The bodies of any
+     * other operator may repeat. */
+    MR_OP_BRANCHES = 1 << 12
 };
+
+/* Sets of operands. The last bit stands for all later ones too. */
+#define MR_OPERAND(slot) (UINT32_C(1) << (slot))
+#define MR_OPERANDS_FROM(slot) (UINT32_MAX << (slot))
+
+/* When the format itself makes the results views of operand 0, in every runtime. */
+typedef enum mr_aliasing {
+    MR_ALIASES_NEVER,
+    MR_ALIASES_ALWAYS,
+    MR_ALIASES_IF_STRIDES_ALLOW,
+    MR_ALIASES_IF_UNCHANGED, /* in type, strides and device */
+    MR_ALIASES_UNLESS_TRAINING
+} mr_aliasing;
 
 enum {
     /* As max_inputs, it also means that no operand may be omitted, unless MR_OP_CONTAINERS. */
@@ -81,6 +111,10 @@ typedef struct mr_op {
     const char *attrs;
     mr_dtypes dtypes; /* those of operand 0 that `run` handles */
     unsigned flags;
+    uint32_t shape_only; /* the operands of which only the shape and type are read */
+    mr_aliasing aliasing;
+    /* Optional. The values that its operands may take (engine/op/operand_domain.h). */
+    const struct mr_operand_domain *operand_domains;
     const void *detail; /* whatever tells operators that share their functions apart */
 
     /* Optional. Fails with MR_UNSUPPORTED, naming the attribute value or type that `run` lacks.
@@ -108,9 +142,13 @@ typedef struct mr_op {
      * NULL for an operator that is known but refused, with the reason as a string in `detail`. */
     mr_status (*run)(mr_call *call, mr_error *err);
 
-    /* For Slice, Split, Transpose and Expand: turns the layout of operand 0 into that of a result
-     * which shares its memory. Returns false if that depends on something unknown. */
+    /* Optional. Turns the layout of operand 0 into that of a result which shares its memory.
+     * Returns false if that depends on something unknown. */
     bool (*view)(mr_layout *layout, const mr_call *call, int result);
+
+    /* Optional. Whether the one result of this node equals operand 0 for every input that the
+     * inferred graph takes, with or without its bindings. */
+    bool (*only_copies)(const mr_graph *graph, const mr_node *node);
 } mr_op;
 
 /* The descriptor for a node's operator at its opset, or NULL. */
@@ -121,5 +159,33 @@ const mr_op *mr_op_named(const char *domain, const char *name);
 
 /* All descriptors, in no particular order; NULL past the last. */
 const mr_op *mr_op_at(size_t index);
+
+static inline bool mr_op_reads_data(const mr_op *op, int slot)
+{
+    return !op || !(op->shape_only & MR_OPERAND(slot < 31 ? slot : 31));
+}
+
+/* Facts of a node. Without a descriptor it has no flags, reads everything and is no copy. */
+
+/* Whether it has any of these MR_OP_ flags. */
+bool mr_node_has(const mr_node *node, unsigned flags);
+
+/* Whether it reads an operand's elements, and not only its shape and type. */
+bool mr_node_reads_data(const mr_node *node, int slot);
+
+/* Whether each position of result 0 needs only that position of an operand. */
+bool mr_node_in_place_safe(const mr_node *node, int slot);
+
+/* Whether results that are views of operand 0 certainly have each of its elements at most once. */
+bool mr_node_is_injective(const mr_node *node);
+
+/* The body that a node with MR_OP_BRANCHES runs if its condition is true, or NULL. */
+const mr_block *mr_node_then_body(const mr_node *node);
+
+/* See mr_op.only_copies. */
+bool mr_node_only_copies(const mr_graph *graph, const mr_node *node);
+
+/* The rule for mr_op.only_copies of an operator that copies whenever it has one operand. */
+bool mr_copies_sole_operand(const mr_graph *graph, const mr_node *node);
 
 #endif

@@ -58,9 +58,9 @@ static void print_row(const mr_op *op)
         kind = " element-wise";
     else if (op->flags & MR_OP_RESHAPES)
         kind = " reshapes";
-    else if (op->flags & MR_OP_SHAPE_ONLY)
+    else if (!mr_op_reads_data(op, 0))
         kind = " shape only";
-    printf(" |%s |\n", kind);
+    printf(" |%s%s |\n", kind, op->flags & MR_OP_BROADCASTS ? ", broadcasts" : "");
 }
 
 int main(void)

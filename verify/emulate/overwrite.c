@@ -25,16 +25,7 @@ static bool has_room(const mr_emu_step *step)
 /* Whether the kernel is done with an element of the destination when it writes there. */
 static bool works_in_place(const mr_emu_step *step)
 {
-    static const char *const on_their_data[] = {
-        "BatchNormalization", "DequantizeLinear", "Dropout", "QuantizeLinear", "Scatter",
-        "ScatterElements",    "ScatterND",        "Trilu",
-    };
-    if (step->effect.vouched || (step->op->flags & MR_OP_ELEMENTWISE))
-        return true;
-    for (size_t i = 0; step->effect.slot == 0 && i < MR_COUNT(on_their_data); i++)
-        if (mr_node_is(step->node, on_their_data[i]))
-            return true;
-    return step->effect.slot == 0 && (step->op->flags & MR_OP_RESHAPES);
+    return step->effect.vouched || mr_node_in_place_safe(step->node, step->effect.slot);
 }
 
 /* Whether some written cell is read for another position than one that it is written for. */

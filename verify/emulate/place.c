@@ -13,7 +13,7 @@ static bool asks_for(const mr_effect *effect, int slot)
 static bool is_placing(const mr_emulator *emu, const mr_node *node)
 {
     return emu->emulation->effects[node->position].kind == MR_EFFECT_PLACE &&
-           mr_node_is(node, "Concat") && node->outputs[0];
+           mr_node_has(node, MR_OP_CONCATENATES) && node->outputs[0];
 }
 
 static const mr_shape *planned_shape(const mr_emulator *emu, const mr_tensor *tensor)

@@ -136,7 +136,7 @@ static mr_status prepare(prover *p, const mr_hazard *hazards, size_t hazard_coun
     for (int i = 0; i < graph->node_count; i++) {
         p->faults[i] = emu->faults[i];
         p->hazardous[i] |= emu->faults[i] != 0;
-        p->branches |= mr_node_is(graph->nodes[i], "If");
+        p->branches |= mr_node_has(graph->nodes[i], MR_OP_BRANCHES);
         hazardous_count += p->hazardous[i];
     }
     p->alone = hazardous_count <= 1 || hazardous_count * graph->node_count <= MAX_STEPS_ALONE;

@@ -11,7 +11,7 @@ void mr_emu_step_blame(mr_emu_step *step, mr_kind_id fault)
 
 bool mr_emu_step_reads_data(const mr_emu_step *step, int slot)
 {
-    return !(step->op->flags & MR_OP_SHAPE_ONLY) && !(slot > 0 && mr_node_is_copy(step->node));
+    return mr_op_reads_data(step->op, slot);
 }
 
 void mr_emu_step_use(mr_emu_step *step, int slot, bool data)
@@ -56,7 +56,7 @@ static void force_branch(mr_emu_step *step)
     bool then = scenario->branching == MR_BRANCH_THEN;
     for (const mr_node *node = scenario->focus; node; node = node->block->owner)
         if (node->block->owner == step->node)
-            then = node->block == mr_node_block(step->node, "then_branch");
+            then = node->block == mr_node_then_body(step->node);
     step->values[0] = (mr_array){.dtype = MR_BOOL, .data = &truths[then]};
     step->in[0] = &step->values[0];
 }
@@ -65,10 +65,10 @@ static mr_status run_plain(mr_emu_step *step, mr_error *err)
 {
     const mr_scenario *scenario = &step->emulator->scenario;
     mr_emu_step_use_except(step, -1);
-    if (scenario->branching != MR_BRANCH_BY_CONDITION && mr_node_is(step->node, "If"))
+    if (scenario->branching != MR_BRANCH_BY_CONDITION && (step->op->flags & MR_OP_BRANCHES))
         force_branch(step);
     MR_TRY(mr_emu_step_evaluate(step, err));
-    const mr_live_tensor *asked = step->op->flags & MR_OP_SHAPE_ONLY ? step->operands[0] : NULL;
+    const mr_live_tensor *asked = mr_op_reads_data(step->op, 0) ? NULL : step->operands[0];
     if (asked && !scenario->track_only && mr_write_log_taken(asked->log, &asked->footprint))
         mr_poison(&step->out[0], 0);
     return MR_OK;
@@ -154,7 +154,8 @@ static mr_status apply_effect(mr_emu_step *step, mr_error *err)
     case MR_EFFECT_TAKE:
         return mr_emu_step_take(step, err);
     case MR_EFFECT_PLACE:
-        return mr_node_is(node, "Concat") ? mr_emu_step_place(step, err) : run_plain(step, err);
+        return mr_node_has(node, MR_OP_CONCATENATES) ? mr_emu_step_place(step, err)
+                                                     : run_plain(step, err);
     default:
         return run_plain(step, err);
     }

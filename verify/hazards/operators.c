@@ -45,11 +45,6 @@ static const char *const onnx_operators[] = {
     "Trilu", "Unique", "Unsqueeze", "Upsample", "Where", "Xor", "ZipMap",
 };
 
-/* These read operand 0 position for position and keep its shape, whatever their other operands. */
-static const char *const follow_first_operand[] = {
-    "BatchNormalization", "CastLike", "Clip", "DequantizeLinear", "Dropout", "PRelu",
-    "QuantizeLinear", "Scatter", "ScatterElements", "ScatterND", "TensorScatter", "Trilu",
-};
 /* clang-format on */
 
 static bool is_among(const char *name, const char *const *names, size_t count)
@@ -114,28 +109,12 @@ unsigned mr_operator_flags(const mr_node *node)
     return op ? op->flags : 0;
 }
 
-bool mr_operand_is_shape_only(const mr_node *node, int slot)
-{
-    if (slot > 0 && mr_node_is_copy(node))
-        return true;
-    return (mr_operator_flags(node) & MR_OP_SHAPE_ONLY) != 0;
-}
-
-static bool follows_operand(const mr_node *node, int slot)
-{
-    return slot == 0 && is_onnx(node) &&
-           is_among(node->op, follow_first_operand, MR_COUNT(follow_first_operand));
-}
-
 bool mr_operand_is_read_elsewhere(const mr_node *node, int slot)
 {
     const mr_op *op = mr_op_find(node);
     if (!op && !(is_onnx(node) && is_among(node->op, onnx_operators, MR_COUNT(onnx_operators))))
         return false;
-    unsigned flags = op ? op->flags : 0;
-    if ((flags & (MR_OP_ELEMENTWISE | MR_OP_SHAPE_ONLY)) || (slot == 0 && (flags & MR_OP_RESHAPES)))
-        return false;
-    return !follows_operand(node, slot);
+    return !mr_node_in_place_safe(node, slot);
 }
 
 const mr_shape *mr_shape_of(const mr_tensor *tensor)
@@ -176,7 +155,7 @@ static bool is_broadcasting_copy(const mr_node *node)
 static bool keeps_shape(const mr_node *node, int slot)
 {
     const mr_tensor *operand = node->inputs[slot];
-    if (follows_operand(node, slot) || is_broadcasting_copy(operand->producer))
+    if ((slot == 0 && mr_node_has(node, MR_OP_IN_PLACE)) || is_broadcasting_copy(operand->producer))
         return true;
     if (!(mr_operator_flags(node) & MR_OP_ELEMENTWISE))
         return false;

@@ -21,9 +21,6 @@ bool mr_operator_name_matches(const char *name, const mr_node *node, const char 
 /* The node's MR_OP_ flags; none if the engine has no descriptor. */
 unsigned mr_operator_flags(const mr_node *node);
 
-/* Whether the node reads only the shape of an operand. */
-bool mr_operand_is_shape_only(const mr_node *node, int slot);
-
 /* Whether, to make one position of its result, the node reads other positions of an operand. An
  * operator that nobody here knows is taken at the word of the target that runs it in place. */
 bool mr_operand_is_read_elsewhere(const mr_node *node, int slot);

@@ -99,7 +99,7 @@ static mr_status store_nesting(const mr_analysis *analysis, const mr_graph *grap
         const mr_node *via = NULL;
         for (const mr_block *outer = graph->blocks[id]; outer; outer = via ? via->block : NULL) {
             /* Any body but a branch may run more than once. */
-            bool repeats = outer->owner && !mr_node_is(outer->owner, "If");
+            bool repeats = outer->owner && !mr_node_has(outer->owner, MR_OP_BRANCHES);
             mr_query_run(&insert,
                          MR_ARGS(mr_int(analysis->id), mr_int(id), mr_int(outer->id),
                                  via ? mr_int(via->position) : mr_null(), mr_int(repeats)));

@@ -24,8 +24,7 @@ typedef struct recorder {
 
 static mr_need need_of(const mr_sharing *sharing, const mr_node *node, int slot)
 {
-    bool no_data =
-        mr_operand_is_passed_on(sharing, node, slot) || mr_operand_is_shape_only(node, slot);
+    bool no_data = mr_operand_is_passed_on(sharing, node, slot) || !mr_node_reads_data(node, slot);
     return no_data ? MR_NEED_SHAPE : MR_NEED_DATA;
 }
 

@@ -113,7 +113,7 @@ static void measure_lives(planner *p)
         const mr_node *node = main->nodes[i];
         const int last = p->aliases.done_by[node->position];
         const mr_op *op = mr_op_find(node);
-        if (!op || !(op->flags & MR_OP_SHAPE_ONLY))
+        if (mr_op_reads_data(op, 0))
             keep_live(p, node->inputs, node->input_count, node->position, last);
         keep_live(p, node->captures, node->capture_count, node->position, last);
         keep_live(p, node->outputs, node->output_count, node->position, last);

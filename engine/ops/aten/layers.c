@@ -486,8 +486,9 @@ const mr_op mr_ops_aten_layers[] = {
     FULL("zeros", NULL),
     FULL("ones", "ones"),
     FULL("full", NULL),
-    {MR_ATEN("sym_size.int", 1, "dim:i"), MR_COMPOSED(size_of), .flags = MR_OP_SHAPE_ONLY},
+    {MR_ATEN("sym_size.int", 1, "dim:i"), MR_COMPOSED(size_of), .flags = MR_OP_CHEAP,
+     .shape_only = MR_OPERAND(0)},
     {MR_ATEN("_assert_tensor_metadata", 1, "size:I stride:I " MR_ATEN_PLACE), MR_COMPOSED(holds),
-     .flags = MR_OP_SHAPE_ONLY},
+     .flags = MR_OP_CHEAP, .shape_only = MR_OPERAND(0)},
     {0},
 };

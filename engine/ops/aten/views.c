@@ -432,14 +432,16 @@ static const mr_array *same(mr_composer *c)
 }
 
 #define GEOMETRY(move) (&(const geometry){move})
-#define VIEW(op, attributes, move)                                                  \
-    {                                                                               \
-        MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED_WITH(strided, GEOMETRY(move)), \
-            .view = view_rule, .flags = MR_OP_MOVES, .max_outputs = MR_VARIADIC     \
+#define VIEW_OF_KIND(op, attributes, move, kind)                                         \
+    {                                                                                    \
+        MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED_WITH(strided, GEOMETRY(move)),      \
+            .view = view_rule, .flags = MR_OP_MOVES | (kind), .max_outputs = MR_VARIADIC \
     }
-#define SCATTER(op, attributes, move)                                              \
-    {                                                                              \
-        MR_ATEN_MOVE(op, 2, attributes), MR_COMPOSED_WITH(scatter, GEOMETRY(move)) \
+#define VIEW(op, attributes, move) VIEW_OF_KIND(op, attributes, move, MR_OP_INJECTIVE)
+#define SCATTER(op, attributes, move)                                               \
+    {                                                                               \
+        MR_ATEN_MOVE(op, 2, attributes), MR_COMPOSED_WITH(scatter, GEOMETRY(move)), \
+            .flags = MR_OP_IN_PLACE                                                 \
     }
 #define RESHAPE(op, attributes, definition, with)                            \
     {                                                                        \
@@ -460,11 +462,11 @@ const mr_op mr_ops_aten_views[] = {
     VIEW("transpose_", "dim0:i dim1:i", transpose),
     VIEW("t", "", transpose),
     VIEW("t_", "", transpose),
-    VIEW("expand", "size:I implicit:i", expand),
-    VIEW("expand_as", "", expand),
+    VIEW_OF_KIND("expand", "size:I implicit:i", expand, MR_OP_EXPANDS),
+    VIEW_OF_KIND("expand_as", "", expand, MR_OP_EXPANDS),
     VIEW("diagonal", "offset:i dim1:i dim2:i", diagonal),
-    VIEW("unfold", "dimension:i size:i step:i", unfold),
-    VIEW("as_strided", "size:I stride:I storage_offset:i", as_strided),
+    VIEW_OF_KIND("unfold", "dimension:i size:i step:i", unfold, 0),
+    VIEW_OF_KIND("as_strided", "size:I stride:I storage_offset:i", as_strided, 0),
 
     SCATTER("slice_scatter", "dim:i start:i end:i step:i", slice),
     SCATTER("select_scatter", "dim:i index:i", select_one),

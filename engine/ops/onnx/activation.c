@@ -136,11 +136,12 @@ bool mr_activation_link(mr_post_op *link, const mr_call *call)
     return read_activation(&activation, call) && mr_activation_as_link(link, &activation);
 }
 
-#define DESCRIBE(op, opset, least, most, attributes, types, rule, kernel)                    \
-    {                                                                                        \
-        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),         \
-        .attrs = (attributes), .dtypes = (types), .flags = MR_OP_ELEMENTWISE | MR_OP_WIDENS, \
-        .supports = supports_activation, .infer = (rule), .run = (kernel)                    \
+#define FLAGS (MR_OP_ELEMENTWISE | MR_OP_IN_PLACE | MR_OP_WIDENS)
+#define DESCRIBE(op, opset, least, most, attributes, types, rule, kernel)                          \
+    {                                                                                              \
+        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),               \
+        .attrs = (attributes), .dtypes = (types), .flags = FLAGS, .supports = supports_activation, \
+        .infer = (rule), .run = (kernel)                                                           \
     }
 #define ACTIVATION(op, opset, attributes) \
     DESCRIBE(op, opset, 1, 1, attributes, MR_FLOATS, infer_activation, run_activation)
@@ -158,6 +159,15 @@ const mr_op mr_ops_activation[] = {
     ACTIVATION("LeakyRelu", 6, "alpha:f"),
     ACTIVATION("Mish", 18, ""),
     DESCRIBE("PRelu", 6, 2, 2, "", MR_NUMBERS, infer_prelu, run_prelu),
+    {.name = "PRelu",
+     .since = 7,
+     .min_inputs = 2,
+     .max_inputs = 2,
+     .dtypes = MR_NUMBERS,
+     .flags = FLAGS | MR_OP_BROADCASTS,
+     .supports = supports_activation,
+     .infer = infer_prelu,
+     .run = run_prelu},
     DESCRIBE("Relu", 6, 1, 1, "", MR_FLOATS | MR_SIGNED, infer_activation, run_clip),
     ACTIVATION("Selu", 6, "alpha:f gamma:f"),
     DESCRIBE("Shrink", 9, 1, 1, "bias:f lambd:f", MR_NUMBERS, infer_activation, run_activation),

@@ -294,19 +294,23 @@ static mr_status infer_early(mr_call *call, mr_error *err)
     return mr_infer_same_shape(call, err);
 }
 
-#define PAIR(op, opset, types)                                                           \
-    .name = (op), .since = (opset), .min_inputs = 2, .max_inputs = 2, .dtypes = (types), \
-    .flags = MR_OP_ELEMENTWISE
+#define OPERATION(op, opset, most, types, more_flags)                                        \
+    .name = (op), .since = (opset), .min_inputs = (most) == 2 ? 2 : 1, .max_inputs = (most), \
+    .dtypes = (types), .flags = MR_OP_ELEMENTWISE | (more_flags)
+#define PAIR(op, opset, types) OPERATION(op, opset, 2, types, MR_OP_BROADCASTS)
 #define BINARY(op, opset, types, ...)                                             \
     PAIR(op, opset, types), .infer = mr_infer_broadcast_alike, .run = run_binary, \
                             .detail = (&(const operation){.binary = __VA_ARGS__})
-#define EARLY(op, opset, types)                                                        \
-    PAIR(op, opset, types), .attrs = "broadcast:i axis:i", .supports = supports_early, \
-                            .infer = infer_early
-#define VARIADIC(op, types, ...)                                                             \
-    .name = (op), .since = 6, .min_inputs = 1, .max_inputs = MR_VARIADIC, .dtypes = (types), \
-    .flags = MR_OP_ELEMENTWISE | MR_OP_WIDENS, .infer = mr_infer_broadcast_alike,            \
-    .detail = (&(const operation){.binary = __VA_ARGS__})
+#define EARLY(op, opset, types)                                                                   \
+    OPERATION(op, opset, 2, types, 0), .attrs = "broadcast:i axis:i", .supports = supports_early, \
+                                       .infer = infer_early
+#define VARIADIC_AT(opset, more_flags, op, types, kernel, ...)                 \
+    {                                                                          \
+        OPERATION(op, opset, MR_VARIADIC, types, MR_OP_WIDENS | (more_flags)), \
+            .infer = mr_infer_broadcast_alike, .run = (kernel),                \
+            .detail = (&(const operation){.binary = __VA_ARGS__})              \
+    }
+#define VARIADIC(...) VARIADIC_AT(6, 0, __VA_ARGS__), VARIADIC_AT(8, MR_OP_BROADCASTS, __VA_ARGS__)
 
 const mr_op mr_ops_arithmetic[] = {
     {EARLY("Add", 6, MR_NUMBERS), .run = run_binary, .detail = &addition},
@@ -326,10 +330,10 @@ const mr_op mr_ops_arithmetic[] = {
      .infer = mr_infer_broadcast, .run = run_power},
     {PAIR("Mod", 10, MR_NUMBERS), .attrs = "fmod:i", .supports = supports_mod,
      .infer = mr_infer_broadcast_alike, .run = run_mod},
-    {VARIADIC("Sum", MR_FLOATS, &mr_binary_add, MR_LINK_ADD), .run = run_variadic},
-    {VARIADIC("Mean", MR_FLOATS, &mr_binary_add, MR_LINK_ADD), .run = run_mean},
-    {VARIADIC("Min", MR_NUMBERS, &mr_binary_least, MR_LINK_MIN), .run = run_variadic},
-    {VARIADIC("Max", MR_NUMBERS, &mr_binary_greatest, MR_LINK_MAX), .run = run_variadic},
+    VARIADIC("Sum", MR_FLOATS, run_variadic, &mr_binary_add, MR_LINK_ADD),
+    VARIADIC("Mean", MR_FLOATS, run_mean, &mr_binary_add, MR_LINK_ADD),
+    VARIADIC("Min", MR_NUMBERS, run_variadic, &mr_binary_least, MR_LINK_MIN),
+    VARIADIC("Max", MR_NUMBERS, run_variadic, &mr_binary_greatest, MR_LINK_MAX),
     {BINARY("And", 7, MR_ONLY(MR_BOOL), &both)},
     {BINARY("Or", 7, MR_ONLY(MR_BOOL), &either)},
     {BINARY("Xor", 7, MR_ONLY(MR_BOOL), &differ)},

@@ -241,12 +241,13 @@ static mr_status run_standardise(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-#define BATCH_NORM(opset, attributes, results)                                             \
-    {                                                                                      \
-        .name = "BatchNormalization", .since = (opset), .min_inputs = 5, .max_inputs = 5,  \
-        .max_outputs = (results), .attrs = "epsilon:f momentum:f " attributes,             \
-        .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS, .supports = supports_batch_norm,       \
-        .result_types = batch_norm_types, .infer = infer_batch_norm, .run = run_batch_norm \
+#define BATCH_NORM(opset, attributes, results)                                            \
+    {                                                                                     \
+        .name = "BatchNormalization", .since = (opset), .min_inputs = 5, .max_inputs = 5, \
+        .max_outputs = (results), .attrs = "epsilon:f momentum:f " attributes,            \
+        .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS | MR_OP_IN_PLACE,                      \
+        .supports = supports_batch_norm, .result_types = batch_norm_types,                \
+        .infer = infer_batch_norm, .run = run_batch_norm                                  \
     }
 
 const mr_op mr_ops_batch_norm[] = {

@@ -82,9 +82,9 @@ static mr_status run_compare(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-#define COMPARISON(op, opset, types, ...)                                                \
-    .name = (op), .since = (opset), .min_inputs = 2, .max_inputs = 2, .dtypes = (types), \
-    .flags = MR_OP_ELEMENTWISE, .detail = &(const comparison){__VA_ARGS__},              \
+#define COMPARISON(op, opset, types, ...)                                                      \
+    .name = (op), .since = (opset), .min_inputs = 2, .max_inputs = 2, .dtypes = (types),       \
+    .flags = MR_OP_ELEMENTWISE | MR_OP_BROADCASTS, .detail = &(const comparison){__VA_ARGS__}, \
     .result_types = mr_result_bool, .infer = mr_infer_broadcast_alike, .run = run_compare
 
 const mr_op mr_ops_compare[] = {

@@ -150,15 +150,16 @@ static mr_status run_sequence_map(mr_call *call, mr_error *err)
     return status;
 }
 
-#define CONTROL(op_name, first_opset)                                                            \
+#define CONTROL(op_name, first_opset, more_flags)                                                \
     .name = (op_name), .since = (first_opset), .max_outputs = MR_VARIADIC, .dtypes = MR_MOVABLE, \
-    .flags = MR_OP_CONTAINERS | MR_OP_ANY_RANK, .result_types = mr_types_from_bodies
+    .flags = MR_OP_CONTAINERS | MR_OP_ANY_RANK | (more_flags),                                   \
+    .result_types = mr_types_from_bodies
 
 const mr_op mr_ops_control[] = {
-    {CONTROL("If", 1), .min_inputs = 1, .max_inputs = 1, .attrs = "then_branch:b else_branch:b",
-     .infer = infer_if, .run = run_if},
-    {CONTROL("Loop", 1), .max_inputs = MR_VARIADIC, .attrs = "body:b", .infer = infer_loop,
+    {CONTROL("If", 1, MR_OP_BRANCHES), .min_inputs = 1, .max_inputs = 1,
+     .attrs = "then_branch:b else_branch:b", .infer = infer_if, .run = run_if},
+    {CONTROL("Loop", 1, 0), .max_inputs = MR_VARIADIC, .attrs = "body:b", .infer = infer_loop,
      .run = run_loop},
-    {CONTROL("SequenceMap", 17), .min_inputs = 1, .max_inputs = MR_VARIADIC, .attrs = "body:b",
+    {CONTROL("SequenceMap", 17, 0), .min_inputs = 1, .max_inputs = MR_VARIADIC, .attrs = "body:b",
      .infer = infer_sequence_map, .run = run_sequence_map},
     {0}};

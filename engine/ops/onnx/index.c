@@ -352,7 +352,8 @@ static mr_status run_cache(mr_call *call, mr_error *err)
     .flags = MR_OP_MOVES, .detail = &(form), .infer = infer_gather, .run = run_gather
 #define SCATTER(op, opset, form)                                                            \
     .name = (op), .since = (opset), .min_inputs = 3, .max_inputs = 3, .dtypes = MR_MOVABLE, \
-    .detail = &(form), .supports = supports_scatter, .infer = infer_scatter, .run = run_scatter
+    .detail = &(form), .flags = MR_OP_IN_PLACE | MR_OP_CHEAP, .supports = supports_scatter, \
+    .infer = infer_scatter, .run = run_scatter
 
 const mr_op mr_ops_index[] = {
     {GATHER("Gather", 1, slices), .attrs = "axis:i", .view = view_slices},
@@ -376,7 +377,7 @@ const mr_op mr_ops_index[] = {
      .max_inputs = 3,
      .attrs = "axis:i mode:s",
      .dtypes = MR_MOVABLE,
-     .flags = MR_OP_MOVES,
+     .flags = MR_OP_MOVES | MR_OP_IN_PLACE,
      .supports = supports_cache,
      .infer = infer_cache,
      .run = run_cache},

@@ -341,6 +341,7 @@ const mr_op mr_ops_order[] = {
      .min_inputs = 1,
      .max_inputs = 1,
      .dtypes = MR_NUMBERS | MR_ONLY(MR_BOOL),
+     .flags = MR_OP_CHEAP,
      .result_types = mr_result_int64,
      .infer = infer_nonzero,
      .run = run_nonzero},

@@ -176,8 +176,16 @@ static mr_status run_reverse(mr_call *call, mr_error *err)
     .dtypes = MR_MOVABLE, .flags = MR_OP_MOVES
 
 const mr_op mr_ops_rearrange[] = {
-    {MOVES("Concat", 4, 1, MR_VARIADIC), .attrs = "axis:i", .infer = infer_concat,
-     .run = run_concat},
+    {.name = "Concat",
+     .since = 4,
+     .min_inputs = 1,
+     .max_inputs = MR_VARIADIC,
+     .attrs = "axis:i",
+     .dtypes = MR_MOVABLE,
+     .flags = MR_OP_MOVES | MR_OP_CONCATENATES,
+     .infer = infer_concat,
+     .run = run_concat,
+     .only_copies = mr_copies_sole_operand},
     {MOVES("Tile", 6, 2, 2), .infer = infer_tile, .run = run_tile},
     {MOVES("DepthToSpace", 1, 1, 1), .attrs = "blocksize:i mode:s", .supports = supports_blocks,
      .infer = infer_blocks, .run = run_blocks},

@@ -311,10 +311,11 @@ static mr_status run_running(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-#define REDUCE(op, types, ...)                                              \
-    .name = (op), .since = 1, .min_inputs = 1, .max_inputs = 2,             \
-    .attrs = "axes:I keepdims:i noop_with_empty_axes:i", .dtypes = (types), \
-    .detail = &(const reduction){.binary = __VA_ARGS__}, .infer = infer_reduce, .run = run_reduce
+#define REDUCE(op, types, ...)                                                 \
+    .name = (op), .since = 1, .min_inputs = 1, .max_inputs = 2,                \
+    .attrs = "axes:I keepdims:i noop_with_empty_axes:i", .dtypes = (types),    \
+    .detail = &(const reduction){.binary = __VA_ARGS__}, .flags = MR_OP_CHEAP, \
+    .infer = infer_reduce, .run = run_reduce
 #define ARG(op, binary)                                                                          \
     .name = (op), .since = 1, .min_inputs = 1, .max_inputs = 1,                                  \
     .attrs = "axis:i keepdims:i select_last_index:i", .dtypes = MR_NUMBERS, .detail = &(binary), \
@@ -322,7 +323,7 @@ static mr_status run_running(mr_call *call, mr_error *err)
 #define RUNNING(op, opset, binary)                                               \
     .name = (op), .since = (opset), .min_inputs = 2, .max_inputs = 2,            \
     .attrs = "exclusive:i reverse:i", .dtypes = MR_NUMBERS, .detail = &(binary), \
-    .infer = infer_running, .run = run_running
+    .flags = MR_OP_CHEAP, .infer = infer_running, .run = run_running
 
 const mr_op mr_ops_reduce[] = {
     {REDUCE("ReduceSum", MR_NUMBERS, &mr_binary_add)},

@@ -164,6 +164,11 @@ static mr_status run_copy(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
+static bool copy_keeps_shape(const mr_graph *graph, const mr_node *node)
+{
+    return mr_copies_sole_operand(graph, node) && !mr_node_attr(node, "shape");
+}
+
 static bool is_known_number(const mr_array *array)
 {
     return array->data && mr_dtype_in(array->dtype, MR_MOVABLE) &&
@@ -227,7 +232,7 @@ const mr_op mr_ops_reshape[] = {
     {RESHAPES("Unsqueeze", 1, 1, 2, 0), .attrs = "axes:I", .infer = infer_unsqueeze,
      .run = run_reshape},
     {RESHAPES("Identity", 1, 1, 1, MR_OP_ANY_RANK | MR_OP_CONTAINERS), .infer = infer_identity,
-     .run = run_identity},
+     .run = run_identity, .only_copies = mr_copies_sole_operand},
     {.name = "Dropout",
      .since = 7,
      .min_inputs = 1,
@@ -235,7 +240,7 @@ const mr_op mr_ops_reshape[] = {
      .max_outputs = 2,
      .attrs = "ratio:f seed:i",
      .dtypes = MR_FLOATS | MR_FLOAT8S,
-     .flags = MR_OP_RESHAPES | MR_OP_MOVES,
+     .flags = MR_OP_RESHAPES | MR_OP_MOVES | MR_OP_IN_PLACE,
      .supports = supports_dropout,
      .result_types = dropout_types,
      .infer = infer_dropout,
@@ -248,7 +253,9 @@ const mr_op mr_ops_reshape[] = {
      .attrs = "shape:I",
      .dtypes = MR_MOVABLE | MR_PACKED,
      .flags = MR_OP_MOVES | MR_OP_ANY_RANK | MR_OP_CONTAINERS,
+     .shape_only = MR_OPERANDS_FROM(1),
      .infer = infer_copy,
-     .run = run_copy},
+     .run = run_copy,
+     .only_copies = copy_keeps_shape},
     {0},
 };

@@ -135,6 +135,43 @@ static bool view_slice(mr_layout *layout, const mr_call *call, int result)
     return known;
 }
 
+/* Whether a list, given as an attribute or as an operand, is the same in every run and has only
+ * entries in [low, high]. */
+static bool fixed_within(const mr_node *node, const char *name, int slot, int64_t low, int64_t high)
+{
+    const mr_attr *attr = mr_node_attr(node, name);
+    const mr_tensor *tensor = slot < node->input_count ? node->inputs[slot] : NULL;
+    mr_array list = {.dtype = MR_I64, .shape = {1, {0}}};
+    if (tensor) {
+        list = tensor->value;
+        if (tensor->role != MR_ROLE_CONSTANT || tensor->replaceable || !list.data ||
+            !mr_dtype_in(list.dtype, MR_INDEX_TYPES))
+            return false;
+    } else if (attr && attr->type == MR_ATTR_INTS) {
+        list.data = (void *)attr->ints;
+        list.shape.dims[0] = (int64_t)attr->count;
+    }
+    for (int64_t i = 0; i < mr_shape_count(&list.shape); i++)
+        if (mr_get_int(list.data, list.dtype, i) < low ||
+            mr_get_int(list.data, list.dtype, i) > high)
+            return false;
+    return true;
+}
+
+/* A size that is only bound proves nothing, since the exported model takes others too. */
+static bool slices_everything(const mr_graph *graph, const mr_node *node)
+{
+    const mr_shape *from = &node->inputs[0]->value.shape;
+    const mr_shape *to = &node->outputs[0]->value.shape;
+    const bool same = mr_shape_same(from, to);
+    const bool proven = same && !graph->binding_count;
+    return (same || !mr_shape_known(from) || !mr_shape_known(to)) &&
+           fixed_within(node, "starts", 1, proven ? INT64_MIN : 0, proven ? INT64_MAX : 0) &&
+           fixed_within(node, "ends", 2, proven ? INT64_MIN : INT32_MAX, INT64_MAX) &&
+           fixed_within(node, "axes", 3, INT64_MIN, INT64_MAX) &&
+           fixed_within(node, "steps", 4, 1, 1);
+}
+
 typedef struct split {
     int axis;
     int64_t total;
@@ -261,17 +298,20 @@ static bool view_expand(mr_layout *layout, const mr_call *call, int result)
     return true;
 }
 
-#define VIEW(op, opset, least, most)                                             \
+#define VIEW(op, opset, least, most, kind)                                       \
     .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most), \
-    .flags = MR_OP_MOVES, .run = run_view
+    .flags = MR_OP_MOVES | (kind), .run = run_view
 
 const mr_op mr_ops_view[] = {
-    {VIEW("Slice", 1, 1, 5), .attrs = "starts:I ends:I axes:I", .dtypes = MR_MOVABLE,
-     .infer = infer_slice, .view = view_slice},
-    {VIEW("Split", 2, 1, 2), .max_outputs = MR_VARIADIC, .attrs = "axis:i split:I num_outputs:i",
-     .dtypes = MR_MOVABLE, .infer = infer_split, .view = view_split},
-    {VIEW("Transpose", 1, 1, 1), .attrs = "perm:I", .dtypes = MR_MOVABLE | MR_PACKED,
-     .infer = infer_transpose, .view = view_transpose},
-    {VIEW("Expand", 8, 2, 2), .dtypes = MR_MOVABLE, .infer = infer_expand, .view = view_expand},
+    {VIEW("Slice", 1, 1, 5, MR_OP_INJECTIVE), .attrs = "starts:I ends:I axes:I",
+     .dtypes = MR_MOVABLE, .infer = infer_slice, .view = view_slice,
+     .only_copies = slices_everything},
+    {VIEW("Split", 2, 1, 2, MR_OP_INJECTIVE), .max_outputs = MR_VARIADIC,
+     .attrs = "axis:i split:I num_outputs:i", .dtypes = MR_MOVABLE, .infer = infer_split,
+     .view = view_split},
+    {VIEW("Transpose", 1, 1, 1, MR_OP_INJECTIVE), .attrs = "perm:I",
+     .dtypes = MR_MOVABLE | MR_PACKED, .infer = infer_transpose, .view = view_transpose},
+    {VIEW("Expand", 8, 2, 2, MR_OP_EXPANDS), .dtypes = MR_MOVABLE, .infer = infer_expand,
+     .view = view_expand},
     {0},
 };

@@ -327,6 +327,12 @@ static const mr_array *slice(mr_composer *c)
                     MR_NO_ATTRS);
 }
 
+static bool slices_everything(const mr_graph *graph, const mr_node *node)
+{
+    return mr_copies_sole_operand(graph, node) &&
+           mr_shape_same(&node->inputs[0]->value.shape, &node->outputs[0]->value.shape);
+}
+
 static const mr_array *scatter(mr_composer *c)
 {
     const mr_array *indices = integers(c, 2);
@@ -396,24 +402,27 @@ static const mr_array *pad(mr_composer *c)
     .name = (op), .domain = "sadl", .since = 1, .min_inputs = (least), .max_inputs = (most), \
     .attrs = "quantizers:I " attributes, .dtypes = MR_ONLY(MR_F32) | MR_ONLY(MR_I16)
 
+#define BROADCASTS .flags = MR_OP_ELEMENTWISE | MR_OP_BROADCASTS
 #define WINDOW "strides:I window:I pads:I"
 
 const mr_op mr_ops_sadl[] = {
-    {LAYER("Identity", 1, 1, ""), MR_COMPOSED(same_op), .flags = MR_OP_RESHAPES},
+    {LAYER("Identity", 1, 1, ""), MR_COMPOSED(same_op), .flags = MR_OP_RESHAPES,
+     .only_copies = mr_copies_sole_operand},
     {LAYER("Reshape", 2, 2, ""), MR_COMPOSED(reshape), .flags = MR_OP_RESHAPES},
     {LAYER("Flatten", 1, 1, "axis:i"), MR_COMPOSED(flatten), .flags = MR_OP_RESHAPES},
-    {LAYER("Shape", 1, 1, ""), MR_COMPOSED(shape_of), .flags = MR_OP_SHAPE_ONLY},
+    {LAYER("Shape", 1, 1, ""), MR_COMPOSED(shape_of), .flags = MR_OP_CHEAP,
+     .shape_only = MR_OPERAND(0)},
 
     {LAYER("Relu", 1, 1, ""), MR_COMPOSED(same_op), .flags = MR_OP_ELEMENTWISE},
     {LAYER("LeakyRelu", 2, 2, ""), MR_COMPOSED(leaky), .flags = MR_OP_ELEMENTWISE},
     {LAYER("PReLU", 2, 2, ""), MR_COMPOSED(leaky), .flags = MR_OP_ELEMENTWISE},
-    {LAYER("Add", 2, 2, ""), MR_COMPOSED(add), .flags = MR_OP_ELEMENTWISE},
+    {LAYER("Add", 2, 2, ""), MR_COMPOSED(add), BROADCASTS},
     {LAYER("BiasAdd", 2, 2, ""), MR_COMPOSED_WITH(add, "bias"), .flags = MR_OP_ELEMENTWISE},
-    {LAYER("Mul", 2, 2, "q:i"), MR_COMPOSED(multiply), .flags = MR_OP_ELEMENTWISE},
-    {LAYER("Maximum", 2, 2, ""), MR_COMPOSED_WITH(extreme, "Max"), .flags = MR_OP_ELEMENTWISE},
-    {LAYER("Minimum", 2, 2, ""), MR_COMPOSED_WITH(extreme, "Min"), .flags = MR_OP_ELEMENTWISE},
-    {LAYER("Compare", 2, 2, "mode:i"), MR_COMPOSED(compare), .flags = MR_OP_ELEMENTWISE},
-    {LAYER("Where", 3, 3, ""), MR_COMPOSED(where), .flags = MR_OP_ELEMENTWISE},
+    {LAYER("Mul", 2, 2, "q:i"), MR_COMPOSED(multiply), BROADCASTS},
+    {LAYER("Maximum", 2, 2, ""), MR_COMPOSED_WITH(extreme, "Max"), BROADCASTS},
+    {LAYER("Minimum", 2, 2, ""), MR_COMPOSED_WITH(extreme, "Min"), BROADCASTS},
+    {LAYER("Compare", 2, 2, "mode:i"), MR_COMPOSED(compare), BROADCASTS},
+    {LAYER("Where", 3, 3, ""), MR_COMPOSED(where), BROADCASTS},
 
     {LAYER("MatMul", 2, 2, "q:i"), MR_COMPOSED(matmul)},
     {LAYER("Conv2D", 2, 2, "strides:I pads:I groups:i q:i"), MR_COMPOSED(convolve)},
@@ -421,16 +430,18 @@ const mr_op mr_ops_sadl[] = {
      MR_COMPOSED_WITH(convolve, "transposed")},
     {LAYER("MaxPool", 1, 1, WINDOW), MR_COMPOSED(pool)},
     {LAYER("AveragePool", 1, 1, WINDOW), MR_COMPOSED(average_pool)},
-    {LAYER("ReduceMean", 1, 1, "axes:I keep_dims:i"), MR_COMPOSED(reduce_mean)},
+    {LAYER("ReduceMean", 1, 1, "axes:I keep_dims:i"), MR_COMPOSED(reduce_mean),
+     .flags = MR_OP_CHEAP},
     {LAYER("GridSample", 2, 2, "align_corners:i mode:i padding:i"), MR_COMPOSED(grid_sample)},
     {LAYER("Resize", 2, 2, "given:i coordinates:i mode:i rounding:i"), MR_COMPOSED(resize)},
 
     {LAYER("Concat", 2, MR_VARIADIC, ""), MR_COMPOSED(concat)},
-    {LAYER("Transpose", 2, 2, ""), MR_COMPOSED(transpose)},
-    {LAYER("Expand", 2, 2, ""), MR_COMPOSED(with_integers)},
+    {LAYER("Transpose", 2, 2, ""), MR_COMPOSED(transpose), .flags = MR_OP_INJECTIVE},
+    {LAYER("Expand", 2, 2, ""), MR_COMPOSED(with_integers), .flags = MR_OP_EXPANDS},
     {LAYER("Tile", 2, 2, ""), MR_COMPOSED(with_integers)},
-    {LAYER("Slice", 1, 1, "bounds:I"), MR_COMPOSED(slice)},
-    {LAYER("ScatterND", 3, 3, ""), MR_COMPOSED(scatter)},
+    {LAYER("Slice", 1, 1, "bounds:I"), MR_COMPOSED(slice), .flags = MR_OP_INJECTIVE,
+     .only_copies = slices_everything},
+    {LAYER("ScatterND", 3, 3, ""), MR_COMPOSED(scatter), .flags = MR_OP_IN_PLACE | MR_OP_CHEAP},
     {LAYER("Pad", 1, 2, "mode:i pads:I"), MR_COMPOSED(pad)},
     {0},
 };

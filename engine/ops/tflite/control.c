@@ -82,10 +82,12 @@ static mr_status run_while(mr_call *call, mr_error *err)
 #define CONTROL(op, bodies)                                                      \
     .name = (op), .domain = MR_TFLITE_DOMAIN, .since = 1, .min_inputs = 1,       \
     .max_inputs = MR_VARIADIC, .max_outputs = MR_VARIADIC, .dtypes = MR_MOVABLE, \
-    .attrs = MR_TFLITE_ATTRS bodies, .flags = MR_OP_ANY_RANK, .result_types = mr_types_from_bodies
+    .attrs = bodies " " MR_TFLITE_ATTRS, .result_types = mr_types_from_bodies
 
 const mr_op mr_ops_tflite_control[] = {
-    {CONTROL("IF", "then:b else:b"), .infer = infer_if, .run = run_if},
-    {CONTROL("WHILE", "cond:b body:b"), .infer = infer_while, .run = run_while},
+    {CONTROL("IF", "then:b else:b"), .flags = MR_OP_ANY_RANK | MR_OP_BRANCHES, .infer = infer_if,
+     .run = run_if},
+    {CONTROL("WHILE", "cond:b body:b"), .flags = MR_OP_ANY_RANK, .infer = infer_while,
+     .run = run_while},
     {0},
 };

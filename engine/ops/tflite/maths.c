@@ -191,13 +191,14 @@ static const mr_array *arg_max(mr_composer *c)
 #define EACH(op, count, attributes, definition, with)                                   \
     {                                                                                   \
         MR_TFLITE_OP(op, count, count, attributes), MR_COMPOSED_WITH(definition, with), \
-            .flags = MR_OP_ELEMENTWISE                                                  \
+            .flags = MR_OP_ELEMENTWISE | ((count) > 1 ? MR_OP_BROADCASTS : 0)           \
     }
 #define UNARY(op, onnx) EACH(op, 1, "", unary, onnx)
 #define BINARY(op, onnx) EACH(op, 2, "", binary, onnx)
-#define REDUCTION(op, onnx)                                                   \
-    {                                                                         \
-        MR_TFLITE_OP(op, 2, 2, "keep_dims:i"), MR_COMPOSED_WITH(reduce, onnx) \
+#define REDUCTION(op, onnx)                                                    \
+    {                                                                          \
+        MR_TFLITE_OP(op, 2, 2, "keep_dims:i"), MR_COMPOSED_WITH(reduce, onnx), \
+            .flags = MR_OP_CHEAP                                               \
     }
 
 const mr_op mr_ops_tflite_maths[] = {

@@ -99,6 +99,12 @@ static const mr_array *join(mr_composer *c)
     return packs ? y : mr_tflite_from_real(c, y);
 }
 
+/* One that applies an activation, or changes the scale of integers, has more than its axis. */
+static bool joins_nothing(const mr_graph *graph, const mr_node *node)
+{
+    return mr_copies_sole_operand(graph, node) && node->attr_count == 1;
+}
+
 static const mr_array *part_of(mr_composer *c, const mr_array *x, int axis, int64_t start,
                                int64_t size)
 {
@@ -338,27 +344,30 @@ static const mr_array *mirror_pad(mr_composer *c)
 
 #define RESHAPES .flags = MR_OP_RESHAPES
 #define MOVES .flags = MR_OP_MOVES
-#define SPLITS MOVES, .max_outputs = MR_VARIADIC
+#define SELECTS .flags = MR_OP_MOVES | MR_OP_INJECTIVE
+#define SPLITS SELECTS, .max_outputs = MR_VARIADIC
 #define MASKS "begin_mask:i end_mask:i ellipsis_mask:i new_axis_mask:i shrink_axis_mask:i offset:i"
 
 const mr_op mr_ops_tflite_moves[] = {
     {MR_TFLITE_OP("RESHAPE", 1, 2, "new_shape:I"), MR_COMPOSED(reshape), RESHAPES},
     {MR_TFLITE_OP("SQUEEZE", 1, 1, "squeeze_dims:I"), MR_COMPOSED(squeeze), RESHAPES},
     {MR_TFLITE_OP("EXPAND_DIMS", 2, 2, ""), MR_COMPOSED(expand_dims), RESHAPES},
-    {MR_TFLITE_OP("SHAPE", 1, 1, ""), MR_COMPOSED(shape_of), .flags = MR_OP_SHAPE_ONLY},
-    {MR_TFLITE_OP("TRANSPOSE", 2, 2, ""), MR_COMPOSED(transpose), MOVES},
+    {MR_TFLITE_OP("SHAPE", 1, 1, ""), MR_COMPOSED(shape_of), .flags = MR_OP_CHEAP,
+     .shape_only = MR_OPERAND(0)},
+    {MR_TFLITE_OP("TRANSPOSE", 2, 2, ""), MR_COMPOSED(transpose), SELECTS},
     {MR_TFLITE_OP("TILE", 2, 2, ""), MR_COMPOSED_WITH(with_integers, "Tile"), MOVES},
-    {MR_TFLITE_OP("BROADCAST_TO", 2, 2, ""), MR_COMPOSED_WITH(with_integers, "Expand"), MOVES},
+    {MR_TFLITE_OP("BROADCAST_TO", 2, 2, ""), MR_COMPOSED_WITH(with_integers, "Expand"),
+     .flags = MR_OP_MOVES | MR_OP_EXPANDS},
     {MR_TFLITE_OP("GATHER", 2, 2, "axis:i batch_dims:i"), MR_COMPOSED(gather), MOVES},
-    {MR_TFLITE_OP("CONCATENATION", 1, MR_VARIADIC, "axis:i activation:s"), MR_COMPOSED(join),
-     MOVES},
+    {MR_TFLITE_OP("CONCATENATION", 1, MR_VARIADIC, "axis:i activation:s"), MR_COMPOSED(join), MOVES,
+     .only_copies = joins_nothing},
     {MR_TFLITE_OP("PACK", 1, MR_VARIADIC, "values_count:i axis:i"), MR_COMPOSED_WITH(join, "pack"),
      MOVES},
     {MR_TFLITE_OP("SPLIT", 2, 2, "num_splits:i"), MR_COMPOSED(split), SPLITS},
     {MR_TFLITE_OP("SPLIT_V", 3, 3, "num_splits:i"), MR_COMPOSED(split_by_sizes), SPLITS},
     {MR_TFLITE_OP("UNPACK", 1, 1, "num:i axis:i"), MR_COMPOSED(unpack), SPLITS},
-    {MR_TFLITE_OP("SLICE", 3, 3, ""), MR_COMPOSED(slice), MOVES},
-    {MR_TFLITE_OP("STRIDED_SLICE", 4, 4, MASKS), MR_COMPOSED(strided_slice), MOVES},
+    {MR_TFLITE_OP("SLICE", 3, 3, ""), MR_COMPOSED(slice), SELECTS},
+    {MR_TFLITE_OP("STRIDED_SLICE", 4, 4, MASKS), MR_COMPOSED(strided_slice), SELECTS},
     {MR_TFLITE_OP("PAD", 2, 3, ""), MR_COMPOSED(pad), MOVES},
     {MR_TFLITE_OP("PADV2", 2, 3, ""), MR_COMPOSED(pad), MOVES},
     {MR_TFLITE_OP("MIRROR_PAD", 2, 2, "mode:s"), MR_COMPOSED(mirror_pad), MOVES},

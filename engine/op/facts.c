@@ -1,0 +1,57 @@
+/* What the descriptors say of a node. */
+#include <string.h>
+
+#include "engine/op/op.h"
+
+bool mr_node_has(const mr_node *node, unsigned flags)
+{
+    const mr_op *op = mr_op_find(node);
+    return op && (op->flags & flags);
+}
+
+bool mr_node_reads_data(const mr_node *node, int slot)
+{
+    return mr_op_reads_data(mr_op_find(node), slot);
+}
+
+bool mr_node_in_place_safe(const mr_node *node, int slot)
+{
+    return !mr_node_reads_data(node, slot) ||
+           mr_node_has(node, MR_OP_ELEMENTWISE | (slot == 0 ? MR_OP_IN_PLACE | MR_OP_RESHAPES : 0));
+}
+
+static bool has_operand_and_result(const mr_node *node)
+{
+    return node->input_count > 0 && node->inputs[0] && node->output_count == 1 && node->outputs[0];
+}
+
+bool mr_node_is_injective(const mr_node *node)
+{
+    if (!mr_node_has(node, MR_OP_EXPANDS | MR_OP_BROADCASTS))
+        return mr_node_has(node, MR_OP_INJECTIVE | MR_OP_RESHAPES | MR_OP_ELEMENTWISE);
+    return has_operand_and_result(node) &&
+           mr_shape_same(&node->inputs[0]->value.shape, &node->outputs[0]->value.shape);
+}
+
+const mr_block *mr_node_then_body(const mr_node *node)
+{
+    const char *listed = mr_op_find(node)->attrs;
+    for (int i = 0; i < node->attr_count; i++) {
+        const size_t length = strlen(node->attrs[i].name);
+        if (strncmp(listed, node->attrs[i].name, length) == 0 && listed[length] == ':')
+            return node->attrs[i].block;
+    }
+    return NULL;
+}
+
+bool mr_node_only_copies(const mr_graph *graph, const mr_node *node)
+{
+    const mr_op *op = mr_op_find(node);
+    return op && op->only_copies && has_operand_and_result(node) && op->only_copies(graph, node);
+}
+
+bool mr_copies_sole_operand(const mr_graph *graph, const mr_node *node)
+{
+    (void)graph;
+    return node->input_count == 1;
+}

@@ -202,8 +202,8 @@ mr_status mr_check(mr_check_result *out, mr_loaded_model *loaded, const mr_check
         MR_TRY(check_target(out, loaded, options, err));
         MR_TRY(check_embedded_plan(out, loaded, err));
     }
-    for (size_t i = 0; i < options->rule_count; i++)
-        MR_TRY(check_rule(out, loaded, options->rule_paths[i], err));
+    for (size_t i = 0; i < options->rule_paths.count; i++)
+        MR_TRY(check_rule(out, loaded, options->rule_paths.items[i], err));
     return MR_OK;
 }
 

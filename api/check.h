@@ -9,10 +9,9 @@
 #include "verify/model/loaded.h"
 
 typedef struct mr_check_options {
-    bool prove;                    /* emulate the target to show each hazard happening */
-    const char *plan_path;         /* check this plan instead of the model's own hazards */
-    const char *const *rule_paths; /* files with a query each; see verify/hazards/team_rule.h */
-    size_t rule_count;
+    bool prove;            /* emulate the target to show each hazard happening */
+    const char *plan_path; /* check this plan instead of the model's own hazards */
+    mr_strings rule_paths; /* files with a query each; see verify/hazards/team_rule.h */
     const mr_observer *observer;
 } mr_check_options;
 

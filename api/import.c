@@ -7,7 +7,7 @@
 #include "verify/cases/record.h"
 
 /* Adds the version and its analysis, and opens it as the store now has it. */
-static mr_status store_model(mr_import *out, mr_store *store, const mr_loaded_model *file,
+static mr_status store_model(mr_import_result *out, mr_store *store, const mr_loaded_model *file,
                              const char *name, const mr_observer *observer, mr_error *err)
 {
     mr_new_version spec = {.model = name,
@@ -23,9 +23,9 @@ static mr_status store_model(mr_import *out, mr_store *store, const mr_loaded_mo
     return mr_loaded_analyse(out->loaded, true, err);
 }
 
-static mr_status record(mr_import *out, const mr_import_spec *spec, mr_error *err)
+static mr_status record(mr_import_result *out, const mr_import_options *spec, mr_error *err)
 {
-    const mr_record_options options = {.unless_held = true, .observer = spec->options.observer};
+    const mr_record_options options = {.unless_held = true, .observer = spec->load.observer};
     mr_loaded_model *fixed = NULL;
     if (spec->fix && out->fix.changed)
         MR_TRY(mr_loaded_open(&fixed, out->loaded->store, &out->fix.version, &(mr_load_options){0},
@@ -37,19 +37,15 @@ static mr_status record(mr_import *out, const mr_import_spec *spec, mr_error *er
     if (status != MR_UNVERIFIED && status != MR_UNSUPPORTED)
         return status;
     out->refused = status;
-    out->refusal = *err;
-    /* Its last line offers ways on that suit a run, not an import. */
-    const char *ways_on = status == MR_UNVERIFIED ? strrchr(err->message, '\n') : NULL;
-    if (ways_on)
-        mr_error_set(&out->refusal, "%.*s\nAdd --fix, or choose another --target.",
-                     (int)(ways_on - err->message), err->message);
+    mr_error_set(&out->refusal, "%s%s", err->message,
+                 status == MR_UNVERIFIED ? "\nAdd --fix, or choose another --target." : "");
     return MR_OK;
 }
 
-static mr_status change_store(mr_import *out, mr_store *store, const mr_loaded_model *file,
-                              const char *name, const mr_import_spec *spec, mr_error *err)
+static mr_status change_store(mr_import_result *out, mr_store *store, const mr_loaded_model *file,
+                              const char *name, const mr_import_options *spec, mr_error *err)
 {
-    const mr_observer *observer = spec->options.observer;
+    const mr_observer *observer = spec->load.observer;
     MR_TRY(store_model(out, store, file, name, observer, err));
     for (size_t i = 0; i < file->folder.data_set_count; i++) {
         mr_recording recording;
@@ -63,15 +59,18 @@ static mr_status change_store(mr_import *out, mr_store *store, const mr_loaded_m
     }
     if (spec->fix)
         MR_TRY(mr_fix_model(&out->fix, out->loaded, false, observer, err));
+    const bool repaired = out->fix.changed && out->fix.obstacle_count == 0;
+    out->version = repaired ? out->fix.version : out->loaded->version;
+    out->hazard_count = repaired ? 0 : out->loaded->hazard_count;
     return spec->record && out->fix.obstacle_count == 0 ? record(out, spec, err) : MR_OK;
 }
 
-static mr_status import_path(mr_import *out, mr_store *store, const char *path, const char *name,
-                             const mr_import_spec *spec, mr_error *err)
+static mr_status import_path(mr_import_result *out, mr_store *store, const char *path,
+                             const char *name, const mr_import_options *spec, mr_error *err)
 {
     /* The file is read before the change starts, so that other writers wait as little as may be. */
     mr_loaded_model *file = NULL;
-    MR_TRY(mr_loaded_open_file(&file, store, path, &spec->options, err));
+    MR_TRY(mr_loaded_open_file(&file, store, path, &spec->load, err));
     if (!name)
         name = file->version.model;
     mr_status status = mr_model_name_check(name, err);
@@ -85,12 +84,12 @@ static mr_status import_path(mr_import *out, mr_store *store, const char *path, 
     return status;
 }
 
-static mr_status import_address(mr_import *out, mr_store *store, const mr_import_spec *spec,
-                                mr_error *err)
+static mr_status import_address(mr_import_result *out, mr_store *store,
+                                const mr_import_options *spec, mr_error *err)
 {
     mr_download download = {0};
     MR_TRY(mr_download_model(&download, spec->source, spec->sha256, mr_model_list_data,
-                             spec->options.observer, err));
+                             spec->load.observer, err));
     const char *name = spec->name ? spec->name : download.name;
     const mr_status status = import_path(out, store, download.path, name, spec, err);
 
@@ -102,10 +101,10 @@ static mr_status import_address(mr_import *out, mr_store *store, const mr_import
     return status;
 }
 
-mr_status mr_import_model(mr_import *out, mr_store *store, const mr_import_spec *spec,
-                          mr_error *err)
+mr_status mr_import(mr_import_result *out, mr_store *store, const mr_import_options *spec,
+                    mr_error *err)
 {
-    *out = (mr_import){0};
+    *out = (mr_import_result){0};
     if (spec->name)
         MR_TRY(mr_model_name_check(spec->name, err));
     if (mr_is_address(spec->source))
@@ -115,7 +114,7 @@ mr_status mr_import_model(mr_import *out, mr_store *store, const mr_import_spec 
     return import_path(out, store, spec->source, spec->name, spec, err);
 }
 
-void mr_import_free(mr_import *import)
+void mr_import_result_free(mr_import_result *import)
 {
     mr_rewrite_free(&import->fix);
     mr_loaded_close(import->loaded);

@@ -1,13 +1,12 @@
-/* The public API of modelrepo.h, over the jobs that the command line uses too. */
+/* The public API of modelrepo.h. Each function only adapts a job that the command line calls too.
+ */
 #include <stdio.h>
 
+#include "api/cases.h"
 #include "api/check.h"
 #include "api/import.h"
-#include "verify/arrays/inputs.h"
-#include "verify/cases/record.h"
-#include "verify/cases/verify.h"
-#include "verify/rewrite/export.h"
-#include "verify/runner/runner.h"
+#include "api/outputs.h"
+#include "api/run.h"
 
 void mr_store_on_notice(mr_store *store, mr_notice_callback *callback, void *context)
 {
@@ -25,24 +24,22 @@ static void give_ref(mr_ref *out, const mr_version *version)
 static mr_status load_model(mr_loaded_model **out, mr_store *store, const char *ref,
                             const char *target, mr_error *err)
 {
-    mr_version version;
-    MR_TRY(mr_version_find(&version, store, ref, err));
     const mr_load_options options = {.target = target, .observer = mr_store_observer(store)};
-    return mr_loaded_open(out, store, &version, &options, err);
+    return mr_workspace_load(out, &(mr_workspace){.store = store}, ref, MR_STORED, &options, err);
 }
 
 mr_status mr_store_import(mr_ref *out, mr_store *store, const char *source, const char *name,
                           const char *target, mr_error *err)
 {
-    const mr_import_spec spec = {
+    const mr_import_options spec = {
         .source = source,
         .name = name,
-        .options = {.target = target, .observer = mr_store_observer(store)}};
-    mr_import import;
-    const mr_status status = mr_import_model(&import, store, &spec, err);
+        .load = {.target = target, .observer = mr_store_observer(store)}};
+    mr_import_result import;
+    const mr_status status = mr_import(&import, store, &spec, err);
     if (status == MR_OK)
-        give_ref(out, &import.loaded->version);
-    mr_import_free(&import);
+        give_ref(out, &import.version);
+    mr_import_result_free(&import);
     return status;
 }
 
@@ -100,26 +97,15 @@ mr_status mr_store_fix(mr_ref *out, size_t *copy_count, mr_store *store, const c
 mr_status mr_store_run(mr_store *store, const char *ref, const char *inputs_path,
                        const char *outputs_path, mr_error *err)
 {
-    const mr_observer *observer = mr_store_observer(store);
     mr_loaded_model *loaded = NULL;
-    mr_producer *engine = NULL;
-    mr_tensor_map inputs = {0};
-    mr_tensor_map outputs = {0};
     MR_TRY(load_model(&loaded, store, ref, NULL, err));
-    mr_status status =
-        mr_producer_open_engine(&engine, loaded, MR_ENGINE_VERIFIED, NULL, observer, err);
-    if (status == MR_OK && inputs_path)
-        status =
-            mr_arrays_read_fitted(&inputs, inputs_path, loaded->graph, MR_INPUTS, observer, err);
-    else if (status == MR_OK)
-        status = mr_inputs_generate(&inputs, loaded->graph, 0, observer, err);
-    if (status == MR_OK)
-        status = engine->produce(&outputs, engine, &inputs, (mr_watch){0}, err);
-    if (status == MR_OK)
-        status = mr_arrays_write(outputs_path, &outputs, MR_OUTPUTS, err);
-    mr_tensor_map_free(&outputs);
-    mr_tensor_map_free(&inputs);
-    mr_producer_close(engine);
+    const mr_run_options options = {.inputs_path = inputs_path,
+                                    .save_outputs = outputs_path,
+                                    .observer = mr_store_observer(store)};
+    mr_run_result result;
+    const mr_status status =
+        mr_run(&result, &(mr_workspace){.store = store}, loaded, &options, err);
+    mr_run_result_free(&result);
     mr_loaded_close(loaded);
     return status;
 }
@@ -132,68 +118,51 @@ mr_status mr_store_record(mr_store *store, const char *ref, const char *case_nam
     const mr_record_options options = {
         .name = case_name, .inputs_path = inputs_path, .observer = mr_store_observer(store)};
     mr_recording recording;
-    const mr_status status = mr_record(&recording, loaded, &options, err);
+    const mr_status status = mr_record_from(&recording, loaded, &(mr_backend){0}, options, err);
     mr_loaded_close(loaded);
     return status;
 }
 
-typedef struct verification {
-    mr_store *store;
-    mr_loaded_model *loaded;
-    mr_producer *producer;
+typedef struct case_listener {
     mr_case_callback *each;
     void *context;
-    size_t failed_count;
-} verification;
+    bool out_of_memory;
+} case_listener;
 
-static mr_status verify_case(verification *v, const mr_recording *recording, mr_error *err)
+static void give_case(void *context, const mr_suite_case *item)
 {
-    mr_loaded_model *loaded = v->loaded;
-    mr_outcome outcome;
-    MR_TRY(mr_verify_case(&outcome, &loaded->arena, loaded, recording, v->producer,
-                          &(mr_verify_options){.observer = mr_store_observer(v->store)}, err));
-    if (mr_store_writable(loaded->store))
-        MR_TRY(mr_result_add(loaded->store, &loaded->version, recording->id, v->producer->name,
-                             outcome.passed, outcome.max_error, err));
-    v->failed_count += !outcome.passed;
+    case_listener *listener = context;
+    if (!listener->each || item->status != MR_OK)
+        return;
     mr_text report = {0};
-    mr_outcome_describe(&report, &outcome);
-    const mr_status status = mr_text_status(&report, err);
-    if (status == MR_OK && v->each)
-        v->each(v->context, &(mr_case_info){recording->name, outcome.passed, outcome.max_error,
-                                            mr_text_string(&report)});
+    mr_outcome_describe(&report, &item->outcome);
+    listener->out_of_memory |= report.failed;
+    if (!report.failed)
+        listener->each(listener->context,
+                       &(mr_case_info){item->recording.name, item->outcome.passed,
+                                       item->outcome.max_error, mr_text_string(&report)});
     mr_text_free(&report);
-    return status;
-}
-
-static mr_status verify_cases(verification *v, const char *command, mr_error *err)
-{
-    mr_loaded_model *loaded = v->loaded;
-    mr_recording *recordings = NULL;
-    size_t count = 0;
-    MR_TRY(mr_recordings_for(&recordings, &count, &loaded->arena, loaded->store, &loaded->version,
-                             NULL, err));
-    if (count == 0)
-        return mr_fail(err, MR_NOT_FOUND, "%s has no cases to verify; record one", loaded->label);
-    const mr_runner runner = {command, MR_IO_NPZ, MR_RUNNER_TIMEOUT_SECONDS};
-    MR_TRY(command ? mr_producer_open_runner(&v->producer, loaded, &runner, err)
-                   : mr_producer_open_engine(&v->producer, loaded, MR_ENGINE_VERIFIED, NULL,
-                                             mr_store_observer(v->store), err));
-    for (size_t i = 0; i < count; i++)
-        MR_TRY(verify_case(v, &recordings[i], err));
-    return MR_OK;
 }
 
 mr_status mr_store_verify(size_t *failed_count, mr_store *store, const char *ref,
                           const char *runner, mr_case_callback *each, void *context, mr_error *err)
 {
-    verification v = {.store = store, .each = each, .context = context};
-    MR_TRY(load_model(&v.loaded, store, ref, NULL, err));
-    const mr_status status = verify_cases(&v, runner, err);
+    case_listener listener = {each, context, false};
+    const mr_verify_options options = {
+        .refs = {&ref, 1},
+        .backend.runner = {runner, MR_IO_NPZ, MR_RUNNER_TIMEOUT_SECONDS},
+        .suite = {.compare.observer = mr_store_observer(store),
+                  .report = give_case,
+                  .context = &listener}};
+    mr_verify_result result;
+    mr_status status = mr_verify(&result, &(mr_workspace){.store = store}, &options, err);
+    if (status == MR_OK && result.not_run)
+        status = mr_fail(err, result.not_run->status, "%s", result.not_run->outcome.error);
+    if (status == MR_OK && listener.out_of_memory)
+        status = mr_no_memory(err);
     if (status == MR_OK && failed_count)
-        *failed_count = v.failed_count;
-    mr_producer_close(v.producer);
-    mr_loaded_close(v.loaded);
+        *failed_count = result.failed;
+    mr_suite_free(&result.suite);
     return status;
 }
 
@@ -201,7 +170,7 @@ mr_status mr_store_export(mr_store *store, const char *ref, const char *path, mr
 {
     mr_loaded_model *loaded = NULL;
     MR_TRY(load_model(&loaded, store, ref, NULL, err));
-    const mr_status status = mr_loaded_export(loaded, path, err);
+    const mr_status status = mr_write_model(&(mr_workspace){.store = store}, loaded, path, err);
     mr_loaded_close(loaded);
     return status;
 }

@@ -32,4 +32,10 @@ mr_status mr_text_status(const mr_text *text, mr_error *err);
 void mr_text_clear(mr_text *text);
 void mr_text_free(mr_text *text);
 
+/* A borrowed list, such as the values of an option that repeats. */
+typedef struct mr_strings {
+    const char *const *items;
+    size_t count;
+} mr_strings;
+
 #endif

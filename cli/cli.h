@@ -3,8 +3,8 @@
 #ifndef MR_CLI_CLI_H
 #define MR_CLI_CLI_H
 
+#include "api/workspace.h"
 #include "base/json.h"
-#include "verify/model/loaded.h"
 
 enum {
     CLI_ANY = INT32_MAX
@@ -61,12 +61,12 @@ struct cli {
     /* Under --json, the object to print, else NULL. A command may fill it in and call cli_print
      * without asking which: only one of the two is shown. */
     json_t *json;
-    mr_observer observer; /* notices and progress, on stderr */
-    mr_arena arena;       /* freed when the command ends */
+    mr_observer observer;   /* notices and progress, on stderr */
+    mr_workspace workspace; /* of --db, else $MODELREPO_DB, else models.db */
+    mr_arena arena;         /* freed when the command ends */
 
     struct cli_given *given;
     size_t given_count;
-    mr_store *store;
     bool out_of_memory; /* while printing; the command then fails when it ends */
 };
 
@@ -77,8 +77,7 @@ const char *cli_value(const cli *c, const char *option); /* NULL if not given */
 const char *cli_value_at(const cli *c, const char *option, size_t index);
 
 /* Every value of an option that repeats. */
-mr_status cli_values(const char *const **values, size_t *count, cli *c, const char *option,
-                     mr_error *err);
+mr_status cli_values(mr_strings *out, cli *c, const char *option, mr_error *err);
 
 /* These leave *out alone if the option was not given. */
 mr_status cli_int(int64_t *out, const cli *c, const char *option, int64_t min, int64_t max,
@@ -89,40 +88,20 @@ mr_status cli_real(double *out, const cli *c, const char *option, mr_error *err)
 mr_status cli_require(const char **value, const cli *c, const char *option, mr_error *err);
 mr_status cli_exclusive(const cli *c, const char *one, const char *other, mr_error *err);
 
-/* The value of --output, which must be given and must not be the store. */
-mr_status cli_output_path(const char **path, const cli *c, mr_error *err);
-
-/* The same for another option that names a file to write. */
-mr_status cli_output_option(const char **path, const cli *c, const char *option, mr_error *err);
-
 /* For a command that goes on after one of its operands fails. Folds the next outcome into the one
  * so far, and prints whichever message will not be printed when the command ends. */
 mr_status cli_go_on(mr_status so_far, mr_error *err, mr_status next, const mr_error *next_err);
 
-/* The store and what is in it. */
-
-/* What --db or $MODELREPO_DB names, else models.db. */
-const char *cli_store_path(const cli *c);
-
-/* That store, opened once and closed when the command ends. */
-mr_status cli_store(mr_store **out, cli *c, bool create, mr_error *err);
-
-/* As above, but NULL if there is no such file. */
-mr_status cli_store_if_present(mr_store **out, cli *c, mr_error *err);
+/* Models. */
 
 mr_status cli_load_options(mr_load_options *out, cli *c, mr_error *err);
 
-typedef enum cli_accepts {
-    CLI_STORED,
-    CLI_STORED_OR_FILE
-} cli_accepts;
-
 /* Opens a REF under --target, --dim and --shape. The caller closes it. */
-mr_status cli_load_model(mr_loaded_model **out, cli *c, const char *ref, cli_accepts accepts,
+mr_status cli_load_model(mr_loaded_model **out, cli *c, const char *ref, mr_accepts accepts,
                          mr_error *err);
 
 /* The operands, or if there are none the latest version of every model. Fails if that is none. */
-mr_status cli_refs(const char ***refs, size_t *count, cli *c, mr_error *err);
+mr_status cli_refs(mr_strings *out, cli *c, mr_error *err);
 
 /* Output. */
 

@@ -42,7 +42,7 @@ mr_status cli_exchange(cli *c, bool push, mr_error *err)
                      .observer = &c->observer};
     if (!*x.address)
         return mr_fail(err, MR_INVALID, "the REMOTE is empty");
-    MR_TRY(cli_store(&x.store, c, !push, err));
+    MR_TRY(mr_workspace_store(&x.store, &c->workspace, !push, err));
     const mr_status status = push ? mr_push(&x, err) : mr_pull_and_analyse(&x, err);
     if (status == MR_OK)
         report(c, &x, push);

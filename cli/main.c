@@ -1,6 +1,7 @@
 /* The program: parse the line, run one command, and turn its outcome into an exit status. */
 #include <locale.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -46,6 +47,9 @@ static void catch_signals(void)
 
 static mr_status run(cli *c, mr_error *err)
 {
+    const char *store = cli_has(c, "db") ? cli_value(c, "db") : getenv("MODELREPO_DB");
+    c->workspace.store_path = store && *store ? store : "models.db";
+    c->workspace.observer = &c->observer;
     if (cli_has(c, "json") && !(c->json = json_object()))
         return mr_no_memory(err);
     const mr_status status = c->command->run(c, err);
@@ -83,7 +87,7 @@ int main(int argc, char **argv)
     } else if (status == MR_OK) {
         status = run(&c, &err);
     }
-    mr_store_close(c.store);
+    mr_store_close(c.workspace.store);
     cli_progress_clear();
     if (c.json)
         status = print_json(&c, status, &err);

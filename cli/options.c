@@ -137,15 +137,15 @@ bool cli_has(const cli *c, const char *option)
     return cli_value(c, option) != NULL;
 }
 
-mr_status cli_values(const char *const **values, size_t *count, cli *c, const char *option,
-                     mr_error *err)
+mr_status cli_values(mr_strings *out, cli *c, const char *option, mr_error *err)
 {
-    const char **list = (const char **)mr_arena_alloc(&c->arena, c->given_count + 1, sizeof *list);
-    if (!list)
+    const char **values =
+        (const char **)mr_arena_alloc(&c->arena, c->given_count + 1, sizeof *values);
+    if (!values)
         return mr_no_memory(err);
-    for (*count = 0; (list[*count] = cli_value_at(c, option, *count));)
-        ++*count;
-    *values = list;
+    *out = (mr_strings){values, 0};
+    while ((values[out->count] = cli_value_at(c, option, out->count)))
+        out->count++;
     return MR_OK;
 }
 

@@ -44,10 +44,10 @@ static mr_status read_size(int64_t *out, const char *text, mr_error *err)
     return MR_OK;
 }
 
-mr_status cli_source_options(cli_source *out, const cli *c, mr_error *err)
+mr_status cli_backend(mr_backend *out, const cli *c, mr_error *err)
 {
     int64_t threads = 0;
-    *out = (cli_source){.outputs_path = cli_value(c, "outputs")};
+    *out = (mr_backend){.outputs_path = cli_value(c, "outputs")};
     MR_TRY(cli_exclusive(c, "runner", "outputs", err));
     MR_TRY(cli_exclusive(c, "emulate", "outputs", err));
     MR_TRY(cli_exclusive(c, "emulate", "runner", err));
@@ -66,16 +66,6 @@ mr_status cli_source_options(cli_source *out, const cli *c, mr_error *err)
     if (cli_has(c, "unverified"))
         out->mode = MR_ENGINE_UNVERIFIED;
     return MR_OK;
-}
-
-mr_status cli_producer(mr_producer **out, const cli_source *source, mr_loaded_model *loaded,
-                       const mr_observer *observer, mr_error *err)
-{
-    if (source->outputs_path)
-        return mr_producer_open_file(out, source->outputs_path, loaded->graph, observer, err);
-    if (source->runner.command)
-        return mr_producer_open_runner(out, loaded, &source->runner, err);
-    return mr_producer_open_engine(out, loaded, source->mode, &source->session, observer, err);
 }
 
 json_t *cli_json_shape(const mr_shape *shape)

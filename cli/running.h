@@ -2,6 +2,7 @@
 #ifndef MR_CLI_RUNNING_H
 #define MR_CLI_RUNNING_H
 
+#include "api/backend.h"
 #include "cli/cli.h"
 #include "cli/runner_options.h"
 #include "repo/cases.h"
@@ -31,19 +32,8 @@ mr_status cli_seed(uint64_t *seed, const cli *c, mr_error *err);
 
 mr_status cli_tolerance(mr_tolerance *out, const cli *c, mr_error *err);
 
-/* Where the outputs are to come from. */
-typedef struct cli_source {
-    const char *outputs_path;
-    mr_runner runner; /* without either, the engine */
-    mr_engine_mode mode;
-    mr_session_options session;
-} cli_source;
-
 /* Reads --outputs, --emulate, --profile, CLI_OPTIONS_RUNNER and CLI_OPTIONS_ENGINE. */
-mr_status cli_source_options(cli_source *out, const cli *c, mr_error *err);
-
-mr_status cli_producer(mr_producer **out, const cli_source *source, mr_loaded_model *loaded,
-                       const mr_observer *observer, mr_error *err);
+mr_status cli_backend(mr_backend *out, const cli *c, mr_error *err);
 
 json_t *cli_json_shape(const mr_shape *shape);
 

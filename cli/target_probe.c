@@ -1,10 +1,6 @@
 #include "cli/target_probe.h"
 
-#include <string.h>
-
-#include "base/file.h"
-#include "base/name.h"
-#include "verify/probe/learn.h"
+#include "api/probe.h"
 
 static void report_words(cli *c, const char *key, const char *heading, const mr_words *words,
                          bool are_sentences)
@@ -57,49 +53,17 @@ static void report(cli *c, const mr_learnt_target *learnt, const char *name, con
                             "target has \"owns_inputs\": true");
 }
 
-/* Also shows, before the first run, whether the name and the path will do. */
-static mr_status write_target(cli *c, const mr_learnt_target *learnt, const char *name,
-                              const char *path, const char *folder, bool keep, mr_error *err)
-{
-    const char *base = mr_path_base(folder);
-    const char *label = mr_name_from_bytes(&c->arena, base, strlen(base));
-    mr_text text = {0};
-    mr_target *target = NULL;
-    mr_output *output = NULL;
-    mr_status status =
-        label ? mr_learnt_target_write(&text, learnt, name, label, err) : mr_no_memory(err);
-    if (status == MR_OK)
-        status = mr_target_parse(&target, text.bytes, path, err);
-    if (status == MR_OK)
-        status = mr_output_open(&output, path, err);
-    if (status == MR_OK && keep)
-        status = mr_output_close(output, mr_output_write(output, text.bytes, text.size, err), err);
-    else
-        mr_output_close(output, MR_INTERRUPTED, err);
-    mr_target_free(target);
-    mr_text_free(&text);
-    return status;
-}
-
 mr_status cli_target_probe(cli *c, mr_error *err)
 {
-    mr_runner runner;
-    const char *name = NULL;
-    const char *path = NULL;
-    MR_TRY(cli_runner(&runner, c, err));
-    MR_TRY(cli_require(&runner.command, c, "runner", err));
-    MR_TRY(cli_require(&name, c, "name", err));
-    MR_TRY(cli_output_path(&path, c, err));
-    const size_t stem = strlen(path) - (mr_path_has_extension(path, ".json") ? strlen(".json") : 0);
-    const char *folder = cli_format(c, "%.*s.evidence", (int)stem, path);
-    MR_TRY(write_target(c, &(mr_learnt_target){.copy = "Slice"}, name, path, folder, false, err));
-
-    mr_learnt_target learnt;
-    mr_status status = mr_learn(&learnt, &runner, folder, &c->observer, err);
+    mr_probe_options options = {.observer = &c->observer};
+    MR_TRY(cli_runner(&options.runner, c, err));
+    MR_TRY(cli_require(&options.runner.command, c, "runner", err));
+    MR_TRY(cli_require(&options.name, c, "name", err));
+    MR_TRY(cli_require(&options.path, c, "output", err));
+    mr_probe_result result;
+    const mr_status status = mr_probe(&result, &c->workspace, &options, err);
     if (status == MR_OK)
-        status = write_target(c, &learnt, name, path, folder, true, err);
-    if (status == MR_OK)
-        report(c, &learnt, name, path, folder);
-    mr_learnt_target_free(&learnt);
+        report(c, &result.learnt, options.name, options.path, result.evidence_folder.bytes);
+    mr_probe_result_free(&result);
     return status;
 }

@@ -37,6 +37,11 @@ mr_arg mr_blob(const void *bytes, size_t size)
     return (mr_arg){.type = SQLITE_BLOB, .bytes = size ? bytes : "", .size = size};
 }
 
+const char *mr_db_path(mr_store *store)
+{
+    return sqlite3_db_filename(store->db, "main");
+}
+
 sqlite3 *mr_db(mr_store *store)
 {
     return store->db;

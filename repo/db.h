@@ -90,6 +90,9 @@ mr_status mr_db_run(mr_store *store, const char *sql, mr_args args, mr_error *er
 /* The first column of the first row. Leaves *out alone if there is none or it is NULL. */
 mr_status mr_db_int(int64_t *out, mr_store *store, const char *sql, mr_args args, mr_error *err);
 
+/* The absolute path of the store's file. */
+const char *mr_db_path(mr_store *store);
+
 /* The connection, for what the functions above do not cover, and its last failure. */
 sqlite3 *mr_db(mr_store *store);
 mr_status mr_db_fail(mr_store *store, int rc, mr_error *err);

@@ -1,19 +1,19 @@
 /* modelrepo check: hazards, with their explanations and proofs; memory plans; a team's rules. */
+#include "api/outputs.h"
 #include "cli/findings.h"
-#include "verify/report/sarif.h"
 
 static mr_status check_ref(cli *c, const char *ref, const mr_check_options *options,
                            mr_sarif *sarif, mr_error *err)
 {
     mr_loaded_model *loaded = NULL;
     mr_check_result result;
-    MR_TRY(cli_load_model(&loaded, c, ref, CLI_STORED_OR_FILE, err));
+    MR_TRY(cli_load_model(&loaded, c, ref, MR_STORED_OR_FILE, err));
     const mr_status status = mr_check(&result, loaded, options, err);
     cli_print_check(c, loaded, &result);
     c->findings |= result.finding_count > 0;
     for (size_t i = 0; sarif && i < result.finding_count; i++)
         mr_sarif_add(sarif, &result.findings[i], loaded->label,
-                     loaded->store ? cli_store_path(c) : loaded->label);
+                     loaded->store ? c->workspace.store_path : loaded->label);
     mr_check_result_free(&result);
     mr_loaded_close(loaded);
     return status;
@@ -21,18 +21,15 @@ static mr_status check_ref(cli *c, const char *ref, const mr_check_options *opti
 
 static mr_status run_check(cli *c, mr_error *err)
 {
-    const char **refs = NULL;
-    size_t count = 0;
-    const char *sarif_path = NULL;
+    mr_strings refs;
+    const char *sarif_path = cli_value(c, "sarif");
     mr_check_options options = {
         .prove = cli_has(c, "prove"), .plan_path = cli_value(c, "plan"), .observer = &c->observer};
-    MR_TRY(cli_values(&options.rule_paths, &options.rule_count, c, "rule", err));
+    MR_TRY(cli_values(&options.rule_paths, c, "rule", err));
     MR_TRY(cli_exclusive(c, "prove", "plan", err));
-    MR_TRY(cli_refs(&refs, &count, c, err));
-    if (cli_has(c, "plan") && count > 1)
+    MR_TRY(cli_refs(&refs, c, err));
+    if (cli_has(c, "plan") && refs.count > 1)
         return mr_fail(err, MR_INVALID, "a plan is for one model; name that one");
-    if (cli_has(c, "sarif"))
-        MR_TRY(cli_output_option(&sarif_path, c, "sarif", err));
     cli_json_set(c, "hazards", json_array());
     if (cli_has(c, "rule"))
         cli_json_set(c, "findings", json_array());
@@ -40,12 +37,14 @@ static mr_status run_check(cli *c, mr_error *err)
     mr_sarif sarif = {0};
     mr_status status = MR_OK;
     mr_error next;
-    for (size_t i = 0; i < count && status != MR_INTERRUPTED; i++)
-        status = cli_go_on(
-            status, err, check_ref(c, refs[i], &options, sarif_path ? &sarif : NULL, &next), &next);
-    if (sarif_path && status != MR_INTERRUPTED)
-        status = cli_go_on(status, err, mr_sarif_write(&sarif, sarif_path, status == MR_OK, &next),
+    for (size_t i = 0; i < refs.count && status != MR_INTERRUPTED; i++)
+        status = cli_go_on(status, err,
+                           check_ref(c, refs.items[i], &options, sarif_path ? &sarif : NULL, &next),
                            &next);
+    if (sarif_path && status != MR_INTERRUPTED)
+        status = cli_go_on(
+            status, err, mr_write_sarif(&c->workspace, &sarif, sarif_path, status == MR_OK, &next),
+            &next);
     mr_sarif_free(&sarif);
     return status;
 }

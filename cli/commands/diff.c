@@ -31,7 +31,6 @@ static void print_change(cli *c, const mr_change *change)
 /* `same` is what to say if there are none. */
 static void print_changes(cli *c, const char *title, const mr_changes *changes, const char *same)
 {
-    c->findings |= changes->count > 0;
     cli_json_set(c, title, json_array());
     cli_print_styled(c, CLI_STRONG, "%s", title);
     cli_print(c, "%s%s\n", changes->count ? "" : "  ", changes->count ? "" : same);
@@ -68,6 +67,7 @@ static void print_diff(cli *c, const mr_diff *diff, const mr_loaded_model *a,
         cli_print_styled(c, CLI_STRONG, "first tensor that differs\n");
         print_change(c, diff->first.items);
     }
+    c->findings = !mr_diff_same(diff);
     cli_json_set(c, "same", json_boolean(!c->findings));
 }
 
@@ -82,8 +82,7 @@ static mr_status compare(cli *c, const mr_loaded_model *a, const mr_loaded_model
 
     mr_diff diff = {0};
     mr_status status = mr_diff_graphs(&diff, a->graph, b->graph, err);
-    /* The engine is deterministic, so equal graphs need no run. */
-    if (status == MR_OK && diff.structure.count + diff.weights.count > 0)
+    if (status == MR_OK)
         status = mr_diff_values(&diff, &options, err);
     if (status == MR_OK)
         print_diff(c, &diff, a, b);
@@ -95,9 +94,9 @@ static mr_status run(cli *c, mr_error *err)
 {
     mr_loaded_model *a = NULL;
     mr_loaded_model *b = NULL;
-    mr_status status = cli_load_model(&a, c, c->operands[0], CLI_STORED_OR_FILE, err);
+    mr_status status = cli_load_model(&a, c, c->operands[0], MR_STORED_OR_FILE, err);
     if (status == MR_OK)
-        status = cli_load_model(&b, c, c->operands[1], CLI_STORED_OR_FILE, err);
+        status = cli_load_model(&b, c, c->operands[1], MR_STORED_OR_FILE, err);
     if (status == MR_OK)
         status = compare(c, a, b, err);
     mr_loaded_close(b);

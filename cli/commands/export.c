@@ -1,27 +1,17 @@
 /* modelrepo export: a version as a model file. */
-#include "verify/rewrite/export.h"
-#include <sys/stat.h>
-#include <unistd.h>
-
+#include "api/outputs.h"
+#include "base/file.h"
 #include "cli/cli.h"
-
-static bool is_stdout(const char *path)
-{
-    struct stat file;
-    struct stat out;
-    return stat(path, &file) == 0 && fstat(STDOUT_FILENO, &out) == 0 && file.st_dev == out.st_dev &&
-           file.st_ino == out.st_ino;
-}
 
 static mr_status run_export(cli *c, mr_error *err)
 {
     const char *path = NULL;
     mr_loaded_model *loaded = NULL;
-    MR_TRY(cli_output_path(&path, c, err));
-    MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED, err));
-    const mr_status status = mr_loaded_export(loaded, path, err);
+    MR_TRY(cli_require(&path, c, "output", err));
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED, err));
+    const mr_status status = mr_write_model(&c->workspace, loaded, path, err);
     if (status == MR_OK) {
-        if (!is_stdout(path))
+        if (!mr_path_same_file(path, "/dev/stdout"))
             cli_print(c, "%s  written to %s\n", loaded->label, path);
         cli_json_set(c, "model", mr_json_string(loaded->version.model));
         cli_json_set(c, "version", json_integer(loaded->version.number));

@@ -31,7 +31,7 @@ static mr_status run_fix(cli *c, mr_error *err)
 {
     const bool dry_run = cli_has(c, "dry-run");
     mr_loaded_model *loaded = NULL;
-    MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED, err));
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED, err));
     mr_rewrite fix;
     const mr_status status = mr_fix_model(&fix, loaded, dry_run, &c->observer, err);
     if (status == MR_OK) {

@@ -1,7 +1,6 @@
 /* modelrepo fsck */
+#include "api/fsck.h"
 #include "cli/cli.h"
-#include "repo/upkeep.h"
-#include "verify/hazards/audit.h"
 
 static void print_damage(cli *c, const mr_damage *damage)
 {
@@ -14,8 +13,12 @@ static void print_damage(cli *c, const mr_damage *damage)
     cli_print(c, "%s\n", damage->problem);
 }
 
-static void print_report(cli *c, const mr_fsck_report *report)
+static void print_report(cli *c, const mr_fsck_report *report, int64_t repaired)
 {
+    if (repaired > 0)
+        cli_print(c, "%s made again\n", cli_count(c, repaired, "analysis", "analyses"));
+    cli_json_set(c, "repaired", json_integer(repaired));
+    cli_json_set(c, "damage", json_array());
     for (size_t i = 0; i < report->damage_count; i++)
         print_damage(c, &report->damage[i]);
     cli_json_set(c, "versions", json_integer(report->version_count));
@@ -29,32 +32,14 @@ static void print_report(cli *c, const mr_fsck_report *report)
         cli_print_styled(c, CLI_GOOD, "no damage\n");
 }
 
-/* The analyses come first, so that what a repair mends is not reported. */
-static mr_status check(mr_fsck_report *report, cli *c, mr_store *store, mr_error *err)
-{
-    int64_t repaired = 0;
-    MR_TRY(mr_analyses_audit(report, &repaired, store, cli_has(c, "repair"), err));
-    cli_json_set(c, "repaired", json_integer(repaired));
-    if (repaired > 0)
-        cli_print(c, "%s made again\n", cli_count(c, repaired, "analysis", "analyses"));
-    return mr_store_fsck(report, store, &c->observer, err);
-}
-
 static mr_status run(cli *c, mr_error *err)
 {
-    mr_store *store = NULL;
-    mr_status status = cli_store(&store, c, false, err);
-    if (status != MR_OK && status != MR_DAMAGED)
-        return status;
-    cli_json_set(c, "damage", json_array());
-    if (status == MR_DAMAGED) {
-        print_damage(c, &(mr_damage){.problem = err->message});
-        return MR_OK;
-    }
     mr_fsck_report report = {0};
-    status = check(&report, c, store, err);
+    int64_t repaired = 0;
+    const mr_status status =
+        mr_fsck(&report, &repaired, &c->workspace, cli_has(c, "repair"), &c->observer, err);
     if (status == MR_OK)
-        print_report(c, &report);
+        print_report(c, &report, repaired);
     mr_arena_free(&report.arena);
     return status;
 }

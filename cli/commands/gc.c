@@ -7,7 +7,7 @@ static mr_status run(cli *c, mr_error *err)
     mr_store *store = NULL;
     int64_t before = 0;
     int64_t after = 0;
-    MR_TRY(cli_store(&store, c, false, err));
+    MR_TRY(mr_workspace_store(&store, &c->workspace, false, err));
     MR_TRY(mr_store_collect(&before, &after, store, err));
     cli_json_set(c, "freed_bytes", json_integer(before - after));
     cli_json_set(c, "store_bytes", json_integer(after));

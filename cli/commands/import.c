@@ -2,7 +2,7 @@
 #include "api/import.h"
 #include "cli/fix_report.h"
 
-static void print_import(cli *c, const mr_import *import)
+static void print_import(cli *c, const mr_import_result *import)
 {
     const mr_loaded_model *loaded = import->loaded;
     const size_t hazard_count = loaded->hazard_count;
@@ -20,60 +20,52 @@ static void print_import(cli *c, const mr_import *import)
     cli_print(c, " under target %s\n", loaded->target->name);
 }
 
-/* The version that the import ends with. */
-static const mr_version *final_version(const mr_import *import)
-{
-    return import->fix.changed && import->fix.obstacle_count == 0 ? &import->fix.version
-                                                                  : &import->loaded->version;
-}
-
-static json_t *import_json(const mr_import *import)
+static json_t *import_json(const mr_import_result *import)
 {
     const mr_loaded_model *loaded = import->loaded;
-    const mr_version *version = final_version(import);
-    const size_t hazards_left = version == &loaded->version ? loaded->hazard_count : 0;
+    const mr_version *version = &import->version;
     return json_pack("{so sI ss sI sb ss sI sI sI sI sI sb}", "model",
                      mr_json_string(version->model), "version", (json_int_t)version->number,
                      "digest", version->digest, "imported_version",
                      (json_int_t)loaded->version.number, "added", import->added, "target",
                      loaded->target->name, "nodes", (json_int_t)loaded->graph->node_count,
                      "weight_bytes", (json_int_t)mr_graph_weight_bytes(loaded->graph), "hazards",
-                     (json_int_t)hazards_left, "copies", (json_int_t)import->fix.copy_count,
+                     (json_int_t)import->hazard_count, "copies", (json_int_t)import->fix.copy_count,
                      "data_sets", (json_int_t)import->data_set_count, "recorded", import->recorded);
 }
 
-static mr_status import_one(cli *c, mr_store *store, const mr_import_spec *spec, mr_error *err)
+static mr_status import_one(cli *c, mr_store *store, const mr_import_options *spec, mr_error *err)
 {
-    mr_import import;
-    mr_status status = mr_import_model(&import, store, spec, err);
+    mr_import_result import;
+    mr_status status = mr_import(&import, store, spec, err);
     if (status == MR_OK) {
         print_import(c, &import);
         if (import.fix.changed || import.fix.obstacle_count > 0)
             cli_print_fix(c, import.loaded, &import.fix, false);
         if (import.recorded)
-            cli_print(c, "%s  reference outputs recorded\n", final_version(&import)->label);
+            cli_print(c, "%s  reference outputs recorded\n", import.version.label);
         cli_json_append(c, "imports", import_json(&import));
         c->findings |= import.fix.obstacle_count > 0;
         if (import.refused != MR_OK)
             status = mr_fail(err, import.refused, "imported, but not recorded: %s",
                              import.refusal.message);
     }
-    mr_import_free(&import);
+    mr_import_result_free(&import);
     return status;
 }
 
 static mr_status run_import(cli *c, mr_error *err)
 {
-    mr_import_spec spec = {.name = cli_value(c, "name"),
-                           .sha256 = cli_value(c, "sha256"),
-                           .fix = cli_has(c, "fix"),
-                           .record = cli_has(c, "record")};
+    mr_import_options spec = {.name = cli_value(c, "name"),
+                              .sha256 = cli_value(c, "sha256"),
+                              .fix = cli_has(c, "fix"),
+                              .record = cli_has(c, "record")};
     if (c->operand_count > 1 && (spec.name || spec.sha256))
         return mr_fail(err, MR_INVALID, "--%s goes with one source, but %d are given",
                        spec.name ? "name" : "sha256", c->operand_count);
     mr_store *store = NULL;
-    MR_TRY(cli_load_options(&spec.options, c, err));
-    MR_TRY(cli_store(&store, c, true, err));
+    MR_TRY(cli_load_options(&spec.load, c, err));
+    MR_TRY(mr_workspace_store(&store, &c->workspace, true, err));
 
     mr_status status = MR_OK;
     for (int i = 0; i < c->operand_count && status != MR_INTERRUPTED; i++) {

@@ -6,7 +6,7 @@
 static mr_status run(cli *c, mr_error *err)
 {
     mr_store *store = NULL;
-    MR_TRY(cli_store(&store, c, false, err));
+    MR_TRY(mr_workspace_store(&store, &c->workspace, false, err));
     MR_TRY(mr_store_analyse_for(store, mr_sql_store_list, true, &c->observer, err));
     mr_query query = mr_query_open(store, mr_sql_store_list, MR_NO_ARGS);
     const cli_rows how = {.key = "models", .sizes = true, .none = "no models"};

@@ -10,7 +10,7 @@ static mr_status run(cli *c, mr_error *err)
 {
     mr_store *store = NULL;
     mr_version version;
-    MR_TRY(cli_store(&store, c, false, err));
+    MR_TRY(mr_workspace_store(&store, &c->workspace, false, err));
     MR_TRY(mr_version_find(&version, store, c->operands[0], err));
     cli_json_set(c, "model", mr_json_string(version.model));
 

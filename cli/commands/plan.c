@@ -1,5 +1,5 @@
 /* modelrepo plan: lay a version's tensors out in one arena. */
-#include "verify/plan/plan.h"
+#include "api/outputs.h"
 #include "cli/cli.h"
 
 enum {
@@ -33,20 +33,15 @@ static mr_status run_plan(cli *c, mr_error *err)
 {
     const char *path = NULL;
     int64_t alignment = DEFAULT_ALIGNMENT;
-    MR_TRY(cli_output_path(&path, c, err));
+    MR_TRY(cli_require(&path, c, "output", err));
     MR_TRY(cli_int(&alignment, c, "align", 1, MAX_ALIGNMENT, err));
-    if (alignment & (alignment - 1))
-        return mr_fail(err, MR_INVALID, "--align must be a power of two");
     mr_loaded_model *loaded = NULL;
-    MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED_OR_FILE, err));
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED_OR_FILE, err));
 
     mr_plan plan;
     mr_plan_summary summary;
-    mr_status status = mr_plan_make(&plan, &summary, loaded->graph, loaded->target, alignment, err);
-    if (status == MR_OK)
-        status = mr_plan_write_csv(path, &plan, err);
-    else
-        mr_error_prefix(err, "%s", loaded->label);
+    const mr_status status =
+        mr_write_plan(&plan, &summary, &c->workspace, loaded, alignment, path, err);
     if (status == MR_OK)
         report(c, loaded, &plan, &summary);
     mr_plan_free(&plan);

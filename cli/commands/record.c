@@ -1,6 +1,5 @@
 /* modelrepo record: store inputs and reference outputs as a case. */
-#include "verify/cases/record.h"
-
+#include "api/cases.h"
 #include "cli/running.h"
 
 static void print_recording(cli *c, const mr_loaded_model *loaded, const mr_recording *recording)
@@ -19,18 +18,15 @@ static void print_recording(cli *c, const mr_loaded_model *loaded, const mr_reco
                   "layers", (json_int_t)recording->layer_count, "digest", recording->digest));
 }
 
-static mr_status record_one(cli *c, const char *ref, const cli_source *source,
+static mr_status record_one(cli *c, const char *ref, const mr_backend *backend,
                             mr_record_options options, mr_error *err)
 {
     mr_loaded_model *loaded = NULL;
     mr_recording recording;
-    MR_TRY(cli_load_model(&loaded, c, ref, CLI_STORED, err));
-    mr_status status = cli_producer(&options.producer, source, loaded, &c->observer, err);
-    if (status == MR_OK)
-        status = mr_record(&recording, loaded, &options, err);
+    MR_TRY(cli_load_model(&loaded, c, ref, MR_STORED, err));
+    const mr_status status = mr_record_from(&recording, loaded, backend, options, err);
     if (status == MR_OK)
         print_recording(c, loaded, &recording);
-    mr_producer_close(options.producer);
     mr_loaded_close(loaded);
     return status;
 }
@@ -44,22 +40,21 @@ static mr_status run(cli *c, mr_error *err)
         .layers = cli_has(c, "layers"),
         .observer = &c->observer,
     };
-    cli_source source;
-    const char **refs = NULL;
-    size_t count = 0;
+    mr_backend backend;
+    mr_strings refs;
     MR_TRY(cli_seed(&options.seed, c, err));
     MR_TRY(cli_tolerance(&options.tolerance, c, err));
-    MR_TRY(cli_source_options(&source, c, err));
-    options.memory_limit_bytes = source.session.memory_limit_bytes;
-    MR_TRY(cli_refs(&refs, &count, c, err));
-    if (source.outputs_path && count > 1)
+    MR_TRY(cli_backend(&backend, c, err));
+    MR_TRY(cli_refs(&refs, c, err));
+    if (backend.outputs_path && refs.count > 1)
         return mr_fail(err, MR_INVALID, "--outputs holds the outputs of one model; name it");
 
     mr_status status = MR_OK;
     mr_error next;
     cli_json_set(c, "cases", json_array());
-    for (size_t i = 0; i < count && status != MR_INTERRUPTED; i++)
-        status = cli_go_on(status, err, record_one(c, refs[i], &source, options, &next), &next);
+    for (size_t i = 0; i < refs.count && status != MR_INTERRUPTED; i++)
+        status =
+            cli_go_on(status, err, record_one(c, refs.items[i], &backend, options, &next), &next);
     return status;
 }
 

@@ -1,5 +1,5 @@
 /* modelrepo reduce: from a failing model to a few nodes and a culprit. */
-#include "verify/reduce/reduce.h"
+#include "api/outputs.h"
 #include "cli/runner_options.h"
 
 static void print_culprit(cli *c, const mr_reduction *reduction)
@@ -56,12 +56,12 @@ static mr_status run_reduce(cli *c, mr_error *err)
         .runner = &runner, .case_name = cli_value(c, "case"), .observer = &c->observer};
     MR_TRY(cli_runner(&runner, c, err));
     MR_TRY(cli_require(&runner.command, c, "runner", err));
-    MR_TRY(cli_output_path(&options.folder, c, err));
+    MR_TRY(cli_require(&options.folder, c, "output", err));
 
     mr_loaded_model *loaded = NULL;
     mr_reduction reduction;
-    MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED, err));
-    const mr_status status = mr_reduce(&reduction, loaded, &options, err);
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED, err));
+    const mr_status status = mr_write_reduction(&reduction, &c->workspace, loaded, &options, err);
     if (status == MR_OK)
         report(c, loaded, &reduction, options.folder);
     mr_loaded_close(loaded);

@@ -1,15 +1,6 @@
 /* modelrepo report: hazards and results as one page. */
-#include "verify/report/report.h"
+#include "api/outputs.h"
 #include "cli/cli.h"
-
-static mr_status add_ref(mr_report *report, cli *c, const char *ref, mr_error *err)
-{
-    mr_loaded_model *loaded = NULL;
-    MR_TRY(cli_load_model(&loaded, c, ref, CLI_STORED_OR_FILE, err));
-    const mr_status status = mr_report_add(report, loaded, err);
-    mr_loaded_close(loaded);
-    return status;
-}
 
 static void print_totals(cli *c, const char *path, const mr_report_totals *totals)
 {
@@ -27,23 +18,15 @@ static void print_totals(cli *c, const char *path, const mr_report_totals *total
 static mr_status run_report(cli *c, mr_error *err)
 {
     const char *path = NULL;
-    const char **refs = NULL;
-    size_t count = 0;
-    MR_TRY(cli_output_path(&path, c, err));
-    MR_TRY(cli_refs(&refs, &count, c, err));
-
-    mr_report report = {.observer = &c->observer};
-    mr_status status = MR_OK;
-    for (size_t i = 0; i < count && status == MR_OK; i++) {
-        status = add_ref(&report, c, refs[i], err);
-        mr_progress(&c->observer, "reporting", (int64_t)i + 1, (int64_t)count);
-    }
-    if (status == MR_OK)
-        status = mr_report_write(&report, path, err);
-    if (status == MR_OK)
-        print_totals(c, path, &report.totals);
-    mr_report_free(&report);
-    return status;
+    mr_strings refs;
+    mr_load_options options;
+    mr_report_totals totals;
+    MR_TRY(cli_require(&path, c, "output", err));
+    MR_TRY(cli_refs(&refs, c, err));
+    MR_TRY(cli_load_options(&options, c, err));
+    MR_TRY(mr_write_report(&totals, &c->workspace, refs, &options, path, err));
+    print_totals(c, path, &totals);
+    return MR_OK;
 }
 
 const cli_command cli_report = {

@@ -7,7 +7,7 @@ static mr_status run(cli *c, mr_error *err)
     mr_store *store = NULL;
     mr_version version;
     bool was_last = false;
-    MR_TRY(cli_store(&store, c, false, err));
+    MR_TRY(mr_workspace_store(&store, &c->workspace, false, err));
     MR_TRY(mr_version_remove(&version, &was_last, store, c->operands[0], err));
     cli_json_set(c, "model", mr_json_string(version.model));
     cli_json_set(c, "version", json_integer(version.number));

@@ -1,116 +1,27 @@
 /* modelrepo run: execute a model once, or time it. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "api/run.h"
 #include "base/checked.h"
-#include "base/deadline.h"
-#include "base/file.h"
 #include "cli/running.h"
 #include "engine/graph/convert.h"
-#include "verify/arrays/inputs.h"
 
 enum {
     MAX_BENCH_RUNS = 10000000,
     MAX_VALUES_SHOWN = 8
 };
 
-typedef struct job {
-    mr_loaded_model *loaded;
-    mr_producer *producer;
-    mr_watch watch;
-    mr_tensor_map inputs;
-    mr_tensor_map outputs;
-    mr_step_profile *steps; /* with the least time of each over the warm runs */
-    size_t step_count;
-} job;
-
-static bool is_among(const mr_tensor *tensor, const mr_tensor *const *tensors, size_t count)
+static void print_timing(cli *c, const mr_graph *graph, const mr_run_result *result, size_t runs)
 {
-    for (size_t i = 0; i < count; i++)
-        if (tensors[i] == tensor)
-            return true;
-    return false;
-}
-
-static mr_status find_watched(job *j, cli *c, mr_error *err)
-{
-    const mr_block *main = j->loaded->graph->main;
-    const mr_tensor **tensors =
-        (const mr_tensor **)mr_arena_alloc(&c->arena, c->given_count, sizeof(mr_tensor *));
-    if (!tensors)
-        return mr_no_memory(err);
-    j->watch.tensors = tensors;
-    const char *name = NULL;
-    for (size_t i = 0; (name = cli_value_at(c, "tensor", i)); i++) {
-        const mr_tensor *tensor = mr_graph_find_tensor(j->loaded->graph, name);
-        if (!tensor)
-            return mr_fail(err, MR_NOT_FOUND, "%s has no tensor '%s'; the tensors view lists them",
-                           j->loaded->label, name);
-        if (tensor->block != main)
-            return mr_fail(err, MR_INVALID, "tensor '%s' exists only inside the body of %s", name,
-                           mr_node_label(tensor->block->owner));
-        if (!is_among(tensor, (const mr_tensor *const *)main->outputs,
-                      (size_t)main->output_count) &&
-            !is_among(tensor, tensors, j->watch.count))
-            tensors[j->watch.count++] = tensor;
-    }
-    return MR_OK;
-}
-
-static mr_status execute(double *seconds, job *j, mr_error *err)
-{
-    mr_tensor_map_free(&j->outputs);
-    const double start = mr_now();
-    const mr_status status =
-        j->producer->produce(&j->outputs, j->producer, &j->inputs, j->watch, err);
-    *seconds = mr_now() - start;
-    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", j->loaded->label);
-}
-
-static mr_status execute_warm(double *seconds, job *j, cli *c, mr_error *err)
-{
-    MR_TRY(execute(seconds, j, err));
-    if (!cli_has(c, "profile"))
-        return MR_OK;
-    size_t count = 0;
-    const mr_step_profile *steps = mr_session_profile(&count, mr_producer_session(j->producer));
-    if (!j->steps) {
-        j->steps = mr_arena_alloc(&c->arena, count, sizeof *steps);
-        if (!j->steps)
-            return mr_no_memory(err);
-        for (; j->step_count < count; j->step_count++)
-            j->steps[j->step_count] = steps[j->step_count];
-    }
-    for (size_t i = 0; i < count && i < j->step_count; i++)
-        j->steps[i].seconds = fmin(j->steps[i].seconds, steps[i].seconds);
-    return MR_OK;
-}
-
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static mr_status bench(job *j, cli *c, size_t runs, mr_error *err)
-{
-    double *seconds = mr_arena_alloc(&c->arena, runs, sizeof *seconds);
-    if (!seconds)
-        return mr_no_memory(err);
-    for (size_t i = 0; i < runs; i++)
-        MR_TRY(execute_warm(&seconds[i], j, c, err));
-    qsort(seconds, runs, sizeof *seconds, by_value);
-    const double median_ms = 500 * (seconds[(runs - 1) / 2] + seconds[runs / 2]);
-    cli_print(c, "median %.3f ms, min %.3f ms over %s\n", median_ms, 1000 * seconds[0],
-              cli_count(c, (int64_t)runs, "warm run", "warm runs"));
-    cli_json_set(c, "median_ms", json_real(median_ms));
-    cli_json_set(c, "min_ms", json_real(1000 * seconds[0]));
+    cli_print(c, "median %.3f ms, min %.3f ms over %s\n", 1000 * result->median_seconds,
+              1000 * result->min_seconds, cli_count(c, (int64_t)runs, "warm run", "warm runs"));
+    cli_json_set(c, "median_ms", json_real(1000 * result->median_seconds));
+    cli_json_set(c, "min_ms", json_real(1000 * result->min_seconds));
     cli_json_set(c, "runs", json_integer((json_int_t)runs));
-    cli_json_set(c, "weight_bytes", json_integer(mr_graph_weight_bytes(j->loaded->graph)));
-    const mr_session *session = mr_producer_session(j->producer);
-    if (session)
-        cli_json_set(c, "arena_bytes", json_integer(mr_session_arena_bytes(session)));
-    return MR_OK;
+    cli_json_set(c, "weight_bytes", json_integer(mr_graph_weight_bytes(graph)));
+    if (result->arena_bytes >= 0)
+        cli_json_set(c, "arena_bytes", json_integer(result->arena_bytes));
 }
 
 static const char *rate(cli *c, double flops, double seconds)
@@ -118,14 +29,12 @@ static const char *rate(cli *c, double flops, double seconds)
     return flops > 0 && seconds > 0 ? cli_format(c, "%.1f", flops / seconds / 1e9) : "";
 }
 
-static mr_status print_profile(const job *j, cli *c, mr_error *err)
+static mr_status print_profile(cli *c, const mr_step_profile *steps, size_t count, mr_error *err)
 {
     static const char *const heading[] = {"node", "op", "kernel", "ms", "share", "GFLOP/s"};
     enum {
         COLUMNS = MR_COUNT(heading)
     };
-    const size_t count = j->step_count;
-    const mr_step_profile *steps = j->steps;
     const char **cells = (const char **)mr_arena_alloc(&c->arena, count + 2, sizeof heading);
     if (!cells)
         return mr_no_memory(err);
@@ -217,68 +126,39 @@ static void print_array(cli *c, const char *name, const mr_array *array)
                               (json_int_t)s.nans));
 }
 
-/* A file with room for one array gets the one tensor that was asked for. */
-static mr_status write_outputs(const job *j, const cli *c, const char *path, mr_error *err)
+static mr_status read_options(mr_run_options *out, cli *c, mr_error *err)
 {
-    const char *name = cli_value_at(c, "tensor", 1) ? NULL : cli_value(c, "tensor");
-    if (!name || !(mr_path_has_extension(path, ".npy") || mr_path_has_extension(path, ".pb")))
-        return mr_arrays_write(path, &j->outputs, MR_OUTPUTS, err);
-    mr_named_array item = {name, *mr_tensor_map_find(&j->outputs, name)};
-    return mr_arrays_write(path, &(mr_tensor_map){.items = &item, .count = 1}, MR_OUTPUTS, err);
-}
-
-static mr_status run_job(job *j, cli *c, mr_error *err)
-{
-    cli_source source;
-    uint64_t seed = 0;
-    int64_t bench_runs = 0;
-    double seconds = 0;
-    const char *output_path = NULL;
-    const char *inputs_path = NULL;
-    if (cli_has(c, "output"))
-        MR_TRY(cli_output_path(&output_path, c, err));
-    if (cli_has(c, "save-inputs"))
-        MR_TRY(cli_output_option(&inputs_path, c, "save-inputs", err));
-    MR_TRY(cli_seed(&seed, c, err));
-    MR_TRY(cli_int(&bench_runs, c, "bench", 1, MAX_BENCH_RUNS, err));
-    MR_TRY(cli_source_options(&source, c, err));
-    MR_TRY(cli_load_model(&j->loaded, c, c->operands[0], CLI_STORED_OR_FILE, err));
-    MR_TRY(find_watched(j, c, err));
-    source.session.watch = j->watch.tensors;
-    source.session.watch_count = j->watch.count;
-    MR_TRY(cli_producer(&j->producer, &source, j->loaded, &c->observer, err));
-
-    const mr_graph *graph = j->loaded->graph;
-    MR_TRY(cli_has(c, "inputs")
-               ? mr_arrays_read_fitted(&j->inputs, cli_value(c, "inputs"), graph, MR_INPUTS,
-                                       &c->observer, err)
-               : mr_inputs_generate_within(&j->inputs, graph, seed,
-                                           source.session.memory_limit_bytes, &c->observer, err));
-    MR_TRY(execute(&seconds, j, err));
-    if (output_path)
-        MR_TRY(write_outputs(j, c, output_path, err));
-    if (inputs_path)
-        MR_TRY(mr_arrays_write(inputs_path, &j->inputs, MR_INPUTS, err));
-    cli_json_set(c, "outputs", json_array());
-    for (size_t i = 0; i < j->outputs.count; i++)
-        print_array(c, j->outputs.items[i].name, &j->outputs.items[i].array);
-
-    /* The first run packs weights and touches memory, so it is never the one that is timed. */
-    if (bench_runs > 0)
-        MR_TRY(bench(j, c, (size_t)bench_runs, err));
-    else if (source.session.profile)
-        MR_TRY(execute_warm(&seconds, j, c, err));
-    return source.session.profile ? print_profile(j, c, err) : MR_OK;
+    int64_t timed_runs = 0;
+    MR_TRY(cli_int(&timed_runs, c, "bench", 1, MAX_BENCH_RUNS, err));
+    *out = (mr_run_options){.inputs_path = cli_value(c, "inputs"),
+                            .save_outputs = cli_value(c, "output"),
+                            .save_inputs = cli_value(c, "save-inputs"),
+                            .timed_runs = (size_t)timed_runs,
+                            .observer = &c->observer};
+    MR_TRY(cli_seed(&out->seed, c, err));
+    MR_TRY(cli_values(&out->tensors, c, "tensor", err));
+    return cli_backend(&out->backend, c, err);
 }
 
 static mr_status run(cli *c, mr_error *err)
 {
-    job j = {0};
-    const mr_status status = run_job(&j, c, err);
-    mr_tensor_map_free(&j.outputs);
-    mr_tensor_map_free(&j.inputs);
-    mr_producer_close(j.producer);
-    mr_loaded_close(j.loaded);
+    mr_run_options options;
+    mr_loaded_model *loaded = NULL;
+    mr_run_result result;
+    MR_TRY(read_options(&options, c, err));
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED_OR_FILE, err));
+    mr_status status = mr_run(&result, &c->workspace, loaded, &options, err);
+    if (status == MR_OK) {
+        cli_json_set(c, "outputs", json_array());
+        for (size_t i = 0; i < result.outputs.count; i++)
+            print_array(c, result.outputs.items[i].name, &result.outputs.items[i].array);
+        if (options.timed_runs > 0)
+            print_timing(c, loaded->graph, &result, options.timed_runs);
+        if (options.backend.session.profile)
+            status = print_profile(c, result.steps, result.step_count, err);
+    }
+    mr_run_result_free(&result);
+    mr_loaded_close(loaded);
     return status;
 }
 

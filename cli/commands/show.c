@@ -163,7 +163,7 @@ static mr_status show(cli *c, mr_loaded_model *loaded, mr_error *err)
 static mr_status run_show(cli *c, mr_error *err)
 {
     mr_loaded_model *loaded = NULL;
-    MR_TRY(cli_load_model(&loaded, c, c->operands[0], CLI_STORED_OR_FILE, err));
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED_OR_FILE, err));
     const mr_status status = show(c, loaded, err);
     mr_loaded_close(loaded);
     return status;

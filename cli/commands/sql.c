@@ -31,7 +31,7 @@ static mr_status ask(cli *c, const char *sql, mr_error *err)
     double timeout = DEFAULT_TIMEOUT_SECONDS;
     mr_store *store = NULL;
     MR_TRY(cli_real(&timeout, c, "timeout", err));
-    MR_TRY(cli_store(&store, c, false, err));
+    MR_TRY(mr_workspace_store(&store, &c->workspace, false, err));
     MR_TRY(mr_store_analyse_for(store, sql, false, &c->observer, err));
     mr_query query = mr_query_open_untrusted(store, sql, MR_NO_ARGS, timeout);
     if (cli_has(c, "csv"))

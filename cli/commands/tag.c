@@ -13,7 +13,7 @@ static mr_status run(cli *c, mr_error *err)
     mr_store *store = NULL;
     mr_version to = {0};
     int64_t from = 0;
-    MR_TRY(cli_store(&store, c, false, err));
+    MR_TRY(mr_workspace_store(&store, &c->workspace, false, err));
     if (!deleting)
         MR_TRY(mr_version_find(&to, store, c->operands[1], err));
     MR_TRY(mr_tag_move(&from, store, tag, deleting ? NULL : &to, err));

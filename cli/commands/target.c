@@ -27,7 +27,7 @@ static mr_status list_targets(cli *c, mr_error *err)
     mr_store *store = NULL;
     const char **names = NULL;
     size_t count = 0;
-    MR_TRY(cli_store_if_present(&store, c, err));
+    MR_TRY(mr_workspace_store_if_present(&store, &c->workspace, err));
     MR_TRY(mr_target_names(&names, &count, &c->arena, store, err));
     const char *(*rows)[LIST_COLUMNS] = mr_arena_alloc(&c->arena, count + 1, sizeof *rows);
     if (!rows)
@@ -112,7 +112,7 @@ static mr_status show_target(cli *c, mr_error *err)
     mr_store *store = NULL;
     mr_target *target = NULL;
     if (!mr_target_is_built_in(c->operands[1]))
-        MR_TRY(cli_store_if_present(&store, c, err));
+        MR_TRY(mr_workspace_store_if_present(&store, &c->workspace, err));
     MR_TRY(mr_target_open(&target, store, c->operands[1], err));
     print_target(c, target);
     cli_json_set(c, "name", mr_json_string(target->name));
@@ -132,7 +132,7 @@ static mr_status add_target(cli *c, mr_error *err)
     mr_target *target = NULL;
     bool replaced = false;
     MR_TRY(mr_target_read(&target, c->operands[1], err));
-    mr_status status = cli_store(&store, c, false, err);
+    mr_status status = mr_workspace_store(&store, &c->workspace, false, err);
     if (status == MR_OK)
         status = mr_target_add(&replaced, store, target, err);
     if (status == MR_OK) {

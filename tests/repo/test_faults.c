@@ -46,10 +46,10 @@ int __wrap_posix_memalign(void **out, size_t alignment, size_t size)
 
 static mr_status import_as(mr_store *store, const char *name)
 {
-    const mr_import_spec spec = {.source = "examples/two_branch.onnx", .name = name};
-    mr_import import;
-    const mr_status status = mr_import_model(&import, store, &spec, &test_error);
-    mr_import_free(&import);
+    const mr_import_options spec = {.source = "examples/two_branch.onnx", .name = name};
+    mr_import_result import;
+    const mr_status status = mr_import(&import, store, &spec, &test_error);
+    mr_import_result_free(&import);
     return status;
 }
 

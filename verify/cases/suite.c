@@ -24,16 +24,16 @@ mr_status mr_suite_add(mr_suite *suite, mr_store *store, const mr_version *versi
     return MR_OK;
 }
 
-typedef struct priced {
+typedef struct case_cost {
     const mr_suite_case *item;
     double cost;
-} priced;
+} case_cost;
 
 /* Ties go by name and digest, since version numbers and row ids differ between stores. */
 static int costliest_first(const void *left, const void *right)
 {
-    const priced *a = left;
-    const priced *b = right;
+    const case_cost *a = left;
+    const case_cost *b = right;
     int order = (a->cost < b->cost) - (a->cost > b->cost);
     if (order == 0)
         order = strcmp(a->item->version->model, b->item->version->model);
@@ -49,22 +49,22 @@ mr_status mr_suite_shard(mr_suite *suite, mr_store *store, size_t index, size_t 
                          mr_error *err)
 {
     const size_t used = count < suite->count ? count : suite->count;
-    priced *prices = mr_arena_alloc(&suite->arena, suite->count, sizeof *prices);
+    case_cost *costs = mr_arena_alloc(&suite->arena, suite->count, sizeof *costs);
     double *loads = mr_arena_alloc(&suite->arena, used, sizeof *loads);
     bool *kept = mr_arena_alloc(&suite->arena, suite->count, sizeof *kept);
-    if (!prices || !loads || !kept)
+    if (!costs || !loads || !kept)
         return mr_no_memory(err);
     for (size_t i = 0; i < suite->count; i++) {
-        const mr_suite_case *item = prices[i].item = &suite->cases[i];
-        MR_TRY(mr_recording_cost(&prices[i].cost, store, item->version, item->recording.id, err));
+        const mr_suite_case *item = costs[i].item = &suite->cases[i];
+        MR_TRY(mr_recording_cost(&costs[i].cost, store, item->version, item->recording.id, err));
     }
-    qsort(prices, suite->count, sizeof *prices, costliest_first);
+    qsort(costs, suite->count, sizeof *costs, costliest_first);
     for (size_t i = 0; i < suite->count; i++) {
         size_t lightest = 0;
         for (size_t shard = 1; shard < used; shard++)
             lightest = loads[shard] < loads[lightest] ? shard : lightest;
-        loads[lightest] += prices[i].cost;
-        kept[prices[i].item - suite->cases] = lightest == index;
+        loads[lightest] += costs[i].cost;
+        kept[costs[i].item - suite->cases] = lightest == index;
     }
     size_t kept_count = 0;
     for (size_t i = 0; i < suite->count; i++)

@@ -36,13 +36,13 @@ mr_status mr_suite_shard(mr_suite *suite, mr_store *store, size_t index, size_t 
                          mr_error *err);
 
 typedef struct mr_suite_options {
-    int jobs;               /* cases verified at once; 0 is 1 */
-    const char *store_path; /* for more than one job, since each opens the store for itself */
-    const char *target;     /* NULL for each version's own */
-    mr_verify_options verify;
+    int jobs;           /* cases verified at once; 0 is 1 */
+    const char *target; /* NULL for each version's own */
+    mr_case_options compare;
     /* May be called from several threads at once. The producer is used by one. */
     mr_status (*open_producer)(mr_producer **out, void *context, mr_loaded_model *loaded,
                                const mr_observer *observer, mr_error *err);
+    void *producer_context;
     /* Called for each case in the suite's order, on the caller's thread, as are notices. */
     void (*report)(void *context, const mr_suite_case *done);
     void *context;

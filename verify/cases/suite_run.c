@@ -5,18 +5,20 @@
 #include <stdlib.h>
 
 #include "base/deadline.h"
+#include "repo/db.h"
 #include "verify/cases/suite.h"
 
-typedef struct crew {
+typedef struct work_queue {
     mr_suite *suite;
     const mr_suite_options *options;
+    const char *store_path;
     pthread_mutex_t lock; /* for `taken`, and each case's `done` */
     pthread_cond_t finished;
     size_t taken;
-} crew;
+} work_queue;
 
 typedef struct worker {
-    crew *crew;
+    work_queue *queue;
     pthread_t thread;
     mr_store *store;
     mr_observer observer;
@@ -49,13 +51,14 @@ static void close_version(worker *w)
 
 static mr_status open_version(worker *w, mr_error *err)
 {
-    const mr_suite_options *options = w->crew->options;
+    const mr_suite_options *options = w->queue->options;
     const mr_load_options loaded = {.target = options->target, .observer = &w->observer};
     close_version(w);
     if (!w->store)
-        MR_TRY(mr_store_connect(&w->store, options->store_path, false, err));
+        MR_TRY(mr_store_connect(&w->store, w->queue->store_path, false, err));
     MR_TRY(mr_loaded_open(&w->loaded, w->store, w->version, &loaded, err));
-    return options->open_producer(&w->producer, options->context, w->loaded, &w->observer, err);
+    return options->open_producer(&w->producer, options->producer_context, w->loaded, &w->observer,
+                                  err);
 }
 
 static mr_status try_case(worker *w, mr_suite_case *item, mr_error *err)
@@ -72,7 +75,7 @@ static mr_status try_case(worker *w, mr_suite_case *item, mr_error *err)
     item->runner = mr_arena_string(&item->arena, w->producer->name);
     if (!item->runner)
         return mr_no_memory(err);
-    mr_verify_options options = w->crew->options->verify;
+    mr_case_options options = w->queue->options->compare;
     options.observer = &w->observer;
     return mr_verify_case(&item->outcome, &item->arena, w->loaded, &item->recording, w->producer,
                           &options, err);
@@ -81,10 +84,11 @@ static mr_status try_case(worker *w, mr_suite_case *item, mr_error *err)
 /* False if none is left. */
 static bool do_next_case(worker *w)
 {
-    crew *c = w->crew;
-    pthread_mutex_lock(&c->lock);
-    mr_suite_case *item = c->taken < c->suite->count ? &c->suite->cases[c->taken++] : NULL;
-    pthread_mutex_unlock(&c->lock);
+    work_queue *queue = w->queue;
+    pthread_mutex_lock(&queue->lock);
+    mr_suite_case *item =
+        queue->taken < queue->suite->count ? &queue->suite->cases[queue->taken++] : NULL;
+    pthread_mutex_unlock(&queue->lock);
     if (!item)
         return false;
 
@@ -98,10 +102,10 @@ static bool do_next_case(worker *w)
         const char *message = mr_arena_string(&item->arena, err.message);
         item->outcome = (mr_outcome){.max_error = -1, .error = message ? message : "out of memory"};
     }
-    pthread_mutex_lock(&c->lock);
+    pthread_mutex_lock(&queue->lock);
     item->done = true;
-    pthread_cond_signal(&c->finished);
-    pthread_mutex_unlock(&c->lock);
+    pthread_cond_signal(&queue->finished);
+    pthread_mutex_unlock(&queue->lock);
     return true;
 }
 
@@ -116,23 +120,23 @@ static void *work(void *context)
 }
 
 /* Without threads, `own` does each case as its turn comes. */
-static mr_status report_in_order(crew *c, worker *own, mr_error *err)
+static mr_status report_in_order(work_queue *queue, worker *own, mr_error *err)
 {
-    const mr_observer *observer = c->options->verify.observer;
-    for (size_t i = 0; i < c->suite->count; i++) {
-        const mr_suite_case *item = &c->suite->cases[i];
+    const mr_observer *observer = queue->options->compare.observer;
+    for (size_t i = 0; i < queue->suite->count; i++) {
+        const mr_suite_case *item = &queue->suite->cases[i];
         if (own)
             do_next_case(own);
-        pthread_mutex_lock(&c->lock);
+        pthread_mutex_lock(&queue->lock);
         while (!item->done)
-            pthread_cond_wait(&c->finished, &c->lock);
-        pthread_mutex_unlock(&c->lock);
+            pthread_cond_wait(&queue->finished, &queue->lock);
+        pthread_mutex_unlock(&queue->lock);
         if (item->status == MR_INTERRUPTED)
             return mr_fail(err, MR_INTERRUPTED, "%s", item->outcome.error);
         for (size_t k = 0; k < item->notice_count; k++)
             mr_notice(observer, "%s", item->notices[k]);
-        c->options->report(c->options->context, item);
-        mr_progress(observer, "verifying", (int64_t)i + 1, (int64_t)c->suite->count);
+        queue->options->report(queue->options->context, item);
+        mr_progress(observer, "verifying", (int64_t)i + 1, (int64_t)queue->suite->count);
     }
     return MR_OK;
 }
@@ -151,7 +155,8 @@ static mr_status add_results(const mr_suite *suite, mr_store *store, mr_error *e
 mr_status mr_suite_run(mr_suite *suite, mr_store *store, const mr_suite_options *options,
                        mr_error *err)
 {
-    crew c = {suite, options, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
+    work_queue queue = {
+        suite, options, mr_db_path(store), PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 0};
     const size_t jobs = (size_t)options->jobs < suite->count ? (size_t)options->jobs : suite->count;
     worker *workers = calloc(jobs + 1, sizeof *workers);
     if (!workers)
@@ -159,12 +164,12 @@ mr_status mr_suite_run(mr_suite *suite, mr_store *store, const mr_suite_options 
     /* Fewer threads than were asked for, or none, still do the job. */
     size_t started = 0;
     for (; jobs > 1 && started < jobs; started++) {
-        workers[started].crew = &c;
+        workers[started].queue = &queue;
         if (pthread_create(&workers[started].thread, NULL, work, &workers[started]) != 0)
             break;
     }
-    worker own = {.crew = &c, .store = store};
-    const mr_status status = report_in_order(&c, started ? NULL : &own, err);
+    worker own = {.queue = &queue, .store = store};
+    const mr_status status = report_in_order(&queue, started ? NULL : &own, err);
     close_version(&own);
     for (size_t i = 0; i < started; i++)
         pthread_join(workers[i].thread, NULL);

@@ -10,7 +10,7 @@ typedef struct verifier {
     const mr_loaded_model *loaded;
     const mr_recording *recording;
     mr_producer *producer;
-    const mr_verify_options *options;
+    const mr_case_options *options;
     mr_tensor_map inputs;
     mr_tensor_map expected;
     mr_tensor_map actual;
@@ -152,7 +152,7 @@ static mr_status verify(verifier *v, mr_error *err)
 
 mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
                          const mr_recording *recording, mr_producer *producer,
-                         const mr_verify_options *options, mr_error *err)
+                         const mr_case_options *options, mr_error *err)
 {
     *out = (mr_outcome){.max_error = -1};
     verifier v = {.outcome = out,

@@ -5,11 +5,11 @@
 #include "verify/arrays/compare.h"
 #include "verify/cases/producer.h"
 
-typedef struct mr_verify_options {
+typedef struct mr_case_options {
     mr_tolerance tolerance; /* what it gives replaces the case's own */
     bool exact;
     const mr_observer *observer;
-} mr_verify_options;
+} mr_case_options;
 
 typedef struct mr_checked_array {
     const char *name;
@@ -34,7 +34,7 @@ typedef struct mr_outcome {
  * outcome lives in `arena`. Only reads the store: see mr_result_add. */
 mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
                          const mr_recording *recording, mr_producer *producer,
-                         const mr_verify_options *options, mr_error *err);
+                         const mr_case_options *options, mr_error *err);
 
 /* Appends a line for each thing that is wrong; nothing if the case passed. */
 void mr_outcome_describe(mr_text *out, const mr_outcome *outcome);

@@ -45,6 +45,8 @@ typedef struct mr_diff {
 /* Compares the structure and the weights of two inferred graphs. */
 mr_status mr_diff_graphs(mr_diff *out, const mr_graph *a, const mr_graph *b, mr_error *err);
 
+bool mr_diff_same(const mr_diff *diff);
+
 typedef struct mr_diff_options {
     uint64_t seed;
     double timeout_seconds; /* for each run; 0: none */
@@ -52,8 +54,9 @@ typedef struct mr_diff_options {
     const mr_observer *observer;
 } mr_diff_options;
 
-/* Then runs both on the same generated inputs. The engine runs them, so hazards do not affect the
- * values. A graph that the engine cannot run is a result, not a failure. */
+/* Then, unless they are the same, runs both on the same generated inputs. The engine runs them, so
+ * hazards do not affect the values. A graph that the engine cannot run is a result, not a failure.
+ */
 mr_status mr_diff_values(mr_diff *diff, const mr_diff_options *options, mr_error *err);
 
 #endif

@@ -135,8 +135,16 @@ static mr_status compare(comparer *c, mr_error *err)
     return MR_OK;
 }
 
+bool mr_diff_same(const mr_diff *diff)
+{
+    return diff->structure.count + diff->weights.count == 0;
+}
+
 mr_status mr_diff_values(mr_diff *diff, const mr_diff_options *options, mr_error *err)
 {
+    /* The engine is deterministic, so equal graphs need no run. */
+    if (mr_diff_same(diff))
+        return MR_OK;
     comparer c = {diff, options, {.graph = diff->match.a.graph}, {.graph = diff->match.b.graph}, 0};
     const mr_status status = compare(&c, err);
     mr_tensor_map_free(&c.a.inputs);

@@ -183,13 +183,8 @@ mr_status mr_loaded_require_verified(mr_loaded_model *loaded, mr_error *err)
     }
     if (count > HAZARDS_NAMED)
         mr_text_format(&list, "\nand %zu more; see 'modelrepo check'", count - HAZARDS_NAMED);
-    mr_error_set(err,
-                 "%s has %zu hazard%s under target %s, so it is not run:%s\n"
-                 "Repair it with 'modelrepo %s %s%s', choose another --target, or pass "
-                 "--unverified to give every result its own buffer.",
-                 loaded->label, count, count == 1 ? "" : "s", loaded->target->name,
-                 mr_text_string(&list), loaded->store ? "fix" : "import", loaded->label,
-                 loaded->store ? "" : " --fix");
+    mr_error_set(err, "%s has %zu hazard%s under target %s, so it is not run:%s", loaded->label,
+                 count, count == 1 ? "" : "s", loaded->target->name, mr_text_string(&list));
     mr_text_free(&list);
     return MR_UNVERIFIED;
 }

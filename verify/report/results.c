@@ -71,7 +71,7 @@ static mr_status rerun(mr_outcome *out, mr_loaded_model *loaded, const mr_record
     mr_producer *producer = NULL;
     MR_TRY(mr_producer_open_engine(&producer, loaded, mode, &options, NULL, err));
     const mr_status status = mr_verify_case(out, &loaded->arena, loaded, recording, producer,
-                                            &(mr_verify_options){0}, err);
+                                            &(mr_case_options){0}, err);
     mr_producer_close(producer);
     return status;
 }

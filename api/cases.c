@@ -1,0 +1,110 @@
+#include "api/cases.h"
+
+#include "base/checked.h"
+#include "engine/kernels/host.h"
+#include "verify/report/junit.h"
+
+#define NOTHING_TO_VERIFY(why) "nothing to verify: " why "; see 'modelrepo record'"
+
+mr_status mr_record_from(mr_recording *out, mr_loaded_model *loaded, const mr_backend *backend,
+                         mr_record_options options, mr_error *err)
+{
+    options.memory_limit_bytes = backend->session.memory_limit_bytes;
+    MR_TRY(mr_backend_open(&options.producer, backend, loaded, options.observer, err));
+    const mr_status status = mr_record(out, loaded, &options, err);
+    mr_producer_close(options.producer);
+    return status;
+}
+
+static mr_status add_version(mr_suite *suite, mr_store *store, const char *ref,
+                             const mr_verify_options *options, mr_error *err)
+{
+    const char *name = options->case_name;
+    const size_t before = suite->count;
+    mr_version version;
+    MR_TRY(mr_version_find(&version, store, ref, err));
+    MR_TRY(mr_suite_add(suite, store, &version, name, err));
+    if (suite->count > before)
+        return MR_OK;
+    if (options->refs.count > 0 && name)
+        return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("%s has no case '%s'"), version.label,
+                       name);
+    if (options->refs.count > 0)
+        return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("%s has no cases"), version.label);
+    if (!name)
+        mr_notice(options->suite.compare.observer, "%s has no cases, and is not verified",
+                  version.label);
+    return MR_OK;
+}
+
+static mr_status choose_cases(mr_suite *suite, mr_workspace *workspace, mr_store *store,
+                              const mr_verify_options *options, mr_error *err)
+{
+    mr_strings refs;
+    MR_TRY(mr_workspace_refs(&refs, &suite->arena, workspace, options->refs, err));
+    for (size_t i = 0; i < refs.count; i++)
+        MR_TRY(add_version(suite, store, refs.items[i], options, err));
+    const size_t all = suite->count;
+    if (all == 0 && options->case_name)
+        return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("no model has a case '%s'"),
+                       options->case_name);
+    if (all == 0)
+        return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("no model has cases"));
+    if (options->backend.outputs_path && all > 1)
+        return mr_fail(err, MR_INVALID,
+                       "--outputs holds the outputs of one case, but there are %zu; name one, as "
+                       "in 'modelrepo verify %s --case %s'",
+                       all, suite->cases->version->model, suite->cases->recording.name);
+    if (options->shard_count > 0)
+        MR_TRY(mr_suite_shard(suite, store, options->shard_index, options->shard_count, err));
+    if (suite->count == 0)
+        return mr_fail(err, MR_NOT_FOUND,
+                       "nothing to verify in shard %zu/%zu: use no more shards than the %zu case%s",
+                       options->shard_index + 1, options->shard_count, all, all == 1 ? "" : "s");
+    return MR_OK;
+}
+
+static mr_status open_backend(mr_producer **out, void *backend, mr_loaded_model *loaded,
+                              const mr_observer *observer, mr_error *err)
+{
+    return mr_backend_open(out, backend, loaded, observer, err);
+}
+
+static mr_status run_suite(mr_suite *suite, mr_store *store, const mr_verify_options *options,
+                           mr_error *err)
+{
+    mr_backend backend = options->backend;
+    mr_suite_options how = options->suite;
+    if (how.jobs > 1 && backend.session.threads == 0)
+        backend.session.threads = (int)mr_max(1, mr_host_threads() / how.jobs);
+    if (!how.open_producer) {
+        how.open_producer = open_backend;
+        how.producer_context = &backend;
+    }
+    if (!mr_store_writable(store))
+        mr_notice(how.compare.observer, "the store is read-only, so the results are not kept");
+    return mr_suite_run(suite, store, &how, err);
+}
+
+mr_status mr_verify(mr_verify_result *out, mr_workspace *workspace,
+                    const mr_verify_options *options, mr_error *err)
+{
+    *out = (mr_verify_result){0};
+    mr_store *store = NULL;
+    MR_TRY(mr_workspace_store(&store, workspace, false, err));
+    MR_TRY(mr_guard_output(workspace, options->junit_path, NULL, err));
+    MR_TRY(choose_cases(&out->suite, workspace, store, options, err));
+    const mr_status status = run_suite(&out->suite, store, options, err);
+    for (size_t i = 0; i < out->suite.count && out->suite.cases[i].done; i++) {
+        const mr_suite_case *item = &out->suite.cases[i];
+        if (item->status == MR_INTERRUPTED)
+            break;
+        *(item->outcome.passed ? &out->passed : &out->failed) += 1;
+        if (item->status != MR_OK && !out->not_run)
+            out->not_run = item;
+    }
+    /* The verdicts stand even if the store could not keep them. */
+    if (options->junit_path && out->passed + out->failed == out->suite.count)
+        MR_TRY(mr_junit_write(options->junit_path, &out->suite, err));
+    return status;
+}

@@ -1,0 +1,146 @@
+#include "api/run.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/deadline.h"
+#include "base/file.h"
+#include "verify/arrays/inputs.h"
+
+static bool is_among(const mr_tensor *tensor, const mr_tensor *const *tensors, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (tensors[i] == tensor)
+            return true;
+    return false;
+}
+
+static mr_status find_watched(mr_watch *out, mr_loaded_model *loaded, const mr_run_options *options,
+                              mr_error *err)
+{
+    const mr_block *main = loaded->graph->main;
+    const mr_tensor **tensors = (const mr_tensor **)mr_arena_alloc(
+        &loaded->arena, options->tensors.count, sizeof(mr_tensor *));
+    if (!tensors)
+        return mr_no_memory(err);
+    *out = (mr_watch){tensors, 0};
+    for (size_t i = 0; i < options->tensors.count; i++) {
+        const char *name = options->tensors.items[i];
+        const mr_tensor *tensor = mr_graph_find_tensor(loaded->graph, name);
+        if (!tensor)
+            return mr_fail(err, MR_NOT_FOUND, "%s has no tensor '%s'; the tensors view lists them",
+                           loaded->label, name);
+        if (tensor->block != main)
+            return mr_fail(err, MR_INVALID, "tensor '%s' exists only inside the body of %s", name,
+                           mr_node_label(tensor->block->owner));
+        if (!is_among(tensor, (const mr_tensor *const *)main->outputs,
+                      (size_t)main->output_count) &&
+            !is_among(tensor, tensors, out->count))
+            tensors[out->count++] = tensor;
+    }
+    return MR_OK;
+}
+
+static mr_status execute(mr_run_result *run, const mr_loaded_model *loaded, mr_watch watch,
+                         mr_error *err)
+{
+    const mr_status status =
+        run->producer->produce(&run->outputs, run->producer, &run->inputs, watch, err);
+    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", loaded->label);
+}
+
+static mr_status keep_profile(mr_run_result *run, mr_arena *arena, mr_error *err)
+{
+    const mr_session *session = mr_producer_session(run->producer);
+    size_t count = 0;
+    const mr_step_profile *steps = session ? mr_session_profile(&count, session) : NULL;
+    if (!run->steps && count > 0) {
+        run->steps = mr_arena_copy(arena, steps, count * sizeof *steps);
+        if (!run->steps)
+            return mr_no_memory(err);
+        run->step_count = count;
+    }
+    for (size_t i = 0; i < count && i < run->step_count; i++)
+        run->steps[i].seconds = fmin(run->steps[i].seconds, steps[i].seconds);
+    return MR_OK;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static mr_status time_runs(mr_run_result *run, mr_loaded_model *loaded, mr_watch watch,
+                           const mr_run_options *options, mr_error *err)
+{
+    const bool profile = options->backend.session.profile;
+    const size_t count = options->timed_runs ? options->timed_runs : profile;
+    if (count == 0)
+        return MR_OK;
+    double *seconds = mr_arena_alloc(&loaded->arena, count, sizeof *seconds);
+    if (!seconds)
+        return mr_no_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        mr_tensor_map_free(&run->outputs);
+        const double start = mr_now();
+        MR_TRY(execute(run, loaded, watch, err));
+        seconds[i] = mr_now() - start;
+        if (profile)
+            MR_TRY(keep_profile(run, &loaded->arena, err));
+    }
+    qsort(seconds, count, sizeof *seconds, by_value);
+    run->median_seconds = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
+    run->min_seconds = seconds[0];
+    return MR_OK;
+}
+
+/* A file with room for one array gets the one tensor that was asked for. */
+static mr_status save_outputs(const mr_tensor_map *outputs, const mr_run_options *options,
+                              mr_error *err)
+{
+    const char *path = options->save_outputs;
+    const mr_array *only =
+        options->tensors.count == 1 ? mr_tensor_map_find(outputs, options->tensors.items[0]) : NULL;
+    if (!only || !(mr_path_has_extension(path, ".npy") || mr_path_has_extension(path, ".pb")))
+        return mr_arrays_write(path, outputs, MR_OUTPUTS, err);
+    mr_named_array item = {options->tensors.items[0], *only};
+    return mr_arrays_write(path, &(mr_tensor_map){.items = &item, .count = 1}, MR_OUTPUTS, err);
+}
+
+mr_status mr_run(mr_run_result *out, const mr_workspace *workspace, mr_loaded_model *loaded,
+                 const mr_run_options *options, mr_error *err)
+{
+    *out = (mr_run_result){0};
+    MR_TRY(mr_guard_output(workspace, options->save_outputs, "output_*.pb", err));
+    MR_TRY(mr_guard_output(workspace, options->save_inputs, "input_*.pb", err));
+    mr_watch watch = {0};
+    MR_TRY(find_watched(&watch, loaded, options, err));
+    mr_backend backend = options->backend;
+    backend.session.watch = watch.tensors;
+    backend.session.watch_count = watch.count;
+    MR_TRY(mr_backend_open(&out->producer, &backend, loaded, options->observer, err));
+
+    MR_TRY(options->inputs_path
+               ? mr_arrays_read_fitted(&out->inputs, options->inputs_path, loaded->graph, MR_INPUTS,
+                                       options->observer, err)
+               : mr_inputs_generate_within(&out->inputs, loaded->graph, options->seed,
+                                           backend.session.memory_limit_bytes, options->observer,
+                                           err));
+    MR_TRY(execute(out, loaded, watch, err));
+    if (options->save_outputs)
+        MR_TRY(save_outputs(&out->outputs, options, err));
+    if (options->save_inputs)
+        MR_TRY(mr_arrays_write(options->save_inputs, &out->inputs, MR_INPUTS, err));
+    MR_TRY(time_runs(out, loaded, watch, options, err));
+    const mr_session *session = mr_producer_session(out->producer);
+    out->arena_bytes = session ? mr_session_arena_bytes(session) : -1;
+    return MR_OK;
+}
+
+void mr_run_result_free(mr_run_result *result)
+{
+    mr_tensor_map_free(&result->outputs);
+    mr_tensor_map_free(&result->inputs);
+    mr_producer_close(result->producer);
+    *result = (mr_run_result){0};
+}

@@ -1,0 +1,122 @@
+#include "api/workspace.h"
+
+#include <glob.h>
+#include <string.h>
+
+#include "api/open.h"
+#include "base/file.h"
+#include "repo/db.h"
+
+static bool has_store(const mr_workspace *workspace)
+{
+    return workspace->store || (workspace->store_path && mr_path_exists(workspace->store_path));
+}
+
+/* An open store's path is absolute, so it holds when the process changes its folder. */
+static const char *store_file(const mr_workspace *workspace)
+{
+    return workspace->store ? mr_db_path(workspace->store) : workspace->store_path;
+}
+
+mr_status mr_workspace_store(mr_store **out, mr_workspace *workspace, bool create, mr_error *err)
+{
+    if (!store_file(workspace))
+        return mr_fail(err, MR_NOT_FOUND, "this needs a store, and none was given");
+    if (!workspace->store)
+        MR_TRY(mr_store_open_observed(&workspace->store, workspace->store_path, create,
+                                      workspace->observer, err));
+    *out = workspace->store;
+    return MR_OK;
+}
+
+mr_status mr_workspace_store_if_present(mr_store **out, mr_workspace *workspace, mr_error *err)
+{
+    *out = NULL;
+    return has_store(workspace) ? mr_workspace_store(out, workspace, false, err) : MR_OK;
+}
+
+static mr_status load_file(mr_loaded_model **out, mr_workspace *workspace, const char *path,
+                           const mr_load_options *options, mr_error *err)
+{
+    /* The store is needed only for a target that was added to it. */
+    mr_store *store = NULL;
+    if (options->target && !mr_path_exists(options->target))
+        MR_TRY(mr_workspace_store_if_present(&store, workspace, err));
+    return mr_loaded_open_file(out, store, path, options, err);
+}
+
+mr_status mr_workspace_load(mr_loaded_model **out, mr_workspace *workspace, const char *ref,
+                            mr_accepts accepts, const mr_load_options *options, mr_error *err)
+{
+    /* A bare word is a model's name first, as a test folder is named like the model from it. */
+    const bool exists = mr_path_exists(ref);
+    const bool reads_as_path = strpbrk(ref, "./") != NULL;
+    const bool is_file = has_store(workspace) ? reads_as_path && exists && !mr_path_is_folder(ref)
+                                              : reads_as_path || exists;
+    if (accepts == MR_STORED_OR_FILE && is_file)
+        return load_file(out, workspace, ref, options, err);
+
+    mr_store *store = NULL;
+    mr_version version;
+    MR_TRY(mr_workspace_store(&store, workspace, false, err));
+    const mr_status status = mr_version_find(&version, store, ref, err);
+    if (status == MR_OK)
+        return mr_loaded_open(out, store, &version, options, err);
+    if (!exists || (status != MR_NOT_FOUND && status != MR_INVALID))
+        return status;
+    if (accepts == MR_STORED_OR_FILE)
+        return load_file(out, workspace, ref, options, err);
+    return mr_fail(err, status, "'%s' is a file, but this needs a stored model; import it first",
+                   ref);
+}
+
+mr_status mr_workspace_refs(mr_strings *out, mr_arena *arena, mr_workspace *workspace,
+                            mr_strings given, mr_error *err)
+{
+    *out = given;
+    if (given.count > 0)
+        return MR_OK;
+    mr_store *store = NULL;
+    mr_version *versions = NULL;
+    MR_TRY(mr_workspace_store(&store, workspace, false, err));
+    MR_TRY(mr_version_list_latest(&versions, &out->count, arena, store, err));
+    if (out->count == 0)
+        return mr_fail(err, MR_NOT_FOUND, "%s holds no models; see 'modelrepo import --help'",
+                       workspace->store_path ? workspace->store_path : store_file(workspace));
+    const char **labels = (const char **)mr_arena_alloc(arena, out->count, sizeof *labels);
+    if (!labels)
+        return mr_no_memory(err);
+    for (size_t i = 0; i < out->count; i++)
+        labels[i] = versions[i].label;
+    out->items = labels;
+    return MR_OK;
+}
+
+static mr_status guard_file(const mr_workspace *workspace, const char *path, mr_error *err)
+{
+    if (store_file(workspace) && mr_path_same_file(path, store_file(workspace)))
+        return mr_fail(err, MR_INVALID, "%s is the store itself; choose another output", path);
+    return MR_OK;
+}
+
+mr_status mr_guard_output(const mr_workspace *workspace, const char *path, const char *below,
+                          mr_error *err)
+{
+    if (!path)
+        return MR_OK;
+    if (!below || !mr_path_is_folder(path))
+        return guard_file(workspace, path, err);
+    mr_text pattern = {0};
+    for (const char *at = path; *at; at++)
+        mr_text_format(&pattern, "%s%c", strchr("\\*?[", *at) ? "\\" : "", *at);
+    mr_text_format(&pattern, "/%s", below);
+    glob_t found = {0};
+    mr_status status = mr_text_status(&pattern, err);
+    if (status == MR_OK && glob(pattern.bytes, 0, NULL, &found) == GLOB_NOSPACE)
+        status = mr_no_memory(err);
+    for (size_t i = 0; status == MR_OK && i < found.gl_pathc; i++)
+        status = guard_file(workspace, found.gl_pathv[i], err);
+    globfree(&found);
+    mr_text_free(&pattern);
+    return status;
+}

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/csv.h"
 #include "base/name.h"
 #include "repo/rows.h"
 
@@ -57,27 +58,6 @@ mr_status cli_print_rows(cli *c, mr_query *query, const cli_rows *how, mr_error 
     return MR_OK;
 }
 
-/* Text that a spreadsheet would take for a formula gets an apostrophe, which marks it as text. */
-static void add_field(mr_text *line, const char *text, bool is_number, bool to_terminal)
-{
-    const char first = text[strspn(text, " ")];
-    const bool quoted = strpbrk(text, "\",;\t\r\n") != NULL;
-    mr_text_add(line, quoted ? "\"" : "");
-    if (!is_number && first && strchr("=+-@\t\r\n", first))
-        mr_text_add(line, "'");
-    while (*text) {
-        const size_t size = strcspn(text, "\"");
-        if (to_terminal)
-            mr_name_add_printable(line, text, size);
-        else
-            mr_text_append(line, text, size);
-        text += size;
-        mr_text_add(line, *text ? "\"\"" : "");
-        text += *text != '\0';
-    }
-    mr_text_add(line, quoted ? "\"" : "");
-}
-
 static mr_status print_csv_line(mr_query *query, bool is_heading, bool to_terminal, mr_error *err)
 {
     mr_text line = {0};
@@ -85,13 +65,20 @@ static mr_status print_csv_line(mr_query *query, bool is_heading, bool to_termin
     for (int i = 0; i < sqlite3_column_count(query->stmt); i++) {
         const int type = is_heading ? SQLITE_TEXT : sqlite3_column_type(query->stmt, i);
         mr_text_add(&line, i > 0 ? "," : "");
-        add_field(&line,
-                  is_heading ? mr_column_name(query, i) : mr_column_display(&buffer, query, i),
-                  type == SQLITE_INTEGER || type == SQLITE_FLOAT, to_terminal);
+        const char *text =
+            is_heading ? mr_column_name(query, i) : mr_column_display(&buffer, query, i);
+        if (type == SQLITE_INTEGER || type == SQLITE_FLOAT)
+            mr_text_add(&line, text);
+        else
+            mr_csv_add_text(&line, text, false);
     }
+    mr_text_clear(&buffer);
+    if (to_terminal)
+        mr_name_add_printable(&buffer, mr_text_string(&line), line.size);
+    const char *shown = mr_text_string(to_terminal ? &buffer : &line);
     mr_status status = line.failed || buffer.failed ? mr_no_memory(err) : MR_OK;
     /* Readers skip a blank line, so a row of one empty field needs its quotes. */
-    if (status == MR_OK && puts(line.size > 0 ? line.bytes : "\"\"") == EOF)
+    if (status == MR_OK && puts(*shown ? shown : "\"\"") == EOF)
         status = mr_fail_errno(err, "cannot write the rows");
     mr_text_free(&line);
     mr_text_free(&buffer);

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "base/checked.h"
+#include "base/csv.h"
 #include "base/file.h"
 #include "verify/plan/plan.h"
 
@@ -27,14 +28,6 @@ typedef struct reader {
     mr_text cells[COLUMN_COUNT];
     mr_text cell;
 } reader;
-
-/* Spreadsheets run a cell that starts like this, and take a leading apostrophe as "text". */
-static bool needs_apostrophe(const char *name)
-{
-    name += strspn(name, "'");
-    const char first = name[strspn(name, " ")];
-    return first && strchr("=+-@\t\r", first);
-}
 
 /* The length of a space at `at`, of the kinds that spreadsheets put around and within numbers. */
 static size_t space_length(const char *at)
@@ -240,7 +233,7 @@ static mr_status read_entry(mr_plan *plan, reader *r, mr_error *err)
                            "digits",
                            plan->origin, entry.line, headings[c], entry.tensor,
                            mr_text_string(&r->cells[c]));
-    if (entry.tensor[0] == '\'' && needs_apostrophe(entry.tensor))
+    if (entry.tensor[0] == '\'' && mr_csv_is_formula(entry.tensor + strspn(entry.tensor, "'")))
         entry.tensor++;
     return mr_plan_add(plan, entry) ? MR_OK : mr_no_memory(err);
 }
@@ -266,22 +259,12 @@ mr_status mr_plan_read_csv(mr_plan *out, const char *path, mr_error *err)
     return status;
 }
 
-static void add_name(mr_text *text, const char *name)
-{
-    const bool quoted = strpbrk(name, "\",;|\t\r\n \xc2\xe2") != NULL;
-    mr_text_add(text, quoted ? "\"" : "");
-    mr_text_add(text, needs_apostrophe(name) ? "'" : "");
-    for (; *name; name++)
-        mr_text_append(text, *name == '"' ? "\"\"" : name, *name == '"' ? 2 : 1);
-    mr_text_add(text, quoted ? "\"" : "");
-}
-
 mr_status mr_plan_write_csv(const char *path, const mr_plan *plan, mr_error *err)
 {
     mr_text text = {0};
     mr_text_add(&text, "tensor,offset,size\n");
     for (size_t i = 0; i < plan->count; i++) {
-        add_name(&text, plan->entries[i].tensor);
+        mr_csv_add_text(&text, plan->entries[i].tensor, true);
         mr_text_format(&text, ",%" PRId64 ",%" PRId64 "\n", plan->entries[i].offset,
                        plan->entries[i].size_bytes);
     }

@@ -28,19 +28,30 @@ static mr_status load_model(mr_loaded_model **out, mr_store *store, const char *
     return mr_workspace_load(out, &(mr_workspace){.store = store}, ref, MR_STORED, &options, err);
 }
 
+/* A job may write an error and then recover, but the caller's is written only on failure. */
+static mr_status finish(mr_loaded_model *loaded, mr_status status, const mr_error *cause,
+                        mr_error *err)
+{
+    mr_loaded_close(loaded);
+    if (status != MR_OK)
+        *err = *cause;
+    return status;
+}
+
 mr_status mr_store_import(mr_ref *out, mr_store *store, const char *source, const char *name,
                           const char *target, mr_error *err)
 {
+    mr_error cause;
     const mr_import_options spec = {
         .source = source,
         .name = name,
         .load = {.target = target, .observer = mr_store_observer(store)}};
     mr_import_result import;
-    const mr_status status = mr_import(&import, store, &spec, err);
+    const mr_status status = mr_import(&import, store, &spec, &cause);
     if (status == MR_OK)
         give_ref(out, &import.version);
     mr_import_result_free(&import);
-    return status;
+    return finish(NULL, status, &cause, err);
 }
 
 static mr_hazard_info hazard_info(const mr_finding *finding)
@@ -59,11 +70,12 @@ static mr_hazard_info hazard_info(const mr_finding *finding)
 mr_status mr_store_check(size_t *hazard_count, mr_store *store, const char *ref, const char *target,
                          mr_hazard_callback *each, void *context, mr_error *err)
 {
+    mr_error cause;
     mr_loaded_model *loaded = NULL;
     MR_TRY(load_model(&loaded, store, ref, target, err));
     mr_check_result result;
-    const mr_status status =
-        mr_check(&result, loaded, &(mr_check_options){.observer = mr_store_observer(store)}, err);
+    const mr_status status = mr_check(
+        &result, loaded, &(mr_check_options){.observer = mr_store_observer(store)}, &cause);
     if (status == MR_OK && hazard_count)
         *hazard_count = result.finding_count;
     for (size_t i = 0; status == MR_OK && each && i < result.finding_count; i++) {
@@ -71,32 +83,33 @@ mr_status mr_store_check(size_t *hazard_count, mr_store *store, const char *ref,
         each(context, &info);
     }
     mr_check_result_free(&result);
-    mr_loaded_close(loaded);
-    return status;
+    return finish(loaded, status, &cause, err);
 }
 
 mr_status mr_store_fix(mr_ref *out, size_t *copy_count, mr_store *store, const char *ref,
                        const char *target, mr_error *err)
 {
+    mr_error cause;
     mr_loaded_model *loaded = NULL;
     MR_TRY(load_model(&loaded, store, ref, target, err));
     mr_rewrite fix;
-    mr_status status = mr_fix_model(&fix, loaded, false, mr_store_observer(store), err);
+    mr_status status = mr_fix_model(&fix, loaded, false, mr_store_observer(store), &cause);
     if (status == MR_OK && fix.obstacle_count > 0)
-        status = mr_fail(err, MR_UNVERIFIED, "%s: no copy repairs the %s at %s: %s", loaded->label,
-                         fix.obstacles[0].kind, fix.obstacles[0].writer, fix.obstacles[0].reason);
+        status =
+            mr_fail(&cause, MR_UNVERIFIED, "%s: no copy repairs the %s at %s: %s", loaded->label,
+                    fix.obstacles[0].kind, fix.obstacles[0].writer, fix.obstacles[0].reason);
     if (status == MR_OK)
         give_ref(out, &fix.version);
     if (status == MR_OK && copy_count)
         *copy_count = fix.copy_count;
     mr_rewrite_free(&fix);
-    mr_loaded_close(loaded);
-    return status;
+    return finish(loaded, status, &cause, err);
 }
 
 mr_status mr_store_run(mr_store *store, const char *ref, const char *inputs_path,
                        const char *outputs_path, mr_error *err)
 {
+    mr_error cause;
     mr_loaded_model *loaded = NULL;
     MR_TRY(load_model(&loaded, store, ref, NULL, err));
     const mr_run_options options = {.inputs_path = inputs_path,
@@ -104,23 +117,22 @@ mr_status mr_store_run(mr_store *store, const char *ref, const char *inputs_path
                                     .observer = mr_store_observer(store)};
     mr_run_result result;
     const mr_status status =
-        mr_run(&result, &(mr_workspace){.store = store}, loaded, &options, err);
+        mr_run(&result, &(mr_workspace){.store = store}, loaded, &options, &cause);
     mr_run_result_free(&result);
-    mr_loaded_close(loaded);
-    return status;
+    return finish(loaded, status, &cause, err);
 }
 
 mr_status mr_store_record(mr_store *store, const char *ref, const char *case_name,
                           const char *inputs_path, mr_error *err)
 {
+    mr_error cause;
     mr_loaded_model *loaded = NULL;
     MR_TRY(load_model(&loaded, store, ref, NULL, err));
     const mr_record_options options = {
         .name = case_name, .inputs_path = inputs_path, .observer = mr_store_observer(store)};
     mr_recording recording;
-    const mr_status status = mr_record_from(&recording, loaded, &(mr_backend){0}, options, err);
-    mr_loaded_close(loaded);
-    return status;
+    const mr_status status = mr_record_from(&recording, loaded, &(mr_backend){0}, options, &cause);
+    return finish(loaded, status, &cause, err);
 }
 
 typedef struct case_listener {
@@ -147,6 +159,7 @@ static void give_case(void *context, const mr_suite_case *item)
 mr_status mr_store_verify(size_t *failed_count, mr_store *store, const char *ref,
                           const char *runner, mr_case_callback *each, void *context, mr_error *err)
 {
+    mr_error cause;
     case_listener listener = {each, context, false};
     const mr_verify_options options = {
         .refs = {&ref, 1},
@@ -155,22 +168,22 @@ mr_status mr_store_verify(size_t *failed_count, mr_store *store, const char *ref
                   .report = give_case,
                   .context = &listener}};
     mr_verify_result result;
-    mr_status status = mr_verify(&result, &(mr_workspace){.store = store}, &options, err);
+    mr_status status = mr_verify(&result, &(mr_workspace){.store = store}, &options, &cause);
     if (status == MR_OK && result.not_run)
-        status = mr_fail(err, result.not_run->status, "%s", result.not_run->outcome.error);
+        status = mr_fail(&cause, result.not_run->status, "%s", result.not_run->outcome.error);
     if (status == MR_OK && listener.out_of_memory)
-        status = mr_no_memory(err);
+        status = mr_no_memory(&cause);
     if (status == MR_OK && failed_count)
         *failed_count = result.failed;
     mr_suite_free(&result.suite);
-    return status;
+    return finish(NULL, status, &cause, err);
 }
 
 mr_status mr_store_export(mr_store *store, const char *ref, const char *path, mr_error *err)
 {
+    mr_error cause;
     mr_loaded_model *loaded = NULL;
     MR_TRY(load_model(&loaded, store, ref, NULL, err));
-    const mr_status status = mr_write_model(&(mr_workspace){.store = store}, loaded, path, err);
-    mr_loaded_close(loaded);
-    return status;
+    const mr_status status = mr_write_model(&(mr_workspace){.store = store}, loaded, path, &cause);
+    return finish(loaded, status, &cause, err);
 }

@@ -1,12 +1,13 @@
 /* modelrepo: find, repair and verify in-place hazards in neural network models.
  *
- * Link with `pkg-config --cflags --libs modelrepo`. Each function does what the command of its name
- * does. A REF is "name", "name:3", "name@tag" or the start of a digest; a TARGET is a target's name
- * or a target file.
+ * Link with `pkg-config --cflags --libs modelrepo`. Each function runs the same code as the command
+ * of its name, with that command's defaults. A REF is "name", "name:3", "name@tag" or the start of
+ * a digest, and never a file; a TARGET is a target's name or a target file.
  *
  * Functions take their results first, any of which may be NULL, and an mr_error last, which is
- * written only on failure. A call that fails leaves the store as it was. The library never prints
- * or exits. Use a store from one thread at a time; any number may be open on one file.
+ * written only on failure. A call that fails adds no version and no case. An
+ * output path that leads to the store, by any name or link, fails with MR_INVALID. The library
+ * never prints or exits. Use a store from one thread at a time; any number may be open on one file.
  *
  * The library fills structs that it lends to a callback, and may append members to those. */
 #ifndef MODELREPO_H
@@ -55,19 +56,19 @@ typedef struct mr_ref {
     int64_t version;
 } mr_ref;
 
-/* A row of the hazards view. */
+/* A hazard, as `modelrepo check` reports it. */
 typedef struct mr_hazard_info {
     const char *kind;   /* "stale-read" */
-    const char *node;   /* the writer */
-    const char *op;     /* its operator */
-    int position;       /* its place in execution order */
-    const char *tensor; /* the operand that it overwrites */
-    const char *victim; /* the damaged tensor: the same, or an alias */
+    const char *node;   /* the writer; "" if a memory plan misplaces an input or a weight */
+    const char *op;     /* its operator, or "" */
+    int position;       /* its place in execution order, or -1 */
+    const char *tensor; /* the operand that it overwrites, or the tensor that a plan misplaces */
+    const char *victim; /* the damaged tensor: the same, or one that shares its bytes */
     const char *reader; /* the first node that needs the victim; NULL if it is no node */
     bool certain;       /* false if it rests on an unknown shape */
 } mr_hazard_info;
 
-/* How one case fared. */
+/* The result of verifying one case. */
 typedef struct mr_case_info {
     const char *name;
     bool passed;
@@ -94,13 +95,13 @@ MR_API void mr_store_on_notice(mr_store *store, mr_notice_callback *callback, vo
 MR_API mr_status mr_store_import(mr_ref *out, mr_store *store, const char *source, const char *name,
                                  const char *target, mr_error *err);
 
-/* Counts the hazards and calls `each`, if it is not NULL, for every one. `target` is NULL for the
- * version's own. */
+/* Counts the hazards, those of a memory plan in the model's file included, and calls `each`, if it
+ * is not NULL, for every one. `target` is NULL for the version's own. */
 MR_API mr_status mr_store_check(size_t *hazard_count, mr_store *store, const char *ref,
                                 const char *target, mr_hazard_callback *each, void *context,
                                 mr_error *err);
 
-/* Gives a version without hazards, which is `ref` itself if that has none. Fails with
+/* Gives a version without hazards, which is `ref` itself if that needs no change. Fails with
  * MR_UNVERIFIED if no copy repairs one of them. `target` is NULL for the version's own. */
 MR_API mr_status mr_store_fix(mr_ref *out, size_t *copy_count, mr_store *store, const char *ref,
                               const char *target, mr_error *err);
@@ -115,14 +116,16 @@ MR_API mr_status mr_store_run(mr_store *store, const char *ref, const char *inpu
 MR_API mr_status mr_store_record(mr_store *store, const char *ref, const char *case_name,
                                  const char *inputs_path, mr_error *err);
 
-/* Holds the engine to every case of a version, or instead the command `runner` if that is not NULL
- * (with .npz files, as for --runner). A mismatch is no failure, but having no case is MR_NOT_FOUND.
- */
+/* Verifies every case of a version with the engine, or with the command `runner` if that is not
+ * NULL (with .npz files, as for --runner). A mismatch is no failure, but having no case is
+ * MR_NOT_FOUND. A case that cannot be run fails the call, once the others are verified and their
+ * results kept. */
 MR_API mr_status mr_store_verify(size_t *failed_count, mr_store *store, const char *ref,
                                  const char *runner, mr_case_callback *each, void *context,
                                  mr_error *err);
 
-/* Writes a version in the format that it came in. */
+/* Writes a version in the format that it came in. A rewritten version of a format that can only be
+ * read fails with MR_UNSUPPORTED. */
 MR_API mr_status mr_store_export(mr_store *store, const char *ref, const char *path, mr_error *err);
 
 #ifdef __cplusplus

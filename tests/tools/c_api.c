@@ -46,14 +46,14 @@ int main(int argc, char **argv)
     if (argc < 3)
         return 2;
     mr_store *store = NULL;
-    mr_error err;
+    mr_error err = {""};
     size_t findings = 0;
     mr_status status = mr_store_open(&store, "models.db", true, &err);
     if (status == MR_OK)
         status = call(&findings, store, argv[1], argv + 2, &err);
     mr_store_close(store);
+    fputs(err.message, stderr); /* which stays empty unless the call fails */
     if (status == MR_OK)
         return findings > 0;
-    fprintf(stderr, "%s\n", err.message);
     return status == MR_UNVERIFIED ? 1 : 2;
 }

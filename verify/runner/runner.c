@@ -21,34 +21,34 @@ enum {
 static const char *const placeholders[] = {"{model}", "{inputs}", "{outputs}"};
 
 /* A temporary folder and the paths in it. */
-typedef struct workspace {
+typedef struct run_files {
     mr_text folder;
     mr_arena arena;
-} workspace;
+} run_files;
 
 typedef struct runner_producer {
     mr_producer producer;
     mr_runner runner;
     const mr_graph *graph;
-    workspace space;
+    run_files files;
     const char *model_path;
 } runner_producer;
 
-static mr_status workspace_path(const char **out, workspace *space, const char *stem,
+static mr_status run_files_path(const char **out, run_files *files, const char *stem,
                                 const char *extension, mr_error *err)
 {
-    if (space->folder.size == 0)
-        MR_TRY(mr_folder_make_temporary(&space->folder, err));
-    *out = mr_arena_format(&space->arena, "%s/%s%s", space->folder.bytes, stem, extension);
+    if (files->folder.size == 0)
+        MR_TRY(mr_folder_make_temporary(&files->folder, err));
+    *out = mr_arena_format(&files->arena, "%s/%s%s", files->folder.bytes, stem, extension);
     return *out ? MR_OK : mr_no_memory(err);
 }
 
-static void workspace_free(workspace *space)
+static void run_files_free(run_files *files)
 {
-    if (space->folder.size > 0)
-        mr_folder_remove(space->folder.bytes);
-    mr_text_free(&space->folder);
-    mr_arena_free(&space->arena);
+    if (files->folder.size > 0)
+        mr_folder_remove(files->folder.bytes);
+    mr_text_free(&files->folder);
+    mr_arena_free(&files->arena);
 }
 
 /* Paths never enter the script: each placeholder becomes a parameter, quoted to suit its place. */
@@ -126,14 +126,14 @@ static mr_status write_inputs(const char *path, const char *outputs_path, mr_io 
                            : mr_arrays_write(path, inputs, MR_INPUTS, err);
 }
 
-static mr_status run_in(workspace *space, mr_tensor_map *out, const mr_runner *runner,
+static mr_status run_in(run_files *files, mr_tensor_map *out, const mr_runner *runner,
                         const char *model_path, const mr_graph *graph, const mr_tensor_map *inputs,
                         mr_error *err)
 {
     const char *extension = runner->io == MR_IO_NPZ ? ".npz" : "";
     const char *paths[] = {model_path, NULL, NULL, NULL};
-    MR_TRY(workspace_path(&paths[1], space, "inputs", extension, err));
-    MR_TRY(workspace_path(&paths[2], space, "outputs", extension, err));
+    MR_TRY(run_files_path(&paths[1], files, "inputs", extension, err));
+    MR_TRY(run_files_path(&paths[2], files, "outputs", extension, err));
     MR_TRY(write_inputs(paths[1], paths[2], runner->io, inputs, err));
 
     mr_text script = {0};
@@ -159,9 +159,9 @@ static mr_status run_in(workspace *space, mr_tensor_map *out, const mr_runner *r
 mr_status mr_runner_run(mr_tensor_map *out, const mr_runner *runner, const char *model_path,
                         const mr_graph *graph, const mr_tensor_map *inputs, mr_error *err)
 {
-    workspace space = {0};
-    const mr_status status = run_in(&space, out, runner, model_path, graph, inputs, err);
-    workspace_free(&space);
+    run_files files = {0};
+    const mr_status status = run_in(&files, out, runner, model_path, graph, inputs, err);
+    run_files_free(&files);
     return status;
 }
 
@@ -169,17 +169,17 @@ mr_status mr_runner_run_graph(mr_tensor_map *out, const mr_runner *runner, const
                               const mr_target *target, const mr_source *source,
                               const mr_tensor_map *inputs, mr_error *err)
 {
-    workspace space = {0};
+    run_files files = {0};
     const char *path = NULL;
     mr_status status =
-        workspace_path(&path, &space, "model", mr_format_named(graph->format)->extension, err);
+        run_files_path(&path, &files, "model", mr_format_named(graph->format)->extension, err);
     if (status == MR_OK)
         status = mr_graph_export(path, graph, target, source, err);
     if (status == MR_INVALID)
         status = MR_UNSUPPORTED; /* MR_INVALID would blame the runner */
     if (status == MR_OK)
-        status = run_in(&space, out, runner, path, graph, inputs, err);
-    workspace_free(&space);
+        status = run_in(&files, out, runner, path, graph, inputs, err);
+    run_files_free(&files);
     return status;
 }
 
@@ -193,7 +193,7 @@ static mr_status produce(mr_tensor_map *out, mr_producer *producer, const mr_ten
 
 static void close_producer(mr_producer *producer)
 {
-    workspace_free(&((runner_producer *)producer)->space);
+    run_files_free(&((runner_producer *)producer)->files);
     free(producer);
 }
 
@@ -207,7 +207,7 @@ mr_status mr_producer_open_runner(mr_producer **out, const mr_loaded_model *load
         (mr_producer){.name = runner->command, .produce = produce, .close = close_producer};
     self->runner = *runner;
     self->graph = loaded->graph;
-    mr_status status = workspace_path(&self->model_path, &self->space, "model",
+    mr_status status = run_files_path(&self->model_path, &self->files, "model",
                                       mr_format_named(loaded->graph->format)->extension, err);
     if (status == MR_OK)
         status = mr_loaded_export(loaded, self->model_path, err);

@@ -6,11 +6,11 @@
 
 #define NOTHING_TO_VERIFY(why) "nothing to verify: " why "; see 'modelrepo record'"
 
-mr_status mr_record_from(mr_recording *out, mr_loaded_model *loaded, const mr_backend *backend,
+mr_status mr_record_from(mr_recording *out, mr_loaded_model *loaded, const mr_executor *executor,
                          mr_record_options options, mr_error *err)
 {
-    options.memory_limit_bytes = backend->session.memory_limit_bytes;
-    MR_TRY(mr_backend_open(&options.producer, backend, loaded, options.observer, err));
+    options.memory_limit_bytes = executor->session.memory_limit_bytes;
+    MR_TRY(mr_executor_open(&options.producer, executor, loaded, options.observer, err));
     const mr_status status = mr_record(out, loaded, &options, err);
     mr_producer_close(options.producer);
     return status;
@@ -50,7 +50,7 @@ static mr_status choose_cases(mr_suite *suite, mr_workspace *workspace, mr_store
                        options->case_name);
     if (all == 0)
         return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("no model has cases"));
-    if (options->backend.outputs_path && all > 1)
+    if (options->executor.outputs_path && all > 1)
         return mr_fail(err, MR_INVALID,
                        "--outputs holds the outputs of one case, but there are %zu; name one, as "
                        "in 'modelrepo verify %s --case %s'",
@@ -64,22 +64,22 @@ static mr_status choose_cases(mr_suite *suite, mr_workspace *workspace, mr_store
     return MR_OK;
 }
 
-static mr_status open_backend(mr_producer **out, void *backend, mr_loaded_model *loaded,
-                              const mr_observer *observer, mr_error *err)
+static mr_status open_executor(mr_producer **out, void *executor, mr_loaded_model *loaded,
+                               const mr_observer *observer, mr_error *err)
 {
-    return mr_backend_open(out, backend, loaded, observer, err);
+    return mr_executor_open(out, executor, loaded, observer, err);
 }
 
 static mr_status run_suite(mr_suite *suite, mr_store *store, const mr_verify_options *options,
                            mr_error *err)
 {
-    mr_backend backend = options->backend;
+    mr_executor executor = options->executor;
     mr_suite_options how = options->suite;
-    if (how.jobs > 1 && backend.session.threads == 0)
-        backend.session.threads = (int)mr_max(1, mr_host_threads() / how.jobs);
+    if (how.jobs > 1 && executor.session.threads == 0)
+        executor.session.threads = (int)mr_max(1, mr_host_threads() / how.jobs);
     if (!how.open_producer) {
-        how.open_producer = open_backend;
-        how.producer_context = &backend;
+        how.open_producer = open_executor;
+        how.producer_context = &executor;
     }
     if (!mr_store_writable(store))
         mr_notice(how.compare.observer, "the store is read-only, so the results are not kept");

@@ -2,13 +2,13 @@
 #ifndef MR_API_CASES_H
 #define MR_API_CASES_H
 
-#include "api/backend.h"
+#include "api/executor.h"
 #include "api/workspace.h"
 #include "verify/cases/record.h"
 #include "verify/cases/suite.h"
 
-/* mr_record with the backend's producer and memory limit. */
-mr_status mr_record_from(mr_recording *out, mr_loaded_model *loaded, const mr_backend *backend,
+/* mr_record with the executor's producer and memory limit. */
+mr_status mr_record_from(mr_recording *out, mr_loaded_model *loaded, const mr_executor *executor,
                          mr_record_options options, mr_error *err);
 
 typedef struct mr_verify_options {
@@ -16,7 +16,7 @@ typedef struct mr_verify_options {
     const char *case_name; /* NULL for all */
     size_t shard_index;    /* from 0 */
     size_t shard_count;    /* 0 for all cases */
-    mr_backend backend;
+    mr_executor executor;
     mr_suite_options suite;
     const char *junit_path;
 } mr_verify_options;
@@ -30,7 +30,7 @@ typedef struct mr_verify_result {
 } mr_verify_result;
 
 /* Fails with MR_NOT_FOUND if there is nothing to verify. A case that fails or cannot be run is a
- * result. The backend replaces options->suite.open_producer, unless the caller has set that. */
+ * result. The executor replaces options->suite.open_producer, unless the caller has set that. */
 mr_status mr_verify(mr_verify_result *out, mr_workspace *workspace,
                     const mr_verify_options *options, mr_error *err);
 

@@ -131,7 +131,7 @@ mr_status mr_store_record(mr_store *store, const char *ref, const char *case_nam
     const mr_record_options options = {
         .name = case_name, .inputs_path = inputs_path, .observer = mr_store_observer(store)};
     mr_recording recording;
-    const mr_status status = mr_record_from(&recording, loaded, &(mr_backend){0}, options, &cause);
+    const mr_status status = mr_record_from(&recording, loaded, &(mr_executor){0}, options, &cause);
     return finish(loaded, status, &cause, err);
 }
 
@@ -163,7 +163,7 @@ mr_status mr_store_verify(size_t *failed_count, mr_store *store, const char *ref
     case_listener listener = {each, context, false};
     const mr_verify_options options = {
         .refs = {&ref, 1},
-        .backend.runner = {runner, MR_IO_NPZ, MR_RUNNER_TIMEOUT_SECONDS},
+        .executor.runner = {runner, MR_IO_NPZ, MR_RUNNER_TIMEOUT_SECONDS},
         .suite = {.compare.observer = mr_store_observer(store),
                   .report = give_case,
                   .context = &listener}};

@@ -73,7 +73,7 @@ static int by_value(const void *a, const void *b)
 static mr_status time_runs(mr_run_result *run, mr_loaded_model *loaded, mr_watch watch,
                            const mr_run_options *options, mr_error *err)
 {
-    const bool profile = options->backend.session.profile;
+    const bool profile = options->executor.session.profile;
     const size_t count = options->timed_runs ? options->timed_runs : profile;
     if (count == 0)
         return MR_OK;
@@ -115,16 +115,16 @@ mr_status mr_run(mr_run_result *out, const mr_workspace *workspace, mr_loaded_mo
     MR_TRY(mr_guard_output(workspace, options->save_inputs, "input_*.pb", err));
     mr_watch watch = {0};
     MR_TRY(find_watched(&watch, loaded, options, err));
-    mr_backend backend = options->backend;
-    backend.session.watch = watch.tensors;
-    backend.session.watch_count = watch.count;
-    MR_TRY(mr_backend_open(&out->producer, &backend, loaded, options->observer, err));
+    mr_executor executor = options->executor;
+    executor.session.watch = watch.tensors;
+    executor.session.watch_count = watch.count;
+    MR_TRY(mr_executor_open(&out->producer, &executor, loaded, options->observer, err));
 
     MR_TRY(options->inputs_path
                ? mr_arrays_read_fitted(&out->inputs, options->inputs_path, loaded->graph, MR_INPUTS,
                                        options->observer, err)
                : mr_inputs_generate_within(&out->inputs, loaded->graph, options->seed,
-                                           backend.session.memory_limit_bytes, options->observer,
+                                           executor.session.memory_limit_bytes, options->observer,
                                            err));
     MR_TRY(execute(out, loaded, watch, err));
     if (options->save_outputs)

@@ -2,11 +2,11 @@
 #ifndef MR_API_RUN_H
 #define MR_API_RUN_H
 
-#include "api/backend.h"
+#include "api/executor.h"
 #include "api/workspace.h"
 
 typedef struct mr_run_options {
-    mr_backend backend;
+    mr_executor executor;
     const char *inputs_path; /* NULL to generate the inputs from `seed` */
     uint64_t seed;
     mr_strings tensors;       /* names of tensors to give beside the outputs */

@@ -44,10 +44,10 @@ static mr_status read_size(int64_t *out, const char *text, mr_error *err)
     return MR_OK;
 }
 
-mr_status cli_backend(mr_backend *out, const cli *c, mr_error *err)
+mr_status cli_executor(mr_executor *out, const cli *c, mr_error *err)
 {
     int64_t threads = 0;
-    *out = (mr_backend){.outputs_path = cli_value(c, "outputs")};
+    *out = (mr_executor){.outputs_path = cli_value(c, "outputs")};
     MR_TRY(cli_exclusive(c, "runner", "outputs", err));
     MR_TRY(cli_exclusive(c, "emulate", "outputs", err));
     MR_TRY(cli_exclusive(c, "emulate", "runner", err));

@@ -18,13 +18,13 @@ static void print_recording(cli *c, const mr_loaded_model *loaded, const mr_reco
                   "layers", (json_int_t)recording->layer_count, "digest", recording->digest));
 }
 
-static mr_status record_one(cli *c, const char *ref, const mr_backend *backend,
+static mr_status record_one(cli *c, const char *ref, const mr_executor *executor,
                             mr_record_options options, mr_error *err)
 {
     mr_loaded_model *loaded = NULL;
     mr_recording recording;
     MR_TRY(cli_load_model(&loaded, c, ref, MR_STORED, err));
-    const mr_status status = mr_record_from(&recording, loaded, backend, options, err);
+    const mr_status status = mr_record_from(&recording, loaded, executor, options, err);
     if (status == MR_OK)
         print_recording(c, loaded, &recording);
     mr_loaded_close(loaded);
@@ -40,13 +40,13 @@ static mr_status run(cli *c, mr_error *err)
         .layers = cli_has(c, "layers"),
         .observer = &c->observer,
     };
-    mr_backend backend;
+    mr_executor executor;
     mr_strings refs;
     MR_TRY(cli_seed(&options.seed, c, err));
     MR_TRY(cli_tolerance(&options.tolerance, c, err));
-    MR_TRY(cli_backend(&backend, c, err));
+    MR_TRY(cli_executor(&executor, c, err));
     MR_TRY(cli_refs(&refs, c, err));
-    if (backend.outputs_path && refs.count > 1)
+    if (executor.outputs_path && refs.count > 1)
         return mr_fail(err, MR_INVALID, "--outputs holds the outputs of one model; name it");
 
     mr_status status = MR_OK;
@@ -54,7 +54,7 @@ static mr_status run(cli *c, mr_error *err)
     cli_json_set(c, "cases", json_array());
     for (size_t i = 0; i < refs.count && status != MR_INTERRUPTED; i++)
         status =
-            cli_go_on(status, err, record_one(c, refs.items[i], &backend, options, &next), &next);
+            cli_go_on(status, err, record_one(c, refs.items[i], &executor, options, &next), &next);
     return status;
 }
 

@@ -137,7 +137,7 @@ static mr_status read_options(mr_run_options *out, cli *c, mr_error *err)
                             .observer = &c->observer};
     MR_TRY(cli_seed(&out->seed, c, err));
     MR_TRY(cli_values(&out->tensors, c, "tensor", err));
-    return cli_backend(&out->backend, c, err);
+    return cli_executor(&out->executor, c, err);
 }
 
 static mr_status run(cli *c, mr_error *err)
@@ -154,7 +154,7 @@ static mr_status run(cli *c, mr_error *err)
             print_array(c, result.outputs.items[i].name, &result.outputs.items[i].array);
         if (options.timed_runs > 0)
             print_timing(c, loaded->graph, &result, options.timed_runs);
-        if (options.backend.session.profile)
+        if (options.executor.session.profile)
             status = print_profile(c, result.steps, result.step_count, err);
     }
     mr_run_result_free(&result);

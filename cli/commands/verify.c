@@ -124,7 +124,7 @@ static mr_status read_options(mr_verify_options *out, printer *p, mr_error *err)
     MR_TRY(cli_exclusive(c, "exact", "rtol", err));
     MR_TRY(cli_exclusive(c, "exact", "atol", err));
     MR_TRY(cli_tolerance(&out->suite.compare.tolerance, c, err));
-    MR_TRY(cli_backend(&out->backend, c, err));
+    MR_TRY(cli_executor(&out->executor, c, err));
     return cli_has(c, "shard") ? read_shard(out, cli_value(c, "shard"), err) : MR_OK;
 }
 

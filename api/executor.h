@@ -1,19 +1,19 @@
 /* Where a job gets a model's outputs from: the engine, the emulator, a runner or a file. */
-#ifndef MR_API_BACKEND_H
-#define MR_API_BACKEND_H
+#ifndef MR_API_EXECUTOR_H
+#define MR_API_EXECUTOR_H
 
 #include "verify/runner/runner.h"
 
-/* A zeroed backend is the engine, which refuses a model with hazards as MR_UNVERIFIED. */
-typedef struct mr_backend {
+/* A zeroed executor is the engine, which refuses a model with hazards as MR_UNVERIFIED. */
+typedef struct mr_executor {
     const char *outputs_path; /* take this file's arrays, and run nothing */
     mr_runner runner;         /* else run this, if it has a command */
     mr_engine_mode mode;      /* else the engine */
     mr_session_options session;
-} mr_backend;
+} mr_executor;
 
 /* The model and the observer must outlive the producer. */
-mr_status mr_backend_open(mr_producer **out, const mr_backend *backend, mr_loaded_model *loaded,
-                          const mr_observer *observer, mr_error *err);
+mr_status mr_executor_open(mr_producer **out, const mr_executor *executor, mr_loaded_model *loaded,
+                           const mr_observer *observer, mr_error *err);
 
 #endif

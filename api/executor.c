@@ -1,0 +1,19 @@
+#include "api/executor.h"
+
+mr_status mr_executor_open(mr_producer **out, const mr_executor *executor, mr_loaded_model *loaded,
+                           const mr_observer *observer, mr_error *err)
+{
+    if (executor->outputs_path)
+        return mr_producer_open_file(out, executor->outputs_path, loaded->graph, observer, err);
+    if (executor->runner.command)
+        return mr_producer_open_runner(out, loaded, &executor->runner, err);
+    const mr_status status =
+        mr_producer_open_engine(out, loaded, executor->mode, &executor->session, observer, err);
+    if (status != MR_UNVERIFIED)
+        return status;
+    return mr_fail(err, status,
+                   "%s\nRepair it with 'modelrepo %s %s%s', choose another --target, or pass "
+                   "--unverified to give every result its own buffer.",
+                   err->message, loaded->store ? "fix" : "import", loaded->label,
+                   loaded->store ? "" : " --fix");
+}

@@ -1,12 +1,43 @@
 #include "api/outputs.h"
 
+#include "import/common/external.h"
 #include "import/model.h"
 #include "verify/rewrite/export.h"
+
+typedef struct replaced_model {
+    const mr_workspace *workspace;
+    const char *path;
+    mr_arena arena;
+    mr_status status; /* of the guard, as distinct from that of reading the file */
+} replaced_model;
+
+static mr_status guard_data_file(void *context, const char *location, mr_error *err)
+{
+    replaced_model *old = context;
+    const char *path = mr_data_path(&old->arena, old->path, location);
+    old->status = path ? mr_guard_output(old->workspace, path, NULL, err) : mr_no_memory(err);
+    return old->status;
+}
+
+/* The only files that an export replaces besides `path` are the external data of the model there.
+ */
+static mr_status guard_data_files(const mr_workspace *workspace, const char *path, mr_error *err)
+{
+    replaced_model old = {.workspace = workspace, .path = path};
+    mr_stream *stream = NULL;
+    mr_status status = mr_stream_open_file(&stream, path, err);
+    if (status == MR_OK)
+        status = mr_model_list_data(stream, guard_data_file, &old, err);
+    mr_stream_close(stream);
+    mr_arena_free(&old.arena);
+    return status == MR_NO_MEMORY ? status : old.status;
+}
 
 mr_status mr_write_model(const mr_workspace *workspace, const mr_loaded_model *loaded,
                          const char *path, mr_error *err)
 {
     MR_TRY(mr_guard_output(workspace, path, NULL, err));
+    MR_TRY(guard_data_files(workspace, path, err));
     return mr_loaded_export(loaded, path, err);
 }
 

@@ -1,4 +1,4 @@
-/* modelrepo verify: hold versions to their cases. */
+/* modelrepo verify: compare outputs with the recorded cases. */
 #include <stdlib.h>
 #include <string.h>
 

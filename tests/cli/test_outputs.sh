@@ -38,6 +38,20 @@ test_a_store_is_not_removed_as_an_earlier_output() {
     expect 0 modelrepo fsck --db output_1.pb
 }
 
+# Export may replace the data files of the model that it replaces.
+test_a_store_is_not_replaced_as_external_data() {
+    # An ONNX model whose output is the initializer w, one float that is kept in w.bin.
+    printf '\x08\x08\x3a\x23\x2a\x1c\x08\x01\x10\x01\x42\x01w\x6a\x11\x0a\x08location' >m.onnx
+    printf '\x12\x05w.bin\x70\x01\x62\x03\x0a\x01w\x42\x02\x10\x0d' >>m.onnx
+    printf 1234 >w.bin
+    mkdir out
+    cp m.onnx out
+    modelrepo import m.onnx --db out/w.bin
+    expect 2 modelrepo export m -o out/m.onnx --db out/w.bin
+    err_has 'w.bin is the store itself'
+    expect 0 modelrepo fsck --db out/w.bin
+}
+
 test_outputs_may_go_into_the_folder_of_the_store() {
     modelrepo import "$EXAMPLE" --name m --fix
     expect 0 modelrepo run m -o . --save-inputs .

@@ -14,7 +14,7 @@ typedef struct mr_suite_case {
     mr_outcome outcome; /* has not passed then either */
     const char *runner; /* the producer's name */
     double seconds;
-    const char **notices; /* held back until it is the case's turn */
+    const char **notices; /* kept until the case is reported */
     size_t notice_count;
     mr_arena arena;
 } mr_suite_case;
@@ -26,7 +26,7 @@ typedef struct mr_suite {
     mr_arena arena;
 } mr_suite;
 
-/* Adds all that a version is held to, or only the case `name`. That may be nothing. */
+/* Adds every case that applies to a version, or only the case `name`. That may be nothing. */
 mr_status mr_suite_add(mr_suite *suite, mr_store *store, const mr_version *version,
                        const char *name, mr_error *err);
 
@@ -43,7 +43,8 @@ typedef struct mr_suite_options {
     mr_status (*open_producer)(mr_producer **out, void *context, mr_loaded_model *loaded,
                                const mr_observer *observer, mr_error *err);
     void *producer_context;
-    /* Called for each case in the suite's order, on the caller's thread, as are notices. */
+    /* Called for each case in the suite's order, on the caller's thread, as are notices. May be
+     * NULL. */
     void (*report)(void *context, const mr_suite_case *done);
     void *context;
 } mr_suite_options;

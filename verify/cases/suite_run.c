@@ -135,7 +135,8 @@ static mr_status report_in_order(work_queue *queue, worker *own, mr_error *err)
             return mr_fail(err, MR_INTERRUPTED, "%s", item->outcome.error);
         for (size_t k = 0; k < item->notice_count; k++)
             mr_notice(observer, "%s", item->notices[k]);
-        queue->options->report(queue->options->context, item);
+        if (queue->options->report)
+            queue->options->report(queue->options->context, item);
         mr_progress(observer, "verifying", (int64_t)i + 1, (int64_t)queue->suite->count);
     }
     return MR_OK;

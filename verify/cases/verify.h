@@ -1,4 +1,4 @@
-/* Holding a producer's outputs to one recording. */
+/* Comparing a producer's outputs with one recording. */
 #ifndef MR_VERIFY_CASES_VERIFY_H
 #define MR_VERIFY_CASES_VERIFY_H
 

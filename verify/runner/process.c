@@ -1,6 +1,7 @@
 /* Each command runs under a supervisor process of its own. The supervisor is a subreaper, so every
- * descendant falls to it, even one that left the process group. It ends them all when the command
- * ends, when time is up, or when its socket closes, which also happens if modelrepo is killed. */
+ * orphaned descendant becomes its child, even one that left the process group. It ends them all
+ * when the command ends, when time is up, or when its socket closes, which also happens if
+ * modelrepo is killed. */
 #include "verify/runner/process.h"
 
 #include <dirent.h>

@@ -21,7 +21,7 @@ mr_status mr_raw_write_inputs(const char *folder, const mr_tensor_map *inputs, m
     return MR_OK;
 }
 
-/* The size of a dimension, given the sizes that the inputs lend to their symbols. */
+/* The size of a dimension, given the sizes of the symbolic dimensions in the inputs. */
 static int64_t resolve(int64_t dim, const mr_graph *graph, const mr_tensor_map *inputs)
 {
     for (int i = 0; dim < MR_UNKNOWN && i < graph->main->input_count; i++) {
@@ -34,44 +34,44 @@ static int64_t resolve(int64_t dim, const mr_graph *graph, const mr_tensor_map *
     return dim < 0 ? MR_UNKNOWN : dim;
 }
 
-static mr_status find_form(mr_array *form, const mr_tensor *output, int64_t size_bytes,
+static mr_status find_type(mr_array *type, const mr_tensor *output, int64_t size_bytes,
                            const mr_graph *graph, const mr_tensor_map *inputs, mr_error *err)
 {
-    *form = (mr_array){
+    *type = (mr_array){
         .kind = output->value.kind, .dtype = output->value.dtype, .shape = output->value.shape};
     const mr_array *declared = output->declared;
     int open_axis = -1;
-    for (int axis = 0; axis < form->shape.rank; axis++) {
-        int64_t *dim = &form->shape.dims[axis];
+    for (int axis = 0; axis < type->shape.rank; axis++) {
+        int64_t *dim = &type->shape.dims[axis];
         *dim = resolve(*dim, graph, inputs);
-        if (*dim < 0 && declared && declared->shape.rank == form->shape.rank)
+        if (*dim < 0 && declared && declared->shape.rank == type->shape.rank)
             *dim = resolve(declared->shape.dims[axis], graph, inputs);
         if (*dim < 0 && open_axis < 0) {
             open_axis = axis;
             *dim = 1;
         }
     }
-    const int64_t step_bytes = mr_array_bytes(form);
+    const int64_t step_bytes = mr_array_bytes(type);
     if (step_bytes < 0)
         return mr_fail(err, MR_UNSUPPORTED,
                        "a raw file cannot tell the shape of output '%s', which is %s; use --io npz "
                        "or --io pb, or import the model with --dim",
                        output->name, mr_array_label(&output->value).text);
     if (open_axis >= 0 && step_bytes > 0)
-        form->shape.dims[open_axis] = size_bytes / step_bytes;
-    if (mr_array_bytes(form) != size_bytes)
+        type->shape.dims[open_axis] = size_bytes / step_bytes;
+    if (mr_array_bytes(type) != size_bytes)
         return mr_fail(err, MR_INVALID, "output '%s' has %" PRId64 " bytes, but %s needs %" PRId64,
-                       output->name, size_bytes, mr_array_label(form).text, mr_array_bytes(form));
+                       output->name, size_bytes, mr_array_label(type).text, mr_array_bytes(type));
     return MR_OK;
 }
 
 static mr_status read_output(mr_tensor_map *out, mr_stream *file, const mr_tensor *output,
                              const mr_graph *graph, const mr_tensor_map *inputs, mr_error *err)
 {
-    mr_array form;
+    mr_array type;
     mr_array array;
-    MR_TRY(find_form(&form, output, file->size_bytes, graph, inputs, err));
-    MR_TRY(mr_array_new(&array, form.dtype, &form.shape, err));
+    MR_TRY(find_type(&type, output, file->size_bytes, graph, inputs, err));
+    MR_TRY(mr_array_new(&array, type.dtype, &type.shape, err));
     MR_TRY(mr_tensor_map_add(out, output->name, &array, err));
     return mr_stream_read(array.data, file, 0, (size_t)file->size_bytes, err);
 }

@@ -18,7 +18,12 @@ static const mr_format *const formats[] = {&mr_sadl_format, &mr_tflite_format, &
 
 const mr_format *mr_format_named(const char *name)
 {
-    static const mr_format unknown = {.name = "", .extension = "", .target = "inplace"};
+    static const mr_format unknown = {.name = "",
+                                      .extension = "",
+                                      .target = "inplace",
+                                      .domain = "unknown",
+                                      .unwritable =
+                                          "cannot write a changed model in an unknown format"};
     for (size_t i = 0; i < MR_COUNT(formats); i++)
         if (strcmp(formats[i]->name, name) == 0)
             return formats[i];
@@ -105,8 +110,7 @@ mr_status mr_model_write(const char *path, const mr_graph *graph, const mr_sourc
 {
     const mr_format *format = mr_format_named(graph->format);
     if (!format->write)
-        return mr_fail(err, MR_UNSUPPORTED, "cannot write a changed model in the format %s",
-                       graph->format);
+        return mr_fail(err, MR_UNSUPPORTED, "%s", format->unwritable);
     return format->write(path, graph, source, err);
 }
 

@@ -260,3 +260,29 @@ bool mr_graph_bind(mr_graph *graph, const mr_binding *binding)
     graph->bindings[at] = copy;
     return true;
 }
+
+static bool take_name(mr_names *names, const char *name)
+{
+    return mr_map_put(&names->taken, names->arena, name, names);
+}
+
+bool mr_names_open(mr_names *out, mr_arena *arena, const mr_graph *graph)
+{
+    *out = (mr_names){.arena = arena};
+    for (int i = 0; i < graph->tensor_count; i++)
+        if (!take_name(out, graph->tensors[i]->name))
+            return false;
+    for (int i = 0; i < graph->node_count; i++)
+        if (!take_name(out, graph->nodes[i]->name))
+            return false;
+    return true;
+}
+
+const char *mr_names_fresh(mr_names *names, const char *stem, const char *suffix)
+{
+    /* One counter serves all stems, so many copies of one tensor do not each count from 1. */
+    const char *name = mr_arena_format(names->arena, "%s_%s", stem, suffix);
+    while (name && mr_map_get(&names->taken, name))
+        name = mr_arena_format(names->arena, "%s_%s%ld", stem, suffix, ++names->clashes + 1);
+    return name && take_name(names, name) ? name : NULL;
+}

@@ -210,6 +210,18 @@ bool mr_graph_bind(mr_graph *graph, const mr_binding *binding);
  * or used before it is defined or outside its block. Call it again after changing the graph. */
 mr_status mr_graph_finish(mr_graph *graph, mr_error *err);
 
+/* The names of a graph's tensors and nodes, and those generated since. */
+typedef struct mr_names {
+    mr_map taken;
+    mr_arena *arena;
+    long clashes;
+} mr_names;
+
+bool mr_names_open(mr_names *out, mr_arena *arena, const mr_graph *graph);
+
+/* "stem_suffix", followed by a number if that is taken. NULL when out of memory. */
+const char *mr_names_fresh(mr_names *names, const char *stem, const char *suffix);
+
 /* Reading. */
 
 /* A tensor of the main block, else of any body; NULL if there is none. Takes linear time. */
@@ -231,6 +243,9 @@ const char *mr_node_label(const mr_node *node);
 /* Whether the node is this operator of ONNX's default domain. */
 bool mr_node_is(const mr_node *node, const char *op);
 bool mr_node_is_copy(const mr_node *node);
+
+/* Whether the node, which may be NULL, is a Copy that may enlarge its operand (see MR_DOMAIN). */
+bool mr_copy_broadcasts(const mr_node *node);
 
 /* A node's operands and then its captures; NULL for an omitted operand. */
 static inline const mr_tensor *mr_node_read(const mr_node *node, int index)

@@ -84,6 +84,11 @@ bool mr_node_is_copy(const mr_node *node)
     return strcmp(node->domain, MR_DOMAIN) == 0 && strcmp(node->op, "Copy") == 0;
 }
 
+bool mr_copy_broadcasts(const mr_node *node)
+{
+    return node && mr_node_is_copy(node) && (node->input_count > 1 || mr_node_attr(node, "shape"));
+}
+
 const mr_attr *mr_node_attr(const mr_node *node, const char *name)
 {
     for (int i = 0; i < node->attr_count; i++)

@@ -5,7 +5,7 @@
 
 #include "base/observer.h"
 #include "base/source.h"
-#include "engine/graph/graph.h"
+#include "import/common/copy.h"
 #include "import/common/sniff.h"
 
 /* Receives the path of a data file, relative to the model's folder and checked to stay in it. */
@@ -19,6 +19,7 @@ typedef struct mr_format {
     const char *name;
     const char *extension;
     const char *target; /* the built-in target of its models */
+    const char *domain; /* of its own operators; "" is ONNX's */
     bool (*recognise)(const mr_sniff *sniff);
     /* Fills an empty graph, which the caller finishes. If `path` is a file, `source` holds it
      * already; the reader adds whatever else it uses. The caller names the file in errors. */
@@ -27,6 +28,9 @@ typedef struct mr_format {
     /* As mr_model_write. NULL if the format cannot be written. */
     mr_status (*write)(const char *path, const mr_graph *graph, const mr_source *source,
                        mr_error *err);
+    const mr_copy_hooks *copies; /* NULL if a Copy cannot be written */
+    const char *unwritable;      /* without `write`: the error for a changed model */
+    bool repaired_in_python; /* findings advise a change to the PyTorch source, in place of `fix` */
     mr_data_lister *list_data; /* NULL if its models are always one file */
 } mr_format;
 

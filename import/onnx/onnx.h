@@ -9,6 +9,7 @@ enum {
 };
 
 extern const mr_format mr_onnx_format;
+extern const mr_copy_hooks mr_onnx_copies;
 
 mr_status mr_onnx_write(const char *path, const mr_graph *graph, const mr_source *source,
                         mr_error *err);

@@ -241,8 +241,10 @@ const mr_format mr_onnx_format = {
     .name = "onnx",
     .extension = ".onnx",
     .target = "inplace",
+    .domain = "",
     .recognise = recognise,
     .read = read_file,
     .write = mr_onnx_write,
+    .copies = &mr_onnx_copies,
     .list_data = mr_onnx_list_data,
 };

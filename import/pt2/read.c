@@ -155,22 +155,15 @@ static mr_status read_file(mr_graph *graph, mr_source *source, const char *path,
     return status;
 }
 
-static mr_status refuse_to_write(const char *path, const mr_graph *graph, const mr_source *source,
-                                 mr_error *err)
-{
-    (void)path;
-    (void)graph;
-    (void)source;
-    return mr_fail(err, MR_UNSUPPORTED,
-                   "a changed PyTorch model cannot be written as .pt2; make the change in the "
-                   "Python, and run torch.export again");
-}
-
 const mr_format mr_pt2_format = {
     .name = "pt2",
     .extension = ".pt2",
     .target = "pt2",
+    .domain = "aten",
     .recognise = mr_pt2_recognise,
     .read = read_file,
-    .write = refuse_to_write,
+    .unwritable =
+        "a changed PyTorch model cannot be written as .pt2; make the change in the Python, and run "
+        "torch.export again. For a repair, check the imported version to see what to change",
+    .repaired_in_python = true,
 };

@@ -233,7 +233,9 @@ const mr_format mr_sadl_format = {
     .name = "sadl",
     .extension = ".sadl",
     .target = "sadl",
+    .domain = MR_SADL_DOMAIN,
     .recognise = recognise,
     .read = read_file,
     .write = mr_sadl_write,
+    .copies = &mr_sadl_copies,
 };

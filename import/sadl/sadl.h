@@ -8,6 +8,7 @@
 #include "import/common/format.h"
 
 extern const mr_format mr_sadl_format;
+extern const mr_copy_hooks mr_sadl_copies;
 
 mr_status mr_sadl_write(const char *path, const mr_graph *graph, const mr_source *source,
                         mr_error *err);

@@ -252,3 +252,22 @@ mr_status mr_sadl_write(const char *path, const mr_graph *graph, const mr_source
     mr_arena_free(&w.arena);
     return status;
 }
+
+/* SADL's Slice copies only the first image, and only at rank 4. */
+static void copy_as_slice(mr_copy_writer *w, mr_tensor *result, mr_tensor *operand)
+{
+    static const int64_t bounds[] = {0, INT32_MAX, 0, INT32_MAX, 0, INT32_MAX};
+    const mr_shape *shape = &w->copy->outputs[0]->value.shape;
+    if (shape->rank == 4 && shape->dims[0] == 1) {
+        mr_copy_add_node(w, result, "Slice", operand, 1);
+        mr_copy_add_ints(w, 1, "bounds", bounds, MR_COUNT(bounds));
+    } else {
+        mr_copy_as_swapped_identity(w, result, operand);
+    }
+}
+
+static const mr_copy_spelling spellings[] = {
+    {.emit = copy_as_slice}, {.emit = mr_copy_as_identity}, {.emit = mr_copy_as_swapped_identity}};
+
+const mr_copy_hooks mr_sadl_copies = {
+    .spellings = spellings, .spelling_count = MR_COUNT(spellings), .default_opset = 1};

@@ -260,7 +260,9 @@ const mr_format mr_tflite_format = {
     .name = "tflite",
     .extension = ".tflite",
     .target = "tflite",
+    .domain = MR_TFLITE_DOMAIN,
     .recognise = recognise,
     .read = read_file,
     .write = mr_tflite_write,
+    .copies = &mr_tflite_copies,
 };

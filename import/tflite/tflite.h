@@ -15,6 +15,7 @@
 #define MR_TFLITE_OFFLINE_PLAN "OfflineMemoryAllocation"
 
 extern const mr_format mr_tflite_format;
+extern const mr_copy_hooks mr_tflite_copies;
 
 mr_status mr_tflite_write(const char *path, const mr_graph *graph, const mr_source *source,
                           mr_error *err);

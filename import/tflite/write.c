@@ -288,3 +288,25 @@ mr_status mr_tflite_write(const char *path, const mr_graph *graph, const mr_sour
     mr_arena_free(&writer.arena);
     return status;
 }
+
+/* CONCATENATION needs an axis, so a scalar is copied as a list of one. */
+static void copy_as_concatenation(mr_copy_writer *w, mr_tensor *result, mr_tensor *operand)
+{
+    if (w->copy->outputs[0]->value.shape.rank != 0) {
+        mr_copy_add_concat(w, result, "CONCATENATION", operand);
+        return;
+    }
+    const int64_t one = 1;
+    mr_tensor *lifted = mr_copy_add_tensor(w, "lifted");
+    mr_tensor *copied = mr_copy_add_tensor(w, "whole");
+    mr_copy_add_node(w, lifted, "RESHAPE", operand, 1);
+    mr_copy_add_ints(w, 1, "new_shape", &one, 1);
+    mr_copy_add_concat(w, copied, "CONCATENATION", lifted);
+    mr_copy_add_node(w, result, "RESHAPE", copied, 1);
+    mr_copy_add_ints(w, 1, "new_shape", &one, 0);
+}
+
+static const mr_copy_spelling spelling = {.emit = copy_as_concatenation};
+
+const mr_copy_hooks mr_tflite_copies = {
+    .spellings = &spelling, .spelling_count = 1, .default_opset = 1};

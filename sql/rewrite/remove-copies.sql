@@ -1,7 +1,7 @@
 -- Leaves the nodes in `removal` out of version ?1. Whatever used the result of one, be it a node, a
 -- view, a body or a list of outputs, uses its first operand instead.
 
--- Chains of removed nodes are followed from their heads, so each link is visited once.
+-- A run of removed nodes is followed from its first node, so that each is visited once.
 WITH RECURSIVE chain (tensor_id, source_id) AS (
     SELECT result.id, o.tensor_id
     FROM removal AS r
@@ -19,13 +19,12 @@ WITH RECURSIVE chain (tensor_id, source_id) AS (
 )
 INSERT INTO replaced SELECT tensor_id, source_id FROM chain;
 
--- The bounds of a removed Slice go with it, and so do the Constant nodes that made them.
+-- Constants that only removed nodes read, such as the bounds of a slice, go too, with their nodes.
 INSERT INTO unused
 SELECT t.id, t.producer
 FROM (SELECT DISTINCT o.tensor_id
       FROM removal AS r
-      CROSS JOIN operand AS o ON o.version_id = ?1 AND o.position = r.position AND o.slot > 0
-      CROSS JOIN node AS n ON n.version_id = ?1 AND n.position = r.position AND n.op = 'Slice')
+      CROSS JOIN operand AS o ON o.version_id = ?1 AND o.position = r.position AND o.slot > 0)
 CROSS JOIN tensor AS t ON t.version_id = ?1 AND t.id = tensor_id
 WHERE t.role = 'constant'
   AND NOT EXISTS (SELECT 1 FROM block_output WHERE version_id = ?1 AND tensor_id = t.id)

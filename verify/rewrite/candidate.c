@@ -4,7 +4,6 @@
 #include "base/deadline.h"
 #include "gen/sql.h"
 #include "repo/db.h"
-#include "verify/rewrite/clone.h"
 #include "verify/rewrite/lower_copies.h"
 
 mr_status mr_candidate_open(mr_candidate *out, const mr_graph *graph, const mr_target *target,

@@ -1,5 +1,5 @@
-/* Building one graph from the parts of another, and naming what is new. A clone borrows the
- * weights and attribute values of its source, which must outlive it. */
+/* Building one graph from the parts of another. A clone borrows the weights and attribute values
+ * of its source, which must outlive it. */
 #ifndef MR_VERIFY_REWRITE_CLONE_H
 #define MR_VERIFY_REWRITE_CLONE_H
 
@@ -37,23 +37,5 @@ mr_status mr_cloner_close(mr_graph **out, mr_cloner *cloner, mr_status status);
 
 /* For each tensor, by id, whether it is an output of some block. NULL when out of memory. */
 bool *mr_output_flags(mr_arena *arena, const mr_graph *graph);
-
-/* Whether a Copy node may also enlarge its operand (see MR_DOMAIN). */
-static inline bool mr_copy_broadcasts(const mr_node *copy)
-{
-    return copy->input_count > 1 || mr_node_attr(copy, "shape");
-}
-
-/* The names of a graph's tensors and nodes, and those made up since. */
-typedef struct mr_names {
-    mr_map taken;
-    mr_arena *arena;
-    long clashes;
-} mr_names;
-
-bool mr_names_open(mr_names *out, mr_arena *arena, const mr_graph *graph);
-
-/* "stem_suffix", followed by a number if that is taken. NULL when out of memory. */
-const char *mr_names_fresh(mr_names *names, const char *stem, const char *suffix);
 
 #endif

@@ -11,11 +11,11 @@
 mr_status mr_graph_export(const char *path, const mr_graph *graph, const mr_target *target,
                           const mr_source *source, mr_error *err)
 {
-    mr_graph *spelled = NULL;
-    MR_TRY(mr_lower_copies(&spelled, graph, target, err));
+    mr_graph *lowered = NULL;
+    MR_TRY(mr_lower_copies(&lowered, graph, target, err));
     const mr_status status =
-        mr_model_write(path, spelled, source && source->count ? source : NULL, err);
-    mr_graph_free(spelled);
+        mr_model_write(path, lowered, source && source->count ? source : NULL, err);
+    mr_graph_free(lowered);
     return status;
 }
 

@@ -8,7 +8,7 @@
 /* An unchanged version gives the bytes that were imported. */
 mr_status mr_loaded_export(const mr_loaded_model *loaded, const char *path, mr_error *err);
 
-/* Writes an inferred graph with its copies spelled for `target`. `source` is what the graph
+/* Writes an inferred graph with its copies lowered for `target`. `source` is what the graph
  * derives from; it is NULL or empty for one that was made in memory. */
 mr_status mr_graph_export(const char *path, const mr_graph *graph, const mr_target *target,
                           const mr_source *source, mr_error *err);

@@ -8,7 +8,6 @@
 
 #include "base/checked.h"
 #include "verify/hazards/kinds.h"
-#include "verify/rewrite/clone.h"
 #include "verify/rewrite/lower_copies.h"
 #include "verify/rewrite/prune.h"
 

@@ -1,27 +1,35 @@
-/* Choosing how to spell copies. A target says which operator copies, but its own rules may make
- * that operator a view, so the spelled graph is analysed like any other and the next spelling is
- * tried while hazards remain. */
+/* A target says which operator copies, but its own rules may make that operator a view. So the
+ * lowered graph is analysed like any other, and the format's next spelling is tried while hazards
+ * remain. */
 #include "verify/rewrite/lower_copies.h"
 
 #include <string.h>
 
+#include "import/model.h"
 #include "repo/db.h"
 #include "repo/version.h"
-#include "verify/rewrite/spell_nodes.h"
+#include "verify/rewrite/clone.h"
 
-typedef struct spelled {
+typedef struct lowering {
+    mr_cloner cloner; /* first, so that its visitor can find the rest */
+    mr_copy_writer writer;
+    const mr_format *format;
+    const mr_target *target;
+    const mr_copy_spelling *spelling;
+    bool *is_output; /* by tensor id */
+} lowering;
+
+typedef struct lowered {
     mr_graph *graph;
     mr_hazard *hazards;
     size_t hazard_count;
-} spelled;
+} lowered;
 
 typedef struct search {
     const mr_graph *graph;
     const mr_target *target;
     mr_store *scratch;
     mr_arena *arena;
-    mr_spelling own;
-    mr_spelling first_other; /* those from here on may be tried instead */
 } search;
 
 bool mr_graph_has_copies(const mr_graph *graph)
@@ -32,30 +40,9 @@ bool mr_graph_has_copies(const mr_graph *graph)
     return false;
 }
 
-/* The target's word counts only in ONNX. A runtime that limits its own copy to some ranks is not
- * trusted with another's. */
-static mr_status list_spellings(search *s, mr_error *err)
+static bool asks_for(const mr_target *target, const mr_copy_spelling *spelling)
 {
-    const char *format = s->graph->format;
-    if (strcmp(format, "onnx") == 0) {
-        s->own = strcmp(s->target->copy, "Concat") == 0     ? MR_SPELL_CONCAT
-                 : strcmp(s->target->copy, "Identity") == 0 ? MR_SPELL_IDENTITY
-                                                            : MR_SPELL_SLICE;
-        s->first_other = s->target->copy_ranks ? MR_SPELL_IDENTITY : MR_SPELL_SLICE;
-    } else if (strcmp(format, "sadl") == 0) {
-        s->own = MR_SPELL_SLICE;
-        s->first_other = MR_SPELL_IDENTITY;
-    } else if (strcmp(format, "tflite") == 0) {
-        s->own = MR_SPELL_CONCAT;
-        s->first_other = MR_SPELLING_COUNT;
-    } else if (strcmp(format, "pt2") == 0) {
-        return mr_fail(err, MR_UNSUPPORTED,
-                       "a repaired PyTorch model cannot be written as .pt2; check the imported "
-                       "version to see what to change in the Python, and run torch.export again");
-    } else {
-        return mr_fail(err, MR_UNSUPPORTED, "a copy cannot be written in the format '%s'", format);
-    }
-    return MR_OK;
+    return spelling->name && strcmp(spelling->name, target->copy) == 0;
 }
 
 static bool may_share(const mr_target *target, const char *op)
@@ -63,61 +50,190 @@ static bool may_share(const mr_target *target, const char *op)
     for (size_t r = 0; r < target->rule_count; r++) {
         const mr_rule *rule = &target->rules[r];
         const bool shares = rule->effect != MR_RULE_NONE && rule->effect != MR_RULE_COPY;
-        for (size_t i = 0; shares && i < rule->op_count; i++)
+        for (size_t i = 0; op && shares && i < rule->op_count; i++)
             if (strcmp(rule->ops[i], op) == 0 || strcmp(rule->ops[i], "*") == 0)
                 return true;
     }
     return false;
 }
 
-/* Leaves nothing in the store. After a failure the store is of no more use. */
-static mr_status find_hazards(spelled *out, const search *s, mr_error *err)
+/* Called once the Identity has been added. An output's name moves on to its result. */
+static void swap_readers(lowering *l, const mr_node *copy)
 {
-    mr_new_version spec = {.model = "spelled", .made_by = MR_BY_IMPORT, .graph = out->graph};
+    const mr_tensor *source = copy->inputs[0];
+    if (mr_copy_broadcasts(copy) || source->block != copy->block ||
+        l->is_output[copy->outputs[0]->id] ||
+        (l->is_output[source->id] && source->role != MR_ROLE_RESULT))
+        return;
+    mr_tensor **reads = l->cloner.reads;
+    mr_tensor *original = reads[source->id];
+    mr_tensor *result = reads[copy->outputs[0]->id];
+    reads[copy->outputs[0]->id] = original;
+    reads[source->id] = result;
+    if (!l->is_output[source->id])
+        return;
+    const mr_tensor output = *original;
+    original->name = result->name;
+    original->declared = result->declared;
+    original->span = result->span;
+    result->name = output.name;
+    result->declared = output.declared;
+    result->span = output.span;
+}
+
+static mr_copy_emitter *emitter_for(const lowering *l, int rank)
+{
+    const mr_copy_hooks *hooks = l->format->copies;
+    const uint32_t ranks = asks_for(l->target, l->spelling) ? l->target->copy_ranks : 0;
+    const bool works = !ranks || (rank >= 0 && ranks >> rank & 1);
+    return works ? l->spelling->emit : hooks->spellings[hooks->spelling_count - 1].emit;
+}
+
+static mr_status lower_node(mr_cloner *cloner, mr_block *block, const mr_node *node, mr_error *err)
+{
+    if (!mr_node_is_copy(node))
+        return mr_clone_node(cloner, block, node, err);
+    lowering *l = (lowering *)cloner;
+    const mr_copy_hooks *hooks = l->format->copies;
+    mr_copy_emitter *emit = emitter_for(l, node->outputs[0]->value.shape.rank);
+    mr_tensor *operand = cloner->reads[node->inputs[0]->id];
+    mr_tensor *result = cloner->tensors[node->outputs[0]->id];
+    mr_copy_writer *w = &l->writer;
+    w->copy = node;
+    w->block = block;
+    w->swap_readers = false;
+    if (!mr_copy_broadcasts(node)) {
+        emit(w, result, operand);
+    } else if (!hooks->broadcast) {
+        return mr_fail(err, MR_UNSUPPORTED, "the format '%s' has no copy that broadcasts",
+                       l->format->name);
+    } else if (may_share(l->target, hooks->broadcast_ops[0]) ||
+               may_share(l->target, hooks->broadcast_ops[1])) {
+        mr_tensor *expanded = mr_copy_add_tensor(w, "expanded");
+        hooks->broadcast(w, expanded, operand);
+        emit(w, result, expanded);
+    } else {
+        hooks->broadcast(w, result, operand);
+    }
+    if (w->status == MR_OK && w->swap_readers)
+        swap_readers(l, node);
+    cloner->nodes[node->position] = w->last;
+    return w->status;
+}
+
+static int opset_of(const mr_graph *graph, const mr_format *format)
+{
+    for (int i = 0; i < graph->node_count; i++)
+        if (strcmp(graph->nodes[i]->domain, format->domain) == 0)
+            return graph->nodes[i]->opset;
+    return format->copies ? format->copies->default_opset : 0;
+}
+
+/* `spelling` may be NULL if the graph has no copies. The caller closes l->cloner even on failure.
+ */
+static mr_status lower_graph(lowering *l, const search *s, const mr_copy_spelling *spelling,
+                             mr_error *err)
+{
+    const mr_graph *graph = s->graph;
+    mr_cloner *cloner = &l->cloner;
+    *l = (lowering){
+        .format = mr_format_named(graph->format), .target = s->target, .spelling = spelling};
+    MR_TRY(mr_cloner_open(cloner, graph, NULL, err));
+    cloner->visit = lower_node;
+    l->writer = (mr_copy_writer){.reads = cloner->reads,
+                                 .graph = cloner->to,
+                                 .domain = l->format->domain,
+                                 .opset = opset_of(graph, l->format),
+                                 .err = err};
+    l->is_output = mr_output_flags(&cloner->arena, graph);
+    if (!l->is_output || !mr_names_open(&l->writer.names, &cloner->arena, graph))
+        return mr_no_memory(err);
+    for (int i = 0; i < graph->binding_count; i++)
+        if (!mr_graph_bind(cloner->to, &graph->bindings[i]))
+            return mr_no_memory(err);
+    MR_TRY(mr_clone_block(cloner, cloner->to->main, graph->main, err));
+    return mr_cloner_finish(cloner, err);
+}
+
+/* Gives hazards the positions of the original graph. The nodes for a Copy come just before the one
+ * that makes its result, so a writer belongs to the first old node whose clone is not before it. */
+static void map_positions(lowered *out, const mr_cloner *cloner)
+{
+    for (size_t i = 0; i < out->hazard_count; i++) {
+        int low = 0;
+        for (int high = cloner->from->node_count - 1; low < high;) {
+            const int middle = low + (high - low) / 2;
+            if (cloner->nodes[middle]->position < out->hazards[i].position)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        out->hazards[i].position = low;
+    }
+}
+
+/* Leaves the store as it was. After a failure the store must not be used again. */
+static mr_status find_hazards(lowered *out, const mr_graph *graph, const search *s, mr_error *err)
+{
+    mr_new_version spec = {.model = "lowered", .made_by = MR_BY_IMPORT, .graph = graph};
     mr_version version;
     mr_analysis analysis;
-    MR_TRY(mr_db_run(s->scratch, "SAVEPOINT spelling", MR_NO_ARGS, err));
+    MR_TRY(mr_db_run(s->scratch, "SAVEPOINT lowering", MR_NO_ARGS, err));
     MR_TRY(mr_store_put_target(&spec.target_id, s->scratch, s->target->name, s->target->definition,
                                err));
     MR_TRY(mr_version_add(&version, NULL, s->scratch, &spec, err));
-    MR_TRY(mr_analyse(&analysis, s->scratch, version.id, out->graph, s->target, err));
+    MR_TRY(mr_analyse(&analysis, s->scratch, version.id, graph, s->target, err));
     MR_TRY(mr_analysis_hazards(&out->hazards, &out->hazard_count, s->arena, &analysis, err));
-    return mr_db_run(s->scratch, "ROLLBACK TO spelling; RELEASE spelling", MR_NO_ARGS, err);
+    return mr_db_run(s->scratch, "ROLLBACK TO lowering; RELEASE lowering", MR_NO_ARGS, err);
 }
 
-/* The caller frees out->graph even on failure. */
-static mr_status try_spelling(spelled *out, const search *s, mr_spelling spelling, mr_error *err)
+static mr_status try_spelling(lowered *out, const search *s, const mr_copy_spelling *spelling,
+                              mr_error *err)
 {
-    int *stands_for = NULL;
-    const mr_spell_options options = {.spelling = spelling,
-                                      .ranks = spelling == s->own ? s->target->copy_ranks : 0,
-                                      .expand_copies = !may_share(s->target, "Expand") &&
-                                                       !may_share(s->target, "Tile")};
-    MR_TRY(mr_spell_nodes(&out->graph, &stands_for, s->arena, s->graph, &options, err));
-    MR_TRY(find_hazards(out, s, err));
-    for (size_t i = 0; i < out->hazard_count; i++)
-        out->hazards[i].position = stands_for[out->hazards[i].position];
-    return MR_OK;
+    lowering l;
+    mr_status status = lower_graph(&l, s, spelling, err);
+    if (status == MR_OK && spelling)
+        status = find_hazards(out, l.cloner.to, s, err);
+    if (status == MR_OK)
+        map_positions(out, &l.cloner);
+    return mr_cloner_close(&out->graph, &l.cloner, status);
 }
 
 /* The caller frees best->graph even on failure. */
-static mr_status choose(spelled *best, search *s, mr_error *err)
+static mr_status choose(lowered *best, const search *s, const mr_copy_hooks *hooks, mr_error *err)
 {
-    MR_TRY(list_spellings(s, err));
-    MR_TRY(try_spelling(best, s, s->own, err));
-    for (mr_spelling next = s->first_other; best->hazard_count && next < MR_SPELLING_COUNT;
+    const mr_copy_spelling *end = hooks->spellings + hooks->spelling_count;
+    const mr_copy_spelling *first = hooks->spellings;
+    for (const mr_copy_spelling *next = hooks->spellings; next < end; next++)
+        if (asks_for(s->target, next))
+            first = next;
+    MR_TRY(try_spelling(best, s, first, err));
+    for (const mr_copy_spelling *next = hooks->spellings; best->hazard_count && next < end;
          next++) {
-        if (next == s->own)
+        if (next == first || (next->depends_on_rank && s->target->copy_ranks))
             continue;
-        spelled other = {0};
-        const mr_status status = try_spelling(&other, s, next, err);
-        const bool better = status == MR_OK && other.hazard_count < best->hazard_count;
+        lowered other = {0};
+        MR_TRY(try_spelling(&other, s, next, err));
+        const bool better = other.hazard_count < best->hazard_count;
         mr_graph_free(better ? best->graph : other.graph);
-        MR_TRY(status);
         if (better)
             *best = other;
     }
     return MR_OK;
+}
+
+static mr_status lower(lowered *best, search *s, mr_error *err)
+{
+    const mr_format *format = mr_format_named(s->graph->format);
+    if (!mr_graph_has_copies(s->graph))
+        return try_spelling(best, s, NULL, err);
+    if (!format->copies)
+        return mr_fail(err, MR_UNSUPPORTED, "%s",
+                       format->write ? "the format has no way to write a copy"
+                                     : format->unwritable);
+    MR_TRY(mr_store_open_scratch(&s->scratch, err));
+    MR_TRY(mr_store_begin(s->scratch, err));
+    return choose(best, s, format->copies, err);
 }
 
 mr_status mr_lower_copies(mr_graph **out, const mr_graph *graph, const mr_target *target,
@@ -125,19 +241,8 @@ mr_status mr_lower_copies(mr_graph **out, const mr_graph *graph, const mr_target
 {
     mr_arena arena = {0};
     search s = {.graph = graph, .target = target, .arena = &arena};
-    spelled best = {0};
-    int *stands_for = NULL;
-    mr_status status = MR_OK;
-    if (!mr_graph_has_copies(graph)) {
-        status =
-            mr_spell_nodes(&best.graph, &stands_for, &arena, graph, &(mr_spell_options){0}, err);
-    } else {
-        status = mr_store_open_scratch(&s.scratch, err);
-        if (status == MR_OK)
-            status = mr_store_begin(s.scratch, err);
-        if (status == MR_OK)
-            status = choose(&best, &s, err);
-    }
+    lowered best = {0};
+    const mr_status status = lower(&best, &s, err);
     mr_store_close(s.scratch);
     mr_arena_free(&arena);
     if (status == MR_OK)
@@ -151,9 +256,10 @@ mr_status mr_lowered_hazards(mr_hazard **out, size_t *count, mr_arena *arena, mr
                              const mr_graph *graph, const mr_target *target, mr_error *err)
 {
     search s = {.graph = graph, .target = target, .scratch = scratch, .arena = arena};
-    spelled best = {0};
-    /* A changed PyTorch model stays in the store, so its copies are never spelled. */
-    const mr_status status = strcmp(graph->format, "pt2") == 0 ? MR_OK : choose(&best, &s, err);
+    lowered best = {0};
+    /* A model that cannot be written stays in the store, so its copies are never lowered. */
+    const mr_copy_hooks *hooks = mr_format_named(graph->format)->copies;
+    const mr_status status = hooks ? choose(&best, &s, hooks, err) : MR_OK;
     mr_graph_free(best.graph);
     *out = best.hazards;
     *count = best.hazard_count;

@@ -1,4 +1,4 @@
-/* No model format has modelrepo's Copy. Spelling replaces each one by ordinary nodes that really
+/* Lowering replaces each Copy by nodes of the graph's format (import/common/copy.h) that really
  * copy under a target. */
 #ifndef MR_VERIFY_REWRITE_LOWER_COPIES_H
 #define MR_VERIFY_REWRITE_LOWER_COPIES_H
@@ -11,8 +11,8 @@
 mr_status mr_lower_copies(mr_graph **out, const mr_graph *graph, const mr_target *target,
                           mr_error *err);
 
-/* The hazards of that graph, found within a change to a scratch store. Their positions are those of
- * the nodes of `graph` that the writers stand for; their other numbers but `slot` mean nothing. */
+/* The hazards of that graph, found in an open transaction of a scratch store. Each `position` is
+ * that of the node of `graph` that the writer came from; of the other numbers only `slot` holds. */
 mr_status mr_lowered_hazards(mr_hazard **out, size_t *count, mr_arena *arena, mr_store *scratch,
                              const mr_graph *graph, const mr_target *target, mr_error *err);
 

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "verify/rewrite/clone.h"
 #include "verify/rewrite/fix.h"
 #include "verify/rewrite/prune.h"
 
@@ -112,7 +111,8 @@ static mr_status list_removed(mr_rewrite *out, const mr_graph *graph, const int 
     for (int position = 0; position < graph->node_count; position++) {
         if (left < out->graph->node_count && labels[left] == position) {
             left++;
-        } else if (!mr_node_is(graph->nodes[position], "Constant")) {
+        } else if (graph->nodes[position]->input_count >
+                   0) { /* else it made a constant for a copy */
             if (!mr_arena_grow(&out->arena, (void *)&out->removed, out->removed_count,
                                sizeof(mr_node *)))
                 return mr_no_memory(err);

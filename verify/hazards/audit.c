@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/deadline.h"
 #include "gen/sql.h"
 #include "repo/digest.h"
 #include "verify/hazards/analysis.h"
@@ -188,10 +189,23 @@ static mr_status make_missing(pairing *p, const mr_observer *observer, mr_error 
         return status;
     const mr_error cause = *err;
     mr_notice(observer, "%s is not checked: %s", p->label, cause.message);
+    return mr_db_run(store, "INSERT INTO failed_analysis VALUES (?1, ?2, ?3)",
+                     MR_ARGS(version, target, mr_string(cause.message)), err);
+}
+
+/* Makes analyses from *done on, as one change. Syncing the file takes longer than analysing a small
+ * model, but other writers should not wait long, nor a kill lose much. */
+static mr_status make_batch(size_t *done, pairing *missing, size_t count,
+                            const mr_observer *observer, mr_error *err)
+{
+    static const double batch_seconds = 0.5;
+    mr_store *store = missing->stored.store;
     MR_TRY(mr_store_begin_cache(store, err));
-    status = mr_db_run(
-        store, "INSERT OR IGNORE INTO failed_analysis SELECT id, ?2, ?3 FROM version WHERE id = ?1",
-        MR_ARGS(version, target, mr_string(cause.message)), err);
+    const double end = mr_now() + batch_seconds;
+    mr_status status = MR_OK;
+    do
+        status = make_missing(&missing[(*done)++], observer, err);
+    while (status == MR_OK && *done < count && mr_now() < end);
     return mr_store_end(store, status, err);
 }
 
@@ -217,9 +231,9 @@ mr_status mr_analyses_complete(mr_store *store, bool latest_only, const mr_obser
             status = mr_no_memory(err);
     }
     status = mr_query_finish(&q, status, err);
-    for (size_t i = 0; status == MR_OK && i < count; i++) {
-        status = make_missing(&missing[i], observer, err);
-        mr_progress(observer, "analysing", (int64_t)(status == MR_OK ? i + 1 : count),
+    for (size_t done = 0; status == MR_OK && done < count;) {
+        status = make_batch(&done, missing, count, observer, err);
+        mr_progress(observer, "analysing", (int64_t)(status == MR_OK ? done : count),
                     (int64_t)count);
     }
     mr_arena_free(&arena);

@@ -45,8 +45,8 @@ mr_status mr_recording_add(mr_recording *recording, mr_store *store, const mr_ve
 /* Computes a recording's digest from its rows, as 64 digits and a NUL. */
 mr_status mr_recording_digest(char *hex, mr_store *store, int64_t recording_id, mr_error *err);
 
-/* What a version is held to, by name: each case's newest recording from the version's family,
- * else from the nearest earlier family. `name` picks one case; NULL takes all. */
+/* The recordings to verify against, by name: each case's newest recording from the version's
+ * family, else from the nearest earlier family. `name` picks one case; NULL takes all. */
 mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, mr_store *store,
                             const mr_version *version, const char *name, mr_error *err);
 

@@ -13,7 +13,7 @@ size_t mr_chunk_size(int64_t size_bytes, int64_t offset)
     return (size_t)mr_min(size_bytes - offset, MR_CHUNK_BYTES);
 }
 
-/* Ties the checksum of some bytes to the place where they belong. */
+/* Mixes in the content's digest and the ordinal, so that a misplaced chunk fails its checksum. */
 static int64_t placed(uint64_t checksum, const mr_content *content, int64_t ordinal)
 {
     return (int64_t)(checksum + mr_checksum(content->digest, MR_DIGEST_BYTES) + (uint64_t)ordinal);

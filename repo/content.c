@@ -85,7 +85,7 @@ static mr_status add(mr_content *content, input *in, mr_error *err)
     return write_chunks(content, in, err);
 }
 
-/* With sound bytes at hand, a damaged copy is replaced rather than shared. */
+/* If the stored copy is damaged, the new bytes replace it. */
 static mr_status mend(const mr_content *content, int64_t stored_size, input *in, mr_error *err)
 {
     const int64_t size = in->bytes->size_bytes;

@@ -12,7 +12,8 @@ enum {
     MAX_SLOTS = 10 * MR_MAX_NODES
 };
 
-/* What the keys of one table stand for. Keys ascend, with gaps only after a rewrite. */
+/* Maps one table's keys to the objects made from its rows. Keys ascend, with gaps only after a
+ * rewrite. */
 typedef struct keyed {
     struct entry {
         int64_t key;
@@ -55,7 +56,7 @@ static mr_span span(loader *l, int column)
     return (mr_span){number(l, column), number(l, column + 1)};
 }
 
-/* Files `item` under the key in the row's first column. */
+/* Adds `item` under the key in the row's first column. */
 static mr_status remember(loader *l, keyed *table, void *item)
 {
     const int64_t key = number(l, 0);
@@ -275,7 +276,7 @@ static mr_status finish(loader *l)
     for (int id = 1; id < graph->block_count; id++)
         if (!graph->blocks[id]->owner)
             return mr_odd_rows(l->err, "subgraphs");
-    /* The analysis speaks of nodes by their stored positions. */
+    /* Stored analyses refer to nodes by position, so loading must not change positions. */
     for (int i = 0; !l->store->scratch && i < graph->node_count; i++)
         if (l->nodes.entries[i].item != graph->nodes[i])
             return mr_odd_rows(l->err, "positions");

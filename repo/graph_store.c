@@ -101,7 +101,7 @@ static mr_status write_tensors(writer *w, mr_error *err)
     return mr_query_finish(&q, status, err);
 }
 
-/* The rows of operand and block_output are alike: whose slot, which slot, which tensor. */
+/* Rows of operand and block_output have the same form: node or block, slot, tensor. */
 static void write_slots(const writer *w, mr_query *q, int owner, mr_tensor *const *tensors,
                         int count)
 {

@@ -22,7 +22,7 @@ typedef struct mr_statement {
     bool was_last; /* its text ran to the end of the string, so may lack a semicolon */
 } mr_statement;
 
-/* Known by its digest, so that no change to the store can make it stale. */
+/* Keyed by digest, so that no change to the store can make it stale. */
 typedef struct mr_cached_chunk {
     uint8_t digest[MR_DIGEST_BYTES];
     int64_t ordinal;

@@ -1,6 +1,6 @@
 /* Keeping imported files as pieces. The weights in a file are already content. What lies between
- * them is cut where its own bytes say so, not at fixed offsets, so that after an edit to the graph,
- * or to a weight that the file encodes, all the pieces further off are still shared. */
+ * them is cut by content-defined chunking, not at fixed offsets, so that after an edit to the
+ * graph, or to a weight that the file encodes, all the pieces further off are still shared. */
 #include <string.h>
 
 #include "base/checked.h"

@@ -21,7 +21,7 @@ void mr_text_add_json_string(mr_text *out, const char *string)
     mr_text_add(out, "\"");
 }
 
-/* printf would be a large part of the time to store a graph. */
+/* Not with printf, which would take much of the time needed to store a graph. */
 static void add_size(mr_text *out, int64_t size)
 {
     char digits[20];

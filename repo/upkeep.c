@@ -20,7 +20,7 @@ static mr_status refuse_if_tagged(mr_store *store, const mr_version *version, mr
     return mr_query_finish(&q, status, err);
 }
 
-/* Versions with one digest are all the same to a reader, but not to whoever loses one. */
+/* Several versions can have one digest. Any of them will do for reading, but not for removal. */
 static mr_status refuse_if_ambiguous(mr_store *store, const char *ref, const mr_version *version,
                                      mr_error *err)
 {

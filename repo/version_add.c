@@ -164,7 +164,7 @@ static mr_status add_rows(addition *a, mr_error *err)
     MR_TRY(find_repeated(a, err));
     if (a->repeated_id == 0)
         return MR_OK;
-    /* A version whose rows are damaged cannot stand in for this one. */
+    /* A damaged version does not count as equal, so importing again gives a sound one. */
     uint8_t stored[MR_DIGEST_BYTES];
     MR_TRY(mr_version_digest(stored, a->store, a->repeated_id, err));
     if (memcmp(stored, digest, sizeof digest) != 0)
@@ -172,7 +172,7 @@ static mr_status add_rows(addition *a, mr_error *err)
     return MR_OK;
 }
 
-/* The bytes stay even if the rows go, since storing them may have mended damaged content. */
+/* Content is kept even if the version is a repeat: storing it may have mended damage. */
 static mr_status add(addition *a, mr_error *err)
 {
     MR_TRY(store_bytes(a, err));

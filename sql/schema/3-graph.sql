@@ -50,7 +50,7 @@ CREATE TABLE tensor (
     dtype       TEXT,     -- as inferred; NULL if unknown
     shape       TEXT,     -- JSON
     bytes       INTEGER,
-    declared    TEXT,     -- the file's own word on its type
+    declared    TEXT,     -- the type that the file declares
     content_id  INTEGER REFERENCES content,
     replaceable INTEGER NOT NULL DEFAULT 0 CHECK (replaceable IN (0, 1)),
     origin      INTEGER NOT NULL,  -- 0 in a scratch store for a tensor that is new

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Saves a small store in the program's current format, for the test that every later program still
-# reads it. Run it once for each new format. usage: save.sh PROGRAM
+# reads it. Run it when a new format is released. usage: save.sh PROGRAM
 set -euo pipefail
 
 here=$(cd "$(dirname "$0")" && pwd)

@@ -80,6 +80,7 @@ static void test_altered_views_are_restored_and_added_ones_kept(void **state)
                                  "DROP VIEW edges; CREATE VIEW mine AS SELECT 1");
     mr_store *store = store_open(path);
     assert_rows(store, "SELECT DISTINCT op FROM main.nodes, mine WHERE position = 0", "Add");
+    assert_rows(store, "SELECT model FROM analysed_version", "m");
     assert_string_equal(store_damage(store), "");
     mr_store_close(store);
 }

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "engine/kernels/chain.h"
+#include "engine/kernels/post_ops.h"
 
 typedef struct mr_epilogue {
     const float *scale; /* for each column; only together with `shift` */

@@ -5,7 +5,7 @@
 
 #include "base/arena.h"
 #include "base/limits.h"
-#include "engine/kernels/chain.h"
+#include "engine/kernels/post_ops.h"
 
 /* A matrix, or one for each index of a batch. Strides count elements; 0 broadcasts. */
 typedef struct mr_matrices {

@@ -1,6 +1,6 @@
 /* Choosing the algorithm of a convolution, and the depthwise one. The algorithms round differently,
  * so the choice depends on nothing but the weights' shape, the attributes and the image's size. */
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 
 #include <string.h>
 

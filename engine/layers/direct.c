@@ -2,7 +2,7 @@
  * each window starts, and where each run of adjacent elements lies within a window. Each result is
  * one chain from the bias, over taps and within each tap over channels. Padding is read as zeros,
  * from a padded copy of the input, which costs little beside the taps that read it. */
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 
 #include <string.h>
 

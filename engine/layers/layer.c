@@ -1,5 +1,5 @@
 /* Finding the layer of a call, and running a layer on ONNX's layout by transposing around it. */
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 
 #include "engine/kernels/transpose.h"
 

@@ -5,7 +5,7 @@
 #ifndef MR_ENGINE_LAYERS_LAYER_H
 #define MR_ENGINE_LAYERS_LAYER_H
 
-#include "engine/kernels/chain.h"
+#include "engine/kernels/post_ops.h"
 #include "engine/op/op.h"
 
 /* Strides are the elements from one row to the next. y overlaps nothing that is read. */

@@ -1,6 +1,6 @@
 /* Going through a window's output line by line, for depthwise convolution and pooling. All axes but
  * the last are dealt with here, so that their kernels serve any number of them. */
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 
 typedef struct lines_job {
     const mr_layer *layer;

@@ -1,5 +1,5 @@
 /* Pooling as layers. */
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 
 typedef struct pool_layer {
     mr_layer layer;

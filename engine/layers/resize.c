@@ -1,6 +1,6 @@
 /* Resizing the spatial axes of an image, line by line. A line blends several input lines, whose
  * weights are the products of those along all axes but the last. */
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 #include "engine/layers/sampling.h"
 
 typedef struct resize_layer {

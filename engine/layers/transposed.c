@@ -2,7 +2,7 @@
  * each line of the result then adds to the bias what it receives, in the order of the taps.
  * The depthwise form has no sums over channels, so it multiplies as it adds and needs no product.
  */
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 
 #include "engine/kernels/transpose.h"
 

@@ -5,7 +5,7 @@
  * Transformed weights are four times the size of the given ones, so they are not kept but made
  * afresh in each run. That saves memory and packing, and also time: making them in the cache is
  * faster than reading them from main memory. */
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 
 enum {
     POINTS = MR_WINOGRAD_POINTS,

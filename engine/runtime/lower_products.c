@@ -1,6 +1,6 @@
 /* MatMul and Gemm as steps that read their operands through strides, so that the Transposes and
  * Reshapes around attention cost nothing. A weight is packed once for all its readers and plans. */
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 #include "engine/runtime/fusion.h"
 
 typedef struct product_work {

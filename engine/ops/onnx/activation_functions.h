@@ -3,7 +3,7 @@
 #define MR_ENGINE_OPS_ONNX_ACTIVATION_FUNCTIONS_H
 
 #include "engine/graph/dtype.h"
-#include "engine/kernels/chain.h"
+#include "engine/kernels/post_ops.h"
 
 typedef struct mr_activation {
     double (*real)(double x, double alpha, double beta);

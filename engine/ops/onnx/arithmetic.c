@@ -5,8 +5,8 @@
 
 #include "base/checked.h"
 #include "engine/graph/convert.h"
-#include "engine/kernels/chain.h"
 #include "engine/kernels/maths.h"
+#include "engine/kernels/post_ops.h"
 #include "engine/op/loops/broadcast.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/loops/number.h"

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "engine/graph/convert.h"
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 #include "engine/op/shape_helpers.h"
 
 static mr_status infer_conv(mr_call *call, mr_error *err)

@@ -6,7 +6,7 @@
 
 #include "engine/graph/convert.h"
 #include "engine/kernels/maths.h"
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 #include "engine/op/loops/walk.h"
 #include "engine/op/shape_helpers.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "engine/graph/convert.h"
-#include "engine/layers/makers.h"
+#include "engine/layers/internal.h"
 #include "engine/layers/sampling.h"
 #include "engine/op/loops/walk.h"
 

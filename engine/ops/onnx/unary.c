@@ -4,8 +4,8 @@
 
 #include "base/checked.h"
 #include "engine/graph/convert.h"
-#include "engine/kernels/chain.h"
 #include "engine/kernels/maths.h"
+#include "engine/kernels/post_ops.h"
 #include "engine/op/loops/broadcast.h"
 #include "engine/op/loops/number.h"
 #include "engine/op/shape_helpers.h"

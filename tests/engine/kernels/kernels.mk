@@ -24,7 +24,7 @@ test-neon:
 	@DIGESTS='$(ARM64_RUN) $(abspath $(BUILD))/arm64/engine-digests' NEEDED_ISA=neon \
 	    BUILD='$(abspath $(BUILD))' tests/run.sh tests/engine/kernels/test_digests.sh
 
-test-functions: $(BUILD)/tests/engine/kernels/test_chain
+test-functions: $(BUILD)/tests/engine/kernels/test_post_ops
 	@FUNCTION_SWEEP=$(FUNCTION_SWEEP) $<
 
 test-full: test-neon test-functions

@@ -1,7 +1,7 @@
 /* The makers of layers, and what they share with the operators that wrap them. Each maker takes an
  * inferred float32 call that is not empty, and leaves *out NULL if it has no layer. */
-#ifndef MR_ENGINE_LAYERS_MAKERS_H
-#define MR_ENGINE_LAYERS_MAKERS_H
+#ifndef MR_ENGINE_LAYERS_INTERNAL_H
+#define MR_ENGINE_LAYERS_INTERNAL_H
 
 #include "engine/kernels/packed.h"
 #include "engine/layers/layer.h"

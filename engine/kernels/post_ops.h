@@ -2,8 +2,8 @@
  *
  * An element-wise operator is a chain of one step. Several operators fused, or the epilogue of a
  * convolution, are a longer chain. Each step rounds as it would alone, so fusing changes no bit. */
-#ifndef MR_ENGINE_KERNELS_CHAIN_H
-#define MR_ENGINE_KERNELS_CHAIN_H
+#ifndef MR_ENGINE_KERNELS_POST_OPS_H
+#define MR_ENGINE_KERNELS_POST_OPS_H
 
 #include <stdint.h>
 

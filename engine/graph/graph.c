@@ -1,4 +1,4 @@
-/* Building a graph. graph_finish.c checks the result and graph_read.c answers questions on it. */
+/* Building a graph. finish.c checks the result and read.c answers questions on it. */
 #include "engine/graph/graph.h"
 
 #include <inttypes.h>
@@ -95,40 +95,37 @@ mr_attr *mr_graph_add_attr(mr_graph *graph, mr_node *node, const char *name, mr_
     return attr;
 }
 
+/* Adds an attribute whose values are already in the graph's arena, unless copying them failed. */
+static bool add_values(mr_graph *graph, mr_node *node, mr_attr values)
+{
+    const bool copied = values.ints || values.floats || values.strings;
+    mr_attr *attr = copied ? mr_graph_add_attr(graph, node, values.name, values.type) : NULL;
+    if (!attr)
+        return false;
+    values.name = attr->name;
+    *attr = values;
+    return true;
+}
+
 bool mr_graph_add_ints(mr_graph *graph, mr_node *node, const char *name, mr_attr_type type,
                        const int64_t *ints, size_t count)
 {
     const int64_t *copy = mr_arena_copy(&graph->arena, ints, count * sizeof *ints);
-    mr_attr *attr = copy ? mr_graph_add_attr(graph, node, name, type) : NULL;
-    if (!attr)
-        return false;
-    attr->ints = copy;
-    attr->count = count;
-    return true;
+    return add_values(graph, node, (mr_attr){name, type, count, .ints = copy});
 }
 
 bool mr_graph_add_floats(mr_graph *graph, mr_node *node, const char *name, mr_attr_type type,
                          const float *floats, size_t count)
 {
     const float *copy = mr_arena_copy(&graph->arena, floats, count * sizeof *floats);
-    mr_attr *attr = copy ? mr_graph_add_attr(graph, node, name, type) : NULL;
-    if (!attr)
-        return false;
-    attr->floats = copy;
-    attr->count = count;
-    return true;
+    return add_values(graph, node, (mr_attr){name, type, count, .floats = copy});
 }
 
 bool mr_graph_add_string(mr_graph *graph, mr_node *node, const char *name, const char *string)
 {
     const mr_bytes bytes = {mr_arena_string(&graph->arena, string), strlen(string)};
     const mr_bytes *copy = bytes.bytes ? mr_arena_copy(&graph->arena, &bytes, sizeof bytes) : NULL;
-    mr_attr *attr = copy ? mr_graph_add_attr(graph, node, name, MR_ATTR_STRING) : NULL;
-    if (!attr)
-        return false;
-    attr->strings = copy;
-    attr->count = 1;
-    return true;
+    return add_values(graph, node, (mr_attr){name, MR_ATTR_STRING, 1, .strings = copy});
 }
 
 mr_block *mr_graph_add_block(mr_graph *graph, mr_node *owner, const char *name)

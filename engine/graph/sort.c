@@ -45,34 +45,34 @@ static int pop(sorter *s)
     return least;
 }
 
-static bool link_tensors(sorter *s, int reader, mr_tensor *const *tensors, int count)
+static bool add_edges(sorter *s, int reader, mr_tensor *const *tensors, int count)
 {
     for (int i = 0; i < count; i++) {
         const mr_node *producer = tensors[i] ? tensors[i]->producer : NULL;
         if (!producer || producer->block != s->block)
             continue;
         vertex *from = &s->vertices[producer->position];
-        edge *link = mr_arena_alloc(&s->arena, 1, sizeof *link);
-        if (!link)
+        edge *e = mr_arena_alloc(&s->arena, 1, sizeof *e);
+        if (!e)
             return false;
-        *link = (edge){from->readers, reader};
-        from->readers = link;
+        *e = (edge){from->readers, reader};
+        from->readers = e;
         s->vertices[reader].waits++;
     }
     return true;
 }
 
 /* `node` is the reader itself or lies in one of its bodies. */
-static bool link_node(sorter *s, int reader, const mr_node *node)
+static bool add_node_edges(sorter *s, int reader, const mr_node *node)
 {
-    bool ok = link_tensors(s, reader, node->inputs, node->input_count);
+    bool ok = add_edges(s, reader, node->inputs, node->input_count);
     for (int i = 0; ok && i < node->attr_count; i++) {
         const mr_block *body = node->attrs[i].block;
         if (!body)
             continue;
-        ok = link_tensors(s, reader, body->outputs, body->output_count);
+        ok = add_edges(s, reader, body->outputs, body->output_count);
         for (int k = 0; ok && k < body->node_count; k++)
-            ok = link_node(s, reader, body->nodes[k]);
+            ok = add_node_edges(s, reader, body->nodes[k]);
     }
     return ok;
 }
@@ -86,8 +86,8 @@ static mr_status report_cycle(sorter *s, mr_error *err)
         if (s->vertices[i].waits == 0)
             continue;
         at = i;
-        for (const edge *link = s->vertices[i].readers; link; link = link->next)
-            s->vertices[link->reader].blocker = i;
+        for (const edge *e = s->vertices[i].readers; e; e = e->next)
+            s->vertices[e->reader].blocker = i;
     }
     for (int i = 0; i < count; i++)
         at = s->vertices[at].blocker;
@@ -112,7 +112,7 @@ static mr_status sort_block(bool *moved, sorter *s, mr_error *err)
         nodes[i]->position = i;
     }
     for (int i = 0; i < count; i++) {
-        if (!link_node(s, i, nodes[i]))
+        if (!add_node_edges(s, i, nodes[i]))
             return mr_no_memory(err);
         if (s->vertices[i].waits == 0)
             push(s, i);
@@ -123,9 +123,9 @@ static mr_status sort_block(bool *moved, sorter *s, mr_error *err)
         const int next = pop(s);
         *moved |= next != placed;
         nodes[placed] = s->vertices[next].node;
-        for (const edge *link = s->vertices[next].readers; link; link = link->next)
-            if (--s->vertices[link->reader].waits == 0)
-                push(s, link->reader);
+        for (const edge *e = s->vertices[next].readers; e; e = e->next)
+            if (--s->vertices[e->reader].waits == 0)
+                push(s, e->reader);
     }
     return MR_OK;
 }

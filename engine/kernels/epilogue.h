@@ -1,6 +1,6 @@
-/* A chain made ready to run. The commonest first links (normalisation or bias, a residual, a
- * clip, in that order) form a head, which kernels apply while their sums are still in registers.
- * The other links then run one at a time on a block that is still in the first-level cache. */
+/* An epilogue is a list of post-ops made ready to run. Kernels apply the commonest first ones
+ * (normalisation or bias, a residual, a clip, in that order) while their sums are still in
+ * registers. The rest then run one at a time on a block that is still in the first-level cache. */
 #ifndef MR_ENGINE_KERNELS_EPILOGUE_H
 #define MR_ENGINE_KERNELS_EPILOGUE_H
 
@@ -16,17 +16,19 @@ typedef struct mr_epilogue {
     bool clips;
     float low;
     float high;
-    bool uniform;  /* the rest reads no memory but scalars, so rows need not be told apart */
-    mr_chain rest; /* its value 0 is the head's result */
-    int buffers[MR_MAX_LINKS + 1]; /* which buffer holds each value between links */
+    bool uniform;     /* the rest reads no memory but scalars, so rows need not be told apart */
+    mr_post_ops rest; /* its value 0 is the result of the register ops */
+    int buffers[MR_MAX_POST_OPS + 1]; /* which buffer holds each intermediate value */
 } mr_epilogue;
 
-/* Fills `out` and returns it, or returns NULL if the chain is NULL or empty. */
-const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_chain *chain, bool with_head);
+/* Fills `out` and returns it, or returns NULL if the list is NULL or empty. Unless `in_registers`,
+ * every post-op goes to `rest`. */
+const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_post_ops *post_ops,
+                                    bool in_registers);
 
-static inline int mr_link_arity(mr_link_op op)
+static inline int mr_post_op_arity(mr_post_op_kind kind)
 {
-    return 1 + (op >= MR_LINK_ADD) + (op >= MR_LINK_FMA);
+    return 1 + (kind >= MR_POST_ADD) + (kind >= MR_POST_FMA);
 }
 
 #endif

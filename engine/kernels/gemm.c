@@ -16,7 +16,7 @@ enum {
     SHORT_ROWS = 48,
     /* A larger one comes from memory for each block, and needs many rows to pay for that. */
     TALL_ROWS = 256,
-    /* Up to this k a tile is over before one request for each k has fetched the next. */
+    /* Up to this k a tile ends too soon for one prefetch for each k to cover the next tile. */
     SHALLOW = 24,
     /* With fewer than two tiles of rows, a block waits for its panel. */
     MIN_ROWS = 12
@@ -57,7 +57,7 @@ static void choose_runs(mr_panel *panel, const gemm_job *job, const float *a, in
     panel->run_length = left <= DEPTH ? left : mr_ceil_div(left, mr_ceil_div(left, DEPTH));
 }
 
-/* Runs through k for a panel whose rows, start and target are set. */
+/* Runs through k for a panel whose rows, start and destination are set. */
 static void multiply_blocks(mr_panel *panel, const gemm_job *job, int64_t matrix,
                             mr_columns columns, int worker)
 {
@@ -70,10 +70,10 @@ static void multiply_blocks(mr_panel *panel, const gemm_job *job, int64_t matrix
         const int64_t depth = panel->run_count * panel->run_length;
         if (b->data) {
             panel->b = mr_packed_panel(b, b->count > 1 ? matrix : 0, columns) + k * columns.width;
-            /* One row leaves no idle time to fetch in. */
+            /* A single row is bound by memory already, so prefetching would gain nothing. */
             if ((!job->resident || panel->c.row == 0) && panel->rows > 1)
-                mr_ahead_add(&panel->ahead, panel->b, depth * columns.width,
-                             2 * depth * columns.width);
+                mr_prefetch_add(&panel->prefetch, panel->b, depth * columns.width,
+                                2 * depth * columns.width);
         } else {
             const float *from = product->b.data + k * product->b.row_stride +
                                 columns.first * product->b.column_stride +
@@ -85,14 +85,14 @@ static void multiply_blocks(mr_panel *panel, const gemm_job *job, int64_t matrix
         k += depth;
         panel->c.epilogue = k == product->k ? job->epilogue : NULL;
         b->kernels->multiply(panel);
-        panel->ahead.count = 0;
+        panel->prefetch.count = 0;
         panel->fetch_c = false;
         panel->start = panel->c.data;
         panel->start_stride = panel->c.stride;
     } while (k < product->k);
 }
 
-/* Each panel fetches its share of the next block's rows: those it reads and those it writes. */
+/* Each panel prefetches its share of the next block's rows: those it reads and those it writes. */
 static void fetch_next_block(mr_panel *panel, const gemm_job *job, int64_t row, mr_columns columns)
 {
     const mr_product *product = job->product;
@@ -100,13 +100,14 @@ static void fetch_next_block(mr_panel *panel, const gemm_job *job, int64_t row, 
     const int64_t first = panel->rows + rows * columns.first / product->n;
     const int64_t end = panel->rows + rows * (columns.first + columns.count) / product->n;
     if (!panel->a_rows)
-        mr_ahead_add_rows(&panel->ahead, panel->a, panel->a_stride, product->k, first, end);
+        mr_prefetch_add_rows(&panel->prefetch, panel->a, panel->a_stride, product->k, first, end);
     if (job->epilogue)
-        mr_ahead_add_rows(&panel->ahead, job->epilogue->residual, job->epilogue->residual_stride,
-                          product->n, panel->c.row + first, panel->c.row + end);
+        mr_prefetch_add_rows(&panel->prefetch, job->epilogue->residual,
+                             job->epilogue->residual_stride, product->n, panel->c.row + first,
+                             panel->c.row + end);
     if (!panel->fetch_c)
-        mr_ahead_add_rows(&panel->ahead, panel->c.data - columns.first, panel->c.stride, product->n,
-                          first, end);
+        mr_prefetch_add_rows(&panel->prefetch, panel->c.data - columns.first, panel->c.stride,
+                             product->n, first, end);
 }
 
 static void run_items(void *context, int64_t begin, int64_t end, int worker)
@@ -116,7 +117,7 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
     const mr_gather *gather = job->gather;
     for (int64_t item = begin; item < end; item++) {
         const mr_columns columns = mr_packed_columns(&job->b, item % job->b.panels);
-        /* Groups share the cache lines of their rows, so all of them go past a block together. */
+        /* Groups share the cache lines of their rows, so a block does all its groups in turn. */
         const int64_t rest = item / job->b.panels;
         const int64_t block = gather ? rest / job->b.count : rest % job->blocks;
         const int64_t matrix = gather ? rest % job->b.count : rest / job->blocks;
@@ -129,7 +130,7 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
                           .columns = columns.count,
                           .a = job->a.data + mr_batch_offset(product, job->a.batch_strides, matrix),
                           .a_stride = job->a.row_stride,
-                          .c = mr_target_at(&c, row, columns.first),
+                          .c = mr_destination_at(&c, row, columns.first),
                           .fetch_c = product->k <= SHALLOW};
         if (gather && gather->rows)
             panel.a_rows = gather->rows + row;
@@ -193,7 +194,7 @@ mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, m
                     .b = product->packed ? *product->packed
                                          : mr_packed_layout(1, product->k, product->n),
                     .gather = gather,
-                    .epilogue = mr_epilogue_plan(&epilogue, product->chain, true)};
+                    .epilogue = mr_epilogue_plan(&epilogue, product->post_ops, true)};
     if (product->a.column_stride != 1 && product->k > 1)
         MR_TRY(gather_rows(&job, count, scratch, pool, err));
     const int64_t width = job.b.kernels->panel_vectors * job.b.kernels->lanes;

@@ -17,7 +17,7 @@ enum {
     MR_WINOGRAD_POINTS = MR_WINOGRAD_IN * MR_WINOGRAD_IN
 };
 
-/* Where results go, and what is done to them on the way. */
+/* Where results go, and the epilogue that is applied to them. */
 typedef struct mr_destination {
     float *data;
     int64_t stride;
@@ -26,29 +26,30 @@ typedef struct mr_destination {
     int64_t column;
 } mr_destination;
 
-/* Memory that will be needed soon, which a kernel brings into the cache while it computes. */
-typedef struct mr_ahead {
+/* Memory that will be needed soon, which a kernel prefetches while it computes. */
+typedef struct mr_prefetch {
     int count;
     struct {
         uintptr_t address; /* not a pointer, since it may run past the end of an array */
         int64_t bytes;
     } spans[4];
-} mr_ahead;
+} mr_prefetch;
 
 /* Adds the elements [first, end) of an array. */
-static inline void mr_ahead_add(mr_ahead *ahead, const float *data, int64_t first, int64_t end)
+static inline void mr_prefetch_add(mr_prefetch *prefetch, const float *data, int64_t first,
+                                   int64_t end)
 {
-    ahead->spans[ahead->count].address = (uintptr_t)data + (uintptr_t)first * sizeof(float);
-    ahead->spans[ahead->count].bytes = (end - first) * (int64_t)sizeof(float);
-    ahead->count += end > first;
+    prefetch->spans[prefetch->count].address = (uintptr_t)data + (uintptr_t)first * sizeof(float);
+    prefetch->spans[prefetch->count].bytes = (end - first) * (int64_t)sizeof(float);
+    prefetch->count += end > first;
 }
 
 /* Adds rows [first, end) of a matrix, unless gaps would be much of them. */
-static inline void mr_ahead_add_rows(mr_ahead *ahead, const float *data, int64_t stride,
-                                     int64_t columns, int64_t first, int64_t end)
+static inline void mr_prefetch_add_rows(mr_prefetch *prefetch, const float *data, int64_t stride,
+                                        int64_t columns, int64_t first, int64_t end)
 {
     if (data && stride <= columns + columns / 2)
-        mr_ahead_add(ahead, data, first * stride, end * stride);
+        mr_prefetch_add(prefetch, data, first * stride, end * stride);
 }
 
 /* Some rows of a matrix times one panel of a packed matrix. A row of `a` is a list of runs of
@@ -66,8 +67,8 @@ typedef struct mr_panel {
     const float *start; /* what the sums start from; NULL for zero */
     int64_t start_stride;
     mr_destination c;
-    mr_ahead ahead;
-    bool fetch_c; /* ask for all of a tile's results before its sums are begun */
+    mr_prefetch prefetch;
+    bool fetch_c; /* prefetch a tile's results before its sums are begun */
 } mr_panel;
 
 /* One line of output pixels along the last axis of a window, and the input lines that it reads. */
@@ -97,14 +98,14 @@ typedef struct mr_blend {
 
 /* The part of a Winograd tile that lies inside its image: rows [top, bottom), columns [left,
  * right). Its corner, which may lie outside, is pixel `corner` of an image `width` pixels wide. */
-typedef struct mr_patch {
+typedef struct mr_tile {
     int64_t corner;
     int64_t width;
     int top;
     int bottom;
     int left;
     int right;
-} mr_patch;
+} mr_tile;
 
 typedef struct mr_kernels {
     const char *name;
@@ -113,19 +114,19 @@ typedef struct mr_kernels {
 
     void (*multiply)(const mr_panel *panel);
 
-    /* Runs the links of y's epilogue that its head leaves over. */
-    void (*links)(const mr_destination *y, const float *x, int64_t x_stride, int64_t rows,
-                  int64_t columns);
+    /* Runs the post-ops in `rest` of y's epilogue. */
+    void (*post_ops)(const mr_destination *y, const float *x, int64_t x_stride, int64_t rows,
+                     int64_t columns);
 
     void (*transpose)(float *y, int64_t y_stride, const float *x, int64_t x_stride, int64_t rows,
                       int64_t columns);
 
     /* Each writes or reads a tile's 36 points, `point_stride` apart. */
     void (*winograd_input)(float *points, int64_t point_stride, const float *x, int64_t x_stride,
-                           const mr_patch *patch, int64_t channels);
+                           const mr_tile *tile, int64_t channels);
     void (*winograd_weights)(float *points, int64_t point_stride, const float *weights,
                              int64_t depth, int64_t width);
-    void (*winograd_output)(const mr_destination *y, const mr_patch *patch, const float *points,
+    void (*winograd_output)(const mr_destination *y, const mr_tile *tile, const float *points,
                             int64_t point_stride, const float *bias, int64_t channels);
 
     /* `weights` is [tap][channel] and `bias` [channel], with channels padded to whole vectors. */
@@ -151,11 +152,13 @@ static inline int64_t mr_round_up(int64_t count, int64_t unit)
     return (count + unit - 1) / unit * unit;
 }
 
-/* The same target, from another of its elements on. */
-static inline mr_destination mr_target_at(const mr_destination *target, int64_t row, int64_t column)
+/* The same destination, from another of its elements on. */
+static inline mr_destination mr_destination_at(const mr_destination *destination, int64_t row,
+                                               int64_t column)
 {
-    return (mr_destination){target->data + row * target->stride + column, target->stride,
-                            target->epilogue, target->row + row, target->column + column};
+    return (mr_destination){destination->data + row * destination->stride + column,
+                            destination->stride, destination->epilogue, destination->row + row,
+                            destination->column + column};
 }
 
 /* Uninitialised memory for `count` x `each` floats. NULL if that overflows or cannot be had. */

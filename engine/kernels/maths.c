@@ -9,6 +9,26 @@
 static const double last_exponent = 709;
 static const double last_squarable = 1e150;
 
+#define FROM_SLEEF(function, name)                \
+    double function(double x)                     \
+    {                                             \
+        return Sleef_cinz_##name##d1_u10purec(x); \
+    }
+
+FROM_SLEEF(mr_exp, exp)
+FROM_SLEEF(mr_expm1, expm1)
+FROM_SLEEF(mr_log, log)
+FROM_SLEEF(mr_log1p, log1p)
+FROM_SLEEF(mr_erf, erf)
+FROM_SLEEF(mr_sin, sin)
+FROM_SLEEF(mr_cos, cos)
+FROM_SLEEF(mr_tan, tan)
+FROM_SLEEF(mr_asin, asin)
+FROM_SLEEF(mr_acos, acos)
+FROM_SLEEF(mr_atan, atan)
+FROM_SLEEF(mr_tanh, tanh)
+FROM_SLEEF(mr_atanh, atanh)
+
 /* exp(|x|) / 2, without overflowing on the way. */
 static double half_exp(double x)
 {
@@ -41,71 +61,6 @@ double mr_asinh(double x)
 double mr_acosh(double x)
 {
     return x > last_squarable ? mr_log(x) + M_LN2 : Sleef_cinz_acoshd1_u10purec(x);
-}
-
-double mr_exp(double x)
-{
-    return Sleef_cinz_expd1_u10purec(x);
-}
-
-double mr_expm1(double x)
-{
-    return Sleef_cinz_expm1d1_u10purec(x);
-}
-
-double mr_log(double x)
-{
-    return Sleef_cinz_logd1_u10purec(x);
-}
-
-double mr_log1p(double x)
-{
-    return Sleef_cinz_log1pd1_u10purec(x);
-}
-
-double mr_erf(double x)
-{
-    return Sleef_cinz_erfd1_u10purec(x);
-}
-
-double mr_sin(double x)
-{
-    return Sleef_cinz_sind1_u10purec(x);
-}
-
-double mr_cos(double x)
-{
-    return Sleef_cinz_cosd1_u10purec(x);
-}
-
-double mr_tan(double x)
-{
-    return Sleef_cinz_tand1_u10purec(x);
-}
-
-double mr_asin(double x)
-{
-    return Sleef_cinz_asind1_u10purec(x);
-}
-
-double mr_acos(double x)
-{
-    return Sleef_cinz_acosd1_u10purec(x);
-}
-
-double mr_atan(double x)
-{
-    return Sleef_cinz_atand1_u10purec(x);
-}
-
-double mr_tanh(double x)
-{
-    return Sleef_cinz_tanhd1_u10purec(x);
-}
-
-double mr_atanh(double x)
-{
-    return Sleef_cinz_atanhd1_u10purec(x);
 }
 
 double mr_log_sum_exp(const double *x, int64_t count, int64_t stride)

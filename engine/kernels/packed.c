@@ -75,11 +75,11 @@ static void pack_panels(void *context, int64_t begin, int64_t end, int worker)
     }
 }
 
-mr_status mr_packed_fill(mr_packed *packed, const mr_matrices *b, int64_t taps, mr_arena *keep,
+mr_status mr_packed_fill(mr_packed *packed, const mr_matrices *b, int64_t taps, mr_arena *arena,
                          mr_pool *pool, mr_error *err)
 {
     packed->data =
-        mr_floats(keep, packed->count * packed->k, packed->vectors * packed->kernels->lanes);
+        mr_floats(arena, packed->count * packed->k, packed->vectors * packed->kernels->lanes);
     if (!packed->data)
         return mr_no_memory(err);
     pack_job job = {packed, b, taps};
@@ -89,12 +89,12 @@ mr_status mr_packed_fill(mr_packed *packed, const mr_matrices *b, int64_t taps, 
 }
 
 mr_status mr_gemm_pack(const mr_packed **out, const mr_matrices *b, int64_t k, int64_t n,
-                       mr_arena *keep, mr_pool *pool, mr_error *err)
+                       mr_arena *arena, mr_pool *pool, mr_error *err)
 {
-    mr_packed *packed = mr_arena_alloc(keep, 1, sizeof *packed);
+    mr_packed *packed = mr_arena_alloc(arena, 1, sizeof *packed);
     if (!packed)
         return mr_no_memory(err);
     *packed = mr_packed_layout(1, k, n);
     *out = packed;
-    return mr_packed_fill(packed, b, 1, keep, pool, err);
+    return mr_packed_fill(packed, b, 1, arena, pool, err);
 }

@@ -42,7 +42,7 @@ mr_packed mr_packed_layout(int64_t count, int64_t k, int64_t n);
 
 /* Gives a layout its data from `b`, whose first batch stride leads from matrix to matrix. With
  * several `taps`, the rows of b are [channel][tap] and become [tap][channel]. */
-mr_status mr_packed_fill(mr_packed *packed, const mr_matrices *b, int64_t taps, mr_arena *keep,
+mr_status mr_packed_fill(mr_packed *packed, const mr_matrices *b, int64_t taps, mr_arena *arena,
                          mr_pool *pool, mr_error *err);
 
 /* Packs `depth` rows of one panel; `b` points at the first element of them. */

@@ -1,8 +1,9 @@
 /* A pool for jobs of microseconds. Workers spin between jobs and sleep only after a long wait.
  *
- * Each thread has a lane: the same part of every job, so that it mostly reads what its own cache
- * holds from the layer before. A thread that has finished its lane takes chunks from the others.
- * Hence a job never waits for a worker that is asleep, has no processor or could not be started. */
+ * Each thread has a partition: the same part of every job, so that it mostly reads what its own
+ * cache holds from the layer before. A thread that has finished its own steals chunks from the
+ * others. Hence a job never waits for a worker that is asleep, has no processor or could not be
+ * started. */
 #include "engine/kernels/pool.h"
 
 #include <pthread.h>
@@ -20,8 +21,8 @@ enum {
     CACHE_LINE = 64,
     /* Handing work over takes about a microsecond, in which one thread does this much. */
     MIN_SHARED_COST = 30000,
-    /* The smallest chunk, as a part of a lane: it bounds how long one thread waits for another. */
-    CHUNKS_PER_LANE = 16,
+    /* Sets the smallest chunk, which bounds how long one thread waits for another. */
+    CHUNKS_PER_PARTITION = 16,
     /* A waiting thread first only spins, for the tens of microseconds by which threads usually
      * finish apart. Then it offers its processor now and then, in case the thread that it waits for
      * has none. A worker sleeps after about half a millisecond, which outlasts unshared steps. */
@@ -30,12 +31,12 @@ enum {
     SPINS_BEFORE_SLEEP = 16384
 };
 
-typedef struct lane {
+typedef struct partition {
     alignas(CACHE_LINE) _Atomic int64_t next;
     int64_t end;
     mr_pool *pool;
     pthread_t thread;
-} lane;
+} partition;
 
 struct mr_pool {
     int threads;
@@ -49,15 +50,15 @@ struct mr_pool {
     atomic_int joined;
     atomic_int sleepers;
     atomic_bool stopping;
-    lane lanes[];
+    partition partitions[];
 };
 
 /* The worker that this thread is while it does a task, or -1. */
 static _Thread_local int current_worker = -1;
 
-static void relax(int64_t round)
+static void relax(int64_t spin)
 {
-    if (round >= PLAIN_SPINS && round % SPINS_PER_YIELD == 0)
+    if (spin >= PLAIN_SPINS && spin % SPINS_PER_YIELD == 0)
         sched_yield();
 #if defined(__x86_64__)
     __builtin_ia32_pause();
@@ -65,7 +66,7 @@ static void relax(int64_t round)
 }
 
 /* Takes half of what is left at a time: few, long chunks, and yet a short tail. */
-static void drain(mr_pool *pool, lane *from, int worker)
+static void drain(mr_pool *pool, partition *from, int worker)
 {
     int64_t begin = atomic_load(&from->next);
     while (begin < from->end) {
@@ -82,14 +83,14 @@ static void work(mr_pool *pool, int worker)
 {
     current_worker = worker;
     for (int i = 0; i < pool->threads; i++)
-        drain(pool, &pool->lanes[(worker + i) % pool->threads], worker);
+        drain(pool, &pool->partitions[(worker + i) % pool->threads], worker);
     current_worker = -1;
 }
 
 static uint64_t await_change(mr_pool *pool, uint64_t seen)
 {
-    for (int round = 0; round < SPINS_BEFORE_SLEEP && atomic_load(&pool->phase) == seen; round++)
-        relax(round);
+    for (int spin = 0; spin < SPINS_BEFORE_SLEEP && atomic_load(&pool->phase) == seen; spin++)
+        relax(spin);
     if (atomic_load(&pool->phase) == seen) {
         pthread_mutex_lock(&pool->mutex);
         atomic_fetch_add(&pool->sleepers, 1);
@@ -103,7 +104,7 @@ static uint64_t await_change(mr_pool *pool, uint64_t seen)
 
 static void *worker_main(void *argument)
 {
-    const lane *own = argument;
+    const partition *own = argument;
     mr_pool *pool = own->pool;
     (void)mr_standard_float_mode();
     for (uint64_t seen = 0; !atomic_load(&pool->stopping);) {
@@ -114,7 +115,7 @@ static void *worker_main(void *argument)
          * the other's write. */
         atomic_fetch_add(&pool->joined, 1);
         if (atomic_load(&pool->phase) == seen)
-            work(pool, (int)(own - pool->lanes));
+            work(pool, (int)(own - pool->partitions));
         atomic_fetch_sub(&pool->joined, 1);
     }
     return NULL;
@@ -138,7 +139,7 @@ static void start_workers(mr_pool *pool)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     for (pool->started = 1; pool->started < pool->threads; pool->started++) {
-        lane *own = &pool->lanes[pool->started];
+        partition *own = &pool->partitions[pool->started];
         if (pthread_create(&own->thread, NULL, worker_main, own) != 0)
             break;
     }
@@ -151,13 +152,13 @@ mr_status mr_pool_new(mr_pool **out, int threads, mr_error *err)
         return mr_fail(err, MR_INVALID, "the number of threads must be from 1 to %d", MAX_THREADS);
     if (threads == 0)
         threads = (int)mr_min(mr_host_threads(), MAX_THREADS);
-    mr_pool *pool = aligned_alloc(CACHE_LINE, sizeof *pool + (size_t)threads * sizeof(lane));
+    mr_pool *pool = aligned_alloc(CACHE_LINE, sizeof *pool + (size_t)threads * sizeof(partition));
     if (!pool)
         return mr_no_memory(err);
     *pool = (mr_pool){
         .threads = threads, .mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
     for (int i = 0; i < threads; i++)
-        pool->lanes[i] = (lane){.pool = pool};
+        pool->partitions[i] = (partition){.pool = pool};
     *out = pool;
     return MR_OK;
 }
@@ -169,7 +170,7 @@ void mr_pool_free(mr_pool *pool)
     atomic_store(&pool->stopping, true);
     announce(pool, 2);
     for (int i = 1; i < pool->started; i++)
-        pthread_join(pool->lanes[i].thread, NULL);
+        pthread_join(pool->partitions[i].thread, NULL);
     pthread_cond_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->mutex);
     free(pool);
@@ -186,18 +187,18 @@ static void share(mr_pool *pool, int64_t count, mr_task *task, void *context)
         start_workers(pool);
     pool->task = task;
     pool->context = context;
-    pool->least_chunk = mr_ceil_div(count, (int64_t)pool->threads * CHUNKS_PER_LANE);
+    pool->least_chunk = mr_ceil_div(count, (int64_t)pool->threads * CHUNKS_PER_PARTITION);
     int64_t begin = 0;
     for (int i = 0; i < pool->threads; i++) {
-        atomic_store_explicit(&pool->lanes[i].next, begin, memory_order_relaxed);
+        atomic_store_explicit(&pool->partitions[i].next, begin, memory_order_relaxed);
         begin += count / pool->threads + (i < count % pool->threads);
-        pool->lanes[i].end = begin;
+        pool->partitions[i].end = begin;
     }
     announce(pool, 1);
     work(pool, 0);
     atomic_fetch_add(&pool->phase, 1);
-    for (int64_t round = 0; atomic_load(&pool->joined) > 0; round++)
-        relax(round);
+    for (int64_t spin = 0; atomic_load(&pool->joined) > 0; spin++)
+        relax(spin);
 }
 
 void mr_pool_for(mr_pool *pool, int64_t count, int64_t item_cost, mr_task *task, void *context)

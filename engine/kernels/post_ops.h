@@ -1,7 +1,7 @@
-/* Element-wise float32 arithmetic, as a short list of steps, its links, over a matrix.
+/* Post-ops: a short list of element-wise float32 operations over a matrix.
  *
- * An element-wise operator is a chain of one step. Several operators fused, or the epilogue of a
- * convolution, are a longer chain. Each step rounds as it would alone, so fusing changes no bit. */
+ * An element-wise operator is a list of one. Several operators fused, or the epilogue of a
+ * convolution, are a longer list. Each op rounds as it would alone, so fusing changes no bit. */
 #ifndef MR_ENGINE_KERNELS_POST_OPS_H
 #define MR_ENGINE_KERNELS_POST_OPS_H
 
@@ -9,45 +9,45 @@
 
 #include "engine/kernels/pool.h"
 
-typedef enum mr_link_op {
+typedef enum mr_post_op_kind {
     /* Of operand a. */
-    MR_LINK_COPY,
-    MR_LINK_NEG,
-    MR_LINK_ABS,
-    MR_LINK_SQRT,
-    MR_LINK_RECIPROCAL,
-    MR_LINK_SQUARE,
-    MR_LINK_CUBE,       /* (a * a) * a */
-    MR_LINK_CLIP,       /* to [alpha, beta]; Relu is [0, infinity] */
-    MR_LINK_LEAKY_RELU, /* with the slope alpha */
-    MR_LINK_EXP,
-    MR_LINK_TANH,
-    MR_LINK_ERF,
-    MR_LINK_SIGMOID,
-    MR_LINK_SWISH,        /* a * sigmoid(alpha * a) */
-    MR_LINK_HARD_SIGMOID, /* alpha * a + beta, clipped to [0, 1] */
-    MR_LINK_HARD_SWISH,   /* a times that */
-    MR_LINK_ERF_GATE,     /* erf(a / alpha) + beta */
-    MR_LINK_GELU,
-    MR_LINK_GELU_TANH,
-    MR_LINK_ELU, /* a < 0 ? alpha * (e^a - 1) : beta * a */
-    MR_LINK_MISH,
-    MR_LINK_SOFTPLUS,
-    MR_LINK_SOFTSIGN,
+    MR_POST_COPY,
+    MR_POST_NEG,
+    MR_POST_ABS,
+    MR_POST_SQRT,
+    MR_POST_RECIPROCAL,
+    MR_POST_SQUARE,
+    MR_POST_CUBE,       /* (a * a) * a */
+    MR_POST_CLIP,       /* to [alpha, beta]; Relu is [0, infinity] */
+    MR_POST_LEAKY_RELU, /* with the slope alpha */
+    MR_POST_EXP,
+    MR_POST_TANH,
+    MR_POST_ERF,
+    MR_POST_SIGMOID,
+    MR_POST_SWISH,        /* a * sigmoid(alpha * a) */
+    MR_POST_HARD_SIGMOID, /* alpha * a + beta, clipped to [0, 1] */
+    MR_POST_HARD_SWISH,   /* a times that */
+    MR_POST_ERF_GATE,     /* erf(a / alpha) + beta */
+    MR_POST_GELU,
+    MR_POST_GELU_TANH,
+    MR_POST_ELU, /* a < 0 ? alpha * (e^a - 1) : beta * a */
+    MR_POST_MISH,
+    MR_POST_SOFTPLUS,
+    MR_POST_SOFTSIGN,
     /* Of a and b. */
-    MR_LINK_ADD,
-    MR_LINK_SUB,
-    MR_LINK_MUL,
-    MR_LINK_DIV,
-    MR_LINK_MAX,   /* NaN if either is, else a > b ? a : b */
-    MR_LINK_MIN,   /* NaN if either is, else a < b ? a : b */
-    MR_LINK_PRELU, /* a < 0 ? a * b : a */
+    MR_POST_ADD,
+    MR_POST_SUB,
+    MR_POST_MUL,
+    MR_POST_DIV,
+    MR_POST_MAX,   /* NaN if either is, else a > b ? a : b */
+    MR_POST_MIN,   /* NaN if either is, else a < b ? a : b */
+    MR_POST_PRELU, /* a < 0 ? a * b : a */
     /* Of a, b and c. */
-    MR_LINK_FMA /* a * b + c, rounded once */
-} mr_link_op;
+    MR_POST_FMA /* a * b + c, rounded once */
+} mr_post_op_kind;
 
 /* Memory, read at data[row * row_stride + column * column_stride]; or, if `data` is NULL, a value
- * of the chain itself: 0 is its input and i the result of its i-th step, counting from 1. */
+ * of the list itself: 0 is its input and i the result of its i-th op, counting from 1. */
 typedef struct mr_operand {
     const float *data;
     int64_t row_stride;
@@ -56,7 +56,7 @@ typedef struct mr_operand {
 } mr_operand;
 
 typedef struct mr_post_op {
-    mr_link_op op;
+    mr_post_op_kind kind;
     float alpha;
     float beta;
     mr_operand a;
@@ -65,14 +65,14 @@ typedef struct mr_post_op {
 } mr_post_op;
 
 enum {
-    MR_MAX_LINKS = 12
+    MR_MAX_POST_OPS = 12
 };
 
-/* Its result is that of its last step, or its input if it has none. */
-typedef struct mr_chain {
+/* Its result is that of its last op, or its input if it has none. */
+typedef struct mr_post_ops {
     int count;
-    mr_post_op links[MR_MAX_LINKS];
-} mr_chain;
+    mr_post_op ops[MR_MAX_POST_OPS];
+} mr_post_ops;
 
 static inline mr_operand mr_operand_value(int value)
 {
@@ -101,14 +101,14 @@ static inline mr_operand mr_operand_matrix(const float *data, int64_t row_stride
     return (mr_operand){.data = data, .row_stride = row_stride, .column_stride = 1};
 }
 
-/* y = chain(x) on `rows` x `columns` elements, with strides in elements. y may be x, or a matrix
- * operand with y's stride. x may be NULL if no step reads value 0. */
-void mr_chain_run(float *y, int64_t y_stride, const float *x, int64_t x_stride, int64_t rows,
-                  int64_t columns, const mr_chain *chain, mr_pool *pool);
+/* y = post_ops(x) on `rows` x `columns` elements, with strides in elements. y may be x, or a matrix
+ * operand with y's stride. x may be NULL if no op reads value 0. */
+void mr_post_ops_run(float *y, int64_t y_stride, const float *x, int64_t x_stride, int64_t rows,
+                     int64_t columns, const mr_post_ops *post_ops, mr_pool *pool);
 
-/* One step on a span, on the calling thread. A stride is 0 or 1, and y may be an operand. */
-void mr_span_unary(float *y, mr_link_op op, const float *a, int64_t count);
-void mr_span_binary(float *y, mr_link_op op, const float *a, int a_stride, const float *b,
+/* One op on a span, on the calling thread. A stride is 0 or 1, and y may be an operand. */
+void mr_span_unary(float *y, mr_post_op_kind kind, const float *a, int64_t count);
+void mr_span_binary(float *y, mr_post_op_kind kind, const float *a, int a_stride, const float *b,
                     int b_stride, int64_t count);
 
 #endif

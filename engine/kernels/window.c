@@ -170,8 +170,8 @@ mr_status mr_window_read(mr_window *out, const mr_node *node, const mr_shape *im
 }
 
 /* `wanted` is the size that output_shape asks for, or negative. */
-static mr_status unslide(mr_window_axis *axis, auto_pad mode, int64_t extra, int64_t wanted,
-                         mr_error *err)
+static mr_status slide_transposed(mr_window_axis *axis, auto_pad mode, int64_t extra,
+                                  int64_t wanted, mr_error *err)
 {
     axis->out = axis->in;
     axis->in = wanted;
@@ -205,7 +205,7 @@ mr_status mr_window_read_transposed(mr_window *out, const mr_node *node, const m
     MR_TRY(read_list(wanted, node, "output_shape", out->rank + skip, 0, MR_UNKNOWN, err));
     MR_TRY(read_list(extra, node, "output_padding", out->rank, 0, 0, err));
     for (int i = 0; i < out->rank; i++)
-        MR_TRY(unslide(&out->axes[i], mode, extra[i], wanted[skip + i], err));
+        MR_TRY(slide_transposed(&out->axes[i], mode, extra[i], wanted[skip + i], err));
     return count_positions(out, err);
 }
 

@@ -1,7 +1,7 @@
 /* Direct convolution, as a matrix product that reads its windows in place through two tables: where
  * each window starts, and where each run of adjacent elements lies within a window. Each result is
- * one chain from the bias, over taps and within each tap over channels. Padding is read as zeros,
- * from a padded copy of the input, which costs little beside the taps that read it. */
+ * summed from the bias, over taps and within each tap over channels. Padding is read as zeros, from
+ * a padded copy of the input, which costs little beside the taps that read it. */
 #include "engine/layers/internal.h"
 
 #include <string.h>
@@ -55,8 +55,8 @@ static void pad_lines(void *context, int64_t begin, int64_t end, int worker)
         }
         memset(to, 0, (size_t)axis->pad_begin * pixel_bytes);
         to += axis->pad_begin * channels;
-        mr_chain_run(to, channels, job->io->x + within * axis->in * job->io->x_stride,
-                     job->io->x_stride, axis->in, channels, NULL, NULL);
+        mr_post_ops_run(to, channels, job->io->x + within * axis->in * job->io->x_stride,
+                        job->io->x_stride, axis->in, channels, NULL, NULL);
         memset(to + axis->in * channels, 0, (size_t)axis->pad_end * pixel_bytes);
     }
 }
@@ -115,7 +115,7 @@ static mr_status make_tables(mr_gather *gather, const mr_conv *conv, const sourc
     int64_t pixels = 1;
     for (int i = window->rank - 1; i >= 0; i--) {
         const mr_window_axis *axis = &window->axes[i];
-        /* Taps that touch make one run, so a stem of three channels still has a long loop. */
+        /* Adjacent taps make one run, so a first layer of three channels still has a long loop. */
         const bool touching = i == window->rank - 1 && axis->dilation * x->stride == conv->channels;
         if (!touching && axis->kernel > 1)
             repeat(runs, &gather->run_count, axis->kernel, axis->dilation * pixels * x->stride);
@@ -145,13 +145,13 @@ static mr_status run_direct(const mr_layer *layer, const mr_layer_io *io, mr_err
                                 .c_row_stride = io->y_stride,
                                 .c_batch_strides = {conv->filters},
                                 .bias = conv->bias,
-                                .chain = io->chain};
+                                .post_ops = io->post_ops};
     return mr_gemm_gathered(&product, &gather, io->scratch, io->pool, err);
 }
 
-mr_status mr_direct_init(mr_conv *conv, const mr_call *call, mr_arena *keep, mr_error *err)
+mr_status mr_direct_init(mr_conv *conv, const mr_call *call, mr_arena *arena, mr_error *err)
 {
     conv->layer.kernel = conv->window.tap_count == 1 ? "pointwise" : "direct";
     conv->layer.run = run_direct;
-    return mr_conv_pack(conv, call, true, keep, err);
+    return mr_conv_pack(conv, call, true, arena, err);
 }

@@ -1,5 +1,4 @@
-/* The makers of layers, and what they share with the operators that wrap them. Each maker takes an
- * inferred float32 call that is not empty, and leaves *out NULL if it has no layer. */
+/* What the files of this folder share. */
 #ifndef MR_ENGINE_LAYERS_INTERNAL_H
 #define MR_ENGINE_LAYERS_INTERNAL_H
 
@@ -7,24 +6,17 @@
 #include "engine/layers/layer.h"
 #include "engine/op/call.h"
 
-typedef mr_status mr_layer_maker(const mr_layer **out, const mr_call *call, mr_arena *keep,
-                                 mr_error *err);
-
-mr_layer_maker mr_conv_layer, mr_conv_transpose_layer, mr_pool_layer, mr_global_pool_layer,
-    mr_resize_layer;
-
-/* An operator's `prepare` that makes its layer, and its `run` on images in ONNX's layout. The
- * latter makes the layer itself if need be, and does nothing but clear *done if there is none. */
-mr_status mr_layer_prepare(const void **state, uint32_t *absorbed, const mr_call *call,
-                           mr_arena *keep, mr_error *err);
-mr_status mr_layer_run_planar(bool *done, mr_call *call, mr_error *err);
-
-/* Likewise for Resize of an image whose channels are already last, as in models from TensorFlow. */
-mr_status mr_resize_channels_last(bool *done, mr_call *call, mr_error *err);
-
 static inline mr_pool *mr_call_pool(const mr_call *call)
 {
     return call->runtime ? call->runtime->pool : NULL;
+}
+
+/* Where a layer writes, with its post-ops planned into `epilogue`. */
+static inline mr_destination mr_layer_output(const mr_layer_io *io, mr_epilogue *epilogue,
+                                             bool in_registers)
+{
+    return (mr_destination){io->y, io->y_stride,
+                            mr_epilogue_plan(epilogue, io->post_ops, in_registers), 0, 0};
 }
 
 /* What every kind of convolution starts from. */
@@ -40,10 +32,11 @@ typedef struct mr_conv {
 } mr_conv;
 
 /* Reads all but `layer.run` and `weights`. */
-mr_status mr_conv_new(mr_conv **out, const mr_call *call, mr_arena *keep, mr_error *err);
+mr_status mr_conv_new(mr_conv **out, const mr_call *call, bool transposed, mr_arena *arena,
+                      mr_error *err);
 
 /* Packs Conv's weights with the taps first, or as they come. */
-mr_status mr_conv_pack(mr_conv *conv, const mr_call *call, bool taps_first, mr_arena *keep,
+mr_status mr_conv_pack(mr_conv *conv, const mr_call *call, bool taps_first, mr_arena *arena,
                        mr_error *err);
 
 static inline bool mr_conv_is_depthwise(const mr_conv *conv)
@@ -52,13 +45,14 @@ static inline bool mr_conv_is_depthwise(const mr_conv *conv)
 }
 
 /* Packs such weights as [tap][channel], with the channels padded to whole vectors. */
-mr_status mr_conv_pack_depthwise(mr_conv *conv, const mr_call *call, mr_arena *keep, mr_error *err);
+mr_status mr_conv_pack_depthwise(mr_conv *conv, const mr_call *call, mr_arena *arena,
+                                 mr_error *err);
 
 bool mr_winograd_suits(const mr_conv *conv);
 
 /* Each finishes the layer as one algorithm. */
-mr_status mr_direct_init(mr_conv *conv, const mr_call *call, mr_arena *keep, mr_error *err);
-mr_status mr_winograd_init(mr_conv *conv, const mr_call *call, mr_arena *keep, mr_error *err);
+mr_status mr_direct_init(mr_conv *conv, const mr_call *call, mr_arena *arena, mr_error *err);
+mr_status mr_winograd_init(mr_conv *conv, const mr_call *call, mr_arena *arena, mr_error *err);
 
 /* Calls a function for each line of a window's output. `padded_taps` counts the taps over the
  * other axes that fall inside the padded image. */

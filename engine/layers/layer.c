@@ -1,22 +1,7 @@
-/* Finding the layer of a call, and running a layer on ONNX's layout by transposing around it. */
+/* Making the layer of a call, and running it on NCHW arrays by transposing around it. */
 #include "engine/layers/internal.h"
 
 #include "engine/kernels/transpose.h"
-
-static const struct {
-    const char *op;
-    mr_layer_maker *make;
-} makers[] = {
-    {"Conv", mr_conv_layer},
-    {"ConvTranspose", mr_conv_transpose_layer},
-
-    {"MaxPool", mr_pool_layer},
-    {"AveragePool", mr_pool_layer},
-    {"GlobalMaxPool", mr_global_pool_layer},
-    {"GlobalAveragePool", mr_global_pool_layer},
-    {"Resize", mr_resize_layer},
-    {"Upsample", mr_resize_layer},
-};
 
 static bool is_fit(const mr_call *call)
 {
@@ -29,20 +14,18 @@ static bool is_fit(const mr_call *call)
     return true;
 }
 
-mr_status mr_layer_new(const mr_layer **out, const mr_call *call, mr_arena *keep, mr_error *err)
+mr_status mr_layer_new(const mr_layer **out, const mr_call *call, mr_arena *arena, mr_error *err)
 {
     *out = NULL;
-    for (size_t i = 0; i < MR_COUNT(makers); i++)
-        if (mr_node_is(call->node, makers[i].op) && is_fit(call))
-            return makers[i].make(out, call, keep, err);
-    return MR_OK;
+    mr_layer_maker *make = mr_op_lowering(call->op)->layer;
+    return make && is_fit(call) ? make(out, call, arena, err) : MR_OK;
 }
 
 mr_status mr_layer_prepare(const void **state, uint32_t *absorbed, const mr_call *call,
-                           mr_arena *keep, mr_error *err)
+                           mr_arena *arena, mr_error *err)
 {
     const mr_layer *layer = NULL;
-    MR_TRY(mr_layer_new(&layer, call, keep, err));
+    MR_TRY(mr_layer_new(&layer, call, arena, err));
     *state = layer;
     /* Only convolutions count operations, and only they have weights. */
     if (layer && layer->flops > 0)
@@ -50,7 +33,7 @@ mr_status mr_layer_prepare(const void **state, uint32_t *absorbed, const mr_call
     return MR_OK;
 }
 
-mr_status mr_layer_run_planar(bool *done, mr_call *call, mr_error *err)
+mr_status mr_layer_run_nchw(bool *done, mr_call *call, mr_error *err)
 {
     const mr_layer *layer = call->state;
     if (!layer)

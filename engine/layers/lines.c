@@ -7,8 +7,8 @@ typedef struct lines_job {
     const mr_window *window;
     mr_line_function *function;
     const float *x;
-    mr_line line; /* the first, with the lists of the first thread */
-    int64_t room; /* in each thread's lists */
+    mr_line line;     /* the first, with the lists of the first thread */
+    int64_t capacity; /* in each thread's lists */
 } lines_job;
 
 /* Replaces each source by those that the taps of one more axis reach from it. It works backwards,
@@ -33,13 +33,13 @@ static void run_lines(void *context, int64_t begin, int64_t end, int worker)
     const lines_job *job = context;
     const mr_window *window = job->window;
     mr_line line = job->line;
-    line.sources += worker * job->room;
-    line.taps += worker * job->room;
+    line.sources += worker * job->capacity;
+    line.taps += worker * job->capacity;
     for (int64_t index = begin; index < end; index++) {
         int64_t lines = window->out_count / line.axis->out;
         int64_t stride = window->in_count * line.x_stride;
         int64_t padded_taps = 1;
-        line.y = mr_target_at(&job->line.y, index * line.axis->out, 0);
+        line.y = mr_destination_at(&job->line.y, index * line.axis->out, 0);
         line.source_count = 1;
         line.sources[0] = job->x + index / lines * stride;
         line.taps[0] = 0;
@@ -61,18 +61,18 @@ mr_status mr_for_lines(const mr_layer *layer, const mr_window *window, int64_t b
     mr_epilogue epilogue;
     const mr_window_axis *last = &window->axes[window->rank - 1];
     lines_job job = {
-        layer, window,    function,
-        io->x, .room = 1, .line = {.axis = last, .channels = channels, .x_stride = io->x_stride}};
-    /* Only convolution holds its sums in registers long enough to gain from a head. */
-    job.line.y = (mr_destination){io->y, io->y_stride,
-                                  mr_epilogue_plan(&epilogue, io->chain, layer->flops > 0), 0, 0};
+        layer,         window,
+        function,      io->x,
+        .capacity = 1, .line = {.axis = last, .channels = channels, .x_stride = io->x_stride}};
+    /* Only convolution holds its sums in registers long enough to gain from register ops. */
+    job.line.y = mr_layer_output(io, &epilogue, layer->flops > 0);
     for (const mr_window_axis *axis = window->axes; axis < last; axis++)
-        job.room *= mr_min(axis->kernel, axis->in);
-    const int64_t taps = job.room * mr_min(last->kernel, last->in);
+        job.capacity *= mr_min(axis->kernel, axis->in);
+    const int64_t taps = job.capacity * mr_min(last->kernel, last->in);
     const int64_t cost = last->out * channels * (16 + 4 * mr_min(taps, 64));
     /* A cache line of slack keeps the threads' lists apart. */
-    job.room += MR_CACHE_LINE / 8;
-    const size_t count = (size_t)(job.room * mr_pool_threads(io->pool));
+    job.capacity += MR_CACHE_LINE / 8;
+    const size_t count = (size_t)(job.capacity * mr_pool_threads(io->pool));
     job.line.sources = mr_arena_buffer(io->scratch, count, sizeof *job.line.sources);
     job.line.taps = mr_arena_buffer(io->scratch, count, sizeof *job.line.taps);
     if (!job.line.sources || !job.line.taps)

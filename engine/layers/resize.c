@@ -8,7 +8,7 @@ typedef struct resize_layer {
     mr_sampling sampling;
     mr_shape x;
     int64_t lines;
-    int64_t room; /* for the sources of one line */
+    int64_t capacity; /* for the sources of one line */
 } resize_layer;
 
 typedef struct resize_job {
@@ -39,14 +39,14 @@ static void resize_lines(void *context, int64_t begin, int64_t end, int worker)
     const resize_layer *self = job->self;
     const int last = self->x.rank - 1;
     const mr_blend *axes = self->sampling.axes;
-    float *weights = job->weights + worker * self->room;
+    float *weights = job->weights + worker * self->capacity;
     mr_line line = {.channels = self->x.dims[1],
-                    .sources = job->sources + worker * self->room,
+                    .sources = job->sources + worker * self->capacity,
                     .x_stride = job->io->x_stride};
     for (int64_t index = begin; index < end; index++) {
         int64_t lines = self->lines / self->x.dims[0];
         int64_t stride = mr_shape_product(&self->x, 2, last + 1) * line.x_stride;
-        line.y = mr_target_at(&job->y, index * axes[last].out, 0);
+        line.y = mr_destination_at(&job->y, index * axes[last].out, 0);
         line.source_count = 1;
         line.sources[0] = job->io->x + index / lines * stride;
         weights[0] = 1;
@@ -62,11 +62,9 @@ static void resize_lines(void *context, int64_t begin, int64_t end, int worker)
 static mr_status run_resize(const mr_layer *layer, const mr_layer_io *io, mr_error *err)
 {
     const resize_layer *self = (const resize_layer *)layer;
-    const size_t count = (size_t)(self->room * mr_pool_threads(io->pool));
+    const size_t count = (size_t)(self->capacity * mr_pool_threads(io->pool));
     mr_epilogue epilogue;
-    resize_job job = {self,
-                      io,
-                      {io->y, io->y_stride, mr_epilogue_plan(&epilogue, io->chain, false), 0, 0},
+    resize_job job = {self, io, mr_layer_output(io, &epilogue, false),
                       mr_arena_buffer(io->scratch, count, sizeof(float *)),
                       mr_arena_buffer(io->scratch, count, sizeof(float))};
     if (!job.sources || !job.weights)
@@ -78,16 +76,16 @@ static mr_status run_resize(const mr_layer *layer, const mr_layer_io *io, mr_err
 
 /* `channel_axis` is 1 or the last. */
 static mr_status make_layer(const mr_layer **out, const mr_call *call, int channel_axis,
-                            mr_arena *keep, mr_error *err)
+                            mr_arena *arena, mr_error *err)
 {
     const mr_shape *x = &call->in[0]->shape;
     if (x->rank < 3)
         return MR_OK;
-    resize_layer *self = mr_arena_alloc(keep, 1, sizeof *self);
+    resize_layer *self = mr_arena_alloc(arena, 1, sizeof *self);
     if (!self)
         return mr_no_memory(err);
-    *self = (resize_layer){{"resize", 0, run_resize}, .x = *x, .lines = x->dims[0], .room = 1};
-    MR_TRY(mr_sampling_new(&self->sampling, call, keep, err));
+    *self = (resize_layer){{"resize", 0, run_resize}, .x = *x, .lines = x->dims[0], .capacity = 1};
+    MR_TRY(mr_sampling_new(&self->sampling, call, arena, err));
     if (!self->sampling.unchanged[0] || !self->sampling.unchanged[channel_axis])
         return MR_OK;
     for (int i = channel_axis; i > 1; i--) {
@@ -100,17 +98,17 @@ static mr_status make_layer(const mr_layer **out, const mr_call *call, int chann
         int64_t most = 1;
         for (int64_t at = 0; at < axis->out; at++)
             most = mr_max(most, axis->starts[at + 1] - axis->starts[at]);
-        self->room *= most;
+        self->capacity *= most;
         self->lines *= axis->out;
     }
-    self->room += MR_LINE_FLOATS; /* keeps the threads' lists apart */
+    self->capacity += MR_LINE_FLOATS; /* keeps the threads' lists apart */
     *out = &self->layer;
     return MR_OK;
 }
 
-mr_status mr_resize_layer(const mr_layer **out, const mr_call *call, mr_arena *keep, mr_error *err)
+mr_status mr_resize_layer(const mr_layer **out, const mr_call *call, mr_arena *arena, mr_error *err)
 {
-    return make_layer(out, call, 1, keep, err);
+    return make_layer(out, call, 1, arena, err);
 }
 
 mr_status mr_resize_channels_last(bool *done, mr_call *call, mr_error *err)

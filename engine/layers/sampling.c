@@ -276,7 +276,7 @@ static double weight_at(const resize *plan, double distance)
     return d < 2 ? a * (d - 1) * (d - 2) * (d - 2) : 0;
 }
 
-/* How much narrower than the kernel's unit the inputs are spaced, and how far it then reaches. */
+/* The distance between inputs in the kernel's units: below 1 when antialiasing widens it. */
 static double spacing_of(const resize *plan, const axis_map *axis)
 {
     return plan->antialias ? fmin(axis->scale, 1) : 1;

@@ -1,38 +1,38 @@
-/* Transposed convolution. A matrix product gives what each input pixel sends through each tap, and
- * each line of the result then adds to the bias what it receives, in the order of the taps.
- * The depthwise form has no sums over channels, so it multiplies as it adds and needs no product.
- */
+/* Transposed convolution, as GEMM and col2im. A matrix product gives the partial result of each
+ * input pixel and tap, and each output line then adds its partials to the bias in the order of the
+ * taps. The depthwise form has no sums over channels, so it multiplies as it adds. */
 #include "engine/layers/internal.h"
 
 #include "engine/kernels/transpose.h"
 
 typedef struct gather_job {
     const mr_conv *conv;
-    const float *sent; /* [pixel][group][tap][filter]; if depthwise, the input itself */
-    int64_t sent_stride;
+    const float *partials; /* [pixel][group][tap][filter]; if depthwise, the input itself */
+    int64_t partial_stride;
     mr_destination y;
 } gather_job;
 
-/* The line of the operand that sends to a line of the result through a tap of the other axes,
- * or -1. The window is the reversed one: `out` describes the operand. */
-static int64_t sender_of(const mr_window *window, int64_t line, int64_t tap)
+/* The input line that contributes to an output line through a tap of the other axes, or -1. The
+ * window is the reversed one: `out` describes the operand. */
+static int64_t source_line_of(const mr_window *window, int64_t line, int64_t tap)
 {
-    int64_t sender = 0;
+    int64_t source_line = 0;
     int64_t stride = 1;
     for (int i = window->rank - 2; i >= 0; i--) {
         const mr_window_axis *axis = &window->axes[i];
         const int64_t at = line % axis->in + axis->pad_begin - tap % axis->kernel * axis->dilation;
         if (at < 0 || at % axis->stride != 0 || at / axis->stride >= axis->out)
             return -1;
-        sender += at / axis->stride * stride;
+        source_line += at / axis->stride * stride;
         stride *= axis->out;
         line /= axis->in;
         tap /= axis->kernel;
     }
-    return sender + line * stride;
+    return source_line + line * stride;
 }
 
-static void receive(const mr_destination *y, const gather_job *job, int64_t sender, int64_t tap)
+static void add_tap(const mr_destination *y, const gather_job *job, int64_t source_line,
+                    int64_t tap)
 {
     const mr_conv *conv = job->conv;
     const mr_window_axis *axis = &conv->window.axes[conv->window.rank - 1];
@@ -41,23 +41,25 @@ static void receive(const mr_destination *y, const gather_job *job, int64_t send
     const int64_t end = mr_min(mr_ceil_div(mr_max(axis->in - origin, 0), axis->stride), axis->out);
     if (first >= end)
         return;
-    const float *sent = job->sent + (sender * axis->out + first) * job->sent_stride;
-    float *to = mr_target_at(y, origin + first * axis->stride, 0).data;
+    const float *partials = job->partials + (source_line * axis->out + first) * job->partial_stride;
+    float *to = mr_destination_at(y, origin + first * axis->stride, 0).data;
     const int64_t stride = y->stride * axis->stride;
-    mr_chain chain;
-    chain.count = 1;
+    mr_post_ops post_ops;
+    post_ops.count = 1;
     if (mr_conv_is_depthwise(conv)) {
         const float *weights =
             conv->weights.data + tap * mr_round_up(conv->groups, conv->weights.kernels->lanes);
-        chain.links[0] = (mr_post_op){MR_LINK_FMA, .a = mr_operand_matrix(sent, job->sent_stride),
-                                      .b = mr_operand_columns(weights)};
-        mr_chain_run(to, stride, to, stride, end - first, conv->groups, &chain, NULL);
+        post_ops.ops[0] =
+            (mr_post_op){MR_POST_FMA, .a = mr_operand_matrix(partials, job->partial_stride),
+                         .b = mr_operand_columns(weights)};
+        mr_post_ops_run(to, stride, to, stride, end - first, conv->groups, &post_ops, NULL);
         return;
     }
     for (int64_t group = 0; group < conv->groups; group++, to += conv->filters) {
-        const float *part = sent + group * conv->weights.n + tap * conv->filters;
-        chain.links[0] = (mr_post_op){MR_LINK_ADD, .b = mr_operand_matrix(part, job->sent_stride)};
-        mr_chain_run(to, stride, to, stride, end - first, conv->filters, &chain, NULL);
+        const float *part = partials + group * conv->weights.n + tap * conv->filters;
+        post_ops.ops[0] =
+            (mr_post_op){MR_POST_ADD, .b = mr_operand_matrix(part, job->partial_stride)};
+        mr_post_ops_run(to, stride, to, stride, end - first, conv->filters, &post_ops, NULL);
     }
 }
 
@@ -69,15 +71,15 @@ static void gather_lines(void *context, int64_t begin, int64_t end, int worker)
     const mr_window_axis *axis = &conv->window.axes[conv->window.rank - 1];
     const int64_t filters = conv->groups * conv->filters;
     for (int64_t line = begin; line < end; line++) {
-        const mr_destination y = mr_target_at(&job->y, line * axis->in, 0);
-        mr_chain_run(y.data, y.stride, conv->bias, 0, axis->in, filters, NULL, NULL);
+        const mr_destination y = mr_destination_at(&job->y, line * axis->in, 0);
+        mr_post_ops_run(y.data, y.stride, conv->bias, 0, axis->in, filters, NULL, NULL);
         for (int64_t tap = 0; tap < conv->window.tap_count; tap++) {
-            const int64_t sender = sender_of(&conv->window, line, tap / axis->kernel);
-            if (sender >= 0)
-                receive(&y, job, sender, tap);
+            const int64_t source_line = source_line_of(&conv->window, line, tap / axis->kernel);
+            if (source_line >= 0)
+                add_tap(&y, job, source_line, tap);
         }
         if (y.epilogue)
-            conv->weights.kernels->links(&y, y.data, y.stride, axis->in, filters);
+            conv->weights.kernels->post_ops(&y, y.data, y.stride, axis->in, filters);
     }
 }
 
@@ -98,8 +100,8 @@ static mr_status multiply(gather_job *job, const mr_layer_io *io, mr_error *err)
     product.c = mr_floats(io->scratch, product.m, product.c_row_stride);
     if (!product.c)
         return mr_no_memory(err);
-    job->sent = product.c;
-    job->sent_stride = product.c_row_stride;
+    job->partials = product.c;
+    job->partial_stride = product.c_row_stride;
     return mr_gemm_gathered(&product, &groups, io->scratch, io->pool, err);
 }
 
@@ -108,10 +110,7 @@ static mr_status run_transposed(const mr_layer *layer, const mr_layer_io *io, mr
     const mr_conv *conv = (const mr_conv *)layer;
     const mr_window *window = &conv->window;
     mr_epilogue epilogue;
-    gather_job job = {conv,
-                      io->x,
-                      io->x_stride,
-                      {io->y, io->y_stride, mr_epilogue_plan(&epilogue, io->chain, false), 0, 0}};
+    gather_job job = {conv, io->x, io->x_stride, mr_layer_output(io, &epilogue, false)};
     if (!mr_conv_is_depthwise(conv))
         MR_TRY(multiply(&job, io, err));
     const int64_t width = window->axes[window->rank - 1].in;
@@ -120,16 +119,16 @@ static mr_status run_transposed(const mr_layer *layer, const mr_layer_io *io, mr
     return MR_OK;
 }
 
-mr_status mr_conv_transpose_layer(const mr_layer **out, const mr_call *call, mr_arena *keep,
+mr_status mr_conv_transpose_layer(const mr_layer **out, const mr_call *call, mr_arena *arena,
                                   mr_error *err)
 {
     mr_conv *conv = NULL;
-    MR_TRY(mr_conv_new(&conv, call, keep, err));
+    MR_TRY(mr_conv_new(&conv, call, true, arena, err));
     conv->layer.kernel = "transposed";
     conv->layer.run = run_transposed;
     *out = &conv->layer;
     if (mr_conv_is_depthwise(conv))
-        return mr_conv_pack_depthwise(conv, call, keep, err);
+        return mr_conv_pack_depthwise(conv, call, arena, err);
     /* The weights come as [channel][filter][tap], and the filters of a tap must be adjacent. */
     const int64_t taps = conv->window.tap_count;
     const int64_t n = taps * conv->filters;
@@ -142,7 +141,7 @@ mr_status mr_conv_transpose_layer(const mr_layer **out, const mr_call *call, mr_
     const mr_matrices weights = {by_tap, n, 1, {conv->channels * n}};
     conv->weights = mr_packed_layout(conv->groups, conv->channels, n);
     const mr_status status =
-        mr_packed_fill(&conv->weights, &weights, 1, keep, mr_call_pool(call), err);
+        mr_packed_fill(&conv->weights, &weights, 1, arena, mr_call_pool(call), err);
     mr_arena_free(&temporary);
     return status;
 }

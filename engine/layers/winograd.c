@@ -10,7 +10,7 @@
 enum {
     POINTS = MR_WINOGRAD_POINTS,
     /* Transformed weights of up to 640 KB fit the second-level cache beside a block of tiles. Each
-     * thread makes them once, and short blocks go past them. */
+     * thread transforms them once, and uses them for many short blocks. */
     RESIDENT_FLOATS = 160 * 1024,
     SHORT_TILES = 24,
     /* Larger ones are made for each block, a slice at a time, and a block is as long as the cache
@@ -28,7 +28,7 @@ typedef struct workspace {
     float *inputs;
     float *sums;
     float *weights; /* a slice, or if they are resident, all of them panel by panel */
-    int64_t block;  /* that the inputs are of; -1 before the first */
+    int64_t block;  /* whose transformed tiles `inputs` holds; -1 before the first */
 } workspace;
 
 typedef struct winograd_job {
@@ -70,23 +70,23 @@ static int clamp(int64_t value, int limit)
     return (int)mr_max(0, mr_min(value, limit));
 }
 
-static mr_patch patch_of(const winograd_job *job, int64_t tile, bool input)
+static mr_tile tile_at(const winograd_job *job, int64_t index, bool input)
 {
     const mr_window_axis *rows = &job->conv->window.axes[0];
     const mr_window_axis *columns = rows + 1;
-    const int64_t line = tile / job->across;
+    const int64_t line = index / job->across;
     const int64_t image = line / job->down;
     const int64_t top = line % job->down * MR_WINOGRAD_OUT - (input ? rows->pad_begin : 0);
-    const int64_t left = tile % job->across * MR_WINOGRAD_OUT - (input ? columns->pad_begin : 0);
+    const int64_t left = index % job->across * MR_WINOGRAD_OUT - (input ? columns->pad_begin : 0);
     const int64_t height = input ? rows->in : rows->out;
     const int64_t width = input ? columns->in : columns->out;
     const int side = input ? MR_WINOGRAD_IN : MR_WINOGRAD_OUT;
-    return (mr_patch){(image * height + top) * width + left,
-                      width,
-                      clamp(-top, side),
-                      clamp(height - top, side),
-                      clamp(-left, side),
-                      clamp(width - left, side)};
+    return (mr_tile){(image * height + top) * width + left,
+                     width,
+                     clamp(-top, side),
+                     clamp(height - top, side),
+                     clamp(-left, side),
+                     clamp(width - left, side)};
 }
 
 /* An odd number of cache lines, so that the 36 points do not compete for one set of the cache. */
@@ -108,7 +108,7 @@ static void transform_all_weights(const winograd_job *job, const workspace *spac
 
 /* The 36 products of a block of tiles and a panel. */
 static void multiply_points(const winograd_job *job, const workspace *space, int64_t tiles,
-                            int64_t panel, mr_ahead ahead)
+                            int64_t panel, mr_prefetch prefetch)
 {
     static const int64_t one_run = 0;
     const mr_packed *packed = &job->conv->weights;
@@ -129,28 +129,28 @@ static void multiply_points(const winograd_job *job, const workspace *space, int
         if (!job->resident) {
             packed->kernels->winograd_weights(weights, job->weight_stride, given,
                                               product.run_length, columns.width);
-            ahead.count = 0;
-            mr_ahead_add(&ahead, given, given_count, 2 * given_count);
+            prefetch.count = 0;
+            mr_prefetch_add(&prefetch, given, given_count, 2 * given_count);
         }
         given += given_count;
-        product.ahead = ahead;
-        for (int i = 0; i < ahead.count; i++)
-            product.ahead.spans[i].bytes /= POINTS;
+        product.prefetch = prefetch;
+        for (int i = 0; i < prefetch.count; i++)
+            product.prefetch.spans[i].bytes /= POINTS;
         for (int64_t point = 0; point < POINTS; point++) {
             product.a = space->inputs + point * job->input_stride + k;
             product.b = weights + point * job->weight_stride;
             product.c.data = space->sums + point * job->sum_stride;
             product.start = k > 0 ? product.c.data : NULL;
             packed->kernels->multiply(&product);
-            for (int i = 0; i < ahead.count; i++)
-                product.ahead.spans[i].address += (uintptr_t)product.ahead.spans[i].bytes;
+            for (int i = 0; i < prefetch.count; i++)
+                product.prefetch.spans[i].address += (uintptr_t)product.prefetch.spans[i].bytes;
         }
     }
 }
 
-/* As tiles [first, end) are multiplied, the same share of the image is fetched in order, far enough
- * on to have arrived when the next block of `tiles` needs it. */
-static mr_ahead next_pixels(const winograd_job *job, int64_t first, int64_t end, int64_t tiles)
+/* As tiles [first, end) are multiplied, the same share of the image is prefetched, far enough on to
+ * have arrived when the next block of `tiles` needs it. */
+static mr_prefetch next_pixels(const winograd_job *job, int64_t first, int64_t end, int64_t tiles)
 {
     const mr_conv *conv = job->conv;
     const mr_layer_io *io = job->io;
@@ -159,13 +159,13 @@ static mr_ahead next_pixels(const winograd_job *job, int64_t first, int64_t end,
     const int64_t from = mr_min((first + lead) * pixels / job->tiles, pixels);
     const int64_t to = mr_min((end + lead) * pixels / job->tiles, pixels);
     const int64_t line = conv->window.axes[1].in;
-    mr_ahead ahead = {0};
-    mr_ahead_add_rows(&ahead, io->x, io->x_stride, conv->channels, from + line, to + line);
-    mr_ahead_add_rows(&ahead, io->y, io->y_stride, conv->filters, from, to);
+    mr_prefetch prefetch = {0};
+    mr_prefetch_add_rows(&prefetch, io->x, io->x_stride, conv->channels, from + line, to + line);
+    mr_prefetch_add_rows(&prefetch, io->y, io->y_stride, conv->filters, from, to);
     if (job->epilogue)
-        mr_ahead_add_rows(&ahead, job->epilogue->residual, job->epilogue->residual_stride,
-                          conv->filters, from, to);
-    return ahead;
+        mr_prefetch_add_rows(&prefetch, job->epilogue->residual, job->epilogue->residual_stride,
+                             conv->filters, from, to);
+    return prefetch;
 }
 
 /* An item is a block of tiles and a panel. */
@@ -185,19 +185,19 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
         const int64_t first = block * job->tiles / job->blocks;
         const int64_t tiles = (block + 1) * job->tiles / job->blocks - first;
         for (int64_t i = 0; i < tiles && space->block != block; i++) {
-            const mr_patch patch = patch_of(job, first + i, true);
+            const mr_tile tile = tile_at(job, first + i, true);
             kernels->winograd_input(space->inputs + i * job->depth, job->input_stride, job->io->x,
-                                    job->io->x_stride, &patch, conv->channels);
+                                    job->io->x_stride, &tile, conv->channels);
         }
         space->block = block;
         multiply_points(job, space, tiles, panel,
                         next_pixels(job, first + tiles * panel / panels,
                                     first + tiles * (panel + 1) / panels, tiles));
         const mr_columns columns = mr_packed_columns(&conv->weights, panel);
-        const mr_destination target = mr_target_at(&y, 0, columns.first);
+        const mr_destination destination = mr_destination_at(&y, 0, columns.first);
         for (int64_t i = 0; i < tiles; i++) {
-            const mr_patch patch = patch_of(job, first + i, false);
-            kernels->winograd_output(&target, &patch, space->sums + i * columns.width,
+            const mr_tile tile = tile_at(job, first + i, false);
+            kernels->winograd_output(&destination, &tile, space->sums + i * columns.width,
                                      job->sum_stride, conv->bias + columns.first, columns.count);
         }
     }
@@ -233,7 +233,7 @@ static mr_status run_winograd(const mr_layer *layer, const mr_layer_io *io, mr_e
     mr_epilogue epilogue;
     winograd_job job = {conv,
                         io,
-                        mr_epilogue_plan(&epilogue, io->chain, true),
+                        mr_epilogue_plan(&epilogue, io->post_ops, true),
                         .across = count_tiles(conv, 1),
                         .down = count_tiles(conv, 0),
                         .depth = mr_round_up(conv->channels, conv->weights.kernels->lanes)};
@@ -247,9 +247,9 @@ static mr_status run_winograd(const mr_layer *layer, const mr_layer_io *io, mr_e
     return MR_OK;
 }
 
-mr_status mr_winograd_init(mr_conv *conv, const mr_call *call, mr_arena *keep, mr_error *err)
+mr_status mr_winograd_init(mr_conv *conv, const mr_call *call, mr_arena *arena, mr_error *err)
 {
     conv->layer.kernel = "winograd";
     conv->layer.run = run_winograd;
-    return mr_conv_pack(conv, call, false, keep, err);
+    return mr_conv_pack(conv, call, false, arena, err);
 }

@@ -10,6 +10,7 @@
 
 #include "base/deadline.h"
 #include "engine/graph/graph.h"
+#include "engine/graph/layout.h"
 #include "engine/kernels/pool.h"
 
 typedef struct mr_call mr_call;
@@ -37,12 +38,6 @@ struct mr_call {
     mr_arena *scratch;   /* reset after the call */
     mr_runtime *runtime; /* never NULL in `prepare` and `run` */
 };
-
-/* Where an array's elements are within a buffer, counted in elements. */
-typedef struct mr_layout {
-    int64_t offset;
-    int64_t strides[MR_MAX_RANK];
-} mr_layout;
 
 enum {
     /* Result 0 at each position depends only on that position of each operand, after
@@ -149,6 +144,9 @@ typedef struct mr_op {
     /* Optional. Whether the one result of this node equals operand 0 for every input that the
      * inferred graph takes, with or without its bindings. */
     bool (*only_copies)(const mr_graph *graph, const mr_node *node);
+
+    /* Optional. What the runtime needs to fuse it or to run it on strided data (lowering.h). */
+    const struct mr_lowering *lowering;
 } mr_op;
 
 /* The descriptor for a node's operator at its opset, or NULL. */

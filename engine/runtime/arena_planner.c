@@ -12,8 +12,8 @@ enum {
     /* First fit may look at this many neighbours for each buffer on average, beyond a start. */
     NEIGHBOURS_PER_BUFFER = 32,
     FREE_NEIGHBOURS = 1 << 21,
-    /* Rounds in which the buffer that ended highest moves to the front of the order. */
-    MAX_ROUNDS = 24
+    /* After each attempt, the buffer that ended highest moves to the front of the order. */
+    MAX_ATTEMPTS = 24
 };
 
 typedef struct item {
@@ -114,22 +114,22 @@ static int64_t peak_bytes(const packer *p, size_t *pairs)
     return peak;
 }
 
-static void meet(item *one, size_t other)
+static void add_neighbour(item *one, size_t other)
 {
     if (one->neighbours)
         one->neighbours[one->neighbour_count] = other;
     one->neighbour_count++;
 }
 
-/* Counts each item's neighbours, and lists them if it has room. */
+/* Counts each item's neighbours, and lists them once it has a list. */
 static void sweep_neighbours(packer *p, size_t *live)
 {
     size_t live_count = 0;
     for (const event *e = p->events; e < p->events + 2 * p->count; e++) {
         for (size_t i = 0; i < live_count; i++) {
             if (is_start(e)) {
-                meet(&p->items[e->index], live[i]);
-                meet(&p->items[live[i]], e->index);
+                add_neighbour(&p->items[e->index], live[i]);
+                add_neighbour(&p->items[live[i]], e->index);
             } else if (live[i] == e->index) {
                 live[i] = live[--live_count];
             }
@@ -196,10 +196,10 @@ static bool pack_by_first_fit(int64_t *arena_bytes, packer *p, int64_t bound, si
         it->priority = it->size / 2;
         top_priority = mr_max(top_priority, it->priority);
     }
-    const int64_t rounds =
-        mr_min(MAX_ROUNDS, 1 + FREE_NEIGHBOURS / 8 / mr_max((int64_t)(pairs + p->count), 1));
+    const int64_t attempts =
+        mr_min(MAX_ATTEMPTS, 1 + FREE_NEIGHBOURS / 8 / mr_max((int64_t)(pairs + p->count), 1));
     *arena_bytes = INT64_MAX;
-    for (int64_t round = 0; round<rounds && * arena_bytes> bound; round++) {
+    for (int64_t attempt = 0; attempt<attempts && * arena_bytes> bound; attempt++) {
         item *highest = first_fit(p, order, order + p->count);
         if (highest->offset + highest->size <= *arena_bytes) {
             *arena_bytes = highest->offset + highest->size;

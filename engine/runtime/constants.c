@@ -1,6 +1,6 @@
-/* The life of constants during planning. A weight is read when a node first needs its data, and
- * dropped once every reader has folded or packed it. Weights that steps read as they are come last,
- * when the buffers that packing went through have been freed. */
+/* Constants during planning. A weight is read when a node first needs its data, and dropped once
+ * every reader has folded or packed it. Weights that steps read as they are come last, when the
+ * buffers that packing went through have been freed. */
 #include <string.h>
 
 #include "engine/op/eval.h"
@@ -12,19 +12,19 @@ static bool needs_loading(const mr_program *program, const mr_tensor *tensor)
            !mr_value(program, tensor)->data;
 }
 
-static mr_status check_room_for(const mr_program *program, const mr_tensor *tensor, mr_error *err)
+static mr_status check_memory_for(const mr_program *program, const mr_tensor *tensor, mr_error *err)
 {
-    const mr_status status = mr_check_room(program, tensor->weight.size_bytes, "it", err);
+    const mr_status status = mr_check_memory(program, tensor->weight.size_bytes, "it", err);
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "constant %s", tensor->name);
 }
 
-static mr_status turn_weight(mr_program *program, const mr_tensor *tensor, mr_error *err)
+static mr_status transpose_weight(mr_program *program, const mr_tensor *tensor, mr_error *err)
 {
-    const mr_tensor *weight = mr_plan_of(program, tensor)->turned_from;
+    const mr_tensor *weight = mr_plan_of(program, tensor)->transposed_from;
     const mr_array *operand = mr_value(program, weight);
     mr_array *value = mr_value(program, tensor);
     MR_TRY(mr_load_constant(program, weight, err));
-    mr_share_room(program);
+    mr_update_limits(program);
     MR_TRY(mr_node_eval(value, tensor->producer, &operand, &program->runtime, err));
     program->heap_bytes += mr_held_bytes(value);
     mr_drop_if_unused(program, weight);
@@ -33,13 +33,13 @@ static mr_status turn_weight(mr_program *program, const mr_tensor *tensor, mr_er
 
 mr_status mr_load_constant(mr_program *program, const mr_tensor *tensor, mr_error *err)
 {
-    if (tensor && mr_plan_of(program, tensor)->turned_from && !mr_value(program, tensor)->data)
-        return turn_weight(program, tensor, err);
+    if (tensor && mr_plan_of(program, tensor)->transposed_from && !mr_value(program, tensor)->data)
+        return transpose_weight(program, tensor, err);
     if (!needs_loading(program, tensor))
         return MR_OK;
     mr_array *loaded = &program->weights[tensor->id].loaded;
     if (!loaded->data) {
-        MR_TRY(check_room_for(program, tensor, err));
+        MR_TRY(check_memory_for(program, tensor, err));
         MR_TRY(mr_tensor_load(loaded, tensor, err));
         program->heap_bytes += mr_held_bytes(loaded);
     }
@@ -47,20 +47,20 @@ mr_status mr_load_constant(mr_program *program, const mr_tensor *tensor, mr_erro
     return MR_OK;
 }
 
-/* A weight that only the current node reads goes through memory that the next will use again,
- * since fresh pages cost more than the reading does. */
+/* A weight that only the current node reads is staged in memory that the next will use again, since
+ * faulting in fresh pages costs more than the reading does. */
 static mr_status load_operand(mr_program *program, const mr_tensor *tensor, mr_error *err)
 {
     if (!needs_loading(program, tensor))
         return mr_load_constant(program, tensor, err);
-    const mr_tensor_plan *facts = mr_plan_of(program, tensor);
-    if (program->routine->block->owner || facts->readers_left != 1 || facts->pinned ||
-        facts->returned || program->weights[tensor->id].loaded.data)
+    const mr_tensor_plan *plan = mr_plan_of(program, tensor);
+    if (program->current->block->owner || plan->readers_left != 1 || plan->pinned ||
+        plan->returned || program->weights[tensor->id].loaded.data)
         return mr_load_constant(program, tensor, err);
 
     const size_t size = (size_t)tensor->weight.size_bytes;
     if (size > program->staging.held_bytes)
-        MR_TRY(check_room_for(program, tensor, err));
+        MR_TRY(check_memory_for(program, tensor, err));
     void *data = mr_arena_buffer(&program->staging, size, 1);
     if (!data)
         return mr_no_memory(err);
@@ -72,7 +72,7 @@ mr_status mr_load_operands(mr_program *program, const mr_node *node, mr_error *e
 {
     for (int i = 0; i < node->input_count; i++)
         MR_TRY(load_operand(program, node->inputs[i], err));
-    mr_share_room(program);
+    mr_update_limits(program);
     return MR_OK;
 }
 
@@ -89,8 +89,8 @@ static void drop(mr_program *program, const mr_tensor *tensor)
 
 void mr_drop_if_unused(mr_program *program, const mr_tensor *tensor)
 {
-    const mr_tensor_plan *facts = mr_plan_of(program, tensor);
-    if (facts->readers_left == 0 && !facts->pinned && !facts->returned)
+    const mr_tensor_plan *plan = mr_plan_of(program, tensor);
+    if (plan->readers_left == 0 && !plan->pinned && !plan->returned)
         drop(program, tensor);
 }
 
@@ -100,7 +100,7 @@ static mr_status move_out_of_staging(mr_program *program, const mr_tensor *tenso
     mr_array *loaded = &program->weights[tensor->id].loaded;
     if (tensor->role != MR_ROLE_CONSTANT || !value->data || tensor->value.data || loaded->data)
         return MR_OK;
-    MR_TRY(check_room_for(program, tensor, err));
+    MR_TRY(check_memory_for(program, tensor, err));
     MR_TRY(mr_array_clone(loaded, value, err));
     program->heap_bytes += mr_held_bytes(loaded);
     value->data = loaded->data;
@@ -113,10 +113,10 @@ mr_status mr_finish_reads(mr_program *program, const mr_node *node, mr_error *er
         const mr_tensor *tensor = mr_node_read(node, i);
         if (!tensor)
             continue;
-        mr_tensor_plan *facts = mr_plan_of(program, tensor);
-        if (--facts->readers_left > 0 || !facts->constant)
+        mr_tensor_plan *plan = mr_plan_of(program, tensor);
+        if (--plan->readers_left > 0 || !plan->constant)
             continue;
-        if (facts->pinned || facts->returned)
+        if (plan->pinned || plan->returned)
             MR_TRY(move_out_of_staging(program, tensor, err));
         else
             drop(program, tensor);
@@ -129,10 +129,10 @@ mr_status mr_settle_constants(mr_program *program, mr_error *err)
 {
     const mr_graph *graph = program->graph;
     for (int i = 0; i < graph->tensor_count; i++)
-        if (program->facts[i].constant && !program->facts[i].pinned)
+        if (program->tensor_plans[i].constant && !program->tensor_plans[i].pinned)
             drop(program, graph->tensors[i]);
     for (int i = 0; i < graph->tensor_count; i++) {
-        if (program->facts[i].pinned) {
+        if (program->tensor_plans[i].pinned) {
             MR_TRY(mr_deadline_check(&program->runtime.deadline, "the run", err));
             MR_TRY(mr_load_constant(program, graph->tensors[i], err));
         }
@@ -143,10 +143,10 @@ mr_status mr_settle_constants(mr_program *program, mr_error *err)
 /* The bodies are about to run, so every constant that their steps have pinned is needed now. */
 static mr_status prepare_bodies(mr_program *program, const mr_node *node, mr_error *err)
 {
-    const mr_buffer *older = program->regions;
+    const mr_buffer *older = program->buffers;
     MR_TRY(mr_lower_bodies(program, node, err));
-    for (const mr_buffer *region = program->regions; region != older; region = region->next)
-        MR_TRY(mr_load_constant(program, region->tensor, err));
+    for (const mr_buffer *buffer = program->buffers; buffer != older; buffer = buffer->next)
+        MR_TRY(mr_load_constant(program, buffer->tensor, err));
     for (int i = 0; i < node->capture_count; i++)
         MR_TRY(mr_load_constant(program, node->captures[i], err));
     return MR_OK;
@@ -176,14 +176,11 @@ static mr_status compute(mr_program *program, const mr_node *node, mr_arena *lis
 
 /* Such a Transpose mostly feeds a product, which can pack the weight as it is, so it is computed
  * only on demand. With tied embeddings that saves a copy of the largest weight. */
-static bool turns_weight(const mr_program *program, const mr_node *node)
+static bool transposes_weight(mr_program *program, const mr_node *node)
 {
-    if (!mr_node_is(node, "Transpose") || !node->outputs[0] ||
-        !mr_is_planned(program, node->outputs[0]) || !node->inputs[0] ||
-        node->inputs[0]->role != MR_ROLE_CONSTANT)
-        return false;
-    const mr_attr *order = mr_node_attr(node, "perm");
-    return mr_value(program, node->inputs[0])->shape.rank == 2 && (!order || order->ints[0] == 1);
+    mr_axes order;
+    return mr_is_transpose(&order, program, node) && node->inputs[0]->role == MR_ROLE_CONSTANT &&
+           order.count == 2 && order.at[0] == 1;
 }
 
 mr_status mr_fold_constants(mr_program *program, const mr_node *node, mr_error *err)
@@ -191,8 +188,8 @@ mr_status mr_fold_constants(mr_program *program, const mr_node *node, mr_error *
     for (int i = 0; i < mr_node_read_count(node); i++)
         if (mr_node_read(node, i) && !mr_plan_of(program, mr_node_read(node, i))->constant)
             return MR_OK;
-    if (turns_weight(program, node)) {
-        mr_plan_of(program, node->outputs[0])->turned_from = node->inputs[0];
+    if (transposes_weight(program, node)) {
+        mr_plan_of(program, node->outputs[0])->transposed_from = node->inputs[0];
         mr_plan_of(program, node->outputs[0])->constant = true;
         program->done[node->position] = true;
         return MR_OK;

@@ -1,5 +1,5 @@
-/* The step that copies between places. Its axes are put in the order of the destination and merged
- * where possible, after which a change of form shows as a plain transpose. */
+/* The step that copies between views. Its axes are put in the order of the destination and merged
+ * where possible, after which a change of memory format shows as a plain transpose. */
 #include "engine/op/loops/copy.h"
 
 #include "base/checked.h"
@@ -13,8 +13,8 @@ enum {
 
 enum {
     /* A transpose of so few rows would leave most of a vector kernel's square empty. */
-    MAX_WOVEN_ROWS = 4,
-    WOVEN_PIECE = 1024
+    MAX_INTERLEAVED_ROWS = 4,
+    PIECE = 1024
 };
 
 typedef struct copy_work {
@@ -47,9 +47,10 @@ static mr_status run_transpose(void *context, mr_program *program, mr_error *err
 }
 
 /* Interleaves a few rows. Inlined with a constant `rows`, the blocks compile to shuffles. */
-static inline __attribute__((always_inline)) void weave(uint32_t *restrict to,
-                                                        const uint32_t *restrict from,
-                                                        int64_t row_stride, int rows, int64_t count)
+static inline __attribute__((always_inline)) void interleave(uint32_t *restrict to,
+                                                             const uint32_t *restrict from,
+                                                             int64_t row_stride, int rows,
+                                                             int64_t count)
 {
     int64_t i = 0;
     for (; i + 4 <= count; i += 4) {
@@ -62,7 +63,7 @@ static inline __attribute__((always_inline)) void weave(uint32_t *restrict to,
             to[i * rows + k] = from[k * row_stride + i];
 }
 
-static void weave_pieces(void *context, int64_t begin, int64_t end, int worker)
+static void interleave_pieces(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const copy_work *work = context;
@@ -70,33 +71,33 @@ static void weave_pieces(void *context, int64_t begin, int64_t end, int worker)
     const int64_t rows = work->shape.dims[last];
     const int64_t length = work->shape.dims[last - 1];
     const int64_t row_stride = work->layouts[FROM].strides[last];
-    const int64_t pieces = mr_ceil_div(length, WOVEN_PIECE);
+    const int64_t pieces = mr_ceil_div(length, PIECE);
     for (int64_t matrix = begin / pieces; matrix * pieces < end; matrix++) {
-        const int64_t first = mr_max(begin - matrix * pieces, 0) * WOVEN_PIECE;
-        const int64_t count = mr_min((end - matrix * pieces) * WOVEN_PIECE, length) - first;
+        const int64_t first = mr_max(begin - matrix * pieces, 0) * PIECE;
+        const int64_t count = mr_min((end - matrix * pieces) * PIECE, length) - first;
         uint32_t *to = (uint32_t *)mr_at(work->addresses[TO]) +
                        matrix * work->layouts[TO].strides[0] + first * rows;
         const uint32_t *from = (const uint32_t *)mr_at(work->addresses[FROM]) +
                                matrix * work->layouts[FROM].strides[0] + first;
         if (rows == 2)
-            weave(to, from, row_stride, 2, count);
+            interleave(to, from, row_stride, 2, count);
         else if (rows == 3)
-            weave(to, from, row_stride, 3, count);
+            interleave(to, from, row_stride, 3, count);
         else
-            weave(to, from, row_stride, 4, count);
+            interleave(to, from, row_stride, 4, count);
     }
 }
 
-/* A channel shuffle, or the planes of a picture made into pixels. */
-static mr_status run_weave(void *context, mr_program *program, mr_error *err)
+/* A channel shuffle, or NCHW to NHWC for a few channels. */
+static mr_status run_interleave(void *context, mr_program *program, mr_error *err)
 {
     (void)err;
     const copy_work *work = context;
     const int last = work->shape.rank - 1;
-    const int64_t items = (last == 2 ? work->shape.dims[0] : 1) *
-                          mr_ceil_div(work->shape.dims[last - 1], WOVEN_PIECE);
+    const int64_t items =
+        (last == 2 ? work->shape.dims[0] : 1) * mr_ceil_div(work->shape.dims[last - 1], PIECE);
     mr_pool_for(program->runtime.pool, items, 8 * mr_shape_count(&work->shape) / items,
-                weave_pieces, context);
+                interleave_pieces, context);
     return MR_OK;
 }
 
@@ -113,45 +114,29 @@ static bool is_transpose(const copy_work *work)
     return last == 1 || (to[0] == dims[1] * to[1] && from[0] == dims[2] * from[2]);
 }
 
-static void arrange(copy_work *work, const mr_layout *to, const mr_layout *from,
-                    const mr_shape *shape)
-{
-    int order[MR_MAX_RANK];
-    mr_layout_order(order, to, shape);
-    int last = -1;
-    for (int i = 0; i < shape->rank; i++) {
-        const int axis = order[i];
-        const int64_t size = shape->dims[axis];
-        if (size == 1)
-            continue;
-        if (last >= 0 && work->layouts[TO].strides[last] == to->strides[axis] * size &&
-            work->layouts[FROM].strides[last] == from->strides[axis] * size)
-            work->shape.dims[last] *= size;
-        else
-            work->shape.dims[++last] = size;
-        work->layouts[TO].strides[last] = to->strides[axis];
-        work->layouts[FROM].strides[last] = from->strides[axis];
-    }
-    work->shape.rank = last + 1;
-}
-
 mr_status mr_add_copy(mr_program *program, const mr_node *node, const mr_view *to,
                       const mr_view *from, const mr_shape *shape, mr_error *err)
 {
-    copy_work *work = mr_arena_alloc(&program->keep, 1, sizeof *work);
+    copy_work *work = mr_arena_alloc(&program->plan_arena, 1, sizeof *work);
     if (!work)
         return mr_no_memory(err);
-    work->addresses[TO] = mr_touch(program, to);
-    work->addresses[FROM] = mr_touch(program, from);
-    work->element_bytes = mr_dtype_size(mr_value(program, to->region->tensor)->dtype);
-    arrange(work, &to->layout, &from->layout, shape);
+    work->addresses[TO] = mr_use_view(program, to);
+    work->addresses[FROM] = mr_use_view(program, from);
+    work->element_bytes = mr_dtype_size(mr_value(program, to->buffer->tensor)->dtype);
+    int order[MR_MAX_RANK];
+    mr_layout_order(order, &to->layout, shape);
+    const mr_layout layouts[] = {[TO] = to->layout, [FROM] = from->layout};
+    work->shape = mr_layout_merge(work->layouts, layouts, 2, shape, order);
+    /* The addresses include the offsets. */
+    work->layouts[TO].offset = work->layouts[FROM].offset = 0;
     mr_step step = {.node = node, .kernel = "copy", .run = run_copy, .work = work};
     if (is_transpose(work)) {
         const int last = work->shape.rank - 1;
         const int64_t rows = work->shape.dims[last];
-        const bool weaves = rows <= MAX_WOVEN_ROWS && work->layouts[TO].strides[last - 1] == rows;
+        const bool interleaves =
+            rows <= MAX_INTERLEAVED_ROWS && work->layouts[TO].strides[last - 1] == rows;
         step.kernel = "transpose";
-        step.run = weaves ? run_weave : run_transpose;
+        step.run = interleaves ? run_interleave : run_transpose;
     }
     return mr_add_step(program, &step, err);
 }

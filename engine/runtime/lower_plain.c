@@ -8,22 +8,22 @@ enum {
     MAX_PREPARED_COPIES = 2
 };
 
-/* A value that the step must point at its place. */
-typedef struct port {
+/* An array whose data the step sets from an address before it runs. */
+typedef struct binding {
     mr_array *value;
     mr_address address;
-} port;
+} binding;
 
-typedef struct result_port {
+typedef struct result_binding {
     const mr_array *planned; /* what later steps rely on, or NULL */
-    mr_address address;      /* its region is NULL unless it is in the arena */
-} result_port;
+    mr_address address;      /* its buffer is NULL unless it is in the arena */
+} result_binding;
 
 typedef struct plain_work {
     mr_call call;
-    port *operands;
+    binding *operands;
     int operand_count;
-    result_port *results;
+    result_binding *results;
 } plain_work;
 
 static mr_status check_as_planned(const plain_work *work, int slot, mr_error *err)
@@ -45,14 +45,14 @@ static mr_status bind_results(const plain_work *work, const mr_program *program,
         mr_array *result = work->call.out[i];
         if (!result)
             continue;
-        if (work->results[i].address.region) {
+        if (work->results[i].address.buffer) {
             MR_TRY(check_as_planned(work, i, err));
             result->data = mr_at(work->results[i].address);
         } else if (result->kind == MR_DENSE && mr_shape_known(&result->shape)) {
             const int64_t bytes = mr_array_bytes(result);
             if (bytes < 0 || !mr_add(&heap_bytes, heap_bytes, bytes))
                 heap_bytes = MR_UNKNOWN;
-            MR_TRY(mr_check_room(program, heap_bytes, mr_array_label(result).text, err));
+            MR_TRY(mr_check_memory(program, heap_bytes, mr_array_label(result).text, err));
         }
     }
     return MR_OK;
@@ -103,8 +103,8 @@ static bool worth_preparing(const mr_program *program, const mr_call *call)
         !all_planned(program, node->outputs, node->output_count))
         return false;
     for (int i = 0; i < call->in_count; i++) {
-        const mr_tensor_plan *facts = call->in[i] ? mr_plan_of(program, node->inputs[i]) : NULL;
-        if (facts && facts->constant && facts->reader_count > MAX_PREPARED_COPIES &&
+        const mr_tensor_plan *plan = call->in[i] ? mr_plan_of(program, node->inputs[i]) : NULL;
+        if (plan && plan->constant && plan->reader_count > MAX_PREPARED_COPIES &&
             mr_array_bytes(call->in[i]) > MR_SMALL_WEIGHT_BYTES)
             return false;
     }
@@ -121,15 +121,14 @@ static mr_status prepare(uint32_t *absorbed, mr_program *program, mr_call *call,
         return MR_OK;
     MR_TRY(mr_call_supported(call, err));
     MR_TRY(mr_load_operands(program, call->node, err));
-    return call->op->prepare(&call->state, absorbed, call, &program->keep, err);
+    return call->op->prepare(&call->state, absorbed, call, &program->plan_arena, err);
 }
 
-/* What a body reads from outside is the business of the body's owner. */
-static bool needs_place(const mr_program *program, const mr_node *node, int index,
-                        uint32_t absorbed)
+/* The node that owns a body binds the tensors that the body captures. */
+static bool needs_view(const mr_program *program, const mr_node *node, int index, uint32_t absorbed)
 {
     const mr_tensor *tensor = mr_node_read(node, index);
-    if (!tensor || tensor->block != program->routine->block)
+    if (!tensor || tensor->block != program->current->block)
         return false;
     return !mr_plan_of(program, tensor)->constant || index >= 32 || !(absorbed >> index & 1);
 }
@@ -138,25 +137,25 @@ static mr_status bind_operands(plain_work *work, mr_program *program, uint32_t a
                                mr_error *err)
 {
     const mr_node *node = work->call.node;
-    /* Any copies must be steps of their own before this step touches anything. */
+    /* Copies are steps of their own, so they are all added before this step's uses are noted. */
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < mr_node_read_count(node); i++) {
-            if (!needs_place(program, node, i, absorbed))
+            if (!needs_view(program, node, i, absorbed))
                 continue;
             const mr_tensor *tensor = mr_node_read(node, i);
-            mr_view *place;
-            MR_TRY(mr_place_in_form(&place, program, node, tensor, MR_FORM_DENSE, err));
+            mr_view *view;
+            MR_TRY(mr_view_in_format(&view, program, node, tensor, MR_ROW_MAJOR, err));
             if (pass == 0)
                 continue;
-            const port operand = {mr_value(program, tensor), mr_touch(program, place)};
-            if (place->region->holder != operand.value)
+            const binding operand = {mr_value(program, tensor), mr_use_view(program, view)};
+            if (view->buffer->holder != operand.value)
                 work->operands[work->operand_count++] = operand;
         }
     }
     return MR_OK;
 }
 
-static mr_status place_results(plain_work *work, mr_program *program, mr_error *err)
+static mr_status make_result_views(plain_work *work, mr_program *program, mr_error *err)
 {
     const mr_node *node = work->call.node;
     const bool in_arena = !node->block->owner && !mr_node_has_bodies(node) &&
@@ -166,58 +165,58 @@ static mr_status place_results(plain_work *work, mr_program *program, mr_error *
         if (!result)
             continue;
         const bool planned = mr_is_planned(program, result);
-        mr_view *place = planned && in_arena ? mr_new_place(program, result, MR_FORM_DENSE)
-                                             : mr_held_place(program, result, MR_BUFFER_HEAP);
+        mr_view *view = planned && in_arena ? mr_new_view(program, result, MR_ROW_MAJOR)
+                                            : mr_held_view(program, result, MR_BUFFER_HEAP);
         if (planned)
             work->results[i].planned =
-                mr_arena_copy(&program->keep, mr_value(program, result), sizeof(mr_array));
-        if (!place || (planned && !work->results[i].planned))
+                mr_arena_copy(&program->plan_arena, mr_value(program, result), sizeof(mr_array));
+        if (!view || (planned && !work->results[i].planned))
             return mr_no_memory(err);
-        mr_plan_of(program, result)->place = place;
-        const mr_address address = mr_touch(program, place);
+        mr_plan_of(program, result)->view = view;
+        const mr_address address = mr_use_view(program, view);
         if (planned && in_arena)
             work->results[i].address = address;
     }
     return MR_OK;
 }
 
-/* An operand of the result's own size may be overwritten unless another operand is a different
- * view of its region. Only the first two are read before anything is written. */
+/* An operand of the result's own size may be overwritten unless another operand is a different view
+ * of its buffer. Only the first two are read before anything is written. */
 static void offer_operands(mr_step *step, const plain_work *work)
 {
     const mr_call *call = &work->call;
-    if (!(call->op->flags & MR_OP_ELEMENTWISE) || !work->results[0].address.region ||
+    if (!(call->op->flags & MR_OP_ELEMENTWISE) || !work->results[0].address.buffer ||
         call->out_count > 1 || call->in_count > 2)
         return;
-    step->result = (mr_buffer *)work->results[0].address.region;
-    const port *operands = work->operands;
-    if (work->operand_count == 2 && operands[0].address.region == operands[1].address.region &&
+    step->result = work->results[0].address.buffer;
+    const binding *operands = work->operands;
+    if (work->operand_count == 2 && operands[0].address.buffer == operands[1].address.buffer &&
         operands[0].value != operands[1].value)
         return;
     int count = 0;
     for (int i = 0; i < work->operand_count; i++)
         if (operands[i].value->dtype == call->out[0]->dtype &&
             mr_shape_count(&operands[i].value->shape) == mr_shape_count(&call->out[0]->shape))
-            step->reusable[count++] = (mr_buffer *)operands[i].address.region;
+            step->reusable[count++] = operands[i].address.buffer;
 }
 
 mr_status mr_lower_plain(mr_program *program, const mr_node *node, mr_error *err)
 {
-    mr_arena *keep = &program->keep;
-    plain_work *work = mr_arena_alloc(keep, 1, sizeof *work);
+    mr_arena *arena = &program->plan_arena;
+    plain_work *work = mr_arena_alloc(arena, 1, sizeof *work);
     if (!work)
         return mr_no_memory(err);
-    work->operands = mr_arena_alloc(keep, (size_t)mr_node_read_count(node), sizeof(port));
-    work->results = mr_arena_alloc(keep, (size_t)node->output_count, sizeof(result_port));
+    work->operands = mr_arena_alloc(arena, (size_t)mr_node_read_count(node), sizeof(binding));
+    work->results = mr_arena_alloc(arena, (size_t)node->output_count, sizeof(result_binding));
     if (!work->operands || !work->results)
         return mr_no_memory(err);
-    MR_TRY(mr_program_call(&work->call, program, node, keep, err));
+    MR_TRY(mr_program_call(&work->call, program, node, arena, err));
     MR_TRY(mr_lower_bodies(program, node, err));
 
     uint32_t absorbed;
     MR_TRY(prepare(&absorbed, program, &work->call, err));
     MR_TRY(bind_operands(work, program, absorbed, err));
-    MR_TRY(place_results(work, program, err));
+    MR_TRY(make_result_views(work, program, err));
     mr_step step = {.node = node,
                     .kernel = work->call.op->name,
                     .run = mr_node_has_bodies(node) ? run_with_bodies : run_plain,

@@ -2,40 +2,7 @@
  * Concat along the channels are computed where the result wants them. */
 #include "engine/runtime/program.h"
 
-/* Turns a layout of `from` into one of `to` with the same elements in the same order, if strides
- * can express that. Both shapes are cut into runs of axes with equal products. */
-static bool reshape_layout(mr_layout *layout, const mr_shape *from, const mr_shape *to)
-{
-    int order[MR_MAX_RANK];
-    mr_form_order(order, from->rank, MR_FORM_DENSE);
-    mr_layout reshaped = {.offset = layout->offset};
-    int from_end = from->rank;
-    for (int to_end = to->rank; to_end > 0;) {
-        int from_start = from_end;
-        int to_start = to_end - 1;
-        int64_t from_count = 1;
-        int64_t to_count = to->dims[to_start];
-        while (from_count != to_count) {
-            if (from_count < to_count)
-                from_count *= from->dims[--from_start];
-            else
-                to_count *= to->dims[--to_start];
-        }
-        int64_t stride;
-        if (!mr_single_stride(&stride, layout, from, order, from_start, from_end, 1))
-            return false;
-        for (int axis = to_end - 1; axis >= to_start; axis--) {
-            reshaped.strides[axis] = stride;
-            stride *= to->dims[axis];
-        }
-        from_end = from_start;
-        to_end = to_start;
-    }
-    *layout = reshaped;
-    return true;
-}
-
-/* Where strides will not do, as in a channel shuffle, the one copy goes straight into the form
+/* Where strides will not do, as in a channel shuffle, the one copy goes straight into the format
  * that the readers want. */
 static mr_status copy_reshaped(mr_program *program, const mr_call *call, const mr_view *from,
                                mr_error *err)
@@ -43,15 +10,14 @@ static mr_status copy_reshaped(mr_program *program, const mr_call *call, const m
     const mr_tensor *result = call->node->outputs[0];
     const mr_shape *from_shape = &call->in[0]->shape;
     const mr_shape *to_shape = &call->out[0]->shape;
-    mr_layout image = mr_form_layout(to_shape, MR_FORM_IMAGE);
-    const bool as_image =
-        mr_plan_of(program, result)->wants_image && reshape_layout(&image, to_shape, from_shape);
-    mr_view *place = mr_new_place(program, result, as_image ? MR_FORM_IMAGE : MR_FORM_DENSE);
-    if (!place)
+    mr_layout nhwc = mr_format_layout(to_shape, MR_NHWC);
+    const bool as_nhwc =
+        mr_plan_of(program, result)->wants_nhwc && mr_layout_reshape(&nhwc, to_shape, from_shape);
+    mr_view *view = mr_new_view(program, result, as_nhwc ? MR_NHWC : MR_ROW_MAJOR);
+    if (!view)
         return mr_no_memory(err);
-    mr_plan_of(program, result)->place = place;
-    const mr_view to = {place->region,
-                        as_image ? image : mr_form_layout(from_shape, MR_FORM_DENSE)};
+    mr_plan_of(program, result)->view = view;
+    const mr_view to = {view->buffer, as_nhwc ? nhwc : mr_layout_dense(from_shape)};
     return mr_add_copy(program, call->node, &to, from, from_shape, err);
 }
 
@@ -74,27 +40,27 @@ mr_status mr_lower_view(mr_program *program, const mr_call *call, mr_error *err)
     for (int i = 1; i < call->in_count; i++)
         if (call->in[i] && !call->in[i]->data)
             return MR_OK;
-    const mr_view *operand = mr_place_of(program, node->inputs[0]);
-    mr_view *places = mr_arena_alloc(&program->keep, (size_t)call->out_count, sizeof *places);
-    if (!operand || !places)
+    const mr_view *operand = mr_view_of(program, node->inputs[0]);
+    mr_view *views = mr_arena_alloc(&program->plan_arena, (size_t)call->out_count, sizeof *views);
+    if (!operand || !views)
         return mr_no_memory(err);
 
     for (int i = 0; i < call->out_count; i++) {
-        places[i] = *operand;
-        if (call->out[i] && call->op->view && !call->op->view(&places[i].layout, call, i))
+        views[i] = *operand;
+        if (call->out[i] && call->op->view && !call->op->view(&views[i].layout, call, i))
             return MR_OK;
     }
     program->done[node->position] = true;
     if (!call->op->view &&
-        !reshape_layout(&places[0].layout, &call->in[0]->shape, &call->out[0]->shape))
+        !mr_layout_reshape(&views[0].layout, &call->in[0]->shape, &call->out[0]->shape))
         return copy_reshaped(program, call, operand, err);
     for (int i = 0; i < call->out_count; i++)
         if (call->out[i])
-            mr_plan_of(program, node->outputs[i])->place = &places[i];
+            mr_plan_of(program, node->outputs[i])->view = &views[i];
     return MR_OK;
 }
 
-static bool is_float_image(const mr_program *program, const mr_tensor *tensor)
+static bool can_be_nhwc(const mr_program *program, const mr_tensor *tensor)
 {
     if (!tensor || !mr_is_planned(program, tensor))
         return false;
@@ -107,67 +73,72 @@ static int64_t channels_of(const mr_program *program, const mr_tensor *tensor)
     return mr_value(program, tensor)->shape.dims[1];
 }
 
+static int concat_axis(const mr_program *program, const mr_node *node)
+{
+    const int axis = (int)mr_node_int(node, "axis", 0);
+    return axis < 0 ? axis + mr_value(program, node->outputs[0])->shape.rank : axis;
+}
+
 static bool joins_channels(const mr_program *program, const mr_node *node)
 {
-    if (!mr_node_is(node, "Concat") || node->output_count != 1 ||
-        !is_float_image(program, node->outputs[0]))
+    if (!mr_node_has(node, MR_OP_CONCATENATES) || node->output_count != 1 ||
+        !can_be_nhwc(program, node->outputs[0]))
         return false;
     for (int i = 0; i < node->input_count; i++)
-        if (!is_float_image(program, node->inputs[i]))
+        if (!can_be_nhwc(program, node->inputs[i]))
             return false;
-    const int64_t axis = mr_node_int(node, "axis", 1);
-    return axis == 1 || axis == 1 - mr_value(program, node->outputs[0])->shape.rank;
+    return concat_axis(program, node) == 1;
 }
 
 /* Whether the operands already lie side by side in a later Concat, as in DenseNet. */
 static bool operands_are_neighbours(const mr_program *program, const mr_node *node)
 {
     const mr_tensor_plan *first = mr_plan_of(program, node->inputs[0]);
-    int64_t channel = first->home_channel;
+    int64_t channel = first->concat_channel;
     for (int i = 0; i < node->input_count; i++) {
-        const mr_tensor_plan *facts = mr_plan_of(program, node->inputs[i]);
-        if (!facts->home || facts->home != first->home || facts->home_channel != channel)
+        const mr_tensor_plan *plan = mr_plan_of(program, node->inputs[i]);
+        if (!plan->concat_parent || plan->concat_parent != first->concat_parent ||
+            plan->concat_channel != channel)
             return false;
         channel += channels_of(program, node->inputs[i]);
     }
     return true;
 }
 
-static void choose_homes(mr_program *program, const mr_node *node)
+static void choose_concat_parents(mr_program *program, const mr_node *node)
 {
     mr_tensor_plan *result = mr_plan_of(program, node->outputs[0]);
-    if (!result->home) {
+    if (!result->concat_parent) {
         const mr_tensor_plan *first = mr_plan_of(program, node->inputs[0]);
         const bool within_another = operands_are_neighbours(program, node);
-        result->home = within_another ? first->home : node->outputs[0];
-        result->home_channel = within_another ? first->home_channel : 0;
+        result->concat_parent = within_another ? first->concat_parent : node->outputs[0];
+        result->concat_channel = within_another ? first->concat_channel : 0;
     }
-    int64_t channel = result->home_channel;
+    int64_t channel = result->concat_channel;
     for (int i = 0; i < node->input_count; i++) {
         mr_tensor_plan *operand = mr_plan_of(program, node->inputs[i]);
-        if (!operand->home) {
-            operand->home = result->home;
-            operand->home_channel = channel;
+        if (!operand->concat_parent) {
+            operand->concat_parent = result->concat_parent;
+            operand->concat_channel = channel;
         }
         channel += channels_of(program, node->inputs[i]);
     }
 }
 
-/* Whether the operands of a node should be images because a result should. */
-static bool passes_form_on(const mr_program *program, const mr_node *node)
+/* How many of a node's first operands it would like in NHWC: for its layer, or because a reader
+ * wants its result so and it passes the format on. */
+static int nhwc_operands(const mr_program *program, const mr_node *node)
 {
-    const mr_op *op = mr_op_find(node);
-    if (!op || !(op->flags & MR_OP_ELEMENTWISE || mr_node_is(node, "Concat") ||
-                 mr_node_is(node, "Split") || mr_node_is(node, "Slice") ||
-                 mr_node_is(node, "BatchNormalization")))
-        return false;
-    for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i] && mr_plan_of(program, node->outputs[i])->wants_image)
-            return true;
-    return false;
+    const mr_lowering *lowering = mr_op_lowering(mr_op_find(node));
+    const bool keeps_format = mr_node_has(node, MR_OP_ELEMENTWISE | MR_OP_CONCATENATES) ||
+                              lowering->channel_affine || lowering->slices;
+    for (int i = 0; keeps_format && i < node->output_count; i++)
+        if (node->outputs[i] && mr_plan_of(program, node->outputs[i])->wants_nhwc)
+            return node->input_count;
+    return lowering->layer && !lowering->layer_only_if_nhwc;
 }
 
-void mr_choose_forms(mr_program *program)
+void mr_choose_formats(mr_program *program)
 {
     const mr_block *block = program->graph->main;
     for (int i = block->node_count - 1; i >= 0; i--) {
@@ -175,41 +146,36 @@ void mr_choose_forms(mr_program *program)
         if (program->done[node->position])
             continue;
         if (joins_channels(program, node))
-            choose_homes(program, node);
-        const int images = passes_form_on(program, node) ? node->input_count : mr_reads_image(node);
-        for (int k = 0; k < images && k < node->input_count; k++)
-            if (is_float_image(program, node->inputs[k]))
-                mr_plan_of(program, node->inputs[k])->wants_image = true;
+            choose_concat_parents(program, node);
+        const int nhwc_count = nhwc_operands(program, node);
+        for (int k = 0; k < nhwc_count && k < node->input_count; k++)
+            if (can_be_nhwc(program, node->inputs[k]))
+                mr_plan_of(program, node->inputs[k])->wants_nhwc = true;
     }
 }
 
-static bool has_image_operand(const mr_program *program, const mr_node *node)
+static bool has_nhwc_operand(const mr_program *program, const mr_node *node)
 {
-    for (int i = 0; i < node->input_count; i++) {
-        const mr_tensor_plan *facts = mr_plan_of(program, node->inputs[i]);
-        const mr_shape *shape = &mr_value(program, node->inputs[i])->shape;
-        if (facts->at_home ||
-            (facts->place && mr_is_in_form(&facts->place->layout, shape, MR_FORM_IMAGE) &&
-             !mr_is_in_form(&facts->place->layout, shape, MR_FORM_DENSE)))
+    for (int i = 0; i < node->input_count; i++)
+        if (mr_plan_of(program, node->inputs[i])->in_concat ||
+            mr_is_only_nhwc(program, node->inputs[i]))
             return true;
-    }
     return false;
 }
 
-/* Any other Concat is a copy of each operand too, which reads views as they are. */
+/* Copies each operand that was not computed in its slice of the result. */
 mr_status mr_lower_concat(mr_program *program, const mr_call *call, mr_error *err)
 {
     const mr_node *node = call->node;
-    if (!mr_node_is(node, "Concat"))
+    if (!(call->op->flags & MR_OP_CONCATENATES))
         return MR_OK;
     const mr_tensor_plan *result = mr_plan_of(program, node->outputs[0]);
-    const bool as_image = is_float_image(program, node->outputs[0]) &&
-                          (result->wants_image ||
-                           (joins_channels(program, node) && has_image_operand(program, node)));
-    int axis;
-    MR_TRY(mr_axis(&axis, mr_node_int(node, "axis", 1), call->out[0]->shape.rank, err));
+    const bool as_nhwc =
+        can_be_nhwc(program, node->outputs[0]) &&
+        (result->wants_nhwc || (joins_channels(program, node) && has_nhwc_operand(program, node)));
+    const int axis = concat_axis(program, node);
     const mr_view *whole =
-        mr_place_result(program, node->outputs[0], as_image ? MR_FORM_IMAGE : MR_FORM_DENSE);
+        mr_result_view(program, node->outputs[0], as_nhwc ? MR_NHWC : MR_ROW_MAJOR);
     if (!whole)
         return mr_no_memory(err);
 
@@ -219,15 +185,16 @@ mr_status mr_lower_concat(mr_program *program, const mr_call *call, mr_error *er
         const mr_shape *shape = &call->in[i]->shape;
         if (mr_shape_count(shape) == 0)
             continue;
-        mr_tensor_plan *facts = mr_plan_of(program, node->inputs[i]);
-        const bool is_home = result->at_home && axis == 1 && facts->home == result->home &&
-                             facts->home_channel == part.layout.offset;
-        if (!is_home || !facts->at_home) {
-            const mr_view *from = mr_place_of(program, node->inputs[i]);
+        mr_tensor_plan *plan = mr_plan_of(program, node->inputs[i]);
+        const bool is_slot = result->in_concat && axis == 1 &&
+                             plan->concat_parent == result->concat_parent &&
+                             plan->concat_channel == part.layout.offset;
+        if (!is_slot || !plan->in_concat) {
+            const mr_view *from = mr_view_of(program, node->inputs[i]);
             if (!from)
                 return mr_no_memory(err);
             MR_TRY(mr_add_copy(program, node, &part, from, shape, err));
-            facts->at_home = facts->at_home || is_home;
+            plan->in_concat = plan->in_concat || is_slot;
         }
         part.layout.offset += shape->dims[axis] * part.layout.strides[axis];
     }

@@ -33,17 +33,17 @@ void mr_release(mr_program *program, mr_array *value)
     }
 }
 
-static int64_t room_bytes(const mr_program *program)
+static int64_t free_bytes(const mr_program *program)
 {
-    const size_t arenas = program->lasting.held_bytes + program->packed.held_bytes +
-                          program->keep.held_bytes + program->staging.held_bytes +
+    const size_t arenas = program->session_arena.held_bytes + program->packed.held_bytes +
+                          program->plan_arena.held_bytes + program->staging.held_bytes +
                           program->scratch.held_bytes;
     return mr_max(0, program->options.memory_limit_bytes - program->heap_bytes - (int64_t)arenas);
 }
 
-mr_status mr_check_room(const mr_program *program, int64_t bytes, const char *what, mr_error *err)
+mr_status mr_check_memory(const mr_program *program, int64_t bytes, const char *what, mr_error *err)
 {
-    if (bytes >= 0 && bytes <= room_bytes(program))
+    if (bytes >= 0 && bytes <= free_bytes(program))
         return MR_OK;
     mr_text text = {0};
     if (bytes < 0)
@@ -53,65 +53,60 @@ mr_status mr_check_room(const mr_program *program, int64_t bytes, const char *wh
     mr_text_add(&text, ", but the memory limit of ");
     mr_text_add_size(&text, program->options.memory_limit_bytes);
     mr_text_add(&text, " leaves ");
-    mr_text_add_size(&text, room_bytes(program));
+    mr_text_add_size(&text, free_bytes(program));
     mr_error_set(err, "%s would take %s", what, mr_text_string(&text));
     mr_text_free(&text);
     return MR_LIMIT;
 }
 
-void mr_share_room(mr_program *program)
+void mr_update_limits(mr_program *program)
 {
-    program->runtime.memory_limit_bytes = mr_max(1, room_bytes(program));
+    program->runtime.memory_limit_bytes = mr_max(1, free_bytes(program));
     /* Only kernels are held to this, and a refusal reads as "out of memory". So it is the whole
-     * limit, which stops a runaway request and leaves near misses to mr_check_room. */
+     * limit, which stops a runaway request and leaves near misses to mr_check_memory. */
     program->scratch.limit_bytes = (size_t)mr_max(program->options.memory_limit_bytes, 1 << 24);
-    program->keep.limit_bytes = program->scratch.limit_bytes;
+    program->plan_arena.limit_bytes = program->scratch.limit_bytes;
 }
 
 /* Rounds a size up to whole huge pages, unless it is small or memory is scarce. */
-static int64_t roomy(const mr_program *program, int64_t bytes)
+static int64_t round_to_huge_pages(const mr_program *program, int64_t bytes)
 {
-    if (bytes < MIN_FOR_HUGE_PAGE || bytes > room_bytes(program) - 16 * MAX_RESERVED_BYTES)
+    if (bytes < MIN_FOR_HUGE_PAGE || bytes > free_bytes(program) - 16 * MAX_RESERVED_BYTES)
         return bytes;
     return mr_ceil_div(bytes, HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES;
 }
 
-void mr_reserve(const mr_program *program, mr_arena *arena)
+void mr_reserve_huge_pages(const mr_program *program, mr_arena *arena)
 {
     const int64_t wanted = mr_min(mr_graph_weight_bytes(program->graph), MAX_RESERVED_BYTES);
-    const int64_t bytes = roomy(program, wanted - 1);
+    const int64_t bytes = round_to_huge_pages(program, wanted - 1);
     if (arena->held_bytes == 0 && bytes >= wanted) {
         (void)mr_arena_buffer(arena, (size_t)bytes, 1);
         mr_arena_reset(arena);
     }
 }
 
-void mr_retire_staging(mr_program *program)
+void mr_staging_to_scratch(mr_program *program)
 {
     mr_arena_free(&program->scratch);
     if (program->staging.held_bytes > 2 * (size_t)MAX_RESERVED_BYTES)
         mr_arena_free(&program->staging);
     program->scratch = program->staging;
     program->staging = (mr_arena){0};
-    mr_reserve(program, &program->scratch);
+    mr_reserve_huge_pages(program, &program->scratch);
 }
 
-static mr_buffer *root_of(mr_buffer *region)
+/* A result takes over an operand's buffer if no later step or view needs it. */
+static void work_in_place(const mr_block_plan *block_plan)
 {
-    return region->host ? region->host : region;
-}
-
-/* A result takes over an operand's region if no later step or view needs it. */
-static void work_in_place(const mr_routine *routine)
-{
-    for (int i = 0; i < routine->count; i++) {
-        const mr_step *step = &routine->steps[i];
+    for (int i = 0; i < block_plan->count; i++) {
+        const mr_step *step = &block_plan->steps[i];
         mr_buffer *result = step->result;
         for (size_t k = 0; k < MR_COUNT(step->reusable) && step->reusable[k]; k++) {
-            mr_buffer *operand = root_of(step->reusable[k]);
+            mr_buffer *operand = mr_buffer_root(step->reusable[k]);
             if (operand->kind == MR_BUFFER_ARENA && operand->last == i && result->first == i &&
                 operand->size_bytes == result->size_bytes) {
-                result->host = operand;
+                result->in_place_parent = operand;
                 operand->last = result->last;
                 break;
             }
@@ -119,65 +114,65 @@ static void work_in_place(const mr_routine *routine)
     }
 }
 
-/* An output that fills its region is computed straight into the array that the caller gets. */
+/* An output that fills its buffer is computed straight into the array that the caller gets. */
 static mr_status detach_outputs(mr_program *program, mr_error *err)
 {
     for (size_t i = 0; i < program->returned_count; i++) {
         const mr_array *value = mr_value(program, program->returned[i]);
-        mr_buffer *region = root_of((mr_buffer *)program->results[i].region);
-        if (region->kind != MR_BUFFER_ARENA || region->size_bytes != mr_array_bytes(value))
+        mr_buffer *buffer = mr_buffer_root(program->results[i].buffer);
+        if (buffer->kind != MR_BUFFER_ARENA || buffer->size_bytes != mr_array_bytes(value))
             continue;
-        region->kind = MR_BUFFER_OUTPUT;
-        region->holder = mr_arena_copy(&program->keep, value, sizeof *value);
-        if (!region->holder)
+        buffer->kind = MR_BUFFER_OUTPUT;
+        buffer->holder = mr_arena_copy(&program->plan_arena, value, sizeof *value);
+        if (!buffer->holder)
             return mr_no_memory(err);
     }
     return MR_OK;
 }
 
-static bool needs_packing(const mr_buffer *region)
+static bool needs_packing(const mr_buffer *buffer)
 {
-    return region->kind == MR_BUFFER_ARENA && !region->host && region->first >= 0;
+    return buffer->kind == MR_BUFFER_ARENA && !buffer->in_place_parent && buffer->first >= 0;
 }
 
 static mr_status refuse_arena(const mr_program *program, mr_status status, mr_error *err)
 {
     const mr_buffer *largest = NULL;
-    for (const mr_buffer *region = program->regions; region; region = region->next)
-        if (needs_packing(region) && (!largest || region->size_bytes >= largest->size_bytes))
-            largest = region;
+    for (const mr_buffer *buffer = program->buffers; buffer; buffer = buffer->next)
+        if (needs_packing(buffer) && (!largest || buffer->size_bytes >= largest->size_bytes))
+            largest = buffer;
     if (status != MR_LIMIT || !largest || !largest->tensor->producer)
         return status;
     mr_error_prefix(err, "result %s", mr_array_label(mr_value(program, largest->tensor)).text);
     return mr_fail_at(err, status, largest->tensor->producer);
 }
 
-static mr_status allocate_arena(mr_program *program, mr_arena_item *buffers, mr_error *err)
+static mr_status allocate_arena(mr_program *program, mr_arena_item *items, mr_error *err)
 {
     const bool reuses = !program->options.own_buffers;
     size_t count = 0;
-    for (const mr_buffer *region = program->regions; region; region = region->next)
-        if (needs_packing(region))
-            buffers[count++] = (mr_arena_item){region->size_bytes, reuses ? region->first : 0,
-                                               reuses ? region->last : 0, 0};
+    for (const mr_buffer *buffer = program->buffers; buffer; buffer = buffer->next)
+        if (needs_packing(buffer))
+            items[count++] = (mr_arena_item){buffer->size_bytes, reuses ? buffer->first : 0,
+                                             reuses ? buffer->last : 0, 0};
     mr_shape bytes = {.rank = 1};
-    mr_status status = mr_pack(&bytes.dims[0], buffers, count, ALIGNMENT, err);
+    mr_status status = mr_pack(&bytes.dims[0], items, count, ALIGNMENT, err);
     if (status == MR_OK)
-        status = mr_check_room(program, bytes.dims[0], "the tensors together", err);
+        status = mr_check_memory(program, bytes.dims[0], "the tensors together", err);
     if (status != MR_OK)
         return refuse_arena(program, status, err);
     program->arena_bytes = bytes.dims[0];
-    bytes.dims[0] = roomy(program, bytes.dims[0]);
+    bytes.dims[0] = round_to_huge_pages(program, bytes.dims[0]);
     MR_TRY(mr_array_new(&program->arena, MR_U8, &bytes, err));
     program->heap_bytes += bytes.dims[0];
 
-    for (mr_buffer *region = program->regions; region; region = region->next)
-        if (needs_packing(region))
-            region->data = (char *)program->arena.data + (buffers++)->offset;
-    for (mr_buffer *region = program->regions; region; region = region->next) {
-        if (region->host) {
-            region->data = region->host->data;
-            region->holder = region->host->holder;
+    for (mr_buffer *buffer = program->buffers; buffer; buffer = buffer->next)
+        if (needs_packing(buffer))
+            buffer->data = (char *)program->arena.data + (items++)->offset;
+    for (mr_buffer *buffer = program->buffers; buffer; buffer = buffer->next) {
+        if (buffer->in_place_parent) {
+            buffer->data = buffer->in_place_parent->data;
+            buffer->holder = buffer->in_place_parent->holder;
         }
     }
     return MR_OK;
@@ -186,15 +181,15 @@ static mr_status allocate_arena(mr_program *program, mr_arena_item *buffers, mr_
 mr_status mr_plan_memory(mr_program *program, mr_error *err)
 {
     if (!program->options.own_buffers)
-        work_in_place(program->routine);
+        work_in_place(program->current);
     MR_TRY(detach_outputs(program, err));
     size_t count = 1;
-    for (const mr_buffer *region = program->regions; region; region = region->next)
-        count += needs_packing(region);
-    mr_arena_item *buffers = calloc(count, sizeof *buffers);
-    if (!buffers)
+    for (const mr_buffer *buffer = program->buffers; buffer; buffer = buffer->next)
+        count += needs_packing(buffer);
+    mr_arena_item *items = calloc(count, sizeof *items);
+    if (!items)
         return mr_no_memory(err);
-    const mr_status status = allocate_arena(program, buffers, err);
-    free(buffers);
+    const mr_status status = allocate_arena(program, items, err);
+    free(items);
     return status;
 }

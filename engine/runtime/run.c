@@ -7,10 +7,10 @@ enum {
     NAN_BLOCK = 4096
 };
 
-static void release_all(mr_program *program, const mr_buffer *region)
+static void release_all(mr_program *program, const mr_buffer *buffer)
 {
-    for (; region; region = region->next_released)
-        mr_release(program, region->holder);
+    for (; buffer; buffer = buffer->next_released)
+        mr_release(program, buffer->holder);
 }
 
 /* Leaves one page that holds as much as any step has taken, so that later runs allocate nothing. */
@@ -25,14 +25,14 @@ static void reset_scratch(mr_arena *scratch)
     }
 }
 
-static mr_status run_steps(mr_program *program, const mr_routine *routine, mr_step_profile *profile,
-                           mr_error *err)
+static mr_status run_steps(mr_program *program, const mr_block_plan *block_plan,
+                           mr_step_profile *profile, mr_error *err)
 {
-    for (int i = 0; i < routine->count; i++) {
-        const mr_step *step = &routine->steps[i];
+    for (int i = 0; i < block_plan->count; i++) {
+        const mr_step *step = &block_plan->steps[i];
         MR_TRY(mr_deadline_check(&program->runtime.deadline, "the run", err));
         const double start = profile ? mr_now() : 0;
-        mr_share_room(program);
+        mr_update_limits(program);
         const mr_status status = step->run(step->work, program, err);
         reset_scratch(&program->scratch);
         if (status == MR_UNSUPPORTED && !mr_node_has_bodies(step->node))
@@ -62,7 +62,7 @@ static mr_status copy(mr_array *out, const mr_program *program, const mr_array *
                       mr_error *err)
 {
     if (value->kind == MR_DENSE)
-        MR_TRY(mr_check_room(program, mr_array_bytes(value), "an output", err));
+        MR_TRY(mr_check_memory(program, mr_array_bytes(value), "an output", err));
     return mr_array_clone(out, value, err);
 }
 
@@ -70,13 +70,13 @@ mr_status mr_program_run_block(mr_array *outputs, mr_runtime *runtime, const mr_
                                const mr_array *inputs, mr_error *err)
 {
     mr_program *program = (mr_program *)runtime;
-    const mr_routine *routine = &program->routines[block->id];
+    const mr_block_plan *block_plan = &program->block_plans[block->id];
     for (int i = 0; i < block->input_count; i++) {
         mr_array *value = mr_value(program, block->inputs[i]);
         *value = inputs[i];
         value->owned = false;
     }
-    mr_status status = run_steps(program, routine, NULL, err);
+    mr_status status = run_steps(program, block_plan, NULL, err);
     int taken = 0;
     while (status == MR_OK && taken < block->output_count) {
         const mr_tensor *tensor = block->outputs[taken];
@@ -88,8 +88,8 @@ mr_status mr_program_run_block(mr_array *outputs, mr_runtime *runtime, const mr_
     }
     while (status != MR_OK && taken > 0)
         mr_array_free(&outputs[--taken]);
-    release_all(program, routine->released);
-    mr_share_room(program);
+    release_all(program, block_plan->released);
+    mr_update_limits(program);
     return status;
 }
 
@@ -112,19 +112,20 @@ static void canonicalise(mr_pool *pool, mr_array *array)
                     canonicalise_blocks, array);
 }
 
-static mr_status hand_over(mr_tensor_map *outputs, mr_program *program, size_t index, mr_error *err)
+static mr_status return_output(mr_tensor_map *outputs, mr_program *program, size_t index,
+                               mr_error *err)
 {
     const mr_tensor *tensor = program->returned[index];
     const mr_address address = program->results[index];
-    const mr_buffer *region = address.region->host ? address.region->host : address.region;
+    const mr_buffer *buffer = mr_buffer_root(address.buffer);
     mr_array value = *mr_value(program, tensor);
     if (value.kind == MR_DENSE)
         value.data = mr_at(address);
-    const bool movable = region->kind == MR_BUFFER_OUTPUT
-                             ? region->size_bytes == mr_array_bytes(&value)
-                             : region->kind == MR_BUFFER_HEAP && region->tensor == tensor;
+    const bool movable = buffer->kind == MR_BUFFER_OUTPUT
+                             ? buffer->size_bytes == mr_array_bytes(&value)
+                             : buffer->kind == MR_BUFFER_HEAP && buffer->tensor == tensor;
     mr_array result;
-    MR_TRY(movable && region->holder->owned ? move(&result, program, &value, region->holder)
+    MR_TRY(movable && buffer->holder->owned ? move(&result, program, &value, buffer->holder)
                                             : copy(&result, program, &value, err));
     if (tensor->declared)
         result.optional = tensor->declared->optional || result.kind == MR_NOTHING;
@@ -135,41 +136,40 @@ static mr_status hand_over(mr_tensor_map *outputs, mr_program *program, size_t i
 static mr_status allocate_outputs(mr_program *program, mr_error *err)
 {
     for (size_t i = 0; i < program->returned_count; i++) {
-        const mr_buffer *region = program->results[i].region;
-        region = region->host ? region->host : region;
-        if (region->kind != MR_BUFFER_OUTPUT || region->holder->owned)
+        const mr_buffer *buffer = mr_buffer_root(program->results[i].buffer);
+        if (buffer->kind != MR_BUFFER_OUTPUT || buffer->holder->owned)
             continue;
-        const mr_array type = *region->holder;
+        const mr_array type = *buffer->holder;
         const mr_node *producer = program->returned[i]->producer;
         const mr_status status =
-            mr_check_room(program, region->size_bytes, mr_array_label(&type).text, err);
+            mr_check_memory(program, buffer->size_bytes, mr_array_label(&type).text, err);
         if (status != MR_OK)
             return mr_fail_at(err, status, producer);
-        MR_TRY(mr_array_new(region->holder, type.dtype, &type.shape, err));
-        program->heap_bytes += region->size_bytes;
+        MR_TRY(mr_array_new(buffer->holder, type.dtype, &type.shape, err));
+        program->heap_bytes += buffer->size_bytes;
     }
     return MR_OK;
 }
 
-mr_status mr_program_run(mr_tensor_map *outputs, mr_program *program, const mr_given *given,
+mr_status mr_program_run(mr_tensor_map *outputs, mr_program *program, const mr_feed *feeds,
                          size_t count, mr_error *err)
 {
     for (size_t i = 0; i < count; i++)
-        *mr_value(program, given[i].tensor) = given[i].array;
+        *mr_value(program, feeds[i].tensor) = feeds[i].array;
     mr_status status = allocate_outputs(program, err);
     if (status == MR_OK)
-        status = run_steps(program, program->routine, program->profile, err);
+        status = run_steps(program, program->current, program->profile, err);
     const size_t earlier = outputs->count;
     for (size_t i = 0; status == MR_OK && i < program->returned_count; i++)
-        status = hand_over(outputs, program, i, err);
-    release_all(program, program->routine->released);
+        status = return_output(outputs, program, i, err);
+    release_all(program, program->current->released);
     if (status == MR_OK)
         return MR_OK;
 
     while (outputs->count > earlier)
         mr_array_free(&outputs->items[--outputs->count].array);
-    for (const mr_buffer *region = program->regions; region; region = region->next)
-        if (region->kind == MR_BUFFER_HEAP || region->kind == MR_BUFFER_OUTPUT)
-            mr_release(program, region->holder);
+    for (const mr_buffer *buffer = program->buffers; buffer; buffer = buffer->next)
+        if (buffer->kind == MR_BUFFER_HEAP || buffer->kind == MR_BUFFER_OUTPUT)
+            mr_release(program, buffer->holder);
     return status;
 }

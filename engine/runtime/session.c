@@ -1,4 +1,4 @@
-/* The face of a program: checks what the caller gives, and plans again when its shapes change. */
+/* A session checks what the caller feeds its program, and plans again when the shapes change. */
 #include "engine/runtime/session.h"
 
 #include <stdlib.h>
@@ -11,15 +11,15 @@
 
 struct mr_session {
     mr_program program;
-    mr_given *slots; /* the inputs, then the replaceable constants */
+    mr_feed *slots; /* the inputs, then the replaceable constants */
     size_t slot_count;
     mr_map slots_by_name;
-    mr_given *given; /* in this run, and in the one that was planned for */
-    mr_given *planned;
+    mr_feed *feeds; /* in this run, and in the one that was planned for */
+    mr_feed *planned;
     size_t planned_count;
 };
 
-static mr_status refuse_what_is_lacking(const mr_graph *graph, mr_error *err)
+static mr_status refuse_unsupported(const mr_graph *graph, mr_error *err)
 {
     mr_text lines = {0};
     mr_text list = {0};
@@ -39,22 +39,22 @@ static mr_status refuse_what_is_lacking(const mr_graph *graph, mr_error *err)
 static mr_status list_slots(mr_session *session, mr_error *err)
 {
     const mr_graph *graph = session->program.graph;
-    mr_arena *arena = &session->program.lasting;
+    mr_arena *arena = &session->program.session_arena;
     size_t count = (size_t)graph->main->input_count;
     for (int i = 0; i < graph->tensor_count; i++)
         count += graph->tensors[i]->replaceable;
     session->slots = mr_arena_alloc(arena, count, 3 * sizeof *session->slots);
     if (!session->slots)
         return mr_no_memory(err);
-    session->given = session->slots + count;
-    session->planned = session->given + count;
+    session->feeds = session->slots + count;
+    session->planned = session->feeds + count;
 
     for (int i = 0; i < graph->main->input_count; i++)
         session->slots[session->slot_count++].tensor = graph->main->inputs[i];
     for (int i = 0; i < graph->tensor_count; i++)
         if (graph->tensors[i]->replaceable && graph->tensors[i]->block == graph->main)
             session->slots[session->slot_count++].tensor = graph->tensors[i];
-    for (mr_given *slot = session->slots; slot < session->slots + session->slot_count; slot++)
+    for (mr_feed *slot = session->slots; slot < session->slots + session->slot_count; slot++)
         if (!mr_map_put(&session->slots_by_name, arena, slot->tensor->name, slot))
             return mr_no_memory(err);
     return MR_OK;
@@ -64,8 +64,9 @@ static mr_status list_returned(mr_program *program, mr_error *err)
 {
     const mr_block *block = program->graph->main;
     const mr_session_options *options = &program->options;
-    program->returned = mr_arena_alloc(
-        &program->lasting, (size_t)block->output_count + options->watch_count, sizeof(void *));
+    program->returned =
+        mr_arena_alloc(&program->session_arena, (size_t)block->output_count + options->watch_count,
+                       sizeof(void *));
     if (!program->returned)
         return mr_no_memory(err);
     for (int i = 0; i < block->output_count; i++)
@@ -86,7 +87,7 @@ static mr_status set_up(mr_session *session, mr_error *err)
     if (program->options.memory_limit_bytes <= 0)
         program->options.memory_limit_bytes = mr_host_memory_bytes();
     program->runtime.run_block = mr_program_run_block;
-    program->weights = mr_arena_alloc(&program->lasting, (size_t)program->graph->tensor_count,
+    program->weights = mr_arena_alloc(&program->session_arena, (size_t)program->graph->tensor_count,
                                       sizeof *program->weights);
     if (!program->weights)
         return mr_no_memory(err);
@@ -99,7 +100,7 @@ mr_status mr_session_new(mr_session **out, const mr_graph *graph, const mr_sessi
                          mr_error *err)
 {
     MR_TRY(mr_isa_check(err));
-    MR_TRY(refuse_what_is_lacking(graph, err));
+    MR_TRY(refuse_unsupported(graph, err));
     mr_session *session = calloc(1, sizeof *session);
     if (!session)
         return mr_no_memory(err);
@@ -125,7 +126,7 @@ void mr_session_free(mr_session *session)
     mr_pool_free(program->runtime.pool);
     mr_arena_free(&program->scratch);
     mr_arena_free(&program->packed);
-    mr_arena_free(&program->lasting);
+    mr_arena_free(&program->session_arena);
     free(session);
 }
 
@@ -161,7 +162,7 @@ static bool fits(const mr_array *array, mr_array type)
     return true;
 }
 
-static mr_status accept(mr_given *slot, const mr_array *array, mr_error *err)
+static mr_status accept(mr_feed *slot, const mr_array *array, mr_error *err)
 {
     const mr_tensor *tensor = slot->tensor;
     const mr_array *type =
@@ -179,19 +180,19 @@ static mr_status accept(mr_given *slot, const mr_array *array, mr_error *err)
     return MR_OK;
 }
 
-static bool is_empty_slot(const mr_given *slot)
+static bool is_empty_slot(const mr_feed *slot)
 {
     return slot->array.kind == MR_OPAQUE;
 }
 
-/* Lists what the caller gave in `session->given`, in the order of the slots. */
+/* Lists what the caller gave in `session->feeds`, in the order of the slots. */
 static mr_status gather_inputs(size_t *count, mr_session *session, const mr_tensor_map *inputs,
                                mr_error *err)
 {
     for (size_t i = 0; i < session->slot_count; i++)
         session->slots[i].array.kind = MR_OPAQUE;
     for (size_t i = 0; inputs && i < inputs->count; i++) {
-        mr_given *slot = mr_map_get(&session->slots_by_name, inputs->items[i].name);
+        mr_feed *slot = mr_map_get(&session->slots_by_name, inputs->items[i].name);
         if (!slot)
             return mr_fail(err, MR_INVALID, "the model has no input named %s",
                            inputs->items[i].name);
@@ -200,11 +201,11 @@ static mr_status gather_inputs(size_t *count, mr_session *session, const mr_tens
         MR_TRY(accept(slot, &inputs->items[i].array, err));
     }
     *count = 0;
-    for (mr_given *slot = session->slots; slot < session->slots + session->slot_count; slot++) {
+    for (mr_feed *slot = session->slots; slot < session->slots + session->slot_count; slot++) {
         if (is_empty_slot(slot) && slot->tensor->value.optional)
             MR_TRY(accept(slot, &(mr_array){.kind = MR_NOTHING}, err));
         if (!is_empty_slot(slot))
-            session->given[(*count)++] = *slot;
+            session->feeds[(*count)++] = *slot;
         else if (!slot->tensor->replaceable)
             return mr_fail(err, MR_INVALID, "input %s (%s) is missing", slot->tensor->name,
                            mr_array_label(&slot->tensor->value).text);
@@ -217,8 +218,8 @@ static bool is_planned_for(const mr_session *session, size_t count)
     if (!session->program.values || count != session->planned_count)
         return false;
     for (size_t i = 0; i < count; i++) {
-        const mr_given *now = &session->given[i];
-        const mr_given *then = &session->planned[i];
+        const mr_feed *now = &session->feeds[i];
+        const mr_feed *then = &session->planned[i];
         if (now->tensor != then->tensor || now->array.kind != then->array.kind ||
             now->array.dtype != then->array.dtype ||
             (now->array.kind == MR_DENSE && !mr_shape_same(&now->array.shape, &then->array.shape)))
@@ -237,12 +238,12 @@ mr_status mr_session_run(mr_tensor_map *outputs, mr_session *session, const mr_t
     const fenv_t mode = mr_standard_float_mode();
     mr_status status = MR_OK;
     if (!is_planned_for(session, count)) {
-        memcpy(session->planned, session->given, count * sizeof *session->given);
+        memcpy(session->planned, session->feeds, count * sizeof *session->feeds);
         session->planned_count = count;
-        status = mr_program_plan(program, session->given, count, err);
+        status = mr_program_plan(program, session->feeds, count, err);
     }
     if (status == MR_OK)
-        status = mr_program_run(outputs, program, session->given, count, err);
+        status = mr_program_run(outputs, program, session->feeds, count, err);
     (void)fesetenv(&mode);
     return status;
 }
@@ -251,7 +252,7 @@ const mr_step_profile *mr_session_profile(size_t *count, const mr_session *sessi
 {
     const mr_program *program = &session->program;
     *count = 0;
-    while (program->profile && *count < (size_t)program->routine->count &&
+    while (program->profile && *count < (size_t)program->current->count &&
            program->profile[*count].node)
         ++*count;
     return program->profile;
@@ -265,16 +266,16 @@ int64_t mr_session_arena_bytes(const mr_session *session)
 bool mr_session_placement(mr_placement *out, const mr_session *session, const mr_tensor *tensor)
 {
     const mr_program *program = &session->program;
-    const mr_view *place = program->values ? mr_plan_of(program, tensor)->place : NULL;
-    if (!place)
+    const mr_view *view = program->values ? mr_plan_of(program, tensor)->view : NULL;
+    if (!view)
         return false;
-    const mr_buffer *region = place->region->host ? place->region->host : place->region;
-    if (region->kind != MR_BUFFER_ARENA)
+    const mr_buffer *buffer = mr_buffer_root(view->buffer);
+    if (buffer->kind != MR_BUFFER_ARENA)
         return false;
-    *out = (mr_placement){.owner = region->tensor,
-                          .offset = region->data - (const char *)program->arena.data,
-                          .size_bytes = region->size_bytes,
-                          .first_step = region->first,
-                          .last_step = region->last};
+    *out = (mr_placement){.owner = buffer->tensor,
+                          .offset = buffer->data - (const char *)program->arena.data,
+                          .size_bytes = buffer->size_bytes,
+                          .first_step = buffer->first,
+                          .last_step = buffer->last};
     return true;
 }

@@ -1,172 +1,131 @@
-/* Giving tensors places, and telling from its strides what form a place has. Axes of size 1 never
- * count, so an image of one pixel or one channel is dense as well, and needs no copy either way. */
+/* Giving tensors views, and telling a view's memory format from its strides. Axes of size 1 never
+ * count, so an NHWC tensor of one pixel or channel is row-major too, and needs no copy either
+ * way. */
 #include "engine/runtime/program.h"
 
-void mr_form_order(int *order, int rank, mr_memory_format form)
+void mr_format_order(int *order, int rank, mr_memory_format format)
 {
     for (int i = 0; i < rank; i++)
-        order[i] = form == MR_FORM_DENSE || i == 0 ? i : i == rank - 1 ? 1 : i + 1;
+        order[i] = format == MR_ROW_MAJOR || i == 0 ? i : i == rank - 1 ? 1 : i + 1;
 }
 
-void mr_layout_order(int *order, const mr_layout *layout, const mr_shape *shape)
-{
-    int64_t keys[MR_MAX_RANK];
-    for (int axis = 0; axis < shape->rank; axis++) {
-        keys[axis] = shape->dims[axis] == 1 ? INT64_MAX : layout->strides[axis];
-        int at = axis;
-        for (; at > 0 && keys[order[at - 1]] < keys[axis]; at--)
-            order[at] = order[at - 1];
-        order[at] = axis;
-    }
-}
-
-mr_layout mr_ordered_layout(const mr_shape *shape, const int *order)
-{
-    mr_layout layout = {0};
-    int64_t stride = mr_shape_count(shape) > 0;
-    for (int i = shape->rank - 1; i >= 0; i--) {
-        layout.strides[order[i]] = stride;
-        stride *= shape->dims[order[i]];
-    }
-    return layout;
-}
-
-mr_layout mr_form_layout(const mr_shape *shape, mr_memory_format form)
+mr_layout mr_format_layout(const mr_shape *shape, mr_memory_format format)
 {
     int order[MR_MAX_RANK] = {0};
-    mr_form_order(order, shape->rank, form);
-    return mr_ordered_layout(shape, order);
+    mr_format_order(order, shape->rank, format);
+    return mr_layout_ordered(shape, order);
 }
 
-bool mr_single_stride(int64_t *stride, const mr_layout *layout, const mr_shape *shape,
-                      const int *order, int from, int to, int64_t otherwise)
-{
-    *stride = otherwise;
-    int64_t count = 1;
-    for (int i = to - 1; i >= from; i--) {
-        const int axis = order[i];
-        if (shape->dims[axis] == 1)
-            continue;
-        if (count == 1)
-            *stride = layout->strides[axis];
-        else if (layout->strides[axis] != *stride * count)
-            return false;
-        count *= shape->dims[axis];
-    }
-    return true;
-}
-
-/* 0 if the layout is not that of an image. */
 int64_t mr_pixel_stride(const mr_layout *layout, const mr_shape *shape)
 {
     int order[MR_MAX_RANK] = {0};
-    mr_form_order(order, shape->rank, MR_FORM_IMAGE);
+    mr_format_order(order, shape->rank, MR_NHWC);
     const int64_t channels = shape->dims[1];
     int64_t stride;
-    if (!mr_single_stride(&stride, layout, shape, order, 0, shape->rank - 1, channels))
+    if (!mr_layout_stride(&stride, layout, shape, order, 0, shape->rank - 1, channels))
         return 0;
     return stride >= channels && (channels == 1 || layout->strides[1] == 1) ? stride : 0;
 }
 
-bool mr_is_in_form(const mr_layout *layout, const mr_shape *shape, mr_memory_format form)
+bool mr_is_only_nhwc(const mr_program *program, const mr_tensor *tensor)
 {
-    if (form == MR_FORM_IMAGE)
-        return shape->rank >= 2 && mr_pixel_stride(layout, shape) > 0;
-    int order[MR_MAX_RANK] = {0};
-    mr_form_order(order, shape->rank, form);
-    int64_t stride;
-    return mr_single_stride(&stride, layout, shape, order, 0, shape->rank, 1) && stride == 1;
+    const mr_view *view = mr_plan_of(program, tensor)->view;
+    const mr_shape *shape = &mr_value(program, tensor)->shape;
+    return view && shape->rank >= 3 && mr_pixel_stride(&view->layout, shape) > 0 &&
+           !mr_layout_is_dense(&view->layout, shape);
 }
 
-mr_view *mr_new_place(mr_program *program, const mr_tensor *tensor, mr_memory_format form)
+mr_view *mr_new_view(mr_program *program, const mr_tensor *tensor, mr_memory_format format)
 {
-    mr_view *place = mr_arena_alloc(&program->keep, 1, sizeof *place);
-    mr_buffer *region = mr_arena_alloc(&program->keep, 1, sizeof *region);
-    if (!place || !region)
+    mr_view *view = mr_arena_alloc(&program->plan_arena, 1, sizeof *view);
+    mr_buffer *buffer = mr_arena_alloc(&program->plan_arena, 1, sizeof *buffer);
+    if (!view || !buffer)
         return NULL;
-    *region = (mr_buffer){.tensor = tensor, .first = -1, .last = -1, .next = program->regions};
-    program->regions = region;
-    place->region = region;
+    *buffer = (mr_buffer){.tensor = tensor, .first = -1, .last = -1, .next = program->buffers};
+    program->buffers = buffer;
+    view->buffer = buffer;
     if (mr_is_planned(program, tensor)) {
         const mr_array *value = mr_value(program, tensor);
-        region->size_bytes = mr_array_bytes(value);
-        place->layout = mr_form_layout(&value->shape, form);
+        buffer->size_bytes = mr_array_bytes(value);
+        view->layout = mr_format_layout(&value->shape, format);
     }
-    return place;
+    return view;
 }
 
-mr_view *mr_held_place(mr_program *program, const mr_tensor *tensor, mr_buffer_kind kind)
+mr_view *mr_held_view(mr_program *program, const mr_tensor *tensor, mr_buffer_kind kind)
 {
-    mr_view *place = mr_new_place(program, tensor, MR_FORM_DENSE);
-    if (place) {
-        place->region->kind = kind;
-        place->region->holder = mr_value(program, tensor);
+    mr_view *view = mr_new_view(program, tensor, MR_ROW_MAJOR);
+    if (view) {
+        view->buffer->kind = kind;
+        view->buffer->holder = mr_value(program, tensor);
     }
-    return place;
+    return view;
 }
 
-static mr_view *place_at_home(mr_program *program, mr_tensor_plan *facts)
+static mr_view *view_in_concat(mr_program *program, mr_tensor_plan *plan)
 {
-    mr_tensor_plan *home = mr_plan_of(program, facts->home);
-    if (!home->hall)
-        home->hall = mr_new_place(program, facts->home, MR_FORM_IMAGE);
-    mr_view *place =
-        home->hall ? mr_arena_copy(&program->keep, home->hall, sizeof *home->hall) : NULL;
-    if (place)
-        place->layout.offset += facts->home_channel;
-    facts->at_home = true;
-    return place;
+    mr_tensor_plan *parent = mr_plan_of(program, plan->concat_parent);
+    if (!parent->concat_view)
+        parent->concat_view = mr_new_view(program, plan->concat_parent, MR_NHWC);
+    mr_view *view = parent->concat_view ? mr_arena_copy(&program->plan_arena, parent->concat_view,
+                                                        sizeof *parent->concat_view)
+                                        : NULL;
+    if (view)
+        view->layout.offset += plan->concat_channel;
+    plan->in_concat = true;
+    return view;
 }
 
-mr_view *mr_place_result(mr_program *program, const mr_tensor *tensor, mr_memory_format form)
+mr_view *mr_result_view(mr_program *program, const mr_tensor *tensor, mr_memory_format format)
 {
-    mr_tensor_plan *facts = mr_plan_of(program, tensor);
-    facts->place = form == MR_FORM_IMAGE && facts->home ? place_at_home(program, facts)
-                                                        : mr_new_place(program, tensor, form);
-    return facts->place;
+    mr_tensor_plan *plan = mr_plan_of(program, tensor);
+    plan->view = format == MR_NHWC && plan->concat_parent ? view_in_concat(program, plan)
+                                                          : mr_new_view(program, tensor, format);
+    return plan->view;
 }
 
-mr_view *mr_place_of(mr_program *program, const mr_tensor *tensor)
+mr_view *mr_view_of(mr_program *program, const mr_tensor *tensor)
 {
-    mr_tensor_plan *facts = mr_plan_of(program, tensor);
-    facts->pinned = facts->constant;
-    if (!facts->place)
-        facts->place = mr_held_place(program, tensor, MR_BUFFER_BORROWED);
-    return facts->place;
+    mr_tensor_plan *plan = mr_plan_of(program, tensor);
+    plan->pinned = plan->constant;
+    if (!plan->view)
+        plan->view = mr_held_view(program, tensor, MR_BUFFER_BORROWED);
+    return plan->view;
 }
 
-mr_status mr_place_in_form(mr_view **out, mr_program *program, const mr_node *node,
-                           const mr_tensor *tensor, mr_memory_format form, mr_error *err)
+mr_status mr_view_in_format(mr_view **out, mr_program *program, const mr_node *node,
+                            const mr_tensor *tensor, mr_memory_format format, mr_error *err)
 {
-    mr_view *place = mr_place_of(program, tensor);
-    if (!place)
+    mr_view *view = mr_view_of(program, tensor);
+    if (!view)
         return mr_no_memory(err);
     const mr_array *value = mr_value(program, tensor);
-    *out = place;
-    if (form == MR_FORM_DENSE && (place->region->holder == value || place->region->size_bytes == 0))
+    *out = view;
+    if (format == MR_ROW_MAJOR && (view->buffer->holder == value || view->buffer->size_bytes == 0))
         return MR_OK;
-    if (mr_is_in_form(&place->layout, &value->shape, form))
+    if (format == MR_ROW_MAJOR ? mr_layout_is_dense(&view->layout, &value->shape)
+                               : mr_pixel_stride(&view->layout, &value->shape) > 0)
         return MR_OK;
 
-    mr_view **copy = &mr_plan_of(program, tensor)->copies[form];
+    mr_view **copy = &mr_plan_of(program, tensor)->copies[format];
     if (!*copy) {
-        *copy = mr_new_place(program, tensor, form);
+        *copy = mr_new_view(program, tensor, format);
         if (!*copy)
             return mr_no_memory(err);
-        MR_TRY(mr_add_copy(program, node, *copy, place, &value->shape, err));
+        MR_TRY(mr_add_copy(program, node, *copy, view, &value->shape, err));
     }
     *out = *copy;
     return MR_OK;
 }
 
-mr_address mr_touch(mr_program *program, const mr_view *place)
+mr_address mr_use_view(mr_program *program, const mr_view *view)
 {
-    mr_buffer *region = place->region;
-    if (region->first < 0)
-        region->first = program->routine->count;
-    region->last = program->routine->count;
-    if (place->layout.offset == 0)
-        return (mr_address){region, 0};
-    const size_t element_bytes = mr_dtype_size(mr_value(program, region->tensor)->dtype);
-    return (mr_address){region, place->layout.offset * (int64_t)element_bytes};
+    mr_buffer *buffer = view->buffer;
+    if (buffer->first < 0)
+        buffer->first = program->current->count;
+    buffer->last = program->current->count;
+    if (view->layout.offset == 0)
+        return (mr_address){buffer, 0};
+    const size_t element_bytes = mr_dtype_size(mr_value(program, buffer->tensor)->dtype);
+    return (mr_address){buffer, view->layout.offset * (int64_t)element_bytes};
 }

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/op/loops/walk.h"
+#include "engine/graph/layout.h"
 #include "import/pt2/reader.h"
 
 enum {
@@ -75,13 +75,7 @@ mr_status mr_pt2_read_meta(mr_pt2_meta *out, const json_t *json, mr_error *err)
 
 bool mr_pt2_is_dense(const mr_pt2_meta *meta)
 {
-    if (meta->reach == 0)
-        return true;
-    const mr_layout dense = mr_layout_dense(&meta->shape);
-    for (int i = 0; i < meta->shape.rank; i++)
-        if (meta->shape.dims[i] > 1 && meta->layout.strides[i] != dense.strides[i])
-            return false;
-    return true;
+    return meta->reach == 0 || mr_layout_is_dense(&meta->layout, &meta->shape);
 }
 
 const char *mr_pt2_name_in(const json_t *argument)

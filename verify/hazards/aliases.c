@@ -7,7 +7,6 @@
 #include <strings.h>
 
 #include "engine/infer/infer.h"
-#include "engine/op/loops/walk.h"
 #include "verify/hazards/region.h"
 #include "verify/hazards/sharing.h"
 
@@ -95,7 +94,7 @@ static void follow_view(mr_sharing *sharing, const mr_node *node, const mr_effec
         alias.known = alias.known && mr_node_view(&alias.layout, node, index);
     } else if (!alias.known || mr_shape_count(from) != mr_shape_count(to)) {
         alias.known = false;
-    } else if (!mr_strides_reshape(&alias.layout, from, to)) {
+    } else if (!mr_layout_reshape(&alias.layout, from, to)) {
         return; /* a copy */
     }
     if (op && (op->flags & MR_OP_RESHAPES) && effect->slot == 0)
@@ -124,12 +123,12 @@ static void follow_overwrite(mr_sharing *sharing, const mr_node *node, int slot)
     alias.movable = alias.movable && fit.same_shape == MR_YES && fit.same_size != MR_NO;
     alias.known = alias.known && mr_region_measurable(to);
     if (alias.known && mr_shape_count(from) == mr_shape_count(to)) {
-        if (!mr_strides_reshape(&alias.layout, from, to))
+        if (!mr_layout_reshape(&alias.layout, from, to))
             return;
     } else if (alias.known) {
         mr_layout dense = mr_layout_dense(from);
         dense.offset = alias.layout.offset;
-        if (!mr_strides_equal(&alias.layout, &dense, from))
+        if (!mr_layout_equal(&alias.layout, &dense, from))
             return;
         alias.layout = mr_layout_dense(to);
         alias.layout.offset = dense.offset;
@@ -181,7 +180,7 @@ static bool rejoin(mr_sharing *sharing, const mr_node *concat, const mr_effect *
         mr_layout wanted = whole.layout;
         if (!whole.known || part->root != whole.root ||
             !find_part(&wanted, &before, concat, slot) ||
-            !mr_strides_equal(&wanted, &part->layout, mr_shape_of(operand)))
+            !mr_layout_equal(&wanted, &part->layout, mr_shape_of(operand)))
             return false;
     }
     if (whole.root < 0)

@@ -18,72 +18,29 @@ bool mr_region_measurable(const mr_shape *shape)
     return mr_shape_known(shape) && mr_within(0, mr_shape_count(shape), INT64_MAX / 8);
 }
 
-/* NumPy's rule: axes are grouped until the old and the new group have the same count, and each old
- * group must be contiguous within itself. */
-bool mr_strides_reshape(mr_layout *layout, const mr_shape *from, const mr_shape *to)
-{
-    mr_layout reshaped = {.offset = layout->offset};
-    int old_axis = from->rank;
-    int64_t left = 1; /* elements of the current old group that no new axis has taken */
-    int64_t stride = 1;
-    for (int axis = to->rank - 1; axis >= 0 && mr_shape_count(to) > 0; axis--) {
-        int64_t dim = to->dims[axis];
-        while (left % dim != 0) {
-            if (from->dims[--old_axis] == 1)
-                continue;
-            if (left == 1)
-                stride = layout->strides[old_axis];
-            else if (layout->strides[old_axis] != stride * left)
-                return false;
-            left *= from->dims[old_axis];
-        }
-        reshaped.strides[axis] = stride;
-        stride *= dim;
-        left /= dim;
-    }
-    *layout = reshaped;
-    return true;
-}
-
-bool mr_strides_equal(const mr_layout *a, const mr_layout *b, const mr_shape *shape)
-{
-    for (int axis = 0; axis < shape->rank; axis++)
-        if (shape->dims[axis] > 1 && a->strides[axis] != b->strides[axis])
-            return false;
-    return a->offset == b->offset;
-}
-
-static void insert_axis(mr_region *region, int64_t count, int64_t stride)
-{
-    int at = region->rank++;
-    for (; at > 0 && region->strides[at - 1] < stride; at--) {
-        region->counts[at] = region->counts[at - 1];
-        region->strides[at] = region->strides[at - 1];
-    }
-    region->counts[at] = count;
-    region->strides[at] = stride;
-}
-
 mr_region mr_region_of(const mr_layout *layout, const mr_shape *shape)
 {
-    mr_region sorted = {.start = layout->offset};
+    mr_layout forward = *layout;
+    mr_shape unrepeated = *shape;
     for (int axis = 0; axis < shape->rank; axis++) {
-        int64_t stride = layout->strides[axis];
-        if (shape->dims[axis] == 1 || stride == 0)
-            continue;
-        if (stride < 0)
-            sorted.start += stride * (shape->dims[axis] - 1);
-        insert_axis(&sorted, shape->dims[axis], llabs(stride));
+        const int64_t stride = layout->strides[axis];
+        if (stride == 0)
+            unrepeated.dims[axis] = 1;
+        if (stride < 0 && shape->dims[axis] != 1) {
+            forward.offset += stride * (shape->dims[axis] - 1);
+            forward.strides[axis] = -stride;
+        }
     }
-    mr_region merged = {.start = sorted.start};
-    for (int axis = 0; axis < sorted.rank; axis++) {
-        int64_t count = sorted.counts[axis];
-        if (merged.rank > 0 && merged.strides[merged.rank - 1] == count * sorted.strides[axis])
-            count *= merged.counts[--merged.rank];
-        merged.counts[merged.rank] = count;
-        merged.strides[merged.rank++] = sorted.strides[axis];
+    int order[MR_MAX_RANK];
+    mr_layout_order(order, &forward, &unrepeated);
+    mr_layout merged;
+    const mr_shape counts = mr_layout_merge(&merged, &forward, 1, &unrepeated, order);
+    mr_region region = {.start = merged.offset, .rank = counts.rank};
+    for (int axis = 0; axis < counts.rank; axis++) {
+        region.counts[axis] = counts.dims[axis];
+        region.strides[axis] = merged.strides[axis];
     }
-    return merged;
+    return region;
 }
 
 typedef struct unknown {

@@ -2,17 +2,11 @@
 #ifndef MR_VERIFY_HAZARDS_REGION_H
 #define MR_VERIFY_HAZARDS_REGION_H
 
+#include "engine/graph/layout.h"
 #include "verify/hazards/operators.h"
 
 /* Whether a shape is known, and small enough that sums of its addresses cannot overflow. */
 bool mr_region_measurable(const mr_shape *shape);
-
-/* The layout of the same elements under another shape of the same count, if strides can express
- * it. If not, `layout` is left alone. */
-bool mr_strides_reshape(mr_layout *layout, const mr_shape *from, const mr_shape *to);
-
-/* Whether two layouts give each position of `shape` the same address. */
-bool mr_strides_equal(const mr_layout *a, const mr_layout *b, const mr_shape *shape);
 
 /* A set of addresses that is not empty: start + i * strides[0] + j * strides[1] + ... for i below
  * counts[0] and so on. Strides are positive and fall, and neighbours are merged where they can be,

@@ -1,7 +1,6 @@
 /* Writing effects, placements and the graph's order into the analysis tables. */
 #include <inttypes.h>
 
-#include "engine/op/loops/walk.h"
 #include "repo/db.h"
 #include "verify/hazards/region.h"
 #include "verify/hazards/sharing.h"
@@ -61,7 +60,7 @@ static const char *strides_json(mr_text *out, const mr_alias *alias, const mr_sh
         return NULL;
     mr_layout dense = mr_layout_dense(shape);
     dense.offset = alias->layout.offset;
-    if (mr_shape_count(shape) == 0 || mr_strides_equal(&alias->layout, &dense, shape))
+    if (mr_shape_count(shape) == 0 || mr_layout_equal(&alias->layout, &dense, shape))
         return NULL;
     mr_text_clear(out);
     for (int axis = 0; axis < shape->rank; axis++)

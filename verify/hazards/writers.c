@@ -1,6 +1,5 @@
 /* Storing the writers, and the uses that they could damage. This file states facts; which of them
  * make a hazard is for sql/hazards/ to say. */
-#include "engine/op/loops/walk.h"
 #include "verify/hazards/facts.h"
 #include "verify/hazards/region.h"
 #include "verify/hazards/region_index.h"
@@ -64,7 +63,7 @@ static mr_answer out_of_step(const mr_sharing *sharing, const mr_node *node, int
     mr_layout b = second->layout;
     mr_layout_broadcast(&a, mr_shape_of(written), shape);
     mr_layout_broadcast(&b, mr_shape_of(read), shape);
-    if (mr_shape_count(shape) == 0 || mr_strides_equal(&a, &b, shape))
+    if (mr_shape_count(shape) == 0 || mr_layout_equal(&a, &b, shape))
         return MR_NO;
     return mr_strides_cross(&a, &b, shape);
 }

@@ -1,25 +1,25 @@
-/* Depthwise convolution of one line, with a vector across channels. Each result is one chain from
- * the bias over the taps in order; taps in the padding are skipped. */
+/* Depthwise convolution of one line, with a vector across channels. Each result is a sum by FMA
+ * from the bias over the taps in order; taps in the padding are skipped. */
 #include "engine/kernels/simd/simd.h"
 
-/* Eight pixels at a time are eight independent chains, enough to keep the FMA units busy. */
+/* Eight pixels at a time are eight independent sums, enough to keep the FMA units busy. */
 enum {
     PIXELS = 8,
     WIDEST = 7
 };
 
 /* The pixels from `first` on, in one vector of channels. */
-typedef struct spot {
+typedef struct position {
     int64_t first;
     int64_t channel;
     const float *weights; /* of that channel */
     int64_t tap_stride;
     vec_part part;
-} spot;
+} position;
 
 /* For a constant kernel and stride. Neighbouring windows overlap, so each input is loaded once
  * and given to every sum that takes it. */
-INLINE void sum_sliding(vec sums[PIXELS], const mr_line *line, spot at, int kernel, int stride,
+INLINE void sum_sliding(vec sums[PIXELS], const mr_line *line, position at, int kernel, int stride,
                         bool inside)
 {
     const int64_t left = at.first * stride - line->axis->pad_begin;
@@ -46,7 +46,7 @@ INLINE void sum_sliding(vec sums[PIXELS], const mr_line *line, spot at, int kern
     }
 }
 
-INLINE void sum_any(vec sums[PIXELS], const mr_line *line, spot at, int64_t valid)
+INLINE void sum_any(vec sums[PIXELS], const mr_line *line, position at, int64_t valid)
 {
     const mr_window_axis axis = *line->axis;
     for (int64_t source = 0; source < line->source_count; source++) {
@@ -79,15 +79,14 @@ INLINE void convolve(const mr_line *given, const float *weights, const float *bi
         const bool inside =
             left >= 0 && left + (int64_t)(PIXELS - 1) * stride + kernel <= line.axis->in;
         for (int64_t channel = 0; channel < line.channels; channel += LANES) {
-            const spot at = {first, channel, weights + channel, tap_stride,
-                             part_of(line.channels - channel)};
+            const position at = {first, channel, weights + channel, tap_stride,
+                                 part_of(line.channels - channel)};
             vec sums[PIXELS];
             UNROLL
             for (int i = 0; i < PIXELS; i++)
                 sums[i] = vec_load(bias + channel);
-            /* A masked load takes a turn of an FMA unit, so whole vectors have loops of their own.
-             */
-            const spot whole = {first, channel, at.weights, tap_stride, part_of(LANES)};
+            /* A masked load occupies an FMA port, so whole vectors have loops of their own. */
+            const position whole = {first, channel, at.weights, tap_stride, part_of(LANES)};
             if (kernel == 0)
                 sum_any(sums, &line, at, valid);
             else if (line.channels - channel < LANES)

@@ -1,5 +1,5 @@
 /* The inner loop of every matrix product and of most convolutions. A tile of results stays in
- * registers while k runs; a vector spans columns, so each lane is one chain of FMAs. */
+ * registers while k runs; a vector spans columns, so each lane accumulates one result. */
 #include "engine/kernels/simd/simd.h"
 
 /* Eight sums keep two FMA units with a latency of four busy, and eight row pointers are as many as
@@ -7,19 +7,19 @@
 enum {
     NARROW_ROWS = 8,
     WIDE_ROWS = 6,
-    /* Links run once this many results wait: 4 KB, still in the first-level cache. */
+    /* Post-ops run once this many results wait: 4 KB, still in the first-level cache. */
     FINISH_FLOATS = 1024
 };
 
-/* Memory is fetched ahead by one request for each k, a few bytes further on each time. Spread so
- * thinly, operands arrive from main memory without ever stalling the arithmetic. */
-typedef struct lookahead {
+/* One prefetch is issued for each k, a few bytes further on each time. Spread so thinly, operands
+ * arrive from main memory without ever stalling the arithmetic. */
+typedef struct prefetcher {
     uintptr_t address;
     uintptr_t step;
-} lookahead;
+} prefetcher;
 
 INLINE void accumulate(vec sums[PANEL_VECTORS][NARROW_ROWS], const mr_panel *panel, int64_t row,
-                       lookahead ahead, int rows, int vectors)
+                       prefetcher prefetch, int rows, int vectors)
 {
     const float *a[NARROW_ROWS];
     UNROLL
@@ -33,8 +33,8 @@ INLINE void accumulate(vec sums[PANEL_VECTORS][NARROW_ROWS], const mr_panel *pan
             UNROLL
             for (int j = 0; j < vectors; j++, b += LANES)
                 weights[j] = vec_load(b);
-            __builtin_prefetch((const void *)ahead.address, 0, 2); /* NOLINT(*-int-to-ptr) */
-            ahead.address += ahead.step;
+            __builtin_prefetch((const void *)prefetch.address, 0, 2); /* NOLINT(*-int-to-ptr) */
+            prefetch.address += prefetch.step;
             UNROLL
             for (int i = 0; i < rows; i++) {
                 const vec x = vec_set(a[i][k]);
@@ -47,7 +47,7 @@ INLINE void accumulate(vec sums[PANEL_VECTORS][NARROW_ROWS], const mr_panel *pan
 }
 
 /* `rows` and `vectors` are constants. */
-INLINE void tile(const mr_panel *panel, int64_t row, lookahead ahead, int rows, int vectors)
+INLINE void tile(const mr_panel *panel, int64_t row, prefetcher prefetch, int rows, int vectors)
 {
     const vec_part last = part_of(panel->columns - (int64_t)(vectors - 1) * LANES);
     vec sums[PANEL_VECTORS][NARROW_ROWS];
@@ -67,7 +67,7 @@ INLINE void tile(const mr_panel *panel, int64_t row, lookahead ahead, int rows, 
                     vec_load_part(start + j * LANES, j + 1 < vectors ? part_of(LANES) : last);
         }
     }
-    accumulate(sums, panel, row, ahead, rows, vectors);
+    accumulate(sums, panel, row, prefetch, rows, vectors);
     const mr_destination c = panel->c;
     UNROLL
     for (int64_t j = 0; j < vectors; j++)
@@ -75,14 +75,14 @@ INLINE void tile(const mr_panel *panel, int64_t row, lookahead ahead, int rows, 
                    j + 1 < vectors ? part_of(LANES) : last);
 }
 
-typedef void tile_function(const mr_panel *panel, int64_t row, lookahead ahead);
+typedef void tile_function(const mr_panel *panel, int64_t row, prefetcher prefetch);
 
 /* Shapes that this set has no registers for are never called, and compile to nothing. */
-#define TILE(rows, vectors)                                                                  \
-    static void tile_##rows##x##vectors(const mr_panel *panel, int64_t row, lookahead ahead) \
-    {                                                                                        \
-        if ((vectors) <= PANEL_VECTORS - ((rows) > WIDE_ROWS))                               \
-            tile(panel, row, ahead, rows, vectors);                                          \
+#define TILE(rows, vectors)                                                                      \
+    static void tile_##rows##x##vectors(const mr_panel *panel, int64_t row, prefetcher prefetch) \
+    {                                                                                            \
+        if ((vectors) <= PANEL_VECTORS - ((rows) > WIDE_ROWS))                                   \
+            tile(panel, row, prefetch, rows, vectors);                                           \
     }
 #define TILES(rows) TILE(rows, 1) TILE(rows, 2) TILE(rows, 3) TILE(rows, 4)
 #define NAMES(rows) tile_##rows##x1, tile_##rows##x2, tile_##rows##x3, tile_##rows##x4
@@ -106,10 +106,10 @@ INLINE void fetch_rows(const float *first, int64_t stride, int64_t rows, int64_t
             __builtin_prefetch(first + i * stride + j, 0, 2);
 }
 
-/* What a tile touches at its end is asked for at its start, so that the misses overlap. */
+/* What a tile reads and writes last is prefetched at its start, so that the misses overlap. */
 INLINE void fetch_tile(const mr_panel *panel, int64_t row, int64_t rows)
 {
-    const mr_destination c = mr_target_at(&panel->c, row, 0);
+    const mr_destination c = mr_destination_at(&panel->c, row, 0);
     if (panel->fetch_c)
         fetch_rows(c.data, c.stride, rows, panel->columns);
     if (c.epilogue && c.epilogue->residual)
@@ -127,8 +127,8 @@ void SIMD(multiply)(const mr_panel *panel)
     const int64_t least = panel->rows / count;
     const int64_t taller = panel->rows % count;
     int64_t bytes = 0;
-    for (int i = 0; i < panel->ahead.count; i++)
-        bytes += panel->ahead.spans[i].bytes;
+    for (int i = 0; i < panel->prefetch.count; i++)
+        bytes += panel->prefetch.spans[i].bytes;
     const int64_t step = bytes ? mr_min(bytes / (count * depth + 1) + 1, MR_CACHE_LINE) : 0;
     int span = 0;
     int64_t fetched = 0;
@@ -136,18 +136,18 @@ void SIMD(multiply)(const mr_panel *panel)
     int64_t finished = 0;
     for (int64_t i = 0; i < count; i++) {
         const int64_t rows = least + (i < taller);
-        lookahead ahead = {(uintptr_t)panel->b, 0};
-        if (span < panel->ahead.count) {
-            ahead =
-                (lookahead){panel->ahead.spans[span].address + (uintptr_t)fetched, (uintptr_t)step};
+        prefetcher prefetch = {(uintptr_t)panel->b, 0};
+        if (span < panel->prefetch.count) {
+            prefetch = (prefetcher){panel->prefetch.spans[span].address + (uintptr_t)fetched,
+                                    (uintptr_t)step};
             fetched += step * depth;
-            if (fetched >= panel->ahead.spans[span].bytes) {
+            if (fetched >= panel->prefetch.spans[span].bytes) {
                 fetched = 0;
                 span++;
             }
         }
         fetch_tile(panel, row, rows);
-        tiles[rows - 1][vectors - 1](panel, row, ahead);
+        tiles[rows - 1][vectors - 1](panel, row, prefetch);
         row += rows;
         if ((row - finished + rows) * panel->columns > FINISH_FLOATS || row == panel->rows) {
             finish_rows(&panel->c, finished, row - finished, panel->columns);

@@ -8,14 +8,14 @@ enum {
 };
 
 /* The taps of one output pixel along the line. */
-typedef struct reach {
+typedef struct tap_range {
     int64_t offset;
     int64_t step;
     int64_t count;
     float divisor;
-} reach;
+} tap_range;
 
-INLINE void pool_vectors(float *y, const mr_line *line, reach taps, int64_t channel, bool max,
+INLINE void pool_vectors(float *y, const mr_line *line, tap_range taps, int64_t channel, bool max,
                          int vectors, vec_part part)
 {
     vec v[WIDE];
@@ -36,7 +36,7 @@ INLINE void pool_vectors(float *y, const mr_line *line, reach taps, int64_t chan
         vec_store_part(y + channel + j * LANES, max ? v[j] : v[j] / vec_set(taps.divisor), part);
 }
 
-INLINE void pool_pixel(float *y, const mr_line *line, reach taps, bool max)
+INLINE void pool_pixel(float *y, const mr_line *line, tap_range taps, bool max)
 {
     int64_t channel = 0;
     for (; channel + WIDE_CHANNELS <= line->channels; channel += WIDE_CHANNELS)
@@ -58,9 +58,9 @@ void SIMD(pool)(const mr_line *line, mr_pooling pooling, int64_t other_taps)
             counted =
                 pooling == MR_POOL_PADDED_MEAN ? mr_window_padded_taps(axis, pixel) : end - first;
         }
-        const reach taps = {(left + first * axis->dilation) * line->x_stride,
-                            axis->dilation * line->x_stride, end - first,
-                            (float)(counted * other_taps)};
+        const tap_range taps = {(left + first * axis->dilation) * line->x_stride,
+                                axis->dilation * line->x_stride, end - first,
+                                (float)(counted * other_taps)};
         float *y = line->y.data + pixel * line->y.stride;
         if (pooling == MR_POOL_MAX)
             pool_pixel(y, line, taps, true);

@@ -21,15 +21,15 @@ enum {
 
 /* These are described in mr_kernels. */
 void SIMD(multiply)(const mr_panel *panel);
-void SIMD(links)(const mr_destination *y, const float *x, int64_t x_stride, int64_t rows,
-                 int64_t columns);
+void SIMD(post_ops)(const mr_destination *y, const float *x, int64_t x_stride, int64_t rows,
+                    int64_t columns);
 void SIMD(transpose)(float *y, int64_t y_stride, const float *x, int64_t x_stride, int64_t rows,
                      int64_t columns);
 void SIMD(winograd_input)(float *points, int64_t point_stride, const float *x, int64_t x_stride,
-                          const mr_patch *patch, int64_t channels);
+                          const mr_tile *tile, int64_t channels);
 void SIMD(winograd_weights)(float *points, int64_t point_stride, const float *weights,
                             int64_t depth, int64_t width);
-void SIMD(winograd_output)(const mr_destination *y, const mr_patch *patch, const float *points,
+void SIMD(winograd_output)(const mr_destination *y, const mr_tile *tile, const float *points,
                            int64_t point_stride, const float *bias, int64_t channels);
 void SIMD(depthwise)(const mr_line *line, const float *weights, const float *bias);
 void SIMD(pool)(const mr_line *line, mr_pooling pooling, int64_t other_taps);
@@ -38,36 +38,36 @@ void SIMD(column_means)(float *y, const float *x, int64_t x_stride, int64_t rows
 void SIMD(softmax)(float *y, const float *x, int64_t count, bool logarithm);
 void SIMD(normalise)(float *y, const float *x, int64_t count, const mr_row_norm *norm, int64_t row);
 
-/* Applies the head of y's epilogue to `count` vectors, one for each row from `row` on, and stores
- * the first `valid` of them. `count` is a constant. */
+/* Applies the register ops of y's epilogue to `count` vectors, one for each row from `row` on, and
+ * stores the first `valid` of them. `count` is a constant. */
 INLINE void store_rows(const mr_destination *y, int64_t row, int64_t column, vec *v, int count,
                        int64_t valid, vec_part part)
 {
-    const mr_epilogue *head = y->epilogue;
-    if (head && head->scale) {
-        const vec scale = vec_load_part(head->scale + y->column + column, part);
-        const vec shift = vec_load_part(head->shift + y->column + column, part);
+    const mr_epilogue *epilogue = y->epilogue;
+    if (epilogue && epilogue->scale) {
+        const vec scale = vec_load_part(epilogue->scale + y->column + column, part);
+        const vec shift = vec_load_part(epilogue->shift + y->column + column, part);
         UNROLL
         for (int i = 0; i < count; i++)
             v[i] = vec_fma(v[i], scale, shift);
-    } else if (head && head->shift) {
-        const vec shift = vec_load_part(head->shift + y->column + column, part);
+    } else if (epilogue && epilogue->shift) {
+        const vec shift = vec_load_part(epilogue->shift + y->column + column, part);
         UNROLL
         for (int i = 0; i < count; i++)
             v[i] += shift;
     }
-    if (head && head->residual) {
-        const int64_t stride = head->residual_stride;
-        const float *residual = head->residual + (y->row + row) * stride + y->column + column;
+    if (epilogue && epilogue->residual) {
+        const int64_t stride = epilogue->residual_stride;
+        const float *residual = epilogue->residual + (y->row + row) * stride + y->column + column;
         UNROLL
         for (int i = 0; i < count; i++)
             if (i < valid)
                 v[i] += vec_load_part(residual + i * stride, part);
     }
-    if (head && head->clips) {
+    if (epilogue && epilogue->clips) {
         UNROLL
         for (int i = 0; i < count; i++)
-            v[i] = vec_clip(v[i], vec_set(head->low), vec_set(head->high));
+            v[i] = vec_clip(v[i], vec_set(epilogue->low), vec_set(epilogue->high));
     }
     const int64_t stride = y->stride;
     float *to = y->data + row * stride + column;
@@ -81,8 +81,8 @@ INLINE void store_rows(const mr_destination *y, int64_t row, int64_t column, vec
 INLINE void finish_rows(const mr_destination *y, int64_t row, int64_t rows, int64_t columns)
 {
     if (y->epilogue && y->epilogue->rest.count > 0) {
-        const mr_destination block = mr_target_at(y, row, 0);
-        SIMD(links)(&block, block.data, block.stride, rows, columns);
+        const mr_destination block = mr_destination_at(y, row, 0);
+        SIMD(post_ops)(&block, block.data, block.stride, rows, columns);
     }
 }
 

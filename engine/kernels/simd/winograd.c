@@ -59,16 +59,16 @@ INLINE void transform_output(vec to[OUT], const vec m[IN])
 }
 
 INLINE void input_vector(float *points, int64_t point_stride, const float *x, int64_t x_stride,
-                         mr_patch patch, vec_part part)
+                         mr_tile tile, vec_part part)
 {
     vec across[IN][IN];
     UNROLL
     for (int i = 0; i < IN; i++) {
         vec d[IN];
-        const int64_t first = (patch.corner + i * patch.width) * x_stride;
+        const int64_t first = (tile.corner + i * tile.width) * x_stride;
         UNROLL
         for (int j = 0; j < IN; j++)
-            d[j] = i >= patch.top && i < patch.bottom && j >= patch.left && j < patch.right
+            d[j] = i >= tile.top && i < tile.bottom && j >= tile.left && j < tile.right
                        ? vec_load_part(x + (first + j * x_stride), part)
                        : vec_set(0);
         transform_input(across[i], d);
@@ -89,16 +89,16 @@ INLINE void input_vector(float *points, int64_t point_stride, const float *x, in
 
 /* Points are numbered down each column of the tile, here and in the other two transforms. */
 void SIMD(winograd_input)(float *points, int64_t point_stride, const float *x, int64_t x_stride,
-                          const mr_patch *patch, int64_t channels)
+                          const mr_tile *tile, int64_t channels)
 {
     int64_t at = 0;
-    if (patch->top == 0 && patch->bottom == IN && patch->left == 0 && patch->right == IN) {
-        const mr_patch whole = {patch->corner, patch->width, 0, IN, 0, IN};
+    if (tile->top == 0 && tile->bottom == IN && tile->left == 0 && tile->right == IN) {
+        const mr_tile whole = {tile->corner, tile->width, 0, IN, 0, IN};
         for (; at + LANES <= channels; at += LANES)
             input_vector(points + at, point_stride, x + at, x_stride, whole, part_of(LANES));
     }
     for (; at < channels; at += LANES)
-        input_vector(points + at, point_stride, x + at, x_stride, *patch, part_of(channels - at));
+        input_vector(points + at, point_stride, x + at, x_stride, *tile, part_of(channels - at));
 }
 
 /* From [depth][3][3][width] to [point][depth][width]. */
@@ -125,10 +125,10 @@ void SIMD(winograd_weights)(float *points, int64_t point_stride, const float *we
         }
 }
 
-void SIMD(winograd_output)(const mr_destination *y, const mr_patch *patch, const float *points,
+void SIMD(winograd_output)(const mr_destination *y, const mr_tile *tile, const float *points,
                            int64_t point_stride, const float *bias, int64_t channels)
 {
-    const mr_destination target = *y;
+    const mr_destination destination = *y;
     for (int64_t at = 0; at < channels; at += LANES) {
         const float *from = points + at;
         vec down[IN][OUT];
@@ -151,11 +151,11 @@ void SIMD(winograd_output)(const mr_destination *y, const mr_patch *patch, const
             UNROLL
             for (int j = 0; j < OUT; j++)
                 line[j] += vec_load(bias + at);
-            if (i < patch->bottom)
-                store_rows(&target, patch->corner + i * patch->width, at, line, OUT, patch->right,
+            if (i < tile->bottom)
+                store_rows(&destination, tile->corner + i * tile->width, at, line, OUT, tile->right,
                            part_of(channels - at));
         }
     }
-    for (int i = 0; i < patch->bottom; i++)
-        finish_rows(&target, patch->corner + i * patch->width, patch->right, channels);
+    for (int i = 0; i < tile->bottom; i++)
+        finish_rows(&destination, tile->corner + i * tile->width, tile->right, channels);
 }

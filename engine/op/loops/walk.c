@@ -5,50 +5,21 @@
 
 #include "base/checked.h"
 
-mr_layout mr_layout_dense(const mr_shape *shape)
-{
-    mr_layout layout = {0};
-    int64_t stride = 1;
-    for (int axis = shape->rank - 1; axis >= 0; axis--) {
-        layout.strides[axis] = stride;
-        /* Only an empty array can overflow here, and its strides are never followed. */
-        if (!mr_mul(&stride, stride, shape->dims[axis]))
-            stride = 0;
-    }
-    return layout;
-}
-
-void mr_layout_broadcast(mr_layout *layout, const mr_shape *from, const mr_shape *to)
-{
-    for (int axis = to->rank - 1; axis >= 0; axis--) {
-        const int source = axis - (to->rank - from->rank);
-        const bool repeated = source < 0 || from->dims[source] == 1;
-        layout->strides[axis] = repeated ? 0 : layout->strides[source];
-    }
-}
-
 void mr_walk_init(mr_walk *walk, const mr_shape *shape, const mr_layout *layouts, int layout_count)
 {
-    *walk = (mr_walk){.count = mr_shape_count(shape), .dims = {1}};
+    *walk = (mr_walk){.rank = 1, .count = mr_shape_count(shape), .dims = {1}};
     for (int k = 0; k < layout_count; k++)
         walk->origins[k] = layouts[k].offset;
-    for (int axis = shape->rank - 1; axis >= 0 && walk->count > 0; axis--) {
-        if (shape->dims[axis] == 1)
-            continue;
-        const int last = walk->rank - 1;
-        bool merges = last >= 0;
-        for (int k = 0; k < layout_count && merges; k++)
-            merges = layouts[k].strides[axis] == walk->strides[last][k] * walk->dims[last];
-        if (merges) {
-            walk->dims[last] *= shape->dims[axis];
-            continue;
-        }
+    if (walk->count <= 1)
+        return;
+    mr_layout merged[MR_WALK_ARRAYS];
+    const mr_shape sizes = mr_layout_merge(merged, layouts, layout_count, shape, NULL);
+    walk->rank = sizes.rank;
+    for (int axis = 0; axis < sizes.rank; axis++) {
+        walk->dims[axis] = sizes.dims[sizes.rank - 1 - axis];
         for (int k = 0; k < layout_count; k++)
-            walk->strides[walk->rank][k] = layouts[k].strides[axis];
-        walk->dims[walk->rank++] = shape->dims[axis];
+            walk->strides[axis][k] = merged[k].strides[sizes.rank - 1 - axis];
     }
-    if (walk->rank == 0)
-        walk->rank = 1;
 }
 
 static void move(mr_cursor *cursor, const mr_walk *walk, int axis, int64_t steps)

@@ -27,12 +27,6 @@ typedef struct mr_cursor {
     int64_t index[MR_MAX_RANK];
 } mr_cursor;
 
-/* The layout of a dense array of a known shape. */
-mr_layout mr_layout_dense(const mr_shape *shape);
-
-/* Turns the layout of an array of shape `from` into one that repeats it to fill the shape `to`. */
-void mr_layout_broadcast(mr_layout *layout, const mr_shape *from, const mr_shape *to);
-
 void mr_walk_init(mr_walk *walk, const mr_shape *shape, const mr_layout *layouts, int layout_count);
 
 /* for (mr_cursor_start(&at, walk, begin, end); at.length > 0; mr_cursor_next(&at, walk)) */

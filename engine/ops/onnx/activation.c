@@ -1,7 +1,7 @@
 /* Activations as operators. engine/ops/onnx/activation_functions.c has the functions. */
-#include "engine/layers/layer.h"
 #include "engine/op/loops/broadcast.h"
 #include "engine/op/loops/number.h"
+#include "engine/op/lowering.h"
 #include "engine/op/shape_helpers.h"
 #include "engine/ops/onnx/activation_functions.h"
 
@@ -98,7 +98,7 @@ static bool prelu_row(const mr_row *row, const void *context)
 {
     const mr_dtype dtype = *(const mr_dtype *)context;
     if (dtype == MR_F32) {
-        mr_span_binary(row->out, MR_LINK_PRELU, row->in[0], (int)row->steps[0], row->in[1],
+        mr_span_binary(row->out, MR_POST_PRELU, row->in[0], (int)row->steps[0], row->in[1],
                        (int)row->steps[1], row->count);
         return true;
     }
@@ -124,24 +124,24 @@ static mr_status run_prelu(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-bool mr_activation_link(mr_post_op *link, const mr_call *call)
+static bool as_post_op(mr_post_op *out, const mr_call *call)
 {
-    if (call->op->supports != supports_activation || call->in[0]->dtype != MR_F32)
-        return false;
     if (call->op->run == run_prelu) {
-        link->op = MR_LINK_PRELU;
-        return true;
+        out->kind = MR_POST_PRELU;
+        return call->node->opset >= 7;
     }
     mr_activation activation;
-    return read_activation(&activation, call) && mr_activation_as_link(link, &activation);
+    return read_activation(&activation, call) && mr_activation_as_post_op(out, &activation);
 }
+
+static const mr_lowering fusable = {.post_op = as_post_op};
 
 #define FLAGS (MR_OP_ELEMENTWISE | MR_OP_IN_PLACE | MR_OP_WIDENS)
 #define DESCRIBE(op, opset, least, most, attributes, types, rule, kernel)                          \
     {                                                                                              \
         .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),               \
         .attrs = (attributes), .dtypes = (types), .flags = FLAGS, .supports = supports_activation, \
-        .infer = (rule), .run = (kernel)                                                           \
+        .infer = (rule), .run = (kernel), .lowering = &fusable                                     \
     }
 #define ACTIVATION(op, opset, attributes) \
     DESCRIBE(op, opset, 1, 1, attributes, MR_FLOATS, infer_activation, run_activation)

@@ -50,28 +50,28 @@ static const struct {
     mr_activation activation;
     const char *parameters[2];
 } table[] = {
-    {"Affine", {affine, MR_LINK_COPY, 1, 0}, {"alpha", "beta"}},
-    {"Celu", {celu, MR_LINK_COPY, 1, 0}, {"alpha"}},
-    {"Clip", {clip, MR_LINK_CLIP, -INFINITY, INFINITY}, {"min", "max"}},
-    {"Elu", {elu, MR_LINK_ELU, 1, 1}, {"alpha"}},
-    {"Erf", {error_function, MR_LINK_ERF, 0, 0}, {NULL}},
-    {"Exp", {exponential, MR_LINK_EXP, 0, 0}, {NULL}},
-    {"Gelu", {gelu, MR_LINK_GELU, 0, 0}, {NULL}},
-    {"GeluTanh", {gelu_tanh, MR_LINK_GELU_TANH, 0, 0}, {NULL}},
-    {"HardSigmoid", {hard_sigmoid, MR_LINK_HARD_SIGMOID, 0.2F, 0.5}, {"alpha", "beta"}},
-    {"HardSwish", {hard_swish, MR_LINK_HARD_SWISH, 1.0 / 6, 0.5}, {NULL}},
-    {"LeakyRelu", {leaky, MR_LINK_LEAKY_RELU, 0.01F, 0}, {"alpha"}},
-    {"Mish", {mish, MR_LINK_MISH, 0, 0}, {NULL}},
-    {"Relu", {clip, MR_LINK_CLIP, 0, INFINITY}, {NULL}},
-    {"ScaledTanh", {scaled_tangent, MR_LINK_COPY, 1, 1}, {"alpha", "beta"}},
-    {"Selu", {selu, MR_LINK_ELU, 1.67326319F, 1.05070102F}, {"alpha", "gamma"}},
-    {"Shrink", {shrink, MR_LINK_COPY, 0.5, 0}, {"lambd", "bias"}},
-    {"Sigmoid", {sigmoid, MR_LINK_SIGMOID, 0, 0}, {NULL}},
-    {"Softplus", {softplus, MR_LINK_SOFTPLUS, 0, 0}, {NULL}},
-    {"Softsign", {softsign, MR_LINK_SOFTSIGN, 0, 0}, {NULL}},
-    {"Swish", {swish, MR_LINK_SWISH, 1, 0}, {"alpha"}},
-    {"Tanh", {tangent, MR_LINK_TANH, 0, 0}, {NULL}},
-    {"ThresholdedRelu", {thresholded, MR_LINK_COPY, 1, 0}, {"alpha"}},
+    {"Affine", {affine, MR_POST_COPY, 1, 0}, {"alpha", "beta"}},
+    {"Celu", {celu, MR_POST_COPY, 1, 0}, {"alpha"}},
+    {"Clip", {clip, MR_POST_CLIP, -INFINITY, INFINITY}, {"min", "max"}},
+    {"Elu", {elu, MR_POST_ELU, 1, 1}, {"alpha"}},
+    {"Erf", {error_function, MR_POST_ERF, 0, 0}, {NULL}},
+    {"Exp", {exponential, MR_POST_EXP, 0, 0}, {NULL}},
+    {"Gelu", {gelu, MR_POST_GELU, 0, 0}, {NULL}},
+    {"GeluTanh", {gelu_tanh, MR_POST_GELU_TANH, 0, 0}, {NULL}},
+    {"HardSigmoid", {hard_sigmoid, MR_POST_HARD_SIGMOID, 0.2F, 0.5}, {"alpha", "beta"}},
+    {"HardSwish", {hard_swish, MR_POST_HARD_SWISH, 1.0 / 6, 0.5}, {NULL}},
+    {"LeakyRelu", {leaky, MR_POST_LEAKY_RELU, 0.01F, 0}, {"alpha"}},
+    {"Mish", {mish, MR_POST_MISH, 0, 0}, {NULL}},
+    {"Relu", {clip, MR_POST_CLIP, 0, INFINITY}, {NULL}},
+    {"ScaledTanh", {scaled_tangent, MR_POST_COPY, 1, 1}, {"alpha", "beta"}},
+    {"Selu", {selu, MR_POST_ELU, 1.67326319F, 1.05070102F}, {"alpha", "gamma"}},
+    {"Shrink", {shrink, MR_POST_COPY, 0.5, 0}, {"lambd", "bias"}},
+    {"Sigmoid", {sigmoid, MR_POST_SIGMOID, 0, 0}, {NULL}},
+    {"Softplus", {softplus, MR_POST_SOFTPLUS, 0, 0}, {NULL}},
+    {"Softsign", {softsign, MR_POST_SOFTSIGN, 0, 0}, {NULL}},
+    {"Swish", {swish, MR_POST_SWISH, 1, 0}, {"alpha"}},
+    {"Tanh", {tangent, MR_POST_TANH, 0, 0}, {NULL}},
+    {"ThresholdedRelu", {thresholded, MR_POST_COPY, 1, 0}, {"alpha"}},
 };
 
 bool mr_activation_find(mr_activation *out, const char *parameters[2], const char *name)
@@ -86,12 +86,13 @@ bool mr_activation_find(mr_activation *out, const char *parameters[2], const cha
     return false;
 }
 
-bool mr_activation_as_link(mr_post_op *link, const mr_activation *activation)
+bool mr_activation_as_post_op(mr_post_op *post_op, const mr_activation *activation)
 {
-    link->op = activation->link;
-    link->alpha = (float)(activation->alpha * (link->op == MR_LINK_ELU ? activation->beta : 1));
-    link->beta = (float)activation->beta;
-    return link->op != MR_LINK_COPY;
+    post_op->kind = activation->post_op;
+    post_op->alpha =
+        (float)(activation->alpha * (post_op->kind == MR_POST_ELU ? activation->beta : 1));
+    post_op->beta = (float)activation->beta;
+    return post_op->kind != MR_POST_COPY;
 }
 
 typedef struct plain_job {
@@ -114,12 +115,12 @@ static void activate_plainly(void *context, int64_t begin, int64_t end, int work
 void mr_activate(void *y, const void *x, mr_dtype dtype, int64_t count,
                  const mr_activation *activation, mr_pool *pool)
 {
-    mr_chain chain;
-    chain.count = 1;
-    chain.links[0].a = mr_operand_value(0);
+    mr_post_ops post_ops;
+    post_ops.count = 1;
+    post_ops.ops[0].a = mr_operand_value(0);
     plain_job job = {y, x, dtype, activation};
-    if (dtype == MR_F32 && mr_activation_as_link(chain.links, activation))
-        mr_chain_run(y, count, x, count, 1, count, &chain, pool);
+    if (dtype == MR_F32 && mr_activation_as_post_op(post_ops.ops, activation))
+        mr_post_ops_run(y, count, x, count, 1, count, &post_ops, pool);
     else
         mr_pool_for(pool, count, 1024, activate_plainly, &job);
 }

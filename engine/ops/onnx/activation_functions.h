@@ -7,7 +7,7 @@
 
 typedef struct mr_activation {
     double (*real)(double x, double alpha, double beta);
-    mr_link_op link; /* its vector form for float32; MR_LINK_COPY if it has none */
+    mr_post_op_kind post_op; /* its vector form for float32; MR_POST_COPY if it has none */
     double alpha;
     double beta;
 } mr_activation;
@@ -17,7 +17,7 @@ typedef struct mr_activation {
 bool mr_activation_find(mr_activation *out, const char *parameters[2], const char *name);
 
 /* The step that computes it in float32. Returns false if there is none. */
-bool mr_activation_as_link(mr_post_op *link, const mr_activation *activation);
+bool mr_activation_as_post_op(mr_post_op *post_op, const mr_activation *activation);
 
 /* On `count` numbers of any type; y may be x. What has no vector form is computed in float64. */
 void mr_activate(void *y, const void *x, mr_dtype dtype, int64_t count,

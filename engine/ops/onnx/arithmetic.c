@@ -6,10 +6,10 @@
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/maths.h"
-#include "engine/kernels/post_ops.h"
 #include "engine/op/loops/broadcast.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/loops/number.h"
+#include "engine/op/lowering.h"
 #include "engine/op/shape_helpers.h"
 
 enum {
@@ -20,7 +20,7 @@ enum {
 
 typedef struct operation {
     const mr_binary *binary;
-    mr_link_op float32; /* a faster way to the same bits, unless 0 */
+    mr_post_op_kind float32; /* a faster way to the same bits, unless 0 */
     /* For integers: whether a pair has no result, given the least value of the type. */
     bool (*undefined)(int64_t a, int64_t b, int64_t least);
     const char *fault;
@@ -116,10 +116,10 @@ static const mr_binary differ = {.natural = xor_natural};
 static const mr_binary shifts[] = {{.natural = shift_left_natural},
                                    {.natural = shift_right_natural}};
 
-static const operation addition = {.binary = &mr_binary_add, .float32 = MR_LINK_ADD};
-static const operation subtraction = {.binary = &subtract, .float32 = MR_LINK_SUB};
-static const operation multiplication = {.binary = &mr_binary_multiply, .float32 = MR_LINK_MUL};
-static const operation division = {&divide, MR_LINK_DIV, has_no_quotient,
+static const operation addition = {.binary = &mr_binary_add, .float32 = MR_POST_ADD};
+static const operation subtraction = {.binary = &subtract, .float32 = MR_POST_SUB};
+static const operation multiplication = {.binary = &mr_binary_multiply, .float32 = MR_POST_MUL};
+static const operation division = {&divide, MR_POST_DIV, has_no_quotient,
                                    "integer division by zero, or of the least value by -1"};
 
 static const char by_zero[] = "integer division by zero";
@@ -185,6 +185,15 @@ static mr_status run_binary(mr_call *call, mr_error *err)
     return run_with(call, call->op->detail, err);
 }
 
+/* Attributes would be those of the broadcasting before opset 7. */
+static bool as_post_op(mr_post_op *out, const mr_call *call)
+{
+    out->kind = ((const operation *)call->op->detail)->float32;
+    return call->node->attr_count == 0 && call->in_count == 2;
+}
+
+static const mr_lowering fusable = {.post_op = as_post_op};
+
 static mr_status supports_power(const mr_call *call, mr_error *err)
 {
     return mr_supports_input_dtype(call, 1, MR_NUMBERS, err);
@@ -192,22 +201,31 @@ static mr_status supports_power(const mr_call *call, mr_error *err)
 
 static bool small_power_row(const mr_row *row, const void *context)
 {
-    mr_span_unary(row->out, *(const mr_link_op *)context, row->in[0], row->count);
+    mr_span_unary(row->out, *(const mr_post_op_kind *)context, row->in[0], row->count);
     return true;
 }
 
 /* A float32 square or cube is defined as repeated multiplication, which can be fused. */
+static bool power_as_post_op(mr_post_op *out, const mr_call *call)
+{
+    const mr_array *exponent = call->in[1];
+    const double value =
+        exponent->data && mr_shape_count(&exponent->shape) == 1 ? mr_input_real(call, 1, 0) : 0;
+    out->kind = value == 2 ? MR_POST_SQUARE : MR_POST_CUBE;
+    return call->in[0]->dtype == MR_F32 && (value == 2 || value == 3);
+}
+
+static const mr_lowering fusable_power = {.post_op = power_as_post_op};
+
 static mr_status run_power(mr_call *call, mr_error *err)
 {
     static const mr_binary narrow = {.real = power_narrow};
     const bool is_narrow = mr_dtype_in(call->in[0]->dtype, MR_ONLY(MR_F32) | MR_HALVES);
     const operation general = {is_narrow ? &narrow : &power, 0, has_no_power, by_zero};
-    const double exponent =
-        mr_shape_count(&call->in[1]->shape) == 1 ? mr_input_real(call, 1, 0) : 0;
-    if (call->in[0]->dtype != MR_F32 || (exponent != 2 && exponent != 3))
+    mr_post_op small;
+    if (!power_as_post_op(&small, call))
         return run_with(call, &general, err);
-    const mr_link_op link = exponent == 2 ? MR_LINK_SQUARE : MR_LINK_CUBE;
-    mr_loop_broadcast(call->runtime->pool, call->out[0], call->in, 1, small_power_row, &link,
+    mr_loop_broadcast(call->runtime->pool, call->out[0], call->in, 1, small_power_row, &small.kind,
                       VECTOR_COST);
     return MR_OK;
 }
@@ -304,36 +322,33 @@ static mr_status infer_early(mr_call *call, mr_error *err)
 #define EARLY(op, opset, types)                                                                   \
     OPERATION(op, opset, 2, types, 0), .attrs = "broadcast:i axis:i", .supports = supports_early, \
                                        .infer = infer_early
-#define VARIADIC_AT(opset, more_flags, op, types, kernel, ...)                 \
-    {                                                                          \
-        OPERATION(op, opset, MR_VARIADIC, types, MR_OP_WIDENS | (more_flags)), \
-            .infer = mr_infer_broadcast_alike, .run = (kernel),                \
-            .detail = (&(const operation){.binary = __VA_ARGS__})              \
+#define FUSABLE(how) .run = run_binary, .detail = (how), .lowering = &fusable
+#define VARIADIC_AT(opset, more_flags, op, types, kernel, fusion, ...)                \
+    {                                                                                 \
+        OPERATION(op, opset, MR_VARIADIC, types, MR_OP_WIDENS | (more_flags)),        \
+            .infer = mr_infer_broadcast_alike, .run = (kernel), .lowering = (fusion), \
+            .detail = (&(const operation){.binary = __VA_ARGS__})                     \
     }
 #define VARIADIC(...) VARIADIC_AT(6, 0, __VA_ARGS__), VARIADIC_AT(8, MR_OP_BROADCASTS, __VA_ARGS__)
 
 const mr_op mr_ops_arithmetic[] = {
-    {EARLY("Add", 6, MR_NUMBERS), .run = run_binary, .detail = &addition},
-    {PAIR("Add", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, .run = run_binary,
-     .detail = &addition},
-    {EARLY("Sub", 6, MR_NUMBERS), .run = run_binary, .detail = &subtraction},
-    {PAIR("Sub", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, .run = run_binary,
-     .detail = &subtraction},
-    {EARLY("Mul", 6, MR_NUMBERS), .run = run_binary, .detail = &multiplication},
-    {PAIR("Mul", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, .run = run_binary,
-     .detail = &multiplication},
-    {EARLY("Div", 6, MR_NUMBERS), .run = run_binary, .detail = &division},
-    {PAIR("Div", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, .run = run_binary,
-     .detail = &division},
-    {EARLY("Pow", 1, MR_FLOATS), .run = run_power},
+    {EARLY("Add", 6, MR_NUMBERS), FUSABLE(&addition)},
+    {PAIR("Add", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&addition)},
+    {EARLY("Sub", 6, MR_NUMBERS), FUSABLE(&subtraction)},
+    {PAIR("Sub", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&subtraction)},
+    {EARLY("Mul", 6, MR_NUMBERS), FUSABLE(&multiplication)},
+    {PAIR("Mul", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&multiplication)},
+    {EARLY("Div", 6, MR_NUMBERS), FUSABLE(&division)},
+    {PAIR("Div", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&division)},
+    {EARLY("Pow", 1, MR_FLOATS), .run = run_power, .lowering = &fusable_power},
     {PAIR("Pow", 7, MR_FLOATS | MR_INDEX_TYPES), .supports = supports_power,
-     .infer = mr_infer_broadcast, .run = run_power},
+     .infer = mr_infer_broadcast, .run = run_power, .lowering = &fusable_power},
     {PAIR("Mod", 10, MR_NUMBERS), .attrs = "fmod:i", .supports = supports_mod,
      .infer = mr_infer_broadcast_alike, .run = run_mod},
-    VARIADIC("Sum", MR_FLOATS, run_variadic, &mr_binary_add, MR_LINK_ADD),
-    VARIADIC("Mean", MR_FLOATS, run_mean, &mr_binary_add, MR_LINK_ADD),
-    VARIADIC("Min", MR_NUMBERS, run_variadic, &mr_binary_least, MR_LINK_MIN),
-    VARIADIC("Max", MR_NUMBERS, run_variadic, &mr_binary_greatest, MR_LINK_MAX),
+    VARIADIC("Sum", MR_FLOATS, run_variadic, &fusable, &mr_binary_add, MR_POST_ADD),
+    VARIADIC("Mean", MR_FLOATS, run_mean, NULL, &mr_binary_add, MR_POST_ADD),
+    VARIADIC("Min", MR_NUMBERS, run_variadic, &fusable, &mr_binary_least, MR_POST_MIN),
+    VARIADIC("Max", MR_NUMBERS, run_variadic, &fusable, &mr_binary_greatest, MR_POST_MAX),
     {BINARY("And", 7, MR_ONLY(MR_BOOL), &both)},
     {BINARY("Or", 7, MR_ONLY(MR_BOOL), &either)},
     {BINARY("Xor", 7, MR_ONLY(MR_BOOL), &differ)},

@@ -5,8 +5,8 @@
 
 #include "engine/graph/convert.h"
 #include "engine/kernels/kernels.h"
-#include "engine/layers/layer.h"
 #include "engine/op/loops/walk.h"
+#include "engine/op/lowering.h"
 #include "engine/op/shape_helpers.h"
 
 enum {
@@ -131,12 +131,11 @@ static void *fold(const mr_call *call, const moments *batch, mr_arena *arena)
     return factors;
 }
 
-mr_status mr_batch_norm_factors(const float **scale, const float **shift, const mr_call *call,
-                                mr_arena *keep, mr_error *err)
+static mr_status as_affine(const float **scale, const float **shift, const mr_call *call,
+                           mr_arena *keep, mr_error *err)
 {
     *scale = *shift = NULL;
-    if (!mr_node_is(call->node, "BatchNormalization") || call->in[0]->dtype != MR_F32 ||
-        is_training(call) || call->in[SCALE]->shape.rank != 1)
+    if (call->in[0]->dtype != MR_F32 || is_training(call) || call->in[SCALE]->shape.rank != 1)
         return MR_OK;
     for (int slot = SCALE; slot <= VARIANCE; slot++)
         if (!call->in[slot]->data)
@@ -179,12 +178,14 @@ static void apply(const mr_call *call, const void *factors)
     const float *from = x->data;
     float *to = call->out[0]->data;
     mr_operand (*const along)(const float *) = inner == 1 ? mr_operand_columns : mr_operand_rows;
-    const mr_chain chain = {1, {{MR_LINK_FMA, .b = along(scale), .c = along(scale + channels)}}};
+    const mr_post_ops post_ops = {1,
+                                  {{MR_POST_FMA, .b = along(scale), .c = along(scale + channels)}}};
     if (inner == 1)
-        mr_chain_run(to, channels, from, channels, images, channels, &chain, call->runtime->pool);
+        mr_post_ops_run(to, channels, from, channels, images, channels, &post_ops,
+                        call->runtime->pool);
     for (int64_t at = 0; at < count && inner > 1; at += channels * inner)
-        mr_chain_run(to + at, inner, from + at, inner, channels, inner, &chain,
-                     call->runtime->pool);
+        mr_post_ops_run(to + at, inner, from + at, inner, channels, inner, &post_ops,
+                        call->runtime->pool);
 }
 
 static mr_status run_batch_norm(mr_call *call, mr_error *err)
@@ -247,8 +248,10 @@ static mr_status run_standardise(mr_call *call, mr_error *err)
         .max_outputs = (results), .attrs = "epsilon:f momentum:f " attributes,            \
         .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS | MR_OP_IN_PLACE,                      \
         .supports = supports_batch_norm, .result_types = batch_norm_types,                \
-        .infer = infer_batch_norm, .run = run_batch_norm                                  \
+        .infer = infer_batch_norm, .run = run_batch_norm, .lowering = &affine             \
     }
+
+static const mr_lowering affine = {.channel_affine = as_affine};
 
 const mr_op mr_ops_batch_norm[] = {
     BATCH_NORM(6, "spatial:i is_test:i", 5),

@@ -3,7 +3,8 @@
 #include <math.h>
 
 #include "engine/graph/convert.h"
-#include "engine/layers/internal.h"
+#include "engine/kernels/window.h"
+#include "engine/layers/layer.h"
 #include "engine/op/shape_helpers.h"
 
 static mr_status infer_conv(mr_call *call, mr_error *err)
@@ -92,7 +93,7 @@ static void run_planes(void *context, int64_t begin, int64_t end, int worker)
 static mr_status run_conv(mr_call *call, mr_error *err)
 {
     bool done = false;
-    MR_TRY(mr_layer_run_planar(&done, call, err));
+    MR_TRY(mr_layer_run_nchw(&done, call, err));
     if (done)
         return MR_OK;
     plain_job job = {call, .transposed = !mr_node_is(call->node, "Conv")};
@@ -116,7 +117,8 @@ const mr_op mr_ops_convolution[] = {
      .flags = MR_OP_WIDENS,
      .infer = infer_conv,
      .prepare = mr_layer_prepare,
-     .run = run_conv},
+     .run = run_conv,
+     .lowering = &(const mr_lowering){.layer = mr_conv_layer}},
     {.name = "ConvTranspose",
      .since = 1,
      .min_inputs = 2,
@@ -126,6 +128,7 @@ const mr_op mr_ops_convolution[] = {
      .flags = MR_OP_WIDENS,
      .infer = infer_transposed,
      .prepare = mr_layer_prepare,
-     .run = run_conv},
+     .run = run_conv,
+     .lowering = &(const mr_lowering){.layer = mr_conv_transpose_layer}},
     {0},
 };

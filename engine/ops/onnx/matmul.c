@@ -2,10 +2,10 @@
 #include <math.h>
 
 #include "base/checked.h"
-#include "engine/layers/layer.h"
 #include "engine/op/loops/number.h"
-#include "engine/op/loops/strided_product.h"
+#include "engine/op/loops/product.h"
 #include "engine/op/loops/walk.h"
+#include "engine/op/lowering.h"
 #include "engine/op/shape_helpers.h"
 
 static mr_product read_gemm(const mr_call *call)
@@ -131,7 +131,8 @@ static mr_layout addend_layout(const mr_call *call)
     return layout;
 }
 
-bool mr_gemm_has_plain_bias(const mr_call *call)
+/* Whether Gemm only adds one number to each column, which is then mr_product.bias. */
+static bool has_plain_bias(const mr_call *call)
 {
     const mr_array *bias = mr_call_input(call, 2);
     const int64_t n = call->out[0]->shape.dims[1];
@@ -143,20 +144,20 @@ bool mr_gemm_has_plain_bias(const mr_call *call)
 static mr_status run_float32(const mr_call *call, mr_product product, const float factors[2],
                              const mr_array *addend, mr_error *err)
 {
-    mr_chain chain = {1, {{MR_LINK_MUL, .b = mr_operand_scalar(&factors[0])}}};
-    if (addend && mr_gemm_has_plain_bias(call)) {
+    mr_post_ops post_ops = {1, {{MR_POST_MUL, .b = mr_operand_scalar(&factors[0])}}};
+    if (addend && has_plain_bias(call)) {
         product.bias = addend->data;
     } else if (addend) {
         const mr_layout layout = addend_layout(call);
-        chain.links[chain.count++] = (mr_post_op){
-            MR_LINK_FMA, .a = {addend->data, layout.strides[0], layout.strides[1] != 0, 0},
+        post_ops.ops[post_ops.count++] = (mr_post_op){
+            MR_POST_FMA, .a = {addend->data, layout.strides[0], layout.strides[1] != 0, 0},
             .b = mr_operand_scalar(&factors[1]), .c = mr_operand_value(1)};
     }
     product.a.data = call->in[0]->data;
     product.b.data = call->in[1]->data;
     product.c = call->out[0]->data;
     product.packed = call->state;
-    product.chain = chain.count > 1 || factors[0] != 1 ? &chain : NULL;
+    product.post_ops = post_ops.count > 1 || factors[0] != 1 ? &post_ops : NULL;
     return mr_gemm(&product, call->scratch, call->runtime->pool, err);
 }
 
@@ -193,6 +194,16 @@ static mr_status run_product(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
+static bool as_matmul(bool transposed[2], const mr_call *call)
+{
+    transposed[0] = mr_node_int(call->node, "transA", 0) != 0;
+    transposed[1] = mr_node_int(call->node, "transB", 0) != 0;
+    return mr_call_input(call, 2) ? has_plain_bias(call)
+                                  : mr_node_float(call->node, "alpha", 1) == 1;
+}
+
+static const mr_lowering strided = {.matmul = as_matmul};
+
 const mr_op mr_ops_matmul[] = {
     {.name = "MatMul",
      .since = 1,
@@ -203,7 +214,8 @@ const mr_op mr_ops_matmul[] = {
      .flags = MR_OP_WIDENS,
      .infer = infer_matmul,
      .prepare = prepare_product,
-     .run = run_product},
+     .run = run_product,
+     .lowering = &strided},
     {.name = "Gemm",
      .since = 6,
      .min_inputs = 2,
@@ -214,6 +226,7 @@ const mr_op mr_ops_matmul[] = {
      .supports = supports_gemm,
      .infer = infer_gemm,
      .prepare = prepare_product,
-     .run = run_product},
+     .run = run_product,
+     .lowering = &strided},
     {0},
 };

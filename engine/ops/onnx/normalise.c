@@ -42,7 +42,7 @@ static void normalise(const mr_call *call, int64_t rows, int64_t columns, mr_row
 
 typedef struct combination {
     mr_dtype dtype;
-    mr_link_op op;
+    mr_post_op_kind op;
 } combination;
 
 static bool combine_row(const mr_row *row, const void *context)
@@ -54,7 +54,7 @@ static bool combine_row(const mr_row *row, const void *context)
         for (int64_t i = 0; i < row->count; i++) {
             double *y = (double *)row->out + i;
             const double other = ((const double *)row->in[0])[i * row->steps[0]];
-            *y = how->op == MR_LINK_MUL ? *y * other : *y + other;
+            *y = how->op == MR_POST_MUL ? *y * other : *y + other;
         }
     return true;
 }
@@ -66,7 +66,7 @@ static void combine(const mr_call *call, int slot, const mr_shape *result, const
     const mr_array y = {.dtype = dtype, .shape = *result, .data = call->out[0]->data};
     const mr_array other = {.dtype = dtype, .shape = *shape, .data = call->in[slot]->data};
     const mr_array *in = &other;
-    const combination how = {dtype, slot == 1 ? MR_LINK_MUL : MR_LINK_ADD};
+    const combination how = {dtype, slot == 1 ? MR_POST_MUL : MR_POST_ADD};
     mr_loop_broadcast(call->runtime->pool, &y, &in, 1, combine_row, &how, 8);
 }
 

@@ -6,7 +6,8 @@
 
 #include "engine/graph/convert.h"
 #include "engine/kernels/maths.h"
-#include "engine/layers/internal.h"
+#include "engine/kernels/window.h"
+#include "engine/layers/layer.h"
 #include "engine/op/loops/walk.h"
 #include "engine/op/shape_helpers.h"
 
@@ -141,7 +142,7 @@ static void pool_planes(void *context, int64_t begin, int64_t end, int worker)
 static mr_status run_pool(mr_call *call, mr_error *err)
 {
     bool done = false;
-    MR_TRY(mr_layer_run_planar(&done, call, err));
+    MR_TRY(mr_layer_run_nchw(&done, call, err));
     if (done)
         return MR_OK;
     plain_job job = {call, .kind = ((const pool_op *)call->op->detail)->kind,
@@ -209,22 +210,26 @@ static mr_status run_unpool(mr_call *call, mr_error *err)
 }
 
 #define WINDOW "auto_pad:s ceil_mode:i dilations:I kernel_shape:I pads:I strides:I"
-#define POOL(op, opset, kind, global, attributes, types, results)                                  \
+#define POOL(op, opset, kind, global, attributes, types, results, maker)                           \
     {                                                                                              \
         .name = (op), .since = (opset), .min_inputs = 1, .max_inputs = 1,                          \
         .max_outputs = (results), .attrs = (attributes), .dtypes = (types), .flags = MR_OP_WIDENS, \
         .detail = &(const pool_op){kind, global}, .result_types = index_type, .infer = infer_pool, \
-        .prepare = mr_layer_prepare, .run = run_pool                                               \
+        .prepare = mr_layer_prepare, .run = run_pool, .lowering = &(const mr_lowering)             \
+        {                                                                                          \
+            .layer = (maker)                                                                       \
+        }                                                                                          \
     }
 
 const mr_op mr_ops_pooling[] = {
     POOL("MaxPool", 1, MAXIMUM, false, WINDOW " storage_order:i",
-         MR_FLOATS | MR_ONLY(MR_I8) | MR_ONLY(MR_U8), 2),
-    POOL("AveragePool", 1, MEAN, false, WINDOW " count_include_pad:i", MR_FLOATS, 1),
-    POOL("LpPool", 2, NORM, false, WINDOW " p:i", MR_FLOATS, 1),
-    POOL("GlobalMaxPool", 1, MAXIMUM, true, "", MR_FLOATS, 1),
-    POOL("GlobalAveragePool", 1, MEAN, true, "", MR_FLOATS, 1),
-    POOL("GlobalLpPool", 2, NORM, true, "p:i", MR_FLOATS, 1),
+         MR_FLOATS | MR_ONLY(MR_I8) | MR_ONLY(MR_U8), 2, mr_max_pool_layer),
+    POOL("AveragePool", 1, MEAN, false, WINDOW " count_include_pad:i", MR_FLOATS, 1,
+         mr_average_pool_layer),
+    POOL("LpPool", 2, NORM, false, WINDOW " p:i", MR_FLOATS, 1, NULL),
+    POOL("GlobalMaxPool", 1, MAXIMUM, true, "", MR_FLOATS, 1, mr_global_max_layer),
+    POOL("GlobalAveragePool", 1, MEAN, true, "", MR_FLOATS, 1, mr_global_mean_layer),
+    POOL("GlobalLpPool", 2, NORM, true, "p:i", MR_FLOATS, 1, NULL),
     {.name = "MaxUnpool",
      .since = 9,
      .min_inputs = 2,

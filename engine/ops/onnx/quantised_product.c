@@ -108,7 +108,7 @@ static float operand_at(const mr_row *row, int operand, int64_t i)
 static bool subtract_row(const mr_row *row, const void *context)
 {
     (void)context;
-    mr_span_binary(row->out, MR_LINK_SUB, row->in[0], (int)row->steps[0], row->in[1],
+    mr_span_binary(row->out, MR_POST_SUB, row->in[0], (int)row->steps[0], row->in[1],
                    (int)row->steps[1], row->count);
     return true;
 }
@@ -325,9 +325,9 @@ static mr_status run_convolution(mr_call *call, mr_error *err)
         for (int64_t channel = 0; channel < channels; channel++) {
             const float *image =
                 mr_element(&arrays[LEFT], (part * channels + channel) * window->in_count);
-            float *patch = mr_element(&patches, channel * source_count);
+            float *tile = mr_element(&patches, channel * source_count);
             for (int64_t i = 0; i < source_count; i++)
-                patch[i] = source[i] < 0 ? 0 : image[source[i]];
+                tile[i] = source[i] < 0 ? 0 : image[source[i]];
         }
         for (int64_t filter = 0; bias && filter < m; filter++)
             mr_copy_row(sums + filter * n, 1, mr_element(bias, part % groups * m + filter), 0, n,

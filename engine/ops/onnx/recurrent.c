@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/op/loops/strided_product.h"
+#include "engine/op/loops/product.h"
 #include "engine/op/loops/walk.h"
 #include "engine/op/shape_helpers.h"
 #include "engine/ops/onnx/rnn_cell.h"
@@ -262,8 +262,8 @@ static mr_status begin_pass(mr_pass *run, mr_error *err)
     const char *bias = operand_at(run, B, 2 * gates, 0);
     for (int64_t row = 0; row < rows && bias; row++) {
         char *given = run->all.given + row * gates * run->span;
-        mr_combine_spans(run, given, given, MR_LINK_ADD, bias, gates);
-        mr_combine_spans(run, given, given, MR_LINK_ADD, bias + gates * run->span,
+        mr_combine_spans(run, given, given, MR_POST_ADD, bias, gates);
+        mr_combine_spans(run, given, given, MR_POST_ADD, bias + gates * run->span,
                          gates - (run->cell->before != NULL));
     }
     run->last_bias = operand_at(run, B, 2 * gates, 2 * gates - 1);

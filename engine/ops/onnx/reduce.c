@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/maths.h"
+#include "engine/layers/layer.h"
 #include "engine/op/loops/reduce.h"
 #include "engine/op/shape_helpers.h"
 
@@ -327,7 +328,8 @@ static mr_status run_running(mr_call *call, mr_error *err)
 
 const mr_op mr_ops_reduce[] = {
     {REDUCE("ReduceSum", MR_NUMBERS, &mr_binary_add)},
-    {REDUCE("ReduceMean", MR_NUMBERS, &mr_binary_add, .averages = true)},
+    {REDUCE("ReduceMean", MR_NUMBERS, &mr_binary_add, .averages = true),
+     .lowering = &(const mr_lowering){.layer = mr_reduce_mean_layer, .layer_only_if_nhwc = true}},
     {REDUCE("ReduceProd", MR_NUMBERS, &mr_binary_multiply)},
     {REDUCE("ReduceMin", MR_NUMBERS | MR_ONLY(MR_BOOL), &mr_binary_least)},
     {REDUCE("ReduceMax", MR_NUMBERS | MR_ONLY(MR_BOOL), &mr_binary_greatest)},

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "engine/graph/convert.h"
-#include "engine/layers/internal.h"
+#include "engine/layers/layer.h"
 #include "engine/layers/sampling.h"
 #include "engine/op/loops/walk.h"
 
@@ -52,7 +52,7 @@ static double fit(double value, mr_dtype dtype)
 static mr_status run_resize(mr_call *call, mr_error *err)
 {
     bool done = false;
-    MR_TRY(mr_layer_run_planar(&done, call, err));
+    MR_TRY(mr_layer_run_nchw(&done, call, err));
     if (!done)
         MR_TRY(mr_resize_channels_last(&done, call, err));
     if (done)
@@ -81,7 +81,10 @@ static mr_status run_resize(mr_call *call, mr_error *err)
         .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),           \
         .attrs = (attributes), .dtypes = MR_NUMBERS | MR_ONLY(MR_BOOL), .flags = MR_OP_WIDENS, \
         .supports = mr_sampling_supports, .infer = infer_resize, .prepare = mr_layer_prepare,  \
-        .run = run_resize                                                                      \
+        .run = run_resize, .lowering = &(const mr_lowering)                                    \
+        {                                                                                      \
+            .layer = mr_resize_layer                                                           \
+        }                                                                                      \
     }
 
 const mr_op mr_ops_resize[] = {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-void mr_combine_spans(const mr_pass *run, char *y, const char *a, mr_link_op op, const char *b,
+void mr_combine_spans(const mr_pass *run, char *y, const char *a, mr_post_op_kind op, const char *b,
                       int spans)
 {
     const int64_t count = spans * run->hidden;
@@ -15,7 +15,7 @@ void mr_combine_spans(const mr_pass *run, char *y, const char *a, mr_link_op op,
         const double left = ((const double *)a)[i];
         const double right = ((const double *)b)[i];
         ((double *)y)[i] =
-            op == MR_LINK_MUL ? left * right : left + (op == MR_LINK_ADD ? right : -right);
+            op == MR_POST_MUL ? left * right : left + (op == MR_POST_ADD ? right : -right);
     }
 }
 
@@ -24,7 +24,7 @@ static char *open_gates(const mr_pass *run, const mr_example *at, int first, int
                         int activation)
 {
     char *gates = at->given + first * run->span;
-    mr_combine_spans(run, gates, gates, MR_LINK_ADD, at->fed + first * run->span, spans);
+    mr_combine_spans(run, gates, gates, MR_POST_ADD, at->fed + first * run->span, spans);
     if (run->clip.real)
         mr_activate(gates, gates, run->dtype, spans * run->hidden, &run->clip, NULL);
     mr_activate(gates, gates, run->dtype, spans * run->hidden, &run->activations[activation], NULL);
@@ -40,20 +40,20 @@ static void update_rnn(const mr_pass *run, const mr_example *at)
 static void reset_gru(const mr_pass *run, const mr_example *at)
 {
     const char *reset = open_gates(run, at, 0, 2, 0) + run->span;
-    mr_combine_spans(run, at->c, at->h, MR_LINK_MUL, reset, 1);
+    mr_combine_spans(run, at->c, at->h, MR_POST_MUL, reset, 1);
 }
 
 static void update_gru(const mr_pass *run, const mr_example *at)
 {
     char *fed = at->fed + 2 * run->span;
     if (run->last_bias)
-        mr_combine_spans(run, fed, fed, MR_LINK_ADD, run->last_bias, 1);
+        mr_combine_spans(run, fed, fed, MR_POST_ADD, run->last_bias, 1);
     if (!run->split)
-        mr_combine_spans(run, fed, fed, MR_LINK_MUL, at->given + run->span, 1);
+        mr_combine_spans(run, fed, fed, MR_POST_MUL, at->given + run->span, 1);
     const char *candidate = open_gates(run, at, 2, 1, 1);
-    mr_combine_spans(run, at->h, at->h, MR_LINK_SUB, candidate, 1);
-    mr_combine_spans(run, at->h, at->h, MR_LINK_MUL, at->given, 1);
-    mr_combine_spans(run, at->h, at->h, MR_LINK_ADD, candidate, 1);
+    mr_combine_spans(run, at->h, at->h, MR_POST_SUB, candidate, 1);
+    mr_combine_spans(run, at->h, at->h, MR_POST_MUL, at->given, 1);
+    mr_combine_spans(run, at->h, at->h, MR_POST_ADD, candidate, 1);
 }
 
 /* LSTM's gates are input, output, forget and cell. h is spent by now, and serves as scratch. */
@@ -61,8 +61,8 @@ static char *lstm_gate(const mr_pass *run, const mr_example *at, int gate)
 {
     if (run->peepholes) {
         char *fed = at->fed + gate * run->span;
-        mr_combine_spans(run, at->h, at->c, MR_LINK_MUL, run->peepholes + gate * run->span, 1);
-        mr_combine_spans(run, fed, fed, MR_LINK_ADD, at->h, 1);
+        mr_combine_spans(run, at->h, at->c, MR_POST_MUL, run->peepholes + gate * run->span, 1);
+        mr_combine_spans(run, fed, fed, MR_POST_ADD, at->h, 1);
     }
     return open_gates(run, at, gate, 1, 0);
 }
@@ -72,14 +72,14 @@ static void update_lstm(const mr_pass *run, const mr_example *at)
     const char *input = lstm_gate(run, at, 0);
     char *candidate = open_gates(run, at, 3, 1, 1);
     if (run->coupled)
-        mr_combine_spans(run, candidate, candidate, MR_LINK_SUB, at->c, 1);
+        mr_combine_spans(run, candidate, candidate, MR_POST_SUB, at->c, 1);
     else
-        mr_combine_spans(run, at->c, at->c, MR_LINK_MUL, lstm_gate(run, at, 2), 1);
-    mr_combine_spans(run, candidate, candidate, MR_LINK_MUL, input, 1);
-    mr_combine_spans(run, at->c, at->c, MR_LINK_ADD, candidate, 1);
+        mr_combine_spans(run, at->c, at->c, MR_POST_MUL, lstm_gate(run, at, 2), 1);
+    mr_combine_spans(run, candidate, candidate, MR_POST_MUL, input, 1);
+    mr_combine_spans(run, at->c, at->c, MR_POST_ADD, candidate, 1);
     const char *output = lstm_gate(run, at, 1);
     mr_activate(at->h, at->c, run->dtype, run->hidden, &run->activations[2], NULL);
-    mr_combine_spans(run, at->h, at->h, MR_LINK_MUL, output, 1);
+    mr_combine_spans(run, at->h, at->h, MR_POST_MUL, output, 1);
 }
 
 const mr_cell mr_cell_rnn = {1, 1, {"Tanh"}, NULL, update_rnn};

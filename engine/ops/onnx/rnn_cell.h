@@ -50,7 +50,7 @@ struct mr_pass {
 extern const mr_cell mr_cell_rnn, mr_cell_gru, mr_cell_lstm;
 
 /* y = a op b on a number of spans, for a sum, a difference or a product. */
-void mr_combine_spans(const mr_pass *run, char *y, const char *a, mr_link_op op, const char *b,
+void mr_combine_spans(const mr_pass *run, char *y, const char *a, mr_post_op_kind op, const char *b,
                       int spans);
 
 #endif

@@ -5,9 +5,9 @@
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/maths.h"
-#include "engine/kernels/post_ops.h"
 #include "engine/op/loops/broadcast.h"
 #include "engine/op/loops/number.h"
+#include "engine/op/lowering.h"
 #include "engine/op/shape_helpers.h"
 
 enum {
@@ -19,7 +19,7 @@ typedef struct unary {
     double (*real)(double x);
     int64_t (*integer)(int64_t x);
     int64_t (*natural)(int64_t x); /* for the bits of a uint64, where that differs */
-    mr_link_op float32;            /* a faster way to the same bits, unless 0 */
+    mr_post_op_kind float32;       /* a faster way to the same bits, unless 0 */
 } unary;
 
 typedef struct job {
@@ -167,18 +167,27 @@ static mr_status run_is_inf(mr_call *call, mr_error *err)
                              [mr_node_int(call->node, "detect_positive", 1) != 0]);
 }
 
+static bool as_post_op(mr_post_op *out, const mr_call *call)
+{
+    out->kind = ((const unary *)call->op->detail)->float32;
+    return out->kind != MR_POST_COPY;
+}
+
+static const mr_lowering fusable = {.post_op = as_post_op};
+
 #define ELEMENTWISE(op, opset, types)                                                    \
     .name = (op), .since = (opset), .min_inputs = 1, .max_inputs = 1, .dtypes = (types), \
     .flags = MR_OP_ELEMENTWISE, .infer = mr_infer_same_shape
-#define UNARY(op, opset, types, ...) \
-    ELEMENTWISE(op, opset, types), .run = run_unary, .detail = (&(const unary){__VA_ARGS__})
+#define UNARY(op, opset, types, ...)                                       \
+    ELEMENTWISE(op, opset, types), .run = run_unary, .lowering = &fusable, \
+                                   .detail = (&(const unary){__VA_ARGS__})
 
 const mr_op mr_ops_unary[] = {
-    {UNARY("Abs", 6, MR_NUMBERS, fabs, abs_integer, unchanged, MR_LINK_ABS)},
-    {UNARY("Neg", 6, MR_FLOATS | MR_SIGNED, negate, negate_integer, NULL, MR_LINK_NEG)},
+    {UNARY("Abs", 6, MR_NUMBERS, fabs, abs_integer, unchanged, MR_POST_ABS)},
+    {UNARY("Neg", 6, MR_FLOATS | MR_SIGNED, negate, negate_integer, NULL, MR_POST_NEG)},
     {UNARY("Sign", 9, MR_NUMBERS, sign, sign_integer, is_nonzero, 0)},
-    {UNARY("Reciprocal", 6, MR_FLOATS, .real = reciprocal, .float32 = MR_LINK_RECIPROCAL)},
-    {UNARY("Sqrt", 6, MR_FLOATS, .real = sqrt, .float32 = MR_LINK_SQRT)},
+    {UNARY("Reciprocal", 6, MR_FLOATS, .real = reciprocal, .float32 = MR_POST_RECIPROCAL)},
+    {UNARY("Sqrt", 6, MR_FLOATS, .real = sqrt, .float32 = MR_POST_SQRT)},
     {UNARY("Floor", 6, MR_FLOATS, .real = floor)},
     {UNARY("Ceil", 6, MR_FLOATS, .real = ceil)},
     {UNARY("Round", 11, MR_FLOATS, .real = rint)},

@@ -34,7 +34,7 @@ static void check_product(int m, int n, int k, bool pack)
     const size_t bytes = sizeof(float) * 2 * m * stride;
     float *want = random_floats(2 * m * stride);
     float *addend = random_floats(2 * m * n);
-    const mr_chain chain = {1, {{MR_LINK_ADD, .b = mr_operand_matrix(addend, n)}}};
+    const mr_post_ops post_ops = {1, {{MR_POST_ADD, .b = mr_operand_matrix(addend, n)}}};
     mr_product p = {m,
                     n,
                     k,
@@ -45,7 +45,7 @@ static void check_product(int m, int n, int k, bool pack)
                     .c = malloc(bytes),
                     .c_row_stride = stride,
                     .c_batch_strides = {m * stride},
-                    .chain = &chain};
+                    .post_ops = &post_ops};
     for (int row = 0; row < 2 * m; row++)
         for (int column = 0; column < n; column++) {
             float sum = 0;

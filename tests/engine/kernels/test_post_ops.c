@@ -41,16 +41,16 @@ static double mish(double x)
 
 /* The error allowed is `ulps` units in the last place of the result, plus `absolute`. */
 static const struct {
-    mr_link_op op;
+    mr_post_op_kind kind;
     double (*exact)(double);
     double ulps;
     double absolute;
 } functions[] = {
-    {MR_LINK_EXP, exp, 1.1, 0},         {MR_LINK_TANH, tanh, 1.6, 0},
-    {MR_LINK_ERF, erf, 2.6, 0},         {MR_LINK_SIGMOID, sigmoid, 2.6, 3e-39},
-    {MR_LINK_GELU, gelu, 2, 2e-7},      {MR_LINK_GELU_TANH, gelu_tanh, 2, 1e-7},
-    {MR_LINK_ELU, elu, 2, 0},           {MR_LINK_MISH, mish, 5, 1e-40},
-    {MR_LINK_SOFTPLUS, softplus, 4, 0},
+    {MR_POST_EXP, exp, 1.1, 0},         {MR_POST_TANH, tanh, 1.6, 0},
+    {MR_POST_ERF, erf, 2.6, 0},         {MR_POST_SIGMOID, sigmoid, 2.6, 3e-39},
+    {MR_POST_GELU, gelu, 2, 2e-7},      {MR_POST_GELU_TANH, gelu_tanh, 2, 1e-7},
+    {MR_POST_ELU, elu, 2, 0},           {MR_POST_MISH, mish, 5, 1e-40},
+    {MR_POST_SOFTPLUS, softplus, 4, 0},
 };
 
 enum {
@@ -61,9 +61,9 @@ static void check_function(size_t index, const float *x)
 {
     static float first[BATCH];
     static float y[BATCH];
-    const mr_chain chain = {1, {{functions[index].op, .alpha = 1, .beta = 1}}};
+    const mr_post_ops post_ops = {1, {{functions[index].kind, .alpha = 1, .beta = 1}}};
     for (size_t isa = 0; use_isa(isa); isa++) {
-        mr_chain_run(isa ? y : first, BATCH, x, BATCH, 1, BATCH, &chain, NULL);
+        mr_post_ops_run(isa ? y : first, BATCH, x, BATCH, 1, BATCH, &post_ops, NULL);
         mr_canonicalise_nans(isa ? y : first, MR_F32, BATCH);
         if (isa)
             assert_memory_equal(y, first, sizeof y);
@@ -105,16 +105,16 @@ static void test_nan_passes_through_comparisons(void **state)
     const float a[] = {NAN, 1, -2, 3};
     const float b[] = {1, NAN, 5, 2};
     const struct {
-        mr_link_op op;
+        mr_post_op_kind kind;
         float want[4];
-    } cases[] = {{MR_LINK_MAX, {NAN, NAN, 5, 3}},
-                 {MR_LINK_MIN, {NAN, NAN, -2, 2}},
-                 {MR_LINK_PRELU, {NAN, 1, -10, 3}},
-                 {MR_LINK_CLIP, {NAN, 0, 0, 0}}};
+    } cases[] = {{MR_POST_MAX, {NAN, NAN, 5, 3}},
+                 {MR_POST_MIN, {NAN, NAN, -2, 2}},
+                 {MR_POST_PRELU, {NAN, 1, -10, 3}},
+                 {MR_POST_CLIP, {NAN, 0, 0, 0}}};
     for (size_t isa = 0; use_isa(isa); isa++)
         for (size_t i = 0; i < MR_COUNT(cases); i++) {
             float y[4];
-            mr_span_binary(y, cases[i].op, a, 1, b, 1, 4);
+            mr_span_binary(y, cases[i].kind, a, 1, b, 1, 4);
             for (int j = 0; j < 4; j++)
                 assert_near(y[j], cases[i].want[j], 0);
         }
@@ -132,60 +132,63 @@ static mr_operand random_operand(const float *memory, int columns, int latest)
 }
 
 /* Mostly the steps that planning treats specially. */
-static mr_chain random_chain(const float *memory, int columns)
+static mr_post_ops random_post_ops(const float *memory, int columns)
 {
-    const mr_link_op common[] = {MR_LINK_FMA,     MR_LINK_ADD,          MR_LINK_ADD, MR_LINK_CLIP,
-                                 MR_LINK_SIGMOID, MR_LINK_HARD_SIGMOID, MR_LINK_MUL, MR_LINK_MUL};
-    mr_chain chain = {.count = random_int(1, random_int(1, MR_MAX_LINKS))};
-    for (int i = 0; i < chain.count; i++) {
-        chain.links[i] = (mr_post_op){
-            random_int(0, 3) ? common[random_int(0, 7)] : (mr_link_op)random_int(0, MR_LINK_FMA),
+    const mr_post_op_kind common[] = {MR_POST_FMA,  MR_POST_ADD,     MR_POST_ADD,
+                                      MR_POST_CLIP, MR_POST_SIGMOID, MR_POST_HARD_SIGMOID,
+                                      MR_POST_MUL,  MR_POST_MUL};
+    mr_post_ops post_ops = {.count = random_int(1, random_int(1, MR_MAX_POST_OPS))};
+    for (int i = 0; i < post_ops.count; i++) {
+        post_ops.ops[i] = (mr_post_op){
+            random_int(0, 3) ? common[random_int(0, 7)]
+                             : (mr_post_op_kind)random_int(0, MR_POST_FMA),
             -0.3F,
             0.6F,
             random_int(0, 3) ? mr_operand_value(i) : random_operand(memory, columns, i),
             random_operand(memory, columns, i),
             random_operand(memory, columns, i)};
     }
-    return chain;
+    return post_ops;
 }
 
-/* Element by element and link by link, with nothing to fuse. */
-static float evaluate(const mr_chain *chain, float x, int row, int column)
+/* Element by element and op by op, with nothing to fuse. */
+static float evaluate(const mr_post_ops *post_ops, float x, int row, int column)
 {
-    float values[MR_MAX_LINKS + 1] = {x};
-    for (int i = 0; i < chain->count; i++) {
-        mr_chain one = {1, {chain->links[i]}};
-        mr_operand *operands[] = {&one.links[0].a, &one.links[0].b, &one.links[0].c};
+    float values[MR_MAX_POST_OPS + 1] = {x};
+    for (int i = 0; i < post_ops->count; i++) {
+        mr_post_ops one = {1, {post_ops->ops[i]}};
+        mr_operand *operands[] = {&one.ops[0].a, &one.ops[0].b, &one.ops[0].c};
         for (int j = 0; j < 3; j++) {
             const mr_operand o = *operands[j];
             *operands[j] = mr_operand_scalar(
                 o.data ? o.data + row * o.row_stride + column * o.column_stride : &values[o.value]);
         }
-        mr_chain_run(&values[i + 1], 1, NULL, 1, 1, 1, &one, NULL);
+        mr_post_ops_run(&values[i + 1], 1, NULL, 1, 1, 1, &one, NULL);
     }
-    return values[chain->count];
+    return values[post_ops->count];
 }
 
-/* GELU as exporters spell it. Its last link may read a value that planning would like to drop. */
-static mr_chain gelu_chain(const float *memory, int columns)
+/* GELU as exporters spell it. Its last op may read a value that planning would like to drop. */
+static mr_post_ops gelu_post_ops(const float *memory, int columns)
 {
-    return (mr_chain){
+    return (mr_post_ops){
         5,
-        {{MR_LINK_DIV, .b = mr_operand_scalar(memory)},
-         {MR_LINK_ERF, .a = mr_operand_value(1)},
-         {MR_LINK_ADD, .a = mr_operand_scalar(memory + 1), .b = mr_operand_value(2)},
-         {MR_LINK_MUL, .b = mr_operand_value(3)},
-         {MR_LINK_MUL, .a = mr_operand_value(4), .b = random_operand(memory, columns, 4)}}};
+        {{MR_POST_DIV, .b = mr_operand_scalar(memory)},
+         {MR_POST_ERF, .a = mr_operand_value(1)},
+         {MR_POST_ADD, .a = mr_operand_scalar(memory + 1), .b = mr_operand_value(2)},
+         {MR_POST_MUL, .b = mr_operand_value(3)},
+         {MR_POST_MUL, .a = mr_operand_value(4), .b = random_operand(memory, columns, 4)}}};
 }
 
-static void check_chain(int rows, int columns)
+static void check_post_ops(int rows, int columns)
 {
     const int count = rows * columns;
-    float *memory = random_floats(count + MR_MAX_LINKS);
+    float *memory = random_floats(count + MR_MAX_POST_OPS);
     float *x = random_floats(count);
     float *want = random_floats(count);
     float *y = random_floats(count);
-    const mr_chain chain = (random_int(0, 19) ? random_chain : gelu_chain)(memory, columns);
+    const mr_post_ops post_ops =
+        (random_int(0, 19) ? random_post_ops : gelu_post_ops)(memory, columns);
     /* An outer product makes the same x again, as the start of an epilogue. */
     const mr_product product = {rows,
                                 columns,
@@ -194,10 +197,10 @@ static void check_chain(int rows, int columns)
                                 .b = {memory, 1, 1, {0}},
                                 .c = y,
                                 .c_row_stride = columns,
-                                .chain = &chain};
+                                .post_ops = &post_ops};
     for (int i = 0; i < count; i++) {
         x[i] = memory[i / columns] * memory[i % columns];
-        want[i] = evaluate(&chain, x[i], i / columns, i % columns);
+        want[i] = evaluate(&post_ops, x[i], i / columns, i % columns);
     }
     mr_canonicalise_nans(want, MR_F32, count);
     for (size_t isa = 0; use_isa(isa); isa++)
@@ -207,7 +210,7 @@ static void check_chain(int rows, int columns)
             if (as_epilogue)
                 assert_ok(mr_gemm(&product, &scratch, test_pool(), &test_error));
             else
-                mr_chain_run(y, columns, y, columns, rows, columns, &chain, test_pool());
+                mr_post_ops_run(y, columns, y, columns, rows, columns, &post_ops, test_pool());
             mr_canonicalise_nans(y, MR_F32, count);
             assert_memory_equal(y, want, sizeof *y * count);
             mr_arena_free(&scratch);
@@ -218,14 +221,14 @@ static void check_chain(int rows, int columns)
     free(y);
 }
 
-static void test_a_fused_chain_gives_the_bits_of_its_steps(void **state)
+static void test_fused_post_ops_give_the_bits_of_each_alone(void **state)
 {
     (void)state;
     for (int i = 0; i < 2000; i++)
-        check_chain(random_int(1, 3), random_int(1, 20));
+        check_post_ops(random_int(1, 3), random_int(1, 20));
     for (int i = 0; i < 8; i++) {
-        check_chain(random_int(30, 60), random_int(30, 90));
-        check_chain(random_int(1, 2), random_int(1025, 2100));
+        check_post_ops(random_int(30, 60), random_int(30, 90));
+        check_post_ops(random_int(1, 2), random_int(1025, 2100));
     }
 }
 
@@ -234,7 +237,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_functions_stay_within_their_stated_error),
         cmocka_unit_test(test_nan_passes_through_comparisons),
-        cmocka_unit_test(test_a_fused_chain_gives_the_bits_of_its_steps),
+        cmocka_unit_test(test_fused_post_ops_give_the_bits_of_each_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

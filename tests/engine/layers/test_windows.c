@@ -132,7 +132,7 @@ static void convolve_plane(double *y, const problem *p, const one_node *run, int
 }
 
 /* The layer, with gaps between pixels and an epilogue, must give the bits of the plain operator
- * followed by that chain, and leave the gaps alone. Returns the name of its kernel. */
+ * followed by those post-ops, and leave the gaps alone. Returns the name of its kernel. */
 static const char *check_layer(const one_node *run)
 {
     const mr_shape *x = &run->in[0]->shape;
@@ -147,18 +147,18 @@ static const char *check_layer(const one_node *run)
     float *other = random_floats(rows * (columns + 1));
     float *want = random_floats(rows * y_stride);
     float *got = random_floats(rows * y_stride);
-    const mr_chain chain = {
+    const mr_post_ops post_ops = {
         5,
-        {{MR_LINK_FMA, .b = mr_operand_columns(other), .c = mr_operand_columns(other + 1)},
-         {MR_LINK_ADD, .a = mr_operand_value(1), .b = mr_operand_matrix(other, columns + 1)},
-         {MR_LINK_CLIP, -3, 4, .a = mr_operand_value(2)},
-         {MR_LINK_MUL, .a = mr_operand_value(3), .b = mr_operand_rows(other)},
-         {MR_LINK_SUB, .a = mr_operand_value(4), .b = mr_operand_columns(other)}}};
+        {{MR_POST_FMA, .b = mr_operand_columns(other), .c = mr_operand_columns(other + 1)},
+         {MR_POST_ADD, .a = mr_operand_value(1), .b = mr_operand_matrix(other, columns + 1)},
+         {MR_POST_CLIP, -3, 4, .a = mr_operand_value(2)},
+         {MR_POST_MUL, .a = mr_operand_value(3), .b = mr_operand_rows(other)},
+         {MR_POST_SUB, .a = mr_operand_value(4), .b = mr_operand_columns(other)}}};
     mr_transpose(from, x_stride, run->in[0]->data, x_pixels, x->dims[0], x->dims[1], x_pixels,
                  NULL);
     memcpy(want, got, (size_t)(rows * y_stride) * sizeof *got);
     mr_transpose(want, y_stride, run->out[0].data, y_pixels, y->dims[0], columns, y_pixels, NULL);
-    mr_chain_run(want, y_stride, want, y_stride, rows, columns, &chain, NULL);
+    mr_post_ops_run(want, y_stride, want, y_stride, rows, columns, &post_ops, NULL);
 
     mr_arena arena = {0};
     mr_call call;
@@ -168,7 +168,7 @@ static const char *check_layer(const one_node *run)
     call.in = (const mr_array **)run->in;
     call.out = &result;
     assert_ok(mr_layer_new(&layer, &call, &arena, &test_error));
-    const mr_layer_io io = {got, y_stride, from, x_stride, &chain, &arena, test_pool()};
+    const mr_layer_io io = {got, y_stride, from, x_stride, &post_ops, &arena, test_pool()};
     assert_ok(layer->run(layer, &io, &test_error));
     for (int64_t i = 0; i < rows * y_stride; i++)
         assert_near(got[i], want[i], 0);

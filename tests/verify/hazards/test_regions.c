@@ -116,7 +116,7 @@ static void test_a_reshape_is_a_view_whenever_strides_allow(void **state)
         int64_t before[MAX_COUNT];
         int64_t after[MAX_COUNT];
         const size_t count = (size_t)list_addresses(before, &layout, &from);
-        const bool is_view = mr_strides_reshape(&layout, &from, &to);
+        const bool is_view = mr_layout_reshape(&layout, &from, &to);
         assert_int_equal(is_view, strides_can_give(before, &to));
         list_addresses(after, &layout, is_view ? &to : &from);
         assert_memory_equal(before, after, count * sizeof *before);

@@ -1,6 +1,6 @@
 #include "api/fsck.h"
 
-#include "verify/hazards/audit.h"
+#include "verify/model/audit.h"
 
 mr_status mr_fsck(mr_fsck_report *report, int64_t *repaired, mr_workspace *workspace, bool repair,
                   const mr_observer *observer, mr_error *err)

@@ -1,7 +1,7 @@
 #include "api/open.h"
 
 #include "repo/db.h"
-#include "verify/hazards/audit.h"
+#include "verify/model/audit.h"
 
 /* A full disk or a damaged page must not keep the store shut. What is left shows as not checked,
  * and the next command goes on with it. */

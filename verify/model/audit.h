@@ -1,7 +1,7 @@
 /* Keeping the stored analyses complete and sound. No digest covers them, yet a lost row makes a
  * version look clean. */
-#ifndef MR_VERIFY_HAZARDS_AUDIT_H
-#define MR_VERIFY_HAZARDS_AUDIT_H
+#ifndef MR_VERIFY_MODEL_AUDIT_H
+#define MR_VERIFY_MODEL_AUDIT_H
 
 #include "repo/upkeep.h"
 

@@ -1,5 +1,5 @@
 /* An audit analyses each version again in a scratch store, and hashes the rows of both stores. */
-#include "verify/hazards/audit.h"
+#include "verify/model/audit.h"
 
 #include <string.h>
 

@@ -6,7 +6,7 @@
 #include "repo/rows.h"
 #include "verify/arrays/inputs.h"
 #include "verify/hazards/team_rule.h"
-#include "verify/plan/embedded.h"
+#include "verify/plan/plan.h"
 
 enum {
     MAX_RULE_BYTES = 1 << 20
@@ -41,7 +41,8 @@ static mr_status run_proofs(mr_proof *proofs, mr_loaded_model *loaded, const mr_
     mr_tensor_map inputs = {0};
     mr_status status = mr_inputs_generate(&inputs, loaded->graph, 0, observer, err);
     if (status == MR_OK)
-        status = mr_prove(proofs, &emulation, loaded->hazards, loaded->hazard_count, &inputs, err);
+        status = mr_prove(proofs, &emulation, loaded->hazards,
+                          loaded->hazard_count - loaded->plan_fault_count, &inputs, err);
     mr_tensor_map_free(&inputs);
     return status;
 }
@@ -64,43 +65,25 @@ static mr_status prove(mr_proof **out, mr_loaded_model *loaded, const mr_observe
     return MR_OK;
 }
 
-static mr_status check_target(mr_check_result *out, mr_loaded_model *loaded,
-                              const mr_check_options *options, mr_error *err)
+/* A part without findings is left out if the other has some, so that nothing calls the model clean.
+ */
+static mr_status check_hazards(mr_check_result *out, mr_loaded_model *loaded,
+                               const mr_check_options *options, mr_error *err)
 {
-    mr_check_part part = {MR_CHECK_TARGET, loaded->target->name, .count = loaded->hazard_count};
+    const size_t count = loaded->hazard_count;
+    const mr_check_part plan = {MR_CHECK_EMBEDDED_PLAN, loaded->plan_name,
+                                .count = loaded->plan_fault_count};
+    mr_check_part target = {MR_CHECK_TARGET, loaded->target->name, .count = count - plan.count};
     mr_finding *findings = NULL;
-    if (part.count > 0)
-        MR_TRY(mr_hazards_explain(&findings, &loaded->arena, loaded->hazards, part.count,
-                                  &loaded->analysis, loaded->graph, loaded->target, err));
-    if (part.count > 0 && options->prove)
-        MR_TRY(prove(&part.proofs, loaded, options->observer, err));
-    return add_part(out, &loaded->arena, part, findings, err);
-}
-
-static mr_status add_plan_part(mr_check_result *out, mr_arena *arena, mr_check_part part,
-                               const mr_plan_finding *faults, mr_error *err)
-{
-    mr_finding *findings = mr_arena_alloc(arena, part.count, sizeof *findings);
-    if (!findings)
-        return mr_no_memory(err);
-    for (size_t i = 0; i < part.count; i++)
-        findings[i] = (mr_finding){.kind = faults[i].kind,
-                                   .node = faults[i].node,
-                                   .slot = -1,
-                                   .tensor = faults[i].tensor,
-                                   .victim = faults[i].victim,
-                                   .reader = faults[i].reader,
-                                   .certain = faults[i].certain,
-                                   .summary = faults[i].explanation};
-    return add_part(out, arena, part, findings, err);
-}
-
-static mr_status check_embedded_plan(mr_check_result *out, mr_loaded_model *loaded, mr_error *err)
-{
-    mr_check_part part = {.kind = MR_CHECK_EMBEDDED_PLAN};
-    mr_plan_finding *faults = NULL;
-    MR_TRY(mr_plan_check_embedded(&faults, &part.count, &part.name, loaded, err));
-    return part.name ? add_plan_part(out, &loaded->arena, part, faults, err) : MR_OK;
+    MR_TRY(mr_hazards_explain(&findings, &loaded->arena, loaded->hazards, count, &loaded->analysis,
+                              loaded->graph, loaded->target, err));
+    if (target.count > 0 && options->prove)
+        MR_TRY(prove(&target.proofs, loaded, options->observer, err));
+    if (target.count > 0 || count == 0)
+        MR_TRY(add_part(out, &loaded->arena, target, findings, err));
+    if (plan.count > 0 || (count == 0 && plan.name))
+        MR_TRY(add_part(out, &loaded->arena, plan, findings + target.count, err));
+    return MR_OK;
 }
 
 /* The plan's offsets say what runs in place, so the target's own hazards do not count here. */
@@ -109,7 +92,7 @@ static mr_status check_plan(mr_check_result *out, mr_loaded_model *loaded,
 {
     mr_check_part part = {.kind = MR_CHECK_PLAN, .name = options->plan_path};
     mr_plan plan = {0};
-    mr_plan_finding *faults = NULL;
+    mr_finding *faults = NULL;
     mr_status status = mr_plan_read_csv(&plan, options->plan_path, err);
     if (status == MR_OK)
         status = mr_plan_check(&faults, &part.count, &loaded->arena, &plan, loaded->graph,
@@ -120,7 +103,7 @@ static mr_status check_plan(mr_check_result *out, mr_loaded_model *loaded,
         mr_notice(options->observer, "without this plan, %s has %zu hazard%s under target %s",
                   loaded->label, loaded->hazard_count, loaded->hazard_count == 1 ? "" : "s",
                   loaded->target->name);
-    return add_plan_part(out, &loaded->arena, part, faults, err);
+    return add_part(out, &loaded->arena, part, faults, err);
 }
 
 /* "name = conv1, op = Conv". NULL when out of memory. */
@@ -196,12 +179,8 @@ mr_status mr_check(mr_check_result *out, mr_loaded_model *loaded, const mr_check
         MR_TRY(mr_db_int(&latest, loaded->store, "SELECT latest FROM version WHERE id = ?1",
                          MR_ARGS(mr_int(loaded->version.id)), err));
     out->latest = latest != 0;
-    if (options->plan_path) {
-        MR_TRY(check_plan(out, loaded, options, err));
-    } else {
-        MR_TRY(check_target(out, loaded, options, err));
-        MR_TRY(check_embedded_plan(out, loaded, err));
-    }
+    MR_TRY(options->plan_path ? check_plan(out, loaded, options, err)
+                              : check_hazards(out, loaded, options, err));
     for (size_t i = 0; i < options->rule_paths.count; i++)
         MR_TRY(check_rule(out, loaded, options->rule_paths.items[i], err));
     return MR_OK;

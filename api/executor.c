@@ -11,6 +11,11 @@ mr_status mr_executor_open(mr_producer **out, const mr_executor *executor, mr_lo
         mr_producer_open_engine(out, loaded, executor->mode, &executor->session, observer, err);
     if (status != MR_UNVERIFIED)
         return status;
+    if (loaded->plan_fault_count > 0)
+        return mr_fail(err, status,
+                       "%s\nChange the plan %s in its file, or pass --unverified to give every "
+                       "result its own buffer.",
+                       err->message, loaded->plan_name);
     return mr_fail(err, status,
                    "%s\nRepair it with 'modelrepo %s %s%s', choose another --target, or pass "
                    "--unverified to give every result its own buffer.",

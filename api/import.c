@@ -37,8 +37,9 @@ static mr_status record(mr_import_result *out, const mr_import_options *spec, mr
     if (status != MR_UNVERIFIED && status != MR_UNSUPPORTED)
         return status;
     out->refused = status;
+    const bool fixable = status == MR_UNVERIFIED && out->loaded->plan_fault_count == 0;
     mr_error_set(&out->refusal, "%s%s", err->message,
-                 status == MR_UNVERIFIED ? "\nAdd --fix, or choose another --target." : "");
+                 fixable ? "\nAdd --fix, or choose another --target." : "");
     return MR_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "base/observer.h"
 #include "base/source.h"
 #include "import/common/copy.h"
+#include "import/common/plan.h"
 #include "import/common/sniff.h"
 
 /* Receives the path of a data file, relative to the model's folder and checked to stay in it. */
@@ -31,6 +32,10 @@ typedef struct mr_format {
     const mr_copy_hooks *copies; /* NULL if a Copy cannot be written */
     const char *unwritable;      /* without `write`: the error for a changed model */
     bool repaired_in_python; /* findings advise a change to the PyTorch source, in place of `fix` */
+    /* Optional. Fills an empty plan with the one that an export of `graph` would hold, and which
+     * its runtime takes on trust. If there is one, `origin` is set to a static name. */
+    mr_status (*embedded_plan)(mr_plan *out, const mr_graph *graph, const mr_source *source,
+                               mr_error *err);
     mr_data_lister *list_data; /* NULL if its models are always one file */
 } mr_format;
 

@@ -93,13 +93,43 @@ mr_status mr_tfl_offline_read(mr_tfl_offline *out, mr_arena *arena, mr_tfl_file 
     return flat->status;
 }
 
-mr_status mr_tflite_offline_offsets(int64_t **out, mr_arena *arena, const mr_graph *graph,
-                                    mr_stream *stream, mr_error *err)
+/* Arm's Vela compiler makes this operator of whole networks, and plans its inside too: its scratch
+ * operands span the arena, and its results may take the bytes of its operands. */
+static bool is_npu(const mr_node *node)
+{
+    return node && strcmp(node->domain, MR_TFLITE_CUSTOM_DOMAIN) == 0 &&
+           strcmp(node->op, "ethos-u") == 0;
+}
+
+static void leave_out_scratch(int64_t *by_id, const mr_node *node)
+{
+    for (int slot = 0; is_npu(node) && slot < node->input_count; slot++)
+        if (node->inputs[slot] && node->inputs[slot]->role == MR_ROLE_CONSTANT)
+            by_id[node->inputs[slot]->id] = -1;
+}
+
+mr_status mr_tfl_embedded_plan(mr_plan *out, const mr_graph *graph, const mr_source *source,
+                               mr_error *err)
 {
     mr_tfl_file file;
     mr_tfl_offline plan;
-    MR_TRY(mr_tfl_open(&file, stream, err));
-    MR_TRY(mr_tfl_offline_read(&plan, arena, &file, graph));
-    *out = plan.holds ? plan.by_id : NULL;
+    MR_TRY(mr_tfl_open(&file, source->files[0].stream, err));
+    MR_TRY(mr_tfl_offline_read(&plan, &out->arena, &file, graph));
+    if (!plan.holds)
+        return MR_OK;
+    out->origin = MR_TFLITE_OFFLINE_PLAN;
+    out->partial = true;
+    for (int i = 0; i < graph->node_count; i++)
+        leave_out_scratch(plan.by_id, graph->nodes[i]);
+    for (int id = 0; id < graph->tensor_count; id++) {
+        const mr_tensor *tensor = graph->tensors[id];
+        const mr_plan_entry entry = {.tensor = tensor->name,
+                                     .offset = plan.by_id[id],
+                                     .size_bytes = mr_array_bytes(&tensor->value),
+                                     .over_operands = is_npu(tensor->producer)};
+        if (!tensor->block->owner && tensor->value.kind == MR_DENSE && entry.offset >= 0 &&
+            entry.size_bytes > 0 && !mr_plan_add(out, entry))
+            return mr_no_memory(err);
+    }
     return MR_OK;
 }

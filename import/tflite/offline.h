@@ -3,7 +3,7 @@
 #ifndef MR_IMPORT_TFLITE_OFFLINE_H
 #define MR_IMPORT_TFLITE_OFFLINE_H
 
-#include "engine/graph/graph.h"
+#include "import/common/format.h"
 #include "import/tflite/file.h"
 
 enum {
@@ -23,5 +23,9 @@ typedef struct mr_tfl_offline {
 /* `graph` was read from the file, and may have been rewritten since. */
 mr_status mr_tfl_offline_read(mr_tfl_offline *out, mr_arena *arena, mr_tfl_file *file,
                               const mr_graph *graph);
+
+/* See mr_format.embedded_plan. Only the first subgraph is covered. */
+mr_status mr_tfl_embedded_plan(mr_plan *out, const mr_graph *graph, const mr_source *source,
+                               mr_error *err);
 
 #endif

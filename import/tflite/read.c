@@ -6,6 +6,7 @@
 
 #include "engine/op/op.h"
 #include "engine/ops/tflite/tflite.h"
+#include "import/tflite/offline.h"
 #include "import/tflite/reader.h"
 #include "import/tflite/tflite.h"
 
@@ -264,5 +265,6 @@ const mr_format mr_tflite_format = {
     .recognise = recognise,
     .read = read_file,
     .write = mr_tflite_write,
+    .embedded_plan = mr_tfl_embedded_plan,
     .copies = &mr_tflite_copies,
 };

@@ -20,9 +20,4 @@ extern const mr_copy_hooks mr_tflite_copies;
 mr_status mr_tflite_write(const char *path, const mr_graph *graph, const mr_source *source,
                           mr_error *err);
 
-/* The arena offsets, by tensor id, that TFLite Micro would take from an export of `graph`, whose
- * source is `stream`. One is negative where the runtime chooses. NULL if there is no such plan. */
-mr_status mr_tflite_offline_offsets(int64_t **out, mr_arena *arena, const mr_graph *graph,
-                                    mr_stream *stream, mr_error *err);
-
 #endif

@@ -139,12 +139,31 @@ CREATE TABLE dependency (
 ) STRICT, WITHOUT ROWID;
 
 -- One row for each node, only under "order": "any". Linking each node to the first that needs it
--- gives a forest, numbered so that the nodes which lead to one run from its `number` to its `last`.
--- Those are most of its ancestors, and can be told without a search.
-CREATE TABLE descent (
+-- gives a forest. In its depth-first order, the nodes that lead to one run from its `number` to its
+-- `last`. Those are most of its ancestors, and take no search to find.
+CREATE TABLE dfs_interval (
     analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
     position    INTEGER NOT NULL,
     number      INTEGER NOT NULL,
     last        INTEGER NOT NULL,
     PRIMARY KEY (analysis_id, position)
+) STRICT, WITHOUT ROWID;
+
+-- One row if the model's file holds a memory plan.
+CREATE TABLE embedded_plan (
+    analysis_id INTEGER PRIMARY KEY REFERENCES analysis ON DELETE CASCADE,
+    name        TEXT NOT NULL
+) STRICT;
+
+-- One row for each tensor that this plan misplaces, and each kind of fault. See sql/plan/.
+CREATE TABLE plan_fault (
+    analysis_id     INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    kind            TEXT NOT NULL,
+    tensor_id       INTEGER NOT NULL,
+    position        INTEGER,  -- of the node that writes the tensor; NULL for an input or a weight
+    victim_id       INTEGER NOT NULL,
+    reader_position INTEGER,
+    certain         INTEGER NOT NULL,
+    explanation     TEXT NOT NULL,
+    PRIMARY KEY (analysis_id, kind, tensor_id)
 ) STRICT, WITHOUT ROWID;

@@ -28,7 +28,9 @@ SELECT * FROM analysed_version CROSS JOIN hazard_self_overlap USING (analysis_id
 UNION ALL
 SELECT * FROM analysed_version CROSS JOIN hazard_does_not_fit USING (analysis_id)
 UNION ALL
-SELECT * FROM analysed_version CROSS JOIN hazard_placement_conflict USING (analysis_id);
+SELECT * FROM analysed_version CROSS JOIN hazard_placement_conflict USING (analysis_id)
+UNION ALL
+SELECT * FROM analysed_version CROSS JOIN plan_hazard USING (analysis_id);
 
 -- The same with names for ids.
 CREATE VIEW named_hazard AS

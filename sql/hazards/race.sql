@@ -1,6 +1,6 @@
 -- race: the writer has no stale read, but damages a tensor whose earlier reader is not its
 -- ancestor, so a runtime that keeps only the order of the edges may run the writer first.
--- The table descent clears most readers at once. For the rest, the search for ancestors goes back
+-- The DFS intervals clear most readers at once. For the rest, the search for ancestors goes back
 -- no further than the earliest of them.
 CREATE VIEW hazard_race AS
 SELECT w.analysis_id, 'race' AS kind, w.position, w.slot, w.tensor_id,
@@ -13,8 +13,10 @@ CROSS JOIN tensor_use AS u ON u.id = (
         SELECT r.id, r.position, e.step
         FROM exposure AS e
         CROSS JOIN tensor_use AS r USING (analysis_id, region_id, need, block_id)
-        CROSS JOIN descent AS ours ON (ours.analysis_id, ours.position) = (e.analysis_id, e.step)
-        CROSS JOIN descent AS its ON (its.analysis_id, its.position) = (r.analysis_id, r.position)
+        CROSS JOIN dfs_interval AS ours
+            ON (ours.analysis_id, ours.position) = (e.analysis_id, e.step)
+        CROSS JOIN dfs_interval AS its
+            ON (its.analysis_id, its.position) = (r.analysis_id, r.position)
         WHERE (e.analysis_id, e.position) = (w.analysis_id, w.position) AND r.position < e.step
           AND its.number NOT BETWEEN ours.number AND ours.last),
     ancestor (position, earliest) AS (

@@ -8,7 +8,7 @@ CREATE TEMP TABLE need (
     PRIMARY KEY (tensor_id, step)
 ) STRICT, WITHOUT ROWID;
 
--- A read in a body is a read by the node that owns the body. Shapes and views need no data.
+-- A read in a body is a read by the node that owns the body.
 INSERT OR IGNORE INTO need
 SELECT o.tensor_id,
        coalesce((SELECT via FROM nesting
@@ -16,9 +16,7 @@ SELECT o.tensor_id,
 FROM operand AS o
 CROSS JOIN node AS n ON n.version_id = ?2 AND n.position = o.position
 WHERE o.version_id = ?2
-  AND NOT (n.domain = '' AND n.op IN ('Shape', 'Size'))
-  AND NOT (n.domain = 'modelrepo' AND o.slot > 0)
-  AND NOT EXISTS (SELECT 1 FROM viewed AS v WHERE v.position = o.position AND v.slot = o.slot);
+  AND NOT EXISTS (SELECT 1 FROM unread AS u WHERE u.position = o.position AND u.slot = o.slot);
 
 INSERT OR IGNORE INTO need
 SELECT o.tensor_id,
@@ -52,13 +50,13 @@ SELECT tensor_id, born FROM life JOIN planned USING (tensor_id) WHERE shows = te
 
 -- Each tensor is a rectangle of steps by bytes. An R*Tree finds those that meet without comparing
 -- all pairs. It rounds outwards, so what it finds is compared again exactly.
-CREATE VIRTUAL TABLE temp.held USING rtree (tensor_id, first, last, low, high);
+CREATE VIRTUAL TABLE temp.live USING rtree (tensor_id, first, last, low, high);
 
-INSERT INTO held
-SELECT p.tensor_id, l.born, max(coalesce(o.until, n.step)), p.low, p.high - 1
+INSERT INTO live
+SELECT p.tensor_id, l.born, max(coalesce(o.until, n.step)), p.offset, p.high - 1
 FROM planned AS p
 CROSS JOIN life AS l ON l.tensor_id = p.tensor_id
 CROSS JOIN need AS n ON n.tensor_id = p.tensor_id
 LEFT JOIN overtaken AS o ON o.position = n.step
-WHERE p.high > p.low
+WHERE p.size > 0
 GROUP BY p.tensor_id;

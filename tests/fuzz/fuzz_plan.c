@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     mr_plan plan = {0};
     if (mr_plan_read_csv(&plan, fuzz_file("plan.csv", bytes, size), &err) == MR_OK) {
         mr_arena arena = {0};
-        mr_plan_finding *findings = NULL;
+        mr_finding *findings = NULL;
         size_t count = 0;
         mr_plan_check(&findings, &count, &arena, &plan, graph, target, &err);
         mr_arena_free(&arena);

@@ -174,12 +174,14 @@ mr_status mr_analysis_hazards(mr_hazard **out, size_t *count, mr_arena *arena,
     mr_query q = mr_query_open(
         analysis->store,
         "WITH found AS MATERIALIZED (SELECT * FROM hazard WHERE analysis_id = ?1) "
-        "SELECT kind, position, slot, tensor_id, victim_id, coalesce(reader_position, -1), certain,"
-        "  min(position, slot, tensor_id, victim_id, coalesce(reader_position, 0)) >= 0"
-        "  AND max(position, coalesce(reader_position, 0))"
+        "SELECT kind, coalesce(position, -1), coalesce(slot, -1), tensor_id, victim_id,"
+        "  coalesce(reader_position, -1), certain,"
+        "  min(coalesce(position, 0), coalesce(slot, 0), tensor_id, victim_id,"
+        "      coalesce(reader_position, 0)) >= 0"
+        "  AND max(coalesce(position, -1), coalesce(reader_position, -1))"
         "    < (SELECT count(*) FROM node WHERE version_id = ?2)"
         "  AND max(tensor_id, victim_id) < (SELECT count(*) FROM tensor WHERE version_id = ?2) "
-        "FROM found ORDER BY position, kind",
+        "FROM found ORDER BY slot IS NULL, position, kind, tensor_id",
         MR_ARGS(mr_int(analysis->id), mr_int(analysis->version_id)));
     mr_status status = MR_OK;
     while (status == MR_OK && mr_query_next(&q))

@@ -37,8 +37,8 @@ typedef struct mr_effect {
 /* A row of the hazards view. */
 typedef struct mr_hazard {
     const char *kind;
-    int position; /* of the writer */
-    int slot;     /* its operand that a copy would have to replace */
+    int position; /* of the writer; -1 if a plan misplaces an input or a weight */
+    int slot;     /* its operand that a copy would have to replace; -1 for a fault of a plan */
     int tensor_id;
     int victim_id;
     int reader_position; /* -1 if no node needs the victim, as for a graph output */
@@ -46,7 +46,8 @@ typedef struct mr_hazard {
 } mr_hazard;
 
 /* Finds the analysis, or makes it if the store has none; `graph` is that version's, inferred.
- * Making one is a change to the store. */
+ * Making one is a change to the store. This covers the graph alone, so outside a scratch store use
+ * mr_model_analyse, which adds the plan in the model's file. */
 mr_status mr_analyse(mr_analysis *out, mr_store *store, int64_t version_id, const mr_graph *graph,
                      const mr_target *target, mr_error *err);
 
@@ -59,7 +60,7 @@ mr_status mr_analysis_find(mr_analysis *out, mr_store *store, int64_t version_id
 mr_status mr_analyse_apart(mr_analysis *out, const mr_graph *graph, const mr_target *target,
                            const char *model, int64_t number, mr_error *err);
 
-/* The hazards, by position and then kind. */
+/* The graph's hazards and then the plan's faults, each by position and then kind. */
 mr_status mr_analysis_hazards(mr_hazard **out, size_t *count, mr_arena *arena,
                               const mr_analysis *analysis, mr_error *err);
 

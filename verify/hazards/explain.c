@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "import/model.h"
 #include "repo/db.h"
 #include "verify/hazards/sharing.h"
 
@@ -208,26 +209,16 @@ static void advise_python(explainer *t, mr_finding *finding)
     finding->summary = SAY(t, "%s See %s.", finding->summary, source);
 }
 
-static mr_status explain(mr_finding *finding, explainer *t, const mr_hazard *hazard, mr_error *err)
+static mr_status explain(mr_finding *finding, explainer *t, mr_error *err)
 {
-    const mr_graph *graph = t->graph;
-    const mr_effect *effect = &t->effects[hazard->position];
-    const mr_node *node = graph->nodes[hazard->position];
-    if (effect->rule < 1 || (size_t)effect->rule > t->target->rule_count ||
-        hazard->slot >= node->input_count)
+    const mr_node *node = finding->node;
+    const mr_effect *effect = node ? &t->effects[node->position] : NULL;
+    if (!effect || effect->rule < 1 || (size_t)effect->rule > t->target->rule_count ||
+        finding->slot >= node->input_count)
         return mr_analysis_damaged(err);
-    t->kind = mr_kind_find(hazard->kind);
-    *finding = (mr_finding){
-        .kind = hazard->kind,
-        .node = node,
-        .slot = hazard->slot,
-        .tensor = graph->tensors[hazard->tensor_id],
-        .victim = graph->tensors[hazard->victim_id],
-        .reader = hazard->reader_position < 0 ? NULL : graph->nodes[hazard->reader_position],
-        .certain = hazard->certain,
-        .rule = SAY(t, "rule %d of target %s", effect->rule, t->target->name),
-        .when = t->target->rules[effect->rule - 1].when,
-    };
+    t->kind = mr_kind_find(finding->kind);
+    finding->rule = SAY(t, "rule %d of target %s", effect->rule, t->target->name);
+    finding->when = t->target->rules[effect->rule - 1].when;
     if (!finding->reader && needs_reader(t->kind))
         return mr_analysis_damaged(err);
 
@@ -243,10 +234,22 @@ static mr_status explain(mr_finding *finding, explainer *t, const mr_hazard *haz
     add_event(t, MR_EVENT_WRITES, node, action);
     finding->summary =
         SAY(t, "%s (%s) %s%s.", mr_node_label(node), node->op, action, explain_need(t, finding));
-    if (strcmp(graph->format, "pt2") == 0)
+    if (mr_format_named(t->graph->format)->repaired_in_python)
         advise_python(t, finding);
     keep_events(t, finding);
-    return t->out_of_memory ? mr_no_memory(err) : MR_OK;
+    return MR_OK;
+}
+
+/* The plan's check has written the sentence already. */
+static mr_status explain_plan_fault(mr_finding *finding, explainer *t, const mr_analysis *analysis,
+                                    mr_error *err)
+{
+    mr_query q = mr_query_open(
+        analysis->store,
+        "SELECT explanation FROM plan_fault WHERE (analysis_id, kind, tensor_id) = (?1, ?2, ?3)",
+        MR_ARGS(mr_int(analysis->id), mr_string(finding->kind), mr_int(finding->tensor->id)));
+    finding->summary = mr_query_next(&q) ? SAY(t, "%s", mr_column_text(&q, 0)) : "";
+    return mr_query_close(&q, err);
 }
 
 static const mr_tensor *tensor_in(mr_query *row, int column, const mr_graph *graph)
@@ -291,7 +294,20 @@ mr_status mr_hazards_explain(mr_finding **out, mr_arena *arena, const mr_hazard 
     explainer t = {.arena = arena, .graph = graph, .target = target};
     MR_TRY(mr_analysis_effects(&t.effects, arena, analysis, graph, err));
     MR_TRY(read_ancestry(&t, analysis, err));
-    for (size_t i = 0; i < count; i++)
-        MR_TRY(explain(&(*out)[i], &t, &hazards[i], err));
-    return MR_OK;
+    for (size_t i = 0; i < count; i++) {
+        const mr_hazard *hazard = &hazards[i];
+        mr_finding *finding = &(*out)[i];
+        *finding = (mr_finding){
+            .kind = hazard->kind,
+            .node = hazard->position < 0 ? NULL : graph->nodes[hazard->position],
+            .slot = hazard->slot,
+            .tensor = graph->tensors[hazard->tensor_id],
+            .victim = graph->tensors[hazard->victim_id],
+            .reader = hazard->reader_position < 0 ? NULL : graph->nodes[hazard->reader_position],
+            .certain = hazard->certain,
+        };
+        MR_TRY(hazard->slot < 0 ? explain_plan_fault(finding, &t, analysis, err)
+                                : explain(finding, &t, err));
+    }
+    return t.out_of_memory ? mr_no_memory(err) : MR_OK;
 }

@@ -108,7 +108,7 @@ static mr_status store_nesting(const mr_analysis *analysis, const mr_graph *grap
     return mr_query_close(&insert, err);
 }
 
-/* A node's place in the forest of the table descent. */
+/* A node's place in the forest of the table dfs_interval. */
 typedef struct dfs_node {
     const mr_node *first_user; /* the first node of its block that needs it */
     int below;                 /* how many nodes lead to it */
@@ -150,8 +150,8 @@ static mr_status store_dfs_intervals(dfs_node *forest, const mr_analysis *analys
         *next += node->below + 1;
     }
     /* Each free number has now passed the nodes below it. Rising keys are the fastest to insert. */
-    mr_query insert =
-        mr_query_open(analysis->store, "INSERT INTO descent VALUES (?1, ?2, ?3, ?4)", MR_NO_ARGS);
+    mr_query insert = mr_query_open(analysis->store,
+                                    "INSERT INTO dfs_interval VALUES (?1, ?2, ?3, ?4)", MR_NO_ARGS);
     for (int position = 0; position < node_count; position++) {
         const int last = forest[position].free_number - 1;
         mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(position),

@@ -6,7 +6,7 @@
 #include "base/deadline.h"
 #include "gen/sql.h"
 #include "repo/digest.h"
-#include "verify/hazards/analysis.h"
+#include "verify/model/analyse.h"
 
 /* A version under a target, with its stored analysis if it has one. */
 typedef struct pairing {
@@ -34,6 +34,18 @@ static mr_status pairing_load(pairing *p, mr_error *err)
     mr_text_free(&definition);
     MR_TRY(status);
     return mr_version_load(&p->graph, p->stored.store, p->stored.version_id, err);
+}
+
+static mr_model_view view_of(const pairing *p)
+{
+    return (mr_model_view){p->graph, p->target, p->stored.store, p->stored.version_id, NULL};
+}
+
+static mr_status pairing_analyse(const pairing *p, mr_error *err)
+{
+    mr_analysis made;
+    const mr_model_view model = view_of(p);
+    return mr_model_analyse(&made, &model, err);
 }
 
 static void pairing_unload(pairing *p)
@@ -65,7 +77,8 @@ static mr_status is_sound(bool *out, const pairing *p, mr_error *err)
     uint8_t wanted[MR_DIGEST_BYTES];
     mr_analysis fresh;
     MR_TRY(digest_of(found, &p->stored, err));
-    MR_TRY(mr_analyse_apart(&fresh, p->graph, p->target, "audit", 1, err));
+    const mr_model_view model = view_of(p);
+    MR_TRY(mr_model_analyse_apart(&fresh, &model, "audit", 1, err));
     const mr_status status = digest_of(wanted, &fresh, err);
     mr_store_close(fresh.store);
     *out = status == MR_OK && memcmp(found, wanted, sizeof found) == 0;
@@ -134,8 +147,7 @@ static mr_status replace(pairing *p, mr_error *err)
     MR_TRY(pairing_load(p, err));
     MR_TRY(
         mr_db_run(store, "DELETE FROM analysis WHERE id = ?1", MR_ARGS(mr_int(p->stored.id)), err));
-    mr_analysis made;
-    return mr_analyse(&made, store, p->stored.version_id, p->graph, p->target, err);
+    return pairing_analyse(p, err);
 }
 
 static mr_status replace_faulty(audit *a, mr_error *err)
@@ -180,10 +192,9 @@ static mr_status make_missing(pairing *p, const mr_observer *observer, mr_error 
                   MR_ARGS(version, target), err));
     if (!wanted)
         return MR_OK;
-    mr_analysis made;
     mr_status status = pairing_load(p, err);
     if (status == MR_OK)
-        status = mr_analyse(&made, store, p->stored.version_id, p->graph, p->target, err);
+        status = pairing_analyse(p, err);
     pairing_unload(p);
     if (status == MR_OK || status == MR_IO || status == MR_NO_MEMORY || status == MR_INTERRUPTED)
         return status;

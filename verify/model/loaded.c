@@ -8,6 +8,7 @@
 #include "engine/infer/infer.h"
 #include "import/model.h"
 #include "import/test_folder.h"
+#include "repo/db.h"
 
 enum {
     HAZARDS_NAMED = 5
@@ -128,20 +129,39 @@ mr_status mr_loaded_open_file(mr_loaded_model **out, mr_store *store, const char
     return hand_over(out, loaded, read_file(loaded, store, path, options, err));
 }
 
+mr_model_view mr_loaded_view(const mr_loaded_model *loaded, const mr_graph *graph)
+{
+    return (mr_model_view){graph, loaded->target, loaded->store, loaded->version.id,
+                           &loaded->source};
+}
+
 static mr_status find_analysis(mr_loaded_model *loaded, bool remember, mr_error *err)
 {
     const mr_version *version = &loaded->version;
+    const mr_model_view model = mr_loaded_view(loaded, loaded->graph);
     if (loaded->store && !loaded->rebound) {
         const mr_status status =
             mr_analysis_find(&loaded->analysis, loaded->store, version->id, loaded->target, err);
         if (status != MR_NOT_FOUND)
             return status;
         if (mr_store_overlaid(loaded->store) || (remember && mr_store_writable(loaded->store)))
-            return mr_analyse(&loaded->analysis, loaded->store, version->id, loaded->graph,
-                              loaded->target, err);
+            return mr_model_analyse(&loaded->analysis, &model, err);
     }
-    return mr_analyse_apart(&loaded->analysis, loaded->graph, loaded->target, version->model,
-                            version->number, err);
+    return mr_model_analyse_apart(&loaded->analysis, &model, version->model, version->number, err);
+}
+
+static mr_status read_hazards(mr_loaded_model *loaded, mr_error *err)
+{
+    MR_TRY(mr_analysis_hazards(&loaded->hazards, &loaded->hazard_count, &loaded->arena,
+                               &loaded->analysis, err));
+    for (size_t i = 0; i < loaded->hazard_count; i++)
+        loaded->plan_fault_count += loaded->hazards[i].slot < 0;
+    mr_query q = mr_query_open(loaded->analysis.store,
+                               "SELECT name FROM embedded_plan WHERE analysis_id = ?1",
+                               MR_ARGS(mr_int(loaded->analysis.id)));
+    const bool planned = mr_query_next(&q) || loaded->plan_fault_count > 0;
+    loaded->plan_name = planned ? mr_arena_string(&loaded->arena, mr_column_text(&q, 0)) : NULL;
+    return mr_query_finish(&q, planned && !loaded->plan_name ? mr_no_memory(err) : MR_OK, err);
 }
 
 static void forget_analysis(mr_loaded_model *loaded)
@@ -160,8 +180,7 @@ mr_status mr_loaded_analyse(mr_loaded_model *loaded, bool remember, mr_error *er
         loaded->analysis = (mr_analysis){0};
         return mr_fail_in(err, status, "%s", loaded->label);
     }
-    status = mr_analysis_hazards(&loaded->hazards, &loaded->hazard_count, &loaded->arena,
-                                 &loaded->analysis, err);
+    status = read_hazards(loaded, err);
     if (status != MR_OK)
         forget_analysis(loaded);
     return status;
@@ -177,9 +196,12 @@ mr_status mr_loaded_require_verified(mr_loaded_model *loaded, mr_error *err)
     mr_text list = {0};
     for (size_t i = 0; i < count && i < HAZARDS_NAMED; i++) {
         const mr_hazard *hazard = &loaded->hazards[i];
-        const mr_node *writer = loaded->graph->nodes[hazard->position];
-        mr_text_format(&list, "\n%s at %.100s (%.40s)%s", hazard->kind, mr_node_label(writer),
-                       writer->op, hazard->certain ? "" : ", unless --dim rules it out");
+        const mr_node *writer =
+            hazard->position < 0 ? NULL : loaded->graph->nodes[hazard->position];
+        mr_text_format(
+            &list, "\n%s at %.100s (%.40s)%s", hazard->kind,
+            writer ? mr_node_label(writer) : loaded->graph->tensors[hazard->tensor_id]->name,
+            writer ? writer->op : "no node", hazard->certain ? "" : ", unless --dim rules it out");
     }
     if (count > HAZARDS_NAMED)
         mr_text_format(&list, "\nand %zu more; see 'modelrepo check'", count - HAZARDS_NAMED);

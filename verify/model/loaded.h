@@ -4,8 +4,7 @@
 #define MR_VERIFY_MODEL_LOADED_H
 
 #include "import/test_folder.h"
-#include "repo/version.h"
-#include "verify/hazards/analysis.h"
+#include "verify/model/analyse.h"
 
 /* Zeroed options keep what the version has. */
 typedef struct mr_load_options {
@@ -27,6 +26,8 @@ typedef struct mr_loaded_model {
     mr_analysis analysis;
     mr_hazard *hazards;
     size_t hazard_count;
+    size_t plan_fault_count; /* the last of them, which are faults of the plan in its file */
+    const char *plan_name;   /* NULL if it has no such plan */
 
     /* Of a model file, which has data sets if it was named by its test folder. */
     mr_source source;
@@ -42,6 +43,9 @@ mr_status mr_loaded_open(mr_loaded_model **out, mr_store *store, const mr_versio
  * targets. */
 mr_status mr_loaded_open_file(mr_loaded_model **out, mr_store *store, const char *path,
                               const mr_load_options *options, mr_error *err);
+
+/* The model with `graph`, which is its own or a rewrite of that. */
+mr_model_view mr_loaded_view(const mr_loaded_model *loaded, const mr_graph *graph);
 
 /* Finds the hazards, once. With `remember`, a writable store keeps the analysis of another target
  * for the hazards_by_target view. */

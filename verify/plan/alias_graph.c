@@ -134,7 +134,8 @@ static int last_independent(const mr_block *main, int index, int *follows)
         if (uses_any(node->inputs, node->input_count, follows, position) ||
             uses_any(node->captures, node->capture_count, follows, position))
             follows[node->position] = position + 1;
-        else if (!mr_node_is(node, "Constant"))
+        else if (node->output_count != 1 || !node->outputs[0] ||
+                 node->outputs[0]->role != MR_ROLE_CONSTANT)
             last = node->position;
     }
     return last;

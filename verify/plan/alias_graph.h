@@ -57,7 +57,7 @@ mr_extent mr_alias_graph_within_group(mr_alias_graph *aliases, const mr_tensor *
 bool mr_plan_can_hold(const mr_tensor *tensor);
 
 /* mr_plan_check, with every tensor still in a group of its own. */
-mr_status mr_alias_graph_check(mr_plan_finding **out, size_t *count, mr_arena *arena,
+mr_status mr_alias_graph_check(mr_finding **out, size_t *count, mr_arena *arena,
                                const mr_plan *plan, mr_alias_graph *aliases, mr_error *err);
 
 #endif

@@ -2,8 +2,10 @@
  * lifetimes and overlaps are SQL, in sql/plan/. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/checked.h"
+#include "engine/op/op.h"
 #include "gen/sql.h"
 #include "repo/db.h"
 #include "verify/plan/alias_graph.h"
@@ -11,7 +13,8 @@
 typedef struct place {
     const mr_plan_entry *entry;
     bool inherited; /* it has no entry, and is wherever its operand is */
-    int64_t offset; /* the entry's or the inherited one; negative outside the arena */
+    int arena;      /* these two are the entry's, or inherited */
+    int64_t offset; /* negative outside every arena */
     const mr_tensor *shows;
     const mr_tensor *replaces;
 } place;
@@ -22,7 +25,7 @@ typedef struct checker {
     const mr_graph *graph;
     place *places; /* by tensor id */
     mr_arena *arena;
-    mr_plan_finding *findings;
+    mr_finding *findings;
     size_t count;
 } checker;
 
@@ -49,9 +52,11 @@ static mr_status match_entry(checker *c, const mr_map *tensors, const mr_plan_en
         end > INT64_MAX / 2)
         return refuse(c, entry, "has an offset or size out of range", err);
     place *p = &c->places[tensor->id];
-    if (p->entry && (p->offset != entry->offset || p->entry->size_bytes != entry->size_bytes))
+    if (p->entry && (p->arena != entry->arena || p->offset != entry->offset ||
+                     p->entry->size_bytes != entry->size_bytes))
         return refuse(c, entry, "has already been given other bytes", err);
     p->entry = entry;
+    p->arena = entry->arena;
     p->offset = entry->offset;
     return MR_OK;
 }
@@ -79,6 +84,8 @@ static bool plan_uses(checker *c, const mr_alias_edge *edge)
     place *result = &c->places[edge->result->id];
     const mr_extent *extents = c->aliases->extents;
     const int64_t distance = extents[edge->result->id].low - extents[edge->operand->id].low;
+    if (!result->entry && c->plan->partial)
+        return false;
     if (!result->entry) {
         /* A result may be left out if it is written over an input that is. */
         const bool inherits =
@@ -86,11 +93,12 @@ static bool plan_uses(checker *c, const mr_alias_edge *edge)
         if (inherits)
             *result =
                 (place){.inherited = true,
+                        .arena = operand->arena,
                         .offset = operand->offset < 0 ? -1 : mr_max(0, operand->offset + distance),
                         .shows = edge->result};
         return inherits;
     }
-    if (operand->offset < 0)
+    if (operand->offset < 0 || operand->arena != result->arena)
         return false;
     if (edge->kind == MR_EDGE_IF_DEAD)
         return result->offset == operand->offset;
@@ -134,11 +142,12 @@ static mr_status require_complete(const checker *c, mr_error *err)
     return MR_OK;
 }
 
-static mr_status add_finding(checker *c, mr_plan_finding finding, mr_error *err)
+static mr_status add_finding(checker *c, mr_finding finding, mr_error *err)
 {
+    finding.slot = -1;
     finding.node = finding.tensor->role == MR_ROLE_RESULT ? finding.tensor->producer : NULL;
-    if (!finding.explanation ||
-        !mr_arena_grow(c->arena, (void *)&c->findings, c->count, sizeof(mr_plan_finding)))
+    if (!finding.summary ||
+        !mr_arena_grow(c->arena, (void *)&c->findings, c->count, sizeof(mr_finding)))
         return mr_no_memory(err);
     c->findings[c->count++] = finding;
     return MR_OK;
@@ -153,14 +162,16 @@ static mr_status check_size(checker *c, const mr_tensor *tensor, mr_error *err)
     /* Some planners list a view as taking no room. */
     if ((needed >= 0 && given >= needed) || (p->shows != tensor && (given == 0 || needed < 0)))
         return MR_OK;
-    mr_plan_finding finding = {
-        .kind = "does-not-fit", .tensor = tensor, .victim = tensor, .certain = needed >= 0};
+    mr_finding finding = {.kind = mr_kinds[MR_KIND_DOES_NOT_FIT].name,
+                          .tensor = tensor,
+                          .victim = tensor,
+                          .certain = needed >= 0};
     if (finding.certain)
-        finding.explanation =
+        finding.summary =
             mr_arena_format(c->arena, "%s needs %" PRId64 " bytes, but the plan gives it %" PRId64,
                             tensor->name, needed, given);
     else
-        finding.explanation = mr_arena_format(
+        finding.summary = mr_arena_format(
             c->arena, "%s is %s, which may need more than its %" PRId64 " bytes; try --dim",
             tensor->name, mr_array_label(&tensor->value).text, given);
     return add_finding(c, finding, err);
@@ -177,11 +188,11 @@ static bool put_tensor(checker *c, mr_query *put, const mr_tensor *tensor)
     /* Padding belongs to the tensor that it was given to. */
     if (tensor == head || extent.size_bytes < 0)
         extent.size_bytes = mr_max(extent.size_bytes, buffer->size_bytes);
-    const int64_t low = buffer->offset + extent.low;
     const int replaces = p->replaces ? mr_alias_graph_group(c->aliases, p->replaces)->id : -1;
-    return mr_query_run(put,
-                        MR_ARGS(mr_int(tensor->id), mr_int(low), mr_int(low + extent.size_bytes),
-                                mr_int(head->id), mr_int(p->shows->id), mr_int_or_null(replaces)));
+    return mr_query_run(
+        put, MR_ARGS(mr_int(tensor->id), mr_int(buffer->arena), mr_int(buffer->offset + extent.low),
+                     mr_int(extent.size_bytes), mr_int(head->id), mr_int(p->shows->id),
+                     mr_int_or_null(replaces), mr_int(p->entry && p->entry->over_operands)));
 }
 
 static bool makes_only_views(const checker *c, const mr_node *node)
@@ -198,13 +209,17 @@ static mr_status put_plan(checker *c, mr_error *err)
     mr_store *scratch = s->analysis.store;
     MR_TRY(mr_db_run(scratch, mr_sql_plan_workspace, MR_NO_ARGS, err));
     mr_query put =
-        mr_query_open(scratch, "INSERT INTO planned VALUES (?1, ?2, ?3, ?4, ?5, ?6)", MR_NO_ARGS);
+        mr_query_open(scratch, "INSERT INTO planned VALUES (?, ?, ?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
     for (int id = 0; id < c->graph->tensor_count; id++)
         if (!put_tensor(c, &put, c->graph->tensors[id]))
             break;
     MR_TRY(mr_query_close(&put, err));
 
-    put = mr_query_open(scratch, "INSERT INTO viewed VALUES (?1, ?2)", MR_NO_ARGS);
+    put = mr_query_open(scratch, "INSERT OR IGNORE INTO unread VALUES (?1, ?2)", MR_NO_ARGS);
+    for (int position = 0; position < c->graph->node_count; position++)
+        for (int slot = 0; slot < c->graph->nodes[position]->input_count; slot++)
+            if (!mr_node_reads_data(c->graph->nodes[position], slot))
+                mr_query_run(&put, MR_ARGS(mr_int(position), mr_int(slot)));
     const mr_node *previous = NULL;
     for (const mr_alias_edge *edge = s->items; edge && edge < s->items + s->count; edge++) {
         const mr_node *node = edge->result->producer;
@@ -238,12 +253,12 @@ static mr_status add_overlap(checker *c, mr_query *row, mr_error *err)
         explanation = mr_arena_format(c->arena, "%s; %s cannot work in place there under target %s",
                                       explanation, mr_node_label(reader), c->aliases->target->name);
     return add_finding(c,
-                       (mr_plan_finding){.kind = "lifetime-overlap",
-                                         .tensor = tensor,
-                                         .victim = victim,
-                                         .reader = reader == victim->producer ? NULL : reader,
-                                         .certain = true,
-                                         .explanation = explanation},
+                       (mr_finding){.kind = mr_kinds[MR_KIND_LIFETIME_OVERLAP].name,
+                                    .tensor = tensor,
+                                    .victim = victim,
+                                    .reader = reader == victim->producer ? NULL : reader,
+                                    .certain = true,
+                                    .summary = explanation},
                        err);
 }
 
@@ -265,15 +280,15 @@ static mr_status find_overlaps(checker *c, mr_error *err)
 
 static int by_position(const void *a, const void *b)
 {
-    const mr_plan_finding *x = a;
-    const mr_plan_finding *y = b;
+    const mr_finding *x = a;
+    const mr_finding *y = b;
     const int order = (x->node ? x->node->position : -1) - (y->node ? y->node->position : -1);
     if (order || x->tensor != y->tensor)
         return order ? order : x->tensor->id - y->tensor->id;
-    return x->kind[0] - y->kind[0];
+    return strcmp(x->kind, y->kind);
 }
 
-mr_status mr_alias_graph_check(mr_plan_finding **out, size_t *count, mr_arena *arena,
+mr_status mr_alias_graph_check(mr_finding **out, size_t *count, mr_arena *arena,
                                const mr_plan *plan, mr_alias_graph *aliases, mr_error *err)
 {
     const mr_graph *graph = aliases->graph;
@@ -290,13 +305,13 @@ mr_status mr_alias_graph_check(mr_plan_finding **out, size_t *count, mr_arena *a
     MR_TRY(mr_store_begin(aliases->analysis.store, err));
     MR_TRY(mr_store_end(aliases->analysis.store, find_overlaps(&c, err), err));
     if (c.count)
-        qsort(c.findings, c.count, sizeof(mr_plan_finding), by_position);
+        qsort(c.findings, c.count, sizeof(mr_finding), by_position);
     *out = c.findings;
     *count = c.count;
     return MR_OK;
 }
 
-mr_status mr_plan_check(mr_plan_finding **out, size_t *count, mr_arena *arena, const mr_plan *plan,
+mr_status mr_plan_check(mr_finding **out, size_t *count, mr_arena *arena, const mr_plan *plan,
                         const mr_graph *graph, const mr_target *target, mr_error *err)
 {
     mr_alias_graph aliases;

@@ -1,11 +1,10 @@
 /* Making a plan: use every alias edge that is safe, give each group one buffer for as long as any
- * member is needed, and pack the buffers. Lifetimes are counted here in C and again, for the
- * check, in SQL. */
+ * member is needed, and pack the buffers. */
 #include "base/checked.h"
 #include "base/sets.h"
-#include "engine/op/op.h"
 #include "engine/runtime/arena_planner.h"
 #include "verify/plan/alias_graph.h"
+#include "verify/plan/lifetime.h"
 
 typedef struct planner {
     mr_alias_graph aliases;
@@ -13,22 +12,6 @@ typedef struct planner {
     size_t count;
     mr_arena_item **buffer_of; /* by the id of a group's head; NULL if it is outside the arena */
 } planner;
-
-bool mr_plan_add(mr_plan *plan, mr_plan_entry entry)
-{
-    entry.tensor = mr_arena_string(&plan->arena, entry.tensor);
-    if (!entry.tensor ||
-        !mr_arena_grow(&plan->arena, (void *)&plan->entries, plan->count, sizeof(mr_plan_entry)))
-        return false;
-    plan->entries[plan->count++] = entry;
-    return true;
-}
-
-void mr_plan_free(mr_plan *plan)
-{
-    mr_arena_free(&plan->arena);
-    *plan = (mr_plan){0};
-}
 
 static void use_safe_edges(mr_alias_graph *aliases, mr_plan_summary *summary)
 {
@@ -94,31 +77,21 @@ static mr_arena_item *buffer_of(planner *p, const mr_tensor *tensor)
     return p->buffer_of[mr_alias_graph_group(&p->aliases, tensor)->id];
 }
 
-static void keep_live(planner *p, mr_tensor *const *tensors, int count, int first, int last)
-{
-    for (int i = 0; i < count; i++) {
-        mr_arena_item *buffer = tensors[i] ? buffer_of(p, tensors[i]) : NULL;
-        if (buffer) {
-            buffer->first = (int)mr_min(buffer->first, first);
-            buffer->last = (int)mr_max(buffer->last, last);
-        }
-    }
-}
-
-static void measure_lives(planner *p)
+static mr_status measure_lifetimes(planner *p, mr_error *err)
 {
     const mr_graph *graph = p->aliases.graph;
-    const mr_block *main = graph->main;
-    for (int i = 0; i < main->node_count; i++) {
-        const mr_node *node = main->nodes[i];
-        const int last = p->aliases.done_by[node->position];
-        const mr_op *op = mr_op_find(node);
-        if (mr_op_reads_data(op, 0))
-            keep_live(p, node->inputs, node->input_count, node->position, last);
-        keep_live(p, node->captures, node->capture_count, node->position, last);
-        keep_live(p, node->outputs, node->output_count, node->position, last);
+    const mr_lifetime *lives =
+        mr_lifetimes(&p->aliases.arena, graph, p->aliases.target, p->aliases.done_by);
+    if (!lives)
+        return mr_no_memory(err);
+    for (int id = 0; id < graph->tensor_count; id++) {
+        mr_arena_item *buffer = buffer_of(p, graph->tensors[id]);
+        if (buffer) {
+            buffer->first = (int)mr_min(buffer->first, mr_max(lives[id].first, 0));
+            buffer->last = (int)mr_max(buffer->last, mr_min(lives[id].last, graph->node_count));
+        }
     }
-    keep_live(p, main->outputs, main->output_count, graph->node_count, graph->node_count);
+    return MR_OK;
 }
 
 static bool add_entries(mr_plan *plan, planner *p, mr_tensor *const *tensors, int count)
@@ -138,13 +111,13 @@ static bool add_entries(mr_plan *plan, planner *p, mr_tensor *const *tensors, in
 
 static mr_status verify(const mr_plan *plan, mr_alias_graph *aliases, mr_error *err)
 {
-    mr_plan_finding *findings = NULL;
+    mr_finding *findings = NULL;
     size_t count = 0;
     mr_sets_reset(aliases->groups, aliases->graph->tensor_count);
     MR_TRY(mr_alias_graph_check(&findings, &count, &aliases->arena, plan, aliases, err));
     if (count)
         return mr_fail(err, MR_UNSUPPORTED, "the plan failed its own check: %s",
-                       findings[0].explanation);
+                       findings[0].summary);
     return MR_OK;
 }
 
@@ -153,7 +126,7 @@ static mr_status make(mr_plan *out, mr_plan_summary *summary, planner *p, int64_
 {
     use_safe_edges(&p->aliases, summary);
     MR_TRY(make_buffers(p, err));
-    measure_lives(p);
+    MR_TRY(measure_lifetimes(p, err));
     MR_TRY(mr_pack_lower_bound(&summary->lower_bound_bytes, p->buffers, p->count, err));
     MR_TRY(mr_pack(&summary->arena_bytes, p->buffers, p->count, alignment, err));
 

@@ -106,6 +106,14 @@ static void add_outputs(mr_text *out, const mr_block *block)
     }
 }
 
+/* The node or, for an input that a plan misplaces, the tensor. */
+static void open_writer(mr_text *out, const mr_hazard *hazard)
+{
+    const bool is_node = hazard->position >= 0;
+    mr_text_format(out, "  %c%d [fillcolor=\"#fbdcd7\", xlabel=\"", is_node ? 'n' : 't',
+                   is_node ? hazard->position : hazard->tensor_id);
+}
+
 /* Writers come last, so that a node which is both shows as a writer. */
 static void mark_hazards(mr_text *out, const mr_hazard *hazards, size_t count)
 {
@@ -113,9 +121,10 @@ static void mark_hazards(mr_text *out, const mr_hazard *hazards, size_t count)
         if (hazards[i].reader_position >= 0)
             mr_text_format(out, "  n%d [fillcolor=\"#dbe9fb\"];\n", hazards[i].reader_position);
     for (size_t i = 0; i < count; i++) {
-        mr_text_format(out, "  n%d [fillcolor=\"#fbdcd7\", xlabel=\"", hazards[i].position);
+        open_writer(out, &hazards[i]);
         add_name(out, hazards[i].kind);
-        while (i + 1 < count && hazards[i + 1].position == hazards[i].position) {
+        while (i + 1 < count && hazards[i].position >= 0 &&
+               hazards[i + 1].position == hazards[i].position) {
             mr_text_add(out, "\\n");
             add_name(out, hazards[++i].kind);
         }

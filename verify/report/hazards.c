@@ -13,7 +13,8 @@ enum {
 typedef struct gallery {
     const mr_finding *findings;
     size_t finding_count;
-    bool *drawn; /* by finding */
+    size_t drawable; /* the first so many; a plan's faults have no path to draw */
+    bool *drawn;     /* by finding */
     mr_picture *pictures;
     size_t count;
 } gallery;
@@ -23,14 +24,14 @@ static void pick(gallery *g, size_t room)
 {
     const char *kinds[MAX_PICTURES_PER_MODEL];
     size_t picked = 0;
-    for (size_t i = 0; i < g->finding_count && picked < room; i++) {
+    for (size_t i = 0; i < g->drawable && picked < room; i++) {
         g->drawn[i] = true;
         for (size_t k = 0; k < picked; k++)
             g->drawn[i] &= strcmp(kinds[k], g->findings[i].kind) != 0;
         if (g->drawn[i])
             kinds[picked++] = g->findings[i].kind;
     }
-    for (size_t i = 0; i < g->finding_count && picked < room; i++) {
+    for (size_t i = 0; i < g->drawable && picked < room; i++) {
         picked += !g->drawn[i];
         g->drawn[i] = true;
     }
@@ -41,16 +42,19 @@ static mr_status make_pictures(gallery *g, mr_report *report, mr_loaded_model *l
 {
     const size_t left = MAX_PICTURES_PER_PAGE - report->pictures;
     const size_t room = left < MAX_PICTURES_PER_MODEL ? left : MAX_PICTURES_PER_MODEL;
-    mr_life *lives = NULL;
+    const mr_lifetime *lives = mr_lifetimes(&loaded->arena, loaded->graph, loaded->target, NULL);
+    int *buffers = NULL;
     g->drawn = mr_arena_alloc(&loaded->arena, g->finding_count, sizeof *g->drawn);
     g->pictures = mr_arena_alloc(&loaded->arena, room, sizeof *g->pictures);
-    if (!g->drawn || !g->pictures)
+    if (!lives || !g->drawn || !g->pictures)
         return mr_no_memory(err);
-    MR_TRY(mr_lives_find(&lives, &loaded->arena, loaded, err));
+    MR_TRY(mr_buffers_find(&buffers, &loaded->arena, loaded, err));
     pick(g, room);
     for (size_t i = 0; i < g->finding_count; i++) {
         if (g->drawn[i]) {
-            mr_picture_choose(&g->pictures[g->count], &g->findings[i], lives);
+            g->pictures[g->count] =
+                (mr_picture){.finding = &g->findings[i], .lives = lives, .buffers = buffers};
+            mr_picture_choose(&g->pictures[g->count]);
             mr_picture_measure(&g->pictures[g->count++]);
         }
     }
@@ -119,14 +123,14 @@ static void add_card(mr_text *out, const mr_picture *picture, bool laid_out)
 static void add_table(mr_text *out, const gallery *g)
 {
     mr_markup_format(out,
-                     "<details class=\"card\"><summary>All %zu hazards; %zu of them are drawn"
+                     "<details class=\"card\"%s><summary>All %zu hazards; %zu of them are drawn"
                      "</summary>\n<table class=\"hazards\"><tr><th class=\"number\">Step</th>"
                      "<th>Kind</th><th>What happens</th></tr>\n",
-                     g->finding_count, g->count);
+                     g->drawable < g->finding_count ? " open" : "", g->finding_count, g->count);
     for (size_t i = 0; i < g->finding_count; i++) {
         const mr_finding *finding = &g->findings[i];
         mr_markup_format(out, "<tr><td class=\"number\">%d</td><td>%s%s</td><td>%s</td></tr>\n",
-                         finding->node->position, finding->kind,
+                         finding->node ? finding->node->position : -1, finding->kind,
                          finding->certain ? "" : " (uncertain)", finding->summary);
     }
     mr_text_add(out, "</table></details>\n");
@@ -139,7 +143,9 @@ mr_status mr_report_hazards(mr_report *report, mr_loaded_model *loaded, mr_error
     mr_finding *findings = NULL;
     MR_TRY(mr_hazards_explain(&findings, &loaded->arena, loaded->hazards, loaded->hazard_count,
                               &loaded->analysis, loaded->graph, loaded->target, err));
-    gallery g = {.findings = findings, .finding_count = loaded->hazard_count};
+    gallery g = {.findings = findings,
+                 .finding_count = loaded->hazard_count,
+                 .drawable = loaded->hazard_count - loaded->plan_fault_count};
     MR_TRY(make_pictures(&g, report, loaded, err));
     if (g.count < g.finding_count)
         add_table(&report->sections, &g);

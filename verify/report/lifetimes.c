@@ -138,7 +138,7 @@ void mr_picture_draw_lifetimes(mr_text *out, const mr_picture *picture)
     draw_steps(out, &c, finding->node->position, height);
     for (int i = 0; i < c.row_count; i++) {
         const mr_tensor *tensor = c.rows[i].tensor;
-        const mr_life *life = &picture->lives[tensor->id];
+        const mr_lifetime *life = &picture->lives[tensor->id];
         mr_markup_format(out,
                          "<g><title>%s: %s</title><text class=\"end\" x=\"%d\" y=\"%d\">%s</text>",
                          tensor->name, mr_array_label(&tensor->value).text, c.left - 12,

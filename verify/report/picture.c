@@ -2,54 +2,18 @@
  * them. */
 #include "verify/report/picture.h"
 
-#include "base/checked.h"
 #include "repo/db.h"
 
 enum {
     MAX_CONTEXT_OPERANDS = 2
 };
 
-static void note_uses(mr_life *lives, const mr_node *node, mr_tensor *const *tensors, int count)
-{
-    for (int i = 0; i < count; i++) {
-        if (!tensors[i])
-            continue;
-        mr_life *life = &lives[tensors[i]->id];
-        life->last = (int)mr_max(life->last, node->last_position);
-        life->first_reader = life->first_reader ? life->first_reader : node;
-    }
-}
-
-static mr_life life_unused(const mr_tensor *tensor, const mr_target *target)
-{
-    const mr_node *maker = tensor->producer ? tensor->producer : tensor->block->owner;
-    const int first = maker ? maker->position : -1;
-    const bool kept = tensor->role == MR_ROLE_CONSTANT || (!maker && !target->owns_inputs);
-    return (mr_life){.first = first, .last = kept ? MR_FOREVER : first, .buffer_id = tensor->id};
-}
-
-mr_status mr_lives_find(mr_life **out, mr_arena *arena, const mr_loaded_model *loaded,
-                        mr_error *err)
+mr_status mr_buffers_find(int **out, mr_arena *arena, const mr_loaded_model *loaded, mr_error *err)
 {
     const mr_graph *graph = loaded->graph;
-    mr_life *lives = *out = mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof *lives);
-    if (!lives)
+    *out = mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof **out);
+    if (!*out)
         return mr_no_memory(err);
-    for (int id = 0; id < graph->tensor_count; id++)
-        lives[id] = life_unused(graph->tensors[id], loaded->target);
-    for (int position = 0; position < graph->node_count; position++) {
-        const mr_node *node = graph->nodes[position];
-        note_uses(lives, node, node->inputs, node->input_count);
-        note_uses(lives, node, node->captures, node->capture_count);
-    }
-    for (int id = 0; id < graph->block_count; id++) {
-        const mr_block *block = graph->blocks[id];
-        if (block->owner)
-            note_uses(lives, block->owner, block->outputs, block->output_count);
-    }
-    for (int i = 0; i < graph->main->output_count; i++)
-        lives[graph->main->outputs[i]->id].last = MR_FOREVER;
-
     mr_query q = mr_query_open(loaded->analysis.store,
                                "SELECT tensor_id, buffer_id FROM placement "
                                "WHERE analysis_id = ?1 AND tensor_id >= 0 AND tensor_id < ?2",
@@ -57,15 +21,14 @@ mr_status mr_lives_find(mr_life **out, mr_arena *arena, const mr_loaded_model *l
     while (mr_query_next(&q)) {
         const int64_t id = mr_column_int(&q, 0);
         if (id >= 0 && id < graph->tensor_count)
-            lives[id].buffer_id = (int)mr_column_int(&q, 1);
+            (*out)[id] = (int)mr_column_int(&q, 1);
     }
     return mr_query_close(&q, err);
 }
 
 bool mr_picture_shares(const mr_picture *picture, const mr_tensor *tensor)
 {
-    const mr_life *lives = picture->lives;
-    return lives[tensor->id].buffer_id == lives[picture->finding->tensor->id].buffer_id;
+    return picture->buffers[tensor->id] == picture->buffers[picture->finding->tensor->id];
 }
 
 /* The box of a node or, without one, of a tensor; -1 if there is none. */
@@ -133,13 +96,13 @@ static void add_context(mr_picture *picture, mr_box box)
         add_box(picture, next, NULL, MR_BOX_CONTEXT);
 }
 
-void mr_picture_choose(mr_picture *out, const mr_finding *finding, const mr_life *lives)
+void mr_picture_choose(mr_picture *out)
 {
     static const mr_box_role roles[] = {[MR_EVENT_DEFINES] = MR_BOX_ORIGIN,
                                         [MR_EVENT_SHARES] = MR_BOX_VIEW,
                                         [MR_EVENT_WRITES] = MR_BOX_WRITER,
                                         [MR_EVENT_NEEDS] = MR_BOX_READER};
-    *out = (mr_picture){.finding = finding, .lives = lives};
+    const mr_finding *finding = out->finding;
     const mr_tensor *victim = finding->victim;
     const int holder = add_box(out, victim->producer, victim, MR_BOX_ORIGIN);
     add_box(out, finding->tensor->producer, finding->tensor, MR_BOX_ORIGIN);

@@ -5,20 +5,12 @@
 
 #include "verify/hazards/explain.h"
 #include "verify/model/loaded.h"
+#include "verify/plan/lifetime.h"
 
 enum {
     MR_MAX_BOXES = 32,
-    MR_MAX_ARROWS = 96,
-    MR_FOREVER = INT32_MAX
+    MR_MAX_ARROWS = 96
 };
-
-/* When a tensor's contents are needed, and where they are. */
-typedef struct mr_life {
-    int first; /* -1: from before the run */
-    int last;  /* MR_FOREVER: beyond the run */
-    int buffer_id;
-    const mr_node *first_reader;
-} mr_life;
 
 /* In rising order of importance: a box that has two roles shows the later. */
 typedef enum mr_box_role {
@@ -53,7 +45,8 @@ typedef struct mr_arrow {
 
 typedef struct mr_picture {
     const mr_finding *finding;
-    const mr_life *lives; /* by tensor id */
+    const mr_lifetime *lives; /* these two by tensor id */
+    const int *buffers;
     mr_box boxes[MR_MAX_BOXES];
     int box_count;
     mr_arrow arrows[MR_MAX_ARROWS];
@@ -61,11 +54,11 @@ typedef struct mr_picture {
     mr_point size;
 } mr_picture;
 
-/* One life for each tensor of an analysed model. */
-mr_status mr_lives_find(mr_life **out, mr_arena *arena, const mr_loaded_model *loaded,
-                        mr_error *err);
+/* The buffer of each tensor of an analysed model. */
+mr_status mr_buffers_find(int **out, mr_arena *arena, const mr_loaded_model *loaded, mr_error *err);
 
-void mr_picture_choose(mr_picture *out, const mr_finding *finding, const mr_life *lives);
+/* Fills a picture of which the first three fields are set. */
+void mr_picture_choose(mr_picture *out);
 
 /* Whether a tensor lives in the buffer that the hazard is about. */
 bool mr_picture_shares(const mr_picture *picture, const mr_tensor *tensor);

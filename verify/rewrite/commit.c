@@ -85,7 +85,8 @@ static mr_status add_and_analyse(mr_version *out, const mr_loaded_model *loaded,
     MR_TRY(mr_store_put_target(&spec->target_id, loaded->store, target->name, target->definition,
                                err));
     MR_TRY(mr_version_add(out, NULL, loaded->store, spec, err));
-    return mr_analyse(&analysis, loaded->store, out->id, spec->graph, target, err);
+    const mr_model_view model = {spec->graph, target, loaded->store, out->id, NULL};
+    return mr_model_analyse(&analysis, &model, err);
 }
 
 mr_status mr_commit_version(mr_version *out, const mr_loaded_model *loaded, const mr_graph *graph,

@@ -125,13 +125,26 @@ static const char *why_beyond_repair(const mr_hazard *hazard, bool lowered)
     return kind->unrepaired ? kind->unrepaired : "a copy of the operand has the same hazard";
 }
 
+static mr_status add_obstacle(mr_rewrite *out, const char *kind, const mr_node *writer,
+                              const mr_tensor *tensor, const char *reason, mr_error *err)
+{
+    mr_arena *arena = &out->arena;
+    const mr_fix_obstacle obstacle = {
+        .kind = mr_arena_string(arena, kind),
+        .writer = mr_arena_string(arena, writer ? mr_node_label(writer) : "the caller"),
+        .op = mr_arena_string(arena, writer ? writer->op : "no node"),
+        .tensor = mr_arena_string(arena, tensor->name),
+        .reason = reason};
+    if (!obstacle.kind || !obstacle.writer || !obstacle.op || !obstacle.tensor || !reason ||
+        !mr_arena_grow(arena, &out->obstacles, out->obstacle_count, sizeof obstacle))
+        return mr_no_memory(err);
+    out->obstacles[out->obstacle_count++] = obstacle;
+    return MR_OK;
+}
+
 static mr_status list_obstacles(mr_rewrite *out, const mr_candidate *candidate, bool lowered,
                                 mr_error *err)
 {
-    mr_arena *arena = &out->arena;
-    out->obstacles = mr_arena_alloc(arena, candidate->hazard_count, sizeof(mr_fix_obstacle));
-    if (!out->obstacles)
-        return mr_no_memory(err);
     for (size_t i = 0; i < candidate->hazard_count; i++) {
         const mr_hazard *hazard = &candidate->hazards[i];
         const mr_node *writer = candidate->graph->nodes[hazard->position];
@@ -141,14 +154,8 @@ static mr_status list_obstacles(mr_rewrite *out, const mr_candidate *candidate, 
             writer = candidate->graph->nodes[writer->position + 1];
         while (is_new_copy(candidate, tensor->producer))
             tensor = tensor->producer->inputs[0];
-        const mr_fix_obstacle obstacle = {.kind = mr_arena_string(arena, hazard->kind),
-                                          .writer = mr_arena_string(arena, mr_node_label(writer)),
-                                          .op = mr_arena_string(arena, writer->op),
-                                          .tensor = mr_arena_string(arena, tensor->name),
-                                          .reason = why_beyond_repair(hazard, lowered)};
-        if (!obstacle.kind || !obstacle.writer || !obstacle.op || !obstacle.tensor)
-            return mr_no_memory(err);
-        out->obstacles[out->obstacle_count++] = obstacle;
+        MR_TRY(add_obstacle(out, hazard->kind, writer, tensor, why_beyond_repair(hazard, lowered),
+                            err));
     }
     return MR_OK;
 }
@@ -211,45 +218,48 @@ mr_status mr_fix_graph(mr_rewrite *out, const mr_graph *graph, const mr_target *
     return status;
 }
 
-static mr_status count_hazards(size_t *out, const mr_loaded_model *loaded, const mr_target *target,
-                               mr_arena *arena, mr_error *err)
+/* Whether a version that is clean under the model's target fares otherwise under its own. */
+static mr_status target_matters(bool *out, const mr_loaded_model *loaded, mr_error *err)
 {
-    mr_analysis analysis;
-    mr_hazard *hazards = NULL;
-    MR_TRY(mr_analyse_apart(&analysis, loaded->graph, target, loaded->version.model,
-                            loaded->version.number, err));
-    const mr_status status = mr_analysis_hazards(&hazards, out, arena, &analysis, err);
-    mr_store_close(analysis.store);
+    mr_loaded_model *own = NULL;
+    MR_TRY(mr_loaded_open(&own, loaded->store, &loaded->version, &(mr_load_options){0}, err));
+    const bool differs = strcmp(own->target->definition, loaded->target->definition) != 0;
+    const mr_status status = differs ? mr_loaded_analyse(own, false, err) : MR_OK;
+    *out = differs && (own->hazard_count || mr_graph_has_copies(loaded->graph));
+    mr_loaded_close(own);
     return status;
 }
 
-/* Whether a version that is clean under the model's target fares otherwise under its own. */
-static mr_status target_matters(bool *out, const mr_loaded_model *loaded, mr_arena *arena,
-                                mr_error *err)
+/* An export keeps the offsets of the file's plan, so faults that outlast the copies are obstacles.
+ */
+static mr_status list_plan_faults(mr_rewrite *out, const mr_loaded_model *loaded, mr_error *err)
 {
-    mr_text definition = {0};
-    mr_target *own = NULL;
-    size_t hazard_count = 0;
-    mr_status status =
-        mr_store_target_definition(&definition, loaded->store, loaded->version.target_id, err);
-    const bool differs = strcmp(mr_text_string(&definition), loaded->target->definition) != 0;
-    if (status == MR_OK && differs)
-        status = mr_target_parse(&own, mr_text_string(&definition), loaded->label, err);
-    if (status == MR_OK && differs)
-        status = count_hazards(&hazard_count, loaded, own, arena, err);
-    *out = differs && (hazard_count || mr_graph_has_copies(loaded->graph));
-    mr_target_free(own);
-    mr_text_free(&definition);
-    return status;
+    mr_arena *arena = &out->arena;
+    const mr_model_view repaired = mr_loaded_view(loaded, out->graph);
+    mr_plan_verdict plan;
+    MR_TRY(mr_model_check_plan(&plan, arena, &repaired, err));
+    if (plan.count == 0)
+        return MR_OK;
+    *out = (mr_rewrite){.graph = out->graph, .arena = out->arena};
+    for (const mr_finding *f = plan.faults; f < plan.faults + plan.count; f++)
+        MR_TRY(add_obstacle(
+            out, f->kind, f->node, f->tensor,
+            mr_arena_format(arena, "%s; change the plan %s in the file", f->summary, plan.name),
+            err));
+    mr_graph_free(out->graph);
+    out->graph = NULL;
+    return MR_OK;
 }
 
 mr_status mr_fix_model(mr_rewrite *out, mr_loaded_model *loaded, bool dry_run,
                        const mr_observer *observer, mr_error *err)
 {
     MR_TRY(mr_fix_graph(out, loaded->graph, loaded->target, observer, err));
+    if (out->graph)
+        MR_TRY(list_plan_faults(out, loaded, err));
     out->changed = out->copy_count > 0;
     if (out->graph && !out->changed && loaded->store)
-        MR_TRY(target_matters(&out->changed, loaded, &out->arena, err));
+        MR_TRY(target_matters(&out->changed, loaded, err));
     return mr_rewrite_finish(out, loaded, MR_BY_FIX, dry_run, err);
 }
 

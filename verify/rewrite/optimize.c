@@ -171,14 +171,30 @@ mr_status mr_optimize_graph(mr_rewrite *out, const mr_graph *graph, const mr_tar
     return out->graph ? MR_OK : attempt(out, graph, &criteria, err);
 }
 
+static mr_status require_sound_plan(mr_loaded_model *loaded, const mr_graph *graph, mr_error *err)
+{
+    const mr_model_view model = mr_loaded_view(loaded, graph);
+    mr_plan_verdict plan;
+    MR_TRY(mr_model_check_plan(&plan, &loaded->arena, &model, err));
+    if (plan.count == 0)
+        return MR_OK;
+    return mr_fail(err, MR_UNVERIFIED, "%s is not optimized, as %sits plan %s has a fault: %s",
+                   loaded->label, graph == loaded->graph ? "" : "without the copies ", plan.name,
+                   plan.faults[0].summary);
+}
+
 mr_status mr_optimize_model(mr_rewrite *out, mr_loaded_model *loaded, bool dry_run,
                             const mr_observer *observer, mr_error *err)
 {
+    *out = (mr_rewrite){0};
+    MR_TRY(require_sound_plan(loaded, loaded->graph, err));
     const mr_status status = mr_optimize_graph(out, loaded->graph, loaded->target, observer, err);
     if (status == MR_UNVERIFIED)
         return mr_fail_in(err, status, "%s needs 'modelrepo fix' before it can be optimized",
                           loaded->label);
     MR_TRY(status);
     out->changed = out->removed_count > 0;
+    if (out->changed)
+        MR_TRY(require_sound_plan(loaded, out->graph, err));
     return mr_rewrite_finish(out, loaded, MR_BY_OPTIMIZE, dry_run, err);
 }

@@ -68,12 +68,6 @@ test_an_offline_plan_is_checked_and_follows_the_graph() {
         cmp want.npz got.npz
     done
     expect 1 cmp fix.tflite optimize.tflite
-    # A repair keeps the offsets, even bad ones.
-    expect 0 modelrepo import "$DATA/planned_badly.tflite" --fix
-    expect 1 modelrepo check planned_badly
-    expect 0 modelrepo export planned_badly -o fixed.tflite
-    expect 1 modelrepo check fixed.tflite
-    out_has 'lifetime-overlap'
 }
 
 test_an_extracted_part_exports() {

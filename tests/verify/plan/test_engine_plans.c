@@ -73,13 +73,13 @@ static void test_engine_plans_pass_and_squashed_ones_do_not(void **state)
     mr_target *target = rewriting_target(ENGINE);
     for (unsigned seed = 1; seed <= GRAPHS; seed++) {
         mr_arena arena = {0};
-        mr_plan_finding *findings = NULL;
+        mr_finding *findings = NULL;
         size_t count = 0;
         mr_graph *graph = random_graph_of(seed);
         mr_plan plan = engine_plan(graph);
         assert_ok(mr_plan_check(&findings, &count, &arena, &plan, graph, target, &test_error));
         if (count)
-            fail_msg("%s\nin %s", findings[0].explanation, rewriting_outline(graph));
+            fail_msg("%s\nin %s", findings[0].summary, rewriting_outline(graph));
 
         for (size_t i = 0; i < plan.count; i++)
             plan.entries[i].offset = 0;

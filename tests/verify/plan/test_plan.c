@@ -21,7 +21,7 @@ static mr_status check(const char *rules, const char *text, const char *rows)
     mr_graph *graph = rewriting_graph(text);
     mr_arena arena = {0};
     mr_plan plan;
-    mr_plan_finding *findings = NULL;
+    mr_finding *findings = NULL;
     size_t count = 0;
     const char *csv = mr_arena_format(&arena, "tensor,offset,size\n%s", rows);
     assert_ok(mr_file_write(test_path("plan.csv"), csv, strlen(csv), &test_error));
@@ -29,7 +29,7 @@ static mr_status check(const char *rules, const char *text, const char *rows)
     const mr_status status =
         mr_plan_check(&findings, &count, &arena, &plan, graph, target, &test_error);
     found[0] = '\0';
-    for (const mr_plan_finding *f = findings; f && f < findings + count; f++)
+    for (const mr_finding *f = findings; f && f < findings + count; f++)
         snprintf(found + strlen(found), sizeof found - strlen(found), "%s%s %s %s %s;", f->kind,
                  f->certain ? "" : "?", f->tensor->name, f->victim->name,
                  f->reader ? f->reader->name : "-");
@@ -52,6 +52,35 @@ static void test_bytes_are_free_after_the_last_read(void **state)
     assert_finds("none", FORK, "t,0,64\na,64,64\nb,128,64\ny,0,64", "");
     assert_finds("none", FORK, "t,0,64\na,64,64\nb,127,64\ny,0,64", "lifetime-overlap b a y;");
     assert_finds("none", FORK, "t,0,64\na,0,64\nb,128,64\ny,64,64", "lifetime-overlap a t a;");
+}
+
+static size_t fault_count(const mr_plan_entry *entries, size_t count)
+{
+    mr_target *target = rewriting_target("none");
+    mr_graph *graph = rewriting_graph(FORK);
+    mr_plan plan = {.origin = "plan", .partial = true};
+    mr_finding *findings = NULL;
+    for (size_t i = 0; i < count; i++)
+        assert_true(mr_plan_add(&plan, entries[i]));
+    assert_ok(mr_plan_check(&findings, &count, &plan.arena, &plan, graph, target, &test_error));
+    mr_plan_free(&plan);
+    mr_graph_free(graph);
+    mr_target_free(target);
+    return count;
+}
+
+static void test_arenas_are_apart_and_a_self_scheduled_node_spares_only_itself(void **state)
+{
+    (void)state;
+    mr_plan_entry entries[] = {{.tensor = "t", .size_bytes = 64},
+                               {.tensor = "b", .size_bytes = 64}};
+    assert_int_equal(fault_count(entries, 2), 1);
+    entries[1].arena = 1;
+    assert_int_equal(fault_count(entries, 2), 0);
+    entries[1] = (mr_plan_entry){.tensor = "b", .size_bytes = 64, .over_operands = true};
+    assert_int_equal(fault_count(entries, 2), 0);
+    entries[1].tensor = "a"; /* b still reads t afterwards */
+    assert_int_equal(fault_count(entries, 2), 1);
 }
 
 static void test_offsets_beyond_a_float_are_exact(void **state)
@@ -210,6 +239,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_bytes_are_free_after_the_last_read),
+        cmocka_unit_test(test_arenas_are_apart_and_a_self_scheduled_node_spares_only_itself),
         cmocka_unit_test(test_offsets_beyond_a_float_are_exact),
         cmocka_unit_test(test_in_place_needs_the_target_the_same_offset_and_a_dead_operand),
         cmocka_unit_test(test_in_place_is_refused_where_the_node_reads_other_positions),

@@ -82,7 +82,7 @@ static void test_check_finds_what_comparing_all_pairs_does(void **state)
     size_t faulty = 0;
     for (uint64_t seed = 1; seed <= GRAPHS; seed++) {
         mr_plan plan = {.origin = "random"};
-        mr_plan_finding *findings = NULL;
+        mr_finding *findings = NULL;
         size_t count = 0;
         uint64_t dice = seed;
         mr_graph *graph = graph_of(seed, (random_graph_options){.most_nodes = 12});

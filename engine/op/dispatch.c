@@ -7,9 +7,14 @@
 #include "engine/graph/convert.h"
 #include "engine/op/loops/walk.h"
 
+static bool is_implemented(const mr_op *op)
+{
+    return op && (op->run || op->detail);
+}
+
 static mr_status refuse_operator(const mr_node *node, mr_error *err)
 {
-    if (!mr_op_named(node->domain, node->op))
+    if (!is_implemented(mr_op_named(node->domain, node->op)))
         return mr_fail(err, MR_UNSUPPORTED, "operator %s%s%s", node->domain,
                        node->domain[0] ? "." : "", node->op);
     if (node->opset > MR_NEWEST_OPSET)
@@ -80,8 +85,8 @@ static mr_status check_arity(const mr_call *call, mr_error *err)
 mr_status mr_call_open(mr_call *call, const mr_node *node, mr_arena *lists, mr_error *err)
 {
     const mr_op *op = mr_op_find(node);
-    *call = (mr_call){.node = node, .op = op};
-    if (!op)
+    *call = (mr_call){.node = node, .op = is_implemented(op) ? op : NULL};
+    if (!call->op)
         return refuse_operator(node, err);
     MR_TRY(check_attributes(node, op, err));
     call->in_count = count_without_omitted_tail(node->inputs, node->input_count, op->max_inputs);

@@ -27,6 +27,9 @@ static bool has_operand_and_result(const mr_node *node)
 
 bool mr_node_is_injective(const mr_node *node)
 {
+    if (mr_node_has(node, MR_OP_GATHERS))
+        return node->input_count > 1 && node->inputs[1] &&
+               mr_shape_count(&node->inputs[1]->value.shape) == 1;
     if (!mr_node_has(node, MR_OP_EXPANDS | MR_OP_BROADCASTS))
         return mr_node_has(node, MR_OP_INJECTIVE | MR_OP_RESHAPES | MR_OP_ELEMENTWISE);
     return has_operand_and_result(node) &&

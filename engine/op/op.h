@@ -70,7 +70,9 @@ enum {
     MR_OP_CHEAP = 1 << 11,
     /* It runs one of two bodies once: the first in `attrs` if operand 0 is true. The bodies of any
      * other operator may repeat. */
-    MR_OP_BRANCHES = 1 << 12
+    MR_OP_BRANCHES = 1 << 12,
+    /* Result 0 is the slices of operand 0 that operand 1 names, so one index makes it injective. */
+    MR_OP_GATHERS = 1 << 13
 };
 
 /* Sets of operands. The last bit stands for all later ones too. */
@@ -134,7 +136,8 @@ typedef struct mr_op {
 
     /* Fills the results. Those whose shape `infer` settled have their memory; for the others it
      * sets the shape and calls mr_call_allocate. Not called if every result is known and empty.
-     * NULL for an operator that is known but refused, with the reason as a string in `detail`. */
+     * NULL for an operator that is refused, with the reason as a string in `detail`. Without a
+     * reason the descriptor only states facts, and the engine treats the operator as unknown. */
     mr_status (*run)(mr_call *call, mr_error *err);
 
     /* Optional. Turns the layout of operand 0 into that of a result which shares its memory.

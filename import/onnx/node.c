@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/deadline.h"
+#include "engine/op/op.h"
 #include "gen/onnx.pb-c.h"
 #include "import/onnx/fields.h"
 #include "import/onnx/onnx.h"
@@ -52,7 +53,7 @@ static mr_status assume_opset(const mr_onnx_opset **out, mr_onnx_reader *r, cons
     mr_onnx_opset *opset = mr_arena_alloc(&r->arena, 1, sizeof *opset);
     if (!opset || !mr_map_put(&r->opsets, &r->arena, domain, opset))
         return mr_no_memory(r->err);
-    *opset = (mr_onnx_opset){domain, *domain || r->ir_version < 3 ? 1 : MR_ONNX_NEWEST_OPSET};
+    *opset = (mr_onnx_opset){domain, *domain || r->ir_version < 3 ? 1 : MR_NEWEST_OPSET};
     if (r->ir_version >= 3)
         mr_notice(r->observer, "%s imports no opset of the domain '%s'; assuming version %d",
                   r->files.model_path, *domain ? domain : "ai.onnx", opset->version);

@@ -4,10 +4,6 @@
 
 #include "import/common/format.h"
 
-enum {
-    MR_ONNX_NEWEST_OPSET = 26
-};
-
 extern const mr_format mr_onnx_format;
 extern const mr_copy_hooks mr_onnx_copies;
 

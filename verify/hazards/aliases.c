@@ -3,12 +3,10 @@
  * A view or an overwrite derives its result from an operand that is already resolved. A copy-free
  * Concat instead moves tensors that were made before it, so it only notes them as its parts. After
  * the last node the parts are placed, outermost Concat first, and the graph is followed again. */
-#include <string.h>
-#include <strings.h>
-
 #include "engine/infer/infer.h"
 #include "verify/hazards/region.h"
 #include "verify/hazards/sharing.h"
+#include <string.h>
 
 static mr_alias unaliased(const mr_tensor *tensor)
 {
@@ -55,15 +53,6 @@ void mr_aliases_reset(mr_sharing *sharing)
     }
 }
 
-/* Without a layout: only a view that broadcasts can make elements share an address. */
-static mr_answer guess_distinct(const mr_alias *from, const mr_node *node, const mr_tensor *result)
-{
-    bool expands = !(mr_operator_flags(node) & MR_OP_RESHAPES) &&
-                   strncasecmp(node->op, "expand", strlen("expand")) == 0 &&
-                   !mr_shape_same(mr_shape_of(node->inputs[0]), mr_shape_of(result));
-    return from->is_distinct == MR_YES && !expands ? MR_YES : MR_MAYBE;
-}
-
 static mr_alias view_of(const mr_sharing *sharing, const mr_tensor *operand,
                         const mr_tensor *result)
 {
@@ -85,22 +74,29 @@ static void follow_view(mr_sharing *sharing, const mr_node *node, const mr_effec
     const mr_shape *to = mr_shape_of(result);
     const mr_op *op = mr_op_find(node);
     bool strided = op && op->view && effect->slot == 0;
-    if (op && !strided && index > 0) /* such as Dropout's mask */
+    /* A target that calls an operator a view vouches that it is a reshape, unless the descriptor
+     * knows better. A file that does so says nothing of the layout. */
+    const bool rearranges =
+        !mr_node_has(node, MR_OP_RESHAPES | MR_OP_ELEMENTWISE) &&
+        (mr_node_attr(node, "aliases") || mr_node_has(node, MR_OP_INJECTIVE | MR_OP_EXPANDS));
+    if (op && !strided && !rearranges && index > 0) /* such as Dropout's mask */
         return;
 
     mr_alias alias = view_of(sharing, operand, result);
     alias.known = alias.known && effect->certain;
     if (strided) {
         alias.known = alias.known && mr_node_view(&alias.layout, node, index);
-    } else if (!alias.known || mr_shape_count(from) != mr_shape_count(to)) {
+    } else if (rearranges || !alias.known || mr_shape_count(from) != mr_shape_count(to)) {
         alias.known = false;
     } else if (!mr_layout_reshape(&alias.layout, from, to)) {
         return; /* a copy */
     }
     if (op && (op->flags & MR_OP_RESHAPES) && effect->slot == 0)
         alias.sequence = sharing->aliases[operand->id].sequence;
-    alias.is_distinct = alias.known ? mr_strides_distinct(&alias.layout, to)
-                                    : guess_distinct(&sharing->aliases[operand->id], node, result);
+    if (alias.known)
+        alias.is_distinct = mr_strides_distinct(&alias.layout, to);
+    else if (alias.is_distinct != MR_YES || effect->slot != 0 || !mr_node_is_injective(node))
+        alias.is_distinct = MR_MAYBE;
     sharing->aliases[result->id] = alias;
 }
 

@@ -8,67 +8,37 @@
 #include "base/checked.h"
 #include "base/suggest.h"
 
+/* Of ai.onnx.ml and ai.onnx.preview.training, which have no descriptors. */
 /* clang-format off */
-static const char *const onnx_operators[] = {
-    "Abs", "Acos", "Acosh", "Adagrad", "Adam", "Add", "AffineGrid", "And", "ArgMax", "ArgMin",
-    "ArrayFeatureExtractor", "Asin", "Asinh", "Atan", "Atanh", "Attention", "AveragePool",
-    "BatchNormalization", "Bernoulli", "Binarizer", "BitCast", "BitShift", "BitwiseAnd",
-    "BitwiseNot", "BitwiseOr", "BitwiseXor", "BlackmanWindow", "Cast", "CastLike", "CastMap",
-    "CategoryMapper", "Ceil", "Celu", "CenterCropPad", "Clip", "Col2Im", "Compress", "Concat",
-    "ConcatFromSequence", "Constant", "ConstantOfShape", "Conv", "ConvInteger", "ConvTranspose",
-    "Cos", "Cosh", "CumProd", "CumSum", "DFT", "DeformConv", "DepthToSpace", "DequantizeLinear",
-    "Det", "DictVectorizer", "Div", "Dropout", "DynamicQuantizeLinear", "Einsum", "Elu", "Equal",
-    "Erf", "Exp", "Expand", "EyeLike", "FeatureVectorizer", "Flatten", "Floor", "GRU", "Gather",
-    "GatherElements", "GatherND", "Gelu", "Gemm", "GlobalAveragePool", "GlobalLpPool",
-    "GlobalMaxPool", "Gradient", "Greater", "GreaterOrEqual", "GridSample", "GroupNormalization",
-    "HammingWindow", "HannWindow", "HardSigmoid", "HardSwish", "Hardmax", "Identity", "If",
-    "ImageDecoder", "Imputer", "InstanceNormalization", "IsInf", "IsNaN", "LRN", "LSTM",
-    "LabelEncoder", "LayerNormalization", "LeakyRelu", "Less", "LessOrEqual", "LinearClassifier",
-    "LinearRegressor", "Log", "LogSoftmax", "Loop", "LpNormalization", "LpPool", "MatMul",
-    "MatMulInteger", "Max", "MaxPool", "MaxRoiPool", "MaxUnpool", "Mean",
-    "MeanVarianceNormalization", "MelWeightMatrix", "Min", "Mish", "Mod", "Momentum", "Mul",
-    "Multinomial", "Neg", "NegativeLogLikelihoodLoss", "NonMaxSuppression", "NonZero",
-    "Normalizer", "Not", "OneHot", "OneHotEncoder", "Optional", "OptionalGetElement",
-    "OptionalHasElement", "Or", "PRelu", "Pad", "Pow", "QLinearConv", "QLinearMatMul",
-    "QuantizeLinear", "RMSNormalization", "RNN", "RandomNormal", "RandomNormalLike",
-    "RandomUniform", "RandomUniformLike", "Range", "Reciprocal", "ReduceL1", "ReduceL2",
-    "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd",
-    "ReduceSum", "ReduceSumSquare", "RegexFullMatch", "Relu", "Reshape", "Resize",
-    "ReverseSequence", "RoiAlign", "RotaryEmbedding", "Round", "STFT", "SVMClassifier",
-    "SVMRegressor", "Scaler", "Scan", "Scatter", "ScatterElements", "ScatterND", "Selu",
-    "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert",
-    "SequenceLength", "SequenceMap", "Shape", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Size",
-    "Slice", "Softmax", "SoftmaxCrossEntropyLoss", "Softplus", "Softsign", "SpaceToDepth", "Split",
-    "SplitToSequence", "Sqrt", "Squeeze", "StringConcat", "StringNormalizer", "StringSplit", "Sub",
-    "Sum", "Swish", "Tan", "Tanh", "TensorScatter", "TfIdfVectorizer", "ThresholdedRelu", "Tile",
-    "TopK", "Transpose", "TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor",
-    "Trilu", "Unique", "Unsqueeze", "Upsample", "Where", "Xor", "ZipMap",
+static const char *const other_onnx_operators[] = {
+    "Adagrad", "Adam", "ArrayFeatureExtractor", "Binarizer", "CastMap", "CategoryMapper",
+    "DictVectorizer", "FeatureVectorizer", "Gradient", "Imputer", "LabelEncoder",
+    "LinearClassifier", "LinearRegressor", "Momentum", "Normalizer", "OneHotEncoder",
+    "SVMClassifier", "SVMRegressor", "Scaler", "TreeEnsemble", "TreeEnsembleClassifier",
+    "TreeEnsembleRegressor", "ZipMap",
 };
-
 /* clang-format on */
-
-static bool is_among(const char *name, const char *const *names, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    return false;
-}
 
 mr_status mr_operator_name_check(const char *name, mr_error *err)
 {
-    if (strpbrk(name, ".*") || is_among(name, onnx_operators, MR_COUNT(onnx_operators)))
+    if (strpbrk(name, ".*") || mr_op_named(NULL, name))
         return MR_OK;
     mr_suggestion closest = {.word = name};
-    for (size_t i = 0; i < MR_COUNT(onnx_operators); i++)
-        mr_suggestion_try(&closest, onnx_operators[i]);
+    for (size_t i = 0; i < MR_COUNT(other_onnx_operators); i++) {
+        if (strcmp(name, other_onnx_operators[i]) == 0)
+            return MR_OK;
+        mr_suggestion_try(&closest, other_onnx_operators[i]);
+    }
+    for (size_t i = 0; mr_op_at(i); i++)
+        if (!mr_op_at(i)->domain)
+            mr_suggestion_try(&closest, mr_op_at(i)->name);
     /* SADL's PReLU, say, is more likely a slip for ONNX's PRelu, which it would never match. */
     const char *onnx_name = closest.best;
     for (size_t i = 0; mr_op_at(i); i++) {
         const mr_op *op = mr_op_at(i);
         if (strcmp(op->name, name) != 0)
             mr_suggestion_try(&closest, op->name);
-        else if (onnx_name && op->domain)
+        else if (onnx_name)
             return mr_fail(err, MR_INVALID, "unknown operator '%s'; did you mean '%s'? Or '%s.%s'?",
                            name, onnx_name, op->domain, name);
         else
@@ -103,18 +73,9 @@ bool mr_operator_name_matches(const char *name, const mr_node *node, const char 
     return fnmatch(name, node->op, 0) == 0;
 }
 
-unsigned mr_operator_flags(const mr_node *node)
-{
-    const mr_op *op = mr_op_find(node);
-    return op ? op->flags : 0;
-}
-
 bool mr_operand_is_read_elsewhere(const mr_node *node, int slot)
 {
-    const mr_op *op = mr_op_find(node);
-    if (!op && !(is_onnx(node) && is_among(node->op, onnx_operators, MR_COUNT(onnx_operators))))
-        return false;
-    return !mr_node_in_place_safe(node, slot);
+    return (is_onnx(node) || mr_op_find(node)) && !mr_node_in_place_safe(node, slot);
 }
 
 const mr_shape *mr_shape_of(const mr_tensor *tensor)
@@ -157,7 +118,7 @@ static bool keeps_shape(const mr_node *node, int slot)
     const mr_tensor *operand = node->inputs[slot];
     if ((slot == 0 && mr_node_has(node, MR_OP_IN_PLACE)) || is_broadcasting_copy(operand->producer))
         return true;
-    if (!(mr_operator_flags(node) & MR_OP_ELEMENTWISE))
+    if (!mr_node_has(node, MR_OP_ELEMENTWISE))
         return false;
     for (int i = 0; i < node->input_count; i++) {
         const mr_tensor *other = node->inputs[i];
@@ -227,8 +188,7 @@ mr_fit mr_operand_fit(const mr_node *node, int slot)
 
     int64_t have = !mr_tensor_is_empty(operand);
     int64_t need = have;
-    bool same_count =
-        fit.same_shape == MR_YES || (slot == 0 && (mr_operator_flags(node) & MR_OP_RESHAPES));
+    bool same_count = fit.same_shape == MR_YES || (slot == 0 && mr_node_has(node, MR_OP_RESHAPES));
     if (!same_count && !(relative_count(&have, from, to) && relative_count(&need, to, from)))
         return fit;
     if (fit.same_type == MR_NO && !(mr_mul(&have, have, mr_dtype_bits(from_type)) &&

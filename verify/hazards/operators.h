@@ -18,11 +18,8 @@ mr_status mr_operator_name_check(const char *name, mr_error *err);
  * ("com.microsoft.Gelu"), or is a pattern ("aten.*_"). */
 bool mr_operator_name_matches(const char *name, const mr_node *node, const char *format);
 
-/* The node's MR_OP_ flags; none if the engine has no descriptor. */
-unsigned mr_operator_flags(const mr_node *node);
-
-/* Whether, to make one position of its result, the node reads other positions of an operand. An
- * operator that nobody here knows is taken at the word of the target that runs it in place. */
+/* Whether, to make one position of its result, the node reads other positions of an operand. A
+ * custom operator is taken at the word of the target that runs it in place. */
 bool mr_operand_is_read_elsewhere(const mr_node *node, int slot);
 
 /* A tensor's shape. That of a sequence, or of an omitted tensor, is unknown. */

@@ -51,7 +51,7 @@ static mr_answer out_of_step(const mr_sharing *sharing, const mr_node *node, int
                                          mr_shape_same(mr_shape_of(written), mr_shape_of(read)));
     if (!mr_op_find(node) && !mr_operand_is_read_elsewhere(node, slot))
         return identical ? MR_NO : MR_MAYBE;
-    if (!(mr_operator_flags(node) & MR_OP_ELEMENTWISE))
+    if (!mr_node_has(node, MR_OP_ELEMENTWISE))
         return MR_YES;
     if (identical)
         return MR_NO;

@@ -262,21 +262,26 @@ static const mr_array *on_sizes(mr_composer *c)
     return mr_aten_result(c, mr_apply2(c, c->detail, a, b));
 }
 
-#define EACH(op, attributes, definition, with)                                                     \
-    {                                                                                              \
-        MR_ATEN(op, 1, attributes), MR_COMPOSED_WITH(definition, with), .flags = MR_OP_ELEMENTWISE \
+/* The last arguments of these macros are further members of the descriptor. */
+#define EACH_WITH(more_flags, op, attributes, ...)                                         \
+    {                                                                                      \
+        MR_ATEN(op, 1, attributes), .flags = MR_OP_ELEMENTWISE | (more_flags), __VA_ARGS__ \
     }
+#define EACH(...) EACH_WITH(0, __VA_ARGS__)
 #define BOTH(op, overload, ...) EACH(op overload, __VA_ARGS__), EACH(op "_" overload, __VA_ARGS__)
-#define UNARY(op, onnx) BOTH(op, "", "", unary, onnx), EACH(op ".out", "", unary, onnx)
-#define BINARY(op, definition, onnx)                          \
-    BOTH(op, ".Tensor", "other:s alpha:s", definition, onnx), \
-        BOTH(op, ".Scalar", "other:s alpha:s", definition, onnx)
-#define ARITHMETIC(op, onnx) \
-    BINARY(op, binary, onnx), EACH(op ".out", "other:s alpha:s", binary, onnx)
-#define BITWISE(op, onnx)                                    \
-    EACH("__" op "__.Tensor", "other:s", binary, onnx),      \
-        EACH("__i" op "__.Tensor", "other:s", binary, onnx), \
-        BOTH("bitwise_" op, ".Tensor", "other:s", binary, onnx)
+#define UNARY(op, ...) BOTH(op, "", "", __VA_ARGS__), EACH(op ".out", "", __VA_ARGS__)
+#define OTHER "other:s alpha:s"
+#define BINARY(op, ...)                                            \
+    EACH_WITH(MR_OP_BROADCASTS, op ".Tensor", OTHER, __VA_ARGS__), \
+        EACH(op "_.Tensor", OTHER, __VA_ARGS__), BOTH(op, ".Scalar", OTHER, __VA_ARGS__)
+#define ARITHMETIC(op, ...) BINARY(op, __VA_ARGS__), EACH(op ".out", OTHER, __VA_ARGS__)
+#define BITWISE(op, ...)                                    \
+    EACH("__" op "__.Tensor", "other:s", __VA_ARGS__),      \
+        EACH("__i" op "__.Tensor", "other:s", __VA_ARGS__), \
+        BOTH("bitwise_" op, ".Tensor", "other:s", __VA_ARGS__)
+#define AS(definition, with) MR_COMPOSED_WITH(definition, with)
+#define FILLS(with) AS(assign, with), .shape_only = MR_OPERAND(0)
+#define CONVERTS AS(assign, "self")
 #define SIZES(module, op, onnx)                                                                 \
     {                                                                                           \
         .name = (op), .domain = (module), .since = 1, .min_inputs = 1, .max_inputs = 2,         \
@@ -286,51 +291,51 @@ static const mr_array *on_sizes(mr_composer *c)
     }
 
 const mr_op mr_ops_aten[] = {
-    UNARY("relu", "Relu"),
-    UNARY("sigmoid", "Sigmoid"),
-    UNARY("tanh", "Tanh"),
-    UNARY("hardswish", "HardSwish"),
-    UNARY("neg", "Neg"),
-    UNARY("abs", "Abs"),
-    UNARY("exp", "Exp"),
-    UNARY("log", "Log"),
-    UNARY("sqrt", "Sqrt"),
-    UNARY("sin", "Sin"),
-    UNARY("cos", "Cos"),
-    BOTH("rsqrt", "", "", inverse_root, NULL),
-    BOTH("relu6", "", "", relu6, NULL),
-    BOTH("silu", "", "", silu, NULL),
-    BOTH("hardsigmoid", "", "", hardsigmoid, NULL),
-    BOTH("gelu", "", "approximate:s", gelu, NULL),
-    BOTH("leaky_relu", "", "negative_slope:s", leaky_relu, NULL),
-    BOTH("hardtanh", "", "min_val:s max_val:s", hardtanh, NULL),
-    BOTH("clamp", "", "min:s max:s", clamp, NULL),
+    UNARY("relu", AS(unary, "Relu")),
+    UNARY("sigmoid", AS(unary, "Sigmoid")),
+    UNARY("tanh", AS(unary, "Tanh")),
+    UNARY("hardswish", AS(unary, "HardSwish")),
+    UNARY("neg", AS(unary, "Neg")),
+    UNARY("abs", AS(unary, "Abs")),
+    UNARY("exp", AS(unary, "Exp")),
+    UNARY("log", AS(unary, "Log")),
+    UNARY("sqrt", AS(unary, "Sqrt")),
+    UNARY("sin", AS(unary, "Sin")),
+    UNARY("cos", AS(unary, "Cos")),
+    BOTH("rsqrt", "", "", AS(inverse_root, NULL)),
+    BOTH("relu6", "", "", AS(relu6, NULL)),
+    BOTH("silu", "", "", AS(silu, NULL)),
+    BOTH("hardsigmoid", "", "", AS(hardsigmoid, NULL)),
+    BOTH("gelu", "", "approximate:s", AS(gelu, NULL)),
+    BOTH("leaky_relu", "", "negative_slope:s", AS(leaky_relu, NULL)),
+    BOTH("hardtanh", "", "min_val:s max_val:s", AS(hardtanh, NULL)),
+    BOTH("clamp", "", "min:s max:s", AS(clamp, NULL)),
 
-    ARITHMETIC("add", "Add"),
-    ARITHMETIC("sub", "Sub"),
-    ARITHMETIC("mul", "Mul"),
-    ARITHMETIC("div", "Div"),
-    EACH("pow.Tensor_Scalar", "exponent:s", power, NULL),
-    EACH("pow_.Scalar", "exponent:s", power, NULL),
-    BINARY("eq", binary, "Equal"),
-    BINARY("ne", unequal, NULL),
-    BINARY("lt", binary, "Less"),
-    BINARY("le", binary, "LessOrEqual"),
-    BINARY("gt", binary, "Greater"),
-    BINARY("ge", binary, "GreaterOrEqual"),
-    BITWISE("and", "BitwiseAnd"),
-    BITWISE("or", "BitwiseOr"),
-    BITWISE("xor", "BitwiseXor"),
+    ARITHMETIC("add", AS(binary, "Add")),
+    ARITHMETIC("sub", AS(binary, "Sub")),
+    ARITHMETIC("mul", AS(binary, "Mul")),
+    ARITHMETIC("div", AS(binary, "Div")),
+    EACH("pow.Tensor_Scalar", "exponent:s", AS(power, NULL)),
+    EACH("pow_.Scalar", "exponent:s", AS(power, NULL)),
+    BINARY("eq", AS(binary, "Equal")),
+    BINARY("ne", AS(unequal, NULL)),
+    BINARY("lt", AS(binary, "Less")),
+    BINARY("le", AS(binary, "LessOrEqual")),
+    BINARY("gt", AS(binary, "Greater")),
+    BINARY("ge", AS(binary, "GreaterOrEqual")),
+    BITWISE("and", AS(binary, "BitwiseAnd")),
+    BITWISE("or", AS(binary, "BitwiseOr")),
+    BITWISE("xor", AS(binary, "BitwiseXor")),
 
-    BOTH("copy", "", "src:s non_blocking:i", assign, "src"),
-    BOTH("fill", ".Tensor", "", assign, "value"),
-    BOTH("fill", ".Scalar", "value:s", assign, "value"),
-    BOTH("zero", "", "", assign, NULL),
-    BOTH("masked_fill", ".Scalar", "value:s", masked_fill, NULL),
-    EACH("to.dtype", "copy:i " MR_ATEN_PLACE, assign, "self"),
-    EACH("to.dtype_layout", "copy:i " MR_ATEN_PLACE, assign, "self"),
-    EACH("to.device", "copy:i " MR_ATEN_PLACE, assign, "self"),
-    EACH("_to_copy", MR_ATEN_PLACE, assign, "self"),
+    BOTH("copy", "", "src:s non_blocking:i", FILLS("src")),
+    BOTH("fill", ".Tensor", "", FILLS("value")),
+    BOTH("fill", ".Scalar", "value:s", FILLS("value")),
+    BOTH("zero", "", "", FILLS(NULL)),
+    BOTH("masked_fill", ".Scalar", "value:s", AS(masked_fill, NULL)),
+    EACH("to.dtype", "copy:i " MR_ATEN_PLACE, CONVERTS, .aliasing = MR_ALIASES_IF_UNCHANGED),
+    EACH("to.dtype_layout", "copy:i " MR_ATEN_PLACE, CONVERTS, .aliasing = MR_ALIASES_IF_UNCHANGED),
+    EACH("to.device", "copy:i " MR_ATEN_PLACE, CONVERTS, .aliasing = MR_ALIASES_IF_UNCHANGED),
+    EACH("_to_copy", MR_ATEN_PLACE, CONVERTS),
 
     SIZES("_operator", "add", "Add"),
     SIZES("_operator", "sub", "Sub"),

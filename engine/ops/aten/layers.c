@@ -433,14 +433,16 @@ static const mr_array *holds(mr_composer *c)
     return mr_literal(c, MR_BOOL, 1);
 }
 
-#define LAYER(op, least, attributes, definition, with)                     \
-    {                                                                      \
-        MR_ATEN(op, least, attributes), MR_COMPOSED_WITH(definition, with) \
+#define LAYER_WITH(op, least, attributes, definition, with, ...)                        \
+    {                                                                                   \
+        MR_ATEN(op, least, attributes), MR_COMPOSED_WITH(definition, with), __VA_ARGS__ \
     }
-#define FULL(op, with)                                                         \
-    LAYER(op, 0, "size:I fill_value:s " MR_ATEN_PLACE, full, with),            \
-        LAYER("new_" op, 1, "size:I fill_value:s " MR_ATEN_PLACE, full, with), \
-        LAYER(op "_like", 1, "fill_value:s " MR_ATEN_PLACE, full, with)
+#define LAYER(...) LAYER_WITH(__VA_ARGS__, )
+#define FILL "fill_value:s " MR_ATEN_PLACE
+#define FULL(op, with)                                                                     \
+    LAYER(op, 0, "size:I " FILL, full, with),                                              \
+        LAYER_WITH("new_" op, 1, "size:I " FILL, full, with, .shape_only = MR_OPERAND(0)), \
+        LAYER_WITH(op "_like", 1, FILL, full, with, .shape_only = MR_OPERAND(0))
 #define CONV "stride:I dilation:I groups:i "
 #define POOL "kernel_size:I stride:I padding:I ceil_mode:i "
 #define RANGE "start:s end:s step:s " MR_ATEN_PLACE
@@ -456,7 +458,7 @@ const mr_op mr_ops_aten_layers[] = {
     LAYER("adaptive_avg_pool2d", 1, "output_size:I", adaptive_pool, NULL),
     LAYER("batch_norm", 1, "training:i momentum:f eps:f cudnn_enabled:i", batch_norm, NULL),
     LAYER("layer_norm", 1, "normalized_shape:I eps:f cudnn_enable:i", layer_norm, NULL),
-    LAYER("prelu", 2, "", prelu, NULL),
+    LAYER_WITH("prelu", 2, "", prelu, NULL, .flags = MR_OP_IN_PLACE),
     LAYER("linear", 2, "", linear, NULL),
     LAYER("matmul", 2, "", on_two, "MatMul"),
     LAYER("mm", 2, "", on_two, "MatMul"),

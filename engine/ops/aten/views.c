@@ -424,29 +424,25 @@ static const mr_array *squeeze(mr_composer *c)
     return mr_compose_reshaped(c, c->in[0], &w.shape);
 }
 
-static const mr_array *same(mr_composer *c)
-{
-    if (mr_node_int(c->node, "train", 0) && mr_node_float(c->node, "p", 0) > 0)
-        return mr_compose_fail(c, MR_UNSUPPORTED, "training mode; call eval() before exporting");
-    return c->in[0];
-}
-
 #define GEOMETRY(move) (&(const geometry){move})
-#define VIEW_OF_KIND(op, attributes, move, kind)                                         \
-    {                                                                                    \
-        MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED_WITH(strided, GEOMETRY(move)),      \
-            .view = view_rule, .flags = MR_OP_MOVES | (kind), .max_outputs = MR_VARIADIC \
+#define VIEW_OF_KIND(op, attributes, move, kind, unread)                              \
+    {                                                                                 \
+        MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED_WITH(strided, GEOMETRY(move)),   \
+            .view = view_rule, .flags = MR_OP_MOVES | (kind), .shape_only = (unread), \
+            .aliasing = MR_ALIASES_ALWAYS, .max_outputs = MR_VARIADIC                 \
     }
-#define VIEW(op, attributes, move) VIEW_OF_KIND(op, attributes, move, MR_OP_INJECTIVE)
+#define VIEW(op, attributes, move) VIEW_OF_KIND(op, attributes, move, MR_OP_INJECTIVE, 0)
 #define SCATTER(op, attributes, move)                                               \
     {                                                                               \
         MR_ATEN_MOVE(op, 2, attributes), MR_COMPOSED_WITH(scatter, GEOMETRY(move)), \
             .flags = MR_OP_IN_PLACE                                                 \
     }
-#define RESHAPE(op, attributes, definition, with)                            \
-    {                                                                        \
-        MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED_WITH(definition, with), \
-            .flags = MR_OP_RESHAPES                                          \
+#define RESHAPE_IF(when, op, attributes, definition, with)                                        \
+    MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED_WITH(definition, with), .flags = MR_OP_RESHAPES, \
+                                                                         .aliasing = (when)
+#define RESHAPE(...)                               \
+    {                                              \
+        RESHAPE_IF(MR_ALIASES_ALWAYS, __VA_ARGS__) \
     }
 
 const mr_op mr_ops_aten_views[] = {
@@ -462,11 +458,12 @@ const mr_op mr_ops_aten_views[] = {
     VIEW("transpose_", "dim0:i dim1:i", transpose),
     VIEW("t", "", transpose),
     VIEW("t_", "", transpose),
-    VIEW_OF_KIND("expand", "size:I implicit:i", expand, MR_OP_EXPANDS),
-    VIEW_OF_KIND("expand_as", "", expand, MR_OP_EXPANDS),
+    VIEW_OF_KIND("expand", "size:I implicit:i", expand, MR_OP_EXPANDS, 0),
+    VIEW_OF_KIND("broadcast_to", "size:I", expand, MR_OP_EXPANDS, 0),
+    VIEW_OF_KIND("expand_as", "", expand, MR_OP_EXPANDS, MR_OPERAND(1)),
     VIEW("diagonal", "offset:i dim1:i dim2:i", diagonal),
-    VIEW_OF_KIND("unfold", "dimension:i size:i step:i", unfold, 0),
-    VIEW_OF_KIND("as_strided", "size:I stride:I storage_offset:i", as_strided, 0),
+    VIEW_OF_KIND("unfold", "dimension:i size:i step:i", unfold, 0, 0),
+    VIEW_OF_KIND("as_strided", "size:I stride:I storage_offset:i", as_strided, 0, 0),
 
     SCATTER("slice_scatter", "dim:i start:i end:i step:i", slice),
     SCATTER("select_scatter", "dim:i index:i", select_one),
@@ -476,9 +473,10 @@ const mr_op mr_ops_aten_views[] = {
 
     RESHAPE("view", "size:I", reshape, "size"),
     RESHAPE("_unsafe_view", "size:I", reshape, "size"),
-    RESHAPE("view_as", "", reshape, "size"),
-    RESHAPE("reshape", "shape:I", reshape, "shape"),
-    RESHAPE("flatten.using_ints", "start_dim:i end_dim:i", flatten, NULL),
+    {RESHAPE_IF(MR_ALIASES_ALWAYS, "view_as", "", reshape, "size"), .shape_only = MR_OPERAND(1)},
+    {RESHAPE_IF(MR_ALIASES_IF_STRIDES_ALLOW, "reshape", "shape:I", reshape, "shape")},
+    {RESHAPE_IF(MR_ALIASES_IF_STRIDES_ALLOW, "flatten.using_ints", "start_dim:i end_dim:i", flatten,
+                NULL)},
     RESHAPE("unflatten.int", "dim:i sizes:I", unflatten, NULL),
     RESHAPE("unsqueeze", "dim:i", unsqueeze, NULL),
     RESHAPE("unsqueeze_", "dim:i", unsqueeze, NULL),
@@ -487,13 +485,5 @@ const mr_op mr_ops_aten_views[] = {
     RESHAPE("squeeze.dim", "dim:i", squeeze, NULL),
     RESHAPE("squeeze_.dim", "dim:i", squeeze, NULL),
     RESHAPE("squeeze.dims", "dim:I", squeeze, NULL),
-    RESHAPE("alias", "", same, NULL),
-    RESHAPE("detach", "", same, NULL),
-    RESHAPE("detach_", "", same, NULL),
-    RESHAPE("contiguous", "memory_format:i", same, NULL),
-    RESHAPE("clone", "memory_format:i", same, NULL),
-    RESHAPE("lift_fresh_copy", "", same, NULL),
-    RESHAPE("dropout", "p:f train:i", same, NULL),
-    RESHAPE("dropout_", "p:f train:i", same, NULL),
     {0},
 };

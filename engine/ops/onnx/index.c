@@ -349,16 +349,17 @@ static mr_status run_cache(mr_call *call, mr_error *err)
 
 #define GATHER(op, opset, form)                                                             \
     .name = (op), .since = (opset), .min_inputs = 2, .max_inputs = 2, .dtypes = MR_MOVABLE, \
-    .flags = MR_OP_MOVES, .detail = &(form), .infer = infer_gather, .run = run_gather
+    .detail = &(form), .infer = infer_gather, .run = run_gather
 #define SCATTER(op, opset, form)                                                            \
     .name = (op), .since = (opset), .min_inputs = 3, .max_inputs = 3, .dtypes = MR_MOVABLE, \
     .detail = &(form), .flags = MR_OP_IN_PLACE | MR_OP_CHEAP, .supports = supports_scatter, \
     .infer = infer_scatter, .run = run_scatter
 
 const mr_op mr_ops_index[] = {
-    {GATHER("Gather", 1, slices), .attrs = "axis:i", .view = view_slices},
-    {GATHER("GatherElements", 11, elements), .attrs = "axis:i"},
-    {GATHER("GatherND", 11, tuples), .attrs = "batch_dims:i"},
+    {GATHER("Gather", 1, slices), .attrs = "axis:i", .flags = MR_OP_MOVES | MR_OP_GATHERS,
+     .view = view_slices},
+    {GATHER("GatherElements", 11, elements), .attrs = "axis:i", .flags = MR_OP_MOVES},
+    {GATHER("GatherND", 11, tuples), .attrs = "batch_dims:i", .flags = MR_OP_MOVES},
     {SCATTER("Scatter", 9, elements), .attrs = "axis:i"},
     {SCATTER("ScatterElements", 11, elements), .attrs = "axis:i reduction:s"},
     {SCATTER("ScatterND", 11, tuples), .attrs = "reduction:s"},

@@ -1,4 +1,5 @@
 /* The oddities of real ONNX graphs: order, names, scopes, declarations and attributes. */
+#include "engine/op/op.h"
 #include "import/onnx/onnx.h"
 #include "tests/support/proto_text.h"
 
@@ -154,7 +155,7 @@ static void test_opsets_are_found_by_domain(void **state)
     assert_int_equal(read_graph->nodes[2]->opset, 3);
 
     assert_ok(read_model_text("1:8" DOMAINS OPSET("ai.onnx.ml", 3)));
-    assert_int_equal(read_graph->nodes[0]->opset, MR_ONNX_NEWEST_OPSET);
+    assert_int_equal(read_graph->nodes[0]->opset, MR_NEWEST_OPSET);
     assert_contains(mr_text_string(&read_notices), "no opset of the domain 'ai.onnx'");
 
     assert_ok(read_model_text("1:2 7{" RELU "}"));

@@ -25,13 +25,19 @@ SELECT o.tensor_id,
 FROM block_output AS o
 WHERE o.version_id = ?2;
 
--- Weights outlive the run, and so do inputs unless the runtime owns them.
+-- Weights outlive the run. So do inputs, unless the runtime owns them or hands them to a node that
+-- may write over its operands.
 INSERT OR IGNORE INTO need
 SELECT t.id, ?3
 FROM tensor AS t
 WHERE t.version_id = ?2
   AND (t.role = 'constant'
-       OR t.role = 'input' AND NOT (SELECT owns_inputs FROM analysis WHERE id = ?1));
+       OR t.role = 'input' AND NOT (SELECT owns_inputs FROM analysis WHERE id = ?1)
+          AND t.id NOT IN (SELECT o.tensor_id
+                           FROM planned AS p
+                           CROSS JOIN tensor AS r ON r.version_id = ?2 AND r.id = p.tensor_id
+                           CROSS JOIN operand AS o ON o.version_id = ?2 AND o.position = r.producer
+                           WHERE p.over_operands AND o.tensor_id IS NOT NULL));
 
 -- A view is born with the tensor that it shows.
 CREATE TEMP TABLE life (

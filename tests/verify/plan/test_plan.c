@@ -81,6 +81,11 @@ static void test_arenas_are_apart_and_a_self_scheduled_node_spares_only_itself(v
     assert_int_equal(fault_count(entries, 2), 0);
     entries[1].tensor = "a"; /* b still reads t afterwards */
     assert_int_equal(fault_count(entries, 2), 1);
+    entries[1].tensor = "x"; /* as in a Vela model, whose output replaces its input */
+    entries[1].over_operands = false;
+    assert_int_equal(fault_count(entries, 2), 1);
+    entries[0].over_operands = true;
+    assert_int_equal(fault_count(entries, 2), 0);
 }
 
 static void test_offsets_beyond_a_float_are_exact(void **state)

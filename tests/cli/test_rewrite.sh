@@ -123,13 +123,13 @@ test_bad_cuts_are_named_and_store_nothing() {
     sql_is 'SELECT count(*) FROM versions' 1
 }
 
-test_plan_passes_its_check_until_it_is_spoilt() {
+test_plan_passes_its_check_until_it_is_broken() {
     mkmodel m.onnx "$FORK"
     expect 0 modelrepo plan m.onnx -o plan.csv --json
     json_is '[.arena_bytes, .lower_bound_bytes]' '[128,128]'
     expect 0 modelrepo check m.onnx --plan plan.csv
-    sed -E 's/,[0-9]+,/,0,/' plan.csv >spoilt.csv
-    expect 1 modelrepo check m.onnx --plan spoilt.csv --json
+    sed -E 's/,[0-9]+,/,0,/' plan.csv >broken.csv
+    expect 1 modelrepo check m.onnx --plan broken.csv --json
     json_is '.hazards[0] | [.kind, .node, .victim, .reader]' '["lifetime-overlap","a","t","b"]'
 }
 

@@ -74,7 +74,7 @@ static void follow_view(mr_sharing *sharing, const mr_node *node, const mr_effec
     const mr_shape *to = mr_shape_of(result);
     const mr_op *op = mr_op_find(node);
     bool strided = op && op->view && effect->slot == 0;
-    /* A target that calls an operator a view vouches that it is a reshape, unless the descriptor
+    /* A target that calls an operator a view implies that it is a reshape, unless the descriptor
      * knows better. A file that does so says nothing of the layout. */
     const bool rearranges =
         !mr_node_has(node, MR_OP_RESHAPES | MR_OP_ELEMENTWISE) &&

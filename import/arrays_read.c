@@ -41,10 +41,10 @@ static mr_array type_of(const mr_tensor *tensor)
 }
 
 /* Any byte but 0 is true in a file; in memory true is 1. */
-static void settle_booleans(mr_array *array)
+static void normalise_booleans(mr_array *array)
 {
     for (int64_t i = 0; array->kind == MR_SEQUENCE && i < array->item_count; i++)
-        settle_booleans(&array->items[i]);
+        normalise_booleans(&array->items[i]);
     if (array->kind != MR_DENSE || array->dtype != MR_BOOL)
         return;
     uint8_t *bytes = array->data;
@@ -54,7 +54,7 @@ static void settle_booleans(mr_array *array)
 
 static mr_status add(mr_tensor_map *out, const char *name, mr_array *array, mr_error *err)
 {
-    settle_booleans(array);
+    normalise_booleans(array);
     return mr_tensor_map_add(out, name, array, err);
 }
 
@@ -108,7 +108,7 @@ static mr_status read_single(mr_array *out, const char **name, reading *r, const
                              const mr_tensor *tensor)
 {
     const mr_array expected = type_of(tensor);
-    const char *what = mr_sniff_stand_in(sniff);
+    const char *what = mr_sniff_bad_download(sniff);
     *name = "";
     if (mr_sniff_has(sniff, 0, "\x93NUMPY"))
         return mr_npy_read(out, sniff->stream, expected.dtype, r->err);
@@ -119,7 +119,7 @@ static mr_status read_single(mr_array *out, const char **name, reading *r, const
                    what ? ": it is " : "", what ? what : "");
 }
 
-/* `index` is the place that a folder gives the file, or -1. */
+/* `index` is the number of a file in a folder, or -1. */
 static mr_status read_stream(reading *r, mr_stream *stream, long index)
 {
     mr_sniff sniff;

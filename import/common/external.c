@@ -41,7 +41,7 @@ mr_status mr_data_location(const char **out, mr_arena *arena, const char *locati
     if (leaves)
         return mr_fail(err, MR_INVALID, "external data '%s' is outside the model's folder",
                        location);
-    /* A name spells \xNN only for NULs and for bytes above ASCII, so it hides no dot or slash. */
+    /* A name has \xNN only for NULs and for bytes above ASCII, so it hides no dot or slash. */
     if (!*clean || strstr(clean, "\\x00"))
         return mr_fail(err, MR_INVALID, "external data '%s' is not the name of a file", location);
     *out = clean;
@@ -95,7 +95,7 @@ static void close_data(mr_stream *stream)
 }
 
 /* Whether a resolved path lies under the folder of `file`, given or resolved. */
-static bool lies_beside(const char *resolved, const char *file)
+static bool is_under_folder_of(const char *resolved, const char *file)
 {
     char given[PATH_MAX + 1];
     char folder[PATH_MAX];
@@ -123,7 +123,7 @@ static mr_status resolve(char *resolved, mr_data_files *files, const char *locat
         return mr_no_memory(err);
     if (!realpath(given, resolved) && (errno != ENOENT || !realpath(linked, resolved)))
         return mr_fail_errno(err, "cannot open external data %s", given);
-    if (!lies_beside(resolved, files->model_path) && !lies_beside(resolved, model))
+    if (!is_under_folder_of(resolved, files->model_path) && !is_under_folder_of(resolved, model))
         return mr_fail(err, MR_INVALID,
                        "external data '%s' is a link that leads outside the model's folder",
                        location);
@@ -161,9 +161,9 @@ mr_status mr_data_open(mr_stream **out, mr_data_files *files, const char *locati
 
     mr_sniff sniff;
     MR_TRY(mr_sniff_stream(&sniff, *out, err));
-    const char *stand_in = mr_sniff_stand_in(&sniff);
-    if (stand_in)
-        return mr_fail(err, MR_INVALID, "external data '%s' is %s", location, stand_in);
+    const char *what = mr_sniff_bad_download(&sniff);
+    if (what)
+        return mr_fail(err, MR_INVALID, "external data '%s' is %s", location, what);
 
     mr_source *source = files->source;
     if (!mr_map_put(&files->streams, &source->arena, source->files[source->count - 1].path, *out))

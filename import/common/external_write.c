@@ -1,5 +1,5 @@
-/* Whose a file is gets found out by asking each model in the folder for its data files, and only
- * when a name is already taken. */
+/* When a name is already taken, the models in the folder are asked for their data files, to find
+ * out which of them uses it. */
 #include "import/common/external_write.h"
 
 #include <dirent.h>
@@ -79,7 +79,7 @@ static mr_status survey_folder(mr_external_writer *external, mr_error *err)
 }
 
 /* Whether one of the folders between the model's and the file is a link or a file. */
-static bool is_diverted(char *path, size_t from)
+static bool passes_link_or_file(char *path, size_t from)
 {
     bool diverted = false;
     for (char *slash = strchr(path + from, '/'); slash; slash = strchr(slash + 1, '/')) {
@@ -104,7 +104,8 @@ mr_status mr_external_writer_obstacle(const char **out, mr_external_writer *exte
     *out = NULL;
     if (strcmp(path, external->model_path) == 0)
         *out = "is also the name asked for the model";
-    else if (is_diverted(path, (size_t)(mr_path_base(external->model_path) - external->model_path)))
+    else if (passes_link_or_file(
+                 path, (size_t)(mr_path_base(external->model_path) - external->model_path)))
         *out = "lies behind a link or a file";
     if (*out || lstat(path, &file) != 0)
         return MR_OK;

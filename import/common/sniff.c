@@ -63,7 +63,7 @@ static const char *text_of(const mr_sniff *sniff)
     return text + strspn(text, " \t\r\n");
 }
 
-const char *mr_sniff_stand_in(const mr_sniff *sniff)
+const char *mr_sniff_bad_download(const mr_sniff *sniff)
 {
     const char *text = text_of(sniff);
     if (!text)
@@ -97,9 +97,9 @@ const char *mr_sniff_describe(const mr_sniff *sniff)
 {
     if (sniff->size == 0)
         return "empty";
-    const char *stand_in = mr_sniff_stand_in(sniff);
-    if (stand_in)
-        return stand_in;
+    const char *what = mr_sniff_bad_download(sniff);
+    if (what)
+        return what;
     for (size_t i = 0; i < MR_COUNT(kinds); i++)
         if (mr_sniff_has(sniff, kinds[i].offset, kinds[i].magic))
             return kinds[i].what;

@@ -20,7 +20,7 @@ bool mr_sniff_has(const mr_sniff *sniff, size_t offset, const char *magic);
 
 /* If the file is what a failed download or checkout leaves behind, says so in words that follow
  * "it is": "a Git LFS pointer...". Otherwise NULL. */
-const char *mr_sniff_stand_in(const mr_sniff *sniff);
+const char *mr_sniff_bad_download(const mr_sniff *sniff);
 
 /* The same, and also for well-known kinds of file that hold no graph or that we do not read. */
 const char *mr_sniff_describe(const mr_sniff *sniff);

@@ -242,7 +242,7 @@ static mr_status complete_model(fetching *f, mr_stream *model, const char *sha25
 {
     mr_sniff sniff;
     MR_TRY(mr_sniff_stream(&sniff, model, err));
-    const char *what = sniff.size == 0 ? "empty" : mr_sniff_stand_in(&sniff);
+    const char *what = sniff.size == 0 ? "empty" : mr_sniff_bad_download(&sniff);
     if (what)
         return mr_fail(err, MR_INVALID, "it is %s", what);
     if (sha256)

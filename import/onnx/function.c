@@ -171,7 +171,8 @@ static mr_status bind_parameters(const char ***results, mr_onnx_reader *r, mr_on
     return ok ? MR_OK : mr_no_memory(r->err);
 }
 
-/* A result that is an operand, or that repeats an earlier result, needs a node to bear its name. */
+/* A result that is an operand, or that repeats an earlier result, needs a node to give it its name.
+ */
 static mr_status return_result(mr_onnx_reader *r, mr_onnx_scope *scope, const char *inside,
                                const char *outside)
 {

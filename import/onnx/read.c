@@ -1,4 +1,4 @@
-/* Reading a model and its graphs. reader.h has the plan. */
+/* Reading a model and its graphs. reader.h has an overview. */
 #include <inttypes.h>
 #include <limits.h>
 

@@ -1,4 +1,4 @@
-/* Writing a model and its data file. writer.h has the plan. */
+/* Writing a model and its data file. writer.h has an overview. */
 #include <string.h>
 
 #include "base/name.h"
@@ -180,7 +180,7 @@ static mr_status write_model(mr_onnx_writer *w, const char *path, mr_span model)
 {
     MR_TRY(prepare(w, model));
     MR_TRY(encode_model(w, model));
-    /* Both are found out only by encoding, and both change how it is done. */
+    /* Only encoding shows whether the model is too large or needs the source's data files. */
     w->all_external = w->out.size_bytes > MAX_MODEL_BYTES;
     if (w->all_external || w->needs_source_data)
         MR_TRY(encode_model(w, model));

@@ -103,7 +103,7 @@ static mr_status still_holds(bool *out, mr_onnx_writer *w, mr_span value, const 
 }
 
 /* The declaration, completed by inference. A shape inferred in a body may hold only for the first
- * iteration or under the bound dimensions, so it is not made a promise. */
+ * iteration or under the bound dimensions, so it is not declared. */
 static mr_array best_type(const mr_tensor *tensor, const mr_block *block, uint32_t field)
 {
     mr_array type = tensor->declared ? *tensor->declared : tensor->value;

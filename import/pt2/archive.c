@@ -39,7 +39,7 @@ bool mr_pt2_recognise(const mr_sniff *sniff)
         found |= strcmp(name, "archive_format") == 0 || strcmp(name, oldest_layout) == 0;
     }
     mr_zip_close(&zip);
-    /* An archive that is cut short has no directory, but its first entry still tells. */
+    /* An archive that is cut short has no directory, but its first entry still identifies it. */
     return opened ? found : memmem(sniff->head, sniff->size, "/data/weights/", 14) != NULL;
 }
 

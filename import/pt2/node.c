@@ -105,7 +105,7 @@ static mr_status add_list(mr_pt2_reader *r, mr_node *node, const char *name, con
                           : mr_graph_add_ints(r->graph, node, name, MR_ATTR_INTS, ints, count));
 }
 
-/* The reader's own attributes must stay its own, whatever a custom operator calls its arguments. */
+/* An argument of a custom operator must not take the name of an attribute that the reader adds. */
 static const char *attribute_name(mr_pt2_reader *r, const char *argument)
 {
     static const char *const ours[] = {"aliases",     "code", "may_see", "operands",

@@ -79,7 +79,7 @@ static mr_status read_input(mr_pt2_reader *r, documents *files, const json_t *sp
                    "an input is a Python object or a token, and not a tensor");
 }
 
-/* An output keeps the name that the file gives it, so a remade one takes that from the first. */
+/* An output keeps the name that the file gives it, so a rebuilt view takes over that name. */
 static mr_status read_output(mr_pt2_reader *r, const char *name)
 {
     struct mr_pt2_operand output = {.argument = name};

@@ -25,7 +25,7 @@ typedef struct mr_pt2_value {
     mr_tensor *first;               /* the tensor that the file defines under the name */
     mr_tensor *tensor;              /* its contents at the storage's `epoch` */
     int64_t epoch;
-    size_t known; /* the storage's pieces that came before the name, or before what it views */
+    size_t known; /* how many of the storage's pieces it already reflects */
 } mr_pt2_value;
 
 typedef struct mr_pt2_reader {
@@ -98,7 +98,7 @@ mr_status mr_pt2_size_argument(int64_t *out, mr_pt2_reader *r, mr_pt2_operands *
 
 /* storage.c */
 
-/* Puts a value in a new storage, or beside `neighbour`, as a part of the first contents. */
+/* Puts a value in a new storage, or in that of `neighbour`, as part of its initial contents. */
 mr_status mr_pt2_allocate(mr_pt2_reader *r, mr_pt2_value *value, const mr_pt2_value *neighbour);
 void mr_pt2_alias(mr_pt2_value *view, const mr_pt2_value *base);
 mr_status mr_pt2_write_to(mr_pt2_reader *r, mr_pt2_value *result, const mr_pt2_value *written);

@@ -1,10 +1,10 @@
-/* Making PyTorch's writes explicit. There, whoever reads a storage after a write sees it, edge or
- * no edge; in our graphs every node writes a fresh buffer.
+/* Making PyTorch's writes explicit. There, every later read of a storage sees a write, with or
+ * without an edge; in our graphs every node writes a fresh buffer.
  *
- * So a storage is kept as a list of pieces: its first contents, and then the result of each write,
- * each with the strides and offset that the file records. When a name from before a write is used,
- * write_back nodes put the pieces together, and an as_strided node cuts the name's window out of
- * that. A model whose readers all name the latest write, as most do, gains no node. */
+ * So a storage is kept as a list of pieces: its initial contents, and then the result of each
+ * write, each with the strides and offset that the file records. When a name from before a write is
+ * used, write_back nodes put the pieces together, and an as_strided node cuts the name's window out
+ * of that. A model whose readers all name the latest write, as most do, gains no node. */
 #include <stdlib.h>
 
 #include "base/checked.h"
@@ -26,7 +26,7 @@ typedef struct piece {
 typedef struct mr_pt2_storage {
     piece *pieces;
     size_t count;
-    size_t first_count; /* the pieces that are no writes */
+    size_t first_count; /* the pieces of its initial contents */
     size_t joined;      /* the pieces that `tensor` holds */
     mr_tensor *tensor;
     int64_t reach;
@@ -154,7 +154,7 @@ static bool is_stale(const mr_pt2_value *value)
     return value && value->storage && value->epoch != value->storage->epoch;
 }
 
-static mr_status remake(mr_pt2_reader *r, mr_pt2_value *value)
+static mr_status rebuild_view(mr_pt2_reader *r, mr_pt2_value *value)
 {
     mr_pt2_operands operands = {0};
     mr_node *node = NULL;
@@ -178,7 +178,7 @@ mr_status mr_pt2_refresh(mr_pt2_reader *r, mr_pt2_operands *operands)
     for (int slot = 0; slot < operands->count; slot++) {
         mr_pt2_value *value = operands->items[slot].value;
         if (is_stale(value))
-            MR_TRY(remake(r, value));
+            MR_TRY(rebuild_view(r, value));
         if (value)
             operands->items[slot].tensor = value->tensor;
     }
@@ -190,26 +190,26 @@ static bool mark(uint8_t *bits, const mr_pt2_meta *meta, const uint8_t *others)
 {
     mr_walk walk;
     mr_cursor at;
-    bool met = false;
+    bool overlaps = false;
     mr_walk_init(&walk, &meta->shape, &meta->layout, 1);
     for (mr_cursor_start(&at, &walk, 0, walk.count); at.length > 0; mr_cursor_next(&at, &walk)) {
         for (int64_t i = 0; i < at.length; i++) {
             const int64_t address = at.offsets[0] + i * walk.strides[0][0];
             bits[address / 8] |= (uint8_t)(1U << address % 8);
-            met |= others[address / 8] >> address % 8 & 1;
+            overlaps |= others[address / 8] >> address % 8 & 1;
         }
     }
-    return met;
+    return overlaps;
 }
 
-typedef enum sight {
+typedef enum visibility {
     SEES,
     MAY_SEE,
     DOES_NOT_SEE
-} sight;
+} visibility;
 
-static sight sight_of(mr_pt2_reader *r, const storage *s, const mr_pt2_meta *read,
-                      const mr_pt2_meta *written)
+static visibility visibility_of(mr_pt2_reader *r, const storage *s, const mr_pt2_meta *read,
+                                const mr_pt2_meta *written)
 {
     if (read->reach <= written->layout.offset || written->reach <= read->layout.offset)
         return DOES_NOT_SEE;
@@ -224,9 +224,9 @@ static sight sight_of(mr_pt2_reader *r, const storage *s, const mr_pt2_meta *rea
         return MAY_SEE;
     r->compared_count += cost;
     mark(bits, written, bits + bytes);
-    const bool met = mark(bits + bytes, read, bits);
+    const bool overlaps = mark(bits + bytes, read, bits);
     free(bits);
-    return met ? SEES : DOES_NOT_SEE;
+    return overlaps ? SEES : DOES_NOT_SEE;
 }
 
 mr_status mr_pt2_note_writes(mr_pt2_reader *r, mr_node *node, const mr_pt2_operands *read)
@@ -240,7 +240,7 @@ mr_status mr_pt2_note_writes(mr_pt2_reader *r, mr_node *node, const mr_pt2_opera
         for (size_t i = s ? s->count : 0; s && i > value->known && i > s->first_count && left > 0;
              i--, left--) {
             const mr_pt2_value *write = s->pieces[i - 1].value;
-            const sight found = sight_of(r, s, &value->meta, &write->meta);
+            const visibility found = visibility_of(r, s, &value->meta, &write->meta);
             writers[found][counts[found]++] = write->name;
         }
     }

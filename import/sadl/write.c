@@ -22,10 +22,7 @@ typedef struct writer {
 
 static void put(writer *w, int64_t value, size_t size)
 {
-    const uint32_t bits = (uint32_t)value;
-    const uint8_t bytes[] = {(uint8_t)bits, (uint8_t)(bits >> 8), (uint8_t)(bits >> 16),
-                             (uint8_t)(bits >> 24)};
-    mr_text_append(&w->pending, bytes, size);
+    mr_text_append(&w->pending, &value, size);
 }
 
 static void put_ids(writer *w, mr_tensor *const *tensors, int count)

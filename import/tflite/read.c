@@ -187,7 +187,7 @@ static void mark_written(mr_flat *flat, mr_tfl_scope *scope)
     }
 }
 
-/* Inputs and outputs are read first, so that they have the first pick of names. */
+/* Inputs and outputs are read first, so that they keep their names in a clash. */
 static mr_status read_boundary(mr_tfl_reader *r, mr_tfl_scope *scope)
 {
     mr_flat *flat = &r->file.flat;

@@ -208,7 +208,7 @@ mr_status mr_tfl_add_quantisation(mr_tfl_reader *reader, mr_node *node,
             zeros[done + k] = mr_flat_signed(flat, points.at + (points.count > 1 ? 8 * k : 0), 8);
     }
     MR_TRY(flat->status);
-    /* Such a node only moves bytes, and can be told for a copy by having nothing but its axis. */
+    /* Such a node only moves bytes. With no attribute but its axis, it is recognised as a copy. */
     if (strcmp(node->op, "CONCATENATION") == 0 && !mr_node_attr(node, "activation") &&
         is_uniform(scales, zeros, counts, count))
         return MR_OK;

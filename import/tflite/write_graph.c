@@ -1,5 +1,5 @@
 /* Writing blocks as subgraphs. An operator of the old file keeps all but its lists of tensors, and
- * a new tensor is modelled on an old one. */
+ * a new tensor takes its type and quantisation from an old one. */
 #include <string.h>
 
 #include "base/name.h"
@@ -70,9 +70,9 @@ static mr_status place_tensors(mr_tfl_writer *w)
     return flat->status;
 }
 
-/* A new tensor in an old operator's slot is like the one that was there. */
-static void model_on_slots(mr_tfl_writer *w, const mr_node *node, mr_tensor *const *tensors,
-                           int count, int list)
+/* A new tensor in an old operator's slot inherits the type of the one that was there. */
+static void inherit_from_slots(mr_tfl_writer *w, const mr_node *node, mr_tensor *const *tensors,
+                               int count, int list)
 {
     mr_flat *flat = &w->file.flat;
     const mr_flat_vector old = mr_flat_list(flat, old_operator(w, node), list, 4);
@@ -105,8 +105,9 @@ mr_status mr_tfl_place_graph(mr_tfl_writer *writer)
     for (int i = 0; i < graph->node_count; i++) {
         const mr_node *node = graph->nodes[i];
         if (node->span.size > 0) {
-            model_on_slots(writer, node, node->inputs, node->input_count, MR_OPERATOR_INPUTS);
-            model_on_slots(writer, node, node->outputs, node->output_count, MR_OPERATOR_OUTPUTS);
+            inherit_from_slots(writer, node, node->inputs, node->input_count, MR_OPERATOR_INPUTS);
+            inherit_from_slots(writer, node, node->outputs, node->output_count,
+                               MR_OPERATOR_OUTPUTS);
         } else if (!is_added_copy(node)) {
             return mr_flat_fail(flat, MR_UNSUPPORTED, "cannot add '%s' (%s) to a TFLite file",
                                 mr_node_label(node), node->op);

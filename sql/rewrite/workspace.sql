@@ -1,4 +1,4 @@
--- The tables through which C and the rewrites talk, in a scratch store. A rewrite reads version ?1
+-- Temporary tables of a scratch store, for the rewrites' arguments. A rewrite reads version ?1
 -- and fills the empty version ?2: it says where nodes and tensors go, and clone.sql moves them.
 
 -- One row for each operand that gets a copy, with a name for it that nothing else has.
@@ -30,7 +30,7 @@ CREATE TEMP TABLE tensor_map (
     named_after INTEGER  -- NULL if it is replaced
 ) STRICT;
 
--- The rest are each one rewrite's own. They are made here because a change of schema would make
+-- The rest hold intermediate results. They are made here because a change of schema would make
 -- SQLite compile the hazard rules again for every trial.
 
 -- One row for each site, with its place in the new version.
@@ -48,7 +48,7 @@ CREATE TEMP TABLE new_copy (
     shaped_like INTEGER NOT NULL
 ) STRICT;
 
--- One row for each result of a removed node, with the kept tensor that stands for it.
+-- One row for each result of a removed node, with the kept tensor that replaces it.
 CREATE TEMP TABLE replaced (
     tensor_id INTEGER PRIMARY KEY,
     source_id INTEGER NOT NULL

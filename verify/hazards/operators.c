@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/suggest.h"
+#include "import/model.h"
 
 /* Of ai.onnx.ml and ai.onnx.preview.training, which have no descriptors. */
 /* clang-format off */
@@ -61,7 +62,7 @@ bool mr_operator_name_matches(const char *name, const mr_node *node, const char 
 {
     /* In an ONNX file, someone's own operator is not the standard one of the same name. */
     if (strcmp(name, node->op) == 0)
-        return is_onnx(node) || strcmp(format, "onnx") != 0 || mr_op_find(node);
+        return is_onnx(node) || mr_format_named(format)->domain[0] || mr_op_find(node);
     if (!strpbrk(name, ".*"))
         return false;
     const char *domain = node->domain[0] ? node->domain : "ai.onnx";
@@ -107,16 +108,11 @@ static bool absorbs(const mr_shape *shape, const mr_shape *other)
     return true;
 }
 
-/* A repair makes such a Copy just so that the result of the node that reads it will fit. */
-static bool is_broadcasting_copy(const mr_node *node)
-{
-    return node && mr_node_is_copy(node) && (node->input_count > 1 || mr_node_attr(node, "shape"));
-}
-
 static bool keeps_shape(const mr_node *node, int slot)
 {
     const mr_tensor *operand = node->inputs[slot];
-    if ((slot == 0 && mr_node_has(node, MR_OP_IN_PLACE)) || is_broadcasting_copy(operand->producer))
+    /* A repair adds a Copy that broadcasts so that the result of its reader will fit. */
+    if ((slot == 0 && mr_node_has(node, MR_OP_IN_PLACE)) || mr_copy_broadcasts(operand->producer))
         return true;
     if (!mr_node_has(node, MR_OP_ELEMENTWISE))
         return false;

@@ -12,7 +12,7 @@ mr_status mr_candidate_open(mr_candidate *out, const mr_graph *graph, const mr_t
     *out = (mr_candidate){.first_new_id = graph->tensor_count};
     MR_TRY(mr_store_open_scratch(&out->scratch, err));
     MR_TRY(mr_db_run(out->scratch, mr_sql_rewrite_workspace, MR_NO_ARGS, err));
-    /* The transaction is never committed: the store dies with it. */
+    /* The transaction is never committed, since the store is thrown away. */
     MR_TRY(mr_store_begin(out->scratch, err));
     mr_new_version spec = {.model = "candidate", .made_by = MR_BY_IMPORT, .graph = graph};
     MR_TRY(mr_store_put_target(&spec.target_id, out->scratch, target ? target->name : "",

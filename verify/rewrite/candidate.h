@@ -1,5 +1,5 @@
-/* A candidate is a graph as a version of a scratch store, where the SQL of sql/rewrite/ makes other
- * candidates from it and the hazard rules check them. */
+/* A candidate is a graph stored as a version of a scratch store, where the SQL of sql/rewrite/
+ * makes other candidates from it and the hazard rules check them. */
 #ifndef MR_VERIFY_REWRITE_CANDIDATE_H
 #define MR_VERIFY_REWRITE_CANDIDATE_H
 
@@ -41,8 +41,7 @@ typedef struct mr_copy_site {
 } mr_copy_site;
 
 /* Opens a scratch store, which the caller closes, with `graph` as its first candidate. `target` may
- * be NULL if no candidate will be checked. Free every candidate, even one that failed to be made.
- */
+ * be NULL if no candidate will be checked. Free every candidate, even after a failure. */
 mr_status mr_candidate_open(mr_candidate *out, const mr_graph *graph, const mr_target *target,
                             mr_error *err);
 
@@ -56,8 +55,7 @@ mr_status mr_candidate_insert(mr_candidate *out, const mr_candidate *from,
 mr_status mr_candidate_remove(mr_candidate *out, int **was, const mr_candidate *from,
                               const bool *removed, mr_error *err);
 
-/* Finds the hazards of the candidate or, if it has none, of its lowered form (see
- * mr_lowered_hazards). */
+/* Finds its hazards or, if it has none, those of its lowered form (see mr_lowered_hazards). */
 mr_status mr_candidate_check(mr_candidate *candidate, const mr_criteria *criteria, mr_error *err);
 
 /* Frees `*candidate` and puts `*next` in its place. */

@@ -56,8 +56,8 @@ mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_loaded_
 {
     proof p = {0};
     mr_status status = run_original(&p, loaded->graph, err);
-    /* Generated inputs may not suit the model, as when an unbound image size becomes 1. */
-    const bool unsuited = status == MR_INVALID;
+    /* Generated inputs may be invalid for the model, as when an unbound image size becomes 1. */
+    const bool invalid_inputs = status == MR_INVALID;
     if (status == MR_OK)
         status = emulate_rewritten(&p, loaded->target, graph, effects, err);
     mr_tensor_map_free(&p.inputs);
@@ -65,7 +65,7 @@ mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_loaded_
     mr_tensor_map_free(&p.actual);
 
     *unproved = NULL;
-    if (unsuited || engine_cannot_run(status)) {
+    if (invalid_inputs || engine_cannot_run(status)) {
         *unproved = mr_arena_string(arena, err->message);
         return *unproved ? MR_OK : mr_no_memory(err);
     }

@@ -21,8 +21,8 @@ typedef struct part {
     const mr_cut *cut;
     tensor_list inputs;
     tensor_list outputs;
-    bool *follows_cut;        /* it is one of `from`, or is computed from one */
-    const mr_tensor **behind; /* a graph input that it is computed from, other than by the cut */
+    bool *follows_cut;             /* it is one of `from`, or is computed from one */
+    const mr_tensor **other_input; /* a graph input that reaches it around the cut */
     bool *needed;
     bool *kept; /* by position */
     mr_arena arena;
@@ -58,10 +58,10 @@ static mr_status open_part(part *p, mr_error *err)
             return mr_no_memory(err);
     }
     p->follows_cut = mr_arena_alloc(&p->arena, count, sizeof(bool));
-    p->behind = mr_arena_alloc(&p->arena, count, sizeof(mr_tensor *));
+    p->other_input = mr_arena_alloc(&p->arena, count, sizeof(mr_tensor *));
     p->needed = mr_arena_alloc(&p->arena, count, sizeof(bool));
     p->kept = mr_arena_alloc(&p->arena, (size_t)p->graph->node_count, sizeof(bool));
-    if (!p->follows_cut || !p->behind || !p->needed || !p->kept)
+    if (!p->follows_cut || !p->other_input || !p->needed || !p->kept)
         return mr_no_memory(err);
     MR_TRY(add_named(&p->inputs, p->graph, p->cut->from, p->cut->from_count, err));
     return add_named(&p->outputs, p->graph, p->cut->to, p->cut->to_count, err);
@@ -72,23 +72,23 @@ static void trace_sources(part *p)
     const mr_block *main = p->graph->main;
     for (int i = 0; i < main->input_count; i++)
         if (!p->inputs.has[main->inputs[i]->id])
-            p->behind[main->inputs[i]->id] = main->inputs[i];
+            p->other_input[main->inputs[i]->id] = main->inputs[i];
     for (size_t i = 0; i < p->inputs.count; i++)
         p->follows_cut[p->inputs.items[i]->id] = true;
     for (int i = 0; i < main->node_count; i++) {
         const mr_node *node = main->nodes[i];
         bool follows_cut = false;
-        const mr_tensor *behind = NULL;
+        const mr_tensor *other_input = NULL;
         for (int use = 0; use < mr_node_read_count(node); use++) {
             const mr_tensor *used = mr_node_read(node, use);
             follows_cut |= used && p->follows_cut[used->id];
-            behind = behind || !used ? behind : p->behind[used->id];
+            other_input = other_input || !used ? other_input : p->other_input[used->id];
         }
         for (int slot = 0; slot < node->output_count; slot++) {
             const mr_tensor *result = node->outputs[slot];
             if (result && !p->inputs.has[result->id]) {
                 p->follows_cut[result->id] = follows_cut;
-                p->behind[result->id] = behind;
+                p->other_input[result->id] = other_input;
             }
         }
     }
@@ -135,8 +135,8 @@ static mr_status choose_outputs(part *p, mr_error *err)
     return p->outputs.count ? MR_OK : mr_fail(err, MR_INVALID, "the cut leads to no output");
 }
 
-/* Whether the part must be given this tensor, rather than make it or hold it. */
-static bool is_given(const part *p, const mr_tensor *tensor)
+/* Whether the tensor is an input of the part, rather than a result or a constant. */
+static bool is_part_input(const part *p, const mr_tensor *tensor)
 {
     if (p->inputs.has[tensor->id])
         return true;
@@ -144,8 +144,8 @@ static bool is_given(const part *p, const mr_tensor *tensor)
         return tensor->role == MR_ROLE_INPUT;
     if (p->cut->nodes)
         return !p->cut->nodes[tensor->producer->position];
-    /* The sweep stops at once where it has slipped past the cut, so as to name that place. */
-    return p->cut->from_count && p->behind[tensor->id] && !p->follows_cut[tensor->id];
+    /* Stop at the first tensor that bypasses the cut, so that the error can name it. */
+    return p->cut->from_count && p->other_input[tensor->id] && !p->follows_cut[tensor->id];
 }
 
 static void mark_needs(part *p)
@@ -157,7 +157,7 @@ static void mark_needs(part *p)
         const mr_node *node = main->nodes[i];
         for (int slot = 0; slot < node->output_count; slot++) {
             const mr_tensor *result = node->outputs[slot];
-            p->kept[node->position] |= result && p->needed[result->id] && !is_given(p, result);
+            p->kept[node->position] |= result && p->needed[result->id] && !is_part_input(p, result);
         }
         for (int use = 0; p->kept[node->position] && use < mr_node_read_count(node); use++)
             if (mr_node_read(node, use))
@@ -173,7 +173,7 @@ static mr_status refuse_missed(const part *p, size_t first, mr_error *err)
         const mr_tensor *missed = p->inputs.items[i];
         mr_text_format(&names, "%s'%s'", i > first ? ", " : "", missed->name);
         if (missed->role == MR_ROLE_RESULT)
-            mr_text_format(&names, " (computed from input '%s')", p->behind[missed->id]->name);
+            mr_text_format(&names, " (computed from input '%s')", p->other_input[missed->id]->name);
     }
     if (p->inputs.count > first + MAX_NAMED)
         mr_text_format(&names, " and %zu more", p->inputs.count - first - MAX_NAMED);
@@ -191,7 +191,7 @@ static mr_status choose_inputs(part *p, mr_error *err)
         if (p->needed[graph->main->inputs[i]->id])
             add(&p->inputs, graph->main->inputs[i]);
     for (int id = 0; id < graph->tensor_count; id++)
-        if (p->needed[id] && is_given(p, graph->tensors[id]))
+        if (p->needed[id] && is_part_input(p, graph->tensors[id]))
             add(&p->inputs, graph->tensors[id]);
     if (named && !p->cut->nodes && p->inputs.count > named)
         return refuse_missed(p, named, err);
@@ -203,7 +203,7 @@ static mr_status choose_inputs(part *p, mr_error *err)
 }
 
 /* Adds the tensors that come with the kept nodes: unused results, and all in their bodies. */
-static void mark_belongings(part *p)
+static void mark_owned_tensors(part *p)
 {
     for (int id = 0; id < p->graph->tensor_count; id++) {
         const mr_tensor *tensor = p->graph->tensors[id];
@@ -214,7 +214,7 @@ static void mark_belongings(part *p)
     }
 }
 
-/* Gives a tensor at the cut the type that inference found, unless the file's own will do. */
+/* Gives a tensor at the cut the type that inference found, unless its declared type is enough. */
 static mr_status declare(mr_cloner *cloner, const mr_tensor *from, mr_error *err)
 {
     mr_tensor *tensor = cloner->tensors[from->id];
@@ -234,8 +234,8 @@ static mr_status declare(mr_cloner *cloner, const mr_tensor *from, mr_error *err
     return mr_graph_declare(cloner->to, tensor, &type) ? MR_OK : mr_no_memory(err);
 }
 
-/* A node may be kept for one result while the cut supplies another, which it must then disown. */
-static mr_status disown_inputs(mr_cloner *cloner, const part *p, mr_error *err)
+/* A node may be kept for one result while another is an input. It gets an unused one instead. */
+static mr_status detach_cut_results(mr_cloner *cloner, const part *p, mr_error *err)
 {
     mr_names names;
     if (!mr_names_open(&names, &cloner->arena, p->graph))
@@ -277,7 +277,7 @@ static mr_status clone_part(mr_cloner *cloner, const part *p, mr_error *err)
         if (!mr_graph_add_output(cloner->to, main, cloner->tensors[p->outputs.items[i]->id]))
             return mr_no_memory(err);
     }
-    MR_TRY(disown_inputs(cloner, p, err));
+    MR_TRY(detach_cut_results(cloner, p, err));
     return mr_cloner_finish(cloner, err);
 }
 
@@ -288,7 +288,7 @@ static mr_status extract(mr_graph **out, part *p, mr_error *err)
     MR_TRY(choose_outputs(p, err));
     mark_needs(p);
     MR_TRY(choose_inputs(p, err));
-    mark_belongings(p);
+    mark_owned_tensors(p);
 
     mr_cloner cloner;
     mr_status status = mr_cloner_open(&cloner, p->graph, p->needed, err);

@@ -1,33 +1,16 @@
-/* Gives each writer that has a hazard a copy of its operand, and then prunes the copies that are
- * not needed. Copies are added in rounds, because one can change what a guard decides. If the
- * result has hazards once its copies are lowered, both steps are repeated, checking the lowered
- * graph. */
+/* Gives each writer that has a hazard a copy of its operand, and prunes the copies that are not
+ * needed. Copies are added in rounds, because one can change what a guard decides. If hazards
+ * appear once the copies are lowered, both steps are repeated against the lowered graph. */
 #include "verify/rewrite/fix.h"
 
 #include <string.h>
 
 #include "base/checked.h"
+#include "engine/op/op.h"
+#include "import/model.h"
 #include "verify/hazards/kinds.h"
 #include "verify/rewrite/lower_copies.h"
 #include "verify/rewrite/prune.h"
-
-enum {
-    BROADCASTING_SINCE = 7
-};
-
-bool mr_node_broadcasts(const mr_node *node)
-{
-    static const char *const ops[] = {
-        "Add",        "And",         "BitShift", "BitwiseAnd", "BitwiseOr",
-        "BitwiseXor", "Div",         "Equal",    "Greater",    "GreaterOrEqual",
-        "Less",       "LessOrEqual", "Max",      "Mean",       "Min",
-        "Mod",        "Mul",         "Or",       "PRelu",      "Pow",
-        "Sub",        "Sum",         "Where",    "Xor"};
-    for (size_t i = 0; i < MR_COUNT(ops); i++)
-        if (mr_node_is(node, ops[i]))
-            return node->opset >= BROADCASTING_SINCE && node->input_count > 1;
-    return false;
-}
 
 static bool is_new_copy(const mr_candidate *candidate, const mr_node *node)
 {
@@ -55,6 +38,13 @@ static bool add_site(site_list *sites, const mr_candidate *candidate, mr_copy_si
     return true;
 }
 
+static bool can_enlarge_operand(const mr_graph *graph, const mr_node *node)
+{
+    const mr_copy_hooks *hooks = mr_format_named(graph->format)->copies;
+    return hooks && hooks->broadcast && mr_node_has(node, MR_OP_BROADCASTS) &&
+           node->input_count > 1;
+}
+
 static bool add_sites(site_list *sites, const mr_candidate *candidate, const mr_hazard *hazard)
 {
     const mr_graph *graph = candidate->graph;
@@ -70,7 +60,7 @@ static bool add_sites(site_list *sites, const mr_candidate *candidate, const mr_
                 return false;
         return true;
     }
-    if (how == MR_REPAIR_ENLARGED_COPY && mr_node_broadcasts(writer)) {
+    if (how == MR_REPAIR_ENLARGED_COPY && can_enlarge_operand(graph, writer)) {
         /* An exported model takes every size, whatever the version has bound. */
         const bool fixed =
             mr_shape_known(&writer->outputs[0]->value.shape) && !graph->binding_count;
@@ -149,7 +139,7 @@ static mr_status list_obstacles(mr_rewrite *out, const mr_candidate *candidate, 
         const mr_hazard *hazard = &candidate->hazards[i];
         const mr_node *writer = candidate->graph->nodes[hazard->position];
         const mr_tensor *tensor = writer->inputs[mr_node_is_copy(writer) ? 0 : hazard->slot];
-        /* The user knows nothing of the copies that were tried. */
+        /* Name the nodes of the original, since the copies that were tried are not stored. */
         while (is_new_copy(candidate, writer))
             writer = candidate->graph->nodes[writer->position + 1];
         while (is_new_copy(candidate, tensor->producer))
@@ -218,7 +208,8 @@ mr_status mr_fix_graph(mr_rewrite *out, const mr_graph *graph, const mr_target *
     return status;
 }
 
-/* Whether a version that is clean under the model's target fares otherwise under its own. */
+/* Whether a version that is clean under the given target runs or exports otherwise under its own.
+ */
 static mr_status target_matters(bool *out, const mr_loaded_model *loaded, mr_error *err)
 {
     mr_loaded_model *own = NULL;
@@ -230,8 +221,7 @@ static mr_status target_matters(bool *out, const mr_loaded_model *loaded, mr_err
     return status;
 }
 
-/* An export keeps the offsets of the file's plan, so faults that outlast the copies are obstacles.
- */
+/* An export keeps the offsets of the file's plan, so faults that remain are obstacles. */
 static mr_status list_plan_faults(mr_rewrite *out, const mr_loaded_model *loaded, mr_error *err)
 {
     mr_arena *arena = &out->arena;

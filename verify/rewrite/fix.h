@@ -16,10 +16,6 @@ mr_status mr_fix_graph(mr_rewrite *out, const mr_graph *graph, const mr_target *
 mr_status mr_fix_model(mr_rewrite *out, mr_loaded_model *loaded, bool dry_run,
                        const mr_observer *observer, mr_error *err);
 
-/* Whether the node combines its operands by broadcasting, so that one of them may be enlarged to
- * the shape of the result without changing that. */
-bool mr_node_broadcasts(const mr_node *node);
-
 /* An inferred graph with one Copy more, in front of operand `slot` of the node at `position`. It
  * borrows the weights of the original. */
 mr_status mr_insert_copy(mr_graph **out, const mr_graph *graph, int position, int slot,

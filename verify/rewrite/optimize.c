@@ -1,66 +1,11 @@
-/* Recognising nodes that only copy. Pruning decides which of them can go. */
+/* Descriptors say which nodes only copy, and pruning decides which of those can go. */
 #include "verify/rewrite/optimize.h"
 
-#include <string.h>
-
-#include "verify/rewrite/fix.h"
+#include "engine/op/op.h"
 #include "verify/rewrite/prune.h"
 
-typedef struct int_list {
-    const void *data;
-    int64_t count;
-    bool narrow; /* int32 */
-} int_list;
-
-/* A list that a Slice has as an attribute or as a constant operand; empty if it is omitted.
- * Returns false if it may differ from run to run. */
-static bool slice_list(int_list *out, const mr_node *node, const char *name, int slot)
-{
-    const mr_attr *attr = mr_node_attr(node, name);
-    const mr_tensor *tensor = slot < node->input_count ? node->inputs[slot] : NULL;
-    *out = (int_list){0};
-    if (attr && attr->type == MR_ATTR_INTS)
-        *out = (int_list){attr->ints, (int64_t)attr->count, false};
-    if (!tensor)
-        return true;
-    const mr_array *value = &tensor->value;
-    *out = (int_list){value->data, mr_shape_count(&value->shape), value->dtype == MR_I32};
-    return tensor->role == MR_ROLE_CONSTANT && !tensor->replaceable && value->data &&
-           (value->dtype == MR_I32 || value->dtype == MR_I64);
-}
-
-static bool all_within(const int_list *list, int64_t low, int64_t high)
-{
-    for (int64_t i = 0; i < list->count; i++) {
-        const int64_t value =
-            list->narrow ? ((const int32_t *)list->data)[i] : ((const int64_t *)list->data)[i];
-        if (value < low || value > high)
-            return false;
-    }
-    return true;
-}
-
-/* A size that is only bound proves nothing, since the exported model takes others too. */
-static bool slices_everything(const mr_graph *graph, const mr_node *node)
-{
-    int_list starts;
-    int_list ends;
-    int_list axes;
-    int_list steps;
-    if (!slice_list(&starts, node, "starts", 1) || !slice_list(&ends, node, "ends", 2) ||
-        !slice_list(&axes, node, "axes", 3) || !slice_list(&steps, node, "steps", 4) ||
-        !all_within(&steps, 1, 1))
-        return false;
-    const mr_shape *from = &node->inputs[0]->value.shape;
-    const mr_shape *to = &node->outputs[0]->value.shape;
-    if (mr_shape_same(from, to) && !graph->binding_count)
-        return true;
-    const bool shrinks = mr_shape_known(from) && mr_shape_known(to) && !mr_shape_same(from, to);
-    return !shrinks && all_within(&starts, 0, 0) && all_within(&ends, INT32_MAX, INT64_MAX);
-}
-
 /* Whether a Copy that broadcasts does so only for the node after it, which would do so anyway. An
- * extract can part the two, or make the copy an output. */
+ * extract can separate the two, or make the copy an output. */
 static bool broadcasts_for_next(const mr_graph *graph, const mr_node *copy)
 {
     const mr_node *next = copy;
@@ -71,37 +16,14 @@ static bool broadcasts_for_next(const mr_graph *graph, const mr_node *copy)
             return false;
     for (int slot = 0; slot < next->input_count; slot++)
         if (next->inputs[slot] == copy->outputs[0])
-            return mr_node_broadcasts(next);
+            return mr_node_has(next, MR_OP_BROADCASTS);
     return false;
-}
-
-static bool sadl_only_copies(const mr_node *node)
-{
-    return strcmp(node->op, "Identity") == 0 ||
-           (strcmp(node->op, "Slice") == 0 &&
-            mr_shape_same(&node->inputs[0]->value.shape, &node->outputs[0]->value.shape));
-}
-
-/* One that applies an activation, or changes the scale of integers, has more than its axis. */
-static bool tflite_only_copies(const mr_node *node)
-{
-    return strcmp(node->op, "CONCATENATION") == 0 && node->attr_count == 1;
 }
 
 static bool only_copies(const mr_candidate *candidate, const mr_node *node)
 {
-    const mr_graph *graph = candidate->graph;
-    if (node->input_count < 1 || !node->inputs[0] || node->output_count != 1 || !node->outputs[0])
-        return false;
-    if (mr_node_is_copy(node))
-        return !mr_copy_broadcasts(node) || broadcasts_for_next(graph, node);
-    if (strcmp(node->domain, "sadl") == 0)
-        return node->input_count == 1 && sadl_only_copies(node);
-    if (strcmp(node->domain, "tflite") == 0)
-        return node->input_count == 1 && tflite_only_copies(node);
-    if (mr_node_is(node, "Slice"))
-        return slices_everything(graph, node);
-    return node->input_count == 1 && (mr_node_is(node, "Identity") || mr_node_is(node, "Concat"));
+    return mr_copy_broadcasts(node) ? broadcasts_for_next(candidate->graph, node)
+                                    : mr_node_only_copies(candidate->graph, node);
 }
 
 static mr_status list_removed(mr_rewrite *out, const mr_graph *graph, const int *labels,

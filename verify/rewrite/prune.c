@@ -15,7 +15,7 @@
 #include "repo/db.h"
 #include "verify/rewrite/clone.h"
 
-/* A guard that runs a subquery may look beyond its group. Up to this many removable copies are then
+/* A guard that runs a subquery may look beyond its group. Up to this many copies are then
  * tried one by one. */
 enum {
     FEW_COPIES = 32
@@ -33,11 +33,10 @@ typedef struct removable {
 typedef struct group {
     int claimed;
     int shared;
-    int damaged;
+    int has_hazard;
 } group;
 
-/* One pass over the removable copies of a candidate. Arrays are by tensor id unless they say
- * otherwise. */
+/* One pass over the copies of a candidate. Arrays are by tensor id unless they say otherwise. */
 typedef struct pass {
     const mr_candidate *base;
     const mr_criteria *criteria;
@@ -48,9 +47,9 @@ typedef struct pass {
     int stamp;
     bool *is_output;
     bool *keeps_name;
-    int *becomes;  /* the tensor that stands for it once the marked nodes are gone */
-    bool *renamed; /* it has taken the name of an output */
-    bool *removed; /* by position */
+    int *replacement; /* the tensor that replaces it once the marked nodes are gone */
+    bool *renamed;    /* it has taken the name of an output */
+    bool *removed;    /* by position */
     size_t removed_count;
     mr_arena arena;
 } pass;
@@ -120,8 +119,8 @@ static mr_status find_removable(pass *p, const mr_pruning *pruning, const mr_eff
     return MR_OK;
 }
 
-/* Files refer to tensors by name. One whose name a body uses again can neither be defined earlier
- * nor be read in new places without being hidden, so copies of it and to it stay. */
+/* Files refer to tensors by name, and a body may shadow one. Moving the definition or the reads of
+ * such a tensor could change what the name means, so copies of it and to it stay. */
 static mr_status find_reused_names(pass *p, mr_error *err)
 {
     const mr_graph *graph = p->base->graph;
@@ -146,10 +145,10 @@ static mr_status open_pass(pass *p, const mr_pruning *pruning, mr_error *err)
     p->groups = mr_arena_alloc(&p->arena, tensors, sizeof(group));
     p->is_output = mr_output_flags(&p->arena, graph);
     p->keeps_name = mr_arena_alloc(&p->arena, tensors, sizeof(bool));
-    p->becomes = mr_arena_alloc(&p->arena, tensors, sizeof(int));
+    p->replacement = mr_arena_alloc(&p->arena, tensors, sizeof(int));
     p->renamed = mr_arena_alloc(&p->arena, tensors, sizeof(bool));
     p->removed = mr_arena_alloc(&p->arena, (size_t)graph->node_count, sizeof(bool));
-    if (!p->parents || !p->groups || !p->is_output || !p->keeps_name || !p->becomes ||
+    if (!p->parents || !p->groups || !p->is_output || !p->keeps_name || !p->replacement ||
         !p->renamed || !p->removed)
         return mr_no_memory(err);
     mr_effect *effects = NULL;
@@ -159,13 +158,13 @@ static mr_status open_pass(pass *p, const mr_pruning *pruning, mr_error *err)
     return find_removable(p, pruning, effects, err);
 }
 
-/* Lets the node's operand stand for its result, unless that would cost an input or output its
- * name. Only a node's result in the same block can take over the name of one output. */
+/* Replaces the node's result by its operand, unless an input or output would lose its name.
+ * Only a node's result in the same block can take over the name of one output. */
 static bool merge(pass *p, const mr_node *node)
 {
     const mr_tensor *result = node->outputs[0];
     const mr_tensor *source =
-        p->base->graph->tensors[mr_sets_find(p->becomes, node->inputs[0]->id)];
+        p->base->graph->tensors[mr_sets_find(p->replacement, node->inputs[0]->id)];
     if (p->keeps_name[result->id] || p->keeps_name[source->id])
         return false;
     if (p->is_output[result->id] || p->renamed[result->id]) {
@@ -174,15 +173,15 @@ static bool merge(pass *p, const mr_node *node)
             return false;
         p->renamed[source->id] = true;
     }
-    p->becomes[result->id] = source->id;
+    p->replacement[result->id] = source->id;
     return true;
 }
 
-/* Drops from the batch what cannot go, given what has gone, and returns how many are left. */
+/* Drops the copies that merge() refuses after the earlier removals. Returns the new count. */
 static size_t keep_mergeable(pass *p, removable **batch, size_t count)
 {
     for (int id = 0; id < p->base->graph->tensor_count; id++) {
-        p->becomes[id] = id;
+        p->replacement[id] = id;
         p->renamed[id] = false;
     }
     for (size_t i = 0; i < p->count; i++)
@@ -209,7 +208,7 @@ static mr_status run_trial(bool *clean, pass *p, mr_error *err)
     for (size_t i = 0; status == MR_OK && i < trial.hazard_count; i++) {
         const mr_node *writer = p->base->graph->nodes[was[trial.hazards[i].position]];
         const int slot = mr_node_is_copy(writer) ? 0 : trial.hazards[i].slot;
-        p->groups[mr_sets_find(p->parents, writer->inputs[slot]->id)].damaged = p->stamp;
+        p->groups[mr_sets_find(p->parents, writer->inputs[slot]->id)].has_hazard = p->stamp;
     }
     *clean = trial.hazard_count == 0;
     mr_candidate_free(&trial);
@@ -219,8 +218,8 @@ static mr_status run_trial(bool *clean, pass *p, mr_error *err)
 
 static bool is_blamed(const pass *p, const removable *c)
 {
-    return p->groups[c->result].damaged == p->stamp ||
-           (p->groups[c->source].damaged == p->stamp && !c->shares_source);
+    return p->groups[c->result].has_hazard == p->stamp ||
+           (p->groups[c->source].has_hazard == p->stamp && !c->shares_source);
 }
 
 static void mark(pass *p, removable *const *batch, size_t count, bool removed)
@@ -229,7 +228,7 @@ static void mark(pass *p, removable *const *batch, size_t count, bool removed)
         p->removed[batch[i]->node->position] = removed;
 }
 
-/* Removes all of a batch that no hazard is blamed on. If none is to blame, it halves the batch. */
+/* Removes the copies that no hazard is blamed on. A hazard that blames none halves the batch. */
 static mr_status try_batch(pass *p, removable **batch, size_t count, mr_error *err)
 {
     count = keep_mergeable(p, batch, count);
@@ -289,7 +288,7 @@ static mr_status try_independent_batches(pass *p, removable **batch, mr_error *e
     return MR_OK;
 }
 
-/* A first sweep that may blame too much: all that are mere views, and then all that do copy. */
+/* A quick first pass that may keep too much: one batch of the views, and one of the real copies. */
 static mr_status try_all_at_once(pass *p, removable **batch, mr_error *err)
 {
     for (int copies = 0; copies <= 1; copies++) {

@@ -7,8 +7,8 @@
 typedef struct mr_pruning {
     /* Whether a node may be removed. Operand 0 must be able to replace its one result. */
     bool (*is_removable)(const mr_candidate *candidate, const mr_node *node);
-    bool expect_many; /* most removable copies will go, so try them all at once first */
-    /* NULL, or a number for each node by position. Those of the nodes that are left move up. */
+    bool expect_many; /* most copies will go, so try them all at once first */
+    /* NULL, or a number for each node by position. It is compacted along with the nodes. */
     int *labels;
 } mr_pruning;
 

@@ -17,8 +17,8 @@ static const struct {
                {"adjoint_lhs", "adj_x"},
                {"adjoint_rhs", "adj_y"}};
 
-/* Whether the first `length` letters of `word` spell `name`. */
-static bool spells(const char *word, size_t length, const char *name)
+/* Whether the first `length` letters of `word` match `name`. */
+static bool matches_name(const char *word, size_t length, const char *name)
 {
     for (size_t i = 0; i < MR_COUNT(aliases); i++)
         if (strlen(aliases[i].in_recipe) == length &&
@@ -45,7 +45,7 @@ static mr_tfl_code_entry code_of(mr_document *d, const mr_field *operation)
         return (mr_tfl_code_entry){MR_TFL_CUSTOM, entry.version,
                                    custom ? mr_field_string(d, custom) : word};
     for (; entry.code < mr_tfl_code_count(); entry.code++)
-        if (spells(word, strlen(word), mr_tfl_operator_of(entry.code).name))
+        if (matches_name(word, strlen(word), mr_tfl_operator_of(entry.code).name))
             return entry;
     if (type)
         mr_document_fail(d, MR_INVALID, type->place,
@@ -101,7 +101,7 @@ static void check_options(mr_document *d, const mr_field *message, const mr_tfl_
 {
     const char *names[MR_BUILD_MAX_SLOTS + 1] = {0};
     if (known->name && strcmp(known->name, "CUSTOM") != 0 &&
-        !spells(message->name, strlen(message->name) - strlen("_options"), known->name))
+        !matches_name(message->name, strlen(message->name) - strlen("_options"), known->name))
         mr_document_fail(d, MR_INVALID, message->name_place, "%s are not the options of %s",
                          message->name, known->name);
     for (int i = 0; known->options[i].name; i++) {

@@ -37,7 +37,7 @@ static bool recognise(const mr_sniff *sniff)
 {
     char text[SNIFFED_BYTES + 1];
     mr_error ignored;
-    if (!sniff->stream || mr_sniff_stand_in(sniff))
+    if (!sniff->stream || mr_sniff_bad_download(sniff))
         return false;
     const size_t size = (size_t)mr_min(sniff->stream->size_bytes, SNIFFED_BYTES);
     const bool wide = mr_sniff_has(sniff, 0, "\xff\xfe") || mr_sniff_has(sniff, 0, "\xfe\xff");

@@ -193,17 +193,17 @@ static bool has_copy(const mr_graph *graph)
     return false;
 }
 
-static mr_status is_clean_also_spelled(bool *clean, example *e, const mr_graph *graph,
+static mr_status is_clean_also_lowered(bool *clean, example *e, const mr_graph *graph,
                                        mr_error *err)
 {
     MR_TRY(is_clean(clean, e, graph, err));
     if (!*clean || !has_copy(graph))
         return MR_OK;
-    mr_graph *spelled = NULL;
-    MR_TRY(mr_lower_copies(&spelled, graph, e->target, err));
-    const mr_status status = is_clean(clean, e, spelled, err);
-    mr_graph_free(spelled);
-    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "spelled");
+    mr_graph *lowered = NULL;
+    MR_TRY(mr_lower_copies(&lowered, graph, e->target, err));
+    const mr_status status = is_clean(clean, e, lowered, err);
+    mr_graph_free(lowered);
+    return status == MR_OK ? MR_OK : mr_fail_in(err, status, "lowered");
 }
 
 static void swap_uses(mr_tensor **tensors, int count, const mr_tensor *from, mr_tensor *to)
@@ -245,7 +245,7 @@ static mr_status is_clean_without(bool *clean, example *e, mr_graph *graph, mr_n
     assert_ok(mr_graph_finish(graph, &test_error));
     assert_ok(mr_graph_infer(graph, &test_error));
 
-    const mr_status status = is_clean_also_spelled(clean, e, graph, err);
+    const mr_status status = is_clean_also_lowered(clean, e, graph, err);
 
     graph->tensors[result->id = graph->tensor_count++] = result;
     block->nodes = block_nodes;
@@ -273,7 +273,7 @@ static mr_status check_rewritten(example *e, mr_graph *graph, const mr_graph *or
                                  mr_error *err)
 {
     bool clean = false;
-    MR_TRY(is_clean_also_spelled(&clean, e, graph, err));
+    MR_TRY(is_clean_also_lowered(&clean, e, graph, err));
     if (!clean)
         return mr_fail(err, MR_INVALID, "a hazard is left");
     for (int i = 0; i < graph->node_count; i++) {

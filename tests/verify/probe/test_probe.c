@@ -123,12 +123,12 @@ static void check_against_target(tally *counts, const char *flaws, const mr_targ
     counts->right += right;
     counts->false_alarms += right && fix.copy_count > 0;
 
-    mr_graph *spelled = NULL;
-    assert_ok(mr_lower_copies(&spelled, fix.graph, target, &test_error));
-    if (!gets_right(flaws, spelled, 1))
+    mr_graph *lowered = NULL;
+    assert_ok(mr_lower_copies(&lowered, fix.graph, target, &test_error));
+    if (!gets_right(flaws, lowered, 1))
         fail_msg("graph %d is %s under %s\n%s", (int)seed,
                  fix.copy_count ? "still wrong" : "missed", flaws, target->definition);
-    mr_graph_free(spelled);
+    mr_graph_free(lowered);
     mr_rewrite_free(&fix);
     mr_graph_free(graph);
 }

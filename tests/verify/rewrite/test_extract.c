@@ -71,7 +71,7 @@ static void test_bodies_come_along_and_their_captures_count(void **state)
     assert_fails(cut_between(NULL, "a"), MR_INVALID, "in a body of 'y'");
 }
 
-static void test_node_that_is_kept_disowns_a_result_at_the_cut(void **state)
+static void test_node_that_is_kept_loses_a_result_at_the_cut(void **state)
 {
     release(state);
     graph = rewriting_graph(WITH_T "a, b = Split(t, [2, 2]); y = Add(a, b); return y");
@@ -110,7 +110,7 @@ int main(void)
         cmocka_unit_test(test_what_follows_from_constants_comes_along),
         cmocka_unit_test(test_constant_at_the_cut_becomes_an_input),
         cmocka_unit_test(test_bodies_come_along_and_their_captures_count),
-        cmocka_unit_test(test_node_that_is_kept_disowns_a_result_at_the_cut),
+        cmocka_unit_test(test_node_that_is_kept_loses_a_result_at_the_cut),
         cmocka_unit_test(test_symbols_stay_and_bound_ones_become_sizes),
         cmocka_unit_test(test_cut_that_cannot_be_a_model_is_refused),
     };

@@ -8,10 +8,10 @@
 
 static size_t hazards_of_either_form(const mr_graph *graph, const mr_target *target)
 {
-    mr_graph *spelled = NULL;
-    assert_ok(mr_lower_copies(&spelled, graph, target, &test_error));
-    const size_t count = rewriting_hazards(graph, target) + rewriting_hazards(spelled, target);
-    mr_graph_free(spelled);
+    mr_graph *lowered = NULL;
+    assert_ok(mr_lower_copies(&lowered, graph, target, &test_error));
+    const size_t count = rewriting_hazards(graph, target) + rewriting_hazards(lowered, target);
+    mr_graph_free(lowered);
     return count;
 }
 
@@ -38,7 +38,7 @@ static void assert_fixed(const char *rules, const char *text, size_t copies, con
 {
     mr_target *target = rewriting_target(rules);
     mr_graph *graph = rewriting_graph(text);
-    mr_graph *spelled = NULL;
+    mr_graph *lowered = NULL;
     mr_rewrite fix;
     assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
     assert_int_equal(fix.obstacle_count, 0);
@@ -47,9 +47,9 @@ static void assert_fixed(const char *rules, const char *text, size_t copies, con
     assert_int_equal(hazards_of_either_form(fix.graph, target), 0);
     assert_every_copy_is_needed(fix.graph, target);
     assert_same_under(graph, fix.graph, target);
-    assert_ok(mr_lower_copies(&spelled, fix.graph, target, &test_error));
-    assert_same_under(graph, spelled, target);
-    mr_graph_free(spelled);
+    assert_ok(mr_lower_copies(&lowered, fix.graph, target, &test_error));
+    assert_same_under(graph, lowered, target);
+    mr_graph_free(lowered);
     mr_rewrite_free(&fix);
     mr_graph_free(graph);
     mr_target_free(target);
@@ -117,7 +117,7 @@ static void test_copy_that_turns_a_reshape_into_a_view_needs_another_round(void 
                  2, "r_copy=Copy(r)");
 }
 
-static void test_guard_changes_its_mind_after_a_copy(void **state)
+static void test_guard_decides_otherwise_after_a_copy(void **state)
 {
     (void)state;
     assert_fixed("sadl-v9",
@@ -217,6 +217,22 @@ static void test_hazards_beyond_repair_are_named(void **state)
         "does-not-fit", "--dim");
 }
 
+static void test_operand_is_not_enlarged_in_a_format_that_cannot_write_that(void **state)
+{
+    (void)state;
+    mr_target *target = rewriting_target(RULES(OVERWRITE("'Add'")));
+    mr_graph *graph = rewriting_graph(
+        "input x: float32[1]; input z: float32[4]; t = Neg(x); y = Add(t, z); return y");
+    graph->format = "tflite";
+    mr_rewrite fix;
+    assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
+    assert_int_equal(fix.obstacle_count, 1);
+    assert_string_equal(fix.obstacles[0].kind, "does-not-fit");
+    mr_rewrite_free(&fix);
+    mr_graph_free(graph);
+    mr_target_free(target);
+}
+
 static void test_proof_refuses_a_graph_that_the_target_damages(void **state)
 {
     (void)state;
@@ -254,7 +270,7 @@ int main(void)
         cmocka_unit_test(test_names_never_collide),
         cmocka_unit_test(test_needless_copy_is_pruned),
         cmocka_unit_test(test_copy_that_turns_a_reshape_into_a_view_needs_another_round),
-        cmocka_unit_test(test_guard_changes_its_mind_after_a_copy),
+        cmocka_unit_test(test_guard_decides_otherwise_after_a_copy),
         cmocka_unit_test(test_each_operand_that_may_be_overwritten_gets_a_copy),
         cmocka_unit_test(test_small_operand_is_copied_to_full_size),
         cmocka_unit_test(test_bound_size_is_not_baked_into_a_copy),
@@ -263,6 +279,7 @@ int main(void)
         cmocka_unit_test(test_only_the_conflicting_parts_of_a_concat_are_copied),
         cmocka_unit_test(test_many_writers_of_one_tensor_and_of_a_chain),
         cmocka_unit_test(test_hazards_beyond_repair_are_named),
+        cmocka_unit_test(test_operand_is_not_enlarged_in_a_format_that_cannot_write_that),
         cmocka_unit_test(test_proof_refuses_a_graph_that_the_target_damages),
         cmocka_unit_test(test_one_copy_is_inserted_where_asked),
     };

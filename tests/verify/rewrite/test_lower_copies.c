@@ -5,46 +5,46 @@
 #define COPIED(type) "input x: " type "; c = Copy(x); y = Neg(c); return y"
 
 static mr_graph *graph;
-static mr_graph *spelled;
+static mr_graph *lowered;
 
 static int release(void **state)
 {
     (void)state;
-    mr_graph_free(spelled);
+    mr_graph_free(lowered);
     mr_graph_free(graph);
-    graph = spelled = NULL;
+    graph = lowered = NULL;
     return 0;
 }
 
-static void assert_spelled(const char *rules, const char *text, const char *outline)
+static void assert_lowered(const char *rules, const char *text, const char *outline)
 {
     mr_target *target = rewriting_target(rules);
     release(NULL);
     graph = rewriting_graph(text);
-    assert_ok(mr_lower_copies(&spelled, graph, target, &test_error));
-    assert_contains(rewriting_outline(spelled), outline);
-    assert_false(mr_graph_has_copies(spelled));
-    assert_int_equal(rewriting_hazards(spelled, target), 0);
+    assert_ok(mr_lower_copies(&lowered, graph, target, &test_error));
+    assert_contains(rewriting_outline(lowered), outline);
+    assert_false(mr_graph_has_copies(lowered));
+    assert_int_equal(rewriting_hazards(lowered, target), 0);
     if (graph->main->inputs[0]->value.shape.rank >= 0)
-        assert_same_under(graph, spelled, target);
+        assert_same_under(graph, lowered, target);
     mr_target_free(target);
 }
 
 static int64_t constant(const char *name)
 {
-    return *(const int64_t *)mr_graph_find_tensor(spelled, name)->value.data;
+    return *(const int64_t *)mr_graph_find_tensor(lowered, name)->value.data;
 }
 
 static void test_slice_has_five_operands_and_avoids_the_first_axis(void **state)
 {
     (void)state;
-    assert_spelled("inplace", COPIED("float32[1,3,2,2]"),
+    assert_lowered("inplace", COPIED("float32[1,3,2,2]"),
                    "c=Slice(x,c_starts,c_ends,c_axes,c_steps); y=Neg(c)");
     assert_int_equal(constant("c_starts"), 0);
     assert_int_equal(constant("c_ends"), 2147483647);
     assert_int_equal(constant("c_axes"), 1);
     assert_int_equal(constant("c_steps"), 1);
-    assert_spelled("inplace", COPIED("float32[3]"), "c=Slice(");
+    assert_lowered("inplace", COPIED("float32[3]"), "c=Slice(");
     assert_int_equal(constant("c_axes"), 0);
 }
 
@@ -54,7 +54,7 @@ static void test_slice_reaches_the_end_of_a_huge_axis(void **state)
     mr_target *target = rewriting_target("inplace");
     release(NULL);
     graph = rewriting_graph(COPIED("float32[3000000000]"));
-    assert_ok(mr_lower_copies(&spelled, graph, target, &test_error));
+    assert_ok(mr_lower_copies(&lowered, graph, target, &test_error));
     assert_int_equal(constant("c_ends"), 3000000000);
     mr_target_free(target);
 }
@@ -62,51 +62,51 @@ static void test_slice_reaches_the_end_of_a_huge_axis(void **state)
 static void test_old_opsets_use_attributes(void **state)
 {
     (void)state;
-    assert_spelled("inplace", "opset 9;" COPIED("float32[2,3]"), "c=Slice(x);");
-    assert_int_equal(spelled->nodes[0]->opset, 9);
-    assert_spelled("inplace", "opset 6;" COPIED("float32[]"),
+    assert_lowered("inplace", "opset 9;" COPIED("float32[2,3]"), "c=Slice(x);");
+    assert_int_equal(lowered->nodes[0]->opset, 9);
+    assert_lowered("inplace", "opset 6;" COPIED("float32[]"),
                    "c_lifted=Unsqueeze(x); c_whole=Slice(c_lifted); c=Squeeze(c_whole);");
-    assert_spelled("inplace", "opset 12;" COPIED("float32[]"),
+    assert_lowered("inplace", "opset 12;" COPIED("float32[]"),
                    "c_lifted=Unsqueeze(x); c_whole=Slice(c_lifted,c_starts,");
 }
 
 static void test_scalar_or_unknown_rank_gets_an_axis_first(void **state)
 {
     (void)state;
-    assert_spelled("inplace", COPIED("float32[]"), "c_lifted=Unsqueeze(x,c_axes); c_whole=Slice(");
-    assert_spelled("inplace", COPIED("float32"), "c=Squeeze(c_whole,c_axes3);");
+    assert_lowered("inplace", COPIED("float32[]"), "c_lifted=Unsqueeze(x,c_axes); c_whole=Slice(");
+    assert_lowered("inplace", COPIED("float32"), "c=Squeeze(c_whole,c_axes3);");
 }
 
 static void test_target_chooses_the_operator(void **state)
 {
     (void)state;
-    assert_spelled("'copy': 'Concat'," RULES(OVERWRITE("'Neg'")), COPIED("float32[2]"),
+    assert_lowered("'copy': 'Concat'," RULES(OVERWRITE("'Neg'")), COPIED("float32[2]"),
                    "c=Concat(x);");
-    assert_spelled("'copy': 'Identity'," RULES(OVERWRITE("'Neg'")), COPIED("float32[]"),
+    assert_lowered("'copy': 'Identity'," RULES(OVERWRITE("'Neg'")), COPIED("float32[]"),
                    "c=Identity(x);");
 }
 
-static void test_spelling_that_is_a_view_gives_way(void **state)
+static void test_spelling_that_is_a_view_is_not_used(void **state)
 {
     (void)state;
-    assert_spelled(RULES(OVERWRITE("'Neg'") "," VIEW("'Slice'")), COPIED("float32[2]"),
+    assert_lowered(RULES(OVERWRITE("'Neg'") "," VIEW("'Slice'")), COPIED("float32[2]"),
                    "c=Concat(x);");
-    assert_spelled("'copy': 'Identity'," RULES(OVERWRITE("'Neg'") "," VIEW("'Identity'")),
+    assert_lowered("'copy': 'Identity'," RULES(OVERWRITE("'Neg'") "," VIEW("'Identity'")),
                    COPIED("float32[2]"), "c=Slice(");
 }
 
 static void test_broadcast_is_followed_by_a_copy_if_it_may_be_a_view(void **state)
 {
     (void)state;
-    assert_spelled("inplace", "input x: float32[3]; c = Copy(x, shape=[2,3]); y = Neg(c); return y",
+    assert_lowered("inplace", "input x: float32[3]; c = Copy(x, shape=[2,3]); y = Neg(c); return y",
                    "c=Expand(x,c_shape); y=Neg(c)");
     const char *rules = RULES(OVERWRITE("'Neg'") "," VIEW("'Expand'"));
-    assert_spelled(rules, "input x: float32[3]; c = Copy(x, shape=[2,3]); y = Neg(c); return y",
+    assert_lowered(rules, "input x: float32[3]; c = Copy(x, shape=[2,3]); y = Neg(c); return y",
                    "c_expanded=Expand(x,c_shape); c=Slice(c_expanded,");
-    assert_spelled(
+    assert_lowered(
         rules, "input x: float32[3]; input z: float32[N,3]; c = Copy(x, z); y = Neg(c); return y",
         "c_shape=Shape(z); c_expanded=Expand(x,c_shape); c=Slice(c_expanded,");
-    assert_spelled(
+    assert_lowered(
         rules, "opset 7; input x: float32[3,1]; c = Copy(x, shape=[2,3,4]); y = Neg(c); return y",
         "c_ranked=Unsqueeze(x); c_expanded=Tile(c_ranked,c_repeats); c=Slice(c_expanded)");
 }
@@ -114,35 +114,35 @@ static void test_broadcast_is_followed_by_a_copy_if_it_may_be_a_view(void **stat
 static void test_sadl_gets_identity_before_the_other_readers_at_other_ranks(void **state)
 {
     (void)state;
-    assert_spelled("sadl-v9",
+    assert_lowered("sadl-v9",
                    "input x: float32[2,3]; t = Tanh(x); c = Copy(t); a = Relu(c); b = Tanh(t); "
                    "return a, b",
                    "t=Tanh(x); c=Identity(t); a=Relu(t); b=Tanh(c); return a,b");
-    assert_spelled("sadl",
+    assert_lowered("sadl",
                    "input x: float32[2,3]; t = Tanh(x); c = Copy(t); a = Relu(c); return a, t",
                    "c=Tanh(x); t=Identity(c); a=Relu(c); return a,t");
 }
 
-static void assert_spelled_in(const char *format, const char *text, const char *outline)
+static void assert_lowered_in(const char *format, const char *text, const char *outline)
 {
     mr_target *target = rewriting_target("none");
     release(NULL);
     graph = rewriting_graph(text);
     graph->format = format;
-    assert_ok(mr_lower_copies(&spelled, graph, target, &test_error));
-    assert_string_equal(rewriting_outline(spelled), outline);
-    assert_string_equal(spelled->nodes[0]->domain, format);
+    assert_ok(mr_lower_copies(&lowered, graph, target, &test_error));
+    assert_string_equal(rewriting_outline(lowered), outline);
+    assert_string_equal(lowered->nodes[0]->domain, format);
     mr_target_free(target);
 }
 
 static void test_other_formats_use_their_own_operators(void **state)
 {
     (void)state;
-    assert_spelled_in("sadl", COPIED("float32[1,2,2,3]"), "c=Slice(x); y=Neg(c); return y");
-    assert_int_equal(mr_node_attr(spelled->nodes[0], "bounds")->count, 6);
-    assert_spelled_in("sadl", COPIED("float32[2,2,2,3]"), "c=Identity(x); y=Neg(x); return y");
-    assert_spelled_in("tflite", COPIED("int32[3]"), "c=CONCATENATION(x); y=Neg(c); return y");
-    assert_spelled_in("tflite", COPIED("int32[]"),
+    assert_lowered_in("sadl", COPIED("float32[1,2,2,3]"), "c=Slice(x); y=Neg(c); return y");
+    assert_int_equal(mr_node_attr(lowered->nodes[0], "bounds")->count, 6);
+    assert_lowered_in("sadl", COPIED("float32[2,2,2,3]"), "c=Identity(x); y=Neg(x); return y");
+    assert_lowered_in("tflite", COPIED("int32[3]"), "c=CONCATENATION(x); y=Neg(c); return y");
+    assert_lowered_in("tflite", COPIED("int32[]"),
                       "c_lifted=RESHAPE(x); c_whole=CONCATENATION(c_lifted); c=RESHAPE(c_whole); "
                       "y=Neg(c); return y");
 }
@@ -155,7 +155,7 @@ int main(void)
         cmocka_unit_test(test_old_opsets_use_attributes),
         cmocka_unit_test(test_scalar_or_unknown_rank_gets_an_axis_first),
         cmocka_unit_test(test_target_chooses_the_operator),
-        cmocka_unit_test(test_spelling_that_is_a_view_gives_way),
+        cmocka_unit_test(test_spelling_that_is_a_view_is_not_used),
         cmocka_unit_test(test_broadcast_is_followed_by_a_copy_if_it_may_be_a_view),
         cmocka_unit_test(test_sadl_gets_identity_before_the_other_readers_at_other_ranks),
         cmocka_unit_test(test_other_formats_use_their_own_operators),

@@ -51,7 +51,7 @@ mr_model_view mr_loaded_view(const mr_loaded_model *loaded, const mr_graph *grap
  * for the hazards_by_target view. */
 mr_status mr_loaded_analyse(mr_loaded_model *loaded, bool remember, mr_error *err);
 
-/* Fails with MR_UNVERIFIED if there are hazards, naming them and the ways on. */
+/* Fails with MR_UNVERIFIED if there are hazards, naming them. Advice is for the caller to add. */
 mr_status mr_loaded_require_verified(mr_loaded_model *loaded, mr_error *err);
 
 void mr_loaded_close(mr_loaded_model *loaded);

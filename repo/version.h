@@ -58,8 +58,8 @@ mr_status mr_version_add(mr_version *out, bool *added, mr_store *store, const mr
 
 /* Only in a scratch store: adds a version like `from` but with no graph, for SQL to fill in. Its
  * positions and ids may have gaps, which close when it is loaded. */
-mr_status mr_version_draft(mr_version *out, mr_store *scratch, const mr_version *from,
-                           mr_error *err);
+mr_status mr_version_add_empty(mr_version *out, mr_store *scratch, const mr_version *from,
+                               mr_error *err);
 
 /* Fails unless `name` can be a model's. */
 mr_status mr_model_name_check(const char *name, mr_error *err);

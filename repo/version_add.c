@@ -204,11 +204,11 @@ mr_status mr_version_add(mr_version *out, bool *added, mr_store *store, const mr
     return mr_store_end(store, status, err);
 }
 
-mr_status mr_version_draft(mr_version *out, mr_store *scratch, const mr_version *from,
-                           mr_error *err)
+mr_status mr_version_add_empty(mr_version *out, mr_store *scratch, const mr_version *from,
+                               mr_error *err)
 {
     if (!scratch->scratch)
-        return mr_fail(err, MR_INVALID, "only a scratch store takes drafts");
+        return mr_fail(err, MR_INVALID, "only a scratch store takes an empty version");
     int64_t number = 0;
     MR_TRY(next_number(&number, scratch, from->model, err));
     MR_TRY(mr_db_run(

@@ -100,7 +100,7 @@ mr_status mr_onnx_add_node(mr_onnx_reader *r, mr_onnx_scope *scope, const mr_onn
         MR_TRY(mr_onnx_read_attribute(r, scope, node, wire.body));
     MR_TRY(wire.status);
 
-    /* Only now, since a body cannot see the results of its own node. */
+    /* Results are defined last, since a body cannot see the results of its own node. */
     for (int i = 0; i < from->output_count; i++)
         if (*from->outputs[i])
             MR_TRY(mr_onnx_define(&node->outputs[i], r, scope, from->outputs[i], node));

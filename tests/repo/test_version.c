@@ -219,10 +219,10 @@ static void test_a_rewrite_in_a_scratch_store_keeps_weights_and_origins(void **s
     mr_graph *original = load(*state, parent);
     mr_store *scratch = NULL;
     mr_version copy;
-    mr_version draft;
+    mr_version candidate;
     assert_ok(mr_store_open_scratch(&scratch, &test_error));
     assert_ok(store_try_add(&copy, scratch, "m", original, NULL, NULL));
-    assert_ok(mr_version_draft(&draft, scratch, &copy, &test_error));
+    assert_ok(mr_version_add_empty(&candidate, scratch, &copy, &test_error));
     assert_ok(mr_db_run(
         scratch,
         "INSERT INTO block SELECT ?1, id, name, owner, 0, 0 FROM block;"
@@ -235,8 +235,8 @@ static void test_a_rewrite_in_a_scratch_store_keeps_weights_and_origins(void **s
         " VALUES (?1, 30, 0, 'twice', 'result', 10, 0, 0);"
         "INSERT INTO operand VALUES (?1, 10, 0, 20), (?1, 10, 1, 20);"
         "INSERT INTO block_output VALUES (?1, 0, 0, 30)",
-        MR_ARGS(mr_int(draft.id)), &test_error));
-    mr_graph *rewritten = load(scratch, draft);
+        MR_ARGS(mr_int(candidate.id)), &test_error));
+    mr_graph *rewritten = load(scratch, candidate);
     assert_rows(scratch, "SELECT count(*) FROM chunk", "0");
     mr_store_close(scratch);
 

@@ -29,7 +29,7 @@ static mr_status start(mr_candidate *out, const mr_candidate *from, mr_error *er
                      "DELETE FROM copy_site; DELETE FROM removal;"
                      "DELETE FROM node_map; DELETE FROM tensor_map",
                      MR_NO_ARGS, err));
-    return mr_version_draft(&out->version, from->scratch, &from->version, err);
+    return mr_version_add_empty(&out->version, from->scratch, &from->version, err);
 }
 
 static mr_status run(mr_candidate *out, const mr_candidate *from, const char *sql, mr_error *err)

@@ -111,7 +111,7 @@ static const char *why_beyond_repair(const mr_hazard *hazard, bool lowered)
         return "the result may be larger than any copy of the operand; import the model with "
                "--dim or --shape to settle that";
     if (lowered)
-        return "neither Slice, Concat nor Identity makes a copy here under this target";
+        return "no operator that the format has for a copy makes one here under this target";
     return kind->unrepaired ? kind->unrepaired : "a copy of the operand has the same hazard";
 }
 

@@ -299,7 +299,8 @@ static mr_status check_obstacles(const mr_rewrite *fix, mr_error *err)
         const bool reads_elsewhere = strstr("MatMul Softmax ReduceMean", o->op) != NULL;
         const bool outgrows = strstr("MatMul Cast", o->op) != NULL;
         if (!(reads_elsewhere && strcmp(o->kind, "operand-overlap") == 0) &&
-            !(outgrows && strcmp(o->kind, "does-not-fit") == 0) && !strstr(o->reason, "neither"))
+            !(outgrows && strcmp(o->kind, "does-not-fit") == 0) &&
+            !strstr(o->reason, "no operator"))
             return mr_fail(err, MR_INVALID, "gave up on %s at %s", o->kind, o->writer);
     }
     seen.beyond_repair++;

@@ -210,7 +210,7 @@ static void test_hazards_beyond_repair_are_named(void **state)
     assert_beyond_repair(RULES(OVERWRITE("'Cast'")), WITH_T "y = Cast(t, to=11); return y",
                          "does-not-fit", "no copy of the operand has room");
     assert_beyond_repair(RULES(OVERWRITE("'Neg'") "," VIEW("'Slice', 'Concat', 'Identity'")),
-                         WITH_T "y = Neg(t); return y, t", "output-overwritten", "neither Slice");
+                         WITH_T "y = Neg(t); return y, t", "output-overwritten", "no operator");
     assert_beyond_repair(
         RULES(OVERWRITE("'Add'")),
         "input x: float32[N]; input z: float32[M]; t = Neg(x); y = Add(t, z); return y",

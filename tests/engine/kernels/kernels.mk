@@ -13,8 +13,10 @@ ARM64_RUN ?= qemu-aarch64 -L /usr/aarch64-linux-gnu
 ARM64_LIB = $(ARM64_ROOT)/usr/lib/aarch64-linux-gnu
 FUNCTION_SWEEP ?= 128
 
+# The engine uses neither OpenSSL nor Jansson, so the Arm build goes without them.
 $(BUILD)/engine-digests: $(call objects,tests/tools/digests.c tests/support/graph_text.c) \
-    $(filter $(BUILD)/obj/base/% $(BUILD)/obj/engine/%,$(LIB_OBJECTS))
+    $(filter-out %/base/sha256.o %/base/json.o, \
+        $(filter $(BUILD)/obj/base/% $(BUILD)/obj/engine/%,$(LIB_OBJECTS)))
 	$(call say,LINK) $(LINK) -o $@ $^ -lsleef -lm
 
 test-neon:

@@ -57,6 +57,24 @@ test_any_command_corrects_a_false_clean_for_the_stock_shell_too() {
     gives_the_verdict modelrepo
 }
 
+# Release 0.1.0 wrote this store. It holds planned_badly.tflite, whose own plan is faulty, and as
+# a1 the archive expand_write with aten.broadcast_to in place of aten.expand.
+test_hazards_that_the_release_missed_are_found() {
+    unprivileged true || skip
+    gzip -dc "$ROOT/tests/data/stores/missed/hazards-0.1.0.db.gz" >models.db
+    sql_is 'SELECT model, kind FROM hazards' 'planned_badly|stale-read'
+    local mode
+    for mode in a-w u+w; do
+        chmod "$mode" models.db
+        expect 1 unprivileged modelrepo check a1
+        out_has self-overlap
+        expect 0 unprivileged modelrepo list --json
+        json_is '[.models[].hazards]' '[1,3]'
+        expect 0 unprivileged modelrepo fsck
+    done
+    sql_is 'SELECT DISTINCT kind FROM hazards ORDER BY 1' $'lifetime-overlap\nself-overlap\nstale-read'
+}
+
 test_a_cache_of_another_version_or_shape_is_made_anew_under_every_target() {
     expect 0 modelrepo import "$EXAMPLE" --fix --record
     jq '.name = "other"' "$ROOT/sql/targets/inplace.json" >other.json

@@ -56,9 +56,10 @@ const cli_command cli_sql = {
     .name = "sql",
     .operands = "QUERY",
     .summary = "Run a read-only SQL query",
-    .description = "Runs one statement, or reads it from stdin if QUERY is '-'. The views are "
-                   "versions, tags, nodes, attributes, tensors, edges, hazards, hazards_by_target, "
-                   "notes, cases and results; 'PRAGMA table_info(nodes)' lists the columns of one.",
+    .description =
+        "Runs one statement, or reads it from stdin if QUERY is '-'. The views are "
+        "versions, tags, nodes, attributes, tensors, edges, hazards, hazards_by_target, "
+        "unchecked, notes, cases and results; 'PRAGMA table_info(nodes)' lists the columns of one.",
     .example = "modelrepo sql \"SELECT kind, node, tensor, reader FROM hazards WHERE latest\"\n"
                "modelrepo sql --csv - < query.sql > rows.csv",
     .group = CLI_INSPECT,

@@ -207,7 +207,7 @@ static mr_status read_rules(mr_target *target, const json_t *object, mr_error *e
 
 static mr_status read_copy(mr_target *target, const json_t *object, mr_error *err)
 {
-    static const char *const spellings[] = {"Slice", "Concat", "Identity"};
+    static const char *const spellings[] = {"Slice", "Concat", "Identity", "Max", "Reverse"};
     size_t spelling = 0;
     MR_TRY(read_choice(&spelling, object, "copy", spellings, MR_COUNT(spellings), err));
     target->copy = spellings[spelling];
@@ -243,7 +243,7 @@ static mr_status read_target(mr_target *target, json_t *object, const char *orig
 {
     static const char *const keys[] = {"name",  "description", "runtime",     "evidence",
                                        "note",  "order",       "owns_inputs", "copy",
-                                       "terms", "copy_ranks",  "rules"};
+                                       "terms", "copy_ranks",  "rules",       "folds_constants"};
     static const char *const orders[] = {"stored", "any"};
     static const char *const evidences[] = {"run", "read"};
     MR_TRY(check_keys(object, keys, MR_COUNT(keys), err));
@@ -258,6 +258,7 @@ static mr_status read_target(mr_target *target, json_t *object, const char *orig
     MR_TRY(read_choice(&order, object, "order", orders, MR_COUNT(orders), err));
     target->any_order = order == 1;
     MR_TRY(read_flag(&target->owns_inputs, object, "owns_inputs", err));
+    MR_TRY(read_flag(&target->folds_constants, object, "folds_constants", err));
     MR_TRY(read_copy(target, object, err));
     MR_TRY(read_rules(target, object, err));
     MR_TRY(mr_guards_check(target, err));

@@ -188,6 +188,16 @@ mr_array *mr_compose_array(mr_composer *c, mr_dtype dtype, const mr_shape *shape
     return array && c->status == MR_OK ? array : &nothing;
 }
 
+const mr_array *mr_compose_not_negative(mr_composer *c, const mr_array *x, const char *what)
+{
+    const int64_t count = c->running && c->status == MR_OK ? mr_shape_count(&x->shape) : 0;
+    for (int64_t i = 0; i < count; i++)
+        if (mr_get_double(x->data, x->dtype, i) < 0)
+            return mr_compose_fail(c, MR_INVALID, "%s is negative: %g", what,
+                                   mr_get_double(x->data, x->dtype, i));
+    return x;
+}
+
 void mr_compose_yield(mr_composer *c, int slot, const mr_array *result)
 {
     mr_array *out = mr_call_output(c->call, slot);

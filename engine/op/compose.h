@@ -109,6 +109,9 @@ const mr_array *mr_compose_reshaped(mr_composer *c, const mr_array *x, const mr_
  * unless something has failed, and then so have all other arrays. */
 mr_array *mr_compose_array(mr_composer *c, mr_dtype dtype, const mr_shape *shape);
 
+/* Returns `x`. In a run it fails if an element is negative, which `what` names. */
+const mr_array *mr_compose_not_negative(mr_composer *c, const mr_array *x, const char *what);
+
 void mr_compose_yield(mr_composer *c, int slot, const mr_array *result);
 
 /* Fails the composer, unless it has failed already, and returns an unknown array. MR_UNSUPPORTED

@@ -11,7 +11,8 @@
 #include "verify/arrays/usage.h"
 
 enum {
-    SEQUENCE_LENGTH = 2
+    SEQUENCE_LENGTH = 2,
+    SMALL = 9 /* the largest magnitude of a wide integer that nothing restricts */
 };
 
 /* Steele, Lea and Flood's SplitMix64. */
@@ -39,7 +40,7 @@ static double draw_normal(uint64_t *state)
     return ((double)sum - 131070.5) / 37837.0;
 }
 
-static double draw_between(uint64_t *state, mr_usage range, bool whole)
+static double draw_between(uint64_t *state, mr_values range, bool whole)
 {
     const double share = (double)(draw(state) >> 11) * 0x1p-53;
     if (!whole)
@@ -49,40 +50,44 @@ static double draw_between(uint64_t *state, mr_usage range, bool whole)
 }
 
 /* All that a narrow type can hold; for a wide one, as much as a double holds exactly. */
-static mr_usage whole_range(mr_dtype dtype)
+static mr_values whole_range(mr_dtype dtype)
 {
     const int bits = dtype == MR_BOOL ? 1 : mr_dtype_bits(dtype);
-    const double values = (double)((int64_t)1 << (bits < 53 ? bits : 53));
+    const double count = (double)((int64_t)1 << (bits < 53 ? bits : 53));
     if (mr_dtype_in(dtype, MR_SIGNED | MR_ONLY(MR_I4) | MR_ONLY(MR_I2)))
-        return (mr_usage){MR_USAGE_RANGE, -values / 2, values / 2 - 1};
-    return (mr_usage){MR_USAGE_RANGE, 0, values - 1};
+        return (mr_values){.kind = MR_VALUES_RANGE, -count / 2, count / 2 - 1};
+    return (mr_values){.kind = MR_VALUES_RANGE, 0, count - 1};
 }
 
 /* Bytes are pixels or quantised values and take their whole range. Wider integers stay small. */
-static mr_usage integer_usage(mr_usage usage, mr_dtype dtype)
+static mr_values integer_values(mr_values values, mr_dtype dtype)
 {
-    if (usage.kind == MR_USAGE_ANY)
-        usage = mr_dtype_bits(dtype) <= 8 ? whole_range(dtype) : (mr_usage){MR_USAGE_RANGE, -9, 9};
-    if (usage.kind == MR_USAGE_RANGE) {
-        const mr_usage limits = whole_range(dtype);
-        usage.low = fmin(fmax(usage.low, limits.low), limits.high);
-        usage.high = fmin(usage.high, limits.high);
+    if (values.kind == MR_VALUES_ANY)
+        values = mr_dtype_bits(dtype) <= 8 ? whole_range(dtype)
+                                           : (mr_values){.kind = MR_VALUES_RANGE, -SMALL, SMALL};
+    if (values.kind == MR_VALUES_RANGE) {
+        const mr_values limits = whole_range(dtype);
+        values.low = fmin(fmax(values.low, limits.low), limits.high);
+        values.high = fmin(values.high, limits.high);
     }
-    return usage;
+    return values;
 }
 
-static double element(uint64_t *state, mr_usage usage, bool whole, int64_t index, int64_t count)
+static double element(uint64_t *state, mr_values values, bool whole, int64_t index, int64_t count)
 {
-    switch (usage.kind) {
-    case MR_USAGE_RANGE:
-        return draw_between(state, usage, whole);
-    case MR_USAGE_AXES:
+    switch (values.kind) {
+    case MR_VALUES_RANGE:
+        return draw_between(state, values, whole);
+    case MR_VALUES_AXES:
         return (double)index;
-    case MR_USAGE_NEW_SHAPE:
+    case MR_VALUES_NEW_SHAPE:
         return index == 0 ? -1 : 1;
-    case MR_USAGE_PARTS:
-        return floor(usage.high * (double)(index + 1) / (double)count) -
-               floor(usage.high * (double)index / (double)count);
+    case MR_VALUES_DIMS:
+        index += values.shape->rank - count;
+        return index < 0 ? 1 : (double)mr_max(values.shape->dims[index], 1);
+    case MR_VALUES_PARTS:
+        return floor(values.high * (double)(index + 1) / (double)count) -
+               floor(values.high * (double)index / (double)count);
     default:
         return draw_normal(state);
     }
@@ -106,11 +111,11 @@ static void ensure_both_signs(mr_array *array, int64_t count)
     mr_set_double(array->data, array->dtype, count - 1, negative ? 1 : -1);
 }
 
-static void fill(mr_array *array, const char *name, mr_usage usage, uint64_t *state)
+static void fill(mr_array *array, const char *name, mr_values values, uint64_t *state)
 {
     const int64_t count = mr_shape_count(&array->shape);
     const bool whole = !mr_dtype_is_float(array->dtype);
-    const bool unrestricted = usage.kind == MR_USAGE_ANY;
+    const bool unrestricted = values.kind == MR_VALUES_ANY;
     memset(array->data, 0, (size_t)mr_array_bytes(array));
     if (unrestricted && strcasestr(name, "mask") &&
         (whole || strcasestr(name, "attention") || strcasestr(name, "attn"))) {
@@ -118,28 +123,28 @@ static void fill(mr_array *array, const char *name, mr_usage usage, uint64_t *st
         return;
     }
     if (whole)
-        usage = integer_usage(usage, array->dtype);
+        values = integer_values(values, array->dtype);
     for (int64_t i = 0; i < count; i++)
-        mr_set_double(array->data, array->dtype, i, element(state, usage, whole, i, count));
+        mr_set_double(array->data, array->dtype, i, element(state, values, whole, i, count));
     if (unrestricted && count > 1 && mr_dtype_in(array->dtype, MR_FLOATS | MR_SIGNED))
         ensure_both_signs(array, count);
 }
 
 static mr_status generate(mr_array *out, const mr_tensor *input, const mr_shape *shape,
-                          mr_usage usage, uint64_t seed, mr_error *err)
+                          mr_values values, uint64_t seed, mr_error *err)
 {
     uint64_t state = stream_for(seed, input->name);
     const mr_dtype dtype = input->value.dtype;
     if (input->value.kind != MR_SEQUENCE) {
         MR_TRY(mr_array_new(out, dtype, shape, err));
-        fill(out, input->name, usage, &state);
+        fill(out, input->name, values, &state);
         return MR_OK;
     }
     mr_array items[SEQUENCE_LENGTH] = {0};
     mr_status status = MR_OK;
     for (int i = 0; status == MR_OK && i < SEQUENCE_LENGTH; i++)
         if ((status = mr_array_new(&items[i], dtype, shape, err)) == MR_OK)
-            fill(&items[i], input->name, usage, &state);
+            fill(&items[i], input->name, values, &state);
     const mr_array sequence = {.kind = MR_SEQUENCE,
                                .dtype = dtype,
                                .shape = *shape,
@@ -150,6 +155,16 @@ static mr_status generate(mr_array *out, const mr_tensor *input, const mr_shape 
     for (int i = 0; i < SEQUENCE_LENGTH; i++)
         mr_array_free(&items[i]);
     return status;
+}
+
+/* A seed must go on giving the inputs that it gave when restrictions ended at a body, wherever
+ * those were valid: small indices of either sign, into a table that holds them. */
+static mr_values values_for(mr_usage usage, mr_dtype dtype)
+{
+    const bool small_ones_do = usage.from_body && usage.values.wraps &&
+                               usage.values.high >= SMALL && mr_dtype_in(dtype, MR_SIGNED) &&
+                               mr_dtype_bits(dtype) > 8;
+    return small_ones_do || usage.values.kind == MR_VALUES_NONZERO ? (mr_values){0} : usage.values;
 }
 
 static mr_status choose_shape(mr_shape *shape, const mr_graph *graph, const mr_tensor *input,
@@ -223,7 +238,8 @@ mr_status mr_inputs_generate_within(mr_tensor_map *out, const mr_graph *graph, u
     for (int i = 0; status == MR_OK && i < graph->main->input_count; i++) {
         const mr_tensor *input = graph->main->inputs[i];
         mr_array array;
-        status = generate(&array, input, &shapes[i], usages[input->id], seed, err);
+        status = generate(&array, input, &shapes[i],
+                          values_for(usages[input->id], input->value.dtype), seed, err);
         if (status == MR_OK)
             status = mr_tensor_map_add(out, input->name, &array, err);
     }

@@ -2,20 +2,11 @@
 #ifndef MR_VERIFY_ARRAYS_USAGE_H
 #define MR_VERIFY_ARRAYS_USAGE_H
 
-#include "engine/graph/graph.h"
-
-typedef enum mr_usage_kind {
-    MR_USAGE_ANY,
-    MR_USAGE_RANGE,     /* each element lies in [low, high] */
-    MR_USAGE_AXES,      /* distinct axes */
-    MR_USAGE_NEW_SHAPE, /* a shape for any number of elements */
-    MR_USAGE_PARTS      /* sizes that add up to `high` */
-} mr_usage_kind;
+#include "engine/op/operand_domain.h"
 
 typedef struct mr_usage {
-    mr_usage_kind kind;
-    double low;
-    double high;
+    mr_values values;
+    bool from_body; /* every restriction crossed the inputs or outputs of a body */
 } mr_usage;
 
 /* One usage for each tensor of an inferred graph, by id. Unknown dimensions count as 1. NULL when

@@ -2,6 +2,7 @@
  * compute in float32, float64 or int64, and round once to the type that the file records. */
 #include "engine/ops/aten/aten.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -130,6 +131,44 @@ const mr_array *mr_aten_spread(mr_composer *c, const mr_array *x, const mr_shape
         return x;
     const mr_array *sizes = mr_literal_ints(c, shape->dims, shape->rank);
     return mr_compose_reshaped(c, mr_apply2(c, "Expand", x, sizes), shape);
+}
+
+static bool is_argument(const mr_domain_query *q, const char *name)
+{
+    const mr_attr *names = mr_node_attr(q->node, "operands");
+    return names && names->strings && (size_t)q->slot < names->count &&
+           strcmp(names->strings[q->slot].bytes, name) == 0;
+}
+
+mr_values mr_aten_domain_indices(const mr_domain_query *q)
+{
+    if (!is_argument(q, "indices") || q->node->inputs[q->slot]->value.dtype == MR_BOOL)
+        return (mr_values){0};
+    return mr_values_between(0, mr_operand_extent(q->node, 0, q->slot - 1) - 1);
+}
+
+/* The other operand of a sum or a difference, or the number that stands in its place. */
+static double offset_of(const mr_domain_query *q)
+{
+    const double number = strtod(mr_node_string(q->node, "other", "nan"), NULL);
+    return mr_node_attr(q->node, "alpha") ? (double)NAN
+                                          : mr_operand_number(q->node, 1 - q->slot, number);
+}
+
+static mr_values addend(const mr_domain_query *q)
+{
+    return mr_values_before_offset(q, offset_of(q));
+}
+
+static mr_values minuend(const mr_domain_query *q)
+{
+    return mr_values_before_offset(q, -offset_of(q));
+}
+
+static mr_values base_values(const mr_domain_query *q)
+{
+    const bool whole = fmod(strtod(mr_node_string(q->node, "exponent", "nan"), NULL), 1) == 0;
+    return whole ? (mr_values){0} : q->domain->values;
 }
 
 static mr_dtype working_type(const mr_composer *c)
@@ -281,7 +320,9 @@ static const mr_array *on_sizes(mr_composer *c)
         BOTH("bitwise_" op, ".Tensor", "other:s", __VA_ARGS__)
 #define AS(definition, with) MR_COMPOSED_WITH(definition, with)
 #define FILLS(with) AS(assign, with), .shape_only = MR_OPERAND(0)
-#define CONVERTS AS(assign, "self")
+#define CONVERTS AS(assign, "self"), MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})
+#define POSITIVE MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE})
+#define POWER AS(power, NULL), MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE, .rule = base_values})
 #define SIZES(module, op, onnx)                                                                 \
     {                                                                                           \
         .name = (op), .domain = (module), .since = 1, .min_inputs = 1, .max_inputs = 2,         \
@@ -298,11 +339,11 @@ const mr_op mr_ops_aten[] = {
     UNARY("neg", AS(unary, "Neg")),
     UNARY("abs", AS(unary, "Abs")),
     UNARY("exp", AS(unary, "Exp")),
-    UNARY("log", AS(unary, "Log")),
-    UNARY("sqrt", AS(unary, "Sqrt")),
+    UNARY("log", AS(unary, "Log"), POSITIVE),
+    UNARY("sqrt", AS(unary, "Sqrt"), POSITIVE),
     UNARY("sin", AS(unary, "Sin")),
     UNARY("cos", AS(unary, "Cos")),
-    BOTH("rsqrt", "", "", AS(inverse_root, NULL)),
+    BOTH("rsqrt", "", "", AS(inverse_root, NULL), POSITIVE),
     BOTH("relu6", "", "", AS(relu6, NULL)),
     BOTH("silu", "", "", AS(silu, NULL)),
     BOTH("hardsigmoid", "", "", AS(hardsigmoid, NULL)),
@@ -311,12 +352,13 @@ const mr_op mr_ops_aten[] = {
     BOTH("hardtanh", "", "min_val:s max_val:s", AS(hardtanh, NULL)),
     BOTH("clamp", "", "min:s max:s", AS(clamp, NULL)),
 
-    ARITHMETIC("add", AS(binary, "Add")),
-    ARITHMETIC("sub", AS(binary, "Sub")),
+    ARITHMETIC("add", AS(binary, "Add"),
+               MR_DOMAINS({MR_OPERAND(0) | MR_OPERAND(1), .rule = addend})),
+    ARITHMETIC("sub", AS(binary, "Sub"), MR_DOMAINS({MR_OPERAND(0), .rule = minuend})),
     ARITHMETIC("mul", AS(binary, "Mul")),
-    ARITHMETIC("div", AS(binary, "Div")),
-    EACH("pow.Tensor_Scalar", "exponent:s", AS(power, NULL)),
-    EACH("pow_.Scalar", "exponent:s", AS(power, NULL)),
+    ARITHMETIC("div", AS(binary, "Div"), MR_DOMAINS({MR_OPERAND(1), MR_NONZERO})),
+    EACH("pow.Tensor_Scalar", "exponent:s", POWER),
+    EACH("pow_.Scalar", "exponent:s", POWER),
     BINARY("eq", AS(binary, "Equal")),
     BINARY("ne", AS(unequal, NULL)),
     BINARY("lt", AS(binary, "Less")),

@@ -7,6 +7,7 @@
 #define MR_ENGINE_OPS_ATEN_ATEN_H
 
 #include "engine/op/compose.h"
+#include "engine/op/operand_domain.h"
 
 /* In a list attribute, it stands for the argument's next operand. As a value, it is not known. */
 #define MR_ATEN_OPEN INT64_MIN
@@ -50,6 +51,9 @@ mr_shape mr_aten_sizes(mr_composer *c, const char *name);
 
 /* An axis counted from 0; 0 after failing. A scalar takes the axes of a list of one. */
 int mr_aten_axis(mr_composer *c, int64_t axis, int rank);
+
+/* The domain of the argument `indices`, each of which is for one axis of operand 0. */
+mr_domain_rule mr_aten_domain_indices;
 
 /* `x` broadcast to a shape that may be partly unknown. */
 const mr_array *mr_aten_spread(mr_composer *c, const mr_array *x, const mr_shape *shape);

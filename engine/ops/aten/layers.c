@@ -308,6 +308,7 @@ static const mr_array *cat(mr_composer *c)
 
 static const mr_array *gather(mr_composer *c)
 {
+    mr_compose_not_negative(c, c->in[1], "an index");
     return along(c, c->detail, c->in, 2, mr_aten_int(c, "dim", 0));
 }
 
@@ -474,10 +475,13 @@ const mr_op mr_ops_aten_layers[] = {
     LAYER("sum.dim_IntList", 1, "dim:I keepdim:i dtype:s", reduce, "ReduceSum"),
     LAYER("cumsum", 1, "dim:i dtype:s", cumsum, NULL),
     LAYER("diff", 1, "n:i dim:i", diff, NULL),
-    LAYER("cat", 1, "dim:i", cat, NULL),
-    LAYER("embedding", 2, "padding_idx:i scale_grad_by_freq:i sparse:i", gather, "Gather"),
-    LAYER("gather", 2, "dim:i sparse_grad:i", gather, "GatherElements"),
-    LAYER("index.Tensor", 1, "", index_with, NULL),
+    LAYER_WITH("cat", 1, "dim:i", cat, NULL, MR_DOMAINS({MR_OPERANDS_FROM(0), MR_AS_RESULT})),
+    LAYER_WITH("embedding", 2, "padding_idx:i scale_grad_by_freq:i sparse:i", gather, "Gather",
+               MR_DOMAINS({MR_OPERAND(1), MR_INDICES})),
+    LAYER_WITH("gather", 2, "dim:i sparse_grad:i", gather, "GatherElements",
+               MR_DOMAINS({MR_OPERAND(1), MR_INDICES, .attr = "dim"})),
+    LAYER_WITH("index.Tensor", 1, "", index_with, NULL,
+               MR_DOMAINS({MR_OPERANDS_FROM(1), .rule = mr_aten_domain_indices})),
     LAYER("pad", 1, "pad:I mode:s value:s", pad, NULL),
     LAYER("upsample_nearest2d.vec", 1, "output_size:I scale_factors:F", upsample, "nearest"),
     LAYER("upsample_bilinear2d.vec", 1, "output_size:I scale_factors:F align_corners:i", upsample,

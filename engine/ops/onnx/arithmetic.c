@@ -10,6 +10,7 @@
 #include "engine/op/loops/copy.h"
 #include "engine/op/loops/number.h"
 #include "engine/op/lowering.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 enum {
@@ -322,6 +323,10 @@ static mr_status infer_early(mr_call *call, mr_error *err)
 #define EARLY(op, opset, types)                                                                   \
     OPERATION(op, opset, 2, types, 0), .attrs = "broadcast:i axis:i", .supports = supports_early, \
                                        .infer = infer_early
+#define ADDS MR_DOMAINS({MR_OPERANDS_FROM(0), .rule = mr_domain_addend})
+#define SUBTRACTS MR_DOMAINS({MR_OPERAND(0), .rule = mr_domain_minuend})
+#define DIVIDES MR_DOMAINS({MR_OPERAND(1), MR_NONZERO})
+#define POWER MR_DOMAINS({MR_OPERANDS_FROM(0), .rule = mr_domain_power})
 #define FUSABLE(how) .run = run_binary, .detail = (how), .lowering = &fusable
 #define VARIADIC_AT(opset, more_flags, op, types, kernel, fusion, ...)                \
     {                                                                                 \
@@ -332,19 +337,20 @@ static mr_status infer_early(mr_call *call, mr_error *err)
 #define VARIADIC(...) VARIADIC_AT(6, 0, __VA_ARGS__), VARIADIC_AT(8, MR_OP_BROADCASTS, __VA_ARGS__)
 
 const mr_op mr_ops_arithmetic[] = {
-    {EARLY("Add", 6, MR_NUMBERS), FUSABLE(&addition)},
-    {PAIR("Add", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&addition)},
-    {EARLY("Sub", 6, MR_NUMBERS), FUSABLE(&subtraction)},
-    {PAIR("Sub", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&subtraction)},
+    {EARLY("Add", 6, MR_NUMBERS), FUSABLE(&addition), ADDS},
+    {PAIR("Add", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&addition), ADDS},
+    {EARLY("Sub", 6, MR_NUMBERS), FUSABLE(&subtraction), SUBTRACTS},
+    {PAIR("Sub", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&subtraction),
+     SUBTRACTS},
     {EARLY("Mul", 6, MR_NUMBERS), FUSABLE(&multiplication)},
     {PAIR("Mul", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&multiplication)},
-    {EARLY("Div", 6, MR_NUMBERS), FUSABLE(&division)},
-    {PAIR("Div", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&division)},
-    {EARLY("Pow", 1, MR_FLOATS), .run = run_power, .lowering = &fusable_power},
+    {EARLY("Div", 6, MR_NUMBERS), FUSABLE(&division), DIVIDES},
+    {PAIR("Div", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&division), DIVIDES},
+    {EARLY("Pow", 1, MR_FLOATS), .run = run_power, POWER, .lowering = &fusable_power},
     {PAIR("Pow", 7, MR_FLOATS | MR_INDEX_TYPES), .supports = supports_power,
-     .infer = mr_infer_broadcast, .run = run_power, .lowering = &fusable_power},
+     .infer = mr_infer_broadcast, .run = run_power, POWER, .lowering = &fusable_power},
     {PAIR("Mod", 10, MR_NUMBERS), .attrs = "fmod:i", .supports = supports_mod,
-     .infer = mr_infer_broadcast_alike, .run = run_mod},
+     .infer = mr_infer_broadcast_alike, .run = run_mod, DIVIDES},
     VARIADIC("Sum", MR_FLOATS, run_variadic, &fusable, &mr_binary_add, MR_POST_ADD),
     VARIADIC("Mean", MR_FLOATS, run_mean, NULL, &mr_binary_add, MR_POST_ADD),
     VARIADIC("Min", MR_NUMBERS, run_variadic, &fusable, &mr_binary_least, MR_POST_MIN),
@@ -356,6 +362,7 @@ const mr_op mr_ops_arithmetic[] = {
     {BINARY("BitwiseOr", 18, MR_INTEGERS, &either)},
     {BINARY("BitwiseXor", 18, MR_INTEGERS, &differ)},
     {PAIR("BitShift", 11, MR_UNSIGNED), .attrs = "direction:s", .supports = supports_shift,
-     .infer = mr_infer_broadcast_alike, .run = run_shift},
+     .infer = mr_infer_broadcast_alike, .run = run_shift,
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 7)})},
     {0},
 };

@@ -9,6 +9,7 @@
 #include "engine/kernels/rows.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/loops/product.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 enum {
@@ -389,6 +390,15 @@ static mr_status run_rotary(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
+/* Under a causal mask the queries are the last of the keys that count, so there must be as many. */
+static mr_values key_counts(const mr_domain_query *q)
+{
+    const int64_t keys = mr_operand_extent(q->node, KEY, -2);
+    const int64_t queries = mr_operand_extent(q->node, QUERY, -2);
+    return mr_values_between(mr_node_int(q->node, "is_causal", 0) ? mr_min(queries, keys) : 1,
+                             keys);
+}
+
 const mr_op mr_ops_attention[] = {
     {.name = "Attention",
      .since = 23,
@@ -402,7 +412,8 @@ const mr_op mr_ops_attention[] = {
      .supports = supports_attention,
      .result_types = attention_types,
      .infer = infer_attention,
-     .run = run_attention},
+     .run = run_attention,
+     MR_DOMAINS({MR_OPERAND(KEY_COUNTS), .rule = key_counts})},
     {.name = "RotaryEmbedding",
      .since = 23,
      .min_inputs = 3,
@@ -411,6 +422,7 @@ const mr_op mr_ops_attention[] = {
      .dtypes = MR_ONLY(MR_F32) | MR_HALVES,
      .flags = MR_OP_WIDENS,
      .infer = infer_rotary,
-     .run = run_rotary},
+     .run = run_rotary,
+     MR_DOMAINS({MR_OPERAND(3), MR_INDICES, .of = 1})},
     {0},
 };

@@ -7,6 +7,7 @@
 #include "engine/kernels/kernels.h"
 #include "engine/op/loops/walk.h"
 #include "engine/op/lowering.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 enum {
@@ -248,7 +249,8 @@ static mr_status run_standardise(mr_call *call, mr_error *err)
         .max_outputs = (results), .attrs = "epsilon:f momentum:f " attributes,            \
         .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS | MR_OP_IN_PLACE,                      \
         .supports = supports_batch_norm, .result_types = batch_norm_types,                \
-        .infer = infer_batch_norm, .run = run_batch_norm, .lowering = &affine             \
+        .infer = infer_batch_norm, .run = run_batch_norm,                                 \
+        MR_DOMAINS({MR_OPERAND(4), MR_RANGE(0.1, 2)}), .lowering = &affine                \
     }
 
 static const mr_lowering affine = {.channel_affine = as_affine};

@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/op/loops/copy.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 #define CASTABLE (MR_MOVABLE | MR_PACKED)
@@ -85,10 +86,10 @@ static mr_status run_bit_cast(mr_call *call, mr_error *err)
 
 const mr_op mr_ops_cast[] = {
     {CAST("Cast", 6, 1), .attrs = "to:i saturate:i round_mode:s", .flags = MR_OP_ELEMENTWISE,
-     .infer = mr_infer_same_shape, .run = run_cast},
+     .infer = mr_infer_same_shape, .run = run_cast, MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})},
     {CAST("CastLike", 15, 2), .attrs = "saturate:i round_mode:s",
      .flags = MR_OP_ELEMENTWISE | MR_OP_IN_PLACE | MR_OP_ANY_RANK, .shape_only = MR_OPERAND(1),
-     .infer = mr_infer_same_shape, .run = run_cast},
+     .infer = mr_infer_same_shape, .run = run_cast, MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})},
     {CAST("BitCast", 26, 1), .attrs = "to:i", .flags = MR_OP_ELEMENTWISE, .infer = infer_bit_cast,
      .run = run_bit_cast},
     {0},

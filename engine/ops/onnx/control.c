@@ -4,6 +4,7 @@
 
 #include "engine/graph/convert.h"
 #include "engine/op/loop_body.h"
+#include "engine/op/operand_domain.h"
 
 /* An operand that is omitted or unknown passes. */
 static mr_status expect_one(const mr_array *array, mr_dtype dtype, const char *what, mr_error *err)
@@ -159,7 +160,7 @@ const mr_op mr_ops_control[] = {
     {CONTROL("If", 1, MR_OP_BRANCHES), .min_inputs = 1, .max_inputs = 1,
      .attrs = "then_branch:b else_branch:b", .infer = infer_if, .run = run_if},
     {CONTROL("Loop", 1, 0), .max_inputs = MR_VARIADIC, .attrs = "body:b", .infer = infer_loop,
-     .run = run_loop},
+     .run = run_loop, MR_DOMAINS({MR_OPERAND(0), MR_RANGE(2, 3)}, {MR_OPERAND(1), MR_RANGE(1, 1)})},
     {CONTROL("SequenceMap", 17, 0), .min_inputs = 1, .max_inputs = MR_VARIADIC, .attrs = "body:b",
      .infer = infer_sequence_map, .run = run_sequence_map},
     {0}};

@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/op/loops/copy.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 static const uint64_t zero = 0;
@@ -283,7 +284,8 @@ const mr_op mr_ops_generate[] = {
      .supports = supports_fill,
      .result_types = fill_type,
      .infer = infer_fill,
-     .run = run_fill},
+     .run = run_fill,
+     MR_DOMAINS({MR_OPERAND(0), MR_RANGE(1, 3)})},
     {.name = "Shape",
      .since = 1,
      .min_inputs = 1,
@@ -324,7 +326,9 @@ const mr_op mr_ops_generate[] = {
      .dtypes = MR_FLOATS | MR_SIGNED,
      .flags = MR_OP_CHEAP,
      .infer = infer_range,
-     .run = run_range},
+     .run = run_range,
+     MR_DOMAINS({MR_OPERAND(0), MR_RANGE(0, 1)}, {MR_OPERAND(1), MR_RANGE(2, 8)},
+                {MR_OPERAND(2), MR_RANGE(1, 1)})},
     {.name = "OneHot",
      .since = 9,
      .min_inputs = 3,
@@ -335,6 +339,8 @@ const mr_op mr_ops_generate[] = {
      .supports = supports_one_hot,
      .result_types = one_hot_type,
      .infer = infer_one_hot,
-     .run = run_one_hot},
+     .run = run_one_hot,
+     MR_DOMAINS({MR_OPERAND(0), .rule = mr_domain_classes, .of = 1},
+                {MR_OPERAND(1), MR_RANGE(2, 4)})},
     {0},
 };

@@ -6,6 +6,7 @@
 #include "engine/graph/convert.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/loops/number.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 /* `count` runs of `length` elements, taken `repeats` times at intervals of `interval`. */
@@ -347,6 +348,10 @@ static mr_status run_cache(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
+#define INDICES MR_DOMAINS({MR_OPERAND(1), .values.wraps = true, MR_INDICES, .attr = "axis"})
+#define TUPLES                                                                       \
+    MR_DOMAINS({MR_OPERAND(1), .values.wraps = true, .rule = mr_domain_index_tuples, \
+                .attr = "batch_dims"})
 #define GATHER(op, opset, form)                                                             \
     .name = (op), .since = (opset), .min_inputs = 2, .max_inputs = 2, .dtypes = MR_MOVABLE, \
     .detail = &(form), .infer = infer_gather, .run = run_gather
@@ -356,13 +361,13 @@ static mr_status run_cache(mr_call *call, mr_error *err)
     .infer = infer_scatter, .run = run_scatter
 
 const mr_op mr_ops_index[] = {
-    {GATHER("Gather", 1, slices), .attrs = "axis:i", .flags = MR_OP_MOVES | MR_OP_GATHERS,
+    {GATHER("Gather", 1, slices), INDICES, .attrs = "axis:i", .flags = MR_OP_MOVES | MR_OP_GATHERS,
      .view = view_slices},
-    {GATHER("GatherElements", 11, elements), .attrs = "axis:i", .flags = MR_OP_MOVES},
-    {GATHER("GatherND", 11, tuples), .attrs = "batch_dims:i", .flags = MR_OP_MOVES},
-    {SCATTER("Scatter", 9, elements), .attrs = "axis:i"},
-    {SCATTER("ScatterElements", 11, elements), .attrs = "axis:i reduction:s"},
-    {SCATTER("ScatterND", 11, tuples), .attrs = "reduction:s"},
+    {GATHER("GatherElements", 11, elements), INDICES, .attrs = "axis:i", .flags = MR_OP_MOVES},
+    {GATHER("GatherND", 11, tuples), TUPLES, .attrs = "batch_dims:i", .flags = MR_OP_MOVES},
+    {SCATTER("Scatter", 9, elements), INDICES, .attrs = "axis:i"},
+    {SCATTER("ScatterElements", 11, elements), INDICES, .attrs = "axis:i reduction:s"},
+    {SCATTER("ScatterND", 11, tuples), TUPLES, .attrs = "reduction:s"},
     {.name = "Compress",
      .since = 9,
      .min_inputs = 2,
@@ -381,6 +386,7 @@ const mr_op mr_ops_index[] = {
      .flags = MR_OP_MOVES | MR_OP_IN_PLACE,
      .supports = supports_cache,
      .infer = infer_cache,
-     .run = run_cache},
+     .run = run_cache,
+     MR_DOMAINS({MR_OPERAND(2), .rule = mr_domain_write_positions, .attr = "axis", .axis = -2})},
     {0},
 };

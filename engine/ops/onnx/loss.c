@@ -3,6 +3,7 @@
 
 #include "engine/graph/convert.h"
 #include "engine/kernels/maths.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 enum {
@@ -80,7 +81,7 @@ static mr_status run_loss(mr_call *call, mr_error *err)
 #define LOSS(op)                                                                           \
     .name = (op), .since = 12, .min_inputs = 2, .max_inputs = 3,                           \
     .attrs = "ignore_index:i reduction:s", .dtypes = MR_FLOATS, .supports = supports_loss, \
-    .infer = infer_loss, .run = run_loss
+    .infer = infer_loss, .run = run_loss, MR_DOMAINS({MR_OPERAND(1), MR_INDICES, .axis = 1})
 
 const mr_op mr_ops_loss[] = {
     {LOSS("NegativeLogLikelihoodLoss")},

@@ -7,6 +7,7 @@
 #include "engine/graph/convert.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/loops/number.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 typedef struct ranked {
@@ -325,7 +326,8 @@ static mr_status run_suppression(mr_call *call, mr_error *err)
 
 const mr_op mr_ops_order[] = {
     {TOP_K(1, 1), .attrs = "axis:i k:i"},
-    {TOP_K(10, 2), .attrs = "axis:i largest:i sorted:i"},
+    {TOP_K(10, 2), .attrs = "axis:i largest:i sorted:i",
+     MR_DOMAINS({MR_OPERAND(1), MR_LENGTHS, .attr = "axis", .axis = -1})},
     {.name = "Unique",
      .since = 11,
      .min_inputs = 1,

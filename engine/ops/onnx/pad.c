@@ -6,6 +6,7 @@
 #include "engine/graph/convert.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/loops/number.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 typedef enum pad_mode {
@@ -210,7 +211,8 @@ const mr_op mr_ops_pad[] = {
      .flags = MR_OP_MOVES,
      .supports = supports_pad,
      .infer = infer_pad,
-     .run = run_pad},
+     .run = run_pad,
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 1)}, {MR_OPERAND(3), MR_AXES})},
     {.name = "CenterCropPad",
      .since = 18,
      .min_inputs = 2,

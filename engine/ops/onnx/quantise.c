@@ -5,7 +5,25 @@
 
 #include "base/checked.h"
 #include "engine/graph/convert.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
+
+static mr_values real_values(const mr_domain_query *q)
+{
+    return mr_values_dequantised(q->result, mr_operand_number(q->node, 1, 1),
+                                 mr_operand_number(q->node, 2, 0));
+}
+
+static mr_values stored_values(const mr_domain_query *q)
+{
+    const mr_dtype dtype = q->node->inputs[0]->value.dtype;
+    const double zero_point = mr_operand_number(q->node, 2, 0);
+    const bool never_negative = dtype == MR_I8 ? zero_point == INT8_MIN
+                                               : mr_dtype_in(dtype, MR_UNSIGNED) && zero_point == 0;
+    if (q->result.zero_too && never_negative)
+        return (mr_values){0};
+    return mr_values_quantised(q->result, mr_operand_number(q->node, 1, 1), zero_point);
+}
 
 #define CODES                                                                          \
     (MR_ONLY(MR_I8) | MR_ONLY(MR_U8) | MR_ONLY(MR_I16) | MR_ONLY(MR_U16) | MR_PACKED | \
@@ -284,6 +302,7 @@ const mr_op mr_ops_quantise[] = {
      .flags = MR_OP_IN_PLACE,
      .supports = supports_quantise,
      .result_types = quantised_type,
+     MR_DOMAINS({MR_OPERAND(0), .rule = real_values}, {MR_OPERAND(1), MR_RANGE(0.01, 0.1)}),
      .infer = infer_linear,
      .run = run_linear},
     {.name = "DequantizeLinear",
@@ -295,6 +314,7 @@ const mr_op mr_ops_quantise[] = {
      .flags = MR_OP_IN_PLACE,
      .supports = supports_dequantise,
      .result_types = dequantised_type,
+     MR_DOMAINS({MR_OPERAND(0), .rule = stored_values}, {MR_OPERAND(1), MR_RANGE(0.01, 0.1)}),
      .infer = infer_linear,
      .run = run_linear},
     {.name = "DynamicQuantizeLinear",

@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/op/loops/copy.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 static mr_status infer_concat(mr_call *call, mr_error *err)
@@ -186,12 +187,14 @@ const mr_op mr_ops_rearrange[] = {
      .infer = infer_concat,
      .run = run_concat,
      .only_copies = mr_copies_sole_operand},
-    {MOVES("Tile", 6, 2, 2), .infer = infer_tile, .run = run_tile},
+    {MOVES("Tile", 6, 2, 2), .infer = infer_tile, .run = run_tile,
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 2)})},
     {MOVES("DepthToSpace", 1, 1, 1), .attrs = "blocksize:i mode:s", .supports = supports_blocks,
      .infer = infer_blocks, .run = run_blocks},
     {MOVES("SpaceToDepth", 1, 1, 1), .attrs = "blocksize:i", .infer = infer_blocks,
      .run = run_blocks},
     {MOVES("ReverseSequence", 10, 2, 2), .attrs = "batch_axis:i time_axis:i",
-     .infer = infer_reverse, .run = run_reverse},
+     .infer = infer_reverse, .run = run_reverse,
+     MR_DOMAINS({MR_OPERAND(1), MR_LENGTHS, .attr = "time_axis"})},
     {0},
 };

@@ -7,6 +7,7 @@
 #include "base/checked.h"
 #include "engine/op/loops/product.h"
 #include "engine/op/loops/walk.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 #include "engine/ops/onnx/rnn_cell.h"
 
@@ -347,7 +348,7 @@ static mr_status run_recurrent(mr_call *call, mr_error *err)
                  "hidden_size:i layout:i" attributes,                                           \
         .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS, .detail = &(kind),                          \
         .supports = supports_recurrent, .infer = infer_recurrent, .prepare = prepare_recurrent, \
-        .run = run_recurrent                                                                    \
+        .run = run_recurrent, MR_DOMAINS({MR_OPERAND(4), MR_LENGTHS, .attr = "layout"})         \
     }
 
 const mr_op mr_ops_recurrent[] = {

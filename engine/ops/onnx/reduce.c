@@ -7,6 +7,7 @@
 #include "engine/kernels/maths.h"
 #include "engine/layers/layer.h"
 #include "engine/op/loops/reduce.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 typedef enum term {
@@ -316,7 +317,7 @@ static mr_status run_running(mr_call *call, mr_error *err)
     .name = (op), .since = 1, .min_inputs = 1, .max_inputs = 2,                \
     .attrs = "axes:I keepdims:i noop_with_empty_axes:i", .dtypes = (types),    \
     .detail = &(const reduction){.binary = __VA_ARGS__}, .flags = MR_OP_CHEAP, \
-    .infer = infer_reduce, .run = run_reduce
+    .infer = infer_reduce, .run = run_reduce, MR_DOMAINS({MR_OPERAND(1), MR_AXES})
 #define ARG(op, binary)                                                                          \
     .name = (op), .since = 1, .min_inputs = 1, .max_inputs = 1,                                  \
     .attrs = "axis:i keepdims:i select_last_index:i", .dtypes = MR_NUMBERS, .detail = &(binary), \
@@ -324,7 +325,8 @@ static mr_status run_running(mr_call *call, mr_error *err)
 #define RUNNING(op, opset, binary)                                               \
     .name = (op), .since = (opset), .min_inputs = 2, .max_inputs = 2,            \
     .attrs = "exclusive:i reverse:i", .dtypes = MR_NUMBERS, .detail = &(binary), \
-    .flags = MR_OP_CHEAP, .infer = infer_running, .run = run_running
+    .flags = MR_OP_CHEAP, .infer = infer_running, .run = run_running,            \
+    MR_DOMAINS({MR_OPERAND(1), MR_AXES})
 
 const mr_op mr_ops_reduce[] = {
     {REDUCE("ReduceSum", MR_NUMBERS, &mr_binary_add)},

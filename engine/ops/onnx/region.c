@@ -5,6 +5,7 @@
 #include "engine/graph/convert.h"
 #include "engine/op/loops/number.h"
 #include "engine/op/loops/walk.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 #include "engine/ops/onnx/interpolate.h"
 
@@ -206,7 +207,8 @@ const mr_op mr_ops_region[] = {
      .dtypes = MR_FLOATS,
      .supports = supports_regions,
      .infer = infer_regions,
-     .run = run_regions},
+     .run = run_regions,
+     MR_DOMAINS({MR_OPERAND(2), MR_INDICES})},
     {.name = "MaxRoiPool",
      .since = 1,
      .min_inputs = 2,

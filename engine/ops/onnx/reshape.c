@@ -5,6 +5,7 @@
 #include "engine/op/loops/broadcast.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/loops/number.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 static mr_status run_reshape(mr_call *call, mr_error *err)
@@ -224,13 +225,13 @@ static mr_status run_dropout(mr_call *call, mr_error *err)
 
 const mr_op mr_ops_reshape[] = {
     {RESHAPES("Reshape", 5, 2, 2, MR_OP_ANY_RANK), .attrs = "allowzero:i", .infer = infer_reshape,
-     .run = run_reshape},
+     MR_DOMAINS({MR_OPERAND(1), MR_NEW_SHAPE}), .run = run_reshape},
     {RESHAPES("Flatten", 1, 1, 1, 0), .attrs = "axis:i", .infer = infer_flatten,
      .run = run_reshape},
     {RESHAPES("Squeeze", 1, 1, 2, 0), .attrs = "axes:I", .infer = infer_squeeze,
-     .run = run_reshape},
+     MR_DOMAINS({MR_OPERAND(1), MR_AXES}), .run = run_reshape},
     {RESHAPES("Unsqueeze", 1, 1, 2, 0), .attrs = "axes:I", .infer = infer_unsqueeze,
-     .run = run_reshape},
+     MR_DOMAINS({MR_OPERAND(1), MR_AXES}), .run = run_reshape},
     {RESHAPES("Identity", 1, 1, 1, MR_OP_ANY_RANK | MR_OP_CONTAINERS), .infer = infer_identity,
      .run = run_identity, .only_copies = mr_copies_sole_operand},
     {.name = "Dropout",
@@ -244,7 +245,8 @@ const mr_op mr_ops_reshape[] = {
      .supports = supports_dropout,
      .result_types = dropout_types,
      .infer = infer_dropout,
-     .run = run_dropout},
+     .run = run_dropout,
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 0.5)}, {MR_OPERAND(2), MR_RANGE(0, 0)})},
     {.name = "Copy",
      .domain = MR_DOMAIN,
      .since = 0,

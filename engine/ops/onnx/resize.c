@@ -6,6 +6,7 @@
 #include "engine/layers/layer.h"
 #include "engine/layers/sampling.h"
 #include "engine/op/loops/walk.h"
+#include "engine/op/operand_domain.h"
 
 static mr_status infer_resize(mr_call *call, mr_error *err)
 {
@@ -76,23 +77,21 @@ static mr_status run_resize(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-#define RESIZE(op, opset, least, most, attributes)                                             \
-    {                                                                                          \
-        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),           \
-        .attrs = (attributes), .dtypes = MR_NUMBERS | MR_ONLY(MR_BOOL), .flags = MR_OP_WIDENS, \
-        .supports = mr_sampling_supports, .infer = infer_resize, .prepare = mr_layer_prepare,  \
-        .run = run_resize, .lowering = &(const mr_lowering)                                    \
-        {                                                                                      \
-            .layer = mr_resize_layer                                                           \
-        }                                                                                      \
+#define RESIZE(op, opset, least, most, attributes, ...)                                            \
+    {                                                                                              \
+        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),               \
+        .attrs = (attributes), .dtypes = MR_NUMBERS | MR_ONLY(MR_BOOL), .flags = MR_OP_WIDENS,     \
+        .supports = mr_sampling_supports, .infer = infer_resize, .prepare = mr_layer_prepare,      \
+        .run = run_resize, .lowering = &(const mr_lowering){.layer = mr_resize_layer}, __VA_ARGS__ \
     }
 
 const mr_op mr_ops_resize[] = {
-    RESIZE("Upsample", 7, 1, 1, "mode:s scales:F"),
-    RESIZE("Upsample", 9, 2, 2, "mode:s"),
-    RESIZE("Resize", 10, 2, 2, "mode:s"),
+    RESIZE("Upsample", 7, 1, 1, "mode:s scales:F", ),
+    RESIZE("Upsample", 9, 2, 2, "mode:s", MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 1)})),
+    RESIZE("Resize", 10, 2, 2, "mode:s", MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 1)})),
     RESIZE("Resize", 11, 1, 4,
            "mode:s coordinate_transformation_mode:s nearest_mode:s cubic_coeff_a:f "
-           "exclude_outside:i extrapolation_value:f antialias:i axes:I keep_aspect_ratio_policy:s"),
+           "exclude_outside:i extrapolation_value:f antialias:i axes:I keep_aspect_ratio_policy:s",
+           MR_DOMAINS({MR_OPERAND(2), MR_RANGE(1, 1)}, {MR_OPERAND(3), MR_RANGE(1, 4)})),
     {0},
 };

@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "engine/op/loops/broadcast.h"
 #include "engine/op/loops/copy.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 static mr_status supports_where(const mr_call *call, mr_error *err)
@@ -94,7 +95,8 @@ const mr_op mr_ops_select[] = {
      .supports = supports_where,
      .result_types = where_type,
      .infer = infer_where,
-     .run = run_where},
+     .run = run_where,
+     MR_DOMAINS({MR_OPERANDS_FROM(1), MR_AS_RESULT})},
     {.name = "Trilu",
      .since = 14,
      .min_inputs = 1,

@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "engine/graph/convert.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 enum {
@@ -367,9 +368,12 @@ const mr_op mr_ops_sequence[] = {
      .infer = infer_construct, .run = run_construct},
     {CONTAINER("SequenceConstruct", 11, 1, MR_VARIADIC), .infer = infer_construct,
      .run = run_construct},
-    {CONTAINER("SequenceInsert", 11, 2, 3), .infer = infer_insert, .run = run_insert},
-    {CONTAINER("SequenceErase", 11, 1, 2), .infer = infer_erase, .run = run_erase},
-    {CONTAINER("SequenceAt", 11, 2, 2), .infer = infer_at, .run = run_at},
+    {CONTAINER("SequenceInsert", 11, 2, 3), .infer = infer_insert, .run = run_insert,
+     MR_DOMAINS({MR_OPERAND(2), MR_RANGE(0, 0)})},
+    {CONTAINER("SequenceErase", 11, 1, 2), .infer = infer_erase, .run = run_erase,
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 0)})},
+    {CONTAINER("SequenceAt", 11, 2, 2), .infer = infer_at, .run = run_at,
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 0)})},
     {CONTAINER("SequenceLength", 11, 1, 1), .result_types = mr_result_int64, .infer = infer_length,
      .run = run_length},
     {CONTAINER("SplitToSequence", 11, 1, 2), .attrs = "axis:i keepdims:i", .infer = infer_split,

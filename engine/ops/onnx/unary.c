@@ -8,6 +8,7 @@
 #include "engine/op/loops/broadcast.h"
 #include "engine/op/loops/number.h"
 #include "engine/op/lowering.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 enum {
@@ -186,23 +187,28 @@ const mr_op mr_ops_unary[] = {
     {UNARY("Abs", 6, MR_NUMBERS, fabs, abs_integer, unchanged, MR_POST_ABS)},
     {UNARY("Neg", 6, MR_FLOATS | MR_SIGNED, negate, negate_integer, NULL, MR_POST_NEG)},
     {UNARY("Sign", 9, MR_NUMBERS, sign, sign_integer, is_nonzero, 0)},
-    {UNARY("Reciprocal", 6, MR_FLOATS, .real = reciprocal, .float32 = MR_POST_RECIPROCAL)},
-    {UNARY("Sqrt", 6, MR_FLOATS, .real = sqrt, .float32 = MR_POST_SQRT)},
+    {UNARY("Reciprocal", 6, MR_FLOATS, .real = reciprocal, .float32 = MR_POST_RECIPROCAL),
+     MR_DOMAINS({MR_OPERAND(0), MR_NONZERO})},
+    {UNARY("Sqrt", 6, MR_FLOATS, .real = sqrt, .float32 = MR_POST_SQRT),
+     MR_DOMAINS({MR_OPERAND(0), MR_NOT_NEGATIVE})},
     {UNARY("Floor", 6, MR_FLOATS, .real = floor)},
     {UNARY("Ceil", 6, MR_FLOATS, .real = ceil)},
     {UNARY("Round", 11, MR_FLOATS, .real = rint)},
-    {ELEMENTWISE("Log", 6, MR_FLOATS), .run = run_log},
+    {ELEMENTWISE("Log", 6, MR_FLOATS), .run = run_log, MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE})},
     {UNARY("Sin", 7, MR_FLOATS, .real = mr_sin)},
     {UNARY("Cos", 7, MR_FLOATS, .real = mr_cos)},
     {UNARY("Tan", 7, MR_FLOATS, .real = mr_tan)},
-    {UNARY("Asin", 7, MR_FLOATS, .real = mr_asin)},
-    {UNARY("Acos", 7, MR_FLOATS, .real = mr_acos)},
+    {UNARY("Asin", 7, MR_FLOATS, .real = mr_asin),
+     MR_DOMAINS({MR_OPERAND(0), MR_RANGE(-0.9, 0.9)})},
+    {UNARY("Acos", 7, MR_FLOATS, .real = mr_acos),
+     MR_DOMAINS({MR_OPERAND(0), MR_RANGE(-0.9, 0.9)})},
     {UNARY("Atan", 7, MR_FLOATS, .real = mr_atan)},
     {UNARY("Sinh", 9, MR_FLOATS, .real = mr_sinh)},
     {UNARY("Cosh", 9, MR_FLOATS, .real = mr_cosh)},
     {UNARY("Asinh", 9, MR_FLOATS, .real = mr_asinh)},
-    {UNARY("Acosh", 9, MR_FLOATS, .real = mr_acosh)},
-    {UNARY("Atanh", 9, MR_FLOATS, .real = mr_atanh)},
+    {UNARY("Acosh", 9, MR_FLOATS, .real = mr_acosh), MR_DOMAINS({MR_OPERAND(0), MR_RANGE(1, 3)})},
+    {UNARY("Atanh", 9, MR_FLOATS, .real = mr_atanh),
+     MR_DOMAINS({MR_OPERAND(0), MR_RANGE(-0.9, 0.9)})},
     {UNARY("Not", 1, MR_ONLY(MR_BOOL), .integer = is_zero)},
     {UNARY("BitwiseNot", 18, MR_INTEGERS, .integer = complement)},
     {UNARY("IsNaN", 9, MR_FLOATS | MR_FLOAT8S, .real = is_nan), .result_types = mr_result_bool},

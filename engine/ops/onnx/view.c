@@ -7,6 +7,7 @@
 #include "engine/graph/convert.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/lowering.h"
+#include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
 /* Elements narrower than a byte are moved as float32, which holds them all. */
@@ -306,14 +307,17 @@ static bool view_expand(mr_layout *layout, const mr_call *call, int result)
 const mr_op mr_ops_view[] = {
     {VIEW("Slice", 1, 1, 5, MR_OP_INJECTIVE), .attrs = "starts:I ends:I axes:I",
      .dtypes = MR_MOVABLE, .infer = infer_slice, .view = view_slice,
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 0)}, {MR_OPERAND(2), MR_RANGE(1, 8)},
+                {MR_OPERAND(3), MR_AXES}, {MR_OPERAND(4), MR_RANGE(1, 2)}),
      .lowering = &(const mr_lowering){.slices = true}, .only_copies = slices_everything},
     {VIEW("Split", 2, 1, 2, MR_OP_INJECTIVE), .max_outputs = MR_VARIADIC,
      .attrs = "axis:i split:I num_outputs:i", .dtypes = MR_MOVABLE, .infer = infer_split,
-     .view = view_split, .lowering = &(const mr_lowering){.slices = true}},
+     .view = view_split, MR_DOMAINS({MR_OPERAND(1), .rule = mr_domain_parts, .attr = "axis"}),
+     .lowering = &(const mr_lowering){.slices = true}},
     {VIEW("Transpose", 1, 1, 1, MR_OP_INJECTIVE), .attrs = "perm:I",
      .dtypes = MR_MOVABLE | MR_PACKED, .infer = infer_transpose, .view = view_transpose,
      .lowering = &(const mr_lowering){.permutation = read_permutation}},
     {VIEW("Expand", 8, 2, 2, MR_OP_EXPANDS), .dtypes = MR_MOVABLE, .infer = infer_expand,
-     .view = view_expand},
+     .view = view_expand, MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 1)})},
     {0},
 };

@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "engine/op/compose.h"
+#include "engine/op/operand_domain.h"
 
 enum {
     IMAGE_RANK = 4,
@@ -408,7 +409,8 @@ static const mr_array *pad(mr_composer *c)
 const mr_op mr_ops_sadl[] = {
     {LAYER("Identity", 1, 1, ""), MR_COMPOSED(same_op), .flags = MR_OP_RESHAPES,
      .only_copies = mr_copies_sole_operand},
-    {LAYER("Reshape", 2, 2, ""), MR_COMPOSED(reshape), .flags = MR_OP_RESHAPES},
+    {LAYER("Reshape", 2, 2, ""), MR_COMPOSED(reshape), MR_DOMAINS({MR_OPERAND(1), MR_NEW_SHAPE}),
+     .flags = MR_OP_RESHAPES},
     {LAYER("Flatten", 1, 1, "axis:i"), MR_COMPOSED(flatten), .flags = MR_OP_RESHAPES},
     {LAYER("Shape", 1, 1, ""), MR_COMPOSED(shape_of), .flags = MR_OP_CHEAP,
      .shape_only = MR_OPERAND(0)},
@@ -433,15 +435,21 @@ const mr_op mr_ops_sadl[] = {
     {LAYER("ReduceMean", 1, 1, "axes:I keep_dims:i"), MR_COMPOSED(reduce_mean),
      .flags = MR_OP_CHEAP},
     {LAYER("GridSample", 2, 2, "align_corners:i mode:i padding:i"), MR_COMPOSED(grid_sample)},
-    {LAYER("Resize", 2, 2, "given:i coordinates:i mode:i rounding:i"), MR_COMPOSED(resize)},
+    {LAYER("Resize", 2, 2, "given:i coordinates:i mode:i rounding:i"), MR_COMPOSED(resize),
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 1)})},
 
     {LAYER("Concat", 2, MR_VARIADIC, ""), MR_COMPOSED(concat)},
-    {LAYER("Transpose", 2, 2, ""), MR_COMPOSED(transpose), .flags = MR_OP_INJECTIVE},
-    {LAYER("Expand", 2, 2, ""), MR_COMPOSED(with_integers), .flags = MR_OP_EXPANDS},
-    {LAYER("Tile", 2, 2, ""), MR_COMPOSED(with_integers)},
+    {LAYER("Transpose", 2, 2, ""), MR_COMPOSED(transpose), MR_DOMAINS({MR_OPERAND(1), MR_AXES}),
+     .flags = MR_OP_INJECTIVE},
+    {LAYER("Expand", 2, 2, ""), MR_COMPOSED(with_integers),
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 1)}), .flags = MR_OP_EXPANDS},
+    {LAYER("Tile", 2, 2, ""), MR_COMPOSED(with_integers),
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 2)})},
     {LAYER("Slice", 1, 1, "bounds:I"), MR_COMPOSED(slice), .flags = MR_OP_INJECTIVE,
      .only_copies = slices_everything},
-    {LAYER("ScatterND", 3, 3, ""), MR_COMPOSED(scatter), .flags = MR_OP_IN_PLACE | MR_OP_CHEAP},
+    {LAYER("ScatterND", 3, 3, ""), MR_COMPOSED(scatter),
+     MR_DOMAINS({MR_OPERAND(2), .rule = mr_domain_index_tuples}),
+     .flags = MR_OP_IN_PLACE | MR_OP_CHEAP},
     {LAYER("Pad", 1, 2, "mode:i pads:I"), MR_COMPOSED(pad)},
     {0},
 };

@@ -81,9 +81,21 @@ static const mr_array *not_equal(mr_composer *c)
     return mr_apply1(c, "Not", binary(c));
 }
 
-static const mr_array *reciprocal_root(mr_composer *c)
+static const mr_array *power(mr_composer *c)
 {
-    return mr_tflite_from_real(c, mr_apply1(c, "Reciprocal", mr_apply1(c, "Sqrt", x_of(c))));
+    if (!mr_dtype_is_float(c->in[1]->dtype))
+        mr_compose_not_negative(c, c->in[1], "an integer exponent");
+    return binary(c);
+}
+
+/* With a detail, that operator is applied to the root. Quantised values have no NaN to give. */
+static const mr_array *root(mr_composer *c)
+{
+    const mr_array *x = x_of(c);
+    if (mr_tflite_is_quantised(c, 0))
+        mr_compose_not_negative(c, x, "a quantised operand");
+    x = mr_apply1(c, "Sqrt", x);
+    return mr_tflite_from_real(c, c->detail ? mr_apply1(c, c->detail, x) : x);
 }
 
 static const mr_array *clamp(mr_composer *c)
@@ -188,27 +200,33 @@ static const mr_array *arg_max(mr_composer *c)
     return mr_apply_cast(c, y, mr_tflite_result_type(c));
 }
 
-#define EACH(op, count, attributes, definition, with)                                   \
-    {                                                                                   \
-        MR_TFLITE_OP(op, count, count, attributes), MR_COMPOSED_WITH(definition, with), \
-            .flags = MR_OP_ELEMENTWISE | ((count) > 1 ? MR_OP_BROADCASTS : 0)           \
+#define EACH_WITH(op, count, attributes, definition, with, ...)                            \
+    {                                                                                      \
+        MR_TFLITE_OP(op, count, count, attributes), MR_COMPOSED_WITH(definition, with),    \
+            .flags = MR_OP_ELEMENTWISE | ((count) > 1 ? MR_OP_BROADCASTS : 0), __VA_ARGS__ \
     }
+#define EACH(...) EACH_WITH(__VA_ARGS__, )
+#define REAL .rule = mr_tflite_domain_real
 #define UNARY(op, onnx) EACH(op, 1, "", unary, onnx)
 #define BINARY(op, onnx) EACH(op, 2, "", binary, onnx)
 #define REDUCTION(op, onnx)                                                    \
     {                                                                          \
         MR_TFLITE_OP(op, 2, 2, "keep_dims:i"), MR_COMPOSED_WITH(reduce, onnx), \
-            .flags = MR_OP_CHEAP                                               \
+            MR_DOMAINS({MR_OPERAND(1), MR_AXES}), .flags = MR_OP_CHEAP         \
     }
 
 const mr_op mr_ops_tflite_maths[] = {
-    EACH("ADD", 2, "activation:s", add, "Add"),
-    EACH("SUB", 2, "activation:s", add, "Sub"),
+    EACH_WITH("ADD", 2, "activation:s", add, "Add",
+              MR_DOMAINS({MR_OPERANDS_FROM(0), .rule = mr_domain_addend})),
+    EACH_WITH("SUB", 2, "activation:s", add, "Sub",
+              MR_DOMAINS({MR_OPERAND(0), .rule = mr_domain_minuend})),
     EACH("MUL", 2, "activation:s", multiply, "Mul"),
-    EACH("DIV", 2, "activation:s", binary, "Div"),
+    EACH_WITH("DIV", 2, "activation:s", binary, "Div",
+              MR_DOMAINS({MR_OPERAND(1), MR_NONZERO, REAL})),
     EACH("MAXIMUM", 2, "", on_stored_values, "Max"),
     EACH("MINIMUM", 2, "", on_stored_values, "Min"),
-    EACH("SELECT_V2", 3, "", on_stored_values, "Where"),
+    EACH_WITH("SELECT_V2", 3, "", on_stored_values, "Where",
+              MR_DOMAINS({MR_OPERANDS_FROM(1), MR_AS_RESULT})),
     EACH("SQUARED_DIFFERENCE", 2, "", square, NULL),
     EACH("PRELU", 2, "", parametric, NULL),
     EACH("NOT_EQUAL", 2, "", not_equal, "Equal"),
@@ -217,7 +235,8 @@ const mr_op mr_ops_tflite_maths[] = {
     BINARY("LESS_EQUAL", "LessOrEqual"),
     BINARY("GREATER", "Greater"),
     BINARY("GREATER_EQUAL", "GreaterOrEqual"),
-    BINARY("POW", "Pow"),
+    EACH_WITH("POW", 2, "", power, "Pow",
+              MR_DOMAINS({MR_OPERANDS_FROM(0), .rule = mr_domain_power})),
     {MR_TFLITE_OP("ADD_N", 1, MR_VARIADIC, ""), MR_COMPOSED(add_all), .flags = MR_OP_ELEMENTWISE},
 
     EACH("RELU", 1, "", clamp, NULL),
@@ -227,14 +246,14 @@ const mr_op mr_ops_tflite_maths[] = {
     EACH("LEAKY_RELU", 1, "alpha:f", leaky, NULL),
     EACH("GELU", 1, "approximate:i", gelu, NULL),
     EACH("SQUARE", 1, "", square, NULL),
-    EACH("RSQRT", 1, "", reciprocal_root, NULL),
+    EACH_WITH("RSQRT", 1, "", root, "Reciprocal", MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE, REAL})),
     UNARY("LOGISTIC", "Sigmoid"),
     UNARY("TANH", "Tanh"),
     UNARY("ELU", "Elu"),
     UNARY("HARD_SWISH", "HardSwish"),
     UNARY("EXP", "Exp"),
-    UNARY("LOG", "Log"),
-    UNARY("SQRT", "Sqrt"),
+    EACH_WITH("LOG", 1, "", unary, "Log", MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE, REAL})),
+    EACH_WITH("SQRT", 1, "", root, NULL, MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE, REAL})),
     UNARY("NEG", "Neg"),
     UNARY("ABS", "Abs"),
     UNARY("FLOOR", "Floor"),
@@ -242,9 +261,9 @@ const mr_op mr_ops_tflite_maths[] = {
     UNARY("ROUND", "Round"),
     UNARY("SIN", "Sin"),
     UNARY("COS", "Cos"),
-    EACH("CAST", 1, "", cast, NULL),
-    EACH("QUANTIZE", 1, "", quantise, NULL),
-    EACH("DEQUANTIZE", 1, "", dequantise, NULL),
+    EACH_WITH("CAST", 1, "", cast, NULL, MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})),
+    EACH_WITH("QUANTIZE", 1, "", quantise, NULL, MR_DOMAINS({MR_OPERAND(0), REAL})),
+    EACH_WITH("DEQUANTIZE", 1, "", dequantise, NULL, MR_DOMAINS({MR_OPERAND(0), REAL})),
 
     {MR_TFLITE_OP("SOFTMAX", 1, 1, "beta:f"), MR_COMPOSED(softmax)},
     {MR_TFLITE_OP("LOG_SOFTMAX", 1, 1, ""), MR_COMPOSED_WITH(unary, "LogSoftmax")},
@@ -256,6 +275,6 @@ const mr_op mr_ops_tflite_maths[] = {
     REDUCTION("REDUCE_MAX", "ReduceMax"),
     REDUCTION("REDUCE_MIN", "ReduceMin"),
     REDUCTION("REDUCE_PROD", "ReduceProd"),
-    {MR_TFLITE_OP("ARG_MAX", 2, 2, ""), MR_COMPOSED(arg_max)},
+    {MR_TFLITE_OP("ARG_MAX", 2, 2, ""), MR_COMPOSED(arg_max), MR_DOMAINS({MR_OPERAND(1), MR_AXES})},
     {0},
 };

@@ -1,6 +1,7 @@
 /* TFLite's operators that reshape, cut, join and pad. They move stored values, whatever those stand
  * for. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/checked.h"
@@ -79,7 +80,8 @@ static const mr_array *gather(mr_composer *c)
 {
     if (mr_node_int(c->node, "batch_dims", 0) != 0)
         return mr_compose_fail(c, MR_UNSUPPORTED, "batch_dims other than 0");
-    return gather_along(c, c->in[0], integers(c, 1), mr_node_int(c->node, "axis", 0));
+    const mr_array *indices = mr_compose_not_negative(c, integers(c, 1), "an index");
+    return gather_along(c, c->in[0], indices, mr_node_int(c->node, "axis", 0));
 }
 
 /* CONCATENATION, and with a detail PACK, which first gives each operand a new axis. */
@@ -342,6 +344,20 @@ static const mr_array *mirror_pad(mr_composer *c)
     return y;
 }
 
+static mr_values own_dims(const mr_domain_query *q)
+{
+    const mr_tensor *x = q->node->inputs[0];
+    return x ? (mr_values){.kind = MR_VALUES_DIMS, .shape = &x->value.shape} : (mr_values){0};
+}
+
+static mr_values part_sizes(const mr_domain_query *q)
+{
+    const double axis = mr_operand_number(q->node, 2, 0);
+    const int64_t size =
+        mr_operand_extent(q->node, 0, fabs(axis) <= MR_MAX_RANK ? (int64_t)axis : 0);
+    return (mr_values){.kind = MR_VALUES_PARTS, .high = (double)size};
+}
+
 #define RESHAPES .flags = MR_OP_RESHAPES
 #define MOVES .flags = MR_OP_MOVES
 #define SELECTS .flags = MR_OP_MOVES | MR_OP_INJECTIVE
@@ -349,27 +365,42 @@ static const mr_array *mirror_pad(mr_composer *c)
 #define MASKS "begin_mask:i end_mask:i ellipsis_mask:i new_axis_mask:i shrink_axis_mask:i offset:i"
 
 const mr_op mr_ops_tflite_moves[] = {
-    {MR_TFLITE_OP("RESHAPE", 1, 2, "new_shape:I"), MR_COMPOSED(reshape), RESHAPES},
+    {MR_TFLITE_OP("RESHAPE", 1, 2, "new_shape:I"), MR_COMPOSED(reshape),
+     MR_DOMAINS({MR_OPERAND(1), MR_NEW_SHAPE}), RESHAPES},
     {MR_TFLITE_OP("SQUEEZE", 1, 1, "squeeze_dims:I"), MR_COMPOSED(squeeze), RESHAPES},
-    {MR_TFLITE_OP("EXPAND_DIMS", 2, 2, ""), MR_COMPOSED(expand_dims), RESHAPES},
+    {MR_TFLITE_OP("EXPAND_DIMS", 2, 2, ""), MR_COMPOSED(expand_dims),
+     MR_DOMAINS({MR_OPERAND(1), MR_AXES}), RESHAPES},
     {MR_TFLITE_OP("SHAPE", 1, 1, ""), MR_COMPOSED(shape_of), .flags = MR_OP_CHEAP,
      .shape_only = MR_OPERAND(0)},
-    {MR_TFLITE_OP("TRANSPOSE", 2, 2, ""), MR_COMPOSED(transpose), SELECTS},
-    {MR_TFLITE_OP("TILE", 2, 2, ""), MR_COMPOSED_WITH(with_integers, "Tile"), MOVES},
+    {MR_TFLITE_OP("TRANSPOSE", 2, 2, ""), MR_COMPOSED(transpose),
+     MR_DOMAINS({MR_OPERAND(1), MR_AXES}), SELECTS},
+    {MR_TFLITE_OP("TILE", 2, 2, ""), MR_COMPOSED_WITH(with_integers, "Tile"),
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 2)}), MOVES},
     {MR_TFLITE_OP("BROADCAST_TO", 2, 2, ""), MR_COMPOSED_WITH(with_integers, "Expand"),
-     .flags = MR_OP_MOVES | MR_OP_EXPANDS},
-    {MR_TFLITE_OP("GATHER", 2, 2, "axis:i batch_dims:i"), MR_COMPOSED(gather), MOVES},
-    {MR_TFLITE_OP("CONCATENATION", 1, MR_VARIADIC, "axis:i activation:s"), MR_COMPOSED(join), MOVES,
+     MR_DOMAINS({MR_OPERAND(1), .rule = own_dims}), .flags = MR_OP_MOVES | MR_OP_EXPANDS},
+    {MR_TFLITE_OP("GATHER", 2, 2, "axis:i batch_dims:i"), MR_COMPOSED(gather),
+     MR_DOMAINS({MR_OPERAND(1), MR_INDICES, .attr = "axis"}), MOVES},
+    {MR_TFLITE_OP("CONCATENATION", 1, MR_VARIADIC, "axis:i activation:s"), MR_COMPOSED(join),
+     MR_DOMAINS({MR_OPERANDS_FROM(0), .rule = mr_tflite_domain_real}), MOVES,
      .only_copies = joins_nothing},
     {MR_TFLITE_OP("PACK", 1, MR_VARIADIC, "values_count:i axis:i"), MR_COMPOSED_WITH(join, "pack"),
-     MOVES},
-    {MR_TFLITE_OP("SPLIT", 2, 2, "num_splits:i"), MR_COMPOSED(split), SPLITS},
-    {MR_TFLITE_OP("SPLIT_V", 3, 3, "num_splits:i"), MR_COMPOSED(split_by_sizes), SPLITS},
+     MR_DOMAINS({MR_OPERANDS_FROM(0), MR_AS_RESULT}), MOVES},
+    {MR_TFLITE_OP("SPLIT", 2, 2, "num_splits:i"), MR_COMPOSED(split),
+     MR_DOMAINS({MR_OPERAND(0), MR_AXES}, {MR_OPERAND(1), MR_AS_RESULT}), SPLITS},
+    {MR_TFLITE_OP("SPLIT_V", 3, 3, "num_splits:i"), MR_COMPOSED(split_by_sizes),
+     MR_DOMAINS({MR_OPERAND(1), .rule = part_sizes}, {MR_OPERAND(2), MR_AXES}), SPLITS},
     {MR_TFLITE_OP("UNPACK", 1, 1, "num:i axis:i"), MR_COMPOSED(unpack), SPLITS},
-    {MR_TFLITE_OP("SLICE", 3, 3, ""), MR_COMPOSED(slice), SELECTS},
-    {MR_TFLITE_OP("STRIDED_SLICE", 4, 4, MASKS), MR_COMPOSED(strided_slice), SELECTS},
-    {MR_TFLITE_OP("PAD", 2, 3, ""), MR_COMPOSED(pad), MOVES},
-    {MR_TFLITE_OP("PADV2", 2, 3, ""), MR_COMPOSED(pad), MOVES},
-    {MR_TFLITE_OP("MIRROR_PAD", 2, 2, "mode:s"), MR_COMPOSED(mirror_pad), MOVES},
+    {MR_TFLITE_OP("SLICE", 3, 3, ""), MR_COMPOSED(slice),
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 0)}, {MR_OPERAND(2), MR_RANGE(1, 1)}), SELECTS},
+    {MR_TFLITE_OP("STRIDED_SLICE", 4, 4, MASKS), MR_COMPOSED(strided_slice),
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 0)}, {MR_OPERAND(2), MR_RANGE(1, 8)},
+                {MR_OPERAND(3), MR_RANGE(1, 2)}),
+     SELECTS},
+    {MR_TFLITE_OP("PAD", 2, 3, ""), MR_COMPOSED(pad), MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 1)}),
+     MOVES},
+    {MR_TFLITE_OP("PADV2", 2, 3, ""), MR_COMPOSED(pad), MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 1)}),
+     MOVES},
+    {MR_TFLITE_OP("MIRROR_PAD", 2, 2, "mode:s"), MR_COMPOSED(mirror_pad),
+     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 0)}), MOVES},
     {0},
 };

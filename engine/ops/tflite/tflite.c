@@ -115,6 +115,26 @@ bool mr_tflite_is_quantised(mr_composer *c, int slot)
     return mr_tflite_quantisation(c, slot).count > 0;
 }
 
+mr_values mr_tflite_domain_real(const mr_domain_query *q)
+{
+    /* A composer that shows only the types of the operand and of operand 0. */
+    const mr_array *in[3] = {0};
+    if (q->slot >= (int)MR_COUNT(in) || !q->node->inputs[0])
+        return q->result;
+    in[0] = &q->node->inputs[0]->value;
+    in[q->slot] = &q->node->inputs[q->slot]->value;
+    mr_error ignored;
+    mr_composer c = {.node = q->node, .in = in, .err = &ignored};
+    const mr_quantisation from = mr_tflite_quantisation(&c, q->slot);
+    const mr_quantisation to = mr_tflite_quantisation(&c, MR_TFLITE_RESULT);
+    mr_values real = q->domain->values;
+    if (real.kind == MR_VALUES_ANY)
+        real = to.count ? mr_values_dequantised(q->result, to.scales[0], (double)to.zero_points[0])
+                        : q->result;
+    return from.count ? mr_values_quantised(real, from.scales[0], (double)from.zero_points[0])
+                      : real;
+}
+
 /* The scales or the zero points, shaped to broadcast against their tensor. */
 static const mr_array *spread(mr_composer *c, const mr_quantisation *q, int rank, bool scales)
 {

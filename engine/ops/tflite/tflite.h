@@ -11,6 +11,7 @@
 #define MR_ENGINE_OPS_TFLITE_TFLITE_H
 
 #include "engine/op/compose.h"
+#include "engine/op/operand_domain.h"
 
 #define MR_TFLITE_DOMAIN "tflite"
 
@@ -62,6 +63,10 @@ typedef struct mr_quantisation {
 
 mr_quantisation mr_tflite_quantisation(mr_composer *c, int slot);
 bool mr_tflite_is_quantised(mr_composer *c, int slot);
+
+/* The domain's values, or without any the result's, taken as real numbers and quantised as the
+ * operand is. */
+mr_domain_rule mr_tflite_domain_real;
 
 /* A quantised operand less its zero point, in steps, and as the float32 that it stands for. Both
  * give any other operand as it is. */

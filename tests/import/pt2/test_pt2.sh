@@ -55,6 +55,17 @@ test_a_finding_quotes_the_python_and_says_what_to_change() {
     out_lacks 'modelrepo fix'
 }
 
+test_a_write_through_any_view_that_may_repeat_elements_is_a_hazard() {
+    local view
+    for view in broadcast_to.default as_strided_.default meshgrid.default expand.unheard_of; do
+        cp "$DATA/expand_write/model.pt2" "$view.pt2"
+        sqlite3 -zip "$view.pt2" "UPDATE zip SET method = 0,
+            data = replace(data, 'aten.expand.default', 'aten.$view') WHERE name LIKE '%/model.json'"
+        expect 1 modelrepo check "$view.pt2"
+        out_has self-overlap
+    done
+}
+
 test_only_a_reader_of_written_elements_gets_a_note() {
     expect 0 modelrepo import "$DATA/slice_overlap/model.pt2" --name shared
     expect 0 modelrepo import "$DATA/slice_interleaved/model.pt2" --name apart

@@ -127,13 +127,71 @@ static void test_operands_that_steer_an_operator_let_it_run(void **state)
         "input s: int64[5,2]; y = GatherND(x, s)",
         "input s: int64[4,9]; y = GatherElements(x, s, axis=1)",
         "input s: int32[99]; input n: int32[99]; y = Div(n, s)",
+        "input s: int64[4]; input u: float32[4,5]; y = TensorScatter(x, u, s, axis=1)",
+        "input s: int64[99]; input n: float32[99]; f = Cast(s, to=1); y = Div(n, f)",
+        "input e: float32[4,7]; y = Pow(x, e)",
+        "q = QuantizeLinear(x, 0.25); d = DequantizeLinear(q, 0.25); y = Log(d)",
+        "input q: int8[99]; d = DequantizeLinear(q, 0.25); y = Sqrt(d)",
+        ("input s: int64[9]; y = Loop(2, _, s, body={ input i: int64[]; input c: bool[];"
+         "input t: int64[9]; g = Gather(x, t); return c, t })"),
+        "input c: bool[]; r = If(c, then_branch={ return x }, else_branch={ return x }); y = "
+        "Log(r)",
+        "input s: int32[50]; y = tflite.GATHER(x, s, axis=1)",
+        "input s: int32[2]; y = tflite.BROADCAST_TO(x, s)",
+        "input s: int32[2]; y = tflite.TRANSPOSE(x, s)",
+        "t = tflite.SQUEEZE(x); y = tflite.LOG(t)",
+        "input s: int64[50]; y = aten.embedding(x, s, result_type=\"float32\")",
+        "y = aten.rsqrt(x, operands=[\"self\"], result_type=\"float32\")",
         "input a: int64[2]; input b: int64[2]; input c: int64[2]; y = Slice(x, a, b, c)",
     };
     for (uint64_t i = 0; i < 8 * MR_COUNT(graphs); i++) {
         mr_text text = {0};
-        mr_text_format(&text, "input x: float32[4,7]; %s; return y", graphs[i % MR_COUNT(graphs)]);
+        mr_text_format(&text, "opset 24; input x: float32[4,7]; %s; return y",
+                       graphs[i % MR_COUNT(graphs)]);
         generate(mr_text_string(&text), i);
         assert_ok(session_outputs(&f.given, f.graph, &f.inputs, &test_error));
+        const mr_array *y = &f.given.items[0].array;
+        for (int64_t k = 0; k < mr_shape_count(&y->shape); k++)
+            if (!isfinite(mr_get_double(y->data, y->dtype, k)))
+                fail_msg("a result is not finite in: %s", mr_text_string(&text));
+        mr_text_free(&text);
+    }
+}
+
+static void test_positions_and_lengths_leave_room(void **state)
+{
+    (void)state;
+    generate("opset 24; input q: float32[99,1,3,2]; input k: float32[99,1,8,2]; input n: int64[99];"
+             "y = Attention(q, k, k, _, _, _, n, is_causal=1); return y",
+             0);
+    assert_spans("n", 3, 8);
+    generate("input x: float32[9,5]; input s: int64[99]; input u: float32[9,99];"
+             "y = aten.index_copy(x, s, u, dim=1); return y",
+             0);
+    assert_spans("s", 0, 4);
+    generate("input x: float32[9,5]; input u: float32[9,2]; input s: int32[2];"
+             "y = tflite.DYNAMIC_UPDATE_SLICE(x, u, s); return y",
+             0);
+    assert_spans("s", 0, 0);
+}
+
+/* LiteRT 2.4 and PyTorch 2.14 refuse each of these. */
+static void test_the_engine_refuses_what_the_formats_runtime_does(void **state)
+{
+    (void)state;
+    static const char *const nodes[] = {
+        "tflite.GATHER(x, [-1])",
+        "tflite.POW(n, n)",
+        "aten.embedding(x, [-1], result_type=\"float32\")",
+        "aten.gather(x, [-1], result_type=\"float32\")",
+    };
+    for (size_t i = 0; i < MR_COUNT(nodes); i++) {
+        mr_text text = {0};
+        mr_text_format(&text, "input x: float32[4]; const n: int32[1] = [-2]; y = %s; return y",
+                       nodes[i]);
+        generate(mr_text_string(&text), 0);
+        assert_fails(session_outputs(&f.given, f.graph, &f.inputs, &test_error), MR_INVALID,
+                     "is negative");
         mr_text_free(&text);
     }
 }
@@ -222,6 +280,8 @@ int main(void)
         cmocka_unit_test(test_indices_allow_for_an_offset_and_for_use_in_a_body),
         cmocka_unit_test(test_a_mask_hides_the_end_of_each_row),
         cmocka_unit_test(test_operands_that_steer_an_operator_let_it_run),
+        cmocka_unit_test(test_positions_and_lengths_leave_room),
+        cmocka_unit_test(test_the_engine_refuses_what_the_formats_runtime_does),
         cmocka_unit_test(test_unbound_dimensions_become_one_with_a_notice),
         cmocka_unit_test(test_float64_and_integers_that_fit_are_converted_with_a_notice),
         cmocka_unit_test(test_anything_else_is_refused_with_both_types),

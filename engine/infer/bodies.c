@@ -85,7 +85,7 @@ static mr_status infer_if(mr_inference *inference, mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-/* The values that one round of a body hands to the next. */
+/* The values that one iteration of a body hands to the next. */
 typedef struct carried {
     const mr_block *body;
     int first_input;
@@ -105,7 +105,7 @@ static bool same_type(const mr_array *a, const mr_array *b)
     return true;
 }
 
-/* Widens the carried types until they hold for every round. Nested loops would multiply the
+/* Widens the carried types until they hold for every iteration. Nested loops would multiply the
  * passes, so past a budget the shapes are given up at once. */
 static mr_status settle(mr_inference *inference, carried *state, mr_error *err)
 {
@@ -174,8 +174,9 @@ static int64_t trip_count(const mr_inference *inference, const mr_call *call, co
     const mr_array *most = mr_call_input(call, 0);
     const mr_array *condition = mr_call_input(call, 1);
     const mr_tensor *goes_on = body->outputs[0];
-    while (goes_on->producer && goes_on->block == body && goes_on->producer->input_count == 1 &&
-           goes_on->producer->inputs[0] && mr_node_is(goes_on->producer, "Identity"))
+    while (goes_on->producer && goes_on->block == body &&
+           mr_node_has(goes_on->producer, MR_OP_RESHAPES) &&
+           mr_node_only_copies(inference->graph, goes_on->producer))
         goes_on = goes_on->producer->inputs[0];
     const bool never_stops = goes_on == body->inputs[1] || is_true(output_of(inference, body, 0));
     if (!most || !most->data || !never_stops || (condition && !is_true(condition)))

@@ -317,11 +317,11 @@ bool mr_infer_partial(mr_inference *inference, mr_call *call)
         return call->in[0]->shape.rank < 0 || follow_shape(inference, call);
     if (!has_partial_operand(inference, node))
         return true;
-    if (mr_node_is(node, "Concat"))
+    if (call->op->flags & MR_OP_CONCATENATES)
         return follow_moves(inference, call, call->in_count);
-    if (mr_node_is(node, "Gather") || call->op->view || call->op->flags & MR_OP_RESHAPES)
+    if (call->op->view || call->op->flags & MR_OP_RESHAPES)
         return follow_moves(inference, call, 1);
-    if (call->op->flags & MR_OP_ELEMENTWISE || mr_node_is(node, "Cast"))
+    if (call->op->flags & MR_OP_ELEMENTWISE)
         return follow_elementwise(inference, call);
     return true;
 }

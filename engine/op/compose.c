@@ -82,7 +82,7 @@ static mr_status take_step(mr_array *result, mr_composer *c, const mr_node *node
 const mr_array *mr_apply(mr_composer *c, const char *op, const mr_array *const *operands,
                          int operand_count, const mr_attr *attrs, int attr_count)
 {
-    /* The driver asks of a node's tensors only whether they are there. */
+    /* mr_call_open asks of a node's tensors only whether they are there. */
     static mr_tensor present;
     mr_tensor *outputs[] = {&present};
     mr_tensor **inputs = allocate(c, (size_t)operand_count, sizeof(mr_tensor *));

@@ -1,4 +1,4 @@
-/* See rules.h. */
+/* See shape_helpers.h. */
 #include "engine/op/shape_helpers.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* If, Loop and SequenceMap. Their rules only check signatures and leave the results unknown;
+/* If, Loop and SequenceMap. Their shape rules only check signatures and leave the results unknown;
  * inference looks into the bodies itself (infer/bodies.c), and the runtime runs them. */
 #include <inttypes.h>
 
@@ -75,21 +75,21 @@ static mr_status infer_loop(mr_call *call, mr_error *err)
     return expect_one(mr_call_input(call, CONDITION), MR_BOOL, "the condition", err);
 }
 
-static mr_status iterate(mr_rounds *rounds, mr_error *err)
+static mr_status iterate(mr_iterations *iterations, mr_error *err)
 {
-    const mr_call *call = rounds->call;
+    const mr_call *call = iterations->call;
     const mr_array *most = mr_call_input(call, COUNT);
     const mr_array *first_condition = mr_call_input(call, CONDITION);
     const int64_t limit = most ? mr_get_int(most->data, MR_I64, 0) : INT64_MAX;
     /* ONNX has a loop with only a trip count ignore what its body says. */
     const bool heeds_body = first_condition || !most;
     uint8_t goes_on = !first_condition || is_true(first_condition);
-    for (int64_t round = 0; round < limit && (goes_on || !heeds_body); round++) {
-        mr_rounds_lend(rounds, COUNT, &(mr_array){.dtype = MR_I64, .data = &round});
-        mr_rounds_lend(rounds, CONDITION, &(mr_array){.dtype = MR_BOOL, .data = &goes_on});
-        MR_TRY(mr_rounds_next(rounds, err));
-        MR_TRY(expect_one(&rounds->inputs[CONDITION], MR_BOOL, "the body's condition", err));
-        goes_on = is_true(&rounds->inputs[CONDITION]);
+    for (int64_t iteration = 0; iteration < limit && (goes_on || !heeds_body); iteration++) {
+        mr_iterations_lend(iterations, COUNT, &(mr_array){.dtype = MR_I64, .data = &iteration});
+        mr_iterations_lend(iterations, CONDITION, &(mr_array){.dtype = MR_BOOL, .data = &goes_on});
+        MR_TRY(mr_iterations_next(iterations, err));
+        MR_TRY(expect_one(&iterations->inputs[CONDITION], MR_BOOL, "the body's condition", err));
+        goes_on = is_true(&iterations->inputs[CONDITION]);
     }
     return MR_OK;
 }
@@ -97,16 +97,16 @@ static mr_status iterate(mr_rounds *rounds, mr_error *err)
 static mr_status run_loop(mr_call *call, mr_error *err)
 {
     const int values = loop_value_count(call);
-    mr_rounds rounds;
-    mr_status status = mr_rounds_begin(&rounds, call, CONDITION, 1 + values, err);
+    mr_iterations iterations;
+    mr_status status = mr_iterations_begin(&iterations, call, CONDITION, 1 + values, err);
     for (int i = FIRST_VALUE; status == MR_OK && i < call->in_count; i++)
-        mr_rounds_lend(&rounds, i, call->in[i]);
+        mr_iterations_lend(&iterations, i, call->in[i]);
     if (status == MR_OK)
-        status = iterate(&rounds, err);
+        status = iterate(&iterations, err);
     for (int i = 0; status == MR_OK && i < call->out_count; i++)
-        status = i < values ? mr_rounds_give_carried(&rounds, i, FIRST_VALUE + i, err)
-                            : mr_rounds_give_stacked(&rounds, i, i - values, 0, err);
-    mr_rounds_end(&rounds);
+        status = i < values ? mr_iterations_give_carried(&iterations, i, FIRST_VALUE + i, err)
+                            : mr_iterations_give_stacked(&iterations, i, i - values, 0, err);
+    mr_iterations_end(&iterations);
     return status;
 }
 
@@ -116,9 +116,9 @@ static mr_status infer_sequence_map(mr_call *call, mr_error *err)
     return expect_present(call, 0, err);
 }
 
-static mr_status map_items(mr_rounds *rounds, mr_error *err)
+static mr_status map_items(mr_iterations *iterations, mr_error *err)
 {
-    const mr_call *call = rounds->call;
+    const mr_call *call = iterations->call;
     const int64_t count = call->in[0]->item_count;
     for (int i = 0; i < call->in_count; i++) {
         const mr_array *operand = call->in[i];
@@ -132,22 +132,23 @@ static mr_status map_items(mr_rounds *rounds, mr_error *err)
     }
     for (int64_t k = 0; k < count; k++) {
         for (int i = 0; i < call->in_count; i++)
-            mr_rounds_lend(rounds, i,
-                           call->in[i]->kind == MR_SEQUENCE ? &call->in[i]->items[k] : call->in[i]);
-        MR_TRY(mr_rounds_next(rounds, err));
+            mr_iterations_lend(iterations, i,
+                               call->in[i]->kind == MR_SEQUENCE ? &call->in[i]->items[k]
+                                                                : call->in[i]);
+        MR_TRY(mr_iterations_next(iterations, err));
     }
     return MR_OK;
 }
 
 static mr_status run_sequence_map(mr_call *call, mr_error *err)
 {
-    mr_rounds rounds;
-    mr_status status = mr_rounds_begin(&rounds, call, 0, 0, err);
+    mr_iterations iterations;
+    mr_status status = mr_iterations_begin(&iterations, call, 0, 0, err);
     if (status == MR_OK)
-        status = map_items(&rounds, err);
+        status = map_items(&iterations, err);
     for (int i = 0; status == MR_OK && i < call->out_count; i++)
-        mr_call_give(call, i, &rounds.collected[i].sequence);
-    mr_rounds_end(&rounds);
+        mr_call_give(call, i, &iterations.collected[i].sequence);
+    mr_iterations_end(&iterations);
     return status;
 }
 

@@ -1,4 +1,4 @@
-/* See stencil.h. */
+/* See interpolate.h. */
 #include "engine/ops/onnx/interpolate.h"
 
 #include <math.h>
@@ -30,7 +30,7 @@ static double cubic_weight(double distance)
     return a * (((distance - 5) * distance + 8) * distance - 4);
 }
 
-static void add_axis(mr_stencil *stencil, double x, int64_t size, mr_interpolator how)
+static void add_axis(mr_taps *taps, double x, int64_t size, mr_interpolator how)
 {
     enum {
         MAX_TAPS = 4
@@ -42,28 +42,28 @@ static void add_axis(mr_stencil *stencil, double x, int64_t size, mr_interpolato
         x = clamped(x, -2, (double)size + 1);
     else
         x = brought_inside(how.interpolation == MR_INTERPOLATE_NEAREST ? rint(x) : x, size, how);
-    stencil->undefined |= isnan(x) != 0;
+    taps->undefined |= isnan(x) != 0;
     int64_t pixels[MAX_TAPS];
     double weights[MAX_TAPS];
-    int taps = 0;
+    int added = 0;
     for (int i = 0; i < tap_counts[how.interpolation]; i++) {
         const double tap = floor(x) + i - cubic;
         const double pixel = brought_inside(tap, size, how);
         if (pixel >= 0 && pixel < (double)size) {
-            pixels[taps] = (int64_t)pixel;
-            weights[taps++] = cubic ? cubic_weight(fabs(x - tap)) : 1 - fabs(x - tap);
+            pixels[added] = (int64_t)pixel;
+            weights[added++] = cubic ? cubic_weight(fabs(x - tap)) : 1 - fabs(x - tap);
         }
     }
     /* Backwards, so that no entry is overwritten before it has been multiplied out. */
-    for (int i = stencil->count * taps - 1; i >= 0; i--) {
-        stencil->offsets[i] = stencil->offsets[i / taps] * size + pixels[i % taps];
-        stencil->weights[i] = stencil->weights[i / taps] * weights[i % taps];
+    for (int i = taps->count * added - 1; i >= 0; i--) {
+        taps->offsets[i] = taps->offsets[i / added] * size + pixels[i % added];
+        taps->weights[i] = taps->weights[i / added] * weights[i % added];
     }
-    stencil->count *= taps;
+    taps->count *= added;
 }
 
-void mr_stencil_at(mr_stencil *out, const double *point, const int64_t *dims, int rank,
-                   mr_interpolator how)
+void mr_taps_at(mr_taps *out, const double *point, const int64_t *dims, int rank,
+                mr_interpolator how)
 {
     out->count = 1;
     out->undefined = false;
@@ -73,10 +73,10 @@ void mr_stencil_at(mr_stencil *out, const double *point, const int64_t *dims, in
         add_axis(out, point[axis], dims[axis], how);
 }
 
-double mr_stencil_read(const mr_stencil *stencil, const double *image)
+double mr_taps_read(const mr_taps *taps, const double *image)
 {
-    double sum = stencil->undefined ? NAN : 0;
-    for (int i = 0; i < stencil->count; i++)
-        sum += stencil->weights[i] * image[stencil->offsets[i]];
+    double sum = taps->undefined ? NAN : 0;
+    for (int i = 0; i < taps->count; i++)
+        sum += taps->weights[i] * image[taps->offsets[i]];
     return sum;
 }

@@ -1,4 +1,4 @@
-/* Reading an image between its pixels. A stencil lists the pixels around one point with their
+/* Reading an image between its pixels. A taps lists the pixels around one point with their
  * weights; it is built an axis at a time and then serves every channel. */
 #ifndef MR_ENGINE_OPS_ONNX_INTERPOLATE_H
 #define MR_ENGINE_OPS_ONNX_INTERPOLATE_H
@@ -7,8 +7,8 @@
 #include <stdint.h>
 
 enum {
-    MR_STENCIL_AXES = 4,
-    MR_STENCIL_TAPS = 256
+    MR_MAX_TAP_AXES = 4,
+    MR_MAX_TAPS = 256
 };
 
 typedef enum mr_interpolation {
@@ -30,17 +30,17 @@ typedef struct mr_interpolator {
     bool align_corners; /* the image ends at the centres of its outer pixels, not half a pixel on */
 } mr_interpolator;
 
-typedef struct mr_stencil {
+typedef struct mr_taps {
     int count;
     bool undefined; /* the point is not a number */
-    int64_t offsets[MR_STENCIL_TAPS];
-    double weights[MR_STENCIL_TAPS];
-} mr_stencil;
+    int64_t offsets[MR_MAX_TAPS];
+    double weights[MR_MAX_TAPS];
+} mr_taps;
 
-/* `point` has a coordinate in pixels for each of at most MR_STENCIL_AXES `dims`. */
-void mr_stencil_at(mr_stencil *out, const double *point, const int64_t *dims, int rank,
-                   mr_interpolator how);
+/* `point` has a coordinate in pixels for each of at most MR_MAX_TAP_AXES `dims`. */
+void mr_taps_at(mr_taps *out, const double *point, const int64_t *dims, int rank,
+                mr_interpolator how);
 
-double mr_stencil_read(const mr_stencil *stencil, const double *image);
+double mr_taps_read(const mr_taps *taps, const double *image);
 
 #endif

@@ -74,8 +74,8 @@ enum {
 
 static mr_status supports_deformed(const mr_call *call, mr_error *err)
 {
-    if (call->in[IMAGE]->shape.rank > 2 + MR_STENCIL_AXES)
-        return mr_fail(err, MR_UNSUPPORTED, "more than %d spatial axes", MR_STENCIL_AXES);
+    if (call->in[IMAGE]->shape.rank > 2 + MR_MAX_TAP_AXES)
+        return mr_fail(err, MR_UNSUPPORTED, "more than %d spatial axes", MR_MAX_TAP_AXES);
     return MR_OK;
 }
 
@@ -123,7 +123,7 @@ static void read_patches(void *context, int64_t begin, int64_t end, int worker)
     const int64_t places = window->out_count;
     const int64_t per_plane = window->tap_count * places;
     for (int64_t item = begin; item < end; item++) {
-        double point[MR_STENCIL_AXES];
+        double point[MR_MAX_TAP_AXES];
         int64_t place = item % places;
         int64_t tap = item / places;
         for (int k = window->rank - 1; k >= 0; k--) {
@@ -135,14 +135,14 @@ static void read_patches(void *context, int64_t begin, int64_t end, int worker)
             place /= axis->out;
             tap /= axis->kernel;
         }
-        mr_stencil stencil;
-        mr_stencil_at(&stencil, point, x->dims + 2, window->rank, (mr_interpolator){0});
+        mr_taps taps;
+        mr_taps_at(&taps, point, x->dims + 2, window->rank, (mr_interpolator){0});
         const double weight = mask ? mr_number_load(mask, item).real : 1;
         for (int64_t plane = item / per_plane * channels; plane < (item / per_plane + 1) * channels;
              plane++)
-            mr_set_double(
-                job->patches.data, job->patches.dtype, plane * per_plane + item % per_plane,
-                weight * mr_stencil_read(&stencil, job->images + plane * window->in_count));
+            mr_set_double(job->patches.data, job->patches.dtype,
+                          plane * per_plane + item % per_plane,
+                          weight * mr_taps_read(&taps, job->images + plane * window->in_count));
     }
 }
 

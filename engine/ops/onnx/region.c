@@ -78,11 +78,11 @@ static mr_status read_region(region *out, const mr_call *call, int64_t index, mr
 }
 
 /* ONNX defines the maximum over the weighted pixels, not over the interpolated values. */
-static double greatest_tap(const mr_stencil *stencil, const double *image)
+static double greatest_tap(const mr_taps *taps, const double *image)
 {
-    double greatest = stencil->count > 0 ? -INFINITY : 0;
-    for (int i = 0; i < stencil->count; i++)
-        greatest = fmax(greatest, stencil->weights[i] * image[stencil->offsets[i]]);
+    double greatest = taps->count > 0 ? -INFINITY : 0;
+    for (int i = 0; i < taps->count; i++)
+        greatest = fmax(greatest, taps->weights[i] * image[taps->offsets[i]]);
     return greatest;
 }
 
@@ -102,16 +102,16 @@ static void pool_bin(double *totals, const region *box, const int64_t *bin, cons
             point[axis] = box->start[axis] + ((double)bin[axis] + within) * box->bin[axis];
             inside &= point[axis] >= -1 && point[axis] <= (double)dims[2 + axis];
         }
-        mr_stencil stencil;
-        mr_stencil_at(&stencil, point, dims + 2, 2,
-                      (mr_interpolator){MR_INTERPOLATE_LINEAR, MR_OUTSIDE_BORDER, true});
-        stencil.count = inside ? stencil.count : 0;
+        mr_taps taps;
+        mr_taps_at(&taps, point, dims + 2, 2,
+                   (mr_interpolator){MR_INTERPOLATE_LINEAR, MR_OUTSIDE_BORDER, true});
+        taps.count = inside ? taps.count : 0;
         for (int64_t channel = 0; channel < dims[1]; channel++) {
             const double *plane = box->image + channel * (dims[2] * dims[3]);
             if (maximum)
-                totals[channel] = fmax(totals[channel], greatest_tap(&stencil, plane));
+                totals[channel] = fmax(totals[channel], greatest_tap(&taps, plane));
             else
-                totals[channel] += mr_stencil_read(&stencil, plane) / (double)count;
+                totals[channel] += mr_taps_read(&taps, plane) / (double)count;
         }
     }
 }

@@ -12,8 +12,8 @@ static const char *const outsides[] = {"zeros", "border", "reflection", NULL};
 
 static mr_status supports_grid(const mr_call *call, mr_error *err)
 {
-    if (call->in[0]->shape.rank > 2 + MR_STENCIL_AXES)
-        return mr_fail(err, MR_UNSUPPORTED, "more than %d spatial axes", MR_STENCIL_AXES);
+    if (call->in[0]->shape.rank > 2 + MR_MAX_TAP_AXES)
+        return mr_fail(err, MR_UNSUPPORTED, "more than %d spatial axes", MR_MAX_TAP_AXES);
     MR_TRY(mr_supports_choice(call, "mode", interpolations, err));
     return mr_supports_choice(call, "padding_mode", outsides, err);
 }
@@ -58,16 +58,16 @@ static void sample_points(void *context, int64_t begin, int64_t end, int worker)
     const int64_t pixels = mr_shape_around(x, 1).inner;
     const int64_t points = mr_shape_around(&y->shape, 1).inner;
     for (int64_t i = begin; i < end; i++) {
-        double point[MR_STENCIL_AXES];
-        mr_stencil stencil;
+        double point[MR_MAX_TAP_AXES];
+        mr_taps taps;
         for (int axis = 0; axis < rank; axis++)
             point[axis] = pixel_of(job->call->in[1], (i + 1) * rank - 1 - axis, x->dims[2 + axis],
                                    job->how.align_corners);
-        mr_stencil_at(&stencil, point, x->dims + 2, rank, job->how);
+        mr_taps_at(&taps, point, x->dims + 2, rank, job->how);
         for (int64_t plane = i / points * x->dims[1]; plane < (i / points + 1) * x->dims[1];
              plane++)
             mr_set_double(y->data, y->dtype, plane * points + i % points,
-                          mr_stencil_read(&stencil, job->images + plane * pixels));
+                          mr_taps_read(&taps, job->images + plane * pixels));
     }
 }
 

@@ -80,22 +80,22 @@ static mr_status measure(scan *s, const mr_node *node, mr_error *err)
     return MR_OK;
 }
 
-static mr_status run_rounds(mr_rounds *rounds, const scan *s, mr_error *err)
+static mr_status run_iterations(mr_iterations *iterations, const scan *s, mr_error *err)
 {
-    const mr_node *node = rounds->call->node;
+    const mr_node *node = iterations->call->node;
     for (int i = 0; i < s->state_count; i++)
-        mr_rounds_lend(rounds, i, s->operands[i]);
-    for (int64_t round = 0; round < s->length; round++) {
+        mr_iterations_lend(iterations, i, s->operands[i]);
+    for (int64_t iteration = 0; iteration < s->length; iteration++) {
         for (int i = s->state_count; i < s->count; i++) {
             const bool backwards = mr_node_int_at(node, s->directions, i - s->state_count);
             int axis;
             MR_TRY(scanned_axis(&axis, node, s, i, err));
-            mr_array_free(&rounds->inputs[i]);
-            MR_TRY(mr_array_cut(&rounds->inputs[i], s->operands[i], axis,
-                                backwards ? s->length - 1 - round : round, 1, err));
-            mr_shape_remove_axis(&rounds->inputs[i].shape, axis);
+            mr_array_free(&iterations->inputs[i]);
+            MR_TRY(mr_array_cut(&iterations->inputs[i], s->operands[i], axis,
+                                backwards ? s->length - 1 - iteration : iteration, 1, err));
+            mr_shape_remove_axis(&iterations->inputs[i].shape, axis);
         }
-        MR_TRY(mr_rounds_next(rounds, err));
+        MR_TRY(mr_iterations_next(iterations, err));
     }
     return MR_OK;
 }
@@ -111,21 +111,20 @@ static void reverse(mr_array *sequence)
 
 static mr_status scan_into(mr_call *call, const scan *s, mr_error *err)
 {
-    mr_rounds rounds;
-    mr_status status = mr_rounds_begin(&rounds, call, 0, s->state_count, err);
+    mr_iterations iterations;
+    mr_status status = mr_iterations_begin(&iterations, call, 0, s->state_count, err);
     if (status == MR_OK)
-        status = run_rounds(&rounds, s, err);
+        status = run_iterations(&iterations, s, err);
     for (int i = 0; status == MR_OK && i < call->out_count; i++) {
         const int index = i - s->state_count;
         if (index >= 0 && mr_node_int_at(call->node, "scan_output_directions", index))
-            reverse(&rounds.collected[index].sequence);
-        status = index < 0
-                     ? mr_rounds_give_carried(&rounds, i, i, err)
-                     : mr_rounds_give_stacked(&rounds, i, index,
-                                              mr_node_int_at(call->node, "scan_output_axes", index),
-                                              err);
+            reverse(&iterations.collected[index].sequence);
+        status = index < 0 ? mr_iterations_give_carried(&iterations, i, i, err)
+                           : mr_iterations_give_stacked(
+                                 &iterations, i, index,
+                                 mr_node_int_at(call->node, "scan_output_axes", index), err);
     }
-    mr_rounds_end(&rounds);
+    mr_iterations_end(&iterations);
     return status;
 }
 

@@ -49,33 +49,33 @@ static mr_status infer_while(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-static mr_status iterate(mr_rounds *rounds, mr_error *err)
+static mr_status iterate(mr_iterations *iterations, mr_error *err)
 {
-    mr_runtime *runtime = rounds->call->runtime;
-    const mr_block *test = mr_node_block(rounds->call->node, "cond");
+    mr_runtime *runtime = iterations->call->runtime;
+    const mr_block *test = mr_node_block(iterations->call->node, "cond");
     for (;;) {
         mr_array condition = {0};
         bool holds = false;
-        MR_TRY(runtime->run_block(&condition, runtime, test, rounds->inputs, err));
+        MR_TRY(runtime->run_block(&condition, runtime, test, iterations->inputs, err));
         const mr_status status = read_condition(&holds, &condition, err);
         mr_array_free(&condition);
         if (status != MR_OK || !holds)
             return status;
-        MR_TRY(mr_rounds_next(rounds, err));
+        MR_TRY(mr_iterations_next(iterations, err));
     }
 }
 
 static mr_status run_while(mr_call *call, mr_error *err)
 {
-    mr_rounds rounds;
-    mr_status status = mr_rounds_begin(&rounds, call, 0, call->in_count, err);
+    mr_iterations iterations;
+    mr_status status = mr_iterations_begin(&iterations, call, 0, call->in_count, err);
     for (int i = 0; status == MR_OK && i < call->in_count; i++)
-        mr_rounds_lend(&rounds, i, call->in[i]);
+        mr_iterations_lend(&iterations, i, call->in[i]);
     if (status == MR_OK)
-        status = iterate(&rounds, err);
+        status = iterate(&iterations, err);
     for (int i = 0; status == MR_OK && i < call->out_count; i++)
-        status = mr_rounds_give_carried(&rounds, i, i, err);
-    mr_rounds_end(&rounds);
+        status = mr_iterations_give_carried(&iterations, i, i, err);
+    mr_iterations_end(&iterations);
     return status;
 }
 

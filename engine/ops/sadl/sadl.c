@@ -403,7 +403,7 @@ static const mr_array *pad(mr_composer *c)
     .name = (op), .domain = "sadl", .since = 1, .min_inputs = (least), .max_inputs = (most), \
     .attrs = "quantizers:I " attributes, .dtypes = MR_ONLY(MR_F32) | MR_ONLY(MR_I16)
 
-#define BROADCASTS .flags = MR_OP_ELEMENTWISE | MR_OP_BROADCASTS
+#define BROADCASTS .flags = (MR_OP_ELEMENTWISE | MR_OP_BROADCASTS)
 #define WINDOW "strides:I window:I pads:I"
 
 const mr_op mr_ops_sadl[] = {

@@ -360,7 +360,7 @@ static mr_values part_sizes(const mr_domain_query *q)
 
 #define RESHAPES .flags = MR_OP_RESHAPES
 #define MOVES .flags = MR_OP_MOVES
-#define SELECTS .flags = MR_OP_MOVES | MR_OP_INJECTIVE
+#define SELECTS .flags = (MR_OP_MOVES | MR_OP_INJECTIVE)
 #define SPLITS SELECTS, .max_outputs = MR_VARIADIC
 #define MASKS "begin_mask:i end_mask:i ellipsis_mask:i new_axis_mask:i shrink_axis_mask:i offset:i"
 

@@ -134,8 +134,8 @@ static void test_operands_that_steer_an_operator_let_it_run(void **state)
         "input q: int8[99]; d = DequantizeLinear(q, 0.25); y = Sqrt(d)",
         ("input s: int64[9]; y = Loop(2, _, s, body={ input i: int64[]; input c: bool[];"
          "input t: int64[9]; g = Gather(x, t); return c, t })"),
-        "input c: bool[]; r = If(c, then_branch={ return x }, else_branch={ return x }); y = "
-        "Log(r)",
+        ("input c: bool[]; r = If(c, then_branch={ return x }, else_branch={ return x });"
+         "y = Log(r)"),
         "input s: int32[50]; y = tflite.GATHER(x, s, axis=1)",
         "input s: int32[2]; y = tflite.BROADCAST_TO(x, s)",
         "input s: int32[2]; y = tflite.TRANSPOSE(x, s)",

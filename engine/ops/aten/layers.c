@@ -480,7 +480,7 @@ const mr_op mr_ops_aten_layers[] = {
                MR_DOMAINS({MR_OPERAND(1), MR_INDICES})),
     LAYER_WITH("gather", 2, "dim:i sparse_grad:i", gather, "GatherElements",
                MR_DOMAINS({MR_OPERAND(1), MR_INDICES, .attr = "dim"})),
-    LAYER_WITH("index.Tensor", 1, "", index_with, NULL,
+    LAYER_WITH("index.Tensor", 1, "", index_with, NULL, .flags = MR_OP_MOVES,
                MR_DOMAINS({MR_OPERANDS_FROM(1), .rule = mr_aten_domain_indices})),
     LAYER("pad", 1, "pad:I mode:s value:s", pad, NULL),
     LAYER("upsample_nearest2d.vec", 1, "output_size:I scale_factors:F", upsample, "nearest"),

@@ -13,7 +13,7 @@
     BOTH(op, overload, .flags = MR_OP_ELEMENTWISE, MR_DOMAINS({__VA_ARGS__}))
 
 const mr_op mr_ops_aten_not_run[] = {
-    {MR_ATEN("index_select", 2, ""), ALONG_DIM},
+    {MR_ATEN("index_select", 2, ""), .flags = MR_OP_MOVES, ALONG_DIM},
     SCATTER("index_copy", ""),
     SCATTER("index_add", ""),
     SCATTER("index_fill", ".int_Scalar"),

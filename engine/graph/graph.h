@@ -41,6 +41,14 @@ typedef struct mr_span {
     int64_t size;
 } mr_span;
 
+/* How much of an inferred shape rests on the file's word about tensors other than its inputs.
+ * Runtimes do not hold a model to that, so it may be stale, and it justifies no rewrite. */
+typedef enum mr_assumed {
+    MR_ASSUMED_NOTHING,
+    MR_ASSUMED_SIZES,
+    MR_ASSUMED_RANK /* and the sizes */
+} mr_assumed;
+
 /* Being an output is not a role: any tensor may be one (mr_block.outputs). */
 typedef enum mr_role {
     MR_ROLE_RESULT,  /* computed by a node */
@@ -58,7 +66,8 @@ typedef struct mr_tensor {
     bool replaceable;  /* a constant that is only a default, which the caller may replace */
     mr_weight weight;
     const mr_array *declared; /* the file's word on type and shape, or NULL. Never has data. */
-    mr_array value;  /* what mr_graph_infer found out; for a constant, set from the start */
+    mr_array value; /* what mr_graph_infer found out; for a constant, set from the start */
+    mr_assumed assumed;
     uint64_t origin; /* equal for clones of one tensor; 0 until a store gives it one */
     mr_span span;
 } mr_tensor;

@@ -47,6 +47,7 @@ static void set_input(mr_inference *inference, const mr_tensor *input, const mr_
     if (type.dtype == MR_DTYPE_UNKNOWN && input->declared && inference->takes_hints)
         type.dtype = input->declared->dtype;
     mr_infer_set(inference, input, &type);
+    inference->assumed[input->id] = mr_infer_assumed(inference, input->block->owner);
 }
 
 /* `*sound` says whether every node could work. */
@@ -119,9 +120,10 @@ static mr_status settle(mr_inference *inference, carried *state, mr_error *err)
             set_input(inference, state->body->inputs[state->first_input + i], &state->types[i]);
         }
         inference->visits_left -= 1 + state->count;
+        const mr_assumed assumed = mr_infer_assumed(inference, state->body->owner);
         bool sound;
         MR_TRY(infer_body(&sound, inference, state->body, err));
-        settled = true;
+        settled = assumed >= mr_infer_assumed(inference, state->body->owner);
         for (int i = 0; !last_pass && i < state->count; i++) {
             const mr_array wider = either(
                 &state->types[i], output_of(inference, state->body, state->first_output + i));
@@ -260,6 +262,7 @@ mr_status mr_infer_foreign_bodies(mr_inference *inference, const mr_node *node, 
                                        ? mr_infer_declared(inference, body->inputs[k])
                                        : mr_array_unknown();
             mr_infer_set(inference, body->inputs[k], &value);
+            inference->assumed[body->inputs[k]->id] = MR_ASSUMED_RANK;
         }
         bool sound;
         MR_TRY(infer_body(&sound, inference, body, err));

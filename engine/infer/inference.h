@@ -17,6 +17,7 @@ typedef struct mr_inference {
     mr_array *values;     /* by tensor id */
     mr_partial *partials; /* by tensor id */
     bool *doubtful;       /* by tensor id: rests on a declaration, which may be wrong */
+    mr_assumed *assumed;  /* by tensor id */
     bool takes_hints;     /* from declarations and partial arrays; sessions need certainty */
     bool dynamic_inputs;  /* the file leaves some size of an input open */
     mr_map bound_symbols; /* from a symbol's name to its size */
@@ -36,6 +37,9 @@ void mr_inference_end(mr_inference *inference);
 /* Sets the values of the node's results and of everything in its bodies. Fails, naming the node,
  * only if it cannot run whatever the declarations say; the results are then unknown. */
 mr_status mr_infer_node(mr_inference *inference, const mr_node *node, mr_error *err);
+
+/* The most that is assumed of the node's operands, its captures and the outputs of its bodies. */
+mr_assumed mr_infer_assumed(const mr_inference *inference, const mr_node *node);
 
 /* Sets a tensor's value, and gives each of its unknown sizes a symbol of its own. */
 void mr_infer_set(mr_inference *inference, const mr_tensor *tensor, const mr_array *value);

@@ -21,7 +21,8 @@ mr_status mr_inference_begin(mr_inference *inference, const mr_graph *graph, mr_
     inference->values = mr_arena_alloc(&inference->tables, count, sizeof(mr_array));
     inference->partials = mr_arena_alloc(&inference->tables, count, sizeof(mr_partial));
     inference->doubtful = mr_arena_alloc(&inference->tables, count, sizeof(bool));
-    if (!inference->values || !inference->partials || !inference->doubtful)
+    inference->assumed = mr_arena_alloc(&inference->tables, count, sizeof(mr_assumed));
+    if (!inference->values || !inference->partials || !inference->doubtful || !inference->assumed)
         return mr_no_memory(err);
     for (size_t i = 0; i < count; i++) {
         const mr_tensor *tensor = graph->tensors[i];
@@ -171,8 +172,9 @@ static bool take_hint(const mr_inference *inference, const mr_tensor *tensor, bo
     mr_array hint = mr_infer_declared(inference, tensor);
     if (!inference->takes_hints || !tensor->declared || contradicts(&value->shape, &hint.shape))
         return false;
-    /* Exporters leave the sizes of their sample input in models that take other sizes too. */
-    if (!no_rule && inference->dynamic_inputs && mr_shape_known(&tensor->declared->shape))
+    /* Exporters leave the sizes that they saw for their sample input. Those may change with the
+     * size of an input or, where a rule cannot tell them, with its data. */
+    if ((inference->dynamic_inputs || !no_rule) && mr_shape_known(&tensor->declared->shape))
         for (int i = 0; i < hint.shape.rank; i++)
             hint.shape.dims[i] = MR_UNKNOWN;
 
@@ -206,6 +208,36 @@ static bool any_doubtful(const mr_inference *inference, mr_tensor *const *tensor
     return false;
 }
 
+static mr_assumed most_assumed(mr_assumed most, const mr_inference *inference,
+                               mr_tensor *const *tensors, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (tensors[i] && inference->assumed[tensors[i]->id] > most)
+            most = inference->assumed[tensors[i]->id];
+    return most;
+}
+
+mr_assumed mr_infer_assumed(const mr_inference *inference, const mr_node *node)
+{
+    mr_assumed most = most_assumed(MR_ASSUMED_NOTHING, inference, node->inputs, node->input_count);
+    for (int i = 0; i < node->attr_count; i++)
+        if (node->attrs[i].type == MR_ATTR_BLOCK)
+            most = most_assumed(most, inference, node->attrs[i].block->outputs,
+                                node->attrs[i].block->output_count);
+    return most_assumed(most, inference, node->captures, node->capture_count);
+}
+
+/* What a hint has added to a shape. */
+static mr_assumed assumed_by(const mr_shape *before, const mr_shape *after)
+{
+    if (before->rank != after->rank)
+        return MR_ASSUMED_RANK;
+    for (int i = 0; i < after->rank; i++)
+        if (before->dims[i] != after->dims[i])
+            return MR_ASSUMED_SIZES;
+    return MR_ASSUMED_NOTHING;
+}
+
 mr_status mr_infer_node(mr_inference *inference, const mr_node *node, mr_error *err)
 {
     if (mr_node_is_constant(node))
@@ -226,11 +258,15 @@ mr_status mr_infer_node(mr_inference *inference, const mr_node *node, mr_error *
 
     const bool doubtful = any_doubtful(inference, node->inputs, node->input_count) ||
                           any_doubtful(inference, node->captures, node->capture_count);
+    const mr_assumed inherited = mr_infer_assumed(inference, node);
     for (int i = 0; i < node->output_count; i++) {
         const mr_tensor *result = node->outputs[i];
         if (!result)
             continue;
+        const mr_shape by_rule = inference->values[result->id].shape;
         const bool hinted = take_hint(inference, result, status == MR_UNSUPPORTED);
+        const mr_assumed own = assumed_by(&by_rule, &inference->values[result->id].shape);
+        inference->assumed[result->id] = own > inherited ? own : inherited;
         inference->doubtful[result->id] = doubtful || hinted || has_bodies;
         mr_infer_set(inference, result, &inference->values[result->id]);
     }
@@ -259,9 +295,11 @@ mr_status mr_graph_infer(mr_graph *graph, mr_error *err)
     mr_status status = mr_inference_begin(&inference, graph, &graph->arena, err);
     if (status == MR_OK)
         status = infer_main_block(&inference, err);
-    for (int i = 0; status == MR_OK && i < graph->tensor_count; i++)
+    for (int i = 0; status == MR_OK && i < graph->tensor_count; i++) {
         if (graph->tensors[i]->role != MR_ROLE_CONSTANT)
             graph->tensors[i]->value = inference.values[i];
+        graph->tensors[i]->assumed = inference.assumed[i];
+    }
     mr_inference_end(&inference);
     (void)fesetenv(&mode);
     return status;

@@ -77,7 +77,8 @@ static void add_tile(mr_copy_writer *w, mr_tensor *result, mr_tensor *operand)
     const mr_node *copy = w->copy;
     const mr_shape *from = &copy->inputs[0]->value.shape;
     const mr_shape *to = &copy->outputs[0]->value.shape;
-    if (!mr_shape_known(from) || !mr_shape_known(to) || w->graph->binding_count) {
+    if (!mr_shape_known(from) || !mr_shape_known(to) || copy->outputs[0]->assumed ||
+        w->graph->binding_count) {
         w->status = mr_fail(w->err, MR_UNSUPPORTED,
                             "opset %d has no Expand to broadcast '%s' to a shape that varies; "
                             "convert the model to opset %d or later",

@@ -31,6 +31,7 @@ CREATE TABLE effect (
     rule        INTEGER NOT NULL,  -- counted from 1
     certain     INTEGER NOT NULL,
     vouched     INTEGER NOT NULL,
+    if_it_fits  INTEGER NOT NULL,  -- the guard met an unknown, but would refuse a result too large
     PRIMARY KEY (analysis_id, position)
 ) STRICT, WITHOUT ROWID;
 

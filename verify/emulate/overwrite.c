@@ -64,13 +64,23 @@ static bool damages_other_operand(const mr_emu_step *step, const mr_write *write
     return false;
 }
 
-/* Computes the correct result, logs the write and records the faults that need no later reader.
+static mr_status compute_result(mr_emu_step *step, mr_error *err)
+{
+    mr_emu_step_use_except(step, -1);
+    return mr_emu_step_evaluate(step, err);
+}
+
+/* The runtime's guard sees the sizes that the analysis did not know. */
+static bool guard_refuses(const mr_emu_step *step)
+{
+    return step->effect.only_if_it_fits && !has_room(step);
+}
+
+/* Logs the write of a computed result and records the faults that need no later reader.
  * `*correct` says whether a kernel working in place would get that result. */
 static mr_status record_write(bool *correct, mr_emu_step *step, bool takes, mr_error *err)
 {
     mr_live_tensor *live = destination(step);
-    mr_emu_step_use_except(step, -1);
-    MR_TRY(mr_emu_step_evaluate(step, err));
     if (!has_room(step))
         mr_emu_step_blame(step, MR_KIND_DOES_NOT_FIT);
     *correct = true;
@@ -205,6 +215,9 @@ mr_status mr_emu_step_overwrite(mr_emu_step *step, mr_error *err)
 {
     const bool elementwise = step->op->flags & MR_OP_ELEMENTWISE;
     bool correct = true;
+    MR_TRY(compute_result(step, err));
+    if (guard_refuses(step))
+        return MR_OK;
     MR_TRY(record_write(&correct, step, false, err));
     if (!correct && !elementwise)
         MR_TRY(overwrite_by_halves(step, err));
@@ -245,6 +258,9 @@ static mr_status recompute_after_take(mr_emu_step *step, mr_error *err)
 mr_status mr_emu_step_take(mr_emu_step *step, mr_error *err)
 {
     bool correct = true;
+    MR_TRY(compute_result(step, err));
+    if (guard_refuses(step))
+        return MR_OK;
     MR_TRY(record_write(&correct, step, true, err));
     return correct ? clobber(step, err) : recompute_after_take(step, err);
 }

@@ -213,6 +213,7 @@ static mr_status read_effect(mr_effect *effects, mr_query *row, const mr_graph *
                           (int)mr_column_int(row, 3), (int)mr_column_int(row, 1));
     effects[node->position].certain = mr_column_int(row, 4) != 0;
     effects[node->position].vouched = mr_column_int(row, 5) != 0;
+    effects[node->position].only_if_it_fits = mr_column_int(row, 6) != 0;
     return MR_OK;
 }
 
@@ -237,10 +238,10 @@ mr_status mr_analysis_effects(mr_effect **out, mr_arena *arena, const mr_analysi
         (*out)[position].certain = true;
 
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(
-        analysis->store,
-        "SELECT position, slot, kind, rule, certain, vouched FROM effect WHERE analysis_id = ?1",
-        MR_ARGS(mr_int(analysis->id)));
+    mr_query q = mr_query_open(analysis->store,
+                               "SELECT position, slot, kind, rule, certain, vouched, if_it_fits "
+                               "FROM effect WHERE analysis_id = ?1",
+                               MR_ARGS(mr_int(analysis->id)));
     while (status == MR_OK && mr_query_next(&q))
         status = read_effect(*out, &q, graph, err);
     MR_TRY(mr_query_finish(&q, status, err));

@@ -29,6 +29,7 @@ typedef struct mr_effect {
     bool certain; /* false if the rule was taken to apply because of an unknown */
     bool dropped; /* a view whose node the runtime removes, so that making it uses nothing */
     bool vouched; /* the kernel copes with overwriting an operand that it reads elsewhere */
+    bool only_if_it_fits; /* the guard met an unknown, but would refuse a result too large */
     /* Each NULL, or one flag for each operand. */
     bool *is_private; /* the node gets a copy of its own, made before anything can damage it */
     bool *is_placed;  /* MR_EFFECT_PLACE asks for it to live inside the result */

@@ -120,7 +120,7 @@ static mr_status try_operand(pass *p, size_t rule, mr_site operand, mr_error *er
     if (kind == MR_RULE_PLACE)
         return mr_effect_flag(&effect->is_placed, &p->sharing->arena, operand.node, operand.slot,
                               err);
-    return holds == MR_MAYBE ? spares_small(&decision->only_if_it_fits, p, rule, operand, err)
+    return holds == MR_MAYBE ? spares_small(&effect->only_if_it_fits, p, rule, operand, err)
                              : MR_OK;
 }
 

@@ -24,7 +24,6 @@ typedef struct mr_alias {
 /* What was decided for one node. */
 typedef struct mr_decision {
     mr_effect effect;
-    bool only_if_it_fits; /* the guard met an unknown, but would refuse a result too large */
     bool rejoins;         /* a Concat that puts views back together, and so is a view itself */
     bool has_alternative; /* if that guard is false after all, another rule may write instead */
 } mr_decision;

@@ -9,15 +9,16 @@ static mr_status store_effects(const mr_analysis *analysis, const mr_sharing *sh
                                mr_error *err)
 {
     mr_query insert = mr_query_open(
-        analysis->store, "INSERT INTO effect VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)", MR_NO_ARGS);
+        analysis->store, "INSERT INTO effect VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)", MR_NO_ARGS);
     for (int position = 0; position < sharing->graph->node_count; position++) {
         const mr_effect *effect = &sharing->decisions[position].effect;
         if (effect->kind == MR_EFFECT_NONE)
             continue;
         const char *kind = mr_rule_effect_names[sharing->target->rules[effect->rule - 1].effect];
-        mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(position), mr_string(kind),
-                                      mr_int(effect->slot), mr_int(effect->rule),
-                                      mr_int(effect->certain), mr_int(effect->vouched)));
+        mr_query_run(&insert,
+                     MR_ARGS(mr_int(analysis->id), mr_int(position), mr_string(kind),
+                             mr_int(effect->slot), mr_int(effect->rule), mr_int(effect->certain),
+                             mr_int(effect->vouched), mr_int(effect->only_if_it_fits)));
     }
     return mr_query_close(&insert, err);
 }

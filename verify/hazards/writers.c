@@ -98,8 +98,7 @@ static mr_status store_writer(recorder *t, const mr_node *node, mr_error *err)
     static const char *const roles[] = {
         [MR_ROLE_RESULT] = "result", [MR_ROLE_INPUT] = "input", [MR_ROLE_CONSTANT] = "constant"};
     const mr_sharing *sharing = t->sharing;
-    const mr_decision *decision = &sharing->decisions[node->position];
-    const mr_effect *effect = &decision->effect;
+    const mr_effect *effect = &sharing->decisions[node->position].effect;
     const mr_tensor *operand = node->inputs[effect->slot];
     const mr_alias *alias = &sharing->aliases[operand->id];
     const mr_tensor *root = sharing->graph->tensors[alias->root];
@@ -115,7 +114,7 @@ static mr_status store_writer(recorder *t, const mr_node *node, mr_error *err)
             t->damage[root->id] = takes ? TAKEN : OVERWRITTEN;
     }
     mr_answer has_room = mr_operand_fit(node, effect->slot).has_room;
-    if (has_room == MR_MAYBE && (decision->only_if_it_fits || effect->vouched))
+    if (has_room == MR_MAYBE && (effect->only_if_it_fits || effect->vouched))
         has_room = MR_YES;
     bool reads_elsewhere =
         !takes && !empty && !effect->vouched && mr_operand_is_read_elsewhere(node, effect->slot);

@@ -61,9 +61,10 @@ static bool add_sites(site_list *sites, const mr_candidate *candidate, const mr_
         return true;
     }
     if (how == MR_REPAIR_ENLARGED_COPY && can_enlarge_operand(graph, writer)) {
-        /* An exported model takes every size, whatever the version has bound. */
+        /* An exported model takes every size, whatever the version has bound or declared. */
+        const mr_tensor *result = writer->outputs[0];
         const bool fixed =
-            mr_shape_known(&writer->outputs[0]->value.shape) && !graph->binding_count;
+            mr_shape_known(&result->value.shape) && !result->assumed && !graph->binding_count;
         site.broadcast = fixed ? MR_BROADCAST_TO_SHAPE : MR_BROADCAST_LIKE_OPERANDS;
     }
     return add_site(sites, candidate, site);

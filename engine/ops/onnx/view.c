@@ -160,13 +160,14 @@ static bool fixed_within(const mr_node *node, const char *name, int slot, int64_
     return true;
 }
 
-/* A size that is only bound proves nothing, since the exported model takes others too. */
+/* A size that is only bound or declared proves nothing, since the exported model takes others too.
+ */
 static bool slices_everything(const mr_graph *graph, const mr_node *node)
 {
     const mr_shape *from = &node->inputs[0]->value.shape;
     const mr_shape *to = &node->outputs[0]->value.shape;
     const bool same = mr_shape_same(from, to);
-    const bool proven = same && !graph->binding_count;
+    const bool proven = same && !graph->binding_count && !node->outputs[0]->assumed;
     return (same || !mr_shape_known(from) || !mr_shape_known(to)) &&
            fixed_within(node, "starts", 1, proven ? INT64_MIN : 0, proven ? INT64_MAX : 0) &&
            fixed_within(node, "ends", 2, proven ? INT64_MIN : INT32_MAX, INT64_MAX) &&

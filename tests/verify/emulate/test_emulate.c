@@ -289,6 +289,16 @@ static void test_sequences_pass_through_views(void **state)
     mr_tensor_map_free(&plain);
 }
 
+static void test_a_guard_that_asks_for_room_sees_the_sizes_of_the_run(void **state)
+{
+    (void)state;
+    /* The analysis cannot tell how many elements NonZero finds. */
+    emulate("{\"ops\": [\"Mul\"], \"effect\": \"overwrite\", \"when\": \"fits\"}",
+            "k = NonZero(x); n = Cast(k, to=1); r = ReduceMax(t, [1]); y = Mul(r, n); return y");
+    assert_int_equal(f.trial.hazard_count, 0);
+    assert_values(&f.outputs, "y", "0 0 2 2 0 4 0 4");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -315,6 +325,7 @@ int main(void)
         cmocka_unit_test(test_a_branch_that_the_inputs_avoid_is_forced),
         cmocka_unit_test(test_a_false_finding_is_not_proved),
         cmocka_unit_test(test_sequences_pass_through_views),
+        cmocka_unit_test(test_a_guard_that_asks_for_room_sees_the_sizes_of_the_run),
     };
     return cmocka_run_group_tests(tests, NULL, tear_down);
 }

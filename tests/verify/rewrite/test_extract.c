@@ -103,6 +103,15 @@ static void test_cut_that_cannot_be_a_model_is_refused(void **state)
     assert_fails(cut_between("t", "z"), MR_INVALID, "starts at 't', which its outputs do not need");
 }
 
+static void test_size_left_from_a_sample_input_is_not_fixed_at_the_cut(void **state)
+{
+    release(state);
+    graph = rewriting_graph("input x: float32[N,4]; t = com.example.Op(x); declare t: "
+                            "float32[1,4]; y = Neg(t); return y");
+    assert_ok(cut_between("t", NULL));
+    assert_int_equal(part->main->inputs[0]->declared->shape.dims[0], MR_UNKNOWN);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -113,6 +122,7 @@ int main(void)
         cmocka_unit_test(test_node_that_is_kept_loses_a_result_at_the_cut),
         cmocka_unit_test(test_symbols_stay_and_bound_ones_become_sizes),
         cmocka_unit_test(test_cut_that_cannot_be_a_model_is_refused),
+        cmocka_unit_test(test_size_left_from_a_sample_input_is_not_fixed_at_the_cut),
     };
     return cmocka_run_group_tests(tests, NULL, release);
 }

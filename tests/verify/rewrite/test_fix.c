@@ -262,6 +262,39 @@ static void test_one_copy_is_inserted_where_asked(void **state)
     mr_graph_free(graph);
 }
 
+static void test_declared_size_is_not_baked_into_a_copy(void **state)
+{
+    (void)state;
+    mr_target *target = rewriting_target(RULES(OVERWRITE("'Add'")));
+    for (int dynamic = 0; dynamic <= 1; dynamic++) {
+        mr_graph *graph =
+            test_graph("input x: float32[%s,4]; g = com.example.Op(x); declare g: float32[3,4];"
+                       "t = ReduceMax(x, [0]); y = Add(t, g); return y",
+                       dynamic ? "N" : "5");
+        mr_rewrite fix;
+        assert_ok(mr_graph_infer(graph, &test_error));
+        assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
+        assert_non_null(fix.graph);
+        assert_contains(rewriting_outline(fix.graph), "t_copy=Copy(t,g);");
+        mr_rewrite_free(&fix);
+        mr_graph_free(graph);
+    }
+    mr_target_free(target);
+}
+
+static void test_size_left_from_a_sample_input_hides_no_hazard(void **state)
+{
+    (void)state;
+    /* At a batch of 1 the result fits t, which is an output. */
+    mr_target *target = rewriting_target("inplace");
+    mr_graph *graph =
+        rewriting_graph("input x: float32[N,4]; g = com.example.Op(x); declare g: float32[3,4];"
+                        "t = ReduceMax(x, [0]); y = Add(t, g); return y, t");
+    assert_int_equal(rewriting_hazards(graph, target), 1);
+    mr_graph_free(graph);
+    mr_target_free(target);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -282,6 +315,8 @@ int main(void)
         cmocka_unit_test(test_operand_is_not_enlarged_in_a_format_that_cannot_write_that),
         cmocka_unit_test(test_proof_refuses_a_graph_that_the_target_damages),
         cmocka_unit_test(test_one_copy_is_inserted_where_asked),
+        cmocka_unit_test(test_declared_size_is_not_baked_into_a_copy),
+        cmocka_unit_test(test_size_left_from_a_sample_input_hides_no_hazard),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

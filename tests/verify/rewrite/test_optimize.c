@@ -151,6 +151,30 @@ static void test_graph_with_hazards_is_refused(void **state)
     mr_target_free(target);
 }
 
+static void test_declared_shape_does_not_make_a_slice_a_copy(void **state)
+{
+    (void)state;
+    static const char *const graphs[] = {
+        "input x: float32[N,4]; t = com.example.Op(x); declare t: float32[1,4];",
+        "input x: float32[N,9]; t = com.example.Op(x); declare t: float32[N,4];",
+        "input x: float32[2,9]; u = com.example.Op(x); declare u: float32[2,4]; t = Neg(u);",
+        "input x: float32[2,9]; t = NonZero(x); declare t: int64[2,4];",
+        "input x: float32[2,9]; input c: bool[]; u = com.example.Op(x); declare u: float32[2,4];"
+        "t = If(c, then_branch={ a = Neg(u); return a }, else_branch={ b = Abs(u); return b });"};
+    mr_target *target = rewriting_target("none");
+    for (size_t i = 0; i < MR_COUNT(graphs); i++) {
+        mr_graph *graph = test_graph(
+            "%s s = Slice(t, [0], [8], [1]); v = Identity(s); y = Neg(v); return y", graphs[i]);
+        mr_rewrite result;
+        assert_ok(mr_graph_infer(graph, &test_error));
+        assert_ok(mr_optimize_graph(&result, graph, target, NULL, &test_error));
+        assert_contains(rewriting_outline(result.graph), "y=Neg(s)");
+        mr_rewrite_free(&result);
+        mr_graph_free(graph);
+    }
+    mr_target_free(target);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -165,6 +189,7 @@ int main(void)
         cmocka_unit_test(test_identity_that_holds_a_guard_back_stays),
         cmocka_unit_test(test_broadcasting_copy_goes_only_if_its_reader_broadcasts),
         cmocka_unit_test(test_graph_with_hazards_is_refused),
+        cmocka_unit_test(test_declared_shape_does_not_make_a_slice_a_copy),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,7 @@
 /* "cinz" and "purec" name SLEEF's builds that give the same bits on every CPU. Its hyperbolic
- * functions overflow early, so their far tails are computed from the asymptotes. */
+ * functions overflow early, so their far tails are computed from the asymptotes. Before version
+ * 3.8 its exp, log1p and pow do too, so near the largest double they are avoided in all versions.
+ */
 #include "engine/kernels/maths.h"
 
 #include <math.h>
@@ -8,6 +10,8 @@
 
 static const double last_exponent = 709;
 static const double last_squarable = 1e150;
+static const double nearly_largest = 1.7976e308;
+static const double log_of_nearly_largest = 709.7827;
 
 #define FROM_SLEEF(function, name)                \
     double function(double x)                     \
@@ -15,11 +19,8 @@ static const double last_squarable = 1e150;
         return Sleef_cinz_##name##d1_u10purec(x); \
     }
 
-FROM_SLEEF(mr_exp, exp)
 FROM_SLEEF(mr_expm1, expm1)
 FROM_SLEEF(mr_log, log)
-FROM_SLEEF(mr_log1p, log1p)
-FROM_SLEEF(mr_erf, erf)
 FROM_SLEEF(mr_sin, sin)
 FROM_SLEEF(mr_cos, cos)
 FROM_SLEEF(mr_tan, tan)
@@ -28,6 +29,18 @@ FROM_SLEEF(mr_acos, acos)
 FROM_SLEEF(mr_atan, atan)
 FROM_SLEEF(mr_tanh, tanh)
 FROM_SLEEF(mr_atanh, atanh)
+
+double mr_exp(double x)
+{
+    if (x > log_of_nearly_largest)
+        return Sleef_cinz_expd1_u10purec(x - 1) * M_E;
+    return Sleef_cinz_expd1_u10purec(x);
+}
+
+double mr_log1p(double x)
+{
+    return x > 1e307 ? mr_log(x) : Sleef_cinz_log1pd1_u10purec(x);
+}
 
 /* exp(|x|) / 2, without overflowing on the way. */
 static double half_exp(double x)
@@ -38,7 +51,13 @@ static double half_exp(double x)
 
 double mr_pow(double x, double y)
 {
-    return Sleef_cinz_powd1_u10purec(x, y);
+    const double power = Sleef_cinz_powd1_u10purec(x, y);
+    if (!(fabs(power) > nearly_largest))
+        return power;
+    if (y == 1)
+        return x;
+    const double root = Sleef_cinz_powd1_u10purec(fabs(x), y / 2);
+    return copysign(root * root, power);
 }
 
 double mr_sinh(double x)

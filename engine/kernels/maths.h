@@ -1,6 +1,6 @@
 /* Transcendental functions for results. libm's differ in the last bit between versions and CPUs;
- * these are SLEEF's deterministic ones, within one unit in the last place. sqrt, fmod and the
- * rounding functions are exact everywhere, so libm's will do. */
+ * these are SLEEF's deterministic ones, and our own where SLEEF's versions differ. sqrt, fma, fmod
+ * and the rounding functions are exact everywhere, so libm's will do. */
 #ifndef MR_ENGINE_KERNELS_MATHS_H
 #define MR_ENGINE_KERNELS_MATHS_H
 

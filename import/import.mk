@@ -4,4 +4,4 @@ GENERATED += $(BUILD)/gen/onnx.pb-c.h
 EXTRA_OBJECTS += $(BUILD)/obj/gen/onnx.pb-c.o
 
 $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: import/onnx/%.proto
-	$(call say,PROTO) protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+	$(call say,PROTO) protoc --proto_path=$(<D) --c_out=$(@D) $<

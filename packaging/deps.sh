@@ -7,7 +7,8 @@ set -eu
 needs='
 build-essential    command:cc              a C11 compiler (GCC or Clang)
 pkg-config         command:pkg-config      pkg-config
-protobuf-c-compiler command:protoc-c       the protobuf-c compiler
+protobuf-compiler  command:protoc          the protobuf compiler, protoc
+protobuf-c-compiler command:protoc-gen-c   its plug-in from protobuf-c
 libprotobuf-c-dev  library:libprotobuf-c   protobuf-c
 libsqlite3-dev     library:sqlite3         SQLite 3.40 or later
 libcurl4-openssl-dev library:libcurl       libcurl
@@ -20,7 +21,7 @@ libcmocka-dev      library:cmocka          cmocka (tests)
 sqlite3            command:sqlite3         the sqlite3 shell (tests)
 jq                 command:jq              jq (tests)
 git                command:git             git (tests)
-libonnx-testdata   folder:/usr/share/libonnx-testdata  the ONNX 1.12 test data (tests; optional)
+libonnx-testdata   folder:/usr/share/libonnx-testdata  the ONNX test data (tests; optional)
 '
 
 present() {

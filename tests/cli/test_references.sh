@@ -27,7 +27,7 @@ test_run_takes_a_file_without_a_store_and_is_seeded() {
 test_run_gives_an_inner_tensor() {
     mkmodel m.onnx 'input x: float32[2]; a = Abs(x); b = Sign(a); y = Neg(b); return y'
     expect 0 modelrepo run m.onnx --target none --tensor b --tensor y --json
-    json_is '[.outputs[] | [.name, .max]]' '[["y",-1],["b",1]]'
+    json_is '[.outputs[] | [.name, .max + 0]]' '[["y",-1],["b",1]]'
     expect 0 modelrepo run m.onnx --target none --tensor b -o b.npy
     expect 0 modelrepo run m.onnx --target none --inputs b.npy --tensor x
     out_has 'x  float32[2]  1 1'

@@ -6,6 +6,7 @@
 #include "verify/hazards/guard.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -163,9 +164,14 @@ static mr_status fail(const mr_guards *guards, int rc, mr_error *err)
         MR_TRY(mr_deadline_check(&guards->deadline, "it", err));
         return mr_fail(err, MR_LIMIT, "it takes too long, and was stopped");
     }
-    if (strncmp(message, no_column, strlen(no_column)) == 0)
-        return fail_unknown_name(guards, message + strlen(no_column), err);
-    return mr_fail(err, MR_INVALID, "%s", message);
+    if (strncmp(message, no_column, strlen(no_column)) != 0)
+        return mr_fail(err, MR_INVALID, "%s", message);
+    /* Newer versions of SQLite keep a name's double quotes, and follow it with advice. */
+    const char *start = message + strlen(no_column);
+    const char *end = *start == '"' ? strrchr(++start, '"') : NULL;
+    char name[sizeof err->message];
+    snprintf(name, sizeof name, "%.*s", (int)(end ? (size_t)(end - start) : strlen(start)), start);
+    return fail_unknown_name(guards, name, err);
 }
 
 /* Prepares and empties `sql`. */

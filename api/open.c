@@ -23,7 +23,7 @@ mr_status mr_store_open_observed(mr_store **out, const char *path, bool create,
                                  const mr_observer *observer, mr_error *err)
 {
     mr_store *store = NULL;
-    MR_TRY(mr_store_connect(&store, path, create, err));
+    MR_TRY(mr_store_connect(&store, path, create, observer, err));
     const mr_status status = catch_up(store, observer, err);
     if (status == MR_OK && out)
         *out = store;

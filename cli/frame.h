@@ -27,6 +27,11 @@ void cli_help(FILE *to, const cli_command *command);
 /* Writes "modelrepo: " and a message, escaped, to stderr. */
 void cli_complain(const char *message);
 
+/* Between these two, printing to a pipe does not wait for its reader. The second waits, and returns
+ * false if a write failed. */
+void cli_backlog_begin(void);
+bool cli_backlog_end(void);
+
 mr_observer cli_observer(void);
 
 /* Removes the progress bar, if one is showing. */

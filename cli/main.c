@@ -75,6 +75,7 @@ int main(int argc, char **argv)
     }
     setlocale(LC_CTYPE, ""); /* for the widths of characters; numbers keep their point */
     catch_signals();
+    cli_backlog_begin();
 
     cli c = {.observer = cli_observer()};
     mr_error err = {{0}};
@@ -91,7 +92,7 @@ int main(int argc, char **argv)
     cli_progress_clear();
     if (c.json)
         status = print_json(&c, status, &err);
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == MR_OK)
+    if ((!cli_backlog_end() || fflush(stdout) != 0 || ferror(stdout)) && status == MR_OK)
         status = mr_fail(&err, MR_IO, "cannot write to standard output");
     if (status != MR_OK)
         cli_complain(err.message);

@@ -36,6 +36,7 @@ static void put_message(const char *prefix, const char *message)
     fflush(stdout);
     cli_progress_clear();
     fprintf(stderr, "%s%s\n", prefix, text.failed ? "out of memory" : mr_text_string(&text));
+    fflush(stderr);
     mr_text_free(&text);
 }
 

@@ -46,6 +46,7 @@ struct mr_store {
     mr_error upgrade_error; /* why a writable file has an overlay */
     double wait_seconds;    /* for a lock */
     double waiting_since;
+    bool wait_announced;
     bool read_analysis;                          /* an untrusted query has named that table */
     bool untrusted;                              /* such a query is open */
     mr_deadline deadline;                        /* of that query */

@@ -16,16 +16,31 @@
 enum {
     /* After this, a command that may only want to read does without the upgrade. */
     UPGRADE_WAIT_SECONDS = 10,
+    QUIET_WAIT_SECONDS = 1,
     STEPS_BETWEEN_CHECKS = 1000
 };
+
+/* Only readers can be in the way of a connection that has begun to write. */
+static void announce_wait(mr_store *store)
+{
+    const bool writing = sqlite3_txn_state(store->db, "main") == SQLITE_TXN_WRITE;
+    mr_notice(&store->observer, "waiting for another process to finish %s %s",
+              writing ? "reading" : "writing to", store->path);
+    store->wait_announced = true;
+}
 
 static int wait_for_turn(void *context, int attempts)
 {
     mr_store *store = context;
-    if (attempts == 0)
+    if (attempts == 0) {
         store->waiting_since = mr_now();
-    if (mr_interrupted() || mr_now() - store->waiting_since > store->wait_seconds)
+        store->wait_announced = false;
+    }
+    const double waited_seconds = mr_now() - store->waiting_since;
+    if (mr_interrupted() || waited_seconds > store->wait_seconds)
         return 0;
+    if (waited_seconds > QUIET_WAIT_SECONDS && !store->wait_announced)
+        announce_wait(store);
     sqlite3_sleep((int)mr_min(1 + attempts, 25));
     return 1;
 }
@@ -169,11 +184,14 @@ static mr_status open_memory(mr_store *store, mr_error *err)
 }
 
 /* Opens a scratch store if `path` is NULL. */
-mr_status mr_store_connect(mr_store **out, const char *path, bool create, mr_error *err)
+mr_status mr_store_connect(mr_store **out, const char *path, bool create,
+                           const mr_observer *observer, mr_error *err)
 {
     mr_store *store = calloc(1, sizeof *store);
     if (!store)
         return mr_no_memory(err);
+    if (observer)
+        store->observer = *observer;
     store->folder_lock = -1;
     store->wait_seconds = MR_MAX_WAIT_SECONDS;
     const mr_status status = path ? open_file(store, path, create, err) : open_memory(store, err);
@@ -191,7 +209,7 @@ mr_observer *mr_store_observer(mr_store *store)
 
 mr_status mr_store_open_scratch(mr_store **out, mr_error *err)
 {
-    return mr_store_connect(out, NULL, true, err);
+    return mr_store_connect(out, NULL, true, NULL, err);
 }
 
 static void roll_back(mr_store *store)

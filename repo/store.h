@@ -9,7 +9,8 @@
 /* Opens the file and upgrades its tables, which may leave it without analyses: mr_store_open also
  * makes those. A file that a handle created and to which nothing was committed is removed by
  * mr_store_close. */
-mr_status mr_store_connect(mr_store **out, const char *path, bool create, mr_error *err);
+mr_status mr_store_connect(mr_store **out, const char *path, bool create,
+                           const mr_observer *observer, mr_error *err);
 
 /* A store in memory with the same schema, for analysing and rewriting graphs without changing a
  * real one. It keeps no content: weights stay where they are, so whatever lends them must outlive

@@ -55,7 +55,7 @@ static mr_status open_version(worker *w, mr_error *err)
     const mr_load_options loaded = {.target = options->target, .observer = &w->observer};
     close_version(w);
     if (!w->store)
-        MR_TRY(mr_store_connect(&w->store, w->queue->store_path, false, err));
+        MR_TRY(mr_store_connect(&w->store, w->queue->store_path, false, NULL, err));
     MR_TRY(mr_loaded_open(&w->loaded, w->store, w->version, &loaded, err));
     return options->open_producer(&w->producer, options->producer_context, w->loaded, &w->observer,
                                   err);

@@ -2,6 +2,7 @@
 #ifndef MR_ENGINE_GRAPH_TENSOR_MAP_H
 #define MR_ENGINE_GRAPH_TENSOR_MAP_H
 
+#include "base/map.h"
 #include "engine/graph/array.h"
 
 typedef struct mr_named_array {
@@ -14,6 +15,7 @@ typedef struct mr_tensor_map {
     mr_named_array *items;
     size_t count;
     mr_arena arena;
+    mr_map positions; /* from a name to the size_t that says where it first stands */
 } mr_tensor_map;
 
 /* Copies the name and takes over `*array`, which is freed if the call fails. */
@@ -25,6 +27,9 @@ mr_status mr_tensor_map_add_copy(mr_tensor_map *map, const char *name, const mr_
 
 /* The first array of that name, or NULL. */
 const mr_array *mr_tensor_map_find(const mr_tensor_map *map, const char *name);
+
+/* Frees all but the first `count` arrays. */
+void mr_tensor_map_truncate(mr_tensor_map *map, size_t count);
 
 void mr_tensor_map_free(mr_tensor_map *map);
 

@@ -1,6 +1,7 @@
 /* Pages double in size up to a cap; a request too large for the next page gets one of its own. */
 #include "base/arena.h"
 
+#include <malloc.h>
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -8,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+
+#include "base/budget.h"
 
 /* AddressSanitizer sees an overrun within a page only if it is told where allocations end. */
 #ifdef __has_feature
@@ -43,12 +46,21 @@ typedef struct mr_arena_page {
 void *mr_allocate_bulk(size_t size_bytes)
 {
     const bool huge = size_bytes >= HUGE_PAGE_BYTES;
+    if (size_bytes > INT64_MAX || !mr_budget_take((int64_t)size_bytes))
+        return NULL;
     void *memory;
     if (posix_memalign(&memory, huge ? HUGE_PAGE_BYTES : VECTOR_ALIGNMENT, size_bytes) != 0)
-        return NULL;
-    if (huge)
+        memory = NULL;
+    mr_budget_add((int64_t)malloc_usable_size(memory) - (int64_t)size_bytes);
+    if (memory && huge)
         (void)madvise(memory, size_bytes - size_bytes % HUGE_PAGE_BYTES, MADV_HUGEPAGE);
     return memory;
+}
+
+void mr_free_bulk(void *memory)
+{
+    mr_budget_add(-(int64_t)malloc_usable_size(memory));
+    free(memory);
 }
 
 static void *take(page *from, size_t size, size_t alignment)
@@ -69,6 +81,9 @@ static page *add_page(mr_arena *arena, size_t needed)
     size_t usual = arena->held_bytes < FIRST_PAGE_BYTES ? FIRST_PAGE_BYTES : arena->held_bytes;
     if (usual > MAX_PAGE_BYTES)
         usual = MAX_PAGE_BYTES;
+    /* Near the memory limit, room that may never be used must not crowd out what is needed. */
+    if ((int64_t)usual > mr_budget_left_bytes() / 8)
+        usual = FIRST_PAGE_BYTES;
     const bool alone = needed > usual / 2;
     const size_t capacity = alone ? needed : usual;
     if (arena->limit_bytes && arena->held_bytes + capacity > arena->limit_bytes)
@@ -164,7 +179,7 @@ static void release(mr_arena *arena, page *kept)
     for (page *p = arena->page, *next; p; p = next) {
         next = p->next;
         if (p != kept)
-            free(p);
+            mr_free_bulk(p);
     }
     arena->page = kept;
     arena->held_bytes = kept ? kept->capacity : 0;

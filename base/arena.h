@@ -14,9 +14,10 @@ typedef struct mr_arena {
     size_t limit_bytes; /* if not 0, allocations that would hold more than this fail */
 } mr_arena;
 
-/* Memory aligned to 64 bytes, for free(). A large block asks for huge pages, which cost a fraction
- * of the time to fault in. NULL if there is none to be had. */
+/* Memory aligned to 64 bytes. A large block asks for huge pages, which cost a fraction of the time
+ * to fault in. NULL if there is none to be had, or none in the budget of the thread's run. */
 void *mr_allocate_bulk(size_t size_bytes);
+void mr_free_bulk(void *memory);
 
 /* Zeroed memory for `count` items, aligned for any C type. NULL if there is none to be had;
  * never NULL merely because `count` is 0. */

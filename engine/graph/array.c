@@ -165,7 +165,7 @@ void mr_array_free(mr_array *array)
         for (int64_t i = 0; array->items && i < array->item_count; i++)
             mr_array_free(&array->items[i]);
         free(array->items);
-        free(array->data);
+        mr_free_bulk(array->data);
     }
     array->owned = false;
     array->data = NULL;

@@ -82,6 +82,13 @@ typedef struct mr_line {
     mr_destination y;
 } mr_line;
 
+/* Roughly the operations for one output pixel of a window's line. */
+static inline int64_t mr_line_pixel_cost(const mr_line *line)
+{
+    return line->source_count * mr_min(line->axis->kernel, line->axis->in) *
+           (line->channels + MR_LINE_FLOATS);
+}
+
 typedef enum mr_pooling {
     MR_POOL_MAX,
     MR_POOL_MEAN,       /* of the taps inside the image */

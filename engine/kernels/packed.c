@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "base/budget.h"
+
 enum {
     WIDEST_PANEL = 64,
     /* Rows go through a buffer of 16 KB when their order changes. */
@@ -85,7 +87,7 @@ mr_status mr_packed_fill(mr_packed *packed, const mr_matrices *b, int64_t taps, 
     pack_job job = {packed, b, taps};
     mr_pool_for(pool, packed->count * packed->panels, packed->k * 32 * WIDEST_PANEL, pack_panels,
                 &job);
-    return MR_OK;
+    return mr_budget_check(err);
 }
 
 mr_status mr_gemm_pack(const mr_packed **out, const mr_matrices *b, int64_t k, int64_t n,
@@ -95,6 +97,7 @@ mr_status mr_gemm_pack(const mr_packed **out, const mr_matrices *b, int64_t k, i
     if (!packed)
         return mr_no_memory(err);
     *packed = mr_packed_layout(1, k, n);
+    MR_TRY(mr_packed_fill(packed, b, 1, arena, pool, err));
     *out = packed;
-    return mr_packed_fill(packed, b, 1, arena, pool, err);
+    return MR_OK;
 }

@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/kernels/host.h"
 
@@ -38,13 +39,19 @@ typedef struct partition {
     pthread_t thread;
 } partition;
 
+typedef struct job {
+    mr_task *task;
+    void *context;
+    int64_t item_cost;
+    mr_budget *budget;
+} job;
+
 struct mr_pool {
     int threads;
     int started; /* counts the caller */
     pthread_mutex_t mutex;
     pthread_cond_t wake;
-    mr_task *task;
-    void *context;
+    job job;
     int64_t least_chunk;
     _Atomic uint64_t phase; /* odd while workers may join the job */
     atomic_int joined;
@@ -65,6 +72,20 @@ static void relax(int64_t spin)
 #endif
 }
 
+/* Does items in slices that are short enough for a time-out to be noticed between them. */
+static void do_items(const job *given, int64_t begin, int64_t end, int worker)
+{
+    const int64_t cost = mr_max(given->item_cost, 1);
+    const int64_t slice = mr_max(MR_POLL_COST / cost, 1);
+    while (begin < end) {
+        const int64_t count = mr_min(slice, end - begin);
+        if (mr_should_stop(count * cost))
+            return;
+        given->task(given->context, begin, begin + count, worker);
+        begin += count;
+    }
+}
+
 /* Takes half of what is left at a time: few, long chunks, and yet a short tail. */
 static void drain(mr_pool *pool, partition *from, int worker)
 {
@@ -73,7 +94,7 @@ static void drain(mr_pool *pool, partition *from, int worker)
         const int64_t chunk = mr_max((from->end - begin) / 2, pool->least_chunk);
         const int64_t end = mr_min(begin + chunk, from->end);
         if (atomic_compare_exchange_weak(&from->next, &begin, end)) {
-            pool->task(pool->context, begin, end, worker);
+            do_items(&pool->job, begin, end, worker);
             begin = atomic_load(&from->next);
         }
     }
@@ -82,6 +103,7 @@ static void drain(mr_pool *pool, partition *from, int worker)
 static void work(mr_pool *pool, int worker)
 {
     current_worker = worker;
+    mr_budget_use(pool->job.budget);
     for (int i = 0; i < pool->threads; i++)
         drain(pool, &pool->partitions[(worker + i) % pool->threads], worker);
     current_worker = -1;
@@ -181,12 +203,11 @@ int mr_pool_threads(const mr_pool *pool)
     return pool ? pool->threads : 1;
 }
 
-static void share(mr_pool *pool, int64_t count, mr_task *task, void *context)
+static void share(mr_pool *pool, int64_t count, const job *given)
 {
     if (!pool->started)
         start_workers(pool);
-    pool->task = task;
-    pool->context = context;
+    pool->job = *given;
     pool->least_chunk = mr_ceil_div(count, (int64_t)pool->threads * CHUNKS_PER_PARTITION);
     int64_t begin = 0;
     for (int i = 0; i < pool->threads; i++) {
@@ -205,16 +226,17 @@ void mr_pool_for(mr_pool *pool, int64_t count, int64_t item_cost, mr_task *task,
 {
     if (count <= 0)
         return;
+    const job given = {task, context, item_cost, mr_budget_current()};
     int64_t cost = 0;
     if (mr_pool_threads(pool) == 1) {
-        task(context, 0, count, 0);
+        do_items(&given, 0, count, 0);
     } else if (current_worker >= 0) {
-        task(context, 0, count, current_worker);
+        do_items(&given, 0, count, current_worker);
     } else if (count == 1 || (mr_mul(&cost, count, item_cost) && cost < MIN_SHARED_COST)) {
         current_worker = 0;
-        task(context, 0, count, 0);
+        do_items(&given, 0, count, 0);
         current_worker = -1;
     } else {
-        share(pool, count, task, context);
+        share(pool, count, &given);
     }
 }

@@ -21,7 +21,9 @@ int mr_pool_threads(const mr_pool *pool);
 
 /* Does items [0, count) and returns when all are done. `item_cost` is roughly the arithmetic
  * operations in one item; work too small to be worth sharing stays on the calling thread, and
- * so does a call from within a task, where `worker` is then the calling task's. */
+ * so does a call from within a task, where `worker` is then the calling task's.
+ * Once the run must stop, the items that are left are skipped: see base/budget.h. A task whose
+ * single item can be long asks mr_should_stop itself. */
 void mr_pool_for(mr_pool *pool, int64_t count, int64_t item_cost, mr_task *task, void *context);
 
 #endif

@@ -2,6 +2,8 @@
  * the last are dealt with here, so that their kernels serve any number of them. */
 #include "engine/layers/internal.h"
 
+#include "base/budget.h"
+
 typedef struct lines_job {
     const mr_layer *layer;
     const mr_window *window;
@@ -69,7 +71,7 @@ mr_status mr_for_lines(const mr_layer *layer, const mr_window *window, int64_t b
     for (const mr_window_axis *axis = window->axes; axis < last; axis++)
         job.capacity *= mr_min(axis->kernel, axis->in);
     const int64_t taps = job.capacity * mr_min(last->kernel, last->in);
-    const int64_t cost = last->out * channels * (16 + 4 * mr_min(taps, 64));
+    const int64_t cost = last->out * channels * (16 + 4 * mr_min(taps, MR_POLL_COST));
     /* A cache line of slack keeps the threads' lists apart. */
     job.capacity += MR_CACHE_LINE / 8;
     const size_t count = (size_t)(job.capacity * mr_pool_threads(io->pool));

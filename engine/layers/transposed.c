@@ -1,15 +1,28 @@
 /* Transposed convolution, as GEMM and col2im. A matrix product gives the partial result of each
  * input pixel and tap, and each output line then adds its partials to the bias in the order of the
- * taps. The depthwise form has no sums over channels, so it multiplies as it adds. */
+ * taps. The depthwise form has no sums over channels, so it multiplies as it adds.
+ *
+ * With a large kernel the partials would dwarf the result, so they are made for a band of input
+ * pixels at a time. Later taps read earlier pixels, so bands from the last to the first keep the
+ * order of each sum. */
 #include "engine/layers/internal.h"
 
+#include "base/budget.h"
 #include "engine/kernels/transpose.h"
+
+enum {
+    /* A band has at most this many partials, or this many for each element of the result. */
+    BAND_FLOATS = 1 << 20,
+    PARTIALS_PER_RESULT = 4
+};
 
 typedef struct gather_job {
     const mr_conv *conv;
     const float *partials; /* [pixel][group][tap][filter]; if depthwise, the input itself */
     int64_t partial_stride;
     mr_destination y;
+    int64_t first_pixel; /* the band */
+    int64_t end_pixel;
 } gather_job;
 
 /* The input line that contributes to an output line through a tap of the other axes, or -1. The
@@ -37,11 +50,14 @@ static void add_tap(const mr_destination *y, const gather_job *job, int64_t sour
     const mr_conv *conv = job->conv;
     const mr_window_axis *axis = &conv->window.axes[conv->window.rank - 1];
     const int64_t origin = tap % axis->kernel * axis->dilation - axis->pad_begin;
-    const int64_t first = mr_ceil_div(mr_max(-origin, 0), axis->stride);
-    const int64_t end = mr_min(mr_ceil_div(mr_max(axis->in - origin, 0), axis->stride), axis->out);
+    const int64_t start = source_line * axis->out - job->first_pixel; /* of the line, in the band */
+    const int64_t first = mr_max(mr_ceil_div(mr_max(-origin, 0), axis->stride), -start);
+    const int64_t end =
+        mr_min(mr_min(mr_ceil_div(mr_max(axis->in - origin, 0), axis->stride), axis->out),
+               job->end_pixel - job->first_pixel - start);
     if (first >= end)
         return;
-    const float *partials = job->partials + (source_line * axis->out + first) * job->partial_stride;
+    const float *partials = job->partials + (start + first) * job->partial_stride;
     float *to = mr_destination_at(y, origin + first * axis->stride, 0).data;
     const int64_t stride = y->stride * axis->stride;
     mr_post_ops post_ops;
@@ -72,36 +88,39 @@ static void gather_lines(void *context, int64_t begin, int64_t end, int worker)
     const int64_t filters = conv->groups * conv->filters;
     for (int64_t line = begin; line < end; line++) {
         const mr_destination y = mr_destination_at(&job->y, line * axis->in, 0);
-        mr_post_ops_run(y.data, y.stride, conv->bias, 0, axis->in, filters, NULL, NULL);
-        for (int64_t tap = 0; tap < conv->window.tap_count; tap++) {
-            const int64_t source_line = source_line_of(&conv->window, line, tap / axis->kernel);
-            if (source_line >= 0)
-                add_tap(&y, job, source_line, tap);
+        if (job->end_pixel == conv->batch * conv->window.out_count)
+            mr_post_ops_run(y.data, y.stride, conv->bias, 0, axis->in, filters, NULL, NULL);
+        for (int64_t row = 0; row < conv->window.tap_count / axis->kernel; row++) {
+            const int64_t source_line = source_line_of(&conv->window, line, row);
+            if ((source_line + 1) * axis->out <= job->first_pixel ||
+                source_line * axis->out >= job->end_pixel)
+                continue;
+            for (int64_t tap = 0; tap < axis->kernel && !mr_should_stop(axis->out * (filters + 16));
+                 tap++)
+                add_tap(&y, job, source_line, row * axis->kernel + tap);
         }
-        if (y.epilogue)
+        if (y.epilogue && job->first_pixel == 0)
             conv->weights.kernels->post_ops(&y, y.data, y.stride, axis->in, filters);
     }
 }
 
-static mr_status multiply(gather_job *job, const mr_layer_io *io, mr_error *err)
+static mr_status multiply(float *partials, const gather_job *job, const mr_layer_io *io,
+                          mr_error *err)
 {
     static const int64_t one_run = 0;
     const mr_conv *conv = job->conv;
     const mr_gather groups = {.runs = &one_run, .run_count = 1};
-    mr_product product = {.m = conv->batch * conv->window.out_count,
-                          .n = conv->weights.n,
-                          .k = conv->channels,
-                          .batch_rank = 1,
-                          .batch = {conv->groups},
-                          .a = {io->x, io->x_stride, 1, {conv->channels}},
-                          .packed = &conv->weights,
-                          .c_row_stride = conv->groups * conv->weights.n,
-                          .c_batch_strides = {conv->weights.n}};
-    product.c = mr_floats(io->scratch, product.m, product.c_row_stride);
-    if (!product.c)
-        return mr_no_memory(err);
-    job->partials = product.c;
-    job->partial_stride = product.c_row_stride;
+    const mr_product product = {
+        .m = job->end_pixel - job->first_pixel,
+        .n = conv->weights.n,
+        .k = conv->channels,
+        .batch_rank = 1,
+        .batch = {conv->groups},
+        .a = {io->x + job->first_pixel * io->x_stride, io->x_stride, 1, {conv->channels}},
+        .packed = &conv->weights,
+        .c = partials,
+        .c_row_stride = job->partial_stride,
+        .c_batch_strides = {conv->weights.n}};
     return mr_gemm_gathered(&product, &groups, io->scratch, io->pool, err);
 }
 
@@ -109,13 +128,31 @@ static mr_status run_transposed(const mr_layer *layer, const mr_layer_io *io, mr
 {
     const mr_conv *conv = (const mr_conv *)layer;
     const mr_window *window = &conv->window;
+    const mr_window_axis *axis = &window->axes[window->rank - 1];
+    const int64_t filters = conv->groups * conv->filters;
+    const int64_t pixels = conv->batch * window->out_count;
     mr_epilogue epilogue;
-    gather_job job = {conv, io->x, io->x_stride, mr_layer_output(io, &epilogue, false)};
-    if (!mr_conv_is_depthwise(conv))
-        MR_TRY(multiply(&job, io, err));
-    const int64_t width = window->axes[window->rank - 1].in;
-    mr_pool_for(io->pool, conv->batch * window->in_count / width,
-                32 * width * conv->groups * conv->filters, gather_lines, &job);
+    gather_job job = {conv, io->x, io->x_stride, mr_layer_output(io, &epilogue, false), 0, pixels};
+    int64_t band = pixels;
+    float *partials = NULL;
+    if (!mr_conv_is_depthwise(conv)) {
+        const int64_t results = conv->batch * window->in_count * filters;
+        job.partial_stride = conv->groups * conv->weights.n;
+        band = mr_min(pixels, mr_ceil_div(mr_max(BAND_FLOATS, PARTIALS_PER_RESULT * results),
+                                          job.partial_stride));
+        job.partials = partials = mr_floats(io->scratch, band, job.partial_stride);
+        if (!partials)
+            return mr_no_memory(err);
+    }
+    for (; job.end_pixel > 0; job.end_pixel = job.first_pixel) {
+        job.first_pixel = mr_max(job.end_pixel - band, 0);
+        if (partials)
+            MR_TRY(multiply(partials, &job, io, err));
+        mr_pool_for(io->pool, conv->batch * window->in_count / axis->in,
+                    32 * (axis->in * filters + window->tap_count / axis->kernel), gather_lines,
+                    &job);
+        MR_TRY(mr_budget_check(err));
+    }
     return MR_OK;
 }
 

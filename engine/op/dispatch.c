@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/budget.h"
 #include "engine/graph/convert.h"
 #include "engine/op/loops/walk.h"
 
@@ -244,7 +245,9 @@ static mr_status run_widened(mr_call *call, mr_error *err)
 {
     mr_call wide;
     MR_TRY(widen(&wide, call, err));
-    mr_status status = call->op->run(&wide, err);
+    mr_status status = mr_budget_check(err);
+    if (status == MR_OK)
+        status = call->op->run(&wide, err);
     for (int i = 0; i < call->out_count; i++) {
         if (wide.out[i] == call->out[i])
             continue;
@@ -275,7 +278,9 @@ static mr_status allocate_and_run(mr_call *call, mr_error *err)
 
 mr_status mr_call_run(mr_call *call, mr_error *err)
 {
-    const mr_status status = allocate_and_run(call, err);
+    mr_status status = allocate_and_run(call, err);
+    if (status == MR_OK)
+        status = mr_budget_check(err);
     for (int i = 0; status != MR_OK && i < call->out_count; i++)
         if (call->out[i])
             mr_array_free(call->out[i]);

@@ -286,8 +286,9 @@ mr_status mr_scratch_array(mr_array *out, const mr_call *call, mr_dtype dtype,
     const int64_t size_bytes = mr_array_bytes(out);
     const int64_t limit_bytes = call->runtime ? call->runtime->memory_limit_bytes : 0;
     if (size_bytes < 0 || (limit_bytes > 0 && size_bytes > limit_bytes))
-        return mr_fail(err, MR_LIMIT, "a working array of %s is past the memory limit",
-                       mr_array_label(out).text);
+        return mr_fail(err, MR_LIMIT,
+                       "a working array of %s is past the memory limit of %" PRId64 " bytes",
+                       mr_array_label(out).text, limit_bytes);
     out->data = mr_arena_buffer(call->scratch, (size_t)size_bytes, 1);
     return out->data ? MR_OK : mr_no_memory(err);
 }

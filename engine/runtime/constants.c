@@ -24,7 +24,6 @@ static mr_status transpose_weight(mr_program *program, const mr_tensor *tensor, 
     const mr_array *operand = mr_value(program, weight);
     mr_array *value = mr_value(program, tensor);
     MR_TRY(mr_load_constant(program, weight, err));
-    mr_update_limits(program);
     MR_TRY(mr_node_eval(value, tensor->producer, &operand, &program->runtime, err));
     program->heap_bytes += mr_held_bytes(value);
     mr_drop_if_unused(program, weight);
@@ -72,7 +71,6 @@ mr_status mr_load_operands(mr_program *program, const mr_node *node, mr_error *e
 {
     for (int i = 0; i < node->input_count; i++)
         MR_TRY(load_operand(program, node->inputs[i], err));
-    mr_update_limits(program);
     return MR_OK;
 }
 

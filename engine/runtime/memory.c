@@ -1,6 +1,7 @@
 /* The memory of a program: what counts against the limit, and the layout of the arena. */
 #include <stdlib.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/runtime/arena_planner.h"
 #include "engine/runtime/program.h"
@@ -33,45 +34,26 @@ void mr_release(mr_program *program, mr_array *value)
     }
 }
 
-static int64_t free_bytes(const mr_program *program)
+int64_t mr_program_held_bytes(const mr_program *program)
 {
     const size_t arenas = program->session_arena.held_bytes + program->packed.held_bytes +
                           program->plan_arena.held_bytes + program->staging.held_bytes +
                           program->scratch.held_bytes;
-    return mr_max(0, program->options.memory_limit_bytes - program->heap_bytes - (int64_t)arenas);
+    return program->heap_bytes + (int64_t)arenas;
 }
 
 mr_status mr_check_memory(const mr_program *program, int64_t bytes, const char *what, mr_error *err)
 {
-    if (bytes >= 0 && bytes <= free_bytes(program))
+    const int64_t left_bytes = mr_budget_left_bytes();
+    if (bytes >= 0 && bytes <= left_bytes)
         return MR_OK;
-    mr_text text = {0};
-    if (bytes < 0)
-        mr_text_add(&text, "more bytes than can be counted");
-    else
-        mr_text_add_size(&text, bytes);
-    mr_text_add(&text, ", but the memory limit of ");
-    mr_text_add_size(&text, program->options.memory_limit_bytes);
-    mr_text_add(&text, " leaves ");
-    mr_text_add_size(&text, free_bytes(program));
-    mr_error_set(err, "%s would take %s", what, mr_text_string(&text));
-    mr_text_free(&text);
-    return MR_LIMIT;
-}
-
-void mr_update_limits(mr_program *program)
-{
-    program->runtime.memory_limit_bytes = mr_max(1, free_bytes(program));
-    /* Only kernels are held to this, and a refusal reads as "out of memory". So it is the whole
-     * limit, which stops a runaway request and leaves near misses to mr_check_memory. */
-    program->scratch.limit_bytes = (size_t)mr_max(program->options.memory_limit_bytes, 1 << 24);
-    program->plan_arena.limit_bytes = program->scratch.limit_bytes;
+    return mr_fail_memory_limit(err, what, bytes, program->options.memory_limit_bytes, left_bytes);
 }
 
 /* Rounds a size up to whole huge pages, unless it is small or memory is scarce. */
-static int64_t round_to_huge_pages(const mr_program *program, int64_t bytes)
+static int64_t round_to_huge_pages(int64_t bytes)
 {
-    if (bytes < MIN_FOR_HUGE_PAGE || bytes > free_bytes(program) - 16 * MAX_RESERVED_BYTES)
+    if (bytes < MIN_FOR_HUGE_PAGE || bytes > mr_budget_left_bytes() - 16 * MAX_RESERVED_BYTES)
         return bytes;
     return mr_ceil_div(bytes, HUGE_PAGE_BYTES) * HUGE_PAGE_BYTES;
 }
@@ -79,7 +61,7 @@ static int64_t round_to_huge_pages(const mr_program *program, int64_t bytes)
 void mr_reserve_huge_pages(const mr_program *program, mr_arena *arena)
 {
     const int64_t wanted = mr_min(mr_graph_weight_bytes(program->graph), MAX_RESERVED_BYTES);
-    const int64_t bytes = round_to_huge_pages(program, wanted - 1);
+    const int64_t bytes = round_to_huge_pages(wanted - 1);
     if (arena->held_bytes == 0 && bytes >= wanted) {
         (void)mr_arena_buffer(arena, (size_t)bytes, 1);
         mr_arena_reset(arena);
@@ -162,7 +144,7 @@ static mr_status allocate_arena(mr_program *program, mr_arena_item *items, mr_er
     if (status != MR_OK)
         return refuse_arena(program, status, err);
     program->arena_bytes = bytes.dims[0];
-    bytes.dims[0] = round_to_huge_pages(program, bytes.dims[0]);
+    bytes.dims[0] = round_to_huge_pages(bytes.dims[0]);
     MR_TRY(mr_array_new(&program->arena, MR_U8, &bytes, err));
     program->heap_bytes += bytes.dims[0];
 

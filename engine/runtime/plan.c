@@ -3,6 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "engine/runtime/program.h"
 
 mr_status mr_program_call(mr_call *call, mr_program *program, const mr_node *node, mr_arena *lists,
@@ -209,7 +210,6 @@ static mr_status infer_and_fold(mr_program *program, mr_error *err)
     for (int i = 0; i < block->node_count; i++) {
         const mr_node *node = block->nodes[i];
         MR_TRY(mr_deadline_check(&program->runtime.deadline, "the run", err));
-        mr_update_limits(program);
         MR_TRY(mr_infer_node(&program->inference, node, err));
         if (was_folded(program, node))
             program->done[node->position] = true;
@@ -277,7 +277,6 @@ static mr_status lower_main_block(mr_program *program, mr_error *err)
         if (program->eliminated[node->position])
             continue;
         MR_TRY(mr_deadline_check(&program->runtime.deadline, "the run", err));
-        mr_update_limits(program);
         const mr_status status = program->done[node->position] ? MR_OK : lower(program, node, err);
         if (status != MR_OK)
             return mr_fail_at(err, status, node);
@@ -321,6 +320,7 @@ static mr_status make_plan(mr_program *program, const mr_feed *feeds, size_t cou
         if (!program->profile)
             return mr_no_memory(err);
     }
+    MR_TRY(mr_budget_check(err));
     return mr_plan_memory(program, err);
 }
 

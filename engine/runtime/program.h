@@ -218,8 +218,8 @@ int64_t mr_held_bytes(const mr_array *array);
 mr_status mr_check_memory(const mr_program *program, int64_t bytes, const char *what,
                           mr_error *err);
 
-/* Tells the operators and the arenas how much memory is left. */
-void mr_update_limits(mr_program *program);
+/* What the program holds from earlier runs, which the budget of the next one starts with. */
+int64_t mr_program_held_bytes(const mr_program *program);
 
 /* Starts an empty arena on huge pages if the model's weights make that worth it. Page faults are
  * otherwise a third of a small model's first run. */

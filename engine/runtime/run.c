@@ -1,4 +1,5 @@
 /* Running a planned program, and handing its results to the caller. */
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/runtime/program.h"
@@ -32,8 +33,9 @@ static mr_status run_steps(mr_program *program, const mr_block_plan *block_plan,
         const mr_step *step = &block_plan->steps[i];
         MR_TRY(mr_deadline_check(&program->runtime.deadline, "the run", err));
         const double start = profile ? mr_now() : 0;
-        mr_update_limits(program);
-        const mr_status status = step->run(step->work, program, err);
+        mr_status status = step->run(step->work, program, err);
+        if (status == MR_OK)
+            status = mr_budget_check(err);
         reset_scratch(&program->scratch);
         if (status == MR_UNSUPPORTED && !mr_node_has_bodies(step->node))
             mr_error_prefix(err, "not supported");
@@ -89,7 +91,6 @@ mr_status mr_program_run_block(mr_array *outputs, mr_runtime *runtime, const mr_
     while (status != MR_OK && taken > 0)
         mr_array_free(&outputs[--taken]);
     release_all(program, block_plan->released);
-    mr_update_limits(program);
     return status;
 }
 
@@ -159,15 +160,12 @@ mr_status mr_program_run(mr_tensor_map *outputs, mr_program *program, const mr_f
     mr_status status = allocate_outputs(program, err);
     if (status == MR_OK)
         status = run_steps(program, program->current, program->profile, err);
-    const size_t earlier = outputs->count;
     for (size_t i = 0; status == MR_OK && i < program->returned_count; i++)
         status = return_output(outputs, program, i, err);
     release_all(program, program->current->released);
     if (status == MR_OK)
         return MR_OK;
 
-    while (outputs->count > earlier)
-        mr_array_free(&outputs->items[--outputs->count].array);
     for (const mr_buffer *buffer = program->buffers; buffer; buffer = buffer->next)
         if (buffer->kind == MR_BUFFER_HEAP || buffer->kind == MR_BUFFER_OUTPUT)
             mr_release(program, buffer->holder);

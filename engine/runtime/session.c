@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "engine/infer/infer.h"
 #include "engine/kernels/host.h"
 #include "engine/kernels/isa.h"
@@ -86,6 +87,7 @@ static mr_status set_up(mr_session *session, mr_error *err)
     mr_program *program = &session->program;
     if (program->options.memory_limit_bytes <= 0)
         program->options.memory_limit_bytes = mr_host_memory_bytes();
+    program->runtime.memory_limit_bytes = program->options.memory_limit_bytes;
     program->runtime.run_block = mr_program_run_block;
     program->weights = mr_arena_alloc(&program->session_arena, (size_t)program->graph->tensor_count,
                                       sizeof *program->weights);
@@ -235,6 +237,10 @@ mr_status mr_session_run(mr_tensor_map *outputs, mr_session *session, const mr_t
     size_t count;
     MR_TRY(gather_inputs(&count, session, inputs, err));
     program->runtime.deadline = mr_deadline_after(program->options.timeout_seconds);
+    mr_budget budget = {program->runtime.deadline, program->options.memory_limit_bytes,
+                        .used_bytes = mr_program_held_bytes(program)};
+    mr_budget_use(&budget);
+    const size_t earlier = outputs->count;
     const fenv_t mode = mr_standard_float_mode();
     mr_status status = MR_OK;
     if (!is_planned_for(session, count)) {
@@ -245,6 +251,9 @@ mr_status mr_session_run(mr_tensor_map *outputs, mr_session *session, const mr_t
     if (status == MR_OK)
         status = mr_program_run(outputs, program, session->feeds, count, err);
     (void)fesetenv(&mode);
+    status = mr_budget_end(status, err);
+    if (status != MR_OK)
+        mr_tensor_map_truncate(outputs, earlier);
     return status;
 }
 

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/budget.h"
 #include "engine/graph/convert.h"
 #include "engine/infer/infer.h"
 #include "engine/kernels/host.h"
@@ -199,11 +200,31 @@ static mr_status add_watched(mr_tensor_map *outputs, mr_emulator *emu, const mr_
     return add_output(outputs, tensor->name, &array, err);
 }
 
+static int64_t owned_bytes(const mr_array *array)
+{
+    return array->owned && array->kind == MR_DENSE ? mr_array_bytes(array) : 0;
+}
+
+/* What is left from earlier runs: weights, their overwritten copies, and watched tensors. */
+static int64_t held_bytes(const mr_emulator *emu)
+{
+    int64_t bytes = 0;
+    for (int i = 0; i < emu->emulation->graph->tensor_count; i++) {
+        const mr_tensor_state *state = &emu->tensors[i];
+        bytes += owned_bytes(&state->weight) + owned_bytes(&state->snapshot) +
+                 (state->live ? owned_bytes(&state->live->buffer->storage) : 0);
+    }
+    return bytes;
+}
+
 static mr_status run_once(mr_tensor_map *outputs, mr_emulator *emu, mr_error *err)
 {
     const mr_session_options *options = &emu->emulation->options;
     const mr_block *block = emu->emulation->graph->main;
     emu->runtime.deadline = mr_deadline_after(options->timeout_seconds);
+    mr_budget budget = {emu->runtime.deadline, emu->runtime.memory_limit_bytes,
+                        .used_bytes = held_bytes(emu)};
+    mr_budget_use(&budget);
     mr_status status = run_block(emu->main_outputs, &emu->runtime, block, emu->main_inputs, err);
     for (int i = 0; status == MR_OK && i < block->output_count; i++)
         status = add_output(outputs, block->outputs[i]->name, &emu->main_outputs[i], err);
@@ -211,7 +232,7 @@ static mr_status run_once(mr_tensor_map *outputs, mr_emulator *emu, mr_error *er
         status = add_watched(outputs, emu, options->watch[i], err);
     for (int i = 0; i < block->output_count; i++)
         mr_array_free(&emu->main_outputs[i]);
-    return status;
+    return mr_budget_end(status, err);
 }
 
 mr_faults mr_emulator_faults(const mr_emulator *emulator)

@@ -1,6 +1,7 @@
 #include "verify/emulate/write_log.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 mr_write_log *mr_write_log_new(void)
 {
@@ -17,7 +18,7 @@ void mr_write_log_release(mr_write_log *log)
     while (log->writes) {
         mr_write *write = log->writes;
         log->writes = write->next;
-        free(write->cells);
+        mr_free_bulk(write->cells);
         free(write);
     }
     free(log);
@@ -30,12 +31,14 @@ mr_status mr_write_log_add(const mr_write **out, mr_write_log *log, const mr_nod
     const bool whole =
         mr_footprint_is_dense(footprint) && mr_shape_count(&footprint->shape) == cell_count;
     mr_write *write = malloc(sizeof *write);
-    uint8_t *cells = whole ? NULL : calloc((size_t)cell_count, 1);
+    uint8_t *cells = whole ? NULL : mr_allocate_bulk((size_t)cell_count + 1);
     if (!write || (!whole && !cells)) {
         free(write);
-        free(cells);
+        mr_free_bulk(cells);
         return mr_no_memory(err);
     }
+    if (cells)
+        memset(cells, 0, (size_t)cell_count);
     *write = (mr_write){writer, took, true, cells, log->writes, log->unread};
     for (mr_address_iter c = mr_address_first(footprint); cells && c.index < c.count;
          mr_address_next(&c)) {

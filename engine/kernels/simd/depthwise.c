@@ -2,6 +2,8 @@
  * from the bias over the taps in order; taps in the padding are skipped. */
 #include "engine/kernels/simd/simd.h"
 
+#include "base/budget.h"
+
 /* Eight pixels at a time are eight independent sums, enough to keep the FMA units busy. */
 enum {
     PIXELS = 8,
@@ -74,6 +76,8 @@ INLINE void convolve(const mr_line *given, const float *weights, const float *bi
     const mr_line line = *given;
     const int64_t tap_stride = mr_round_up(line.channels, LANES);
     for (int64_t first = 0; first < line.axis->out; first += PIXELS) {
+        if (kernel == 0 && mr_should_stop(PIXELS * (mr_line_pixel_cost(&line) + line.axis->kernel)))
+            return;
         const int64_t valid = mr_min(PIXELS, line.axis->out - first);
         const int64_t left = first * stride - line.axis->pad_begin;
         const bool inside =

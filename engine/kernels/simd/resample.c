@@ -1,6 +1,8 @@
 /* Pooling and resizing of one line, with vectors across channels. Taps are taken in order. */
 #include "engine/kernels/simd/simd.h"
 
+#include "base/budget.h"
+
 /* The loops over taps are short, so each turn serves four vectors where there are that many. */
 enum {
     WIDE = 4,
@@ -48,6 +50,8 @@ INLINE void pool_pixel(float *y, const mr_line *line, tap_range taps, bool max)
 void SIMD(pool)(const mr_line *line, mr_pooling pooling, int64_t other_taps)
 {
     const mr_window_axis *axis = line->axis;
+    const int64_t pixel_cost = mr_line_pixel_cost(line);
+    const bool long_line = pixel_cost > MR_POLL_COST / axis->out;
     for (int64_t pixel = 0; pixel < axis->out; pixel++) {
         const int64_t left = pixel * axis->stride - axis->pad_begin;
         int64_t first = 0;
@@ -61,6 +65,8 @@ void SIMD(pool)(const mr_line *line, mr_pooling pooling, int64_t other_taps)
         const tap_range taps = {(left + first * axis->dilation) * line->x_stride,
                                 axis->dilation * line->x_stride, end - first,
                                 (float)(counted * other_taps)};
+        if (long_line && mr_should_stop(pixel_cost))
+            return;
         float *y = line->y.data + pixel * line->y.stride;
         if (pooling == MR_POOL_MAX)
             pool_pixel(y, line, taps, true);

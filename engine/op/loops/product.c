@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "engine/op/loops/number.h"
 #include "engine/op/shape_helpers.h"
 
@@ -25,7 +26,7 @@ static void loop_rows(void *context, int64_t begin, int64_t end, int worker)
         const int64_t a = mr_batch_offset(p, p->a.batch_strides, matrix) + row * p->a.row_stride;
         const int64_t b = mr_batch_offset(p, p->b.batch_strides, matrix);
         const int64_t c = mr_batch_offset(p, p->c_batch_strides, matrix) + row * p->c_row_stride;
-        for (int64_t column = 0; column < p->n; column++) {
+        for (int64_t column = 0; column < p->n && !mr_should_stop(16 * p->k); column++) {
             mr_number sum = {0};
             for (int64_t k = 0; k < p->k; k++) {
                 const int64_t left = a + k * p->a.column_stride;

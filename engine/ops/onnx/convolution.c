@@ -2,6 +2,7 @@
  * without elements, through a plain loop. */
 #include <math.h>
 
+#include "base/budget.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/window.h"
 #include "engine/layers/layer.h"
@@ -64,6 +65,8 @@ static void add_plane(const plain_job *job, int64_t plane)
     const int64_t step = job->transposed ? filters : 1;
     for (int64_t position = 0; position < window->out_count; position++)
         for (int64_t tap = 0; tap < window->tap_count; tap++) {
+            if (tap % 64 == 0 && mr_should_stop(256 * (channels + 16)))
+                return;
             const int64_t source = mr_window_source(window, position, tap);
             const int64_t from = job->transposed ? position : source;
             const int64_t to = job->transposed ? source : position;

@@ -1,6 +1,7 @@
 /* Determinants, by elimination with partial pivoting in float64. */
 #include <math.h>
 
+#include "base/budget.h"
 #include "engine/graph/convert.h"
 #include "engine/op/loops/walk.h"
 #include "engine/op/shape_helpers.h"
@@ -20,7 +21,7 @@ static mr_status infer_determinant(mr_call *call, mr_error *err)
 static double eliminate(double *matrix, int64_t size)
 {
     double determinant = 1;
-    for (int64_t k = 0; k < size; k++) {
+    for (int64_t k = 0; k < size && !mr_should_stop(2 * size * size); k++) {
         double *top = matrix + k * size;
         double *pivot = top;
         for (int64_t row = k + 1; row < size; row++) {

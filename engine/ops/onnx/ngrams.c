@@ -1,6 +1,7 @@
 /* TfIdfVectorizer on integer tokens: counts how often each n-gram of a pool occurs in each row. */
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/op/loops/walk.h"
 #include "engine/op/shape_helpers.h"
@@ -82,8 +83,10 @@ static int64_t occurrences(const int64_t *gram, int64_t length, const int64_t *r
     int64_t found = 0;
     for (int64_t start = 0; start < count; start++) {
         const int64_t widest = length == 1 ? 1 : (count - 1 - start) / (length - 1);
-        for (int64_t step = 1; row[start] == gram[0] && step <= widest && step - 1 <= most_skipped;
-             step++) {
+        const int64_t steps = row[start] == gram[0] ? mr_min(widest - 1, most_skipped) + 1 : 0;
+        if ((steps > 0 || start % 256 == 0) && mr_should_stop(256 + steps * length))
+            break;
+        for (int64_t step = 1; step <= steps; step++) {
             int64_t matched = 1;
             while (matched < length && row[start + matched * step] == gram[matched])
                 matched++;
@@ -120,9 +123,8 @@ static mr_status run_ngrams(mr_call *call, mr_error *err)
     MR_TRY(read_vocabulary(&words, call, err));
     MR_TRY(mr_input_as(&tokens, call, 0, MR_I64, err));
     memset(y->data, 0, (size_t)mr_array_bytes(y));
-    for (int64_t row = 0; row < x.outer; row++) {
+    for (int64_t row = 0; row < x.outer && !mr_should_stop(words.pool.count); row++) {
         float *counts = mr_element(y, row * words.width);
-        MR_TRY(mr_call_check_time(call, err));
         count_row(counts, tokens + row * x.length, x.length, &words, call->node);
         for (int64_t i = 0; mode != TF && i < words.width; i++) {
             const float frequency = mode == IDF && counts[i] > 0 ? 1 : counts[i];

@@ -2,6 +2,7 @@
  * only in how long a row is and along which axes the scale and the shift vary. */
 #include <math.h>
 
+#include "base/budget.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/kernels.h"
 #include "engine/kernels/maths.h"
@@ -35,7 +36,7 @@ static void normalise(const mr_call *call, int64_t rows, int64_t columns, mr_row
     if (call->in[0]->dtype == MR_F32)
         mr_normalise_rows(y, x, rows, columns, norm, call->runtime->pool);
     else
-        for (int64_t row = 0; row < rows; row++)
+        for (int64_t row = 0; row < rows && !mr_should_stop(16 * columns); row++)
             normalise_doubles((double *)y + row * columns, (const double *)x + row * columns,
                               columns, norm, row);
 }
@@ -196,6 +197,8 @@ static mr_status run_response(mr_call *call, mr_error *err)
         const int64_t before = mr_min((size - 1) / 2, plane % shape.length);
         const int64_t after = mr_min(size / 2, shape.length - 1 - plane % shape.length);
         for (int64_t i = 0; i < shape.inner; i++, at++) {
+            if (at % 16 == 0 && mr_should_stop(64 * (before + after + 16)))
+                return mr_budget_check(err);
             double sum = 0;
             for (int64_t c = -before; c <= after; c++)
                 sum += x[at + c * shape.inner] * x[at + c * shape.inner];
@@ -229,7 +232,8 @@ static mr_status run_unit(mr_call *call, mr_error *err)
     MR_TRY(mr_input_as(&x, call, 0, MR_F64, err));
     const mr_around shape = mr_shape_around(&y->shape, axis);
     const int64_t span = shape.length * shape.inner;
-    for (int64_t row = 0; row < shape.outer * shape.inner; row++) {
+    for (int64_t row = 0; row < shape.outer * shape.inner && !mr_should_stop(32 * shape.length);
+         row++) {
         const int64_t start = row / shape.inner * span + row % shape.inner;
         double sum = 0;
         for (int64_t at = start; at < start + span; at += shape.inner)

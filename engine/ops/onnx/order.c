@@ -1,27 +1,29 @@
 /* Operators that rank or search elements. Ties always go to the lower index. */
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/loops/number.h"
+#include "engine/op/loops/sort.h"
 #include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
-typedef struct ranked {
-    uint64_t key;
-    int64_t index;
-} ranked;
+enum {
+    COMPARISON_COST = 32
+};
 
-static int compare_ranked(const void *left, const void *right)
+/* `count` items, and after them the spare room for sorting as many. */
+static mr_ranked *new_ranking(const mr_call *call, int64_t count)
 {
-    const ranked *a = left;
-    const ranked *b = right;
-    if (a->key != b->key)
-        return a->key < b->key ? -1 : 1;
-    return (a->index > b->index) - (a->index < b->index);
+    return mr_arena_buffer(call->scratch, (size_t)(count + count / 2), sizeof(mr_ranked));
+}
+
+static void sort_by_key(mr_ranked *items, mr_ranked *spare, int64_t count)
+{
+    mr_loop_sort(items, spare, count, mr_by_key, NULL, COMPARISON_COST);
 }
 
 static void int64_after_first(mr_call *call)
@@ -54,21 +56,23 @@ static mr_status infer_top(mr_call *call, mr_error *err)
 
 /* Leaves the k first of a line in `best`, which has room for 2k. Each time that fills, the worse
  * half goes, and what is no better than the kth is not let in again. */
-static void rank_line(ranked *best, int64_t k, const mr_array *x, int64_t first, mr_around at,
+static void rank_line(mr_ranked *best, int64_t k, const mr_array *x, int64_t first, mr_around at,
                       bool largest)
 {
     int64_t count = 0;
     for (int64_t i = 0; i < at.length; i++) {
+        if (i % 256 == 255 && mr_should_stop(256 * COMPARISON_COST))
+            return;
         const uint64_t key = mr_number_key(x, first + i * at.inner) ^ (largest ? UINT64_MAX : 0);
         if (i >= 2 * k && key >= best[k - 1].key)
             continue;
-        best[count++] = (ranked){key, i};
+        best[count++] = (mr_ranked){key, i};
         if (count == 2 * k) {
-            qsort(best, (size_t)count, sizeof *best, compare_ranked);
+            sort_by_key(best, best + 2 * k, count);
             count = k;
         }
     }
-    qsort(best, (size_t)count, sizeof *best, compare_ranked);
+    sort_by_key(best, best + 2 * k, count);
 }
 
 static mr_status run_top(mr_call *call, mr_error *err)
@@ -81,12 +85,14 @@ static mr_status run_top(mr_call *call, mr_error *err)
     MR_TRY(mr_call_axis(&axis, call, -1, err));
     const mr_around at = mr_shape_around(&x->shape, axis);
     const int64_t k = mr_input_int(call, 1, mr_node_int(call->node, "k", 0));
-    ranked *best = mr_arena_alloc(call->scratch, 2 * (size_t)k, sizeof *best);
+    mr_ranked *best = new_ranking(call, 2 * k);
     if (!best)
         return mr_no_memory(err);
     for (int64_t line = 0; line < at.outer * at.inner; line++) {
         const int64_t first = line / at.inner * at.length * at.inner + line % at.inner;
         rank_line(best, k, x, first, at, largest);
+        if (mr_should_stop(at.length * COMPARISON_COST))
+            break;
         for (int64_t i = 0; i < k; i++) {
             const int64_t to = (line / at.inner * k + i) * at.inner + line % at.inner;
             if (values)
@@ -131,23 +137,23 @@ static int compare_contents(const slicing *slices, int64_t a, int64_t b)
     return 0;
 }
 
-static int compare_slices(const void *left, const void *right, void *context)
+static int compare_slices(const mr_ranked *a, const mr_ranked *b, const void *context)
 {
-    const int order =
-        compare_contents(context, ((const ranked *)left)->index, ((const ranked *)right)->index);
-    return order != 0 ? order : compare_ranked(left, right);
+    const int order = compare_contents(context, a->index, b->index);
+    return order != 0 ? order : mr_by_key(a, b, NULL);
 }
 
 /* Orders the slices so that equal ones are together, with one key, and the first of them leads.
  * Returns the number of keys. */
-static int64_t group_slices(ranked *order, slicing *slices, bool sorted)
+static int64_t group_slices(mr_ranked *order, slicing *slices, bool sorted)
 {
     const int64_t length = slices->at.length;
     int64_t count = 0;
     for (int64_t i = 0; i < length; i++)
-        order[i].index = i;
-    qsort_r(order, (size_t)length, sizeof *order, compare_slices, slices);
-    for (int64_t i = 0; i < length; i++) {
+        order[i] = (mr_ranked){0, i};
+    const int64_t cost = COMPARISON_COST * (4 + slices->at.outer * slices->at.inner);
+    mr_loop_sort(order, order + length, length, compare_slices, slices, cost);
+    for (int64_t i = 0; i < length && !mr_should_stop(cost); i++) {
         if (i > 0 && compare_contents(slices, order[i - 1].index, order[i].index) == 0) {
             order[i].key = order[i - 1].key;
             continue;
@@ -155,7 +161,7 @@ static int64_t group_slices(ranked *order, slicing *slices, bool sorted)
         order[i].key = (uint64_t)(sorted ? count : order[i].index);
         count++;
     }
-    qsort(order, (size_t)length, sizeof *order, compare_ranked);
+    sort_by_key(order, order + length, length);
     return count;
 }
 
@@ -181,10 +187,11 @@ static mr_status run_unique(mr_call *call, mr_error *err)
     int axis = 0;
     MR_TRY(mr_call_axis_or_flat(&shape, &axis, call, err));
     slicing slices = {call->in[0], mr_shape_around(&shape, axis)};
-    ranked *order = mr_arena_alloc(call->scratch, (size_t)slices.at.length, sizeof *order);
+    mr_ranked *order = new_ranking(call, slices.at.length);
     if (!order)
         return mr_no_memory(err);
     const int64_t count = group_slices(order, &slices, mr_node_int(call->node, "sorted", 1) != 0);
+    MR_TRY(mr_budget_check(err));
     for (int slot = 0; slot < call->out_count; slot++) {
         if (call->out[slot] && slot != 2) {
             call->out[slot]->shape.dims[slot == 0 ? axis : 0] = count;
@@ -269,7 +276,7 @@ static float overlap(const float *a, const float *b, bool centred)
 }
 
 /* Puts the boxes that are kept for one class of one image at `kept`, and returns their number. */
-static int64_t suppress(ranked *kept, const mr_call *call, int64_t line)
+static int64_t suppress(mr_ranked *kept, const mr_call *call, int64_t line)
 {
     const mr_array *scores = call->in[1];
     const int64_t length = scores->shape.dims[2];
@@ -281,17 +288,17 @@ static int64_t suppress(ranked *kept, const mr_call *call, int64_t line)
     int64_t candidates = 0;
     for (int64_t i = line * length; i < (line + 1) * length; i++) {
         if (!mr_call_input(call, 4) || mr_number_load(scores, i).real > least_score)
-            kept[candidates++] = (ranked){~mr_number_key(scores, i), i - line * length};
+            kept[candidates++] = (mr_ranked){~mr_number_key(scores, i), i - line * length};
     }
-    qsort(kept, (size_t)candidates, sizeof *kept, compare_ranked);
+    sort_by_key(kept, kept + length, candidates);
     int64_t count = 0;
-    for (int64_t i = 0; i < candidates && count < most; i++) {
+    for (int64_t i = 0; i < candidates && count < most && !mr_should_stop(64 * (count + 1)); i++) {
         const float *box = boxes + 4 * kept[i].index;
         bool covered = false;
         for (int64_t k = 0; k < count && !covered; k++)
             covered = overlap(box, boxes + 4 * kept[k].index, centred) > most_overlap;
         if (!covered)
-            kept[count++] = (ranked){(uint64_t)line, kept[i].index};
+            kept[count++] = (mr_ranked){(uint64_t)line, kept[i].index};
     }
     return count;
 }
@@ -300,7 +307,7 @@ static mr_status run_suppression(mr_call *call, mr_error *err)
 {
     const mr_shape *scores = &call->in[1]->shape;
     const int64_t score_count = mr_shape_count(scores);
-    ranked *kept = mr_arena_alloc(call->scratch, (size_t)score_count, sizeof *kept);
+    mr_ranked *kept = new_ranking(call, score_count);
     if (!kept)
         return mr_no_memory(err);
     int64_t count = 0;

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/budget.h"
+#include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/maths.h"
 #include "engine/kernels/window.h"
@@ -124,7 +126,9 @@ static void pool_planes(void *context, int64_t begin, int64_t end, int worker)
     const mr_array *y = job->call->out[0];
     const mr_array *indices = mr_call_output(job->call, 1);
     int64_t position[MR_MAX_RANK] = {0};
-    for (int64_t at = begin * job->window.out_count; at < end * job->window.out_count; at++) {
+    const int64_t cost = 64 * (1 + mr_min(job->window.tap_count, job->window.in_count));
+    for (int64_t at = begin * job->window.out_count;
+         at < end * job->window.out_count && !mr_should_stop(cost); at++) {
         pooled total = pool_window(job, at / job->window.out_count, position);
         if (job->kind == MEAN)
             total.value /= total.count;

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/gemm.h"
@@ -135,6 +136,8 @@ static mr_status accumulate(uint32_t *sums, int64_t count, mr_product product, m
     for (int64_t left = product.k; left > 0 && status == MR_OK; left -= product.k) {
         product.k = mr_min(left, EXACT_TERMS);
         status = mr_gemm(&product, &scratch, pool, err);
+        if (status == MR_OK)
+            status = mr_budget_check(err);
         for (int64_t i = 0; status == MR_OK && i < count; i++)
             sums[i] += (uint32_t)(int32_t)product.c[i];
         product.a.data += product.k;
@@ -317,12 +320,14 @@ static mr_status run_convolution(mr_call *call, mr_error *err)
     const int64_t k = channels * window->tap_count;
     const int64_t source_count = window->tap_count * n;
     int64_t *source = sources.data;
-    for (int64_t i = 0; i < source_count; i++)
+    for (int64_t i = 0; i < source_count && !mr_should_stop(128); i++)
         source[i] = mr_window_source(window, i % n, i / n);
+    MR_TRY(mr_budget_check(err));
 
     for (int64_t part = 0; part < work.shapes[LEFT].dims[0] * groups; part++) {
         uint32_t *sums = mr_element(&arrays[RESULT], part * m * n);
-        for (int64_t channel = 0; channel < channels; channel++) {
+        for (int64_t channel = 0; channel < channels && !mr_should_stop(8 * source_count);
+             channel++) {
             const float *image =
                 mr_element(&arrays[LEFT], (part * channels + channel) * window->in_count);
             float *tile = mr_element(&patches, channel * source_count);

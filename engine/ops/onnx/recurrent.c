@@ -326,7 +326,7 @@ static mr_status run_recurrent(mr_call *call, mr_error *err)
     if (mr_call_output(call, Y) && mr_call_input(call, LENGTHS))
         memset(call->out[Y]->data, 0, (size_t)mr_array_bytes(call->out[Y]));
     const int64_t ways = count_directions(call);
-    pass_job jobs[2];
+    pass_job jobs[2] = {0};
     for (; run.direction < ways; run.direction++) {
         run.packed = (*packed)[run.direction];
         MR_TRY(begin_pass(&run, err));

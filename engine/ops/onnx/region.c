@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/budget.h"
+#include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/op/loops/number.h"
 #include "engine/op/loops/walk.h"
@@ -77,12 +79,18 @@ static mr_status read_region(region *out, const mr_call *call, int64_t index, mr
     return MR_OK;
 }
 
+/* As fmax, which however may choose either of two zeros. */
+static double greater(double so_far, double next)
+{
+    return next >= so_far ? next : so_far;
+}
+
 /* ONNX defines the maximum over the weighted pixels, not over the interpolated values. */
 static double greatest_tap(const mr_taps *taps, const double *image)
 {
     double greatest = taps->count > 0 ? -INFINITY : 0;
     for (int i = 0; i < taps->count; i++)
-        greatest = fmax(greatest, taps->weights[i] * image[taps->offsets[i]]);
+        greatest = greater(greatest, taps->weights[i] * image[taps->offsets[i]]);
     return greatest;
 }
 
@@ -93,7 +101,7 @@ static void pool_bin(double *totals, const region *box, const int64_t *bin, cons
     const int64_t count = box->samples[0] * box->samples[1];
     for (int64_t channel = 0; channel < dims[1]; channel++)
         totals[channel] = maximum && count > 0 ? -INFINITY : 0;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && !mr_should_stop(64 + 16 * dims[1]); i++) {
         const int64_t sample[] = {i / box->samples[1], i % box->samples[1]};
         double point[2];
         bool inside = true;
@@ -109,7 +117,7 @@ static void pool_bin(double *totals, const region *box, const int64_t *bin, cons
         for (int64_t channel = 0; channel < dims[1]; channel++) {
             const double *plane = box->image + channel * (dims[2] * dims[3]);
             if (maximum)
-                totals[channel] = fmax(totals[channel], greatest_tap(&taps, plane));
+                totals[channel] = greater(totals[channel], greatest_tap(&taps, plane));
             else
                 totals[channel] += mr_taps_read(&taps, plane) / (double)count;
         }
@@ -133,7 +141,7 @@ static mr_status run_regions(mr_call *call, mr_error *err)
         MR_TRY(read_region(&box, call, index, err));
         for (int64_t i = 0; i < at.inner; i++) {
             const int64_t bin[] = {i / y->shape.dims[3], i % y->shape.dims[3]};
-            MR_TRY(mr_call_check_time(call, err));
+            MR_TRY(mr_budget_check(err));
             pool_bin(totals.data, &box, bin, dims, maximum);
             for (int64_t channel = 0; channel < at.length; channel++)
                 mr_set_double(y->data, y->dtype, (index * at.length + channel) * at.inner + i,
@@ -185,12 +193,15 @@ static mr_status run_whole_regions(mr_call *call, mr_error *err)
         MR_TRY(read_image_index(&image, call, 1, 5 * index[0], err));
         whole_bin(rows, call, index, 2);
         whole_bin(columns, call, index, 3);
+        if (mr_should_stop(64 +
+                           16 * mr_max(rows[1] - rows[0], 0) * mr_max(columns[1] - columns[0], 0)))
+            break;
         const bool empty = rows[0] >= rows[1] || columns[0] >= columns[1];
         double greatest = empty ? 0 : -INFINITY;
         for (int64_t row = rows[0]; !empty && row < rows[1]; row++) {
             const int64_t start = ((image * dims[1] + index[1]) * dims[2] + row) * dims[3];
             for (int64_t column = columns[0]; column < columns[1]; column++)
-                greatest = fmax(greatest, mr_number_load(x, start + column).real);
+                greatest = greater(greatest, mr_number_load(x, start + column).real);
         }
         mr_set_double(y->data, y->dtype, position++, greatest);
     } while (mr_index_next(index, y->shape.dims, 4));

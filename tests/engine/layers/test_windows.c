@@ -213,6 +213,30 @@ static void test_any_convolution_matches_its_definition(void **state)
                    i % 5 ? "float32" : "float64", NULL);
 }
 
+static void test_pads_and_gaps_may_be_wider_than_the_image(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 150; i++) {
+        problem p = random_problem();
+        for (int axis = 3 - p.rank; axis < 3; axis++) {
+            p.stride[axis] = random_int(1, 7);
+            p.dilation[axis] = random_int(1, 9);
+            p.in[axis] = random_int(1, 6);
+            p.before[axis] = random_int(0, 36 / p.rank / p.rank);
+            const int lacking = (p.kernel[axis] - 1) * p.dilation[axis] - p.before[axis];
+            p.after[axis] = (lacking > 0 ? lacking : 0) + random_int(0, 36 / p.rank / p.rank);
+        }
+        check_conv(p, "Conv", "float32", NULL);
+    }
+}
+
+static void test_a_large_transposed_kernel_goes_band_by_band(void **state)
+{
+    (void)state;
+    check_conv((problem){.rank = 2, {1, 23, 29}, {1, 21, 19}, 2, 3, {0, 2, 1}, .batch = 3},
+               "ConvTranspose", "float32", "transposed");
+}
+
 static void test_long_sums_carry_over_from_block_to_block(void **state)
 {
     (void)state;
@@ -350,6 +374,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_any_convolution_matches_its_definition),
+        cmocka_unit_test(test_pads_and_gaps_may_be_wider_than_the_image),
+        cmocka_unit_test(test_a_large_transposed_kernel_goes_band_by_band),
         cmocka_unit_test(test_long_sums_carry_over_from_block_to_block),
         cmocka_unit_test(test_winograd_copes_with_ragged_tiles_and_channels),
         cmocka_unit_test(test_every_form_of_the_depthwise_kernel),

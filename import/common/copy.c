@@ -39,19 +39,36 @@ void mr_copy_add_ints(mr_copy_writer *w, int slot, const char *name, const int64
             w, mr_graph_add_ints(w->graph, w->last, name, MR_ATTR_INTS, ints, (size_t)count));
         return;
     }
-    const mr_array array = {.dtype = MR_I64, .shape = {1, {count}}, .data = (void *)ints};
+    mr_copy_add_constant(w, slot, name,
+                         &(mr_array){.dtype = MR_I64, .shape = {1, {count}}, .data = (void *)ints});
+}
+
+void mr_copy_add_int(mr_copy_writer *w, const char *name, int64_t value)
+{
+    if (w->status == MR_OK)
+        check_allocated(w, mr_graph_add_ints(w->graph, w->last, name, MR_ATTR_INT, &value, 1));
+}
+
+void mr_copy_add_constant(mr_copy_writer *w, int slot, const char *name, const mr_array *array)
+{
     const char *fresh = mr_names_fresh(&w->names, w->copy->outputs[0]->name, name);
     if (check_allocated(w, fresh))
-        w->status = mr_graph_add_constant(&w->last->inputs[slot], w->graph, w->block, fresh, &array,
-                                          w->err);
+        w->status =
+            mr_graph_add_constant(&w->last->inputs[slot], w->graph, w->block, fresh, array, w->err);
+}
+
+void mr_copy_add_binary(mr_copy_writer *w, mr_tensor *result, const char *op, mr_tensor *first,
+                        mr_tensor *second)
+{
+    mr_copy_add_node(w, result, op, first, 2);
+    if (w->status == MR_OK)
+        w->last->inputs[1] = second;
 }
 
 void mr_copy_add_concat(mr_copy_writer *w, mr_tensor *result, const char *op, mr_tensor *operand)
 {
-    const int64_t axis = 0;
     mr_copy_add_node(w, result, op, operand, 1);
-    if (w->status == MR_OK)
-        check_allocated(w, mr_graph_add_ints(w->graph, w->last, "axis", MR_ATTR_INT, &axis, 1));
+    mr_copy_add_int(w, "axis", 0);
 }
 
 void mr_copy_as_identity(mr_copy_writer *w, mr_tensor *result, mr_tensor *operand)

@@ -11,6 +11,7 @@ enum {
     MR_TFL_CONCATENATION = 2,
     MR_TFL_RESHAPE = 22,
     MR_TFL_CUSTOM = 32,
+    MR_TFL_MAXIMUM = 55,
     /* Larger codes do not fit the old field, which then holds this. */
     MR_TFL_LAST_OLD_CODE = 127
 };

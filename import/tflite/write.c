@@ -306,7 +306,17 @@ static void copy_as_concatenation(mr_copy_writer *w, mr_tensor *result, mr_tenso
     mr_copy_add_ints(w, 1, "new_shape", &one, 0);
 }
 
-static const mr_copy_spelling spelling = {.emit = copy_as_concatenation};
+static void copy_as_maximum(mr_copy_writer *w, mr_tensor *result, mr_tensor *operand)
+{
+    const mr_array *value = &w->copy->outputs[0]->value;
+    if (mr_tfl_maximum_version(value->dtype))
+        mr_copy_add_binary(w, result, "MAXIMUM", operand, operand);
+    else
+        copy_as_concatenation(w, result, operand);
+}
+
+static const mr_copy_spelling spellings[] = {
+    {.emit = copy_as_maximum, .name = "Max", .lasts = true}, {.emit = copy_as_concatenation}};
 
 const mr_copy_hooks mr_tflite_copies = {
-    .spellings = &spelling, .spelling_count = 1, .default_opset = 1};
+    .spellings = spellings, .spelling_count = MR_COUNT(spellings), .default_opset = 1};

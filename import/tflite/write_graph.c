@@ -84,9 +84,11 @@ static void inherit_from_slots(mr_tfl_writer *w, const mr_node *node, mr_tensor 
 
 static bool is_added_copy(const mr_node *node)
 {
-    return strcmp(node->domain, MR_TFLITE_DOMAIN) == 0 && node->input_count == 1 &&
+    const bool is_maximum = strcmp(node->op, "MAXIMUM") == 0;
+    return strcmp(node->domain, MR_TFLITE_DOMAIN) == 0 && node->input_count == 1 + is_maximum &&
            node->output_count == 1 && node->inputs[0] && node->outputs[0] &&
-           (strcmp(node->op, "CONCATENATION") == 0 || strcmp(node->op, "RESHAPE") == 0);
+           (is_maximum || strcmp(node->op, "CONCATENATION") == 0 ||
+            strcmp(node->op, "RESHAPE") == 0);
 }
 
 mr_status mr_tfl_place_graph(mr_tfl_writer *writer)
@@ -180,14 +182,25 @@ static int concatenation_version(mr_dtype dtype)
     return versions[dtype];
 }
 
+int mr_tfl_maximum_version(mr_dtype dtype)
+{
+    static const int versions[MR_DTYPE_COUNT] = {
+        [MR_F32] = 1, [MR_I32] = 1, [MR_I64] = 1, [MR_U8] = 1, [MR_I8] = 2, [MR_I16] = 4};
+    return versions[dtype];
+}
+
 static int64_t code_of_copy(mr_tfl_writer *w, const mr_node *node)
 {
     mr_flat *flat = &w->file.flat;
     const mr_dtype dtype =
         mr_tfl_dtype(mr_flat_int(flat, w->like[node->outputs[0]->id], MR_TENSOR_TYPE, 1, 0));
-    const bool reshapes = strcmp(node->op, "RESHAPE") == 0;
-    const mr_tfl_code_entry entry = {.code = reshapes ? MR_TFL_RESHAPE : MR_TFL_CONCATENATION,
-                                     .version = reshapes ? 1 : concatenation_version(dtype)};
+    mr_tfl_code_entry entry = {.code = MR_TFL_CONCATENATION,
+                               .version = concatenation_version(dtype)};
+    if (strcmp(node->op, "RESHAPE") == 0)
+        entry = (mr_tfl_code_entry){.code = MR_TFL_RESHAPE, .version = 1};
+    if (strcmp(node->op, "MAXIMUM") == 0)
+        entry =
+            (mr_tfl_code_entry){.code = MR_TFL_MAXIMUM, .version = mr_tfl_maximum_version(dtype)};
     if (entry.version == 0)
         mr_flat_fail(flat, MR_UNSUPPORTED, "TFLite cannot copy '%s', which is %s",
                      node->inputs[0]->name, mr_dtype_name(dtype));
@@ -223,7 +236,7 @@ static void write_operator(mr_tfl_writer *w, int64_t from, const mr_node *node)
 {
     const bool is_new = node->span.size == 0;
     const bool has_new_options =
-        is_new || mr_node_block(node, "then") || mr_node_block(node, "body");
+        (is_new && node->attr_count) || mr_node_block(node, "then") || mr_node_block(node, "body");
     mr_fields fields = {0};
     mr_fields_refer(&fields, MR_SLOT(MR_OPERATOR_INPUTS) | MR_SLOT(MR_OPERATOR_OUTPUTS) |
                                  (has_new_options ? MR_SLOT(MR_OPERATOR_OPTIONS) : 0));

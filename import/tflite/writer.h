@@ -38,4 +38,7 @@ mr_status mr_tfl_place_graph(mr_tfl_writer *writer);
 
 void mr_tfl_write_part(mr_tfl_writer *writer, int64_t from, const mr_tfl_part *part);
 
+/* The version of MAXIMUM that first took the type, or 0 if none does. */
+int mr_tfl_maximum_version(mr_dtype dtype);
+
 #endif

@@ -5,10 +5,19 @@
 
 #include <string.h>
 
+#include "engine/op/op.h"
 #include "import/model.h"
 #include "repo/db.h"
 #include "repo/version.h"
+#include "verify/hazards/operators.h"
 #include "verify/rewrite/clone.h"
+
+/* What an optimiser may make of a tensor. */
+typedef struct optimised {
+    bool varies; /* it depends on the data of an input, so it cannot be folded */
+    int root;    /* the tensor that it is a view of, or its own id */
+    bool copied; /* of a root: a copy of it or of a view has been written */
+} optimised;
 
 typedef struct lowering {
     mr_cloner cloner; /* first, so that its visitor can find the rest */
@@ -16,7 +25,9 @@ typedef struct lowering {
     const mr_format *format;
     const mr_target *target;
     const mr_copy_spelling *spelling;
-    bool *is_output; /* by tensor id */
+    bool *is_output;        /* by tensor id */
+    optimised *tensors;     /* by id */
+    const mr_tensor *input; /* for unfoldable copies to depend on; NULL if none can serve */
 } lowering;
 
 typedef struct lowered {
@@ -89,32 +100,105 @@ static mr_copy_emitter *emitter_for(const lowering *l, int rank)
     return works ? l->spelling->emit : hooks->spellings[hooks->spelling_count - 1].emit;
 }
 
+/* The smallest input of plain numbers or booleans that is not always empty. */
+static const mr_tensor *choose_input(const mr_block *main)
+{
+    const mr_tensor *best = NULL;
+    int64_t fewest = INT64_MAX;
+    for (int i = 0; i < main->input_count; i++) {
+        const mr_array *value = &main->inputs[i]->value;
+        const int64_t known = mr_shape_count(&value->shape);
+        const int64_t count = known < 0 ? INT64_MAX - 1 : known;
+        if (value->kind == MR_DENSE && !value->optional && !mr_tensor_is_empty(main->inputs[i]) &&
+            count < fewest && mr_dtype_in(value->dtype, MR_NUMBERS | MR_ONLY(MR_BOOL))) {
+            best = main->inputs[i];
+            fewest = count;
+        }
+    }
+    return best;
+}
+
+/* Errs towards folding and merging, which costs only a longer spelling. */
+static void foresee_optimiser(optimised *tensors, const mr_graph *graph)
+{
+    for (int id = 0; id < graph->tensor_count; id++)
+        tensors[id] = (optimised){.varies = graph->tensors[id]->role == MR_ROLE_INPUT, .root = id};
+    for (int position = 0; position < graph->node_count; position++) {
+        const mr_node *node = graph->nodes[position];
+        const mr_op *op = mr_op_find(node);
+        const mr_tensor *viewed = op && (op->view || op->flags & MR_OP_RESHAPES) &&
+                                          !mr_node_is_copy(node) && node->input_count
+                                      ? node->inputs[0]
+                                      : NULL;
+        bool varies = mr_node_is_copy(node);
+        for (int slot = 0; slot < node->input_count; slot++)
+            varies |= node->inputs[slot] && mr_op_reads_data(op, slot) &&
+                      tensors[node->inputs[slot]->id].varies;
+        for (int slot = 0; slot < node->output_count; slot++) {
+            const mr_tensor *result = node->outputs[slot];
+            if (result)
+                tensors[result->id] = (optimised){
+                    .varies = varies, .root = viewed ? tensors[viewed->id].root : result->id};
+        }
+    }
+}
+
+static bool must_not_fold(const lowering *l, const mr_tensor *source)
+{
+    return l->target->folds_constants && !l->tensors[source->id].varies && l->input &&
+           source->value.kind == MR_DENSE && !source->value.optional &&
+           (l->format->copies->unfoldable_dtypes & MR_ONLY(source->value.dtype));
+}
+
+static void begin_copy(lowering *l, mr_block *block, const mr_node *copy)
+{
+    mr_copy_writer *w = &l->writer;
+    optimised *root = &l->tensors[l->tensors[copy->inputs[0]->id].root];
+    w->ordinal += w->copy != NULL;
+    w->repeated = root->copied;
+    root->copied = true;
+    w->copy = copy;
+    w->block = block;
+    w->swap_readers = false;
+    w->shape = copy->outputs[0]->value.shape;
+    /* A runtime that copies only at some ranks leaves no choice but to trust the declaration. */
+    if (copy->outputs[0]->assumed == MR_ASSUMED_RANK && !l->target->copy_ranks)
+        w->shape.rank = MR_UNKNOWN;
+}
+
 static mr_status lower_node(mr_cloner *cloner, mr_block *block, const mr_node *node, mr_error *err)
 {
     if (!mr_node_is_copy(node))
         return mr_clone_node(cloner, block, node, err);
     lowering *l = (lowering *)cloner;
     const mr_copy_hooks *hooks = l->format->copies;
-    mr_copy_emitter *emit = emitter_for(l, node->outputs[0]->value.shape.rank);
+    const bool broadcasts = mr_copy_broadcasts(node);
+    if (broadcasts && !hooks->broadcast)
+        return mr_fail(err, MR_UNSUPPORTED, "the format '%s' has no copy that broadcasts",
+                       l->format->name);
+    const bool unfoldable = must_not_fold(l, node->inputs[0]);
+    /* Either of those is a copy already, unless the target may make a view of it. Optimisers
+     * remove a broadcast whose reader would broadcast anyway. */
+    const bool spelled = broadcasts ? may_share(l->target, hooks->broadcast_ops[0]) ||
+                                          may_share(l->target, hooks->broadcast_ops[1]) ||
+                                          l->spelling->lasts
+                                    : !unfoldable || may_share(l->target, hooks->unfoldable_op);
     mr_tensor *operand = cloner->reads[node->inputs[0]->id];
     mr_tensor *result = cloner->tensors[node->outputs[0]->id];
     mr_copy_writer *w = &l->writer;
-    w->copy = node;
-    w->block = block;
-    w->swap_readers = false;
-    if (!mr_copy_broadcasts(node)) {
-        emit(w, result, operand);
-    } else if (!hooks->broadcast) {
-        return mr_fail(err, MR_UNSUPPORTED, "the format '%s' has no copy that broadcasts",
-                       l->format->name);
-    } else if (may_share(l->target, hooks->broadcast_ops[0]) ||
-               may_share(l->target, hooks->broadcast_ops[1])) {
-        mr_tensor *expanded = mr_copy_add_tensor(w, "expanded");
-        hooks->broadcast(w, expanded, operand);
-        emit(w, result, expanded);
-    } else {
-        hooks->broadcast(w, result, operand);
+    begin_copy(l, block, node);
+    if (unfoldable) {
+        mr_tensor *unfolded = broadcasts || spelled ? mr_copy_add_tensor(w, "unfolded") : result;
+        hooks->unfoldable(w, unfolded, operand, l->input);
+        operand = unfolded;
     }
+    if (broadcasts) {
+        mr_tensor *expanded = spelled ? mr_copy_add_tensor(w, "expanded") : result;
+        hooks->broadcast(w, expanded, operand);
+        operand = expanded;
+    }
+    if (spelled)
+        emitter_for(l, w->shape.rank)(w, result, operand);
     if (w->status == MR_OK && w->swap_readers)
         swap_readers(l, node);
     cloner->nodes[node->position] = w->last;
@@ -146,8 +230,11 @@ static mr_status lower_graph(lowering *l, const search *s, const mr_copy_spellin
                                  .opset = opset_of(graph, l->format),
                                  .err = err};
     l->is_output = mr_output_flags(&cloner->arena, graph);
-    if (!l->is_output || !mr_names_open(&l->writer.names, &cloner->arena, graph))
+    l->tensors = mr_arena_alloc(&cloner->arena, (size_t)graph->tensor_count, sizeof *l->tensors);
+    if (!l->is_output || !l->tensors || !mr_names_open(&l->writer.names, &cloner->arena, graph))
         return mr_no_memory(err);
+    foresee_optimiser(l->tensors, graph);
+    l->input = choose_input(graph->main);
     for (int i = 0; i < graph->binding_count; i++)
         if (!mr_graph_bind(cloner->to, &graph->bindings[i]))
             return mr_no_memory(err);
@@ -204,13 +291,16 @@ static mr_status choose(lowered *best, const search *s, const mr_copy_hooks *hoo
 {
     const mr_copy_spelling *end = hooks->spellings + hooks->spelling_count;
     const mr_copy_spelling *first = hooks->spellings;
+    while (first->lasts)
+        first++;
     for (const mr_copy_spelling *next = hooks->spellings; next < end; next++)
         if (asks_for(s->target, next))
             first = next;
     MR_TRY(try_spelling(best, s, first, err));
     for (const mr_copy_spelling *next = hooks->spellings; best->hazard_count && next < end;
          next++) {
-        if (next == first || (next->depends_on_rank && s->target->copy_ranks))
+        if (next == first || (next->lasts && !first->lasts) ||
+            (next->depends_on_rank && s->target->copy_ranks))
             continue;
         lowered other = {0};
         MR_TRY(try_spelling(&other, s, next, err));

@@ -147,6 +147,32 @@ static void test_other_formats_use_their_own_operators(void **state)
                       "y=Neg(c); return y");
 }
 
+static void test_lasting_spellings_stand_in_for_each_other(void **state)
+{
+    (void)state;
+    assert_lowered("'copy': 'Max'," RULES(OVERWRITE("'Neg'")), COPIED("float32[]"), "c=Max(x,x);");
+    assert_lowered("'copy': 'Max'," RULES(OVERWRITE("'Neg', 'Max'")), COPIED("float32[1,N]"),
+                   "c=Slice(c_reversed,");
+    assert_int_equal(constant("c_axes"), 1);
+    assert_int_equal(constant("c_steps"), -1);
+    assert_lowered("'copy': 'Reverse'," RULES(OVERWRITE("'Neg'") "," VIEW("'Slice'")),
+                   COPIED("float32[2]"), "c=Max(x,x);");
+}
+
+static void test_copy_of_what_folds_depends_on_the_smallest_input(void **state)
+{
+    (void)state;
+    const char *text =
+        "input x: float32[9]; input u: int8[2]; input e: float32[0]; const w: float32[9];"
+        "k = Abs(w); c = Copy(k); n = Neg(c); d = Copy(x); m = Neg(d); return n, m, k";
+    assert_lowered("'folds_constants': true," RULES(OVERWRITE("'Neg'")), text,
+                   "c=Gather(c_list,c_zero); n=Neg(c); d=Slice(x,");
+    assert_contains(rewriting_outline(lowered), "c_first=Slice(u,");
+    assert_lowered(
+        "'folds_constants': true," RULES(OVERWRITE("'Neg'") "," VIEW("'Gather', 'Unsqueeze'")),
+        text, "c=Slice(c_unfolded,");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -159,6 +185,8 @@ int main(void)
         cmocka_unit_test(test_broadcast_is_followed_by_a_copy_if_it_may_be_a_view),
         cmocka_unit_test(test_sadl_gets_identity_before_the_other_readers_at_other_ranks),
         cmocka_unit_test(test_other_formats_use_their_own_operators),
+        cmocka_unit_test(test_lasting_spellings_stand_in_for_each_other),
+        cmocka_unit_test(test_copy_of_what_folds_depends_on_the_smallest_input),
     };
     return cmocka_run_group_tests(tests, NULL, release);
 }

@@ -36,6 +36,8 @@ static const small_float formats[MR_DTYPE_COUNT] = {
     [MR_F8E5M2] = {2, 15, 0x80, 0x7b, 0x7c, 0x7e},
     [MR_F8E5M2FNUZ] = {2, 16, 0x80, 0x7f, NO_CODE, 0x80},
     [MR_F4E2M1] = {1, 1, 0x8, 0x7, NO_CODE, NO_CODE},
+    [MR_F6E2M3] = {3, 1, 0x20, 0x1f, NO_CODE, NO_CODE},
+    [MR_F6E3M2] = {2, 3, 0x20, 0x1f, NO_CODE, NO_CODE},
 };
 
 static double power_of_two(int exponent)
@@ -105,7 +107,7 @@ static int encode(double value, mr_dtype dtype, mr_rounding rounding)
         ((exponent + format->bias - 1) << format->mantissa_bits) + (int)(units + 0x1p52 - 0x1p52);
     if (code <= format->largest)
         return code == 0 && unsigned_zero ? 0 : sign | code;
-    if (dtype == MR_F4E2M1 || (!rounding.overflows && mr_dtype_in(dtype, MR_FLOAT8S)))
+    if (format->nan == NO_CODE || (!rounding.overflows && mr_dtype_in(dtype, MR_FLOAT8S)))
         return sign | format->largest;
     return format->infinity == NO_CODE ? format->nan : sign | format->infinity;
 }
@@ -116,7 +118,9 @@ static int load_code(const void *data, int bits, int64_t index)
     if (bits == 16)
         return ((const uint16_t *)data)[index];
     const int64_t bit = index * bits;
-    return (((const uint8_t *)data)[bit / 8] >> (bit % 8)) & ((1 << bits) - 1);
+    const uint8_t *bytes = (const uint8_t *)data + bit / 8;
+    const int window = bit % 8 + bits > 8 ? bytes[0] | bytes[1] << 8 : bytes[0];
+    return (window >> (bit % 8)) & ((1 << bits) - 1);
 }
 
 static void store_code(void *data, int bits, int64_t index, int64_t code)
@@ -126,9 +130,34 @@ static void store_code(void *data, int bits, int64_t index, int64_t code)
         return;
     }
     const int64_t bit = index * bits;
-    const int mask = (1 << bits) - 1;
-    uint8_t *byte = (uint8_t *)data + bit / 8;
-    *byte = (uint8_t)((*byte & ~(mask << (bit % 8))) | ((code & mask) << (bit % 8)));
+    const int mask = ((1 << bits) - 1) << (bit % 8);
+    const int placed = ((uint8_t)code << (bit % 8)) & mask;
+    uint8_t *bytes = (uint8_t *)data + bit / 8;
+    bytes[0] = (uint8_t)((bytes[0] & ~mask) | placed);
+    if (mask > UINT8_MAX)
+        bytes[1] = (uint8_t)((bytes[1] & ~(mask >> 8)) | placed >> 8);
+}
+
+static void clear_spare_bits(void *data, int bits, int64_t count)
+{
+    const int64_t end = count * bits;
+    if (end % 8 != 0)
+        ((uint8_t *)data)[end / 8] &= (uint8_t)((1 << (end % 8)) - 1);
+}
+
+void mr_pack_elements(uint8_t *data, mr_dtype dtype, int64_t count)
+{
+    const int bits = mr_dtype_bits(dtype);
+    for (int64_t i = 0; i < count; i++)
+        store_code(data, bits, i, data[i]);
+    clear_spare_bits(data, bits, count);
+}
+
+void mr_unpack_elements(uint8_t *to, const void *from, mr_dtype dtype, int64_t count)
+{
+    const int bits = mr_dtype_bits(dtype);
+    for (int64_t i = 0; i < count; i++)
+        to[i] = (uint8_t)load_code(from, bits, i);
 }
 
 static int64_t truncated(double value, mr_dtype dtype)
@@ -288,9 +317,7 @@ void mr_convert_rounding(void *to, mr_dtype to_dtype, const void *from, mr_dtype
         else
             store_ints(to, to_dtype, first, ints, length);
     }
-    const int64_t last_bits = count * mr_dtype_bits(to_dtype) % 8;
-    if (last_bits != 0)
-        ((uint8_t *)to)[size_bytes - 1] &= (uint8_t)((1 << last_bits) - 1);
+    clear_spare_bits(to, mr_dtype_bits(to_dtype), count);
 }
 
 void mr_convert(void *to, mr_dtype to_dtype, const void *from, mr_dtype from_dtype, int64_t count)

@@ -35,6 +35,10 @@ int64_t mr_get_int(const void *data, mr_dtype dtype, int64_t index);
 void mr_set_double(void *data, mr_dtype dtype, int64_t index, double value);
 void mr_set_int(void *data, mr_dtype dtype, int64_t index, int64_t value);
 
+/* Between a type of MR_PACKED and its elements' bits in a byte each. Packing works in place. */
+void mr_pack_elements(uint8_t *data, mr_dtype dtype, int64_t count);
+void mr_unpack_elements(uint8_t *to, const void *from, mr_dtype dtype, int64_t count);
+
 /* Gives every NaN the one bit pattern of its type, since instruction sets disagree on them. */
 void mr_canonicalise_nans(void *data, mr_dtype dtype, int64_t count);
 

@@ -33,6 +33,8 @@ static const struct {
     [MR_F8E8M0] = {"float8_e8m0fnu", 8},
     [MR_U2] = {"uint2", 2},
     [MR_I2] = {"int2", 2},
+    [MR_F6E2M3] = {"float6_e2m3fn", 6},
+    [MR_F6E3M2] = {"float6_e3m2fn", 6},
 };
 
 static mr_dtype in_range(mr_dtype dtype)
@@ -65,5 +67,5 @@ size_t mr_dtype_size(mr_dtype dtype)
 
 bool mr_dtype_is_float(mr_dtype dtype)
 {
-    return mr_dtype_in(in_range(dtype), MR_FLOATS | MR_FLOAT8S | MR_ONLY(MR_F4E2M1));
+    return mr_dtype_in(in_range(dtype), MR_FLOATS | MR_FLOAT8S | MR_FLOAT6S | MR_ONLY(MR_F4E2M1));
 }

@@ -34,6 +34,8 @@ typedef enum mr_dtype {
     MR_F8E8M0 = 24,
     MR_U2 = 25,
     MR_I2 = 26,
+    MR_F6E2M3 = 27,
+    MR_F6E3M2 = 28,
     MR_DTYPE_COUNT
 } mr_dtype;
 
@@ -50,11 +52,13 @@ typedef uint32_t mr_dtypes;
 #define MR_FLOAT8S                                                                                 \
     (MR_ONLY(MR_F8E4M3FN) | MR_ONLY(MR_F8E4M3FNUZ) | MR_ONLY(MR_F8E5M2) | MR_ONLY(MR_F8E5M2FNUZ) | \
      MR_ONLY(MR_F8E8M0))
+#define MR_FLOAT6S (MR_ONLY(MR_F6E2M3) | MR_ONLY(MR_F6E3M2))
 /* Types whose elements fill whole bytes, so that they can be moved without being understood. */
 #define MR_MOVABLE (MR_NUMBERS | MR_FLOAT8S | MR_ONLY(MR_BOOL))
-/* Types of several elements to a byte, the first in the low bits. */
-#define MR_PACKED \
-    (MR_ONLY(MR_U4) | MR_ONLY(MR_I4) | MR_ONLY(MR_F4E2M1) | MR_ONLY(MR_U2) | MR_ONLY(MR_I2))
+/* Types narrower than a byte. Their elements follow each other without gaps, low bits first. */
+#define MR_PACKED                                                                             \
+    (MR_ONLY(MR_U4) | MR_ONLY(MR_I4) | MR_ONLY(MR_F4E2M1) | MR_ONLY(MR_U2) | MR_ONLY(MR_I2) | \
+     MR_FLOAT6S)
 
 static inline bool mr_dtype_in(mr_dtype dtype, mr_dtypes set)
 {

@@ -60,6 +60,11 @@ static void check_node(lack_list *list, const mr_node *node, mr_arena *scratch)
 {
     mr_error lack;
     mr_call call;
+    if (!node->domain[0] && node->opset > MR_NEWEST_OPSET) {
+        mr_error_set(&lack, "opset %d (the newest known is %d)", node->opset, MR_NEWEST_OPSET);
+        add_lack(list, lack.message);
+        return;
+    }
     mr_status status = open_inferred(&call, node, scratch, &lack);
     if (status == MR_OK)
         status = mr_call_supported(&call, &lack);

@@ -10,6 +10,9 @@
 void mr_softmax_rows(float *y, const float *x, int64_t rows, int64_t columns, bool logarithm,
                      mr_pool *pool);
 
+/* The same for one row of float64, whose elements are `stride` apart. */
+void mr_softmax_doubles(double *y, const double *x, int64_t count, int64_t stride, bool logarithm);
+
 /* y = (x - mean) / sqrt(variance + epsilon) * scale + shift */
 typedef struct mr_row_norm {
     bool centre; /* if not, the mean is taken to be 0 */

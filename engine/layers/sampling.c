@@ -237,7 +237,7 @@ static double coordinate(const resize *plan, const axis_map *axis, double x)
     case PYTORCH:
         return axis->out > 1 ? centre - 0.5 : 0;
     case ALIGN_CORNERS:
-        return axis->out > 1 ? x * last / (rounded(plan, axis->length) - 1) : 0;
+        return axis->out > 1 ? x * last / (double)(axis->out - 1) : 0;
     case ASYMMETRIC:
         return x / scale;
     case TF_HALF_PIXEL:

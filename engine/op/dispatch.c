@@ -18,9 +18,6 @@ static mr_status refuse_operator(const mr_node *node, mr_error *err)
     if (!is_implemented(mr_op_named(node->domain, node->op)))
         return mr_fail(err, MR_UNSUPPORTED, "operator %s%s%s", node->domain,
                        node->domain[0] ? "." : "", node->op);
-    if (node->opset > MR_NEWEST_OPSET)
-        return mr_fail(err, MR_UNSUPPORTED, "operator %s at opset %d (the newest known is %d)",
-                       node->op, node->opset, MR_NEWEST_OPSET);
     return mr_fail(err, MR_UNSUPPORTED, "operator %s at opset %d (too old)", node->op, node->opset);
 }
 

@@ -91,8 +91,9 @@ typedef enum mr_aliasing {
 enum {
     /* As max_inputs, it also means that no operand may be omitted, unless MR_OP_CONTAINERS. */
     MR_VARIADIC = INT32_MAX,
-    /* Of ONNX's default domain. A later one may have changed the meaning of any operator. */
-    MR_NEWEST_OPSET = 26
+    /* Of ONNX's default domain. A later one may have changed the meaning of any operator, so its
+     * nodes are analysed with the last known facts, but never run. */
+    MR_NEWEST_OPSET = 29
 };
 
 typedef struct mr_op {
@@ -112,6 +113,10 @@ typedef struct mr_op {
     mr_aliasing aliasing;
     /* Optional. The values that its operands may take (engine/op/operand_domain.h). */
     const struct mr_operand_domain *operand_domains;
+    /* Optional. The numerics version that corrected its results by more than rounding, and for
+     * which nodes. A reference that was recorded before that may be wrong. */
+    int corrected_in;
+    const char *corrected_for;
     const void *detail; /* whatever tells operators that share their functions apart */
 
     /* Optional. Fails with MR_UNSUPPORTED, naming the attribute value or type that `run` lacks.

@@ -63,8 +63,6 @@ const mr_op *mr_op_find(const mr_node *node)
 {
     if (strcmp(node->domain, MR_DOMAIN) == 0)
         return mr_op_named(node->domain, node->op);
-    if (node->domain[0] == '\0' && node->opset > MR_NEWEST_OPSET)
-        return NULL;
     return newest_until(node->domain, node->op, node->opset);
 }
 

@@ -8,7 +8,7 @@
 
 /* Raised whenever any result of the engine changes by a bit. References record it. */
 enum {
-    MR_NUMERICS_VERSION = 1
+    MR_NUMERICS_VERSION = 2
 };
 
 typedef struct mr_session mr_session;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "engine/graph/convert.h"
 
 #define MAGIC "\x93NUMPY"
 
@@ -162,20 +163,6 @@ static mr_status make_row_major(mr_array *array, mr_error *err)
     return MR_OK;
 }
 
-/* From one element in each byte to several, in place. */
-static void pack(mr_array *array, mr_dtype dtype)
-{
-    const int bits = mr_dtype_bits(dtype);
-    const int64_t count = mr_shape_count(&array->shape);
-    uint8_t *bytes = array->data;
-    for (int64_t i = 0; i < count; i++) {
-        const int shift = (int)(i * bits % 8);
-        const int element = bytes[i] & ((1 << bits) - 1);
-        bytes[i * bits / 8] = (uint8_t)((shift ? bytes[i * bits / 8] : 0) | element << shift);
-    }
-    array->dtype = dtype;
-}
-
 mr_status mr_npy_read(mr_array *out, mr_stream *stream, mr_dtype expected, mr_error *err)
 {
     header h;
@@ -198,19 +185,15 @@ mr_status mr_npy_read(mr_array *out, mr_stream *stream, mr_dtype expected, mr_er
     if (h.big_endian)
         swap_bytes(out, (size_t)size);
     if (stored.dtype != h.type.dtype)
-        pack(out, h.type.dtype);
+        mr_pack_elements(out->data, h.type.dtype, mr_shape_count(&out->shape));
+    out->dtype = h.type.dtype;
     return MR_OK;
 }
 
 static mr_status unpack(mr_array *out, const mr_array *array, mr_error *err)
 {
-    const int bits = mr_dtype_bits(array->dtype);
-    const int64_t count = mr_shape_count(&array->shape);
     MR_TRY(mr_array_new(out, MR_U8, &array->shape, err));
-    const uint8_t *from = array->data;
-    uint8_t *to = out->data;
-    for (int64_t i = 0; i < count; i++)
-        to[i] = (uint8_t)(from[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1));
+    mr_unpack_elements(out->data, array->data, array->dtype, mr_shape_count(&array->shape));
     return MR_OK;
 }
 

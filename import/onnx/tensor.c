@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "engine/graph/convert.h"
 #include "gen/onnx.pb-c.h"
 #include "import/onnx/fields.h"
 
@@ -35,7 +36,7 @@ static typed_list list_for(mr_dtype dtype)
     case MR_U32:
     case MR_U64:
         return (typed_list){TENSOR_UINT64S, MR_WIRE_VARINT, width};
-    default: /* narrow floats as bit patterns, and packed types a byte at a time */
+    default: /* narrow floats as bit patterns, and 4- and 2-bit types a byte at a time */
         return (typed_list){TENSOR_INT32S, MR_WIRE_VARINT, width};
     }
 }
@@ -66,7 +67,9 @@ static mr_status decode_list(mr_onnx_tensor *tensor, mr_onnx_tensors *from, mr_s
                              typed_list list)
 {
     mr_proto *proto = from->proto;
-    const int64_t needed = tensor->weight.size_bytes / list.width;
+    const bool six_bits = mr_dtype_in(tensor->type.dtype, MR_FLOAT6S);
+    const int64_t needed =
+        six_bits ? mr_shape_count(&tensor->type.shape) : tensor->weight.size_bytes / list.width;
     /* An entry takes a byte at least, so a shape alone cannot ask for memory. */
     const int64_t room = mr_min(needed, message.size);
     uint8_t *data = mr_arena_alloc(from->arena, (size_t)room, (size_t)list.width);
@@ -81,8 +84,12 @@ static mr_status decode_list(mr_onnx_tensor *tensor, mr_onnx_tensors *from, mr_s
             memcpy(data + count * list.width, &value, (size_t)list.width);
     }
     MR_TRY(numbers.wire.status);
+    if (count != needed)
+        return wrong_size(tensor, count, needed, "values", proto->err);
+    if (six_bits)
+        mr_pack_elements(data, tensor->type.dtype, count);
     tensor->weight.memory = data;
-    return count == needed ? MR_OK : wrong_size(tensor, count, needed, "values", proto->err);
+    return MR_OK;
 }
 
 static mr_status read_inline(mr_onnx_tensor *tensor, mr_onnx_tensors *from, mr_span message)

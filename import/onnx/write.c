@@ -104,7 +104,7 @@ static mr_status write_new_opsets(mr_onnx_writer *w, mr_span model)
  * initializers need not be inputs. */
 static int64_t ir_version_for(const mr_graph *graph)
 {
-    static const int first_opsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25};
+    static const int first_opsets[] = {10, 11, 12, 15, 19, 21, 23, 24, 25, 28};
     int opset = USUAL_OPSET;
     for (int i = graph->node_count - 1; i >= 0; i--)
         if (!*graph->nodes[i]->domain)

@@ -2,6 +2,9 @@
  * same with them as without, and looking at them cannot make a failure go away. */
 #include "verify/cases/verify.h"
 
+#include <string.h>
+
+#include "engine/op/op.h"
 #include "verify/arrays/inputs.h"
 
 typedef struct verifier {
@@ -126,27 +129,58 @@ static mr_status check_layers(verifier *v, mr_error *err)
     return MR_OK;
 }
 
+/* Names the operators of the graph that the engine got wrong when it made the reference. */
+static mr_status doubt_reference(verifier *v, mr_error *err)
+{
+    const mr_graph *graph = v->loaded->graph;
+    const char *lines = "";
+    for (int i = 0; lines && i < graph->node_count; i++) {
+        const mr_op *op = mr_op_find(graph->nodes[i]);
+        if (op && op->corrected_in > v->recording->numerics && !strstr(lines, op->corrected_for))
+            lines = mr_arena_format(v->arena, "%s  numerics version %d corrected %s for %s\n",
+                                    lines, op->corrected_in, op->name, op->corrected_for);
+    }
+    if (lines && !*lines)
+        return MR_OK;
+    if (lines)
+        v->outcome->doubt = mr_arena_format(
+            v->arena,
+            "the reference may be wrong: the engine recorded it with numerics version %lld\n%s"
+            "to replace it and keep its inputs, run 'modelrepo record' on this version and case",
+            (long long)v->recording->numerics, lines);
+    return v->outcome->doubt ? MR_OK : mr_no_memory(err);
+}
+
+/* An older reference that the engine still matches exactly is not worth a word. */
+static mr_status compare_numerics(verifier *v, mr_error *err)
+{
+    const int64_t recorded = v->recording->numerics;
+    const int own = v->producer->numerics;
+    const bool exact = v->outcome->passed && v->outcome->max_error <= 0;
+    if (recorded && own && (recorded > own || (recorded < own && !exact)))
+        mr_notice(v->options->observer,
+                  "%s: case '%s' was recorded with numerics version %lld and this engine has %d, "
+                  "so results may differ",
+                  v->loaded->label, v->recording->name, (long long)recorded, own);
+    return recorded && !v->outcome->passed ? doubt_reference(v, err) : MR_OK;
+}
+
 static mr_status verify(verifier *v, mr_error *err)
 {
     MR_TRY(load(&v->expected, v, MR_PART_OUTPUTS, err));
     if (v->expected.count == 0)
         return mr_fail(err, MR_DAMAGED, "case '%s' has lost its outputs; see 'modelrepo fsck'",
                        v->recording->name);
-    const int64_t recorded = v->recording->numerics;
-    if (recorded && v->producer->numerics && recorded != v->producer->numerics)
-        mr_notice(v->options->observer,
-                  "%s: case '%s' was recorded with numerics version %lld and this engine has %d, "
-                  "so the last bits may differ",
-                  v->loaded->label, v->recording->name, (long long)recorded, v->producer->numerics);
     mr_status status = load_inputs(v, err);
     if (status == MR_OK)
         status = v->producer->produce(&v->actual, v->producer, &v->inputs, (mr_watch){0}, err);
     if (fails_case_alone(status)) {
         v->outcome->error = mr_arena_string(v->arena, err->message);
-        return v->outcome->error ? MR_OK : mr_no_memory(err);
+        return v->outcome->error ? compare_numerics(v, err) : mr_no_memory(err);
     }
     MR_TRY(status);
     MR_TRY(check_outputs(v, err));
+    MR_TRY(compare_numerics(v, err));
     return v->outcome->passed || v->recording->layer_count == 0 ? MR_OK : check_layers(v, err);
 }
 
@@ -187,4 +221,6 @@ void mr_outcome_describe(mr_text *out, const mr_outcome *outcome)
         mr_comparison_describe(out, &outcome->divergence->comparison);
         mr_text_add(out, "\n");
     }
+    if (outcome->doubt)
+        mr_text_format(out, "%s\n", outcome->doubt);
 }

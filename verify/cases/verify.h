@@ -28,6 +28,9 @@ typedef struct mr_outcome {
     size_t layer_count;
     const mr_checked_array *divergence;
     const char *diverging_node; /* that made it, as "name (Conv, step 3)" */
+    /* If the case failed and the engine has been corrected since it made the reference: in what,
+     * and how to record again. Else NULL. */
+    const char *doubt;
 } mr_outcome;
 
 /* A mismatch, or a producer that fails on these inputs, is an outcome and not a failure. The

@@ -10,7 +10,7 @@
 #include "engine/graph/convert.h"
 
 enum {
-    BLOCK_BYTES = 8192
+    BLOCK_BYTES = 6144 /* a whole number of elements of every type */
 };
 
 mr_status mr_change_add(mr_changes *list, mr_diff *diff, const char *kind, const char *name,

@@ -16,7 +16,8 @@ enum {
 typedef enum term {
     TERM_PLAIN,
     TERM_SQUARE,
-    TERM_EXP
+    TERM_EXP,
+    TERM_EXP_BELOW /* as TERM_EXP, but 0 for the elements that equal the offset */
 } term;
 
 /* Adds the term of x[at...] - offset, and keeps that term in `kept` unless it is NULL. */
@@ -26,6 +27,8 @@ INLINE vec add_term(vec sum, term kind, float *kept, const float *x, int64_t at,
     vec v = vec_load_part(x + at, part) - offset;
     if (kind == TERM_EXP)
         v = vec_exp(v);
+    if (kind == TERM_EXP_BELOW)
+        v = vec_if_less(v, vec_set(0), vec_exp(v), vec_set(0));
     if (kept)
         vec_store_part(kept + at, v, part);
     v = vec_keep(v, part, vec_set(0));
@@ -95,11 +98,19 @@ static float largest(const float *x, int64_t count)
     return lanes[0];
 }
 
+/* A sum this near 1 has lost the digits of all terms but the largest, so those are summed alone. */
+static double log_of_sum(double sum, const float *x, int64_t count, float top)
+{
+    if (sum < 1 + 0x1p-8)
+        return mr_log1p(sum_terms(TERM_EXP_BELOW, NULL, x, count, top));
+    return mr_log(sum);
+}
+
 void SIMD(softmax)(float *y, const float *x, int64_t count, bool logarithm)
 {
     const float top = largest(x, count);
     const double sum = sum_terms(TERM_EXP, logarithm ? NULL : y, x, count, top);
-    const vec factor = vec_set((float)(logarithm ? mr_log(sum) : 1 / sum));
+    const vec factor = vec_set((float)(logarithm ? log_of_sum(sum, x, count, top) : 1 / sum));
     for (int64_t at = 0; at < count; at += LANES) {
         const vec_part part = part_of(count - at);
         vec_store_part(y + at,

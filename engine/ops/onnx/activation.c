@@ -11,8 +11,9 @@ static const char *const approximations[] = {"none", "tanh", NULL};
 static bool read_activation(mr_activation *out, const mr_call *call)
 {
     const char *names[2];
+    const char *name = call->op->detail ? call->op->detail : call->op->name;
     const bool approximate = mr_choice(call, "approximate", approximations) == 1;
-    if (!mr_activation_find(out, names, approximate ? "GeluTanh" : call->op->name))
+    if (!mr_activation_find(out, names, approximate ? "GeluTanh" : name))
         return false;
     double *parameters[] = {&out->alpha, &out->beta};
     for (int i = 0; i < 2; i++) {
@@ -124,6 +125,31 @@ static mr_status run_prelu(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
+static mr_status infer_gated(mr_call *call, mr_error *err)
+{
+    MR_TRY(mr_call_same_types(call, 0, 2, err));
+    MR_TRY(mr_expect_shape(call, 1, call->in[0]->shape, err));
+    return mr_infer_same_shape(call, err);
+}
+
+/* The activation that `detail` names, times operand 1, which the result may be written over. */
+static mr_status run_gated(mr_call *call, mr_error *err)
+{
+    const mr_array *y = call->out[0];
+    mr_array gate;
+    MR_TRY(mr_scratch_array(&gate, call, y->dtype, &y->shape, err));
+    mr_call gating = *call;
+    gating.in_count = 1;
+    gating.out = (mr_array *[]){&gate};
+    MR_TRY(run_activation(&gating, err));
+    const int64_t count = mr_shape_count(&y->shape);
+    if (y->dtype == MR_F32)
+        mr_span_binary(y->data, MR_POST_MUL, gate.data, 1, call->in[1]->data, 1, count);
+    for (int64_t i = 0; y->dtype == MR_F64 && i < count; i++)
+        ((double *)y->data)[i] = ((double *)gate.data)[i] * ((double *)call->in[1]->data)[i];
+    return MR_OK;
+}
+
 static bool as_post_op(mr_post_op *out, const mr_call *call)
 {
     if (call->op->run == run_prelu) {
@@ -145,6 +171,12 @@ static const mr_lowering fusable = {.post_op = as_post_op};
     }
 #define ACTIVATION(op, opset, attributes) \
     DESCRIBE(op, opset, 1, 1, attributes, MR_FLOATS, infer_activation, run_activation)
+#define GATED(op, opset, attributes, gate)                                                       \
+    {                                                                                            \
+        .name = (op), .since = (opset), .min_inputs = 2, .max_inputs = 2, .attrs = (attributes), \
+        .dtypes = MR_FLOATS, .flags = FLAGS, .detail = (gate), .supports = supports_activation,  \
+        .infer = infer_gated, .run = run_gated                                                   \
+    }
 
 const mr_op mr_ops_activation[] = {
     ACTIVATION("Celu", 12, "alpha:f"),
@@ -153,6 +185,7 @@ const mr_op mr_ops_activation[] = {
     ACTIVATION("Elu", 6, "alpha:f"),
     DESCRIBE("Erf", 9, 1, 1, "", MR_NUMBERS, infer_activation, run_activation),
     ACTIVATION("Exp", 6, ""),
+    GATED("GeGLU", 29, "approximate:s", "Gelu"),
     ACTIVATION("Gelu", 20, "approximate:s"),
     ACTIVATION("HardSigmoid", 6, "alpha:f beta:f"),
     ACTIVATION("HardSwish", 14, ""),
@@ -174,6 +207,7 @@ const mr_op mr_ops_activation[] = {
     ACTIVATION("Sigmoid", 6, ""),
     ACTIVATION("Softplus", 1, ""),
     ACTIVATION("Softsign", 1, ""),
+    GATED("SwiGLU", 28, "alpha:f", "Swish"),
     ACTIVATION("Swish", 24, "alpha:f"),
     ACTIVATION("Tanh", 6, ""),
     ACTIVATION("ThresholdedRelu", 10, "alpha:f"),

@@ -51,6 +51,7 @@ FUNCTION(or_natural, uint64_t, a | b)
 FUNCTION(xor_natural, uint64_t, a ^ b)
 FUNCTION(shift_left_natural, uint64_t, b < 64 ? a << b : 0)
 FUNCTION(shift_right_natural, uint64_t, b < 64 ? a >> b : 0)
+FUNCTION(shift_right_integer, int64_t, a >> (b >= 0 && b < 64 ? b : 63))
 FUNCTION(remainder_natural, uint64_t, a % b)
 FUNCTION(remainder_integer, int64_t, b == -1 ? 0 : a % b)
 /* clang-format on */
@@ -60,6 +61,14 @@ static int64_t modulo_integer(int64_t a, int64_t b)
 {
     const int64_t rest = remainder_integer(a, b);
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static double modulo_real(double a, double b)
+{
+    const double rest = fmod(a, b);
+    if (rest == 0)
+        return copysign(0, b);
+    return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
 static double power_real(double a, double b)
@@ -110,12 +119,12 @@ static const mr_binary subtract = {subtract_real, NULL, subtract_natural};
 static const mr_binary divide = {divide_real, divide_integer, divide_natural};
 static const mr_binary power = {power_real, power_integer, power_natural};
 static const mr_binary truncating = {fmod, remainder_integer, remainder_natural};
-static const mr_binary flooring = {NULL, modulo_integer, remainder_natural};
+static const mr_binary flooring = {modulo_real, modulo_integer, remainder_natural};
 static const mr_binary both = {.natural = and_natural};
 static const mr_binary either = {.natural = or_natural};
 static const mr_binary differ = {.natural = xor_natural};
 static const mr_binary shifts[] = {{.natural = shift_left_natural},
-                                   {.natural = shift_right_natural}};
+                                   {NULL, shift_right_integer, shift_right_natural}};
 
 static const operation addition = {.binary = &mr_binary_add, .float32 = MR_POST_ADD};
 static const operation subtraction = {.binary = &subtract, .float32 = MR_POST_SUB};
@@ -233,8 +242,9 @@ static mr_status run_power(mr_call *call, mr_error *err)
 
 static mr_status supports_mod(const mr_call *call, mr_error *err)
 {
-    if (mr_dtype_is_float(call->in[0]->dtype) && mr_node_int(call->node, "fmod", 0) == 0)
-        return mr_fail(err, MR_UNSUPPORTED, "fmod=0 for type %s",
+    if (call->node->opset < 28 && mr_dtype_is_float(call->in[0]->dtype) &&
+        mr_node_int(call->node, "fmod", 0) == 0)
+        return mr_fail(err, MR_UNSUPPORTED, "fmod=0 for type %s before opset 28",
                        mr_dtype_name(call->in[0]->dtype));
     return MR_OK;
 }
@@ -361,7 +371,7 @@ const mr_op mr_ops_arithmetic[] = {
     {BINARY("BitwiseAnd", 18, MR_INTEGERS, &both)},
     {BINARY("BitwiseOr", 18, MR_INTEGERS, &either)},
     {BINARY("BitwiseXor", 18, MR_INTEGERS, &differ)},
-    {PAIR("BitShift", 11, MR_UNSIGNED), .attrs = "direction:s", .supports = supports_shift,
+    {PAIR("BitShift", 11, MR_INTEGERS), .attrs = "direction:s", .supports = supports_shift,
      .infer = mr_infer_broadcast_alike, .run = run_shift,
      MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 7)})},
     {0},

@@ -2,6 +2,7 @@
  * feature], whether those come so or as [batch, position, head * feature]. */
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/checked.h"
 #include "engine/graph/convert.h"
@@ -32,8 +33,8 @@ enum {
 /* The points at which the scores can be handed out as result 3. */
 enum {
     SCALED,
-    MASKED,
     CAPPED,
+    MASKED,
     NORMALISED
 };
 
@@ -109,6 +110,9 @@ static mr_status read_attention(attention *out, const mr_call *call, mr_error *e
                        mr_shape_label(&call->in[VALUE]->shape).text);
     if (!mr_call_input(call, PAST_KEY) != !mr_call_input(call, PAST_VALUE))
         return mr_fail(err, MR_INVALID, "past keys and past values must be given together");
+    if (mr_node_int(call->node, "left_window_size", -1) < -1 ||
+        mr_node_int(call->node, "right_window_size", -1) < -1)
+        return mr_fail(err, MR_INVALID, "the size of a window cannot be less than -1");
     MR_TRY(mr_expect(call, PAST_KEY, MR_FLOATS, 4, err));
     out->past = mr_call_input(call, PAST_KEY) ? call->in[PAST_KEY]->shape.dims[POSITION] : 0;
     for (int slot = KEY; slot <= VALUE; slot++) {
@@ -201,18 +205,50 @@ typedef struct scoring {
     const mr_array *scores;
     const double *mask;
     double *rows; /* one for each thread */
+    bool *blind;  /* for each row, whether it may attend to no key */
     bool precise; /* softmax is done here, in float64 */
 } scoring;
 
-static void apply_mask(double *values, const scoring *job, int64_t row)
+typedef struct key_range {
+    int64_t first;
+    int64_t end;
+} key_range;
+
+/* The keys that padding, causality and the window leave to a query. The queries are the last of
+ * the keys that count, so the first one's position may be negative. */
+static key_range visible_keys(const scoring *job, int64_t batch, int64_t query)
+{
+    const mr_node *node = job->call->node;
+    const int64_t *dims = job->work->scores.dims;
+    const mr_array *counts = mr_call_input(job->call, KEY_COUNTS);
+    key_range keys = {0, dims[3]};
+    int64_t position = job->work->past + query;
+    if (counts) {
+        const int64_t count = mr_get_int(counts->data, counts->dtype, batch);
+        keys.end = mr_max(mr_min(count, keys.end), 0);
+        if (!mr_call_input(job->call, PAST_KEY))
+            position += mr_max(count, 0) - dims[POSITION];
+    }
+    const int64_t left = mr_node_int(node, "left_window_size", -1);
+    const int64_t right =
+        mr_node_int(node, "is_causal", 0) ? 0 : mr_node_int(node, "right_window_size", -1);
+    if (left >= 0 && left < position)
+        keys.first = position - left;
+    if (right >= 0 && right < keys.end - position)
+        keys.end = position + right + 1;
+    return keys;
+}
+
+/* Returns whether any key is left. */
+static bool apply_mask(double *values, const scoring *job, int64_t row)
 {
     const mr_call *call = job->call;
     const int64_t *dims = job->work->scores.dims;
     const int64_t index[] = {row / dims[POSITION] / dims[HEAD], row / dims[POSITION] % dims[HEAD],
                              row % dims[POSITION]};
     const mr_array *mask = mr_call_input(call, MASK);
-    const mr_array *counts = mr_call_input(call, KEY_COUNTS);
-    int64_t visible = dims[3];
+    key_range keys = visible_keys(job, index[BATCH], index[POSITION]);
+    bool any = !mask && keys.first < keys.end;
     if (mask) {
         mr_layout layout = mr_layout_dense(&mask->shape);
         mr_layout_broadcast(&layout, &mask->shape, &job->work->scores);
@@ -221,18 +257,19 @@ static void apply_mask(double *values, const scoring *job, int64_t row)
             bias += index[axis] * layout.strides[axis];
         /* Before opset 24 a short last axis could only be broadcast; since then it is padded. */
         if (call->node->opset >= 24 || layout.strides[3] != 0)
-            visible = mask->shape.dims[mask->shape.rank - 1];
-        for (int64_t i = 0; i < visible; i++) {
-            const double term = bias[i * layout.strides[3]];
-            values[i] += mask->dtype != MR_BOOL ? term : (term != 0 ? 0 : -INFINITY);
+            keys.end = mr_min(keys.end, mask->shape.dims[mask->shape.rank - 1]);
+        for (int64_t i = keys.first; i < keys.end; i++) {
+            double term = bias[i * layout.strides[3]];
+            if (mask->dtype == MR_BOOL)
+                term = term != 0 ? 0 : -INFINITY;
+            values[i] += term;
+            any |= term != -INFINITY;
         }
     }
-    if (mr_node_int(call->node, "is_causal", 0) != 0)
-        visible = mr_min(visible, job->work->past + index[POSITION] + 1);
-    if (counts)
-        visible = mr_min(visible, mr_get_int(counts->data, counts->dtype, index[BATCH]));
-    for (int64_t i = mr_max(visible, 0); i < dims[3]; i++)
-        values[i] = -INFINITY;
+    for (int64_t i = 0; i < dims[3]; i++)
+        if (i < keys.first || i >= keys.end)
+            values[i] = -INFINITY;
+    return any;
 }
 
 static void hand_out(const scoring *job, int stage, const double *values, int64_t row)
@@ -260,11 +297,11 @@ static void score_rows(void *context, int64_t begin, int64_t end, int worker)
         for (int64_t i = 0; i < count; i++)
             values[i] *= scale;
         hand_out(job, SCALED, values, row);
-        apply_mask(values, job, row);
-        hand_out(job, MASKED, values, row);
         for (int64_t i = 0; cap > 0 && i < count; i++)
             values[i] = cap * mr_tanh(values[i] / cap);
         hand_out(job, CAPPED, values, row);
+        job->blind[row] = !apply_mask(values, job, row);
+        hand_out(job, MASKED, values, row);
         if (job->precise) {
             const double normaliser = mr_log_sum_exp(values, count, 1);
             for (int64_t i = 0; i < count; i++)
@@ -293,9 +330,15 @@ static mr_status weigh(const mr_array *scores, const attention *work, const mr_c
     MR_TRY(mr_scratch_array(&buffers, call, MR_F64, &(mr_shape){2, {mr_pool_threads(pool), count}},
                             err));
     job.rows = buffers.data;
+    MR_TRY(mr_scratch_array(&buffers, call, MR_BOOL, &(mr_shape){1, {rows}}, err));
+    job.blind = buffers.data;
     mr_pool_for(pool, rows, 32 * count, score_rows, &job);
     if (!job.precise)
         mr_softmax_rows(scores->data, scores->data, rows, count, false, pool);
+    for (int64_t row = 0; row < rows; row++)
+        if (job.blind[row])
+            memset(mr_element(scores, row * count), 0,
+                   (size_t)count * mr_dtype_size(scores->dtype));
     if (mr_call_output(call, 3) &&
         mr_node_int(call->node, "qk_matmul_output_mode", SCALED) == NORMALISED)
         mr_loop_copy_all(pool, call->out[3], scores);
@@ -406,9 +449,12 @@ const mr_op mr_ops_attention[] = {
      .max_inputs = 7,
      .max_outputs = 4,
      .attrs = "is_causal:i kv_num_heads:i q_num_heads:i qk_matmul_output_mode:i scale:f softcap:f "
-              "softmax_precision:i",
+              "softmax_precision:i left_window_size:i right_window_size:i",
      .dtypes = MR_FLOATS,
      .flags = MR_OP_WIDENS,
+     .corrected_in = 2,
+     .corrected_for = "softcap, is_causal with nonpad_kv_seqlen, qk_matmul_output_mode 1, or a "
+                      "wholly masked row",
      .supports = supports_attention,
      .result_types = attention_types,
      .infer = infer_attention,

@@ -230,6 +230,8 @@ static mr_status run_standardise(mr_call *call, mr_error *err)
     moments of;
     MR_TRY(read_axes(&axes, call, err));
     MR_TRY(measure(&of, call, axes.count > 0 ? axes.mask : ~0U, err));
+    const double epsilon =
+        mr_node_attr(call->node, "epsilon") ? mr_node_float(call->node, "epsilon", 0) : 1e-9;
     mr_cursor at;
     for (mr_cursor_start(&at, &of.walk, 0, of.walk.count); at.length > 0;
          mr_cursor_next(&at, &of.walk))
@@ -238,7 +240,7 @@ static mr_status run_standardise(mr_call *call, mr_error *err)
             const double centred =
                 mr_get_double(x->data, x->dtype, at.offsets[0] + i) - of.means[place];
             mr_set_double(call->out[0]->data, x->dtype, at.offsets[0] + i,
-                          centred / (sqrt(of.variances[place]) + 1e-9));
+                          centred / (sqrt(of.variances[place]) + epsilon));
         }
     return MR_OK;
 }
@@ -262,7 +264,7 @@ const mr_op mr_ops_batch_norm[] = {
      .since = 9,
      .min_inputs = 1,
      .max_inputs = 1,
-     .attrs = "axes:I",
+     .attrs = "axes:I epsilon:f",
      .dtypes = MR_FLOATS,
      .flags = MR_OP_WIDENS,
      .infer = infer_standardise,

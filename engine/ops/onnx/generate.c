@@ -167,6 +167,14 @@ static int64_t integer_steps(int64_t start, int64_t limit, int64_t delta)
     return steps <= INT64_MAX ? (int64_t)steps : -1;
 }
 
+/* Each element is computed on its own in float64, which a narrow running sum would not match. */
+static mr_status supports_range(const mr_call *call, mr_error *err)
+{
+    if (!mr_dtype_in(call->in[0]->dtype, MR_HALVES))
+        return MR_OK;
+    return mr_supports_attr_dtype(call, "stash_type", MR_FLOATS & ~MR_HALVES, err);
+}
+
 static mr_status infer_range(mr_call *call, mr_error *err)
 {
     MR_TRY(mr_call_same_types(call, 0, 3, err));
@@ -323,8 +331,10 @@ const mr_op mr_ops_generate[] = {
      .since = 11,
      .min_inputs = 3,
      .max_inputs = 3,
+     .attrs = "stash_type:i",
      .dtypes = MR_FLOATS | MR_SIGNED,
      .flags = MR_OP_CHEAP,
+     .supports = supports_range,
      .infer = infer_range,
      .run = run_range,
      MR_DOMAINS({MR_OPERAND(0), MR_RANGE(0, 1)}, {MR_OPERAND(1), MR_RANGE(2, 8)},

@@ -1,6 +1,7 @@
 /* Gathering and scattering. Each form of indexing first becomes a list of checked offsets into
  * the data; a gather then reads the runs at those offsets, and a scatter writes them in order. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/checked.h"
 #include "engine/graph/convert.h"
@@ -252,12 +253,19 @@ static mr_status run_compress(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-static const char *const reduction_names[] = {"none", "add", "mul", "min", "max", NULL};
+static const char *const reduction_names[] = {"none", "add", "mul", "min", "max", "mean", NULL};
 static const mr_binary *const reductions[] = {NULL, &mr_binary_add, &mr_binary_multiply,
                                               &mr_binary_least, &mr_binary_greatest};
 
+static bool averages(const mr_call *call)
+{
+    return mr_choice(call, "reduction", reduction_names) == (int)MR_COUNT(reductions);
+}
+
 static mr_status supports_scatter(const mr_call *call, mr_error *err)
 {
+    if (averages(call))
+        MR_TRY(mr_supports_input_dtype(call, 0, MR_NUMBERS, err));
     return mr_supports_choice(call, "reduction", reduction_names, err);
 }
 
@@ -274,17 +282,75 @@ static mr_status infer_scatter(mr_call *call, mr_error *err)
     return mr_infer_same_shape(call, err);
 }
 
+/* A mean of `count` values, summed so that no total overflows. For integers, `share` sums their
+ * quotients by `count` and `rest` the remainders. For floats, `rest` is the plain sum, and `share`
+ * stands in if that is not finite. */
+typedef struct mean {
+    int64_t count;
+    mr_number share;
+    mr_number rest;
+} mean;
+
+static void add_to_mean(mean *m, mr_dtype wide, mr_number value)
+{
+    if (wide == MR_F64) {
+        m->share.real += value.real / (double)m->count;
+        m->rest.real += value.real;
+    } else if (wide == MR_U64) {
+        m->share.natural += value.natural / (uint64_t)m->count;
+        m->rest.natural += value.natural % (uint64_t)m->count;
+    } else {
+        const bool borrows = value.integer % m->count < 0;
+        m->share.natural += (uint64_t)(value.integer / m->count - borrows);
+        m->rest.integer += value.integer % m->count + (borrows ? m->count : 0);
+    }
+}
+
+/* Each element that is updated becomes the mean of itself and its updates, integers rounded down.
+ */
+static mr_status scatter_means(const mr_call *call, const runs *to, mr_error *err)
+{
+    const mr_array *y = call->out[0];
+    const mr_dtype wide = mr_wide_dtype(y->dtype);
+    const int64_t count = mr_shape_count(&y->shape);
+    const int64_t updates = to->count * to->length;
+    mean *means = mr_arena_alloc(call->scratch, (size_t)count, sizeof *means);
+    if (!means)
+        return mr_no_memory(err);
+    for (int64_t i = 0; i < updates; i++) {
+        mean *m = &means[to->offsets[i / to->length] + i % to->length];
+        m->count = mr_max(m->count, 1) + 1;
+    }
+    for (int64_t i = 0; i < updates; i++)
+        add_to_mean(&means[to->offsets[i / to->length] + i % to->length], wide,
+                    mr_number_load(call->in[2], i));
+    for (int64_t i = 0; i < count; i++) {
+        mean *m = &means[i];
+        if (m->count == 0)
+            continue;
+        add_to_mean(m, wide, mr_number_load(y, i));
+        if (wide != MR_F64)
+            m->share.natural += m->rest.natural / (uint64_t)m->count;
+        else if (isfinite(m->rest.real))
+            m->share.real = m->rest.real / (double)m->count;
+        mr_number_store(y, i, m->share);
+    }
+    return MR_OK;
+}
+
 /* Where indices repeat, the last update wins. */
 static mr_status run_scatter(mr_call *call, mr_error *err)
 {
     const indexing *form = call->op->detail;
-    const mr_binary *reduction = reductions[mr_choice(call, "reduction", reduction_names)];
     const mr_array *updates = call->in[2];
     const mr_array *y = call->out[0];
     const mr_dtype wide = mr_wide_dtype(y->dtype);
     runs to;
     MR_TRY(form->locate(&to, call, err));
     mr_loop_copy_all(call->runtime->pool, y, call->in[0]);
+    if (averages(call))
+        return scatter_means(call, &to, err);
+    const mr_binary *reduction = reductions[mr_choice(call, "reduction", reduction_names)];
     for (int64_t run = 0; run < to.count; run++) {
         const int64_t at = to.offsets[run];
         if (!reduction)

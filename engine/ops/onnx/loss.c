@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "engine/graph/convert.h"
-#include "engine/kernels/maths.h"
+#include "engine/kernels/rows.h"
 #include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
@@ -37,27 +37,41 @@ static mr_status infer_loss(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
+/* Replaces the scores with their log-probabilities, which are result 1 too. */
+static mr_status take_log_softmax(const double **scores, const mr_call *call, mr_error *err)
+{
+    const mr_array *out = mr_call_output(call, 1);
+    const mr_around at = mr_shape_around(&call->in[0]->shape, 1);
+    const int64_t count = mr_shape_count(&call->in[0]->shape);
+    mr_array logs;
+    MR_TRY(mr_scratch_array(&logs, call, MR_F64, &call->in[0]->shape, err));
+    for (int64_t i = 0; count > 0 && i < at.outer * at.inner; i++) {
+        const int64_t first = i / at.inner * at.length * at.inner + i % at.inner;
+        mr_softmax_doubles((double *)logs.data + first, *scores + first, at.length, at.inner, true);
+    }
+    if (out)
+        mr_convert(out->data, out->dtype, logs.data, MR_F64, count);
+    *scores = logs.data;
+    return MR_OK;
+}
+
 static mr_status run_loss(mr_call *call, mr_error *err)
 {
     const mr_array *labels = call->in[1];
     const mr_array *y = call->out[0];
-    const mr_array *logarithms = mr_call_output(call, 1);
     const mr_attr *ignored = mr_node_attr(call->node, "ignore_index");
     const mr_around at = mr_shape_around(&call->in[0]->shape, 1);
     const int reduction = mr_choice(call, "reduction", reductions);
-    const bool normalises = mr_node_is(call->node, "SoftmaxCrossEntropyLoss");
     const double *scores = NULL;
     const double *weights = NULL;
     MR_TRY(mr_input_as(&scores, call, 0, MR_F64, err));
     MR_TRY(mr_input_as(&weights, call, 2, MR_F64, err));
+    if (mr_node_is(call->node, "SoftmaxCrossEntropyLoss"))
+        MR_TRY(take_log_softmax(&scores, call, err));
     double total = 0;
     double total_weight = 0;
     for (int64_t i = 0, count = mr_shape_count(&labels->shape); i < count; i++) {
         const int64_t first = i / at.inner * at.length * at.inner + i % at.inner;
-        const double normaliser =
-            normalises ? mr_log_sum_exp(scores + first, at.length, at.inner) : 0;
-        for (int64_t k = 0, index = first; logarithms && k < at.length; k++, index += at.inner)
-            mr_set_double(logarithms->data, logarithms->dtype, index, scores[index] - normaliser);
         const int64_t label = mr_get_int(labels->data, labels->dtype, i);
         double loss = 0;
         if (!ignored || label != ignored->ints[0]) {
@@ -66,7 +80,7 @@ static mr_status run_loss(mr_call *call, mr_error *err)
                                "label %" PRId64 " is out of range for %" PRId64 " classes", label,
                                at.length);
             const double weight = weights ? weights[label] : 1;
-            loss = weight * (normaliser - scores[first + label * at.inner]);
+            loss = weight * (0 - scores[first + label * at.inner]);
             total += loss;
             total_weight += weight;
         }

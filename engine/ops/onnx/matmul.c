@@ -2,24 +2,40 @@
 #include <math.h>
 
 #include "base/checked.h"
+#include "engine/op/loops/copy.h"
 #include "engine/op/loops/number.h"
 #include "engine/op/loops/product.h"
 #include "engine/op/loops/walk.h"
 #include "engine/op/lowering.h"
 #include "engine/op/shape_helpers.h"
 
+/* Whether an operand of Gemm has its last two axes swapped. */
+static bool is_turned(const mr_call *call, int slot)
+{
+    return call->in[slot]->shape.rank > 1 && mr_node_int(call->node, slot ? "transB" : "transA", 0);
+}
+
+/* The leading axes of A are more rows, or a batch if A is transposed. */
 static mr_product read_gemm(const mr_call *call)
 {
-    const int64_t *a = call->in[0]->shape.dims;
+    const mr_shape *a = &call->in[0]->shape;
     const int64_t *b = call->in[1]->shape.dims;
-    const bool a_turned = mr_node_int(call->node, "transA", 0) != 0;
-    const bool b_turned = mr_node_int(call->node, "transB", 0) != 0;
-    return (mr_product){.m = a[a_turned],
-                        .n = b[!b_turned],
-                        .k = a[!a_turned],
-                        .a = {NULL, a_turned ? 1 : a[1], a_turned ? a[1] : 1, {0}},
-                        .b = {NULL, b_turned ? 1 : b[1], b_turned ? b[1] : 1, {0}},
-                        .c_row_stride = b[!b_turned]};
+    const int64_t width = a->dims[a->rank - 1];
+    const bool b_turned = is_turned(call, 1);
+    mr_product product = {.m = mr_shape_product(a, 0, a->rank - 1),
+                          .n = b[!b_turned],
+                          .k = b[b_turned],
+                          .a = {NULL, width, 1, {0}},
+                          .b = {NULL, b_turned ? 1 : b[1], b_turned ? b[1] : 1, {0}},
+                          .c_row_stride = b[!b_turned]};
+    if (is_turned(call, 0)) {
+        product.m = width;
+        product.a = (mr_matrices){NULL, 1, width, {product.k * width}};
+        product.batch_rank = a->rank > 2;
+        product.batch[0] = mr_shape_product(a, 0, a->rank - 2);
+        product.c_batch_strides[0] = product.m * product.n;
+    }
+    return product;
 }
 
 /* The strides of the `count` leading axes of `shape`, as the last of `rank` broadcast axes. */
@@ -100,13 +116,18 @@ static mr_status supports_gemm(const mr_call *call, mr_error *err)
 
 static mr_status infer_gemm(mr_call *call, mr_error *err)
 {
-    MR_TRY(mr_expect(call, 0, MR_ANY_TYPE, 2, err));
+    const mr_shape *a = &call->in[0]->shape;
+    const int64_t *b = call->in[1]->shape.dims;
+    mr_shape *y = &call->out[0]->shape;
+    MR_TRY(call->node->opset < 29 ? mr_expect(call, 0, MR_ANY_TYPE, 2, err)
+                                  : mr_expect_min_rank(call, 0, 1, err));
     MR_TRY(mr_expect(call, 1, MR_ANY_TYPE, 2, err));
-    const mr_product product = read_product(call);
-    MR_TRY(check_depth(call, product.k,
-                       call->in[1]->shape.dims[mr_node_int(call->node, "transB", 0) != 0], err));
-    call->out[0]->shape = (mr_shape){2, {product.m, product.n}};
-    return mr_expect_broadcast(call, 2, &call->out[0]->shape, err);
+    const int depth_axis = a->rank - 1 - is_turned(call, 0);
+    MR_TRY(check_depth(call, a->dims[depth_axis], b[is_turned(call, 1)], err));
+    *y = *a;
+    y->dims[depth_axis] = a->dims[a->rank - 1];
+    y->dims[a->rank - 1] = b[!is_turned(call, 1)];
+    return mr_expect_broadcast(call, 2, y, err);
 }
 
 static mr_status prepare_product(const void **state, uint32_t *absorbed, const mr_call *call,
@@ -123,36 +144,48 @@ static mr_status prepare_product(const void **state, uint32_t *absorbed, const m
     return MR_OK;
 }
 
-/* Gemm's third operand, laid over the result. */
-static mr_layout addend_layout(const mr_call *call)
+/* Gemm's third operand, laid over the rows and columns of the result. */
+typedef struct addend {
+    mr_array array; /* without data if there is nothing to add */
+    int64_t row_stride;
+    int64_t column_stride;
+} addend;
+
+static mr_status lay_addend(addend *out, const mr_call *call, mr_error *err)
 {
-    mr_layout layout = mr_layout_dense(&call->in[2]->shape);
-    mr_layout_broadcast(&layout, &call->in[2]->shape, &call->out[0]->shape);
-    return layout;
+    const mr_array *c = call->in[2];
+    const mr_shape *y = &call->out[0]->shape;
+    mr_layout layout = mr_layout_dense(&c->shape);
+    mr_layout_broadcast(&layout, &c->shape, y);
+    *out = (addend){*c, layout.strides[0], layout.strides[y->rank - 1] != 0};
+    if (y->rank <= 2)
+        return MR_OK;
+    /* Rows that span several axes have no one stride. */
+    *out = (addend){.row_stride = y->dims[y->rank - 1], .column_stride = 1};
+    MR_TRY(mr_scratch_array(&out->array, call, c->dtype, y, err));
+    mr_loop_copy(call->runtime->pool, out->array.data, NULL, c->data, &layout, y,
+                 mr_dtype_size(c->dtype));
+    return MR_OK;
 }
 
 /* Whether Gemm only adds one number to each column, which is then mr_product.bias. */
 static bool has_plain_bias(const mr_call *call)
 {
     const mr_array *bias = mr_call_input(call, 2);
-    const int64_t n = call->out[0]->shape.dims[1];
+    const int64_t n = call->out[0]->shape.dims[call->out[0]->shape.rank - 1];
     return bias && bias->shape.rank > 0 && bias->shape.dims[bias->shape.rank - 1] == n &&
            mr_shape_count(&bias->shape) == n && mr_node_float(call->node, "alpha", 1) == 1 &&
            mr_node_float(call->node, "beta", 1) == 1;
 }
 
 static mr_status run_float32(const mr_call *call, mr_product product, const float factors[2],
-                             const mr_array *addend, mr_error *err)
+                             const addend *c, mr_error *err)
 {
     mr_post_ops post_ops = {1, {{MR_POST_MUL, .b = mr_operand_scalar(&factors[0])}}};
-    if (addend && has_plain_bias(call)) {
-        product.bias = addend->data;
-    } else if (addend) {
-        const mr_layout layout = addend_layout(call);
-        post_ops.ops[post_ops.count++] = (mr_post_op){
-            MR_POST_FMA, .a = {addend->data, layout.strides[0], layout.strides[1] != 0, 0},
-            .b = mr_operand_scalar(&factors[1]), .c = mr_operand_value(1)};
-    }
+    if (c->array.data)
+        post_ops.ops[post_ops.count++] =
+            (mr_post_op){MR_POST_FMA, .a = {c->array.data, c->row_stride, c->column_stride != 0, 0},
+                         .b = mr_operand_scalar(&factors[1]), .c = mr_operand_value(1)};
     product.a.data = call->in[0]->data;
     product.b.data = call->in[1]->data;
     product.c = call->out[0]->data;
@@ -161,43 +194,46 @@ static mr_status run_float32(const mr_call *call, mr_product product, const floa
     return mr_gemm(&product, call->scratch, call->runtime->pool, err);
 }
 
-static void scale_and_add(const mr_call *call, const float factors[2], const mr_array *addend)
+static void scale_and_add(const mr_array *y, int64_t n, const float factors[2], const addend *c)
 {
-    const mr_array *y = call->out[0];
-    const mr_layout layout = addend ? addend_layout(call) : (mr_layout){0};
-    for (int64_t row = 0, at = 0; row < y->shape.dims[0]; row++)
-        for (int64_t column = 0; column < y->shape.dims[1]; column++, at++) {
-            const int64_t from = row * layout.strides[0] + column * layout.strides[1];
-            const mr_number c = addend ? mr_number_load(addend, from) : (mr_number){0};
-            mr_number sum = mr_number_load(y, at);
-            if (y->dtype == MR_F64)
-                sum.real = fma(c.real, factors[1], sum.real * factors[0]);
-            else
-                sum.natural = sum.natural * (uint64_t)(int64_t)factors[0] +
-                              c.natural * (uint64_t)(int64_t)factors[1];
-            mr_number_store(y, at, sum);
-        }
+    for (int64_t at = 0, count = mr_shape_count(&y->shape); at < count; at++) {
+        const int64_t from = at / n * c->row_stride + at % n * c->column_stride;
+        const mr_number term = c->array.data ? mr_number_load(&c->array, from) : (mr_number){0};
+        mr_number sum = mr_number_load(y, at);
+        if (y->dtype == MR_F64)
+            sum.real = fma(term.real, factors[1], sum.real * factors[0]);
+        else
+            sum.natural = sum.natural * (uint64_t)(int64_t)factors[0] +
+                          term.natural * (uint64_t)(int64_t)factors[1];
+        mr_number_store(y, at, sum);
+    }
 }
 
 static mr_status run_product(mr_call *call, mr_error *err)
 {
+    const mr_array *y = call->out[0];
     mr_product product = read_product(call);
     const float factors[] = {mr_node_float(call->node, "alpha", 1),
                              mr_node_float(call->node, "beta", 1)};
     /* As in BLAS, a beta of 0 means that the addend is not read. */
-    const mr_array *addend = factors[1] != 0 ? mr_call_input(call, 2) : NULL;
-    if (call->out[0]->dtype == MR_F32)
-        return run_float32(call, product, factors, addend, err);
-    mr_loop_strided_product(call->out[0], call->in[0], call->in[1], &product, call->runtime->pool);
-    if (addend || factors[0] != 1)
-        scale_and_add(call, factors, addend);
+    const bool adds = factors[1] != 0 && mr_call_input(call, 2);
+    addend c = {0};
+    if (adds && y->dtype == MR_F32 && has_plain_bias(call))
+        product.bias = call->in[2]->data;
+    else if (adds)
+        MR_TRY(lay_addend(&c, call, err));
+    if (y->dtype == MR_F32)
+        return run_float32(call, product, factors, &c, err);
+    mr_loop_strided_product(y, call->in[0], call->in[1], &product, call->runtime->pool);
+    if (adds || factors[0] != 1)
+        scale_and_add(y, product.n, factors, &c);
     return MR_OK;
 }
 
 static bool as_matmul(bool transposed[2], const mr_call *call)
 {
-    transposed[0] = mr_node_int(call->node, "transA", 0) != 0;
-    transposed[1] = mr_node_int(call->node, "transB", 0) != 0;
+    transposed[0] = is_turned(call, 0);
+    transposed[1] = is_turned(call, 1);
     return mr_call_input(call, 2) ? has_plain_bias(call)
                                   : mr_node_float(call->node, "alpha", 1) == 1;
 }

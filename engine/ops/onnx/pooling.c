@@ -159,56 +159,37 @@ static mr_status run_pool(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-/* The shape of the input that pooling would have turned into operand 0. */
-static mr_status unpooled_shape(mr_shape *out, const mr_call *call, mr_error *err)
-{
-    mr_window window;
-    *out = call->in[0]->shape;
-    MR_TRY(mr_window_read_transposed(&window, call->node, out, NULL, err));
-    for (int i = 0; i < window.rank; i++)
-        out->dims[i + 2] = window.axes[i].in;
-    return MR_OK;
-}
-
+/* Without output_shape, the result has the least shape that pooling would turn into operand 0. */
 static mr_status infer_unpool(mr_call *call, mr_error *err)
 {
     mr_shape *y = &call->out[0]->shape;
-    mr_shape least;
+    mr_window window;
+    *y = call->in[0]->shape;
     MR_TRY(mr_expect(call, 1, MR_ONLY(MR_I64), MR_ANY_SHAPE, err));
-    MR_TRY(mr_expect_shape(call, 1, call->in[0]->shape, err));
-    MR_TRY(unpooled_shape(&least, call, err));
-    *y = least;
-    if (!mr_call_input(call, 2))
-        return MR_OK;
-    MR_TRY(mr_expect_shape(call, 2, (mr_shape){1, {least.rank}}, err));
-    MR_TRY(mr_call_shape(y, call, NULL, 2, err));
-    for (int i = 0; i < y->rank; i++)
-        if (y->dims[i] >= 0 && y->dims[i] < least.dims[i])
-            return mr_fail(err, MR_INVALID, "output_shape %s is smaller than %s",
-                           mr_shape_label(y).text, mr_shape_label(&least).text);
+    MR_TRY(mr_expect_shape(call, 1, *y, err));
+    if (mr_call_input(call, 2)) {
+        MR_TRY(mr_expect_shape(call, 2, (mr_shape){1, {y->rank}}, err));
+        return mr_call_shape(y, call, NULL, 2, err);
+    }
+    MR_TRY(mr_window_read_transposed(&window, call->node, y, NULL, err));
+    for (int i = 0; i < window.rank; i++)
+        y->dims[i + 2] = window.axes[i].in;
     return MR_OK;
 }
 
-/* Indices count within the unpooled shape, and output_shape only pads that at its ends. */
 static mr_status run_unpool(mr_call *call, mr_error *err)
 {
     const mr_array *x = call->in[0];
     const mr_array *y = call->out[0];
-    const mr_layout layout = mr_layout_dense(&y->shape);
-    mr_shape least;
-    MR_TRY(unpooled_shape(&least, call, err));
-    const int64_t limit = mr_shape_count(&least);
+    const int64_t limit = mr_shape_count(&y->shape);
     const int64_t count = mr_shape_count(&x->shape);
     memset(y->data, 0, (size_t)mr_array_bytes(y));
     for (int64_t i = 0; i < count; i++) {
-        int64_t index = ((const int64_t *)call->in[1]->data)[i];
+        const int64_t index = ((const int64_t *)call->in[1]->data)[i];
         if (index < 0 || index >= limit)
             return mr_fail(err, MR_INVALID, "the index %" PRId64 " is outside %s", index,
-                           mr_shape_label(&least).text);
-        int64_t to = 0;
-        for (int axis = least.rank - 1; axis >= 0; index /= least.dims[axis--])
-            to += index % least.dims[axis] * layout.strides[axis];
-        memcpy(mr_element(y, to), mr_element(x, i), mr_dtype_size(x->dtype));
+                           mr_shape_label(&y->shape).text);
+        memcpy(mr_element(y, index), mr_element(x, i), mr_dtype_size(x->dtype));
     }
     return MR_OK;
 }
@@ -240,6 +221,8 @@ const mr_op mr_ops_pooling[] = {
      .max_inputs = 3,
      .attrs = "kernel_shape:I pads:I strides:I",
      .dtypes = MR_FLOATS,
+     .corrected_in = 2,
+     .corrected_for = "output_shape",
      .infer = infer_unpool,
      .run = run_unpool},
     {0},

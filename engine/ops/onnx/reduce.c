@@ -137,11 +137,20 @@ static void fold_fastest(mr_number *totals, const mr_fold *fold, const void *con
 }
 
 /* The total of no elements. */
+static double log_add_exp(double a, double b)
+{
+    if (a == b)
+        return a + M_LN2;
+    return (a > b ? a : b) + mr_log1p(mr_exp(-fabs(a - b)));
+}
+
+static const mr_binary log_sum = {.real = log_add_exp};
+
 static mr_number identity_of(const mr_binary *binary, mr_dtype dtype)
 {
     const bool minimum = binary == &mr_binary_least;
     const bool real = mr_dtype_is_float(dtype);
-    if (!minimum && binary != &mr_binary_greatest) {
+    if (!minimum && binary != &mr_binary_greatest && binary != &log_sum) {
         const int unit = binary == &mr_binary_multiply;
         return real ? (mr_number){.real = unit} : (mr_number){.integer = unit};
     }
@@ -284,6 +293,13 @@ static mr_status run_arg(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
+/* It is an operand, or for LogCumSumExp an attribute. */
+static mr_status running_axis(int *out, const mr_call *call, mr_error *err)
+{
+    return mr_axis(out, mr_input_int(call, 1, mr_node_int(call->node, "axis", 0)),
+                   call->in[0]->shape.rank, err);
+}
+
 static mr_status infer_running(mr_call *call, mr_error *err)
 {
     MR_TRY(mr_expect(call, 1, MR_INDEX_TYPES, MR_ONE_ELEMENT, err));
@@ -298,7 +314,7 @@ static mr_status run_running(mr_call *call, mr_error *err)
     const bool exclusive = mr_node_int(call->node, "exclusive", 0) != 0;
     const bool reverse = mr_node_int(call->node, "reverse", 0) != 0;
     int axis = 0;
-    MR_TRY(mr_axis(&axis, mr_input_int(call, 1, 0), x->shape.rank, err));
+    MR_TRY(running_axis(&axis, call, err));
     const mr_around at = mr_shape_around(&x->shape, axis);
     for (int64_t line = 0; line < at.outer * at.inner; line++) {
         const int64_t first = line / at.inner * at.length * at.inner + line % at.inner;
@@ -344,5 +360,15 @@ const mr_op mr_ops_reduce[] = {
     {ARG("ArgMax", mr_binary_greatest)},
     {RUNNING("CumSum", 11, mr_binary_add)},
     {RUNNING("CumProd", 26, mr_binary_multiply)},
+    {.name = "LogCumSumExp",
+     .since = 29,
+     .min_inputs = 1,
+     .max_inputs = 1,
+     .attrs = "axis:i",
+     .dtypes = MR_FLOATS,
+     .detail = &log_sum,
+     .flags = MR_OP_CHEAP,
+     .infer = infer_running,
+     .run = run_running},
     {0},
 };

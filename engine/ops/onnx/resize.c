@@ -92,6 +92,8 @@ const mr_op mr_ops_resize[] = {
     RESIZE("Resize", 11, 1, 4,
            "mode:s coordinate_transformation_mode:s nearest_mode:s cubic_coeff_a:f "
            "exclude_outside:i extrapolation_value:f antialias:i axes:I keep_aspect_ratio_policy:s",
-           MR_DOMAINS({MR_OPERAND(2), MR_RANGE(1, 1)}, {MR_OPERAND(3), MR_RANGE(1, 4)})),
+           MR_DOMAINS({MR_OPERAND(2), MR_RANGE(1, 1)}, {MR_OPERAND(3), MR_RANGE(1, 4)}),
+           .corrected_in = 2,
+           .corrected_for = "align_corners with a scaled size that is not whole"),
     {0},
 };

@@ -279,6 +279,10 @@ static mr_status run_window(mr_call *call, mr_error *err)
 {
     (void)err;
     const double *weights = call->op->detail;
+    const double chosen[] = {mr_node_float(call->node, "alpha", 0.54F),
+                             mr_node_float(call->node, "beta", 0.46F), 0};
+    if (!weights)
+        weights = chosen;
     const mr_array *y = call->out[0];
     const int64_t period = y->shape.dims[0] - (mr_node_int(call->node, "periodic", 1) == 0);
     for (int64_t i = 0; i < y->shape.dims[0]; i++) {
@@ -341,11 +345,12 @@ static mr_status run_mel(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-#define WINDOW(op, ...)                                                     \
-    .name = (op), .since = 17, .min_inputs = 1, .max_inputs = 1,            \
-    .attrs = "output_datatype:i periodic:i", .dtypes = MR_INDEX_TYPES,      \
-    .detail = (const double[]){__VA_ARGS__}, .supports = supports_datatype, \
-    .result_types = chosen_datatype, .infer = infer_window, .run = run_window
+#define WINDOW(op, opset, more_attrs)                                                      \
+    .name = (op), .since = (opset), .min_inputs = 1, .max_inputs = 1,                      \
+    .attrs = "output_datatype:i periodic:i" more_attrs, .dtypes = MR_INDEX_TYPES,          \
+    .supports = supports_datatype, .result_types = chosen_datatype, .infer = infer_window, \
+    .run = run_window
+#define FIXED_WINDOW(op, ...) WINDOW(op, 17, ""), .detail = ((const double[]){__VA_ARGS__})
 
 const mr_op mr_ops_signal[] = {
     {.name = "DFT",
@@ -364,9 +369,10 @@ const mr_op mr_ops_signal[] = {
      .dtypes = MR_FLOATS,
      .infer = infer_stft,
      .run = run_stft},
-    {WINDOW("HannWindow", 0.5, 0.5, 0)},
-    {WINDOW("HammingWindow", 25.0 / 46, 21.0 / 46, 0)},
-    {WINDOW("BlackmanWindow", 0.42, 0.5, 0.08)},
+    {FIXED_WINDOW("HannWindow", 0.5, 0.5, 0)},
+    {FIXED_WINDOW("HammingWindow", 25.0 / 46, 21.0 / 46, 0)},
+    {WINDOW("HammingWindow", 29, " alpha:f beta:f")},
+    {FIXED_WINDOW("BlackmanWindow", 0.42, 0.5, 0.08)},
     {.name = "MelWeightMatrix",
      .since = 17,
      .min_inputs = 5,

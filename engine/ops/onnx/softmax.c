@@ -1,10 +1,7 @@
 /* Softmax, LogSoftmax and Hardmax. From opset 13 they work along one axis; before, on all axes from
  * that one on, taken together. */
-#include <math.h>
-
 #include "engine/graph/convert.h"
 #include "engine/kernels/kernels.h"
-#include "engine/kernels/maths.h"
 #include "engine/kernels/transpose.h"
 #include "engine/op/loops/number.h"
 #include "engine/op/shape_helpers.h"
@@ -36,19 +33,6 @@ static int64_t row_start(const mr_around *rows, int64_t row)
     return row / rows->inner * rows->length * rows->inner + row % rows->inner;
 }
 
-static void softmax_doubles(double *y, const double *x, int64_t end, int64_t stride, bool logarithm)
-{
-    double top = -INFINITY;
-    double sum = 0;
-    for (int64_t i = 0; i < end; i += stride)
-        top = x[i] > top ? x[i] : top;
-    for (int64_t i = 0; i < end; i += stride)
-        sum += mr_exp(x[i] - top);
-    const double offset = mr_log(sum);
-    for (int64_t i = 0; i < end; i += stride)
-        y[i] = logarithm ? x[i] - top - offset : mr_exp(x[i] - top) / sum;
-}
-
 static mr_status run_softmax(mr_call *call, mr_error *err)
 {
     const bool logarithm = mr_node_is(call->node, "LogSoftmax");
@@ -60,9 +44,9 @@ static mr_status run_softmax(mr_call *call, mr_error *err)
     const int64_t count = rows.outer * rows.inner;
     if (call->in[0]->dtype == MR_F64) {
         for (int64_t row = 0; row < count; row++)
-            softmax_doubles((double *)y + row_start(&rows, row),
-                            (const double *)x + row_start(&rows, row), rows.length * rows.inner,
-                            rows.inner, logarithm);
+            mr_softmax_doubles((double *)y + row_start(&rows, row),
+                               (const double *)x + row_start(&rows, row), rows.length, rows.inner,
+                               logarithm);
     } else if (rows.inner == 1) {
         mr_softmax_rows(y, x, count, rows.length, logarithm, pool);
     } else {

@@ -231,13 +231,12 @@ static void test_each_lack_is_listed_once(void **state)
         "opset 9; v = Range(0, 1, 1); return p");
     mr_text lacks = {0};
     mr_graph_unsupported(&lacks, graph);
-    assert_string_equal(mr_text_string(&lacks),
-                        "operator com.example.Op\n"
-                        "Neg: attribute colour\n"
-                        "Neg: type bool\n"
-                        "Flatten: attribute axis of an unexpected type\n"
-                        "operator Neg at opset 99 (the newest known is 26)\n"
-                        "operator Range at opset 9 (too old)\n");
+    assert_string_equal(mr_text_string(&lacks), "operator com.example.Op\n"
+                                                "Neg: attribute colour\n"
+                                                "Neg: type bool\n"
+                                                "Flatten: attribute axis of an unexpected type\n"
+                                                "opset 99 (the newest known is 29)\n"
+                                                "operator Range at opset 9 (too old)\n");
     mr_text_free(&lacks);
     mr_graph_free(graph);
 }

@@ -1,9 +1,10 @@
 /* Runs a folder of ONNX's tests through the library, each in a process of its own, and tells
  * passes, clean refusals, wrong answers and crashes apart.
  *
- * usage: conformance FOLDER LEAST [FAULTY]
- * Fails on a wrong answer, a crash, or fewer than LEAST passes. Each line of the file FAULTY has a
- * pattern and says what is wrong with the tests of such names, which count as not passed. */
+ * usage: conformance FOLDER LEAST [FAULTY VERSION]
+ * Fails on a wrong answer, a crash, or fewer than LEAST passes. Each line of the file FAULTY has
+ * versions of ONNX, a pattern, and what is wrong with their tests of such names. If those differ,
+ * they count as left out. */
 #include <fnmatch.h>
 #include <glob.h>
 #include <jansson.h>
@@ -41,17 +42,20 @@ typedef struct outcome {
     mr_error why;
 } outcome;
 
-/* The bounds of ONNX's own runner, which a test may replace in its data.json. */
+/* The bounds of ONNX's own runner, which a test may replace in its data.json. It allows bfloat16
+ * two units in the last place at least. */
 static mr_bounds bounds_for(mr_dtype dtype, const char *data_set)
 {
     if (!mr_dtype_is_float(dtype))
         return (mr_bounds){0};
-    mr_bounds bounds = {.rtol = dtype == MR_BF16 ? 0x1p-6 : 1e-3, .atol = 1e-7};
+    mr_bounds bounds = {.rtol = 1e-3, .atol = 1e-7};
     mr_text path = {0};
     mr_text_format(&path, "%s/../data.json", data_set);
     json_t *settings = json_load_file(mr_text_string(&path), 0, NULL);
     (void)json_unpack(settings, "{s?F s?F}", "rtol", &bounds.rtol, "atol", &bounds.atol);
     json_decref(settings);
+    if (dtype == MR_BF16 && bounds.rtol < 0x1p-6)
+        bounds.rtol = 0x1p-6;
     mr_text_free(&path);
     return bounds;
 }
@@ -156,21 +160,20 @@ static void judge(outcome *result, const char *path)
     }
 }
 
-static bool leave_out(outcome *result, const char *list_path)
+static void leave_out(outcome *result, const char *list_path, const char *version)
 {
     FILE *list = fopen(list_path, "r");
+    char versions[64];
     char pattern[128];
     char reason[256];
-    bool found = false;
-    while (list && !found && fscanf(list, "%127s %255[^\n]", pattern, reason) == 2)
-        found = fnmatch(pattern, result->name, 0) == 0;
+    while (list && fscanf(list, "%63s %127s %255[^\n]", versions, pattern, reason) == 3) {
+        if (strstr(versions, version) && fnmatch(pattern, result->name, 0) == 0) {
+            result->verdict = LEFT_OUT;
+            mr_error_set(&result->why, "%s", reason);
+        }
+    }
     if (list)
         (void)fclose(list);
-    if (found) {
-        result->verdict = LEFT_OUT;
-        mr_error_set(&result->why, "%s", reason);
-    }
-    return found;
 }
 
 static int compare_outcomes(const void *left, const void *right)
@@ -199,10 +202,9 @@ int main(int argc, char **argv)
 {
     char pattern[4096];
     glob_t tests;
-    if (argc < 3 || argc > 4 || snprintf(pattern, sizeof pattern, "%s/test_*", argv[1]) < 0 ||
+    if ((argc != 3 && argc != 5) || snprintf(pattern, sizeof pattern, "%s/test_*", argv[1]) < 0 ||
         glob(pattern, GLOB_ONLYDIR, NULL, &tests) != 0) {
-        (void)fputs("usage: conformance FOLDER LEAST [FAULTY], where FOLDER holds test_* folders\n",
-                    stderr);
+        (void)fputs("usage: conformance FOLDER LEAST [FAULTY VERSION]\n", stderr);
         return 2;
     }
     outcome *results = mmap(NULL, tests.gl_pathc * sizeof *results, PROT_READ | PROT_WRITE,
@@ -214,8 +216,9 @@ int main(int argc, char **argv)
     long counts[VERDICT_COUNT] = {0};
     for (size_t i = 0; i < tests.gl_pathc; i++) {
         results[i].name = mr_path_base(tests.gl_pathv[i]);
-        if (argc < 4 || !leave_out(&results[i], argv[3]))
-            judge(&results[i], tests.gl_pathv[i]);
+        judge(&results[i], tests.gl_pathv[i]);
+        if (argc == 5 && results[i].verdict == WRONG)
+            leave_out(&results[i], argv[3], argv[4]);
         counts[results[i].verdict]++;
     }
     report(results, tests.gl_pathc);

@@ -1,5 +1,5 @@
-# make conformance runs ONNX's node tests: those of ONNX 1.12 in $(ONNX_TESTDATA), and those of
-# the onnx 1.21 package, which newest_tests.sh finds through $(PYTHON) or fetches.
+# make conformance runs the node tests of the onnx package in $(PYTHON), and lists those that do not
+# pass by their reasons.
 
 .PHONY: conformance operator-table
 
@@ -14,11 +14,9 @@ $(CONFORMANCE): $(BUILD)/obj/tests/engine/ops/onnx/conformance.o $(LIBRARY)
 test-programs: $(if $(call selected,$(wildcard tests/engine/ops/onnx/test_*.sh)),$(CONFORMANCE))
 
 conformance: $(CONFORMANCE)
-	@tests/engine/ops/onnx/suite.sh $< 1.12 '$(ONNX_TESTDATA)/node'
-	@tests=$$(tests/engine/ops/onnx/newest_tests.sh '$(PYTHON)') && \
-	    tests/engine/ops/onnx/suite.sh $< 1.21 "$$tests"
-
-test-full: conformance
+	rm -rf $(BUILD)/node
+	$(PYTHON) -B tests/engine/ops/onnx/write_node_tests.py $(BUILD)/node
+	@tests/engine/ops/onnx/suite.sh $< $(BUILD)/node
 
 operator-table: $(BUILD)/tests/tools/operator_table
 	$< <docs/operators.md >$(BUILD)/operators.md && mv $(BUILD)/operators.md docs/operators.md

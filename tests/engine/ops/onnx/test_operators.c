@@ -151,6 +151,60 @@ static void test_quantised_results_saturate(void **state)
     check_all(items, 21, MR_OK);
 }
 
+#define ALIGNED "coordinate_transformation_mode=\"align_corners\""
+#define ONE_QUERY_TWO_KEYS \
+    "float32[1,1,1,1] = [0]; float32[1,1,2,1] = [1, 1]; float32[1,1,2,1] = [3, 5]"
+
+static void test_onnx_corrections_are_followed(void **state)
+{
+    (void)state;
+    static const example items[] = {
+        {"Resize(a, _, [0.5], mode=\"linear\", " ALIGNED ")", "float32[5] = [1, 2, 3, 4, 5]",
+         "float32[2] = [1, 5]"},
+        {"MaxUnpool(a, b, [1, 1, 5], kernel_shape=[2], strides=[2])",
+         "float32[1,1,2] = [7, 8]; int64[1,1,2] = [1, 4]", "float32[1,1,5] = [0, 7, 0, 0, 8]"},
+        {"Attention(a, b, c, is_causal=1, softcap=1.0)", ONE_QUERY_TWO_KEYS,
+         "float32[1,1,1,1] = [3]"},
+        {"Attention(a, b, c, _, _, _, [2], is_causal=1)", ONE_QUERY_TWO_KEYS,
+         "float32[1,1,1,1] = [4]"},
+        {"Attention(a, b, c, _, _, _, [2], left_window_size=0)", ONE_QUERY_TWO_KEYS,
+         "float32[1,1,1,1] = [5]"},
+        {"Attention(a, b, c, d)", ONE_QUERY_TWO_KEYS "; bool[2] = [0, 0]",
+         "float32[1,1,1,1] = [0]"},
+    };
+    check_all(items, 25, MR_OK);
+}
+
+static void test_the_extremes_of_opset_29(void **state)
+{
+    (void)state;
+    static const example items[] = {
+        {"ScatterElements(a, [0, 1], a, reduction=\"mean\")",
+         "int64[2] = [9223372036854775807, -9223372036854775807]",
+         "int64[2] = [9223372036854775807, -9223372036854775807]"},
+        {"ScatterElements(a, [0], [-2], reduction=\"mean\")", "int64[2] = [-1, 9]",
+         "int64[2] = [-2, 9]"},
+        {"ScatterElements(a, [0], a, reduction=\"mean\")", "float64[1] = [1.5e308]",
+         "float64[1] = [1.5e308]"},
+        {"BitShift(a, b, direction=\"RIGHT\")", "int8[] = [-8]; int8[3] = [2, 8, -1]",
+         "int8[3] = [-2, -1, -1]"},
+        {"Mod(a, [2.0, -2.0])", "float32[2] = [-0.5, 0.5]", "float32[2] = [1.5, -1.5]"},
+        {"Cast(a, to=27)", "float32[5] = [100, -100, 0.1, 1.0625, 3.25]",
+         "float6_e2m3fn[5] = [7.5, -7.5, 0.125, 1, 3.25]"},
+    };
+    check_all(items, 29, MR_OK);
+    static const example faults[] = {
+        {"Pack(a, bits=2)", "uint8[1] = [4]", "the code 4 is not below 4"},
+        {"Unpack(a, 5, radix=3, group_size=5)", "uint8[1] = [243]", "the group 243 is not below"},
+        {"Unpack(a, 3, bits=4)", "uint8[1] = [0]", "must have shape [2]"},
+        {"GroupedMatMul(a, b, c)", "float32[1,1] = [1]; float32[1,1,1] = [1]; int64[1,1] = [-1]",
+         "no group -1"},
+        {"DequantizePacked(a, format=\"gguf:q4_0\", shape=[32])", "uint8[1] = [0]",
+         "must have shape [18]"},
+    };
+    check_all(faults, 29, MR_INVALID);
+}
+
 static void test_bad_operands_are_errors(void **state)
 {
     (void)state;
@@ -203,7 +257,7 @@ static void test_what_is_lacking_is_refused_by_name(void **state)
     (void)state;
     static const example items[] = {
         {"Pad(a, [1, 1], mode=\"mirror\")", "float32[2]", "mode 'mirror'"},
-        {"ScatterND(a, [0], 1.0, reduction=\"mean\")", "float32[2]", "reduction 'mean'"},
+        {"ScatterND(a, [0], 1.0, reduction=\"median\")", "float32[2]", "reduction 'median'"},
         {"Cast(a, to=14)", "float32[2]", "complex64"},
         {"Cast(a, to=1000)", "float32[2]", "to=1000"},
         {"Mod(a, a)", "float32[2]", "fmod=0"},
@@ -323,6 +377,8 @@ int main(void)
         cmocka_unit_test(test_empty_tensors_and_scalars_work),
         cmocka_unit_test(test_elements_move_as_specified),
         cmocka_unit_test(test_quantised_results_saturate),
+        cmocka_unit_test(test_onnx_corrections_are_followed),
+        cmocka_unit_test(test_the_extremes_of_opset_29),
         cmocka_unit_test(test_bad_operands_are_errors),
         cmocka_unit_test(test_what_is_lacking_is_refused_by_name),
         cmocka_unit_test(test_opset_6_runs_where_its_meaning_is_todays),

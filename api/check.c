@@ -79,9 +79,11 @@ static mr_status check_hazards(mr_check_result *out, mr_loaded_model *loaded,
                               loaded->graph, loaded->target, err));
     if (target.count > 0 && options->prove)
         MR_TRY(prove(&target.proofs, loaded, options->observer, err));
-    if (target.count > 0 || count == 0)
+    out->not_checked_count = mr_gaps_with_hazards(&loaded->gaps);
+    const bool clean = count == 0 && out->not_checked_count == 0;
+    if (target.count > 0 || clean)
         MR_TRY(add_part(out, &loaded->arena, target, findings, err));
-    if (plan.count > 0 || (count == 0 && plan.name))
+    if (plan.count > 0 || (clean && plan.name))
         MR_TRY(add_part(out, &loaded->arena, plan, findings + target.count, err));
     return MR_OK;
 }

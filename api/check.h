@@ -32,14 +32,15 @@ typedef struct mr_check_part {
     json_t *rows;     /* of a rule: an object for each finding */
 } mr_check_part;
 
-/* The model passes if there are no findings. After a failure, this has the parts that were
- * completed. Free it either way, before the model is closed. */
+/* The model passes if there are no findings, and no gap holds a hazard. After a failure, this has
+ * the parts that were completed. Free it either way, before the model is closed. */
 typedef struct mr_check_result {
     mr_finding *findings;
     size_t finding_count;
     mr_check_part *parts;
     size_t part_count;
-    bool latest; /* as in the versions view; true of a file */
+    size_t not_checked_count; /* of the model's gaps that hold hazards */
+    bool latest;              /* as in the versions view; true of a file */
 } mr_check_result;
 
 mr_status mr_check(mr_check_result *out, mr_loaded_model *loaded, const mr_check_options *options,

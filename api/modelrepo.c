@@ -38,6 +38,15 @@ static mr_status finish(mr_loaded_model *loaded, mr_status status, const mr_erro
     return status;
 }
 
+static void notify_gaps(mr_store *store, const mr_loaded_model *loaded)
+{
+    for (size_t i = 0; i < loaded->gaps.count; i++) {
+        const mr_gap *gap = &loaded->gaps.items[i];
+        mr_notice(mr_store_observer(store), "%s: not checked: %s%s%s", loaded->label, gap->reason,
+                  gap->remedy ? "; remedy: " : "", gap->remedy ? gap->remedy : "");
+    }
+}
+
 mr_status mr_store_import(mr_ref *out, mr_store *store, const char *source, const char *name,
                           const char *target, mr_error *err)
 {
@@ -48,8 +57,10 @@ mr_status mr_store_import(mr_ref *out, mr_store *store, const char *source, cons
         .load = {.target = target, .observer = mr_store_observer(store)}};
     mr_import_result import;
     const mr_status status = mr_import(&import, store, &spec, &cause);
-    if (status == MR_OK)
+    if (status == MR_OK) {
         give_ref(out, &import.version);
+        notify_gaps(store, import.loaded);
+    }
     mr_import_result_free(&import);
     return finish(NULL, status, &cause, err);
 }
@@ -77,11 +88,19 @@ mr_status mr_store_check(size_t *hazard_count, mr_store *store, const char *ref,
     const mr_status status = mr_check(
         &result, loaded, &(mr_check_options){.observer = mr_store_observer(store)}, &cause);
     if (status == MR_OK && hazard_count)
-        *hazard_count = result.finding_count;
+        *hazard_count = result.finding_count + result.not_checked_count;
     for (size_t i = 0; status == MR_OK && each && i < result.finding_count; i++) {
         const mr_hazard_info info = hazard_info(&result.findings[i]);
         each(context, &info);
     }
+    for (size_t i = 0; status == MR_OK && each && i < result.not_checked_count; i++)
+        each(context, &(mr_hazard_info){.kind = MR_NOT_CHECKED,
+                                        .node = "",
+                                        .op = "",
+                                        .position = -1,
+                                        .tensor = "",
+                                        .victim = ""});
+    notify_gaps(store, loaded);
     mr_check_result_free(&result);
     return finish(loaded, status, &cause, err);
 }
@@ -98,6 +117,13 @@ mr_status mr_store_fix(mr_ref *out, size_t *copy_count, mr_store *store, const c
         status =
             mr_fail(&cause, MR_UNVERIFIED, "%s: no copy repairs the %s at %s: %s", loaded->label,
                     fix.obstacles[0].kind, fix.obstacles[0].writer, fix.obstacles[0].reason);
+    if (status == MR_OK)
+        status = mr_loaded_analyse(loaded, false, &cause);
+    notify_gaps(store, loaded);
+    if (status == MR_OK && mr_gaps_with_hazards(&loaded->gaps) > 0)
+        status =
+            mr_fail(&cause, MR_UNVERIFIED,
+                    "%s has hazards outside its analysis; see 'modelrepo check'", loaded->label);
     if (status == MR_OK)
         give_ref(out, &fix.version);
     if (status == MR_OK && copy_count)

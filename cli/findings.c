@@ -93,10 +93,48 @@ static void print_finding(cli *c, const mr_loaded_model *loaded, const mr_findin
     }
 }
 
+const char *cli_no_hazards(const mr_loaded_model *loaded)
+{
+    return loaded->gaps.count > 0 ? "partly checked: no hazards found" : "no hazards";
+}
+
+void cli_print_gaps(cli *c, const mr_loaded_model *loaded)
+{
+    if (!json_object_get(c->json, "unchecked"))
+        cli_json_set(c, "unchecked", json_array());
+    for (size_t i = 0; i < loaded->gaps.count; i++) {
+        const mr_gap *gap = &loaded->gaps.items[i];
+        cli_print_styled(c, gap->hazard_count ? CLI_BAD : CLI_STRONG, "  not checked: ");
+        cli_print(c, "%s\n", gap->reason);
+        if (gap->remedy)
+            cli_print(c, "    remedy: %s\n", gap->remedy);
+        cli_json_append(
+            c, "unchecked",
+            json_pack("{so sI ss ss so so sI}", "model", mr_json_string(loaded->version.model),
+                      "version", (json_int_t)loaded->version.number, "target", loaded->target->name,
+                      "kind", gap->kind, "reason", mr_json_string(gap->reason), "remedy",
+                      mr_json_string(gap->remedy), "hazards", (json_int_t)gap->hazard_count));
+    }
+}
+
+/* As the hazards view has it. */
+static json_t *not_checked_json(const mr_loaded_model *loaded, bool latest)
+{
+    return json_pack("{so sI si ss ss sn sn sn sn sn sn si sn sn}", "model",
+                     mr_json_string(loaded->version.model), "version",
+                     (json_int_t)loaded->version.number, "latest", latest, "target",
+                     loaded->target->name, "kind", MR_NOT_CHECKED, "position", "node", "op",
+                     "tensor", "victim", "reader", "certain", 0, "slot", "reader_position");
+}
+
 static void print_clean(cli *c, const mr_loaded_model *loaded, const mr_check_part *part)
 {
     cli_print_styled(c, CLI_STRONG, "%s  ", loaded->label);
-    cli_print_styled(c, CLI_GOOD, part->kind == MR_CHECK_RULE ? "passes" : "no hazards");
+    if (part->kind == MR_CHECK_RULE)
+        cli_print_styled(c, CLI_GOOD, "passes");
+    else
+        cli_print_styled(c, loaded->gaps.count ? CLI_STRONG : CLI_GOOD, "%s",
+                         cli_no_hazards(loaded));
     static const char *const lead[] = {[MR_CHECK_TARGET] = " under target",
                                        [MR_CHECK_EMBEDDED_PLAN] = " in its plan",
                                        [MR_CHECK_PLAN] = " in the plan",
@@ -164,4 +202,10 @@ void cli_print_check(cli *c, const mr_loaded_model *loaded, const mr_check_resul
         else
             print_part(c, loaded, result, &result->parts[i]);
     }
+    if (result->part_count == 0 && result->not_checked_count > 0)
+        cli_print(c, "%s  hazards lie outside its analysis under target %s\n", loaded->label,
+                  loaded->target->name);
+    cli_print_gaps(c, loaded);
+    for (size_t i = 0; i < result->not_checked_count; i++)
+        cli_json_append(c, "hazards", not_checked_json(loaded, result->latest));
 }

@@ -1,6 +1,8 @@
 /* Printing the result of `fix`, `import --fix` and `optimize`. */
 #include "cli/fix_report.h"
 
+#include "cli/findings.h"
+
 const char *cli_proof(cli *c, const mr_loaded_model *loaded, const char *unproved)
 {
     return unproved ? cli_format(c, "outputs not compared (%s)", unproved)
@@ -36,8 +38,8 @@ void cli_print_fix(cli *c, const mr_loaded_model *loaded, const mr_rewrite *fix,
         return;
     }
     if (!fix->changed) {
-        cli_print(c, "%s  no hazards under target %s, nothing to repair\n", loaded->label,
-                  loaded->target->name);
+        cli_print(c, "%s  %s under target %s, nothing to repair\n", loaded->label,
+                  cli_no_hazards(loaded), loaded->target->name);
         return;
     }
     const char *change = cli_count(c, (int64_t)fix->copy_count, "copy", "copies");
@@ -45,8 +47,8 @@ void cli_print_fix(cli *c, const mr_loaded_model *loaded, const mr_rewrite *fix,
         change = cli_format(c, "target %s and no copies", loaded->target->name);
     else if (fix->copied_bytes >= 0)
         change = cli_format(c, "%s (%s)", change, cli_size(c, fix->copied_bytes));
-    cli_print(c, "%s  %s%s, no hazards, %s\n", fix->version.label, dry_run ? "would get " : "",
-              change, cli_proof(c, loaded, fix->unproved));
+    cli_print(c, "%s  %s%s, %s, %s\n", fix->version.label, dry_run ? "would get " : "", change,
+              cli_no_hazards(loaded), cli_proof(c, loaded, fix->unproved));
     for (size_t i = 0; dry_run && i < fix->copy_count; i++)
         cli_print(c, "  copy %s for %s\n", fix->copies[i].tensor, fix->copies[i].writer);
 }

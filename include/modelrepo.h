@@ -96,7 +96,9 @@ MR_API mr_status mr_store_import(mr_ref *out, mr_store *store, const char *sourc
                                  const char *target, mr_error *err);
 
 /* Counts the hazards, those of a memory plan in the model's file included, and calls `each`, if it
- * is not NULL, for every one. `target` is NULL for the version's own. */
+ * is not NULL, for every one. `target` is NULL for the version's own. Each part of the model that
+ * was not checked draws a notice, here and from import and fix. One that is known to hold hazards
+ * also counts as a hazard of the kind "not-checked". */
 MR_API mr_status mr_store_check(size_t *hazard_count, mr_store *store, const char *ref,
                                 const char *target, mr_hazard_callback *each, void *context,
                                 mr_error *err);

@@ -10,10 +10,12 @@ static mr_status check_ref(cli *c, const char *ref, const mr_check_options *opti
     MR_TRY(cli_load_model(&loaded, c, ref, MR_STORED_OR_FILE, err));
     const mr_status status = mr_check(&result, loaded, options, err);
     cli_print_check(c, loaded, &result);
-    c->findings |= result.finding_count > 0;
+    c->findings |= result.finding_count + result.not_checked_count > 0;
+    const char *path = loaded->store ? c->workspace.store_path : loaded->label;
     for (size_t i = 0; sarif && i < result.finding_count; i++)
-        mr_sarif_add(sarif, &result.findings[i], loaded->label,
-                     loaded->store ? c->workspace.store_path : loaded->label);
+        mr_sarif_add(sarif, &result.findings[i], loaded->label, path);
+    for (size_t i = 0; sarif && i < loaded->gaps.count; i++)
+        mr_sarif_add_gap(sarif, &loaded->gaps.items[i], loaded->label, path);
     mr_check_result_free(&result);
     mr_loaded_close(loaded);
     return status;
@@ -54,7 +56,8 @@ const cli_command cli_check = {
     .operands = "[REF...]",
     .summary = "Find and explain hazards",
     .description = "Reports each place where the target's sharing of buffers changes what a model "
-                   "computes, and exits 1 if there is one. REF may also be a model file, which "
+                   "computes, and exits 1 if there is one. It also lists what it could not check. "
+                   "REF may also be a model file, which "
                    "needs no store. Without a REF, checks the latest version of every model.",
     .example = "modelrepo check two_branch --prove\n"
                "modelrepo check model.onnx --target sadl --sarif hazards.sarif",

@@ -1,4 +1,5 @@
 /* modelrepo fix: add the copies that repair a version's hazards. */
+#include "cli/findings.h"
 #include "cli/fix_report.h"
 
 static json_t *copy_json(const mr_fix_copy *copy)
@@ -33,10 +34,13 @@ static mr_status run_fix(cli *c, mr_error *err)
     mr_loaded_model *loaded = NULL;
     MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED, err));
     mr_rewrite fix;
-    const mr_status status = mr_fix_model(&fix, loaded, dry_run, &c->observer, err);
+    mr_status status = mr_fix_model(&fix, loaded, dry_run, &c->observer, err);
+    if (status == MR_OK)
+        status = mr_loaded_analyse(loaded, false, err); /* for its gaps, which no copy closes */
     if (status == MR_OK) {
-        c->findings = fix.obstacle_count > 0;
+        c->findings = fix.obstacle_count + mr_gaps_with_hazards(&loaded->gaps) > 0;
         cli_print_fix(c, loaded, &fix, dry_run);
+        cli_print_gaps(c, loaded);
         if (c->json)
             set_json(c, loaded, &fix, dry_run);
     }

@@ -1,5 +1,6 @@
 /* modelrepo import: models into the store. */
 #include "api/import.h"
+#include "cli/findings.h"
 #include "cli/fix_report.h"
 
 static void print_import(cli *c, const mr_import_result *import)
@@ -16,7 +17,8 @@ static void print_import(cli *c, const mr_import_result *import)
         cli_print_styled(c, CLI_BAD, "%s",
                          cli_count(c, (int64_t)hazard_count, "hazard", "hazards"));
     else
-        cli_print_styled(c, CLI_GOOD, "no hazards");
+        cli_print_styled(c, loaded->gaps.count ? CLI_STRONG : CLI_GOOD, "%s",
+                         cli_no_hazards(loaded));
     cli_print(c, " under target %s\n", loaded->target->name);
 }
 
@@ -42,6 +44,7 @@ static mr_status import_one(cli *c, mr_store *store, const mr_import_options *sp
         print_import(c, &import);
         if (import.fix.changed || import.fix.obstacle_count > 0)
             cli_print_fix(c, import.loaded, &import.fix, false);
+        cli_print_gaps(c, import.loaded);
         if (import.recorded)
             cli_print(c, "%s  reference outputs recorded\n", import.version.label);
         cli_json_append(c, "imports", import_json(&import));

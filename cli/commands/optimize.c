@@ -1,17 +1,19 @@
 /* modelrepo optimize: remove the copies that a version does not need. */
 #include "verify/rewrite/optimize.h"
+#include "cli/findings.h"
 #include "cli/fix_report.h"
 
 static void report(cli *c, const mr_loaded_model *loaded, const mr_rewrite *result, bool dry_run)
 {
     const char *copies = cli_count(c, (int64_t)result->removed_count, "copy", "copies");
     if (result->changed)
-        cli_print(c, "%s  %s %s, no hazards, %s\n", result->version.label,
-                  dry_run ? "would lose" : "removed", copies,
+        cli_print(c, "%s  %s %s, %s, %s\n", result->version.label,
+                  dry_run ? "would lose" : "removed", copies, cli_no_hazards(loaded),
                   cli_proof(c, loaded, result->unproved));
     else
         cli_print(c, "%s  no copy can be removed under target %s\n", loaded->label,
                   loaded->target->name);
+    cli_print_gaps(c, loaded);
 
     cli_json_rewrite(c, loaded, result, dry_run);
     cli_json_set(c, "removed", json_integer((json_int_t)result->removed_count));

@@ -8,6 +8,9 @@ static void print_totals(cli *c, const char *path, const mr_report_totals *total
               cli_count(c, (int64_t)totals->models, "model", "models"),
               cli_count(c, (int64_t)totals->hazards, "hazard", "hazards"), totals->passed,
               totals->failed);
+    if (totals->gaps > 0)
+        cli_print(c, "  %s not checked\n", cli_count(c, (int64_t)totals->gaps, "part", "parts"));
+    cli_json_set(c, "unchecked_parts", json_integer((json_int_t)totals->gaps));
     cli_json_set(c, "path", mr_json_string(path));
     cli_json_set(c, "models", json_integer((json_int_t)totals->models));
     cli_json_set(c, "hazards", json_integer((json_int_t)totals->hazards));

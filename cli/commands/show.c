@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "cli/findings.h"
 #include "engine/infer/infer.h"
 #include "verify/report/dot.h"
 
@@ -122,8 +122,10 @@ static void show_heading(cli *c, const mr_loaded_model *loaded)
               cli_count(c, graph->node_count, "node", "nodes"), cli_size(c, weight_bytes));
     if (loaded->store)
         cli_print(c, "  %-10s %s\n", "digest", loaded->version.digest);
-    cli_print(c, "  %-10s %s, %s\n", "target", loaded->target->name,
+    cli_print(c, "  %-10s %s, %s%s\n", "target", loaded->target->name,
+              loaded->gaps.count ? "partly checked: " : "",
               cli_count(c, (int64_t)loaded->hazard_count, "hazard", "hazards"));
+    cli_print_gaps(c, loaded);
 
     cli_json_set(c, "model", mr_json_string(loaded->version.model));
     cli_json_set(c, "version", loaded->store ? json_integer(loaded->version.number) : json_null());
@@ -132,7 +134,9 @@ static void show_heading(cli *c, const mr_loaded_model *loaded)
     cli_json_set(c, "target", mr_json_string(loaded->target->name));
     cli_json_set(c, "nodes", json_integer(graph->node_count));
     cli_json_set(c, "weight_bytes", json_integer(weight_bytes));
-    cli_json_set(c, "hazards", json_integer((json_int_t)loaded->hazard_count));
+    cli_json_set(
+        c, "hazards",
+        json_integer((json_int_t)(loaded->hazard_count + mr_gaps_with_hazards(&loaded->gaps))));
 }
 
 static mr_status show_dot(cli *c, const mr_loaded_model *loaded, mr_error *err)

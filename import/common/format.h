@@ -6,6 +6,7 @@
 #include "base/observer.h"
 #include "base/source.h"
 #include "import/common/copy.h"
+#include "import/common/gap.h"
 #include "import/common/plan.h"
 #include "import/common/sniff.h"
 
@@ -36,6 +37,8 @@ typedef struct mr_format {
      * its runtime takes on trust. If there is one, `origin` is set to a static name. */
     mr_status (*embedded_plan)(mr_plan *out, const mr_graph *graph, const mr_source *source,
                                mr_error *err);
+    /* Optional. Adds what the model's files hold and an analysis of `graph` does not cover. */
+    mr_status (*gaps)(mr_gaps *out, const mr_graph *graph, const mr_source *source, mr_error *err);
     mr_data_lister *list_data; /* NULL if its models are always one file */
 } mr_format;
 

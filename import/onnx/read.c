@@ -244,6 +244,20 @@ static mr_status read_file(mr_graph *graph, mr_source *source, const char *path,
     return status;
 }
 
+static mr_status find_gaps(mr_gaps *out, const mr_graph *graph, const mr_source *source,
+                           mr_error *err)
+{
+    (void)graph;
+    mr_proto proto;
+    size_t count = 0;
+    const mr_span model = mr_proto_open(&proto, source->files[0].stream, err);
+    const mr_status status = mr_proto_count(&count, &proto, model, MODEL_TRAINING);
+    mr_proto_close(&proto);
+    if (count > 0)
+        mr_gaps_add(out, (mr_gap){"subgraph", .reason = "the graphs of its training_info"});
+    return status;
+}
+
 const mr_format mr_onnx_format = {
     .name = "onnx",
     .extension = ".onnx",
@@ -253,5 +267,6 @@ const mr_format mr_onnx_format = {
     .read = read_file,
     .write = mr_onnx_write,
     .copies = &mr_onnx_copies,
+    .gaps = find_gaps,
     .list_data = mr_onnx_list_data,
 };

@@ -108,6 +108,12 @@ static void leave_out_scratch(int64_t *by_id, const mr_node *node)
             by_id[node->inputs[slot]->id] = -1;
 }
 
+static bool can_be_checked(const mr_tensor *tensor)
+{
+    return !tensor->block->owner && tensor->value.kind == MR_DENSE &&
+           mr_array_bytes(&tensor->value) >= 0;
+}
+
 mr_status mr_tfl_embedded_plan(mr_plan *out, const mr_graph *graph, const mr_source *source,
                                mr_error *err)
 {
@@ -127,9 +133,37 @@ mr_status mr_tfl_embedded_plan(mr_plan *out, const mr_graph *graph, const mr_sou
                                      .offset = plan.by_id[id],
                                      .size_bytes = mr_array_bytes(&tensor->value),
                                      .over_operands = is_npu(tensor->producer)};
-        if (!tensor->block->owner && tensor->value.kind == MR_DENSE && entry.offset >= 0 &&
-            entry.size_bytes > 0 && !mr_plan_add(out, entry))
+        if (entry.offset >= 0 && can_be_checked(tensor) && entry.size_bytes > 0 &&
+            !mr_plan_add(out, entry))
             return mr_no_memory(err);
     }
+    return MR_OK;
+}
+
+mr_status mr_tfl_offline_gaps(mr_gaps *out, mr_tfl_file *file, const mr_graph *graph)
+{
+    mr_tfl_offline plan;
+    MR_TRY(mr_tfl_offline_read(&plan, out->arena, file, graph));
+    if (!plan.holds)
+        return MR_OK;
+    bool has_npu = false;
+    for (int i = 0; i < graph->node_count; i++)
+        has_npu |= is_npu(graph->nodes[i]);
+    if (has_npu)
+        mr_gaps_add(out,
+                    (mr_gap){"plan", .reason =
+                                         "the scratch tensors of ethos-u in " MR_TFLITE_OFFLINE_PLAN
+                                         ", which that operator lays out itself"});
+    int count = 0;
+    for (int id = 0; id < graph->tensor_count; id++)
+        count += plan.by_id[id] >= 0 && !can_be_checked(graph->tensors[id]);
+    if (count > 0)
+        mr_gaps_add(
+            out, (mr_gap){"plan",
+                          .reason = mr_arena_format(
+                              out->arena,
+                              "%d of the offsets in " MR_TFLITE_OFFLINE_PLAN
+                              ", whose tensors are outside the first subgraph or of unknown size",
+                              count)});
     return MR_OK;
 }

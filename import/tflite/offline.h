@@ -4,6 +4,7 @@
 #define MR_IMPORT_TFLITE_OFFLINE_H
 
 #include "import/common/format.h"
+#include "import/common/gap.h"
 #include "import/tflite/file.h"
 
 enum {
@@ -27,5 +28,8 @@ mr_status mr_tfl_offline_read(mr_tfl_offline *out, mr_arena *arena, mr_tfl_file 
 /* See mr_format.embedded_plan. Only the first subgraph is covered. */
 mr_status mr_tfl_embedded_plan(mr_plan *out, const mr_graph *graph, const mr_source *source,
                                mr_error *err);
+
+/* Adds what mr_tfl_embedded_plan leaves out of the file's plan. */
+mr_status mr_tfl_offline_gaps(mr_gaps *out, mr_tfl_file *file, const mr_graph *graph);
 
 #endif

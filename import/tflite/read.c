@@ -228,31 +228,23 @@ static mr_status read_block(mr_tfl_reader *r, mr_block *block, int64_t index, in
     return flat->status;
 }
 
-static mr_status read_model(mr_tfl_reader *r, mr_stream *stream, const mr_observer *observer)
+static mr_status read_model(mr_tfl_reader *r, mr_stream *stream)
 {
     MR_TRY(mr_tfl_open(&r->file, stream, r->err));
     const int64_t count = r->file.subgraphs.count;
     r->visited = mr_flat_allocate(&r->file.flat, &r->scratch, count, sizeof *r->visited);
     if (!r->visited)
         return r->file.flat.status;
-    MR_TRY(read_block(r, r->graph->main, 0, 0));
-    int64_t left = 0;
-    for (int64_t i = 0; i < count; i++)
-        left += !r->visited[i];
-    if (left > 0)
-        mr_notice(observer,
-                  "%s: %" PRId64 " of its %" PRId64 " subgraphs will be kept but not checked, as "
-                  "no IF or WHILE of the first leads there",
-                  stream->name, left, count);
-    return MR_OK;
+    return read_block(r, r->graph->main, 0, 0);
 }
 
 static mr_status read_file(mr_graph *graph, mr_source *source, const char *path,
                            const mr_observer *observer, mr_error *err)
 {
     (void)path;
+    (void)observer;
     mr_tfl_reader reader = {.graph = graph, .err = err};
-    const mr_status status = read_model(&reader, source->files[0].stream, observer);
+    const mr_status status = read_model(&reader, source->files[0].stream);
     mr_arena_free(&reader.scratch);
     return status;
 }
@@ -266,5 +258,6 @@ const mr_format mr_tflite_format = {
     .read = read_file,
     .write = mr_tflite_write,
     .embedded_plan = mr_tfl_embedded_plan,
+    .gaps = mr_tflite_gaps,
     .copies = &mr_tflite_copies,
 };

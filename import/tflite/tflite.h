@@ -19,5 +19,7 @@ extern const mr_copy_hooks mr_tflite_copies;
 
 mr_status mr_tflite_write(const char *path, const mr_graph *graph, const mr_source *source,
                           mr_error *err);
+mr_status mr_tflite_gaps(mr_gaps *out, const mr_graph *graph, const mr_source *source,
+                         mr_error *err);
 
 #endif

@@ -9,6 +9,8 @@ SELECT m.name AS model, v.number AS latest,
            (SELECT count(*) FROM hazards AS h WHERE h.model = m.name AND h.version = v.number),
            'not checked')
            AS hazards,
+       (SELECT count(*) FROM unchecked AS u
+        WHERE u.model = m.name AND u.version = v.number AND own_target) AS unchecked,
        (SELECT count(DISTINCT name) FROM recording WHERE model_id = m.id) AS cases,
        v.created_at
 FROM model AS m

@@ -1,6 +1,6 @@
 -- One row for each version and target that should have an analysis and has none. `reason` says why
 -- making it failed, and is NULL if that has not been tried yet.
-CREATE VIEW unchecked AS
+CREATE VIEW unanalysed AS
 SELECT m.name AS model, v.number AS version, v.latest, t.name AS target,
        t.id = v.target_id AS own_target,
        (SELECT reason FROM failed_analysis WHERE (version_id, target_id) = (v.id, t.id)) AS reason,
@@ -10,3 +10,23 @@ CROSS JOIN version AS v ON v.model_id = m.id
 CROSS JOIN target AS t ON t.id IN (SELECT v.target_id UNION ALL
                                    SELECT target_id FROM checked_target WHERE version_id = v.id)
 WHERE NOT EXISTS (SELECT 1 FROM analysis WHERE (version_id, target_id) = (v.id, t.id));
+
+-- Each gap with its version. In a remedy, REF becomes the version as one word of the shell.
+CREATE VIEW named_gap AS
+SELECT v.*, g.ordinal, g.kind, g.reason, g.hazards,
+       replace(g.remedy, 'REF',
+               iif(model GLOB '*[^A-Za-z0-9_.-]*',
+                   '''' || replace(model, '''', '''\''''') || ':' || version || '''',
+                   model || ':' || version)) AS remedy
+FROM analysed_version AS v
+CROSS JOIN gap AS g USING (analysis_id);
+
+-- One row for each thing that was not checked. `hazards` counts those that are known to lie there,
+-- and is NULL if nothing was checked at all.
+CREATE VIEW unchecked AS
+SELECT model, version, latest, target, own_target, 'analysis' AS kind, reason, NULL AS remedy,
+       NULL AS hazards, NULL AS analysis
+FROM unanalysed
+UNION ALL
+SELECT model, version, latest, target, own_target, kind, reason, remedy, hazards, analysis_id
+FROM named_gap;

@@ -48,7 +48,7 @@ test_the_views_have_the_columns_that_the_manual_lists() {
         expect 0 modelrepo sql "SELECT $columns FROM ${view//\`/}"
         count=$((count + 1))
     done < <(grep '| model, ' "$ROOT/docs/sql.md")
-    equal $count 10
+    equal $count 11
 }
 
 test_the_queries_of_the_manual_give_their_answers() {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "import/common/gap.h"
+
 /* clang-format off */
 const mr_kind mr_kinds[MR_KIND_COUNT] = {
     [MR_KIND_CONSTANT_OVERWRITTEN] = {
@@ -76,6 +78,9 @@ const mr_kind mr_kinds[MR_KIND_COUNT] = {
 const mr_kind *mr_kind_find(const char *name)
 {
     static const mr_kind unknown = {.meaning = "The query of this rule gives a row."};
+    static const mr_kind gap = {.meaning = "The analysis does not cover a part of the model."};
+    if (strcmp(name, MR_NOT_CHECKED) == 0)
+        return &gap;
     for (const mr_kind *kind = mr_kinds; kind < mr_kinds + MR_KIND_COUNT; kind++)
         if (strcmp(name, kind->name) == 0)
             return kind;

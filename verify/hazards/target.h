@@ -50,6 +50,7 @@ typedef struct mr_target {
     const char *copy;       /* how export spells a copy */
     uint32_t copy_ranks;    /* bit r: that spelling works at rank r. 0 is every rank. */
     bool any_order;
+    bool plans_any_order; /* when the runtime is given a memory plan */
     bool owns_inputs;
     bool folds_constants; /* what is computed from weights alone is a constant */
     /* No rule places or copies, and each guard looks only at its own node and operand. */

@@ -241,9 +241,10 @@ static mr_status read_name(mr_target *target, json_t *object, const char *origin
 
 static mr_status read_target(mr_target *target, json_t *object, const char *origin, mr_error *err)
 {
-    static const char *const keys[] = {"name",  "description", "runtime",     "evidence",
-                                       "note",  "order",       "owns_inputs", "copy",
-                                       "terms", "copy_ranks",  "rules",       "folds_constants"};
+    static const char *const keys[] = {"name",      "description", "runtime",     "evidence",
+                                       "note",      "order",       "owns_inputs", "copy",
+                                       "terms",     "copy_ranks",  "rules",       "folds_constants",
+                                       "plan_order"};
     static const char *const orders[] = {"stored", "any"};
     static const char *const evidences[] = {"run", "read"};
     MR_TRY(check_keys(object, keys, MR_COUNT(keys), err));
@@ -257,6 +258,8 @@ static mr_status read_target(mr_target *target, json_t *object, const char *orig
     size_t order = 0;
     MR_TRY(read_choice(&order, object, "order", orders, MR_COUNT(orders), err));
     target->any_order = order == 1;
+    MR_TRY(read_choice(&order, object, "plan_order", orders, MR_COUNT(orders), err));
+    target->plans_any_order = order == 1;
     MR_TRY(read_flag(&target->owns_inputs, object, "owns_inputs", err));
     MR_TRY(read_flag(&target->folds_constants, object, "folds_constants", err));
     MR_TRY(read_copy(target, object, err));

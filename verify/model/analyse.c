@@ -2,6 +2,7 @@
 
 #include "import/model.h"
 #include "repo/db.h"
+#include "verify/model/gaps.h"
 #include "verify/plan/plan.h"
 
 mr_status mr_model_check_plan(mr_plan_verdict *out, mr_arena *arena, const mr_model_view *model,
@@ -52,7 +53,8 @@ static mr_status store_verdict(const mr_analysis *analysis, const mr_plan_verdic
     return mr_query_close(&insert, err);
 }
 
-static mr_status add_plan(const mr_analysis *analysis, const mr_model_view *model, mr_error *err)
+static mr_status add_plan_and_gaps(const mr_analysis *analysis, const mr_model_view *model,
+                                   mr_error *err)
 {
     mr_arena arena = {0};
     mr_plan_verdict plan;
@@ -60,7 +62,7 @@ static mr_status add_plan(const mr_analysis *analysis, const mr_model_view *mode
     if (status == MR_OK && plan.name)
         status = store_verdict(analysis, &plan, err);
     mr_arena_free(&arena);
-    return status;
+    return status == MR_OK ? mr_gaps_store(analysis, model, err) : status;
 }
 
 mr_status mr_model_analyse(mr_analysis *out, const mr_model_view *model, mr_error *err)
@@ -70,14 +72,15 @@ mr_status mr_model_analyse(mr_analysis *out, const mr_model_view *model, mr_erro
         return status;
     MR_TRY(mr_store_begin_cache(model->store, err));
     status = mr_analyse(out, model->store, model->version_id, model->graph, model->target, err);
-    return mr_store_end(model->store, status == MR_OK ? add_plan(out, model, err) : status, err);
+    return mr_store_end(model->store, status == MR_OK ? add_plan_and_gaps(out, model, err) : status,
+                        err);
 }
 
 mr_status mr_model_analyse_apart(mr_analysis *out, const mr_model_view *model, const char *name,
                                  int64_t number, mr_error *err)
 {
     MR_TRY(mr_analyse_apart(out, model->graph, model->target, name, number, err));
-    const mr_status status = add_plan(out, model, err);
+    const mr_status status = add_plan_and_gaps(out, model, err);
     if (status != MR_OK)
         mr_store_close(out->store);
     return status;

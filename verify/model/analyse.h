@@ -1,5 +1,5 @@
-/* The whole analysis of a model: the hazards of its graph, and the faults of the memory plan that
- * its file holds. A rewritten graph is judged by the plan that its export would have. */
+/* The whole analysis of a model: the hazards of its graph, the faults of the memory plan that its
+ * file holds, and its gaps. A rewritten graph is judged by the plan that its export would have. */
 #ifndef MR_VERIFY_MODEL_ANALYSE_H
 #define MR_VERIFY_MODEL_ANALYSE_H
 

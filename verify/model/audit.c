@@ -188,7 +188,7 @@ static mr_status make_missing(pairing *p, const mr_observer *observer, mr_error 
     int64_t wanted = 0;
     MR_TRY(
         mr_db_int(&wanted, store,
-                  "SELECT reason IS NULL FROM unchecked WHERE version_id = ?1 AND target_id = ?2",
+                  "SELECT reason IS NULL FROM unanalysed WHERE version_id = ?1 AND target_id = ?2",
                   MR_ARGS(version, target), err));
     if (!wanted)
         return MR_OK;
@@ -229,7 +229,7 @@ mr_status mr_analyses_complete(mr_store *store, bool latest_only, const mr_obser
     mr_status status = MR_OK;
     mr_query q = mr_query_open(store,
                                "SELECT version_id, target_id, model || ':' || version"
-                               " FROM unchecked LEFT JOIN checked_target AS c"
+                               " FROM unanalysed LEFT JOIN checked_target AS c"
                                " USING (version_id, target_id) WHERE reason IS NULL"
                                " AND (NOT ?1 OR latest AND own_target) ORDER BY c.id",
                                MR_ARGS(mr_int(latest_only)));

@@ -11,7 +11,7 @@
 mr_status mr_analyses_audit(mr_fsck_report *report, int64_t *repaired, mr_store *store, bool repair,
                             mr_error *err);
 
-/* Makes the analyses that the view `unchecked` lists, or only those of
+/* Makes the analyses that the view `unanalysed` lists, or only those of
  * latest versions under their own targets. One that cannot be made stays there, with the reason. */
 mr_status mr_analyses_complete(mr_store *store, bool latest_only, const mr_observer *observer,
                                mr_error *err);

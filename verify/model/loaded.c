@@ -154,6 +154,8 @@ static mr_status read_hazards(mr_loaded_model *loaded, mr_error *err)
 {
     MR_TRY(mr_analysis_hazards(&loaded->hazards, &loaded->hazard_count, &loaded->arena,
                                &loaded->analysis, err));
+    loaded->gaps = (mr_gaps){.arena = &loaded->arena};
+    MR_TRY(mr_gaps_load(&loaded->gaps, &loaded->analysis, err));
     for (size_t i = 0; i < loaded->hazard_count; i++)
         loaded->plan_fault_count += loaded->hazards[i].slot < 0;
     mr_query q = mr_query_open(loaded->analysis.store,

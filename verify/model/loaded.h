@@ -4,7 +4,7 @@
 #define MR_VERIFY_MODEL_LOADED_H
 
 #include "import/test_folder.h"
-#include "verify/model/analyse.h"
+#include "verify/model/gaps.h"
 
 /* Zeroed options keep what the version has. */
 typedef struct mr_load_options {
@@ -28,6 +28,7 @@ typedef struct mr_loaded_model {
     size_t hazard_count;
     size_t plan_fault_count; /* the last of them, which are faults of the plan in its file */
     const char *plan_name;   /* NULL if it has no such plan */
+    mr_gaps gaps;
 
     /* Of a model file, which has data sets if it was named by its test folder. */
     mr_source source;

@@ -149,7 +149,7 @@ static mr_status find_done_by(mr_alias_graph *s, mr_error *err)
         return mr_no_memory(err);
     for (int i = 0; i < main->node_count; i++) {
         int *done_by = &s->done_by[main->nodes[i]->position];
-        if (!s->target->any_order)
+        if (!s->target->plans_any_order)
             *done_by = main->nodes[i]->position;
         else if (main->node_count > MAX_ORDERED_NODES)
             *done_by = s->graph->node_count;

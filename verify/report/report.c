@@ -14,9 +14,15 @@ static void add_count(mr_text *out, const char *style, size_t count, const char 
                      count == 1 ? one : many);
 }
 
-static void add_hazard_count(mr_text *out, size_t count)
+static void add_hazard_count(mr_text *out, size_t count, size_t gap_count)
 {
-    add_count(out, count ? "pill bad" : "pill good", count, "hazard", "hazards");
+    add_count(out,
+              count       ? "pill bad"
+              : gap_count ? "pill"
+                          : "pill good",
+              count, "hazard", "hazards");
+    if (gap_count)
+        add_count(out, "pill", gap_count, "part not checked", "parts not checked");
 }
 
 static void add_verdicts(mr_text *out, size_t passed, size_t failed)
@@ -29,6 +35,11 @@ static void add_verdicts(mr_text *out, size_t passed, size_t failed)
         mr_text_add(out, "<span class=\"pill\">no results</span>");
 }
 
+static size_t hazard_count(const mr_loaded_model *loaded)
+{
+    return loaded->hazard_count + mr_gaps_with_hazards(&loaded->gaps);
+}
+
 static void add_overview(mr_report *report, const mr_loaded_model *loaded, mr_report_totals before)
 {
     mr_text *out = &report->overview;
@@ -39,7 +50,7 @@ static void add_overview(mr_report *report, const mr_loaded_model *loaded, mr_re
                      loaded->target->name, loaded->graph->node_count);
     mr_text_add_size(out, mr_graph_weight_bytes(loaded->graph));
     mr_text_add(out, "</td><td>");
-    add_hazard_count(out, loaded->hazard_count);
+    add_hazard_count(out, hazard_count(loaded), loaded->gaps.count);
     mr_text_add(out, "</td><td>");
     add_verdicts(out, report->totals.passed - before.passed, report->totals.failed - before.failed);
     mr_text_add(out, "</td></tr>\n");
@@ -51,14 +62,21 @@ mr_status mr_report_add(mr_report *report, mr_loaded_model *loaded, mr_error *er
     mr_text *out = &report->sections;
     MR_TRY(mr_loaded_analyse(loaded, false, err));
     report->totals.models++;
-    report->totals.hazards += loaded->hazard_count;
+    report->totals.hazards += hazard_count(loaded);
+    report->totals.gaps += loaded->gaps.count;
     mr_markup_format(out, "<section id=\"model-%zu\"><h2>%s</h2>\n<p class=\"faint\">",
                      report->totals.models, loaded->label);
-    add_count(out, "count", loaded->hazard_count, "hazard", "hazards");
+    add_count(out, "count", hazard_count(loaded), "hazard", "hazards");
     mr_markup_format(out, "under target <code>%s</code>", loaded->target->name);
     if (loaded->store)
         mr_markup_format(out, " · digest <code>%s</code>", loaded->version.digest);
     mr_text_add(out, "</p>\n");
+    for (size_t i = 0; i < loaded->gaps.count; i++) {
+        const char *text = mr_gap_text(&loaded->arena, &loaded->gaps.items[i]);
+        if (!text)
+            return mr_no_memory(err);
+        mr_markup_format(out, "<p class=\"notice\">%s</p>\n", text);
+    }
     MR_TRY(mr_report_hazards(report, loaded, err));
     MR_TRY(mr_report_results(report, loaded, err));
     mr_text_add(out, "</section>\n");
@@ -79,7 +97,7 @@ static void add_head(mr_text *out, const mr_report *report)
     mr_text_add(out, mr_report_style);
     mr_text_add(out, "</style></head>\n<body><header><h1>modelrepo report</h1><p>");
     add_count(out, "pill", report->totals.models, "model", "models");
-    add_hazard_count(out, report->totals.hazards);
+    add_hazard_count(out, report->totals.hazards, report->totals.gaps);
     add_verdicts(out, report->totals.passed, report->totals.failed);
     mr_text_add(out, "</p></header>\n");
     if (*report->no_layout.message)

@@ -7,6 +7,7 @@
 typedef struct mr_report_totals {
     size_t models;
     size_t hazards;
+    size_t gaps;
     size_t passed; /* of the latest results */
     size_t failed;
 } mr_report_totals;

@@ -92,20 +92,35 @@ static size_t rule_index(mr_sarif *log, const char *kind)
     return index;
 }
 
-void mr_sarif_add(mr_sarif *log, const mr_finding *finding, const char *model, const char *path)
+static void add_result(mr_sarif *log, const mr_finding *finding, const char *level,
+                       const char *model, const char *path)
 {
     log->rules = log->rules ? log->rules : json_array();
     log->results = log->results ? log->results : json_array();
     json_t *result = json_pack(
         "{so sI ss so s[o] s{sb ss*}}", "ruleId", joined(finding->kind, "", ""), "ruleIndex",
-        (json_int_t)rule_index(log, finding->kind), "level", finding->certain ? "error" : "warning",
-        "message", message(model, ": ", finding->summary), "locations",
-        location(finding->node, model, path), "properties", "certain", finding->certain,
-        "targetRule", finding->rule);
+        (json_int_t)rule_index(log, finding->kind), "level", level, "message",
+        message(model, ": ", finding->summary), "locations", location(finding->node, model, path),
+        "properties", "certain", finding->certain, "targetRule", finding->rule);
     if (finding->event_count > 0)
         log->failed |=
             json_object_set_new(result, "codeFlows", code_flows(finding, model, path)) != 0;
     log->failed |= json_array_append_new(log->results, result) != 0;
+}
+
+void mr_sarif_add(mr_sarif *log, const mr_finding *finding, const char *model, const char *path)
+{
+    add_result(log, finding, finding->certain ? "error" : "warning", model, path);
+}
+
+void mr_sarif_add_gap(mr_sarif *log, const mr_gap *gap, const char *model, const char *path)
+{
+    mr_arena arena = {0};
+    const mr_finding finding = {.kind = MR_NOT_CHECKED, .summary = mr_gap_text(&arena, gap)};
+    if (finding.summary)
+        add_result(log, &finding, gap->hazard_count ? "error" : "note", model, path);
+    log->failed |= !finding.summary;
+    mr_arena_free(&arena);
 }
 
 mr_status mr_sarif_write(const mr_sarif *log, const char *path, bool complete, mr_error *err)

@@ -57,13 +57,13 @@ test_an_offline_plan_is_checked_and_follows_the_graph() {
     out_has 'lifetime-overlap'
     out_has 'o1 is given bytes 24 to 31, which t holds'
     expect 0 modelrepo import "$DATA/planned.tflite" --fix
-    err_has '1 of its 2 subgraphs'
+    out_has '1 of its 2 subgraphs'
     expect 0 modelrepo run planned -o want.npz
     for step in fix optimize; do
         expect 0 modelrepo "$step" planned
         expect 0 modelrepo export planned -o "$step.tflite"
         expect 0 modelrepo check "$step.tflite"
-        out_has 'no hazards in its plan OfflineMemoryAllocation'
+        out_has 'no hazards found in its plan OfflineMemoryAllocation'
         expect 0 modelrepo run "$step.tflite" -o got.npz
         cmp want.npz got.npz
     done
@@ -161,7 +161,7 @@ test_samples_match_or_are_refused_for_their_reason() {
         fi
     done
     expect 0 modelrepo check "$SAMPLES/tflite/person_detect_vela/model.tflite"
-    out_has 'no hazards in its plan'
+    out_has 'no hazards found in its plan'
 }
 
 test_samples_logits_are_exact_in_int8() {

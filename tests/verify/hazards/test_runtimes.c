@@ -106,7 +106,7 @@ static void test_tflite_counts_only_the_ends_of_a_chain(void **state)
     expect("tflite", start, "t = Add(a, 1.0);" PRODUCT "o2 = Neg(t);" BOTH, "stale-read m");
     expect("tflite", start, "t = Reshape(a, [4]);" PRODUCT "o2 = Neg(t);" BOTH, "stale-read m");
     expect("tflite", start, "t = Abs(a);" PRODUCT "o2 = Neg(t);" BOTH, "");
-    expect("tflite", start, "t = Add(a, 1.0); o2 = Neg(t);" PRODUCT BOTH, "");
+    expect("tflite", start, "t = Add(a, 1.0); o2 = Neg(t);" PRODUCT BOTH, "race m");
     expect("tflite", start, "s = Add(a, 1.0); t = Concat(s, axis=0);" PRODUCT "o2 = Neg(s);" BOTH,
            "");
     expect("tflite", start, "s = Softmax(a); y = Neg(s); return y", "");

@@ -1,0 +1,174 @@
+#include "verify/model/gaps.h"
+
+#include <string.h>
+
+#include "engine/infer/infer.h"
+#include "engine/op/op.h"
+#include "import/model.h"
+#include "repo/db.h"
+#include "verify/hazards/corrected.h"
+#include "verify/hazards/operators.h"
+
+static void add_later_opset(mr_gaps *gaps, const mr_graph *graph)
+{
+    int newest = 0;
+    for (int i = 0; i < graph->node_count; i++)
+        if (!graph->nodes[i]->domain[0] && graph->nodes[i]->opset > newest)
+            newest = graph->nodes[i]->opset;
+    if (newest > MR_NEWEST_OPSET)
+        mr_gaps_add(gaps, (mr_gap){"opset", .reason = mr_arena_format(
+                                                gaps->arena,
+                                                "what opset %d has changed since opset %d, the "
+                                                "newest that modelrepo knows",
+                                                newest, MR_NEWEST_OPSET)});
+}
+
+/* A target speaks for all of a format's own operators, and for any other that it names. */
+static bool is_foreign(const mr_node *node, const mr_model_view *model)
+{
+    const char *format = model->graph->format;
+    if (mr_op_find(node) || strcmp(node->domain, mr_format_named(format)->domain) == 0 ||
+        !node->domain[0] || strncmp(node->domain, "ai.onnx", strlen("ai.onnx")) == 0)
+        return false;
+    const mr_target *target = model->target;
+    for (const mr_rule *rule = target->rules; rule < target->rules + target->rule_count; rule++)
+        for (size_t i = 0; i < rule->op_count; i++)
+            if (mr_operator_name_matches(rule->ops[i], node, format))
+                return false;
+    return target->rule_count > 0;
+}
+
+static void add_foreign_operators(mr_gaps *gaps, const mr_model_view *model)
+{
+    mr_map seen = {0};
+    for (int i = 0; i < model->graph->node_count && !gaps->failed; i++) {
+        const mr_node *node = model->graph->nodes[i];
+        if (!is_foreign(node, model))
+            continue;
+        char *reason = mr_arena_format(gaps->arena,
+                                       "the inside of %s.%s, which is taken to leave its operands "
+                                       "alone, as no rule of the target names it",
+                                       node->domain, node->op);
+        if (reason && mr_map_get(&seen, reason))
+            continue;
+        mr_gaps_add(gaps, (mr_gap){"operator", .reason = reason});
+        gaps->failed |= reason && !mr_map_put(&seen, gaps->arena, reason, reason);
+    }
+}
+
+static mr_status hazards_under(mr_hazard **out, size_t *count, mr_arena *arena,
+                               const mr_graph *graph, const mr_target *target, mr_error *err)
+{
+    mr_analysis analysis;
+    MR_TRY(mr_analyse_apart(&analysis, graph, target, "gap", 1, err));
+    const mr_status status = mr_analysis_hazards(out, count, arena, &analysis, err);
+    mr_store_close(analysis.store);
+    return status;
+}
+
+static const char *some_hazards(mr_arena *arena, int64_t count)
+{
+    const char *text =
+        mr_arena_format(arena, "%lld hazard%s", (long long)count, count == 1 ? "" : "s");
+    return text && count > 0 ? text : "no hazard";
+}
+
+/* Counts the hazards under `today` at writers that have none under the version's own target. */
+static mr_status add_correction(mr_gaps *gaps, const mr_analysis *own, const mr_graph *graph,
+                                const mr_target *today, mr_error *err)
+{
+    mr_arena *arena = gaps->arena;
+    mr_hazard *hazards = NULL;
+    size_t count = 0;
+    bool *listed = mr_arena_alloc(arena, (size_t)graph->node_count, sizeof *listed);
+    if (!listed)
+        return mr_no_memory(err);
+    MR_TRY(mr_analysis_hazards(&hazards, &count, arena, own, err));
+    for (size_t i = 0; i < count; i++)
+        if (hazards[i].slot >= 0)
+            listed[hazards[i].position] = true;
+    MR_TRY(hazards_under(&hazards, &count, arena, graph, today, err));
+    mr_gap gap = {.kind = "corrected-target"};
+    for (size_t i = 0; i < count; i++)
+        gap.hazard_count += !listed[hazards[i].position];
+    gap.reason = mr_arena_format(arena,
+                                 "the built-in target %s has been corrected since this version was "
+                                 "made; today's definition finds %s that this one misses",
+                                 today->name, some_hazards(arena, gap.hazard_count));
+    gap.remedy = mr_arena_format(arena, "modelrepo %s REF --target %s",
+                                 gap.hazard_count ? "fix" : "check", today->name);
+    gaps->failed |= !gap.remedy;
+    mr_gaps_add(gaps, gap);
+    return MR_OK;
+}
+
+static mr_status find_gaps(mr_gaps *gaps, const mr_analysis *analysis, const mr_model_view *model,
+                           const mr_source *source, const mr_target *today, mr_error *err)
+{
+    if (today)
+        MR_TRY(add_correction(gaps, analysis, model->graph, today, err));
+    const mr_format *format = mr_format_named(model->graph->format);
+    if (format->gaps && source->count > 0)
+        MR_TRY(format->gaps(gaps, model->graph, source, err));
+    add_later_opset(gaps, model->graph);
+    add_foreign_operators(gaps, model);
+    return gaps->failed ? mr_no_memory(err) : MR_OK;
+}
+
+/* Rows that another process has just stored are left as they are. */
+static mr_status store_rows(const mr_analysis *analysis, const mr_gaps *gaps, mr_error *err)
+{
+    mr_query insert = mr_query_open(
+        analysis->store, "INSERT OR IGNORE INTO gap VALUES (?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
+    for (size_t i = 0; i < gaps->count; i++) {
+        const mr_gap *gap = &gaps->items[i];
+        mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int((int64_t)i),
+                                      mr_string(gap->kind), mr_string(gap->reason),
+                                      mr_string(gap->remedy), mr_int(gap->hazard_count)));
+    }
+    return mr_query_close(&insert, err);
+}
+
+mr_status mr_gaps_store(const mr_analysis *analysis, const mr_model_view *model, mr_error *err)
+{
+    mr_arena arena = {0};
+    mr_gaps gaps = {.arena = &arena};
+    mr_source stored = {0};
+    mr_target *today = NULL;
+    mr_status status = model->store ? mr_target_correction(&today, model->target, err) : MR_OK;
+    if (status == MR_OK && model->store && mr_format_named(model->graph->format)->gaps)
+        status = mr_version_source(&stored, model->store, model->version_id, err);
+    if (status == MR_OK)
+        status =
+            find_gaps(&gaps, analysis, model, model->store ? &stored : model->source, today, err);
+    if (status == MR_OK)
+        status = store_rows(analysis, &gaps, err);
+    mr_target_free(today);
+    mr_source_close(&stored);
+    mr_arena_free(&arena);
+    return status;
+}
+
+mr_status mr_gaps_load(mr_gaps *out, const mr_analysis *analysis, mr_error *err)
+{
+    mr_query q = mr_query_open(analysis->store,
+                               "SELECT kind, reason, remedy, hazards FROM named_gap"
+                               " WHERE analysis_id = ?1 ORDER BY ordinal",
+                               MR_ARGS(mr_int(analysis->id)));
+    while (mr_query_next(&q)) {
+        const char *kind = mr_arena_string(out->arena, mr_column_text(&q, 0));
+        const char *remedy = mr_arena_string(out->arena, mr_column_text(&q, 2));
+        out->failed |= !kind || !remedy;
+        mr_gaps_add(out, (mr_gap){kind, mr_arena_string(out->arena, mr_column_text(&q, 1)),
+                                  remedy && *remedy ? remedy : NULL, mr_column_int(&q, 3)});
+    }
+    return mr_query_finish(&q, out->failed ? mr_no_memory(err) : MR_OK, err);
+}
+
+size_t mr_gaps_with_hazards(const mr_gaps *gaps)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < gaps->count; i++)
+        count += gaps->items[i].hazard_count > 0;
+    return count;
+}

@@ -1,10 +1,12 @@
 /* What every request has in common: its options, the watch for stalls, and when to try again. */
 #include "import/fetch/http.h"
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/random.h>
 #include <time.h>
 
 #include "base/checked.h"
@@ -13,8 +15,9 @@
 enum {
     STALL_SECONDS = 15,
     MAX_FAILURES = 4,
+    MAX_THROTTLED_FAILURES = 7,
     FIRST_PAUSE_MS = 200,
-    MAX_PAUSE_MS = 30000,
+    MAX_WAIT_SECONDS = 300, /* the Hub counts requests in windows of five minutes */
     NAP_MS = 50
 };
 
@@ -96,6 +99,32 @@ static bool may_pass(CURLcode code)
     return false;
 }
 
+const char *mr_http_header(const mr_http *http, const char *name)
+{
+    struct curl_header *header = NULL;
+    return curl_easy_header(http->curl, name, 0, CURLH_HEADER, -1, &header) ? "" : header->value;
+}
+
+/* How long the server wants to be left alone, or 0. RateLimit lists quotas, each with what remains
+ * of it and the seconds until it is renewed: "resolvers";r=0;t=42. */
+static int64_t asked_seconds(const mr_http *http)
+{
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(http->curl, CURLINFO_RETRY_AFTER, &seconds);
+    const char *at = http->status == 429 ? mr_http_header(http, "RateLimit") : "";
+    for (; *at; at += *at == ',') {
+        int64_t remaining = 0;
+        int64_t renewed_in = 0;
+        while (*(at += strcspn(at, ";,")) == ';') {
+            at += 1 + strspn(at + 1, " ");
+            if ((*at == 'r' || *at == 't') && at[1] == '=')
+                *(*at == 'r' ? &remaining : &renewed_in) = strtoll(at + 2, NULL, 10);
+        }
+        seconds = mr_max(seconds, remaining == 0 ? renewed_in : 0);
+    }
+    return mr_max(seconds, 0);
+}
+
 static mr_status refused(mr_http *http, mr_error *err)
 {
     const long status = http->status;
@@ -104,6 +133,9 @@ static mr_status refused(mr_http *http, mr_error *err)
                           : status == 401 || status == 403 ? " (access denied)"
                           : status == 429                  ? " (too many requests)"
                                                            : "";
+    if (http->passing && asked_seconds(http) > 0)
+        return mr_fail(err, MR_IO, "the server answered HTTP %ld%s and asks to wait %" PRId64 " s",
+                       status, meaning, asked_seconds(http));
     return mr_fail(err, status == 404 ? MR_NOT_FOUND : MR_IO, "the server answered HTTP %ld%s",
                    status, meaning);
 }
@@ -131,14 +163,23 @@ mr_status mr_http_perform(mr_http *http, mr_error *err)
                    *http->reason ? http->reason : curl_easy_strerror(code));
 }
 
+/* The pause doubles, and half of it is random, so that clients which were refused together do not
+ * return together. A server that throttles without saying for how long gets more tries. */
 bool mr_http_wait_to_retry(const mr_http *http, int failures)
 {
-    if (!http->passing || failures >= MAX_FAILURES)
+    if (!http->passing)
         return false;
-    curl_off_t asked_seconds = 0;
-    curl_easy_getinfo(http->curl, CURLINFO_RETRY_AFTER, &asked_seconds);
-    const int64_t asked_ms = 1000 * mr_min(mr_max(asked_seconds, 0), MAX_PAUSE_MS / 1000);
-    const int64_t pause_ms = mr_max(asked_ms, (FIRST_PAUSE_MS << failures) / 2);
+    const int64_t asked = asked_seconds(http);
+    const bool throttled = (http->status == 429 || http->status == 503) && asked == 0;
+    if (failures >= (throttled ? MAX_THROTTLED_FAILURES : MAX_FAILURES) || asked > MAX_WAIT_SECONDS)
+        return false;
+    if (asked > 0)
+        mr_notice(http->observer, "waiting %" PRId64 " s, as the server asks (HTTP %ld)", asked,
+                  http->status);
+    uint16_t chance = 0;
+    (void)!getentropy(&chance, sizeof chance);
+    const int64_t half_ms = (FIRST_PAUSE_MS << failures) / 4;
+    const int64_t pause_ms = mr_max(1000 * asked, half_ms) + half_ms * chance / UINT16_MAX;
     for (int64_t slept = 0; slept < pause_ms && !mr_interrupted(); slept += NAP_MS)
         nanosleep(&(struct timespec){.tv_nsec = NAP_MS * 1000000L}, NULL);
     return true;

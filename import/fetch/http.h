@@ -28,7 +28,11 @@ mr_status mr_http_prepare(mr_http *http, const char *url, mr_error *err);
 /* Makes the request. Fails if the transfer does, or if the status is 400 or more. */
 mr_status mr_http_perform(mr_http *http, mr_error *err);
 
-/* After a failure, which is the n-th in a row: waits and returns true if it is worth repeating. */
+/* A header of the last response, or "". It holds until the next call. */
+const char *mr_http_header(const mr_http *http, const char *name);
+
+/* After a failure, which is the n-th in a row: waits and returns true if it is worth repeating.
+ * Retry-After and RateLimit are obeyed for up to five minutes, and a longer wait is a failure. */
 bool mr_http_wait_to_retry(const mr_http *http, int failures);
 
 void mr_http_close(mr_http *http);

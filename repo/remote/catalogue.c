@@ -11,7 +11,7 @@ enum {
     INDEX_ROUNDS = 20
 };
 
-static const char index_key[] = "modelrepo.json";
+static const char index_key[] = MR_REMOTE_INDEX;
 static const char *const kind_names[MR_RECORD_KINDS] = {"version", "case", "tag", "target"};
 
 int64_t mr_key_number(const char *key)
@@ -175,8 +175,11 @@ static mr_status read_entries(mr_catalogue *out, mr_transfer *entries, mr_listin
 {
     MR_TRY(read_index(listing, &out->exists, remote, err));
     if (remote->backend->list) {
-        *listing = (mr_listing){.arena = listing->arena};
-        MR_TRY(remote->backend->list(listing, remote, &remote->http, entries->folder, err));
+        /* A public bucket may allow reading but not listing. */
+        const mr_status status =
+            remote->backend->list(listing, remote, &remote->http, entries->folder, err);
+        if (status != MR_OK && !(out->exists && remote->http.status == 403))
+            return status;
     }
     for (size_t i = 0; i < listing->count; i++) {
         const int64_t *size = mr_map_get(&listing->sizes, listing->names[i]);

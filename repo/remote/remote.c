@@ -111,12 +111,8 @@ mr_status mr_remote_request(mr_text *out, mr_http *http, size_t limit_bytes, mr_
     answer a = {out, limit_bytes + ERROR_PAGE_BYTES, false};
     curl_easy_setopt(http->curl, CURLOPT_WRITEFUNCTION, keep_answer);
     curl_easy_setopt(http->curl, CURLOPT_WRITEDATA, &a);
-    mr_status status;
-    int failures = 0;
-    do {
-        mr_text_clear(out);
-        status = mr_http_perform(http, err);
-    } while (status != MR_OK && mr_http_wait_to_retry(http, ++failures));
+    mr_text_clear(out);
+    const mr_status status = mr_http_perform(http, err);
     if (http->status < 400 && (a.too_large || (status == MR_OK && out->size > limit_bytes)))
         return mr_fail(err, MR_DAMAGED, "it is larger than it should be");
     if (status == MR_OK && http->status >= 300)
@@ -128,14 +124,20 @@ static mr_status web_get(mr_text *out, const mr_remote *remote, mr_http *http, c
                          size_t limit_bytes, mr_error *err)
 {
     mr_text url = {0};
-    mr_text_format(&url, "%s/%s", remote->base, key);
-    const mr_status status = url.failed ? mr_no_memory(err) : mr_http_prepare(http, url.bytes, err);
+    mr_text_format(&url, "%s/%s%s", remote->base, key, remote->query);
+    mr_status status = url.failed ? mr_no_memory(err) : mr_http_prepare(http, url.bytes, err);
     mr_text_free(&url);
     MR_TRY(status);
     curl_easy_setopt(http->curl, CURLOPT_FOLLOWLOCATION, 1L);
     curl_easy_setopt(http->curl, CURLOPT_MAXREDIRS, 10L);
     curl_easy_setopt(http->curl, CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
-    return mr_remote_request(out, http, limit_bytes, err);
+    struct curl_slist fresh = {.data = (char[]){"Cache-Control: no-cache"}};
+    curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, strcmp(key, MR_REMOTE_INDEX) ? NULL : &fresh);
+    int failures = 0;
+    do
+        status = mr_remote_request(out, http, limit_bytes, err);
+    while (status != MR_OK && mr_http_wait_to_retry(http, ++failures));
+    return status;
 }
 
 mr_status mr_remote_open(mr_remote *out, const char *address, mr_error *err)
@@ -143,11 +145,12 @@ mr_status mr_remote_open(mr_remote *out, const char *address, mr_error *err)
     static const mr_backend folder = {folder_get, folder_put, folder_list};
     static const mr_backend web = {.get = web_get};
     *out = (mr_remote){.backend = mr_is_address(address) ? &web : &folder};
-    size_t length = strlen(address);
+    size_t length = out->backend == &web ? strcspn(address, "?#") : strlen(address);
+    out->query = mr_arena_copy(&out->arena, address + length, strcspn(address + length, "#"));
     while (length > 1 && address[length - 1] == '/')
         length--;
     out->base = out->label = mr_arena_copy(&out->arena, address, length);
-    if (!out->base)
+    if (!out->base || !out->query)
         return mr_no_memory(err);
     if (out->backend == &folder)
         return MR_OK;

@@ -6,6 +6,9 @@
 #include "base/map.h"
 #include "import/fetch/http.h"
 
+/* The one file of a remote that changes, so that no cache may keep it. */
+#define MR_REMOTE_INDEX "modelrepo.json"
+
 typedef struct mr_remote mr_remote;
 
 /* The files of one folder of a remote. */
@@ -30,10 +33,11 @@ typedef struct mr_backend {
 
 struct mr_remote {
     const mr_backend *backend;
-    const char *label;  /* for messages; it holds no secret */
-    const char *base;   /* the folder, or the address of the bucket or site, without a last slash */
-    const char *prefix; /* of S3 keys, percent-encoded, with its last slash */
-    mr_http http;       /* for the calling thread */
+    const char *label; /* for messages; it holds no secret */
+    const char *base;  /* the folder or web address, without a last slash */
+    const char *query; /* of a web address, with its '?', or "" */
+    struct mr_bucket *bucket;
+    mr_http http; /* for the calling thread */
     mr_arena arena;
 };
 
@@ -46,7 +50,7 @@ void mr_remote_close(mr_remote *remote);
 mr_status mr_listing_add(mr_listing *listing, const char *name, size_t length, int64_t size_bytes,
                          mr_error *err);
 
-/* Makes the request that `http` is prepared for, with retries, and appends the answer. */
+/* Makes the request that `http` is prepared for, once, and puts the answer in `out`. */
 mr_status mr_remote_request(mr_text *out, mr_http *http, size_t limit_bytes, mr_error *err);
 
 mr_status mr_s3_open(mr_remote *remote, const char *address, mr_error *err);

@@ -160,7 +160,8 @@ mr_status mr_lower_product(mr_program *program, const mr_call *call, mr_error *e
     product->c_row_stride = c->layout.strides[shape->rank - 2];
     for (int i = 0; i < product->batch_rank; i++)
         product->c_batch_strides[i] = c->layout.strides[i];
-    merge_batch(product, call, operands[0], c);
+    if (!transposed[0])
+        merge_batch(product, call, operands[0], c);
     work->a = mr_use_view(program, operands[0]);
     if (operands[1])
         work->b = mr_use_view(program, operands[1]);

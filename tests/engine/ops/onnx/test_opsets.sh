@@ -30,6 +30,16 @@ test_a_later_opset_is_analysed_with_a_notice_and_not_run() {
     sql_is 'SELECT count(*) FROM cases' 0
 }
 
+# The runtime joins a batch into one matrix where it can, which a transposition rules out.
+test_gemm_transposes_each_matrix_of_a_batch() {
+    local start='opset 29; input a: float32[3,2,2]; const b: float32[2,3]'
+    mkmodel gemm.onnx "$start; y = Gemm(a, b, transA=1); return y"
+    mkmodel steps.onnx "$start; t = Transpose(a, perm=[0,2,1]); y = MatMul(t, b); return y"
+    expect 0 modelrepo import steps.onnx --name m --record
+    expect 0 modelrepo import gemm.onnx --name m
+    expect 0 modelrepo verify m:2
+}
+
 # The release recorded these with no tolerance. Each operator has a model whose reference was wrong,
 # and one, named *_right, that the correction does not touch.
 test_a_wrong_reference_of_the_release_is_explained() {

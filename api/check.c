@@ -7,6 +7,7 @@
 #include "verify/arrays/inputs.h"
 #include "verify/hazards/team_rule.h"
 #include "verify/plan/plan.h"
+#include "verify/rewrite/entry.h"
 
 enum {
     MAX_RULE_BYTES = 1 << 20
@@ -28,23 +29,52 @@ static mr_status add_part(mr_check_result *out, mr_arena *arena, mr_check_part p
     return MR_OK;
 }
 
+/* Proves hazards that all lie in one entry point. */
+static mr_status prove_in(mr_proof *proofs, mr_loaded_model *loaded, const mr_block *entry,
+                          const mr_hazard *hazards, size_t count, const mr_effect *effects,
+                          const mr_observer *observer, mr_error *err)
+{
+    const int first = mr_entry_first_position(entry);
+    mr_hazard *moved = mr_arena_copy(&loaded->arena, hazards, count * sizeof *hazards);
+    if (!moved)
+        return mr_no_memory(err);
+    for (size_t i = 0; i < count; i++)
+        moved[i].position -= first;
+    mr_graph *graph = NULL;
+    MR_TRY(mr_entry_graph(&graph, loaded->graph, entry, err));
+    const mr_emulation emulation = {.graph = graph,
+                                    .effects = effects + first,
+                                    .any_order = loaded->target->any_order,
+                                    .owns_inputs = loaded->target->owns_inputs,
+                                    .observer = observer};
+    mr_tensor_map inputs = {0};
+    mr_status status = mr_inputs_generate(&inputs, graph, 0, observer, err);
+    if (status == MR_OK)
+        status = mr_prove(proofs, &emulation, moved, count, &inputs, err);
+    mr_tensor_map_free(&inputs);
+    mr_graph_free(graph);
+    return status;
+}
+
+static const mr_block *entry_of(const mr_loaded_model *loaded, size_t hazard)
+{
+    return mr_block_entry(loaded->graph->nodes[loaded->hazards[hazard].position]->block);
+}
+
 static mr_status run_proofs(mr_proof *proofs, mr_loaded_model *loaded, const mr_observer *observer,
                             mr_error *err)
 {
     mr_effect *effects = NULL;
     MR_TRY(mr_analysis_effects(&effects, &loaded->arena, &loaded->analysis, loaded->graph, err));
-    const mr_emulation emulation = {.graph = loaded->graph,
-                                    .effects = effects,
-                                    .any_order = loaded->target->any_order,
-                                    .owns_inputs = loaded->target->owns_inputs,
-                                    .observer = observer};
-    mr_tensor_map inputs = {0};
-    mr_status status = mr_inputs_generate(&inputs, loaded->graph, 0, observer, err);
-    if (status == MR_OK)
-        status = mr_prove(proofs, &emulation, loaded->hazards,
-                          loaded->hazard_count - loaded->plan_fault_count, &inputs, err);
-    mr_tensor_map_free(&inputs);
-    return status;
+    const size_t count = loaded->hazard_count - loaded->plan_fault_count;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        const mr_block *entry = entry_of(loaded, first);
+        while (end < count && entry_of(loaded, end) == entry)
+            end++;
+        MR_TRY(prove_in(proofs + first, loaded, entry, loaded->hazards + first, end - first,
+                        effects, observer, err));
+    }
+    return MR_OK;
 }
 
 /* Findings stand whether or not the engine can run the model to show them. */

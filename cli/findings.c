@@ -86,7 +86,7 @@ static void print_finding(cli *c, const mr_loaded_model *loaded, const mr_findin
         cli_print(c, "  note: %s\n", finding->advice);
     if (proof) {
         mr_text text = {0};
-        mr_proof_describe(&text, proof, loaded->graph);
+        mr_proof_describe(&text, proof);
         cli_print(c, "  proof: %s\n", mr_text_string(&text));
         c->out_of_memory |= text.failed;
         mr_text_free(&text);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "engine/graph/entry.h"
 #include "engine/infer/inference.h"
 
 mr_array mr_infer_declared(const mr_inference *inference, const mr_tensor *tensor)
@@ -74,13 +75,17 @@ static mr_status bind_input(mr_inference *inference, const mr_tensor *input, con
 
 static mr_status bind_shape(mr_inference *inference, const mr_binding *binding, mr_error *err)
 {
-    const mr_block *block = inference->graph->main;
-    for (int i = 0; i < block->input_count; i++)
-        if (strcmp(block->inputs[i]->name, binding->name) == 0)
-            return bind_input(inference, block->inputs[i], &binding->shape, err);
+    const mr_graph *graph = inference->graph;
     mr_text known = {0};
-    for (int i = 0; i < block->input_count; i++)
-        mr_text_format(&known, "%s%s", i ? ", " : "", block->inputs[i]->name);
+    for (const mr_block *entry = graph->main; entry; entry = mr_entry_next(graph, entry)) {
+        for (int i = 0; i < entry->input_count; i++) {
+            if (strcmp(entry->inputs[i]->name, binding->name) == 0) {
+                mr_text_free(&known);
+                return bind_input(inference, entry->inputs[i], &binding->shape, err);
+            }
+            mr_text_format(&known, "%s%s", known.size ? ", " : "", entry->inputs[i]->name);
+        }
+    }
     return refuse_name("input", binding->name, &known, err);
 }
 
@@ -92,14 +97,16 @@ mr_status mr_infer_inputs(mr_inference *inference, mr_error *err)
         MR_TRY(binding->is_shape ? bind_shape(inference, binding, err)
                                  : bind_dim(inference, binding, err));
     }
-    for (int i = 0; i < graph->main->input_count; i++) {
-        const mr_tensor *input = graph->main->inputs[i];
-        mr_array value = mr_infer_declared(inference, input);
-        if (inference->values[input->id].shape.rank >= 0)
-            value.shape = inference->values[input->id].shape;
-        mr_infer_set(inference, input, &value);
-        if (!input->declared || !mr_shape_known(&input->declared->shape))
-            inference->dynamic_inputs = true;
+    for (const mr_block *entry = graph->main; entry; entry = mr_entry_next(graph, entry)) {
+        for (int i = 0; i < entry->input_count; i++) {
+            const mr_tensor *input = entry->inputs[i];
+            mr_array value = mr_infer_declared(inference, input);
+            if (inference->values[input->id].shape.rank >= 0)
+                value.shape = inference->values[input->id].shape;
+            mr_infer_set(inference, input, &value);
+            if (!input->declared || !mr_shape_known(&input->declared->shape))
+                inference->dynamic_inputs = true;
+        }
     }
     return MR_OK;
 }

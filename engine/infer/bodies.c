@@ -1,5 +1,6 @@
 /* Inference through If, Loop, Scan and SequenceMap, whose own rules have checked the bodies'
  * signatures. A body may never run, so a node in it that cannot work is no error here. */
+#include "engine/graph/entry.h"
 #include "engine/infer/inference.h"
 #include "engine/op/sequence.h"
 
@@ -257,7 +258,8 @@ mr_status mr_infer_foreign_bodies(mr_inference *inference, const mr_node *node, 
         if (node->attrs[i].type != MR_ATTR_BLOCK)
             continue;
         const mr_block *body = node->attrs[i].block;
-        for (int k = 0; k < body->input_count; k++) {
+        /* The inputs of an entry point are set along with the main block's. */
+        for (int k = 0; !mr_node_is_entry(node) && k < body->input_count; k++) {
             const mr_array value = inference->takes_hints
                                        ? mr_infer_declared(inference, body->inputs[k])
                                        : mr_array_unknown();

@@ -1,4 +1,5 @@
 /* Questions about an inferred graph: what the engine lacks for it, and where views lie. */
+#include "engine/graph/entry.h"
 #include "engine/infer/infer.h"
 #include "engine/infer/inference.h"
 
@@ -97,7 +98,7 @@ void mr_graph_unsupported(mr_text *out, const mr_graph *graph)
 {
     lack_list list = {.out = out};
     mr_arena scratch = {0};
-    for (int i = 0; i < graph->node_count; i++) {
+    for (int i = 0; i < graph->node_count && !mr_node_is_entry(graph->nodes[i]); i++) {
         if (!mr_node_is_constant(graph->nodes[i]))
             check_node(&list, graph->nodes[i], &scratch);
         mr_arena_reset(&scratch);

@@ -13,7 +13,7 @@
 typedef struct mr_gap {
     const char *kind;
     const char *reason;
-    const char *remedy;   /* a command in which REF stands for the version, or NULL */
+    const char *remedy;   /* or NULL: a command, with REF for the version and NAME for its model */
     int64_t hazard_count; /* of those that are known to lie in it, which the analysis lacks */
 } mr_gap;
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "engine/graph/entry.h"
 #include "engine/op/op.h"
 #include "engine/ops/tflite/tflite.h"
 #include "import/tflite/offline.h"
@@ -170,6 +171,7 @@ static mr_status read_operator(mr_tfl_reader *r, mr_tfl_scope *scope, int64_t in
     const int64_t options = has_options ? mr_flat_child(flat, table, MR_OPERATOR_OPTIONS) : 0;
     for (const mr_tfl_option *option = known.options; option->name; option++)
         MR_TRY(read_option(r, node, options, option, scope->depth));
+    MR_TRY(mr_tfl_find_callees(r, table));
     MR_TRY(add_output_type(r, node));
     return mr_tfl_add_quantisation(r, node, entries);
 }
@@ -215,7 +217,6 @@ static mr_status read_block(mr_tfl_reader *r, mr_block *block, int64_t index, in
         mr_flat_allocate(flat, &r->scratch, scope.subgraph.tensors.count, sizeof(mr_tfl_entry));
     if (!scope.entries)
         return flat->status;
-    r->visited[index] = true;
     block->span = (mr_span){index, 1};
     block->name = mr_flat_name(flat, &r->graph->arena, scope.subgraph.table, MR_SUBGRAPH_NAME);
     mark_written(flat, &scope);
@@ -231,11 +232,20 @@ static mr_status read_block(mr_tfl_reader *r, mr_block *block, int64_t index, in
 static mr_status read_model(mr_tfl_reader *r, mr_stream *stream)
 {
     MR_TRY(mr_tfl_open(&r->file, stream, r->err));
-    const int64_t count = r->file.subgraphs.count;
-    r->visited = mr_flat_allocate(&r->file.flat, &r->scratch, count, sizeof *r->visited);
-    if (!r->visited)
-        return r->file.flat.status;
-    return read_block(r, r->graph->main, 0, 0);
+    MR_TRY(mr_tfl_find_signatures(r));
+    MR_TRY(read_block(r, r->graph->main, 0, 0));
+    for (int64_t i = 0; i < r->entry_count; i++) {
+        const char *name = r->entry_names[r->entries[i]];
+        mr_block *block = mr_graph_add_entry(r->graph, name);
+        if (!block)
+            return mr_no_memory(r->err);
+        const mr_status status = read_block(r, block, r->entries[i], 0);
+        if (status != MR_OK)
+            return mr_fail_in(r->err, status, "%s", name);
+        block->name = name;
+        r->graph->main->name = r->entry_names[0];
+    }
+    return MR_OK;
 }
 
 static mr_status read_file(mr_graph *graph, mr_source *source, const char *path,

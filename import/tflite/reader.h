@@ -9,8 +9,10 @@ typedef struct mr_tfl_reader {
     mr_tfl_file file;
     mr_graph *graph;
     mr_map names;
-    int64_t state_bytes; /* of the tensors that start as zeros */
-    bool *visited;       /* by subgraph */
+    int64_t state_bytes;      /* of the tensors that start as zeros, and the sparse ones */
+    const char **entry_names; /* by subgraph; NULL for one that is no entry point */
+    int64_t *entries;         /* the subgraphs of those found so far, but for the first */
+    int64_t entry_count;
     mr_arena scratch;
     mr_error *err;
 } mr_tfl_reader;
@@ -41,5 +43,13 @@ mr_status mr_tfl_use_tensor(mr_tfl_entry **out, mr_tfl_reader *reader, mr_tfl_sc
  * operands and then the results, NULL where one is omitted. */
 mr_status mr_tfl_add_quantisation(mr_tfl_reader *reader, mr_node *node,
                                   mr_tfl_entry *const *entries);
+
+/* Places the values of a sparse tensor in `dense`, which is zeroed. */
+mr_status mr_tfl_densify(void *dense, mr_flat *flat, int64_t sparsity, mr_flat_vector data,
+                         const mr_array *type);
+
+/* These note entry points: those of the signatures, which comes first, and an operator's. */
+mr_status mr_tfl_find_signatures(mr_tfl_reader *reader);
+mr_status mr_tfl_find_callees(mr_tfl_reader *reader, int64_t operator_table);
 
 #endif

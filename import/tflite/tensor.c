@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "engine/graph/entry.h"
 #include "import/tflite/reader.h"
 
 enum {
@@ -79,7 +80,8 @@ static mr_status make_zeros(mr_weight *out, mr_tfl_reader *r, const mr_array *ty
     if (mr_dtype_bits(type->dtype) == 0)
         return mr_fail(r->err, MR_INVALID, "it has no data, and no operator writes it");
     if (out->size_bytes < 0 || out->size_bytes > MAX_STATE_BYTES - r->state_bytes)
-        return mr_fail(r->err, MR_LIMIT, "tensors without data are past the limit of %d MiB",
+        return mr_fail(r->err, MR_LIMIT,
+                       "sparse tensors and those without data are past the limit of %d MiB",
                        MAX_STATE_BYTES >> 20);
     r->state_bytes += out->size_bytes;
     out->memory = mr_arena_alloc(&r->graph->arena, (size_t)out->size_bytes, 1);
@@ -96,7 +98,7 @@ static mr_status declare(mr_tfl_reader *r, mr_tensor *tensor, int64_t table, mr_
     for (int axis = 0; open.rank == type.shape.rank && axis < open.rank; axis++)
         if (open.dims[axis] == MR_UNKNOWN)
             type.shape.dims[axis] = MR_UNKNOWN;
-    const bool binds = as_input && !tensor->block->owner && !mr_shape_known(&type.shape);
+    const bool binds = as_input && mr_block_is_entry(tensor->block) && !mr_shape_known(&type.shape);
     const bool held = mr_graph_declare(r->graph, tensor, &type) &&
                       (!as_input || mr_graph_add_input(r->graph, tensor->block, tensor)) &&
                       (!binds || mr_graph_bind(r->graph, &binding));
@@ -110,8 +112,9 @@ static mr_status read_tensor(mr_tfl_entry *entry, mr_tfl_reader *r, int64_t tabl
     mr_array type = {.dtype = mr_tfl_dtype(mr_flat_int(flat, table, MR_TENSOR_TYPE, 1, 0))};
     type.kind = type.dtype == MR_DTYPE_UNKNOWN ? MR_OPAQUE : MR_DENSE;
     type.shape = read_shape(flat, table, MR_TENSOR_SHAPE, 0);
-    if (mr_flat_field(flat, table, MR_TENSOR_SPARSITY))
-        return mr_flat_fail(flat, MR_UNSUPPORTED, "it is sparse; convert without sparsity");
+    const int64_t sparsity = mr_flat_child(flat, table, MR_TENSOR_SPARSITY);
+    if (sparsity && (as_input || entry->written))
+        return mr_flat_fail(flat, MR_UNSUPPORTED, "it is sparse, but no constant");
     if (mr_flat_int(flat, table, MR_TENSOR_EXTERNAL, 4, 0))
         return mr_flat_fail(flat, MR_UNSUPPORTED, "its data is in another file");
     const mr_flat_vector data =
@@ -120,16 +123,18 @@ static mr_status read_tensor(mr_tfl_entry *entry, mr_tfl_reader *r, int64_t tabl
 
     if (data.count > 0 && entry->written)
         return mr_fail(r->err, MR_INVALID, "it has data, but an operator writes it");
-    if (entry->written || (as_input && (data.count == 0 || tensor->block->owner)))
+    if (entry->written || (as_input && (data.count == 0 || !mr_block_is_entry(tensor->block))))
         return declare(r, tensor, table, type, as_input);
     mr_weight weight = {.size_bytes = data.count, .stream = flat->stream, .offset = data.at};
-    if (data.count == 0)
+    if (data.count == 0 || sparsity)
         MR_TRY(make_zeros(&weight, r, &type));
     else if (type.kind == MR_OPAQUE)
         return mr_fail(r->err, MR_UNSUPPORTED, "it is a constant of a type that is not known");
     else if (type.dtype == MR_STRING)
         MR_TRY(read_strings(&weight, r, data, mr_shape_count(&type.shape)));
-    entry->unset = data.count == 0 && weight.size_bytes > 0 &&
+    if (sparsity)
+        MR_TRY(mr_tfl_densify((void *)weight.memory, flat, sparsity, data, &type));
+    entry->unset = data.count == 0 && !sparsity && weight.size_bytes > 0 &&
                    !mr_flat_int(flat, table, MR_TENSOR_IS_VARIABLE, 1, 0);
     tensor->replaceable = as_input;
     MR_TRY(flat->status);

@@ -1,7 +1,8 @@
 /* TensorFlow Lite's model files.
  *
- * The first subgraph is the main block, and those that IF and WHILE name are bodies. Each operator
- * is a node of the domain "tflite" (engine/ops/tflite/tflite.h). A span's offset is the index of a
+ * The first subgraph is the main block, those that IF, WHILE and CALL_ONCE name are bodies, and
+ * those of other signatures and of StableHLO operators are further entry points. Each operator is a
+ * node of the domain "tflite" (engine/ops/tflite/tflite.h). A span's offset is the index of a
  * subgraph, or of a tensor or an operator within its subgraph, and its size is 1. */
 #ifndef MR_IMPORT_TFLITE_TFLITE_H
 #define MR_IMPORT_TFLITE_TFLITE_H

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/name.h"
+#include "engine/graph/entry.h"
 #include "engine/ops/tflite/tflite.h"
 #include "import/tflite/writer.h"
 
@@ -26,15 +27,19 @@ static int64_t old_operator(mr_tfl_writer *w, const mr_node *node)
                             node->span.offset, "operator");
 }
 
-/* Bodies that were one subgraph may have been repaired differently, so each gets its own. */
+/* Bodies that were one subgraph may have been repaired differently, so each gets its own. Entry
+ * points are placed in a first pass, so that they keep the indices by which they are called. */
 static mr_status place_blocks(mr_tfl_writer *w)
 {
     mr_flat *flat = &w->file.flat;
     for (; w->part_count < w->file.subgraphs.count; w->part_count++)
         w->parts[w->part_count] = (mr_tfl_part){.old = mr_tfl_subgraph_at(&w->file, w->part_count),
                                                 .old_index = w->part_count};
-    for (int id = 0; id < w->graph->block_count; id++) {
+    for (int i = 0; i < 2 * w->graph->block_count; i++) {
+        const int id = i % w->graph->block_count;
         const mr_block *block = w->graph->blocks[id];
+        if (mr_block_is_entry(block) != (i == id))
+            continue;
         const int64_t index = block->span.offset;
         const mr_tfl_subgraph old = mr_tfl_subgraph_at(&w->file, index);
         MR_TRY(flat->status);
@@ -106,6 +111,8 @@ mr_status mr_tfl_place_graph(mr_tfl_writer *writer)
     MR_TRY(place_tensors(writer));
     for (int i = 0; i < graph->node_count; i++) {
         const mr_node *node = graph->nodes[i];
+        if (mr_node_is_entry(node))
+            continue;
         if (node->span.size > 0) {
             inherit_from_slots(writer, node, node->inputs, node->input_count, MR_OPERATOR_INPUTS);
             inherit_from_slots(writer, node, node->outputs, node->output_count,
@@ -144,6 +151,9 @@ static void write_tensor(mr_tfl_writer *w, int64_t from, const mr_tensor *tensor
     const bool is_new = tensor->span.size == 0;
     if (!like || (is_new && tensor->role == MR_ROLE_CONSTANT))
         mr_flat_fail(flat, MR_UNSUPPORTED, "cannot add '%s' to a TFLite file", tensor->name);
+    if (is_new && mr_flat_field(flat, like, MR_TENSOR_SPARSITY))
+        mr_flat_fail(flat, MR_UNSUPPORTED, "cannot add '%s', a copy of a sparse tensor",
+                     tensor->name);
     if (!is_new && keeps_name(w, tensor)) {
         mr_build_refer_to_old(&w->builder, from, like);
         return;
@@ -235,8 +245,8 @@ static void write_options(mr_tfl_writer *w, int64_t from, const mr_node *node)
 static void write_operator(mr_tfl_writer *w, int64_t from, const mr_node *node)
 {
     const bool is_new = node->span.size == 0;
-    const bool has_new_options =
-        (is_new && node->attr_count) || mr_node_block(node, "then") || mr_node_block(node, "body");
+    const bool has_new_options = (is_new && node->attr_count) || mr_node_block(node, "then") ||
+                                 mr_node_block(node, "body") || mr_node_block(node, "init");
     mr_fields fields = {0};
     mr_fields_refer(&fields, MR_SLOT(MR_OPERATOR_INPUTS) | MR_SLOT(MR_OPERATOR_OUTPUTS) |
                                  (has_new_options ? MR_SLOT(MR_OPERATOR_OPTIONS) : 0));
@@ -296,7 +306,10 @@ void mr_tfl_write_part(mr_tfl_writer *writer, int64_t from, const mr_tfl_part *p
         else
             mr_build_refer_to_old(builder, at + 4 * i, old_tensor(writer, part, i));
     }
-    at = mr_build_vector(builder, fields.at[MR_SUBGRAPH_OPERATORS], NULL, block->node_count, 4);
-    for (int64_t i = 0; i < block->node_count; i++)
+    int count = 0;
+    while (count < block->node_count && !mr_node_is_entry(block->nodes[count]))
+        count++;
+    at = mr_build_vector(builder, fields.at[MR_SUBGRAPH_OPERATORS], NULL, count, 4);
+    for (int64_t i = 0; i < count; i++)
         write_operator(writer, at + 4 * i, block->nodes[i]);
 }

@@ -11,13 +11,13 @@ CROSS JOIN target AS t ON t.id IN (SELECT v.target_id UNION ALL
                                    SELECT target_id FROM checked_target WHERE version_id = v.id)
 WHERE NOT EXISTS (SELECT 1 FROM analysis WHERE (version_id, target_id) = (v.id, t.id));
 
--- Each gap with its version. In a remedy, REF becomes the version as one word of the shell.
+-- Each gap with its version. In a remedy, REF becomes the version and NAME its model, quoted for
+-- the shell. They are first turned into control characters, which no name holds.
 CREATE VIEW named_gap AS
 SELECT v.*, g.ordinal, g.kind, g.reason, g.hazards,
-       replace(g.remedy, 'REF',
-               iif(model GLOB '*[^A-Za-z0-9_.-]*',
-                   '''' || replace(model, '''', '''\''''') || ':' || version || '''',
-                   model || ':' || version)) AS remedy
+       replace(replace(replace(g.remedy, 'NAME', char(1)), 'REF', char(1) || ':' || version),
+               char(1), iif(model GLOB '*[^A-Za-z0-9_.-]*',
+                            '''' || replace(model, '''', '''\''''') || '''', model)) AS remedy
 FROM analysed_version AS v
 CROSS JOIN gap AS g USING (analysis_id);
 

@@ -61,7 +61,7 @@ released_store() { gzip -dc "$DATA/released.db.gz" >models.db; }
 
 test_a_corrected_target_that_finds_more_fails_the_check() {
     released_store
-    local remedy="modelrepo fix 'it'\\''s:1' --target tflite"
+    local remedy="modelrepo fix 'it'\\''s':1 --target tflite"
     expect 1 modelrepo check "it's"
     out_has 'has been corrected'
     out_has "$remedy"

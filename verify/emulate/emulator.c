@@ -5,6 +5,7 @@
 
 #include "base/budget.h"
 #include "engine/graph/convert.h"
+#include "engine/graph/entry.h"
 #include "engine/infer/infer.h"
 #include "engine/kernels/host.h"
 
@@ -123,7 +124,7 @@ static void mark_early(mr_emulator *emu)
 static mr_status run_nodes(mr_emulator *emu, const mr_block *block, bool early, mr_error *err)
 {
     for (int i = 0; i < block->node_count; i++)
-        if (emu->early[block->nodes[i]->position] == early)
+        if (emu->early[block->nodes[i]->position] == early && !mr_node_is_entry(block->nodes[i]))
             MR_TRY(run_node(emu, block->nodes[i], err));
     return MR_OK;
 }

@@ -48,6 +48,7 @@ static mr_faults faults_named(const char *kind)
 static void count_changes(mr_proof *proof, const mr_tensor_map *damaged,
                           const mr_tensor_map *correct, int output_count)
 {
+    proof->output_count = output_count;
     for (int i = 0; i < output_count; i++) {
         const mr_array *expected = &correct->items[i].array;
         const mr_comparison c = mr_compare(proof->stopped ? NULL : &damaged->items[i].array,
@@ -163,7 +164,7 @@ mr_status mr_prove(mr_proof *proofs, const mr_emulation *emulation, const mr_haz
     return status;
 }
 
-void mr_proof_describe(mr_text *out, const mr_proof *proof, const mr_graph *graph)
+void mr_proof_describe(mr_text *out, const mr_proof *proof)
 {
     if (!proof->happened) {
         mr_text_add(out, "did not happen on these inputs");
@@ -178,8 +179,8 @@ void mr_proof_describe(mr_text *out, const mr_proof *proof, const mr_graph *grap
         mr_text_add(out, ": the damage stopped the run");
     else
         mr_text_format(out, ": %d of %d output%s changed (%" PRId64 " of %" PRId64 " values)",
-                       proof->outputs_changed, graph->main->output_count,
-                       graph->main->output_count == 1 ? "" : "s", proof->elements_changed,
+                       proof->outputs_changed, proof->output_count,
+                       proof->output_count == 1 ? "" : "s", proof->elements_changed,
                        proof->element_count);
     if (proof->second_run)
         mr_text_add(out, " by the second run");

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/graph/entry.h"
 #include "import/model.h"
 #include "repo/db.h"
 #include "verify/hazards/sharing.h"
@@ -58,7 +59,9 @@ static void explain_definition(explainer *t, const mr_tensor *tensor)
                                 SAY(t, "holds the weight %s", name)};
         t->events[t->event_count++] = holds;
     } else {
-        add_event(t, MR_EVENT_DEFINES, tensor->block->owner, SAY(t, "gives %s", name));
+        add_event(t, MR_EVENT_DEFINES,
+                  mr_block_is_entry(tensor->block) ? NULL : tensor->block->owner,
+                  SAY(t, "gives %s", name));
     }
 }
 
@@ -124,10 +127,11 @@ static const char *own_harm(explainer *t, mr_finding *finding)
     return " while reading it at other positions";
 }
 
-/* The node whose body, around the writer, has the victim as an output; NULL for the main graph. */
+/* The node whose body, around the writer, has the victim as an output; NULL for the caller. */
 static const mr_node *owner_expecting(const mr_finding *finding)
 {
-    for (const mr_block *body = finding->node->block; body->owner; body = body->owner->block)
+    for (const mr_block *body = finding->node->block; !mr_block_is_entry(body);
+         body = body->owner->block)
         for (int i = 0; i < body->output_count; i++)
             if (body->outputs[i] == finding->victim)
                 return body->owner;

@@ -2,6 +2,8 @@
  * real runtimes do, which is how those fail. */
 #include "verify/hazards/facts.h"
 
+#include "engine/graph/entry.h"
+
 typedef struct mr_tensor_uses {
     int readers;
     int alias;
@@ -108,7 +110,7 @@ static mr_arg fit_value(const mr_site *operand, bool of_size)
 
 static mr_arg is_callers(const mr_tensor *tensor)
 {
-    return mr_int(tensor->role == MR_ROLE_INPUT && !tensor->block->owner);
+    return mr_int(tensor->role == MR_ROLE_INPUT && mr_block_is_entry(tensor->block));
 }
 
 mr_arg mr_fact_value(const mr_site *operand, size_t fact)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "engine/graph/entry.h"
 #include "engine/infer/infer.h"
 #include "engine/op/op.h"
 #include "import/model.h"
@@ -27,8 +28,9 @@ static void add_later_opset(mr_gaps *gaps, const mr_graph *graph)
 static bool is_foreign(const mr_node *node, const mr_model_view *model)
 {
     const char *format = model->graph->format;
-    if (mr_op_find(node) || strcmp(node->domain, mr_format_named(format)->domain) == 0 ||
-        !node->domain[0] || strncmp(node->domain, "ai.onnx", strlen("ai.onnx")) == 0)
+    if (mr_op_find(node) || mr_node_is_entry(node) ||
+        strcmp(node->domain, mr_format_named(format)->domain) == 0 || !node->domain[0] ||
+        strncmp(node->domain, "ai.onnx", strlen("ai.onnx")) == 0)
         return false;
     const mr_target *target = model->target;
     for (const mr_rule *rule = target->rules; rule < target->rules + target->rule_count; rule++)
@@ -102,14 +104,113 @@ static mr_status add_correction(mr_gaps *gaps, const mr_analysis *own, const mr_
     return MR_OK;
 }
 
+static bool has_block(const mr_graph *graph, const mr_block *block)
+{
+    for (int id = 0; id < graph->block_count; id++)
+        if (graph->blocks[id]->span.offset == block->span.offset)
+            return true;
+    return false;
+}
+
+static bool has_main_node(const mr_graph *graph, const mr_node *node)
+{
+    for (int i = 0; i < graph->main->node_count; i++) {
+        const mr_span span = graph->main->nodes[i]->span;
+        if (span.size > 0 && span.offset == node->span.offset)
+            return true;
+    }
+    return false;
+}
+
+/* Whether an export of `graph` can run this block of its file, although `graph` does not hold it.
+ */
+static bool is_left_out(const mr_graph *graph, const mr_block *block)
+{
+    if (!block->owner || has_block(graph, block))
+        return false;
+    const mr_node *top = block->owner;
+    while (top->block->owner)
+        top = top->block->owner;
+    return mr_node_is_entry(top) || has_main_node(graph, top);
+}
+
+/* `whole` is the graph of the file that `graph` came from. */
+static mr_status add_left_out(mr_gaps *gaps, const mr_graph *graph, const mr_graph *whole,
+                              const mr_target *target, mr_error *err)
+{
+    bool *left_out = mr_arena_alloc(gaps->arena, (size_t)whole->block_count, sizeof *left_out);
+    if (!left_out)
+        return mr_no_memory(err);
+    bool any = false;
+    for (int id = 0; id < whole->block_count; id++)
+        any |= left_out[id] = is_left_out(graph, whole->blocks[id]);
+    if (!any)
+        return MR_OK;
+    mr_hazard *hazards = NULL;
+    size_t count = 0;
+    MR_TRY(hazards_under(&hazards, &count, gaps->arena, whole, target, err));
+    const char *extension = mr_format_named(graph->format)->extension;
+    mr_gap gap = {
+        "subgraph",
+        .remedy = mr_arena_format(
+            gaps->arena,
+            "modelrepo export REF -o whole%s && modelrepo import whole%s --name NAME --fix",
+            extension, extension)};
+    gaps->failed |= !gap.remedy;
+    for (size_t i = 0; i < count; i++)
+        gap.hazard_count += left_out[whole->nodes[hazards[i].position]->block->id];
+    gap.reason = mr_arena_format(gaps->arena,
+                                 "subgraphs that can run, but are only in this version's file; an "
+                                 "analysis of the file finds %s there",
+                                 some_hazards(gaps->arena, gap.hazard_count));
+    mr_gaps_add(gaps, gap);
+    return MR_OK;
+}
+
+/* A version of an earlier release, or a part made by `extract`, may hold less than its file does.
+ * The file is then read again, and what is not checked even so is asked of that graph. */
+static mr_status add_from_file(mr_gaps *gaps, const mr_graph *graph, const mr_source *source,
+                               const mr_target *target, mr_error *err)
+{
+    const mr_format *format = mr_format_named(graph->format);
+    mr_source borrowed = *source; /* a format of one file adds nothing to it */
+    mr_graph *whole = NULL;
+    MR_TRY(mr_graph_new(&whole, graph->format, err));
+    mr_status status = format->read(whole, &borrowed, "", NULL, err);
+    if (status == MR_OK)
+        status = mr_graph_finish(whole, err);
+    if (status == MR_OK)
+        status = mr_graph_infer(whole, err);
+    if (status == MR_OK)
+        status = add_left_out(gaps, graph, whole, target, err);
+    if (status == MR_OK)
+        status = format->gaps(gaps, whole, source, err);
+    mr_graph_free(whole);
+    if (status != MR_INVALID && status != MR_UNSUPPORTED && status != MR_LIMIT)
+        return status;
+    mr_gaps_add(
+        gaps,
+        (mr_gap){"subgraph",
+                 .reason = mr_arena_format(
+                     gaps->arena,
+                     "subgraphs that are only in this version's file, which cannot be read: %s",
+                     err->message)});
+    return MR_OK;
+}
+
 static mr_status find_gaps(mr_gaps *gaps, const mr_analysis *analysis, const mr_model_view *model,
                            const mr_source *source, const mr_target *today, mr_error *err)
 {
     if (today)
         MR_TRY(add_correction(gaps, analysis, model->graph, today, err));
     const mr_format *format = mr_format_named(model->graph->format);
+    const size_t count = gaps->count;
     if (format->gaps && source->count > 0)
         MR_TRY(format->gaps(gaps, model->graph, source, err));
+    if (gaps->lacks_subgraphs && model->store) {
+        gaps->count = count;
+        MR_TRY(add_from_file(gaps, model->graph, source, today ? today : model->target, err));
+    }
     add_later_opset(gaps, model->graph);
     add_foreign_operators(gaps, model);
     return gaps->failed ? mr_no_memory(err) : MR_OK;

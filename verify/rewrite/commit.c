@@ -4,6 +4,7 @@
 
 #include "verify/arrays/inputs.h"
 #include "verify/emulate/emulate.h"
+#include "verify/rewrite/entry.h"
 
 enum {
     PROOF_SEED = 1,
@@ -12,6 +13,8 @@ enum {
 };
 
 typedef struct proof {
+    mr_graph *original;
+    mr_graph *rewritten;
     mr_tensor_map inputs;
     mr_tensor_map expected;
     mr_tensor_map actual;
@@ -51,20 +54,27 @@ static bool engine_cannot_run(mr_status status)
     return status == MR_UNSUPPORTED || status == MR_LIMIT || status == MR_NO_MEMORY;
 }
 
-mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_loaded_model *loaded,
-                        const mr_graph *graph, const mr_effect *effects, mr_error *err)
+static mr_status prove_entry(const char **unproved, mr_arena *arena, const mr_loaded_model *loaded,
+                             const mr_block *before, const mr_graph *graph, const mr_block *after,
+                             const mr_effect *effects, mr_error *err)
 {
     proof p = {0};
-    mr_status status = run_original(&p, loaded->graph, err);
+    mr_status status = mr_entry_graph(&p.original, loaded->graph, before, err);
+    if (status == MR_OK)
+        status = run_original(&p, p.original, err);
     /* Generated inputs may be invalid for the model, as when an unbound image size becomes 1. */
     const bool invalid_inputs = status == MR_INVALID;
     if (status == MR_OK)
-        status = emulate_rewritten(&p, loaded->target, graph, effects, err);
+        status = mr_entry_graph(&p.rewritten, graph, after, err);
+    if (status == MR_OK)
+        status = emulate_rewritten(&p, loaded->target, p.rewritten,
+                                   effects + mr_entry_first_position(after), err);
     mr_tensor_map_free(&p.inputs);
     mr_tensor_map_free(&p.expected);
     mr_tensor_map_free(&p.actual);
+    mr_graph_free(p.original);
+    mr_graph_free(p.rewritten);
 
-    *unproved = NULL;
     if (invalid_inputs || engine_cannot_run(status)) {
         *unproved = mr_arena_string(arena, err->message);
         return *unproved ? MR_OK : mr_no_memory(err);
@@ -75,6 +85,27 @@ mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_loaded_
                           "target %s",
                           loaded->label, loaded->target->name);
     return status;
+}
+
+static int size_of(const mr_block *entry)
+{
+    return entry->owner->last_position - entry->owner->position;
+}
+
+/* A rewrite only adds nodes or only removes them, so it has not touched an entry point of the old
+ * size. Of those, only the main block is run. */
+mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_loaded_model *loaded,
+                        const mr_graph *graph, const mr_effect *effects, mr_error *err)
+{
+    *unproved = NULL;
+    const mr_block *before = loaded->graph->main;
+    for (const mr_block *after = graph->main; before && after;
+         after = mr_entry_next(graph, after)) {
+        if (!after->owner || size_of(after) != size_of(before))
+            MR_TRY(prove_entry(unproved, arena, loaded, before, graph, after, effects, err));
+        before = mr_entry_next(loaded->graph, before);
+    }
+    return MR_OK;
 }
 
 static mr_status add_and_analyse(mr_version *out, const mr_loaded_model *loaded,

@@ -263,6 +263,7 @@ const mr_op mr_ops_tflite_maths[] = {
     UNARY("COS", "Cos"),
     EACH_WITH("CAST", 1, "", cast, NULL, MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})),
     EACH_WITH("QUANTIZE", 1, "", quantise, NULL, MR_DOMAINS({MR_OPERAND(0), REAL})),
+    EACH("DENSIFY", 1, "", cast, NULL), /* the reader has made its operand dense already */
     EACH_WITH("DEQUANTIZE", 1, "", dequantise, NULL, MR_DOMAINS({MR_OPERAND(0), REAL})),
 
     {MR_TFLITE_OP("SOFTMAX", 1, 1, "beta:f"), MR_COMPOSED(softmax)},

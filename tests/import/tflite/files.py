@@ -151,3 +151,46 @@ def call_once() -> schema.ModelT:
     main.add("ADD", "state p", "q")
     main.finish("p", "q", "main")
     return model
+
+
+def index_list(values: Sequence[int], width: int) -> tuple[int, object]:
+    kind = ["Int32Vector", "Uint16Vector", "Uint8Vector"][width]
+    return getattr(schema.SparseIndexVector, kind), getattr(schema, kind + "T")(list(values))
+
+
+def sparse(block: tuple[int, int] = (1, 2), order: tuple[int, int] = (0, 1)) -> schema.ModelT:
+    """y = x + w, where w is stored as compressed rows or columns of dense blocks."""
+    weight = np.arange(24, dtype=np.float32).reshape(4, 6)
+    weight[1] = weight[:, 2:4] = weight[2:, :2] = 0
+    blocks = weight.reshape(4 // block[0], block[0], 6 // block[1], block[1])
+    blocks = blocks.transpose(2 * order[0], 2 * order[1], 1, 3)
+    stored = blocks.any(axis=(2, 3))
+    levels = [schema.DimensionMetadataT(0, size) for size in blocks.shape]
+    levels[1] = schema.DimensionMetadataT(
+        schema.DimensionType.SPARSE_CSR,
+        0,
+        *index_list([0, *np.cumsum(stored.sum(axis=1))], block[1] - 1),
+        *index_list(stored.nonzero()[1], 2 - block[0]),
+    )
+    model = new_model()
+    main = Subgraph(model, "FLOAT32", weight.shape)
+    tensor = main.constant("stored", blocks[stored])
+    tensor.shape = list(weight.shape)
+    tensor.sparsity = schema.SparsityParametersT([*order, 2, 3], [0, 1], levels)
+    main.add("DENSIFY", "stored", "w")
+    main.add("ADD", "x w", "y")
+    main.finish("x", "y", "main")
+    return model
+
+
+def narrow(dtype: str = "INT2") -> schema.ModelT:
+    """y = x + w, where w is cast from a type of 8 bits or fewer."""
+    model = new_model()
+    main = Subgraph(model, "FLOAT32")
+    size = {"INT2": 1, "INT4": 2, "UINT4": 2}.get(dtype, 4)
+    tensor = main.constant("stored", np.array([0xC9, 0x36, 0x41, 0xB8][:size], np.uint8))
+    tensor.type, tensor.shape = getattr(schema.TensorType, dtype), [1, 4]
+    main.add("CAST", "stored", "w")
+    main.add("ADD", "x w", "y")
+    main.finish("x", "y", "main")
+    return model

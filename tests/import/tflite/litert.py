@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import flatbuffers
+import files
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -32,12 +32,18 @@ class Bench:
         self.program = program
         self.folder = folder
 
-    def call(self, *words: str | Path) -> None:
+    def call(self, *words: str | Path) -> str:
         done = subprocess.run(
             [self.program, *words], cwd=self.folder, capture_output=True, text=True, check=False
         )
         if done.returncode > 1:
             raise RuntimeError(done.stderr)
+        return done.stdout
+
+    def write(self, name: str, model: schema.ModelT) -> Path:
+        path = self.folder / f"{name}.tflite"
+        path.write_bytes(files.pack(model))
+        return path
 
     def export(self, model: Path, *options: str) -> Path:
         self.call("import", model, "--name", model.stem, *options)
@@ -112,12 +118,6 @@ def operator_faults(bench: Bench) -> Iterator[str]:
                 yield f"{case.text(name)}gives {got[key]!r}, but in LiteRT {value!r}"
 
 
-def pack(model: schema.ModelT) -> bytes:
-    builder = flatbuffers.Builder()
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
-
-
 def copy_last_output(model: schema.ModelT) -> None:
     """Adds a needless copy, which optimize can remove."""
     main = model.subgraphs[0]
@@ -157,7 +157,7 @@ def furnished(offsets: dict[str, int]) -> bytes:
     moved = next(buffer for buffer in model.buffers if buffer.data is not None and len(buffer.data))
     behind = bytes(moved.data)
     moved.data, moved.offset, moved.size = None, 4096, len(behind)
-    return pack(model).ljust(moved.offset, b"\0") + behind
+    return files.pack(model).ljust(moved.offset, b"\0") + behind
 
 
 SOUND_PLAN = {"a": 0, "t": 16, "v": 32, "m": 0, "o1": 32, "n": 0, "o2": 16}
@@ -232,6 +232,78 @@ def copy_faults(bench: Bench) -> Iterator[str]:
             yield f"the repaired chain of {tensor} gives {got}"
 
 
+def call_last_signature(model: Path, x: np.ndarray) -> dict[str, list]:
+    interpreter = Interpreter(str(model))
+    signatures = schema.ModelT.InitFromPackedBuf(model.read_bytes()).signatureDefs
+    runner = interpreter.get_signature_runner(signatures[-1].signatureKey.decode())
+    outputs = runner(**{signatures[-1].inputs[0].name.decode(): x})
+    return {name: value.tolist() for name, value in outputs.items()}
+
+
+def hazard_faults(bench: Bench) -> Iterator[str]:
+    """Each file is wrong under LiteRT's defaults, and right once it is repaired."""
+    bits = X.astype(np.float32).view(np.int32)
+    chained = {"o1": 10 * (X - 1), "o2": X - 1}
+    for build, x, outputs in [
+        (files.delegate_order, bits, {"doubled": 2 * (bits + 1).view(np.float32), "y": bits + 3}),
+        (files.second_signature, X, chained),
+        (files.composite, X, chained),
+        (files.call_once, X, {"q": X + 11 * (X - 1)}),
+    ]:
+        path = bench.write(build.__name__, build())
+        want = {name: value.tolist() for name, value in outputs.items()}
+        if call_last_signature(path, x) == want:
+            yield f"{path.name} does not go wrong"
+        if (got := call_last_signature(bench.export(path, "--fix"), x)) != want:
+            yield f"the repaired {path.name} gives {got}, not {want}"
+
+
+def weight_faults(bench: Bench) -> Iterator[str]:
+    """Sparse and narrow weights, also after a rewrite."""
+    models = [files.narrow(dtype) for dtype in ["INT2", "INT4", "UINT4"]]
+    models += [files.sparse(block) for block in [(1, 1), (1, 2), (2, 3)]]
+    models.append(files.sparse((2, 2), (1, 0)))
+    for number, model in enumerate(models):
+        copy_last_output(model)
+        path = bench.write(f"weights{number}", model)
+        inputs = {"x": np.ones(model.subgraphs[0].tensors[-1].shape, np.float32)}
+        want = interpret(path, inputs, OpResolverType.BUILTIN_REF)["y"]
+        bench.call("import", path)
+        bench.call("optimize", path.stem)
+        rewritten = bench.export_stored(path.stem)
+        for got in [
+            bench.run(path, inputs),
+            interpret(rewritten, inputs, OpResolverType.BUILTIN_REF),
+        ]:
+            if rewritten.read_bytes() == path.read_bytes() or not np.array_equal(got["y"], want):
+                yield f"{path.name} gives {got}, not {want}"
+
+
+def name_faults(bench: Bench) -> Iterator[str]:
+    """Every operator and type of the schema is known by its name."""
+    model = files.new_model()
+    main = files.Subgraph(model, "FLOAT32")
+    names = [
+        name for name, code in vars(schema.BuiltinOperator).items() if name.isupper() and code > 161
+    ]
+    for name in names:
+        main.add(name, "x", name)
+    types = [name for name, code in vars(schema.TensorType).items() if name.isupper() and code > 18]
+    for name in types:
+        main.tensor(name, name)
+    main.finish(" ".join(["x", *types]), "x")
+    bench.call("import", bench.write("names", model))
+    where = "WHERE model = 'names'"
+    if (
+        bench.call("sql", "--csv", f"SELECT op FROM nodes {where} ORDER BY position").split()[1:]
+        != names
+    ):
+        yield "an operator has no name, or a wrong one"
+    known = bench.call("sql", "--csv", f"SELECT dtype FROM tensors {where} AND role = 'input'")
+    if known.split()[2:] != [name.lower() for name in types]:
+        yield f"the types {types} are read as {known}"
+
+
 def pin(bench: Bench) -> None:
     """The first case of each operator and type that must match closely, as one model."""
     chosen = {}
@@ -246,6 +318,15 @@ def pin(bench: Bench) -> None:
     (DATA / "operators.recipe").write_text(text)
     np.savez_compressed(DATA / "operators.inputs.npz", **inputs)
     np.savez_compressed(DATA / "operators.outputs.npz", **outputs)
+    for build in [
+        files.second_signature,
+        files.harmless_signature,
+        files.composite,
+        files.call_once,
+        files.sparse,
+        files.narrow,
+    ]:
+        (DATA / f"{build.__name__}.tflite").write_bytes(files.pack(build()))
     (DATA / "planned.tflite").write_bytes(furnished(SOUND_PLAN))
     (DATA / "planned_badly.tflite").write_bytes(furnished(SOUND_PLAN | {"o1": 24}))
 
@@ -257,7 +338,15 @@ def main() -> int:
             pin(bench)
             return 0
         faults = 0
-        for check in [operator_faults, repair_faults, copy_faults, furnishing_faults]:
+        for check in [
+            operator_faults,
+            repair_faults,
+            copy_faults,
+            furnishing_faults,
+            hazard_faults,
+            weight_faults,
+            name_faults,
+        ]:
             for fault in check(bench):
                 print(fault)
                 faults += 1

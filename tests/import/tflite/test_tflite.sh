@@ -57,13 +57,13 @@ test_an_offline_plan_is_checked_and_follows_the_graph() {
     out_has 'lifetime-overlap'
     out_has 'o1 is given bytes 24 to 31, which t holds'
     expect 0 modelrepo import "$DATA/planned.tflite" --fix
-    out_has '1 of its 2 subgraphs'
+    out_has '2 copies'
     expect 0 modelrepo run planned -o want.npz
     for step in fix optimize; do
         expect 0 modelrepo "$step" planned
         expect 0 modelrepo export planned -o "$step.tflite"
         expect 0 modelrepo check "$step.tflite"
-        out_has 'no hazards found in its plan OfflineMemoryAllocation'
+        out_has 'no hazards in its plan OfflineMemoryAllocation'
         expect 0 modelrepo run "$step.tflite" -o got.npz
         cmp want.npz got.npz
     done
@@ -77,6 +77,24 @@ test_an_extracted_part_exports() {
     expect 0 modelrepo run part -o want.npz
     expect 0 modelrepo run part.tflite -o got.npz
     cmp want.npz got.npz
+}
+
+test_sparse_and_narrow_weights_are_read() {
+    expect 0 modelrepo import "$DATA/sparse.tflite" "$DATA/narrow.tflite" --record
+    sql_is "SELECT dtype, shape FROM tensors WHERE name = 'stored' ORDER BY model" \
+        $'int2|[1,4]\nfloat32|[4,6]'
+    expect 0 modelrepo export sparse -o same.tflite
+    cmp same.tflite "$DATA/sparse.tflite"
+}
+
+test_samples_published_models_raise_no_false_alarm() {
+    needs_samples
+    for model in "$SAMPLES"/published/*/model.tflite; do
+        expect 0 modelrepo check "$model"
+        out_lacks subgraph
+    done
+    local face=$SAMPLES/published/face_full_range_sparse
+    matches "$face/model.tflite" "$face"/{in,out}puts.npz --rtol 1e-3 --atol 1e-3
 }
 
 test_a_file_that_is_cut_short_is_refused() {

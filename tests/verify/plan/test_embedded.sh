@@ -25,7 +25,7 @@ replan() {
 all_refuse() {
     expect 1 modelrepo check "$1" --target none --sarif found.sarif --prove
     out_lacks 'no hazards'
-    equal "$(jq '[.runs[0].results[] | select(.level != "note")] | length' found.sarif)" "$2"
+    equal "$(jq '.runs[0].results | length' found.sarif)" "$2"
     expect 0 modelrepo import "$1" --target none --name m --json
     json_is '.imports[0].hazards' "$2"
     expect 1 modelrepo check m --json
@@ -85,7 +85,7 @@ test_fix_succeeds_only_if_its_export_is_right() {
     expect 0 modelrepo check cured
     expect 0 modelrepo export cured -o fixed.tflite
     expect 0 modelrepo check fixed.tflite
-    out_has 'no hazards found in its plan'
+    out_has 'no hazards in its plan'
     # Without the copy, the bad offset would hold again.
     expect 1 modelrepo optimize cured --target none
     err_has 'without the copies'

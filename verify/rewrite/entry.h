@@ -1,0 +1,12 @@
+/* One entry point (engine/graph/entry.h) as a graph of its own. */
+#ifndef MR_VERIFY_REWRITE_ENTRY_H
+#define MR_VERIFY_REWRITE_ENTRY_H
+
+#include "engine/graph/entry.h"
+
+/* An inferred graph whose main block is a clone of `entry`, with the bindings that concern it. Its
+ * positions are those of `graph` less mr_entry_first_position. `graph` must outlive it. */
+mr_status mr_entry_graph(mr_graph **out, const mr_graph *graph, const mr_block *entry,
+                         mr_error *err);
+
+#endif

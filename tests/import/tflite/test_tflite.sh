@@ -75,7 +75,11 @@ test_an_extracted_part_exports() {
     expect 0 modelrepo extract planned --from v --to o1 --name part
     expect 0 modelrepo export part -o part.tflite
     expect 0 modelrepo run part -o want.npz
-    expect 0 modelrepo run part.tflite -o got.npz
+    # The file keeps its second signature, with the hazard that is there.
+    expect 1 modelrepo check part
+    out_has 'an analysis of the file finds 1 hazard there'
+    expect 1 modelrepo check part.tflite
+    expect 0 modelrepo run part.tflite --unverified -o got.npz
     cmp want.npz got.npz
 }
 

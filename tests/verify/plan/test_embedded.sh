@@ -6,8 +6,9 @@ source "$(dirname "$0")/../../support/lib.sh"
 DATA=$ROOT/tests/data/tflite
 
 # Where planned.tflite has the plan's length, the offsets of three 16-byte tensors, and the opcode
-# index of its last operator. Its plan is SOUND_PLAN in tests/import/tflite/litert.py.
-declare -A FIELD_AT=([count]=428 [x]=432 [m]=448 [one]=460 [last_op]=1496)
+# index of each subgraph's last operator. Its plan is SOUND_PLAN in
+# tests/import/tflite/litert.py.
+declare -A FIELD_AT=([count]=428 [x]=432 [m]=448 [one]=460 [last_op]=1496 [second_last_op]=704)
 NEG=5
 
 # replan FILE FIELD VALUE...: a copy of planned.tflite with other values, each below 256.
@@ -78,8 +79,8 @@ test_fix_succeeds_only_if_its_export_is_right() {
     out_has 'o1 is given bytes 24 to 31, which t holds'
     sql_is 'SELECT count(*) FROM versions' 1
     # The runtime places the result of the node that gets a copy, which happens to cure this plan.
-    # The file's own needless copy becomes a NEG, since removing it would void the plan.
-    replan cured.tflite m 16 last_op "$NEG"
+    # The file's own needless copies become NEGs, since removing one would void the plan.
+    replan cured.tflite m 16 last_op "$NEG" second_last_op "$NEG"
     expect 1 modelrepo check cured.tflite --target none
     expect 0 modelrepo import cured.tflite --fix
     expect 0 modelrepo check cured

@@ -1,10 +1,12 @@
 #include "api/cases.h"
 
+#include "api/guard.h"
 #include "base/checked.h"
 #include "engine/kernels/host.h"
+#include "repo/db.h"
 #include "verify/report/junit.h"
 
-#define NOTHING_TO_VERIFY(why) "nothing to verify: " why "; see 'modelrepo record'"
+#define NOTHING_TO_VERIFY(why) "nothing to verify: " why "; record a case with: %s"
 
 mr_status mr_record_from(mr_recording *out, mr_loaded_model *loaded, const mr_executor *executor,
                          mr_record_options options, mr_error *err)
@@ -14,6 +16,31 @@ mr_status mr_record_from(mr_recording *out, mr_loaded_model *loaded, const mr_ex
     const mr_status status = mr_record(out, loaded, &options, err);
     mr_producer_close(options.producer);
     return status;
+}
+
+static mr_shell_text record_hint(mr_store *store, const char *ref, const char *name)
+{
+    mr_text words = {0};
+    if (name)
+        mr_text_format(&words, "--case %s", mr_shell_quote(name).text);
+    const mr_shell_text hint = mr_hint(mr_db_path(store), "record", ref, mr_text_string(&words));
+    mr_text_free(&words);
+    return hint;
+}
+
+static mr_shell_text one_case_hint(mr_store *store, const mr_suite_case *item,
+                                   const mr_verify_options *options)
+{
+    const char *target = options->suite.target;
+    mr_text words = {0};
+    mr_text_format(&words, "--case %s --outputs %s", mr_shell_quote(item->recording.name).text,
+                   mr_shell_quote(options->executor.outputs_path).text);
+    if (target)
+        mr_text_format(&words, " --target %s", mr_shell_quote(target).text);
+    const mr_shell_text hint =
+        mr_hint(mr_db_path(store), "verify", item->version->label, mr_text_string(&words));
+    mr_text_free(&words);
+    return hint;
 }
 
 static mr_status add_version(mr_suite *suite, mr_store *store, const char *ref,
@@ -28,9 +55,10 @@ static mr_status add_version(mr_suite *suite, mr_store *store, const char *ref,
         return MR_OK;
     if (options->refs.count > 0 && name)
         return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("%s has no case '%s'"), version.label,
-                       name);
+                       name, record_hint(store, version.label, name).text);
     if (options->refs.count > 0)
-        return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("%s has no cases"), version.label);
+        return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("%s has no cases"), version.label,
+                       record_hint(store, version.label, NULL).text);
     if (!name)
         mr_notice(options->suite.compare.observer, "%s has no cases, and is not verified",
                   version.label);
@@ -47,14 +75,16 @@ static mr_status choose_cases(mr_suite *suite, mr_workspace *workspace, mr_store
     const size_t all = suite->count;
     if (all == 0 && options->case_name)
         return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("no model has a case '%s'"),
-                       options->case_name);
+                       options->case_name,
+                       record_hint(store, refs.items[0], options->case_name).text);
     if (all == 0)
-        return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("no model has cases"));
+        return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("no model has cases"),
+                       record_hint(store, refs.items[0], NULL).text);
     if (options->executor.outputs_path && all > 1)
         return mr_fail(err, MR_INVALID,
                        "--outputs holds the outputs of one case, but there are %zu; name one, as "
-                       "in 'modelrepo verify %s --case %s'",
-                       all, suite->cases->version->model, suite->cases->recording.name);
+                       "in: %s",
+                       all, one_case_hint(store, suite->cases, options).text);
     if (options->shard_count > 0)
         MR_TRY(mr_suite_shard(suite, store, options->shard_index, options->shard_count, err));
     if (suite->count == 0)
@@ -92,7 +122,11 @@ mr_status mr_verify(mr_verify_result *out, mr_workspace *workspace,
     *out = (mr_verify_result){0};
     mr_store *store = NULL;
     MR_TRY(mr_workspace_store(&store, workspace, false, err));
-    MR_TRY(mr_guard_output(workspace, options->junit_path, NULL, err));
+    const mr_job_files files = {.target = options->suite.target,
+                                .runner = options->executor.runner.command,
+                                .input = {options->executor.outputs_path, "output_*"},
+                                .outputs = {{options->junit_path}}};
+    MR_TRY(mr_guard_outputs(workspace, &files, err));
     MR_TRY(choose_cases(&out->suite, workspace, store, options, err));
     const mr_status status = run_suite(&out->suite, store, options, err);
     for (size_t i = 0; i < out->suite.count && out->suite.cases[i].done; i++) {

@@ -16,9 +16,9 @@ mr_status mr_executor_open(mr_producer **out, const mr_executor *executor, mr_lo
                        "%s\nChange the plan %s in its file, or pass --unverified to give every "
                        "result its own buffer.",
                        err->message, loaded->plan_name);
-    return mr_fail(err, status,
-                   "%s\nRepair it with 'modelrepo %s %s%s', choose another --target, or pass "
-                   "--unverified to give every result its own buffer.",
-                   err->message, loaded->store ? "fix" : "import", loaded->label,
-                   loaded->store ? "" : " --fix");
+    return mr_fail(
+        err, status,
+        "%s\nRepair it with: %s\nOr choose another --target, or pass --unverified to give "
+        "every result its own buffer.",
+        err->message, mr_loaded_repair_hint(loaded).text);
 }

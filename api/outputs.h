@@ -1,4 +1,4 @@
-/* The jobs whose result is a file or a folder. Each refuses to replace the store. */
+/* The jobs whose result is a file or a folder. Each refuses what api/guard.h does. */
 #ifndef MR_API_OUTPUTS_H
 #define MR_API_OUTPUTS_H
 
@@ -6,7 +6,6 @@
 #include "verify/plan/plan.h"
 #include "verify/reduce/reduce.h"
 #include "verify/report/report.h"
-#include "verify/report/sarif.h"
 
 /* Writes a model in the format that it came in. */
 mr_status mr_write_model(const mr_workspace *workspace, const mr_loaded_model *loaded,
@@ -25,9 +24,5 @@ mr_status mr_write_reduction(mr_reduction *out, const mr_workspace *workspace,
 /* One page on stored models or model files. */
 mr_status mr_write_report(mr_report_totals *out, mr_workspace *workspace, mr_strings refs,
                           const mr_load_options *options, const char *path, mr_error *err);
-
-/* As mr_sarif_write. */
-mr_status mr_write_sarif(const mr_workspace *workspace, const mr_sarif *log, const char *path,
-                         bool complete, mr_error *err);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "api/guard.h"
 #include "base/file.h"
 #include "base/name.h"
 
@@ -40,9 +41,11 @@ mr_status mr_probe(mr_probe_result *out, const mr_workspace *workspace,
     mr_text_format(&out->evidence_folder, "%.*s.evidence", (int)stem, path);
     MR_TRY(mr_text_status(&out->evidence_folder, err));
     const char *folder = out->evidence_folder.bytes;
-    MR_TRY(mr_guard_output(workspace, path, NULL, err));
-    MR_TRY(mr_guard_output(workspace, folder, "*/model.*", err));
-    MR_TRY(mr_guard_output(workspace, folder, "*/test_data_set_0/*.pb", err));
+    const mr_job_files files = {.runner = options->runner.command,
+                                .outputs = {{path},
+                                            {folder, "*/model.*", .is_model = true},
+                                            {folder, "*/test_data_set_0/*.pb"}}};
+    MR_TRY(mr_guard_outputs(workspace, &files, err));
     MR_TRY(write_target(&(mr_learnt_target){.copy = "Slice"}, options, folder, false, err));
     MR_TRY(mr_learn(&out->learnt, &options->runner, folder, options->observer, err));
     return write_target(&out->learnt, options, folder, true, err);

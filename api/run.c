@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "api/guard.h"
 #include "base/deadline.h"
 #include "base/file.h"
 #include "verify/arrays/inputs.h"
@@ -111,8 +112,12 @@ mr_status mr_run(mr_run_result *out, const mr_workspace *workspace, mr_loaded_mo
                  const mr_run_options *options, mr_error *err)
 {
     *out = (mr_run_result){0};
-    MR_TRY(mr_guard_output(workspace, options->save_outputs, "output_*.pb", err));
-    MR_TRY(mr_guard_output(workspace, options->save_inputs, "input_*.pb", err));
+    const mr_job_files files = {
+        .loaded = loaded,
+        .runner = options->executor.runner.command,
+        .input = {options->inputs_path, "input_*"},
+        .outputs = {{options->save_outputs, "output_*.pb"}, {options->save_inputs, "input_*.pb"}}};
+    MR_TRY(mr_guard_outputs(workspace, &files, err));
     mr_watch watch = {0};
     MR_TRY(find_watched(&watch, loaded, options, err));
     mr_executor executor = options->executor;

@@ -1,6 +1,5 @@
 #include "api/workspace.h"
 
-#include <glob.h>
 #include <string.h>
 
 #include "api/open.h"
@@ -13,14 +12,14 @@ static bool has_store(const mr_workspace *workspace)
 }
 
 /* An open store's path is absolute, so it holds when the process changes its folder. */
-static const char *store_file(const mr_workspace *workspace)
+const char *mr_workspace_store_file(const mr_workspace *workspace)
 {
     return workspace->store ? mr_db_path(workspace->store) : workspace->store_path;
 }
 
 mr_status mr_workspace_store(mr_store **out, mr_workspace *workspace, bool create, mr_error *err)
 {
-    if (!store_file(workspace))
+    if (!mr_workspace_store_file(workspace))
         return mr_fail(err, MR_NOT_FOUND, "this needs a store, and none was given");
     if (!workspace->store)
         MR_TRY(mr_store_open_observed(&workspace->store, workspace->store_path, create,
@@ -42,7 +41,9 @@ static mr_status load_file(mr_loaded_model **out, mr_workspace *workspace, const
     mr_store *store = NULL;
     if (options->target && !mr_path_exists(options->target))
         MR_TRY(mr_workspace_store_if_present(&store, workspace, err));
-    return mr_loaded_open_file(out, store, path, options, err);
+    MR_TRY(mr_loaded_open_file(out, store, path, options, err));
+    (*out)->store_path = mr_workspace_store_file(workspace);
+    return MR_OK;
 }
 
 mr_status mr_workspace_load(mr_loaded_model **out, mr_workspace *workspace, const char *ref,
@@ -82,7 +83,8 @@ mr_status mr_workspace_refs(mr_strings *out, mr_arena *arena, mr_workspace *work
     MR_TRY(mr_version_list_latest(&versions, &out->count, arena, store, err));
     if (out->count == 0)
         return mr_fail(err, MR_NOT_FOUND, "%s holds no models; see 'modelrepo import --help'",
-                       workspace->store_path ? workspace->store_path : store_file(workspace));
+                       workspace->store_path ? workspace->store_path
+                                             : mr_workspace_store_file(workspace));
     const char **labels = (const char **)mr_arena_alloc(arena, out->count, sizeof *labels);
     if (!labels)
         return mr_no_memory(err);
@@ -90,33 +92,4 @@ mr_status mr_workspace_refs(mr_strings *out, mr_arena *arena, mr_workspace *work
         labels[i] = versions[i].label;
     out->items = labels;
     return MR_OK;
-}
-
-static mr_status guard_file(const mr_workspace *workspace, const char *path, mr_error *err)
-{
-    if (store_file(workspace) && mr_path_same_file(path, store_file(workspace)))
-        return mr_fail(err, MR_INVALID, "%s is the store itself; choose another output", path);
-    return MR_OK;
-}
-
-mr_status mr_guard_output(const mr_workspace *workspace, const char *path, const char *below,
-                          mr_error *err)
-{
-    if (!path)
-        return MR_OK;
-    if (!below || !mr_path_is_folder(path))
-        return guard_file(workspace, path, err);
-    mr_text pattern = {0};
-    for (const char *at = path; *at; at++)
-        mr_text_format(&pattern, "%s%c", strchr("\\*?[", *at) ? "\\" : "", *at);
-    mr_text_format(&pattern, "/%s", below);
-    glob_t found = {0};
-    mr_status status = mr_text_status(&pattern, err);
-    if (status == MR_OK && glob(pattern.bytes, 0, NULL, &found) == GLOB_NOSPACE)
-        status = mr_no_memory(err);
-    for (size_t i = 0; status == MR_OK && i < found.gl_pathc; i++)
-        status = guard_file(workspace, found.gl_pathv[i], err);
-    globfree(&found);
-    mr_text_free(&pattern);
-    return status;
 }

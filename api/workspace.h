@@ -1,5 +1,5 @@
 /* What every job works in: a store, which is opened only if it is needed, and the files around it.
- * Models are loaded through it, and every output path is checked against it. */
+ * Models are loaded through it. */
 #ifndef MR_API_WORKSPACE_H
 #define MR_API_WORKSPACE_H
 
@@ -11,6 +11,9 @@ typedef struct mr_workspace {
     mr_store *store;
     const mr_observer *observer; /* hears of an upgrade when the store is opened; may be NULL */
 } mr_workspace;
+
+/* NULL for a workspace of files alone. */
+const char *mr_workspace_store_file(const mr_workspace *workspace);
 
 mr_status mr_workspace_store(mr_store **out, mr_workspace *workspace, bool create, mr_error *err);
 
@@ -29,12 +32,5 @@ mr_status mr_workspace_load(mr_loaded_model **out, mr_workspace *workspace, cons
 /* `given`, or if that is empty the latest version of every model. Fails if that is none. */
 mr_status mr_workspace_refs(mr_strings *out, mr_arena *arena, mr_workspace *workspace,
                             mr_strings given, mr_error *err);
-
-/* Fails if writing `path` would replace the store, under any name or link. A job calls this for
- * each of its outputs, once its models are loaded and before it writes any. If `path` may be a
- * folder, `below` is a glob(3) pattern for the files that the job writes or removes in it; else it
- * is NULL. A NULL `path` passes. */
-mr_status mr_guard_output(const mr_workspace *workspace, const char *path, const char *below,
-                          mr_error *err);
 
 #endif

@@ -4,11 +4,17 @@
 #include <errno.h>
 #include <ftw.h>
 #include <iconv.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MAX_LINKS = 40
+};
 
 static mr_status read_all(mr_text *out, FILE *file, const char *path, size_t limit_bytes,
                           mr_error *err)
@@ -81,12 +87,53 @@ bool mr_path_is_folder(const char *path)
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
 }
 
+bool mr_path_is_file(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISREG(facts.st_mode);
+}
+
+/* Where a file would be created: the nearest folder that exists, and the way on from there. */
+typedef struct place {
+    struct stat start;
+    char rest[PATH_MAX];
+} place;
+
+static bool find_place(place *out, const char *path)
+{
+    char at[PATH_MAX];
+    char text[PATH_MAX];
+    out->rest[0] = '\0';
+    if (snprintf(at, sizeof at, "%s", path) >= PATH_MAX)
+        return false;
+    for (int links = 0; stat(*at ? at : ".", &out->start) != 0;) {
+        if (errno != ENOENT || !*at)
+            return false;
+        char *base = at + (mr_path_base(at) - at);
+        const ssize_t size = readlink(at, text, sizeof text);
+        if (size > 0) {
+            char *from = *text == '/' ? at : base;
+            if (++links > MAX_LINKS || from + size >= at + sizeof at)
+                return false;
+            *(char *)mempcpy(from, text, (size_t)size) = '\0';
+            continue;
+        }
+        if (*base && strcmp(base, ".") != 0) {
+            if (snprintf(text, sizeof text, "/%s%s", base, out->rest) >= PATH_MAX)
+                return false;
+            memcpy(out->rest, text, sizeof text);
+        }
+        base[base > at + 1 ? -1 : 0] = '\0';
+    }
+    return true;
+}
+
 bool mr_path_same_file(const char *one, const char *other)
 {
-    struct stat a;
-    struct stat b;
-    return stat(one, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
+    place a;
+    place b;
+    return find_place(&a, one) && find_place(&b, other) && a.start.st_dev == b.start.st_dev &&
+           a.start.st_ino == b.start.st_ino && strcmp(a.rest, b.rest) == 0;
 }
 
 const char *mr_path_base(const char *path)

@@ -13,8 +13,9 @@ mr_status mr_file_read_text(mr_text *out, const char *path, size_t limit_bytes, 
 
 bool mr_path_exists(const char *path);
 bool mr_path_is_folder(const char *path);
+bool mr_path_is_file(const char *path); /* a regular one */
 
-/* Whether both exist and are one file, by whatever links. */
+/* Whether both are one file, by whatever links, or would be once it is created. */
 bool mr_path_same_file(const char *one, const char *other);
 
 /* The part of `path` after its last slash. */

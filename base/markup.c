@@ -5,19 +5,30 @@
 
 #include "base/name.h"
 
+void mr_markup_add_printable(mr_text *out, const char *bytes, size_t size)
+{
+    for (size_t at = 0, plain = 0; at <= size; at++) {
+        const bool noncharacter = size - at >= 3 && (memcmp(bytes + at, "\xef\xbf\xbe", 3) == 0 ||
+                                                     memcmp(bytes + at, "\xef\xbf\xbf", 3) == 0);
+        if (noncharacter || at == size)
+            mr_name_add_printable(out, bytes + plain, at - plain);
+        if (noncharacter) {
+            at += 2;
+            mr_text_format(out, "\\xef\\xbf\\x%02x", (unsigned char)bytes[at]);
+            plain = at + 1;
+        }
+    }
+}
+
 void mr_markup_add(mr_text *out, const char *bytes, size_t size)
 {
     mr_text printable = {0};
-    mr_name_add_printable(&printable, bytes, size);
+    mr_markup_add_printable(&printable, bytes, size);
     for (const char *at = mr_text_string(&printable); *at; at++) {
-        if (strchr("<>&\"", *at)) {
+        if (strchr("<>&\"", *at))
             mr_text_format(out, "&#%d;", *at);
-        } else if (strncmp(at, "\xef\xbf\xbe", 3) == 0 || strncmp(at, "\xef\xbf\xbf", 3) == 0) {
-            mr_text_format(out, "\\xef\\xbf\\x%02x", (unsigned char)at[2]);
-            at += 2;
-        } else {
+        else
             mr_text_append(out, at, 1);
-        }
     }
     out->failed |= printable.failed;
     mr_text_free(&printable);

@@ -4,6 +4,9 @@
 
 #include "base/text.h"
 
+/* As mr_name_add_printable, which leaves U+FFFE and U+FFFF; XML cannot spell those either. */
+void mr_markup_add_printable(mr_text *out, const char *bytes, size_t size);
+
 /* Appends bytes as content, or as an attribute's value in double quotes. What XML cannot spell,
  * and what would mislead a reader, becomes \xNN. */
 void mr_markup_add(mr_text *out, const char *bytes, size_t size);

@@ -154,14 +154,8 @@ static void advise_fix(cli *c, const mr_loaded_model *loaded, const mr_finding *
     if (uncertain)
         cli_print(c,
                   "  uncertain: a shape or a bound is unknown; --dim or --shape may settle it\n");
-    if (!repairable)
-        return;
-    const char *target = cli_value(c, "target");
-    const char *option = target ? cli_format(c, " --target %s", target) : "";
-    if (loaded->store)
-        cli_print(c, "  repair: modelrepo fix %s%s\n", loaded->label, option);
-    else
-        cli_print(c, "  repair: modelrepo import %s%s --fix\n", loaded->label, option);
+    if (repairable)
+        cli_print(c, "  repair: %s\n", mr_loaded_repair_hint(loaded).text);
 }
 
 static json_t *rule_json(const mr_loaded_model *loaded, const mr_finding *finding, json_t *row)
@@ -191,7 +185,11 @@ static void print_part(cli *c, const mr_loaded_model *loaded, const mr_check_res
     else if (part->kind == MR_CHECK_EMBEDDED_PLAN)
         cli_print(c, "  repair: change the plan in the file's metadata, %s\n", part->name);
     else if (part->kind == MR_CHECK_PLAN)
-        cli_print(c, "  repair: change the plan, or write one with modelrepo plan\n");
+        cli_print(c, "  repair: change the plan, or write one with: %s\n",
+                  mr_hint(loaded->store_path, "plan", loaded->label,
+                          cli_format(c, "%s%s-o new-plan.csv", loaded->given_options,
+                                     *loaded->given_options ? " " : ""))
+                      .text);
 }
 
 void cli_print_check(cli *c, const mr_loaded_model *loaded, const mr_check_result *result)

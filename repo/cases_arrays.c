@@ -3,6 +3,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "base/hint.h"
 #include "repo/content.h"
 #include "repo/db.h"
 
@@ -62,8 +63,9 @@ enum {
 
 static mr_status damaged(mr_query *q, mr_error *err)
 {
-    return mr_fail(err, MR_DAMAGED, "the stored array '%s' is damaged; see 'modelrepo fsck'",
-                   mr_column_text(q, COLUMN_NAME));
+    return mr_fail(err, MR_DAMAGED, "the stored array '%s' is damaged; see: %s",
+                   mr_column_text(q, COLUMN_NAME),
+                   mr_hint(mr_db_path(q->store), "fsck", NULL, NULL).text);
 }
 
 static bool parse_shape(mr_shape *out, const char *text)

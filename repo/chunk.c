@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/hint.h"
 #include "repo/digest.h"
 
 size_t mr_chunk_size(int64_t size_bytes, int64_t offset)
@@ -78,9 +79,9 @@ mr_status mr_chunk_read(void *out, const mr_content *content, int64_t offset, mr
     if (rc != SQLITE_CORRUPT)
         return mr_db_fail(store, rc, err);
     return mr_fail(err, MR_DAMAGED,
-                   "%s: the stored bytes of '%s' are damaged; 'modelrepo fsck' names the versions "
-                   "affected",
-                   store->path, content->stream.name);
+                   "%s: the stored bytes of '%s' are damaged; for the versions affected, see: %s",
+                   store->path, content->stream.name,
+                   mr_hint(store->path, "fsck", NULL, NULL).text);
 }
 
 static mr_status cached_chunk(const uint8_t **out, const mr_content *content, int64_t offset,

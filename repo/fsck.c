@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hint.h"
 #include "gen/sql.h"
 #include "repo/chunk.h"
 #include "repo/digest.h"
@@ -88,7 +89,8 @@ static mr_status note_users(checker *c, int64_t content_id)
     MR_TRY(note_rows(c, mr_sql_store_content_users, MR_ARGS(mr_int(content_id)), " is damaged"));
     if (c->report->damage_count > before)
         return MR_OK;
-    return note(c, NULL, "content that nothing needs is damaged; 'modelrepo gc' deletes it", "");
+    return note(c, NULL, "content that nothing needs is damaged; delete it with: ",
+                mr_hint(mr_db_path(c->store), "gc", NULL, NULL).text);
 }
 
 static mr_status check_contents(checker *c)

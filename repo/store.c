@@ -125,9 +125,9 @@ static mr_status initialise(mr_store *store, mr_error *err)
 
 static mr_status missing(const char *path, mr_error *err)
 {
-    return mr_fail(
-        err, MR_NOT_FOUND,
-        "the store %s is missing; 'modelrepo import' creates one, and --db names another", path);
+    return mr_fail(err, MR_NOT_FOUND,
+                   "the store %s is missing; importing a model creates it, and --db names another",
+                   path);
 }
 
 static mr_status open_file(mr_store *store, const char *path, bool create, mr_error *err)

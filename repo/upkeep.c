@@ -2,8 +2,10 @@
 #include "repo/upkeep.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "base/hint.h"
 #include "gen/sql.h"
 #include "repo/db.h"
 
@@ -12,11 +14,14 @@ static mr_status refuse_if_tagged(mr_store *store, const mr_version *version, mr
     mr_status status = MR_OK;
     mr_query q = mr_query_open(store, "SELECT name FROM tag WHERE model_id = ?1 AND number = ?2",
                                MR_ARGS(mr_int(version->model_id), mr_int(version->number)));
-    if (mr_query_next(&q))
+    if (mr_query_next(&q)) {
+        char tag[2 * MR_MAX_NAME_BYTES + 2];
+        snprintf(tag, sizeof tag, "%s@%s", version->model, mr_column_text(&q, 0));
         status =
-            mr_fail(err, MR_INVALID,
-                    "%s has the tag '%s'; move it first, or 'modelrepo tag --delete %s@%s'",
-                    version->label, mr_column_text(&q, 0), version->model, mr_column_text(&q, 0));
+            mr_fail(err, MR_INVALID, "%s has the tag '%s'; move it first, or delete it with: %s",
+                    version->label, mr_column_text(&q, 0),
+                    mr_hint(mr_db_path(store), "tag --delete", tag, NULL).text);
+    }
     return mr_query_finish(&q, status, err);
 }
 

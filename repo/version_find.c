@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/hint.h"
 #include "base/name.h"
 #include "repo/handle.h"
 #include "repo/version.h"
@@ -100,8 +101,8 @@ static mr_status find_latest(mr_version *out, mr_store *store, const char *name,
         first_version(out, store, SELECT_VERSIONS " WHERE m.name = ?1 ORDER BY v.number DESC",
                       MR_ARGS(text), err);
     if (status == MR_NOT_FOUND)
-        return mr_fail(err, status, "%s has no model '%.*s'; see 'modelrepo list'", store->path,
-                       (int)size, name);
+        return mr_fail(err, status, "%s has no model '%.*s'; see: %s", store->path, (int)size, name,
+                       mr_hint(store->path, "list", NULL, NULL).text);
     return status;
 }
 
@@ -118,8 +119,9 @@ static mr_status find_in_model(mr_version *out, mr_store *store, const char *ref
                                        " WHERE m.id = ?1 AND t.name = ?2",
         MR_ARGS(mr_int(latest.model_id), mr_string(mark + 1)), err);
     if (status == MR_NOT_FOUND)
-        return mr_fail(err, status, "%s has no %s '%s'; see 'modelrepo log %s'", latest.model,
-                       *mark == ':' ? "version" : "tag", mark + 1, latest.model);
+        return mr_fail(err, status, "%s has no %s '%s'; see: %s", latest.model,
+                       *mark == ':' ? "version" : "tag", mark + 1,
+                       mr_hint(store->path, "log", latest.model, NULL).text);
     return status;
 }
 
@@ -136,8 +138,8 @@ static mr_status find_by_digest(mr_version *out, mr_store *store, const char *pr
     const mr_status status = first_version(
         out, store, SELECT_VERSIONS " WHERE v.digest LIKE ?1 || '%' ORDER BY v.id DESC", args, err);
     if (status == MR_NOT_FOUND)
-        return mr_fail(err, status, "%s has no model or digest '%s'; see 'modelrepo list'",
-                       store->path, prefix);
+        return mr_fail(err, status, "%s has no model or digest '%s'; see: %s", store->path, prefix,
+                       mr_hint(store->path, "list", NULL, NULL).text);
     return status;
 }
 

@@ -1,6 +1,7 @@
 /* modelrepo check: hazards, with their explanations and proofs; memory plans; a team's rules. */
-#include "api/outputs.h"
+#include "api/guard.h"
 #include "cli/findings.h"
+#include "verify/report/sarif.h"
 
 static mr_status check_ref(cli *c, const char *ref, const mr_check_options *options,
                            mr_sarif *sarif, mr_error *err)
@@ -32,6 +33,12 @@ static mr_status run_check(cli *c, mr_error *err)
     MR_TRY(cli_refs(&refs, c, err));
     if (cli_has(c, "plan") && refs.count > 1)
         return mr_fail(err, MR_INVALID, "a plan is for one model; name that one");
+    const mr_job_files files = {.refs = refs,
+                                .target = cli_value(c, "target"),
+                                .rules = options.rule_paths,
+                                .input = {options.plan_path},
+                                .outputs = {{sarif_path}}};
+    MR_TRY(mr_guard_outputs(&c->workspace, &files, err));
     cli_json_set(c, "hazards", json_array());
     if (cli_has(c, "rule"))
         cli_json_set(c, "findings", json_array());
@@ -44,9 +51,8 @@ static mr_status run_check(cli *c, mr_error *err)
                            check_ref(c, refs.items[i], &options, sarif_path ? &sarif : NULL, &next),
                            &next);
     if (sarif_path && status != MR_INTERRUPTED)
-        status = cli_go_on(
-            status, err, mr_write_sarif(&c->workspace, &sarif, sarif_path, status == MR_OK, &next),
-            &next);
+        status = cli_go_on(status, err, mr_sarif_write(&sarif, sarif_path, status == MR_OK, &next),
+                           &next);
     mr_sarif_free(&sarif);
     return status;
 }

@@ -55,7 +55,8 @@ const cli_command cli_fix = {
     .summary = "Repair hazards with copies, as a new version",
     .description = "Adds only copies that cannot be left out and, where the engine can run the "
                    "model, proves that the outputs keep their bits. The new version takes the "
-                   "target given. If no copy repairs a hazard, it names that, makes no version and "
+                   "target and dimensions given. If no copy repairs a hazard, it names that, makes "
+                   "no version and "
                    "exits with 1.",
     .example = "modelrepo fix two_branch\nmodelrepo fix two_branch:1 --target sadl-v9 --dry-run",
     .group = CLI_MAIN_JOB,
@@ -63,6 +64,7 @@ const cli_command cli_fix = {
     .min_operands = 1,
     .max_operands = 1,
     .options = (const cli_option[]){CLI_OPTION_TARGET,
+                                    CLI_OPTIONS_BINDINGS,
                                     {.name = "dry-run", .help = "list the copies, store nothing"},
                                     {0}},
     .run = run_fix,

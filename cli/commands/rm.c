@@ -1,4 +1,5 @@
 /* modelrepo rm */
+#include "base/hint.h"
 #include "cli/cli.h"
 #include "repo/upkeep.h"
 
@@ -12,8 +13,9 @@ static mr_status run(cli *c, mr_error *err)
     cli_json_set(c, "model", mr_json_string(version.model));
     cli_json_set(c, "version", json_integer(version.number));
     cli_json_set(c, "model_removed", json_boolean(was_last));
-    cli_print(c, "%s  removed%s; 'modelrepo gc' gives the space back\n", version.label,
-              was_last ? ", and with it the model and its cases" : "");
+    cli_print(c, "%s  removed%s; give the space back with: %s\n", version.label,
+              was_last ? ", and with it the model and its cases" : "",
+              mr_hint(c->workspace.store_path, "gc", NULL, NULL).text);
     return MR_OK;
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# No command writes over the store, whichever of its outputs leads there.
+# No command writes over the store, an input or a model, whichever of its outputs leads there.
 # shellcheck source=../support/lib.sh
 source "$(dirname "$0")/../support/lib.sh"
 
@@ -38,12 +38,16 @@ test_a_store_is_not_removed_as_an_earlier_output() {
     expect 0 modelrepo fsck --db output_1.pb
 }
 
-# Export may replace the data files of the model that it replaces.
-test_a_store_is_not_replaced_as_external_data() {
-    # An ONNX model whose output is the initializer w, one float that is kept in w.bin.
+# An ONNX model whose output is the initializer w, one float that is kept in w.bin.
+external_model() {
     printf '\x08\x08\x3a\x23\x2a\x1c\x08\x01\x10\x01\x42\x01w\x6a\x11\x0a\x08location' >m.onnx
     printf '\x12\x05w.bin\x70\x01\x62\x03\x0a\x01w\x42\x02\x10\x0d' >>m.onnx
     printf 1234 >w.bin
+}
+
+# Export may replace the data files of the model that it replaces.
+test_a_store_is_not_replaced_as_external_data() {
+    external_model
     mkdir out
     cp m.onnx out
     modelrepo import m.onnx --db out/w.bin
@@ -56,6 +60,95 @@ test_outputs_may_go_into_the_folder_of_the_store() {
     modelrepo import "$EXAMPLE" --name m --fix
     expect 0 modelrepo run m -o . --save-inputs .
     [[ -s output_0.pb && -s input_0.pb ]]
+}
+
+# kept FILE WHY COMMAND...: the command is refused, and FILE keeps its bytes.
+kept() {
+    cp "$1" ../copy
+    expect 2 modelrepo "${@:3}"
+    err_has "$2"
+    cmp "$1" ../copy
+}
+
+test_an_input_is_no_output_by_any_path_or_link() {
+    local out why='is also an input'
+    cp "$EXAMPLE" m.onnx
+    modelrepo import m.onnx --fix --record
+    modelrepo target show inplace --json >t.json
+    modelrepo plan m -o plan.csv
+    modelrepo run m --save-inputs x.npz -o y.npz
+    echo 'SELECT 1 WHERE 0' >rule.sql
+    echo 'exit 1' >runner.sh
+    mkdir d
+    ln -s ../x.npz d/soft.npz
+    ln x.npz hard.npz
+    for out in x.npz d/../x.npz "$PWD/x.npz" d/soft.npz hard.npz; do
+        kept x.npz "$why" run m --inputs x.npz -o "$out"
+    done
+    kept m.onnx "$why" report m.onnx -o m.onnx
+    kept m.onnx "$why" plan m.onnx -o m.onnx
+    kept t.json "$why" plan m --target t.json -o t.json
+    kept t.json "$why" report --target t.json -o t.json
+    kept t.json "$why" check m --target t.json --sarif t.json
+    kept t.json "$why" verify m --target t.json --junit t.json
+    kept plan.csv "$why" check m --plan plan.csv --sarif plan.csv
+    kept rule.sql "$why" check m --rule rule.sql --sarif rule.sql
+    kept y.npz "$why" verify m --outputs y.npz --junit y.npz
+    kept runner.sh "$why" verify m --runner 'sh runner.sh' --junit runner.sh
+    kept runner.sh "$why" target probe --runner "sh 'runner.sh'" --name t -o runner.sh
+
+    modelrepo run m --save-inputs d
+    kept d/input_0.pb "$why" run m --inputs d --save-inputs d
+    expect 0 modelrepo run m --inputs d -o d
+}
+
+test_a_report_does_not_replace_a_model_or_another_store() {
+    local model
+    modelrepo import "$EXAMPLE" --name m --fix --record
+    cp "$EXAMPLE" a.onnx
+    cp "$EXAMPLE" bare
+    cp "$ROOT/tests/data/tflite/view_chain_i32.tflite" lite.bin
+    for model in a.onnx bare lite.bin; do
+        kept $model "$model is a model" check --sarif $model "$EXAMPLE"
+        kept $model "$model is a model" report -o $model
+        kept $model "$model is a model" plan m -o $model
+        kept $model "$model is a model" verify --junit $model
+        kept $model "$model is a model" target probe --runner false --name t -o $model
+    done
+    cp a.onnx frozen.pb
+    kept frozen.pb 'is a model' run m --save-inputs frozen.pb
+    cp models.db other.db
+    kept other.db 'is a database' export m -o other.db
+
+    external_model
+    kept w.bin 'external data of m.onnx' report m.onnx -o w.bin
+    kept w.bin 'external data of ./m.onnx' report -o w.bin
+    kept w.bin 'external data of ./m.onnx' export m -o w.bin
+}
+
+test_outputs_that_do_not_exist_yet_are_told_apart() {
+    modelrepo import "$EXAMPLE" --name m --fix
+    ln -s a.npz link.npz
+    expect 2 modelrepo run m -o a.npz --save-inputs ./a.npz
+    err_has 'another output'
+    expect 2 modelrepo run m -o a.npz --save-inputs link.npz
+    expect 2 modelrepo run m -o d/ --save-inputs d/output_0.pb
+    expect 2 modelrepo report -o models.db-journal
+    err_has "the store's journal"
+    [[ ! -e a.npz && ! -e d && ! -e models.db-journal ]]
+}
+
+test_an_earlier_output_is_replaced() {
+    modelrepo import "$EXAMPLE" --name m --fix --record
+    for _ in 1 2; do
+        modelrepo run m -o y.npz --save-inputs x.pb
+        modelrepo run m -o d/ --save-inputs d/
+        modelrepo check m --sarif s.json
+        modelrepo verify --junit j.xml
+        modelrepo plan m -o p.csv
+        modelrepo export m -o m.onnx
+        modelrepo report -o /dev/null
+    done
 }
 
 run_tests

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/hint.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/host.h"
 #include "verify/arrays/usage.h"
@@ -167,6 +168,26 @@ static mr_values values_for(mr_usage usage, mr_dtype dtype)
     return small_ones_do || usage.values.kind == MR_VALUES_NONZERO ? (mr_values){0} : usage.values;
 }
 
+/* A --dim for each symbol, or --shape if an unbound dimension has no name. */
+static void advise_bindings(mr_text *out, const mr_graph *graph, const char *input,
+                            const mr_shape *shape)
+{
+    for (int axis = 0; axis < shape->rank; axis++) {
+        bool is_new = shape->dims[axis] < 0;
+        for (int earlier = 0; earlier < axis; earlier++)
+            is_new &= shape->dims[earlier] != shape->dims[axis];
+        if (!is_new)
+            continue;
+        const char *symbol = mr_graph_symbol_name(graph, shape->dims[axis]);
+        if (!symbol) {
+            mr_text_clear(out);
+            mr_text_format(out, " --shape %s=D,...", mr_shell_quote(input).text);
+            return;
+        }
+        mr_text_format(out, " --dim %s=N", mr_shell_quote(symbol).text);
+    }
+}
+
 static mr_status choose_shape(mr_shape *shape, const mr_graph *graph, const mr_tensor *input,
                               const mr_observer *observer, mr_error *err)
 {
@@ -179,22 +200,19 @@ static mr_status choose_shape(mr_shape *shape, const mr_graph *graph, const mr_t
         *shape = (mr_shape){1, {MR_UNKNOWN}};
     if (shape->rank < 0)
         return mr_fail(err, MR_INVALID,
-                       "its shape is not declared; give --shape %s=D,... or --inputs", input->name);
+                       "its shape is not declared; give --shape %s=D,... or --inputs",
+                       mr_shell_quote(input->name).text);
     if (mr_shape_known(shape))
         return MR_OK;
 
-    const char *symbol = NULL;
-    for (int axis = 0; axis < shape->rank; axis++) {
-        if (shape->dims[axis] >= 0)
-            continue;
-        if (!symbol)
-            symbol = mr_graph_symbol_name(graph, shape->dims[axis]);
-        shape->dims[axis] = 1;
-    }
-    mr_notice(observer,
-              "input '%s' has unbound dimensions, which become 1: %s; choose with %s %s=%s",
-              input->name, mr_shape_label(shape).text, symbol ? "--dim" : "--shape",
-              symbol ? symbol : input->name, symbol ? "N" : "D,...");
+    mr_text advice = {0};
+    advise_bindings(&advice, graph, input->name, shape);
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (shape->dims[axis] < 0)
+            shape->dims[axis] = 1;
+    mr_notice(observer, "input '%s' has unbound dimensions, which become 1: %s; choose with%s",
+              input->name, mr_shape_label(shape).text, mr_text_string(&advice));
+    mr_text_free(&advice);
     return MR_OK;
 }
 

@@ -169,8 +169,8 @@ static mr_status verify(verifier *v, mr_error *err)
 {
     MR_TRY(load(&v->expected, v, MR_PART_OUTPUTS, err));
     if (v->expected.count == 0)
-        return mr_fail(err, MR_DAMAGED, "case '%s' has lost its outputs; see 'modelrepo fsck'",
-                       v->recording->name);
+        return mr_fail(err, MR_DAMAGED, "case '%s' has lost its outputs; see: %s",
+                       v->recording->name, mr_hint(v->loaded->store_path, "fsck", NULL, NULL).text);
     mr_status status = load_inputs(v, err);
     if (status == MR_OK)
         status = v->producer->produce(&v->actual, v->producer, &v->inputs, (mr_watch){0}, err);

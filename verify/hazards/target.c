@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/hint.h"
 #include "base/suggest.h"
 #include "gen/sql.h"
 #include "repo/db.h"
@@ -91,8 +92,8 @@ static mr_status fail_unknown(mr_store *store, const char *name, mr_error *err)
         status = mr_fail(err, MR_NOT_FOUND, "no target is named '%s'; did you mean '%s'?", name,
                          closest.best);
     else if (status == MR_OK)
-        status = mr_fail(err, MR_NOT_FOUND,
-                         "no target or file is named '%s'; see 'modelrepo target list'", name);
+        status = mr_fail(err, MR_NOT_FOUND, "no target or file is named '%s'; see: %s", name,
+                         mr_hint(store ? mr_db_path(store) : NULL, "target list", NULL, NULL).text);
     mr_arena_free(&arena);
     return status;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/deadline.h"
+#include "base/hint.h"
 #include "gen/sql.h"
 #include "repo/digest.h"
 #include "verify/model/analyse.h"
@@ -92,8 +93,9 @@ static mr_status note(audit *a, const pairing *p, mr_error *err)
             a->report, p->label,
             mr_arena_format(&a->report->arena,
                             "its analysis under target %s is %s, so its hazards may be wrong; "
-                            "'modelrepo fsck --repair' makes it again",
-                            p->target->name, p->stored.id ? "altered" : "missing"),
+                            "make it again with: %s",
+                            p->target->name, p->stored.id ? "altered" : "missing",
+                            mr_hint(mr_db_path(a->store), "fsck --repair", NULL, NULL).text),
             err);
     if (!mr_arena_grow(&a->report->arena, &a->faulty, a->faulty_count, sizeof *p))
         return mr_no_memory(err);

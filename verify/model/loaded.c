@@ -1,5 +1,6 @@
 #include "verify/model/loaded.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -25,6 +26,34 @@ static mr_status bind_and_infer(mr_loaded_model *loaded, const mr_load_options *
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", loaded->label);
 }
 
+static mr_status note_options(mr_loaded_model *loaded, mr_store *store,
+                              const mr_load_options *options, mr_error *err)
+{
+    mr_text words = {0};
+    mr_text binding = {0};
+    if (options->target)
+        mr_text_format(&words, " --target %s", mr_shell_quote(options->target).text);
+    for (size_t i = 0; i < options->binding_count; i++) {
+        const mr_binding *given = &options->bindings[i];
+        mr_text_clear(&binding);
+        mr_text_format(&binding, "%s=", given->name);
+        for (int axis = 0; axis < given->shape.rank; axis++)
+            mr_text_format(&binding, "%s%" PRId64, axis ? "," : "", given->shape.dims[axis]);
+        words.failed |= binding.failed;
+        mr_text_format(&words, " --%s %s", given->is_shape ? "shape" : "dim",
+                       mr_shell_quote(mr_text_string(&binding)).text);
+    }
+    loaded->store_path = store ? mr_db_path(store) : NULL;
+    loaded->given_target =
+        options->target ? mr_arena_string(&loaded->arena, options->target) : NULL;
+    loaded->given_options =
+        words.failed ? NULL : mr_arena_string(&loaded->arena, words.size ? words.bytes + 1 : "");
+    mr_text_free(&words);
+    mr_text_free(&binding);
+    const bool noted = loaded->given_options && (loaded->given_target || !options->target);
+    return noted ? MR_OK : mr_no_memory(err);
+}
+
 static mr_status hand_over(mr_loaded_model **out, mr_loaded_model *loaded, mr_status status)
 {
     if (status == MR_OK)
@@ -48,6 +77,7 @@ static mr_status open_own_target(mr_loaded_model *loaded, mr_error *err)
 static mr_status load_version(mr_loaded_model *loaded, const mr_load_options *options,
                               mr_error *err)
 {
+    MR_TRY(note_options(loaded, loaded->store, options, err));
     MR_TRY(options->target ? mr_target_open(&loaded->target, loaded->store, options->target, err)
                            : open_own_target(loaded, err));
     MR_TRY(mr_version_load(&loaded->graph, loaded->store, loaded->version.id, err));
@@ -104,6 +134,7 @@ static mr_status read_file(mr_loaded_model *loaded, mr_store *store, const char 
     loaded->folder.model_path = loaded->label;
     if (!loaded->label)
         return mr_no_memory(err);
+    MR_TRY(note_options(loaded, store, options, err));
     if (mr_path_is_folder(path))
         MR_TRY(mr_test_folder_read(&loaded->folder, &loaded->arena, path, err));
     MR_TRY(mr_model_read(&loaded->graph, &loaded->source, loaded->folder.model_path,
@@ -206,11 +237,29 @@ mr_status mr_loaded_require_verified(mr_loaded_model *loaded, mr_error *err)
             writer ? writer->op : "no node", hazard->certain ? "" : ", unless --dim rules it out");
     }
     if (count > HAZARDS_NAMED)
-        mr_text_format(&list, "\nand %zu more; see 'modelrepo check'", count - HAZARDS_NAMED);
+        mr_text_format(
+            &list, "\nand %zu more; see: %s", count - HAZARDS_NAMED,
+            mr_hint(loaded->store_path, "check", loaded->label, loaded->given_options).text);
     mr_error_set(err, "%s has %zu hazard%s under target %s, so it is not run:%s", loaded->label,
                  count, count == 1 ? "" : "s", loaded->target->name, mr_text_string(&list));
     mr_text_free(&list);
     return MR_UNVERIFIED;
+}
+
+mr_shell_text mr_loaded_repair_hint(const mr_loaded_model *loaded)
+{
+    const char *given = loaded->given_options ? loaded->given_options : "";
+    if (loaded->store)
+        return mr_hint(loaded->store_path, "fix", loaded->label, given);
+    mr_error unused;
+    const bool has_name = mr_model_name_check(loaded->version.model, &unused) == MR_OK;
+    mr_text words = {0};
+    mr_text_format(&words, "%s%s%s--fix", given, *given ? " " : "",
+                   has_name ? "" : "--name model ");
+    const mr_shell_text hint =
+        mr_hint(loaded->store_path, "import", loaded->label, mr_text_string(&words));
+    mr_text_free(&words);
+    return hint;
 }
 
 void mr_loaded_close(mr_loaded_model *loaded)

@@ -3,6 +3,7 @@
 #ifndef MR_VERIFY_MODEL_LOADED_H
 #define MR_VERIFY_MODEL_LOADED_H
 
+#include "base/hint.h"
 #include "import/test_folder.h"
 #include "verify/model/gaps.h"
 
@@ -21,6 +22,11 @@ typedef struct mr_loaded_model {
     mr_graph *graph;    /* inferred, with the bindings of the options */
     mr_target *target;
     bool rebound; /* the options bound dimensions, so the stored shapes do not hold */
+
+    /* How it was asked for, which hints repeat. */
+    const char *store_path;    /* borrowed; may be NULL */
+    const char *given_target;  /* NULL if it has its own */
+    const char *given_options; /* --target, --dim and --shape, quoted for a shell */
 
     /* Set by mr_loaded_analyse. The analysis may be in a scratch store. */
     mr_analysis analysis;
@@ -54,6 +60,9 @@ mr_status mr_loaded_analyse(mr_loaded_model *loaded, bool remember, mr_error *er
 
 /* Fails with MR_UNVERIFIED if there are hazards, naming them. Advice is for the caller to add. */
 mr_status mr_loaded_require_verified(mr_loaded_model *loaded, mr_error *err);
+
+/* The command that repairs the model as it was loaded. */
+mr_shell_text mr_loaded_repair_hint(const mr_loaded_model *loaded);
 
 void mr_loaded_close(mr_loaded_model *loaded);
 

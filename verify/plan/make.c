@@ -1,6 +1,7 @@
 /* Making a plan: use every alias edge that is safe, give each group one buffer for as long as any
  * member is needed, and pack the buffers. */
 #include "base/checked.h"
+#include "base/hint.h"
 #include "base/sets.h"
 #include "engine/runtime/arena_planner.h"
 #include "verify/plan/alias_graph.h"
@@ -39,7 +40,7 @@ static mr_status fail_unsized(const mr_graph *graph, const mr_tensor *tensor, mr
         if (symbol)
             return mr_fail(err, MR_UNSUPPORTED,
                            "the size of '%s' depends on '%s'; give --dim %s=SIZE", tensor->name,
-                           symbol, symbol);
+                           symbol, mr_shell_quote(symbol).text);
     }
     return mr_fail(err, MR_UNSUPPORTED,
                    "the size of '%s', %s, is not known; if it follows from the inputs, "

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/name.h"
+#include "base/markup.h"
 #include "verify/report/caption.h"
 
 /* In a label, Graphviz gives a meaning to backslashes and to HTML's entities. */
@@ -11,7 +11,7 @@ static void add_name(mr_text *out, const char *name)
 {
     const mr_caption caption = mr_caption_of(name, MR_CAPTION_MAX_COLUMNS);
     mr_text printable = {0};
-    mr_name_add_printable(&printable, caption.text, strlen(caption.text));
+    mr_markup_add_printable(&printable, caption.text, strlen(caption.text));
     for (const char *at = mr_text_string(&printable); *at; at++) {
         if (*at == '"' || *at == '\\')
             mr_text_add(out, "\\");

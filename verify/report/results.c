@@ -3,6 +3,7 @@
  * it would come from the store. */
 #include <string.h>
 
+#include "base/hint.h"
 #include "base/markup.h"
 #include "repo/db.h"
 #include "verify/report/sections.h"
@@ -97,8 +98,8 @@ static void add_outcome(mr_text *out, const mr_outcome *outcome, const mr_record
     if (outcome->layer_count > 0)
         mr_report_layers(out, outcome);
     else if (recording->layer_count == 0)
-        mr_text_add(out, "<p>For the error by layer, record the case with "
-                         "<code>modelrepo record --layers</code>.</p>");
+        mr_text_add(out,
+                    "<p>For the error by layer, record the case with <code>--layers</code>.</p>");
 }
 
 static mr_status explain(mr_report *report, mr_loaded_model *loaded, const failure *item,
@@ -108,11 +109,11 @@ static mr_status explain(mr_report *report, mr_loaded_model *loaded, const failu
     const bool emulated = strncmp(item->runner, EMULATOR, strlen(EMULATOR)) == 0;
     const char *target = emulated ? item->runner + strlen(EMULATOR) : loaded->target->name;
     if (!emulated && strcmp(item->runner, "engine") != 0) {
-        mr_text_add(out, "<p>These outputs came from outside and are not kept. <code>modelrepo "
-                         "verify</code> names the first layer that diverges.</p>");
+        mr_text_add(out, "<p>These outputs came from outside and are not kept. Verifying "
+                         "them again names the first layer that diverges.</p>");
     } else if (strcmp(target, loaded->target->name) != 0) {
         mr_markup_format(out, "<p>For the errors, report with <code>--target %s</code>.</p>",
-                         target);
+                         mr_shell_quote(target).text);
     } else if (report->reruns == MAX_RERUNS) {
         mr_markup_format(out, "<p>A page works out the errors of its first %d failures only.</p>",
                          MAX_RERUNS);

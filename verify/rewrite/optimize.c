@@ -112,8 +112,9 @@ mr_status mr_optimize_model(mr_rewrite *out, mr_loaded_model *loaded, bool dry_r
     MR_TRY(require_sound_plan(loaded, loaded->graph, err));
     const mr_status status = mr_optimize_graph(out, loaded->graph, loaded->target, observer, err);
     if (status == MR_UNVERIFIED)
-        return mr_fail_in(err, status, "%s needs 'modelrepo fix' before it can be optimized",
-                          loaded->label);
+        return mr_fail(err, status,
+                       "%s must be repaired before it can be optimized: %s\nRepair it with: %s",
+                       loaded->label, err->message, mr_loaded_repair_hint(loaded).text);
     MR_TRY(status);
     out->changed = out->removed_count > 0;
     if (out->changed)

@@ -33,7 +33,7 @@ mr_status mr_folder_make_temporary(mr_text *out, mr_error *err);
 /* Removes a folder with its contents, following no links. */
 void mr_folder_remove(const char *path);
 
-/* A file being written under a temporary name. */
+/* A file being written, which does not have its name yet. */
 typedef struct mr_output mr_output;
 
 mr_status mr_output_open(mr_output **out, const char *path, mr_error *err);
@@ -41,9 +41,18 @@ mr_status mr_output_write(mr_output *output, const void *bytes, size_t size, mr_
 mr_status mr_output_copy(mr_output *output, mr_stream *from, int64_t offset, int64_t size,
                          mr_error *err);
 
+/* Puts what is written on the disk, so that closing is quick. */
+mr_status mr_output_sync(mr_output *output, mr_error *err);
+
+/* Opens what is written so far, unless the output is a pipe or a device. */
+mr_status mr_output_read(mr_stream **out, mr_output *output, mr_error *err);
+
 /* Frees `output`, which may be NULL. If `status` is MR_OK the file is synced and takes its name;
  * otherwise it is discarded and `status` is returned. */
 mr_status mr_output_close(mr_output *output, mr_status status, mr_error *err);
+
+/* As above, but under another path of the same file system. */
+mr_status mr_output_close_as(mr_output *output, const char *path, mr_status status, mr_error *err);
 
 /* Open, write and close in one step. */
 mr_status mr_file_write(const char *path, const void *bytes, size_t size, mr_error *err);

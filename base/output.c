@@ -1,18 +1,23 @@
-/* Output files. Each is written beside its destination and renamed into place, so that a reader,
- * or a crash, sees the old file or the whole new one. A pipe or a device is written directly. */
+/* Output files. Each is written without a name, and then linked or renamed into place, so that a
+ * reader, or a crash, sees the old file or the whole new one and nothing else. Where O_TMPFILE is
+ * not to be had, as on NFS, it has a hidden name meanwhile. A pipe or a device is written directly.
+ */
 #include "base/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/checked.h"
 #include "base/deadline.h"
+#include "base/sha256.h"
 
 enum {
     COPY_BYTES = 1 << 20
@@ -21,25 +26,33 @@ enum {
 struct mr_output {
     FILE *file;
     char *path;
-    mr_text temporary; /* empty if `path` is written directly */
+    mr_text temporary; /* leads to the file; empty if `path` is written directly */
+    bool unnamed;      /* `temporary` is under /proc */
 };
 
 static int create_temporary(mr_output *output)
 {
     static atomic_uint serial;
+    mr_text *name = &output->temporary;
     const int folder_length = (int)(mr_path_base(output->path) - output->path);
-    for (;;) {
-        mr_text_clear(&output->temporary);
-        mr_text_format(&output->temporary, "%.*s.modelrepo-%ld-%u.tmp", folder_length, output->path,
-                       (long)getpid(), atomic_fetch_add(&serial, 1));
-        if (output->temporary.failed) {
-            errno = ENOMEM;
-            return -1;
-        }
-        const int fd = open(output->temporary.bytes, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-        if (fd >= 0 || errno != EEXIST)
+    mr_text_format(name, "%.*s.", folder_length, output->path);
+    int fd = name->failed ? -1 : open(name->bytes, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    if (fd >= 0) {
+        mr_text_clear(name);
+        mr_text_format(name, "/proc/self/fd/%d", fd);
+        output->unnamed = !name->failed && mr_path_exists(name->bytes);
+        if (output->unnamed)
             return fd;
+        close(fd);
     }
+    do {
+        mr_text_clear(name);
+        mr_text_format(name, "%.*s.modelrepo-%ld-%u.tmp", folder_length, output->path,
+                       (long)getpid(), atomic_fetch_add(&serial, 1));
+        errno = ENOMEM;
+        fd = name->failed ? -1 : open(name->bytes, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (fd < 0 && errno == EEXIST);
+    return fd;
 }
 
 static mr_status start(mr_output *output, const char *path, mr_error *err)
@@ -107,24 +120,89 @@ mr_status mr_output_copy(mr_output *output, mr_stream *from, int64_t offset, int
     return status;
 }
 
-mr_status mr_output_close(mr_output *output, mr_status status, mr_error *err)
+mr_status mr_output_sync(mr_output *output, mr_error *err)
 {
-    if (!output)
-        return status;
+    if (fflush(output->file) != 0 || (output->temporary.bytes && fsync(fileno(output->file)) != 0))
+        return mr_fail_errno(err, "cannot write %s", output->path);
+    return MR_OK;
+}
+
+mr_status mr_output_read(mr_stream **out, mr_output *output, mr_error *err)
+{
+    if (fflush(output->file) != 0)
+        return mr_fail_errno(err, "cannot write %s", output->path);
+    return mr_stream_open_file(out, mr_text_string(&output->temporary), err);
+}
+
+static bool link_unnamed(const mr_output *output, const char *path)
+{
+    return linkat(AT_FDCWD, output->temporary.bytes, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+/* A writer holds a lock on its file for as long as that has the name `step`. So a file that is
+ * still there once its lock is free was left by a process that died. */
+static bool clear_step(const char *step)
+{
+    const int fd = open(step, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT;
+    struct stat held;
+    struct stat there;
+    const bool cleared =
+        flock(fd, LOCK_EX) == 0 && fstat(fd, &held) == 0 &&
+        (lstat(step, &there) != 0 || there.st_ino != held.st_ino || unlink(step) == 0);
+    close(fd);
+    return cleared;
+}
+
+/* Only a rename replaces a file, and it needs a name to start from. That name follows from `path`,
+ * so that the next writer finds what a kill between the two calls has left. */
+static bool give_name(const mr_output *output, const char *path)
+{
+    if (!output->unnamed)
+        return rename(output->temporary.bytes, path) == 0;
+    if (link_unnamed(output, path))
+        return true;
+    if (errno != EEXIST)
+        return false;
+    const char *base = mr_path_base(path);
+    char step[PATH_MAX + 64];
+    mr_hex digest;
+    mr_hex_of(digest, base, strlen(base));
+    snprintf(step, sizeof step, "%.*s.modelrepo-%.16s-%ju.tmp", (int)(base - path), path, digest,
+             (uintmax_t)geteuid());
+    flock(fileno(output->file), LOCK_EX);
+    while (!link_unnamed(output, step))
+        if (errno != EEXIST || !clear_step(step))
+            return false;
+    if (rename(step, path) == 0)
+        return true;
+    const int cause = errno;
+    unlink(step);
+    errno = cause;
+    return false;
+}
+
+mr_status mr_output_close_as(mr_output *output, const char *path, mr_status status, mr_error *err)
+{
     const char *temporary = output->temporary.bytes;
-    if (status == MR_OK &&
-        (fflush(output->file) != 0 || (temporary && fsync(fileno(output->file)) != 0)))
+    if (status == MR_OK)
+        status = mr_output_sync(output, err);
+    if (status == MR_OK && temporary && !give_name(output, path))
         status = mr_fail_errno(err, "cannot write %s", output->path);
     if (output->file && fclose(output->file) != 0 && status == MR_OK)
         status = mr_fail_errno(err, "cannot write %s", output->path);
-    if (status == MR_OK && temporary && rename(temporary, output->path) != 0)
-        status = mr_fail_errno(err, "cannot write %s", output->path);
-    if (status != MR_OK && temporary)
+    if (status != MR_OK && temporary && !output->unnamed)
         unlink(temporary);
     mr_text_free(&output->temporary);
     free(output->path);
     free(output);
     return status;
+}
+
+mr_status mr_output_close(mr_output *output, mr_status status, mr_error *err)
+{
+    return output ? mr_output_close_as(output, output->path, status, err) : status;
 }
 
 mr_status mr_file_write(const char *path, const void *bytes, size_t size, mr_error *err)

@@ -119,13 +119,21 @@ mr_status mr_model_write_source(const char *path, const mr_source *source, mr_er
     if (source->count == 0)
         return mr_fail(err, MR_INVALID, "cannot write %s: the model has no stored file", path);
     mr_stream *model = source->files[0].stream;
-    mr_external_writer external = {.model_path = path, .list_data = mr_model_list_data};
+    mr_sniff sniff;
+    MR_TRY(mr_sniff_stream(&sniff, model, err));
+    const mr_format *format = format_of(&sniff);
+    mr_external_writer external = {.model_path = path,
+                                   .list_data = mr_model_list_data,
+                                   .relocate_data = format ? format->relocate_data : NULL};
+    if (source->count > 1 && !external.relocate_data)
+        return mr_fail(err, MR_DAMAGED, "cannot write %s: its format has no data files", path);
     mr_output *output = NULL;
-    MR_TRY(mr_output_open(&output, path, err));
-    mr_status status = mr_output_copy(output, model, 0, model->size_bytes, err);
+    mr_status status = mr_external_writer_start(&external, err);
+    if (status == MR_OK)
+        status = mr_output_open(&output, path, err);
+    if (status == MR_OK)
+        status = mr_output_copy(output, model, 0, model->size_bytes, err);
     if (status == MR_OK)
         status = mr_external_writer_write_data(&external, source, err);
-    status = mr_output_close(output, status, err);
-    mr_external_writer_close(&external, status);
-    return status;
+    return mr_external_writer_finish(&external, output, status, err);
 }

@@ -3,10 +3,10 @@
 #include "import/common/external_write.h"
 
 #include <dirent.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/checked.h"
 #include "base/deadline.h"
@@ -21,9 +21,21 @@ typedef struct user {
     const char *name; /* "" for the model that is being replaced */
 } user;
 
-static const char *identity(mr_arena *arena, const struct stat *file)
+typedef struct identity {
+    char text[48];
+} identity;
+
+static identity identity_of(const struct stat *file)
 {
-    return mr_arena_format(arena, "%ju:%ju", (uintmax_t)file->st_dev, (uintmax_t)file->st_ino);
+    identity out;
+    snprintf(out.text, sizeof out.text, "%ju:%ju", (uintmax_t)file->st_dev,
+             (uintmax_t)file->st_ino);
+    return out;
+}
+
+const char *mr_external_writer_user(const mr_external_writer *external, const struct stat *file)
+{
+    return mr_map_get(&external->users, identity_of(file).text);
 }
 
 static mr_status note_user(void *context, const char *location, mr_error *err)
@@ -34,7 +46,7 @@ static mr_status note_user(void *context, const char *location, mr_error *err)
     const char *path = mr_data_path(&external->arena, external->model_path, location);
     if (path && stat(path, &file) != 0)
         return MR_OK;
-    const char *key = path ? identity(&external->arena, &file) : NULL;
+    const char *key = path ? mr_arena_string(&external->arena, identity_of(&file).text) : NULL;
     if (key && !*model->name && mr_map_get(&external->users, key))
         return MR_OK;
     if (!key || !mr_map_put(&external->users, &external->arena, key, (void *)model->name))
@@ -49,8 +61,8 @@ static mr_status ask_file(mr_external_writer *external, const char *folder, cons
     const char *path = mr_arena_format(&external->arena, "%s/%s", folder, name);
     if (!path)
         return mr_no_memory(err);
-    struct stat file;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+    const bool unfinished = !replaced && strncmp(name, ".modelrepo-", strlen(".modelrepo-")) == 0;
+    if (unfinished || !mr_path_is_file(path))
         return MR_OK;
     user model = {external, replaced ? "" : mr_path_base(path)};
     /* A file that cannot be read as a model needs nothing. */
@@ -58,12 +70,16 @@ static mr_status ask_file(mr_external_writer *external, const char *folder, cons
     mr_status status = mr_stream_open_file(&stream, path, err);
     if (status == MR_OK)
         status = external->list_data(stream, note_user, &model, err);
+    const bool opened = stream != NULL;
     mr_stream_close(stream);
-    return status == MR_NO_MEMORY ? status : MR_OK;
+    return status == MR_NO_MEMORY || status == MR_INTERRUPTED || (opened && status == MR_IO)
+               ? status
+               : MR_OK;
 }
 
-static mr_status survey_folder(mr_external_writer *external, mr_error *err)
+mr_status mr_external_writer_survey(mr_external_writer *external, mr_error *err)
 {
+    external->users = (mr_map){0};
     const char *path = mr_data_path(&external->arena, external->model_path, ".");
     if (!path)
         return mr_no_memory(err);
@@ -104,6 +120,8 @@ mr_status mr_external_writer_obstacle(const char **out, mr_external_writer *exte
     *out = NULL;
     if (strcmp(path, external->model_path) == 0)
         *out = "is also the name asked for the model";
+    else if (strncmp(location, external->staging, strlen(external->staging)) == 0)
+        *out = "has a name that export needs for itself";
     else if (passes_link_or_file(
                  path, (size_t)(mr_path_base(external->model_path) - external->model_path)))
         *out = "lies behind a link or a file";
@@ -111,29 +129,13 @@ mr_status mr_external_writer_obstacle(const char **out, mr_external_writer *exte
         return MR_OK;
 
     if (!external->surveyed)
-        MR_TRY(survey_folder(external, err));
-    const char *key = identity(&external->arena, &file);
-    const char *model = key ? mr_map_get(&external->users, key) : NULL;
+        MR_TRY(mr_external_writer_survey(external, err));
+    const char *model = mr_external_writer_user(external, &file);
     if (model && !*model)
         return MR_OK;
     *out = model ? mr_arena_format(&external->arena, "would replace data that %s needs", model)
                  : "would replace another file";
-    return key && *out ? MR_OK : mr_no_memory(err);
-}
-
-mr_status mr_external_writer_open(mr_output **out, mr_external_writer *external,
-                                  const char *location, mr_error *err)
-{
-    const char *path = mr_data_path(&external->arena, external->model_path, location);
-    const char *folder = path ? mr_data_path(&external->arena, path, ".") : NULL;
-    if (!folder ||
-        !mr_arena_grow(&external->arena, &external->created, external->created_count, sizeof path))
-        return mr_no_memory(err);
-    if (strchr(location, '/'))
-        MR_TRY(mr_folder_make(folder, err));
-    if (!mr_path_exists(path))
-        external->created[external->created_count++] = path;
-    return mr_output_open(out, path, err);
+    return *out ? MR_OK : mr_no_memory(err);
 }
 
 static mr_status compare(bool *same, mr_stream *a, mr_stream *b, mr_error *err)
@@ -198,15 +200,7 @@ mr_status mr_external_writer_write_data(mr_external_writer *external, const mr_s
         if (!locations[i])
             continue;
         MR_TRY(mr_external_writer_open(&output, external, locations[i], err));
-        MR_TRY(
-            mr_output_close(output, mr_output_copy(output, from, 0, from->size_bytes, err), err));
+        MR_TRY(mr_output_copy(output, from, 0, from->size_bytes, err));
     }
     return MR_OK;
-}
-
-void mr_external_writer_close(mr_external_writer *external, mr_status status)
-{
-    for (size_t i = 0; status != MR_OK && i < external->created_count; i++)
-        unlink(external->created[i]);
-    mr_arena_free(&external->arena);
 }

@@ -3,6 +3,8 @@
 #ifndef MR_IMPORT_COMMON_FORMAT_H
 #define MR_IMPORT_COMMON_FORMAT_H
 
+#include "base/file.h"
+#include "base/map.h"
 #include "base/observer.h"
 #include "base/source.h"
 #include "import/common/copy.h"
@@ -16,6 +18,10 @@ typedef mr_status mr_data_visit(void *context, const char *location, mr_error *e
 /* Names the other files that a model needs, perhaps repeatedly. */
 typedef mr_status mr_data_lister(mr_stream *model, mr_data_visit *each, void *context,
                                  mr_error *err);
+
+/* Copies a model, giving its data files the locations that `moves` has for theirs. */
+typedef mr_status mr_data_relocator(mr_output *out, mr_stream *model, const mr_map *moves,
+                                    mr_error *err);
 
 typedef struct mr_format {
     const char *name;
@@ -39,7 +45,8 @@ typedef struct mr_format {
                                mr_error *err);
     /* Optional. Adds what the model's files hold and an analysis of `graph` does not cover. */
     mr_status (*gaps)(mr_gaps *out, const mr_graph *graph, const mr_source *source, mr_error *err);
-    mr_data_lister *list_data; /* NULL if its models are always one file */
+    mr_data_lister *list_data;        /* NULL if its models are always one file */
+    mr_data_relocator *relocate_data; /* likewise */
 } mr_format;
 
 #endif

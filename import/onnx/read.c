@@ -269,4 +269,5 @@ const mr_format mr_onnx_format = {
     .copies = &mr_onnx_copies,
     .gaps = find_gaps,
     .list_data = mr_onnx_list_data,
+    .relocate_data = mr_onnx_relocate_data,
 };

@@ -1,6 +1,11 @@
-/* One recursive walk, steered by a table of which message holds which. */
+/* Recursive walks, steered by a table of which message holds which. */
 #include "import/onnx/survey.h"
 
+#include <string.h>
+
+#include "gen/onnx.pb-c.h"
+#include "import/common/external.h"
+#include "import/onnx/encode.h"
 #include "import/onnx/fields.h"
 #include "import/onnx/onnx.h"
 #include "import/onnx/tensor.h"
@@ -105,5 +110,72 @@ mr_status mr_onnx_list_data(mr_stream *model, mr_data_visit *each, void *context
     const mr_onnx_visitor visitor = {.external = each, .context = context};
     const mr_status status = mr_onnx_survey(&proto, MR_ONNX_MODEL, whole, &visitor);
     mr_proto_close(&proto);
+    return status;
+}
+
+typedef struct relocation {
+    mr_proto proto;
+    const mr_map *moves;
+    mr_encoder out;
+} relocation;
+
+/* Sets `*moved` if an entry of a tensor's external data gives a location that has a new one. */
+static mr_status find_move(const char **moved, relocation *r, mr_span message)
+{
+    MrOnnx__Entry *entry = NULL;
+    MR_TRY(mr_proto_unpack(&entry, &r->proto, &mr_onnx__entry__descriptor, message));
+    mr_arena *arena = &r->proto.unpacked;
+    const char *key = mr_proto_name(arena, entry->key);
+    const char *location = mr_proto_name(arena, entry->value);
+    if (!key || !location)
+        return mr_no_memory(r->proto.err);
+    if (strcmp(key, "location") != 0)
+        return MR_OK;
+    const mr_status status = mr_data_location(&location, arena, location, r->proto.err);
+    *moved = status == MR_OK ? mr_map_get(r->moves, location) : NULL;
+    return status == MR_NO_MEMORY ? status : MR_OK;
+}
+
+static mr_status relocate(relocation *r, mr_onnx_part part, mr_span message, int depth)
+{
+    if (depth > MR_MAX_NESTING)
+        return mr_onnx_too_deep(r->proto.err);
+    mr_wire wire = mr_wire_start(&r->proto, message);
+    while (mr_wire_next(&wire)) {
+        const bool nests = wire.type == MR_WIRE_BYTES;
+        const char *moved = NULL;
+        mr_onnx_part child = MR_ONNX_MODEL;
+        if (nests && part == MR_ONNX_TENSOR && wire.number == TENSOR_EXTERNAL)
+            MR_TRY(find_move(&moved, r, wire.body));
+        else if (nests && part != MR_ONNX_TENSOR && wire.number < MR_COUNT(inside[part]))
+            child = (mr_onnx_part)inside[part][wire.number];
+        if (!moved && child == MR_ONNX_MODEL) {
+            mr_encode_verbatim(&r->out, &(mr_weight){wire.whole.size, NULL, r->proto.stream,
+                                                     wire.whole.offset, NULL});
+            continue;
+        }
+        const size_t field = mr_encode_begin(&r->out, wire.number);
+        if (moved) {
+            mr_encode_name(&r->out, ENTRY_KEY, "location");
+            mr_encode_name(&r->out, ENTRY_VALUE, moved);
+        } else {
+            const bool is_body = part == MR_ONNX_ATTRIBUTE && child == MR_ONNX_GRAPH;
+            MR_TRY(relocate(r, child, wire.body, depth + is_body));
+        }
+        mr_encode_end(&r->out, field);
+    }
+    return wire.status;
+}
+
+mr_status mr_onnx_relocate_data(mr_output *out, mr_stream *model, const mr_map *moves,
+                                mr_error *err)
+{
+    relocation r = {.moves = moves};
+    const mr_span whole = mr_proto_open(&r.proto, model, err);
+    mr_status status = relocate(&r, MR_ONNX_MODEL, whole, 0);
+    if (status == MR_OK)
+        status = mr_encoder_write(out, &r.out, err);
+    mr_encoder_free(&r.out);
+    mr_proto_close(&r.proto);
     return status;
 }

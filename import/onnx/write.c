@@ -159,25 +159,22 @@ static mr_status prepare(mr_onnx_writer *w, mr_span model)
     return wire.status;
 }
 
-/* Neither file takes its name until both are written. */
-static mr_status write_files(mr_onnx_writer *w, const char *path)
+static mr_status write_files(mr_output **model, mr_onnx_writer *w)
 {
-    mr_output *model = NULL;
-    mr_output *data = NULL;
-    MR_TRY(mr_output_open(&model, path, w->err));
-    mr_status status = mr_encoder_write(model, &w->out, w->err);
-    if (status == MR_OK && w->data_name)
-        status = mr_external_writer_open(&data, &w->external, w->data_name, w->err);
-    if (status == MR_OK && data)
-        status = mr_encoder_write(data, &w->data, w->err);
-    if (status == MR_OK && w->needs_source_data)
-        status = mr_external_writer_write_data(&w->external, w->source, w->err);
-    status = mr_output_close(data, status, w->err);
-    return mr_output_close(model, status, w->err);
+    MR_TRY(mr_output_open(model, w->external.model_path, w->err));
+    MR_TRY(mr_encoder_write(*model, &w->out, w->err));
+    if (w->data_name) {
+        mr_output *data = NULL;
+        MR_TRY(mr_external_writer_open(&data, &w->external, w->data_name, w->err));
+        MR_TRY(mr_encoder_write(data, &w->data, w->err));
+    }
+    return w->needs_source_data ? mr_external_writer_write_data(&w->external, w->source, w->err)
+                                : MR_OK;
 }
 
-static mr_status write_model(mr_onnx_writer *w, const char *path, mr_span model)
+static mr_status write_model(mr_output **out, mr_onnx_writer *w, const char *path, mr_span model)
 {
+    MR_TRY(mr_external_writer_start(&w->external, w->err));
     MR_TRY(prepare(w, model));
     MR_TRY(encode_model(w, model));
     /* Only encoding shows whether the model is too large or needs the source's data files. */
@@ -187,7 +184,7 @@ static mr_status write_model(mr_onnx_writer *w, const char *path, mr_span model)
     if (w->out.size_bytes > MAX_MODEL_BYTES)
         return mr_fail(w->err, MR_LIMIT, "cannot write %s: ONNX allows 2 GiB besides weights",
                        path);
-    return write_files(w, path);
+    return write_files(out, w);
 }
 
 mr_status mr_onnx_write(const char *path, const mr_graph *graph, const mr_source *source,
@@ -196,12 +193,15 @@ mr_status mr_onnx_write(const char *path, const mr_graph *graph, const mr_source
     mr_stream nothing = {.name = path};
     mr_onnx_writer w = {.graph = graph,
                         .err = err,
-                        .external = {.model_path = path, .list_data = mr_onnx_list_data}};
+                        .external = {.model_path = path,
+                                     .list_data = mr_onnx_list_data,
+                                     .relocate_data = mr_onnx_relocate_data}};
     w.source = source && source->count > 0 ? source : NULL;
     const mr_span model =
         mr_proto_open(&w.proto, w.source ? source->files[0].stream : &nothing, err);
-    const mr_status status = write_model(&w, path, model);
-    mr_external_writer_close(&w.external, status);
+    mr_output *output = NULL;
+    mr_status status = write_model(&output, &w, path, model);
+    status = mr_external_writer_finish(&w.external, output, status, err);
     mr_proto_close(&w.proto);
     mr_encoder_free(&w.out);
     mr_encoder_free(&w.data);

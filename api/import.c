@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "gen/sql.h"
 #include "import/fetch/download.h"
 #include "import/model.h"
+#include "repo/db.h"
 #include "verify/cases/record.h"
 
 /* Adds the version and its analysis, and opens it as the store now has it. */
@@ -21,6 +23,29 @@ static mr_status store_model(mr_import_result *out, mr_store *store, const mr_lo
     MR_TRY(mr_version_add(&version, &out->added, store, &spec, err));
     MR_TRY(mr_loaded_open(&out->loaded, store, &version, &(mr_load_options){0}, err));
     return mr_loaded_analyse(out->loaded, true, err);
+}
+
+/* A name taken from a path may be that of an unrelated model: many are called onnx/model.onnx. */
+static mr_status compare_with_earlier(mr_import_result *out, mr_error *err)
+{
+    const mr_loaded_model *loaded = out->loaded;
+    int64_t earlier_id = 0;
+    MR_TRY(mr_db_int(&earlier_id, loaded->store,
+                     "SELECT id FROM version WHERE model_id = ?1 AND id <> ?2 ORDER BY number DESC",
+                     MR_ARGS(mr_int(loaded->version.model_id), mr_int(loaded->version.id)), err));
+    if (!earlier_id)
+        return MR_OK;
+    mr_version earlier;
+    MR_TRY(mr_version_get(&earlier, loaded->store, earlier_id, err));
+    mr_query q = mr_query_open(loaded->store, mr_sql_store_unlike,
+                               MR_ARGS(mr_int(loaded->version.id), mr_int(earlier_id)));
+    if (mr_query_next(&q) && !mr_column_is_null(&q, 0))
+        mr_error_set(&out->warning,
+                     "%s looks like another model than %s: %s. To keep them apart, "
+                     "import it with --name, and remove this version with: %s",
+                     loaded->label, earlier.label, mr_column_text(&q, 0),
+                     mr_hint(loaded->store_path, "rm", loaded->label, NULL).text);
+    return mr_query_close(&q, err);
 }
 
 static mr_status record(mr_import_result *out, const mr_import_options *spec, mr_error *err)
@@ -48,6 +73,8 @@ static mr_status change_store(mr_import_result *out, mr_store *store, const mr_l
 {
     const mr_observer *observer = spec->load.observer;
     MR_TRY(store_model(out, store, file, name, observer, err));
+    if (out->added && !spec->name)
+        MR_TRY(compare_with_earlier(out, err));
     for (size_t i = 0; i < file->folder.data_set_count; i++) {
         mr_recording recording;
         const mr_status status =
@@ -66,6 +93,19 @@ static mr_status change_store(mr_import_result *out, mr_store *store, const mr_l
     return spec->record && out->fix.obstacle_count == 0 ? record(out, spec, err) : MR_OK;
 }
 
+/* The version that the message begins with is gone again, so the file stands in for it. */
+static void explain_undone(const mr_import_result *import, const char *path, mr_error *err)
+{
+    const char *labels[] = {import->loaded ? import->loaded->label : "", import->fix.version.label};
+    for (size_t i = 0; i < MR_COUNT(labels); i++) {
+        const size_t size = strlen(labels[i]);
+        if (size > 0 && strncmp(err->message, labels[i], size) == 0 &&
+            strchr(": ", err->message[size]))
+            mr_error_set(err, "%s%s", path, err->message + size);
+    }
+    mr_error_set(err, "%s\nThe import is undone, so nothing was stored.", err->message);
+}
+
 static mr_status import_path(mr_import_result *out, mr_store *store, const char *path,
                              const char *name, const mr_import_options *spec, mr_error *err)
 {
@@ -79,8 +119,13 @@ static mr_status import_path(mr_import_result *out, mr_store *store, const char 
         mr_error_set(err, "%s: %s; choose another with --name", path, err->message);
     if (status == MR_OK)
         status = mr_store_begin(store, err);
-    if (status == MR_OK)
+    if (status == MR_OK) {
         status = mr_store_end(store, change_store(out, store, file, name, spec, err), err);
+        if (status != MR_OK)
+            explain_undone(out, path, err);
+    }
+    if (status == MR_OK && *out->warning.message)
+        mr_notice(spec->load.observer, "%s", out->warning.message);
     mr_loaded_close(file);
     return status;
 }

@@ -23,6 +23,7 @@ typedef struct mr_import_result {
     mr_version version;  /* the repaired version if there is one, else the imported */
     size_t hazard_count; /* of that version */
     bool recorded;
+    mr_error warning; /* "", or the notice that it looks like another model than its name had */
 
     /* The engine would not record the version, for its hazards (MR_UNVERIFIED) or its operators
      * (MR_UNSUPPORTED). The import stands. */

@@ -26,14 +26,15 @@ static json_t *import_json(const mr_import_result *import)
 {
     const mr_loaded_model *loaded = import->loaded;
     const mr_version *version = &import->version;
-    return json_pack("{so sI ss sI sb ss sI sI sI sI sI sb}", "model",
-                     mr_json_string(version->model), "version", (json_int_t)version->number,
-                     "digest", version->digest, "imported_version",
-                     (json_int_t)loaded->version.number, "added", import->added, "target",
-                     loaded->target->name, "nodes", (json_int_t)loaded->graph->node_count,
-                     "weight_bytes", (json_int_t)mr_graph_weight_bytes(loaded->graph), "hazards",
-                     (json_int_t)import->hazard_count, "copies", (json_int_t)import->fix.copy_count,
-                     "data_sets", (json_int_t)import->data_set_count, "recorded", import->recorded);
+    return json_pack(
+        "{so sI ss sI sb ss sI sI sI sI sI sb so*}", "model", mr_json_string(version->model),
+        "version", (json_int_t)version->number, "digest", version->digest, "imported_version",
+        (json_int_t)loaded->version.number, "added", import->added, "target", loaded->target->name,
+        "nodes", (json_int_t)loaded->graph->node_count, "weight_bytes",
+        (json_int_t)mr_graph_weight_bytes(loaded->graph), "hazards",
+        (json_int_t)import->hazard_count, "copies", (json_int_t)import->fix.copy_count, "data_sets",
+        (json_int_t)import->data_set_count, "recorded", import->recorded, "warning",
+        *import->warning.message ? mr_json_string(import->warning.message) : NULL);
 }
 
 static mr_status import_one(cli *c, mr_store *store, const mr_import_options *spec, mr_error *err)

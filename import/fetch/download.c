@@ -16,10 +16,12 @@
 #include "import/fetch/http.h"
 
 #define HUB_ENDPOINT "https://huggingface.co"
+#define LOG_IN "set HF_TOKEN or log in with: hf auth login"
 #define HEX_DIGITS "0123456789abcdefABCDEF"
 
 enum {
-    SHA256_DIGITS = 64
+    SHA256_DIGITS = 64,
+    MAX_TOKEN_BYTES = 1 << 16
 };
 
 typedef struct fetching {
@@ -30,6 +32,8 @@ typedef struct fetching {
     mr_text final_url; /* of the main file, after redirects */
     mr_text scratch;
     const char *token;
+    const char *token_origin; /* a variable or a file */
+    bool on_hub;
     const char *hub_repo; /* NULL unless the address is hf:// */
 } fetching;
 
@@ -87,17 +91,82 @@ static char *decode(mr_arena *arena, const char *text, size_t size)
     return out;
 }
 
-static mr_status read_token(fetching *f, mr_error *err)
+/* An empty variable counts as one that is not set. */
+static const char *setting(const char *name)
 {
-    const char *token = getenv("HF_TOKEN");
-    token = token ? token + strspn(token, " \t\r\n") : "";
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* Where `hf auth login` keeps its token, by the rules of huggingface_hub. */
+static void add_token_path(mr_text *out)
+{
+    static const char *const places[][2] = {{"HF_TOKEN_PATH", ""},
+                                            {"HF_HOME", "/token"},
+                                            {"XDG_CACHE_HOME", "/huggingface/token"},
+                                            {"HOME", "/.cache/huggingface/token"}};
+    const char *home = setting("HOME");
+    for (size_t i = 0; i < MR_COUNT(places) && out->size == 0; i++) {
+        const char *start = setting(places[i][0]);
+        const bool at_home = start && home && strncmp(start, "~/", 2) == 0;
+        if (start)
+            mr_text_format(out, "%s%s%s", at_home ? home : "", start + at_home, places[i][1]);
+    }
+}
+
+static mr_status take_token(fetching *f, const char *token, const char *origin, mr_error *err)
+{
+    token += strspn(token, " \t\r\n");
     size_t length = 0;
     while (isgraph((uint8_t)token[length]))
         length++;
     if (token[length + strspn(token + length, " \t\r\n")])
-        return mr_fail(err, MR_INVALID, "HF_TOKEN holds characters that no token has");
-    f->token = length ? mr_arena_copy(&f->out->arena, token, length) : NULL;
-    return f->token || !length ? MR_OK : mr_no_memory(err);
+        return mr_fail(err, MR_INVALID, "%s holds characters that no token has", origin);
+    if (length == 0)
+        return MR_OK;
+    f->token = mr_arena_copy(&f->out->arena, token, length);
+    f->token_origin = mr_arena_string(&f->out->arena, origin);
+    return f->token && f->token_origin ? MR_OK : mr_no_memory(err);
+}
+
+static mr_status read_token(fetching *f, mr_error *err)
+{
+    if (setting("HF_TOKEN"))
+        return take_token(f, setting("HF_TOKEN"), "HF_TOKEN", err);
+    const char *disabled = setting("HF_HUB_DISABLE_IMPLICIT_TOKEN");
+    static const char *const truths[] = {"1", "on", "yes", "true"};
+    for (size_t i = 0; disabled && i < MR_COUNT(truths); i++)
+        if (strcasecmp(disabled, truths[i]) == 0)
+            return MR_OK;
+    mr_text path = {0};
+    mr_text token = {0};
+    add_token_path(&path);
+    mr_status status = mr_text_status(&path, err);
+    /* A public model needs no token, so one that cannot be used stops nothing. */
+    if (status == MR_OK && mr_path_is_file(mr_text_string(&path)) &&
+        (mr_file_read_text(&token, path.bytes, MAX_TOKEN_BYTES, err) != MR_OK ||
+         take_token(f, mr_text_string(&token), path.bytes, err) != MR_OK))
+        mr_notice(f->http.observer, "the stored token is not used: %s", err->message);
+    mr_text_free(&path);
+    mr_text_free(&token);
+    return status;
+}
+
+/* Without a final slash. */
+static void add_endpoint(mr_text *out)
+{
+    const char *endpoint = setting("HF_ENDPOINT") ? setting("HF_ENDPOINT") : HUB_ENDPOINT;
+    mr_text_append(out, endpoint, strlen(endpoint) - mr_path_has_extension(endpoint, "/"));
+}
+
+/* The length of a first step that is a kind of repository and not an owner, with its slash. */
+static size_t kind_length(const char *path)
+{
+    static const char *const kinds[] = {"models/", "datasets/", "spaces/", "kernels/"};
+    for (size_t i = 0; i < MR_COUNT(kinds); i++)
+        if (strncmp(path, kinds[i], strlen(kinds[i])) == 0)
+            return strlen(kinds[i]);
+    return 0;
 }
 
 /* The Hub's own references have slashes in them: refs/pr/7, refs/convert/onnx. */
@@ -109,27 +178,28 @@ static size_t revision_length(const char *revision)
     return start + strcspn(revision + start, "/");
 }
 
-static mr_status resolve_hub(fetching *f, const char *owner, mr_error *err)
+static mr_status resolve_hub(fetching *f, const char *address, mr_error *err)
 {
+    const char *owner = address + kind_length(address);
     const size_t owner_length = strcspn(owner, "/");
-    const char *store = owner + owner_length + (owner[owner_length] == '/');
-    const char *repo_end = store + strcspn(store, "@/");
+    const char *repo = owner + owner_length + (owner[owner_length] == '/');
+    const char *repo_end = repo + strcspn(repo, "@/");
     const char *path = *repo_end == '@' ? repo_end + 1 + revision_length(repo_end + 1) : repo_end;
-    if (owner_length == 0 || repo_end == store || path == repo_end + 1 || !path[0] || !path[1])
+    if (owner_length == 0 || repo_end == repo || path == repo_end + 1 || !path[0] || !path[1])
         return mr_fail(err, MR_INVALID, "expected hf://OWNER/REPO[@REVISION]/PATH");
     mr_arena *arena = &f->out->arena;
     const char *revision =
         path == repo_end ? "main" : decode(arena, repo_end + 1, (size_t)(path - repo_end - 1));
-    f->hub_repo = mr_arena_copy(arena, store, (size_t)(repo_end - store));
+    f->hub_repo = mr_arena_copy(arena, repo, (size_t)(repo_end - repo));
     if (!revision || !f->hub_repo)
         return mr_no_memory(err);
 
-    const char *endpoint = getenv("HF_ENDPOINT");
-    if (!endpoint || !*endpoint)
-        endpoint = HUB_ENDPOINT;
-    mr_text_append(&f->url, endpoint, strlen(endpoint) - mr_path_has_extension(endpoint, "/"));
+    /* The Hub's own addresses name every kind but models. */
+    const char *first = strncmp(address, "models/", strlen("models/")) == 0 ? owner : address;
+    f->on_hub = true;
+    add_endpoint(&f->url);
     mr_text_add(&f->url, "/");
-    mr_url_add_path(&f->url, owner, (size_t)(repo_end - owner));
+    mr_url_add_path(&f->url, first, (size_t)(repo_end - first));
     mr_text_add(&f->url, "/resolve/");
     for (; *revision; revision++) {
         if (*revision == '/')
@@ -155,6 +225,36 @@ static void add_pasted(mr_text *url, const char *address)
         else
             mr_url_add_path(url, path, 1);
     }
+}
+
+/* A file's address as a browser shows it: ENDPOINT/[KIND/]OWNER/REPO/resolve/REVISION/PATH, or
+ * with "blob" for the page about the file. */
+static mr_status resolve_pasted(fetching *f, const char *address, mr_error *err)
+{
+    add_pasted(&f->url, address);
+    add_endpoint(&f->scratch);
+    mr_text_add(&f->scratch, "/");
+    MR_TRY(mr_text_status(&f->scratch, err));
+    const char *url = mr_text_string(&f->url);
+    const size_t size = f->scratch.size;
+    const bool at_endpoint = strncasecmp(url, f->scratch.bytes, size) == 0;
+    mr_text_clear(&f->scratch);
+    if (!at_endpoint)
+        return MR_OK;
+    const char *route = url + size + kind_length(url + size);
+    for (int step = 0; step < 2; step++) {
+        route += strcspn(route, "/?");
+        route += *route == '/';
+    }
+    const bool is_page = strncmp(route, "blob/", strlen("blob/")) == 0;
+    f->on_hub = is_page || strncmp(route, "resolve/", strlen("resolve/")) == 0;
+    if (is_page) {
+        mr_text file = {0};
+        mr_text_format(&file, "%.*sresolve%s", (int)(route - url), url, route + strlen("blob"));
+        mr_text_free(&f->url);
+        f->url = file;
+    }
+    return f->on_hub ? read_token(f, err) : MR_OK;
 }
 
 /* The step of an address's path that ends at `end`. */
@@ -195,11 +295,18 @@ static mr_status fetch_file(mr_text *final_url, fetching *f, const char *url, co
     if (!f->http.task)
         return mr_no_memory(err);
     const mr_status status = mr_http_download(final_url, &f->http, url, token, path, err);
-    if (status == MR_OK || !f->hub_repo || (f->http.status != 401 && f->http.status != 403))
+    if (status == MR_OK || !f->on_hub)
         return status;
-    const mr_error refusal = *err;
-    return mr_fail(err, status, "%s; check the address and, for a private or gated model, HF_TOKEN",
-                   refusal.message);
+    const bool denied = f->http.status == 401 || f->http.status == 403;
+    if (denied && f->token)
+        mr_error_set(err, "%s; check the address, and that the token in %s is valid and has access",
+                     err->message, f->token_origin);
+    else if (denied)
+        mr_error_set(err, "%s; check the address and, for a private or gated model, " LOG_IN,
+                     err->message);
+    else if (f->http.status == 429 && !f->token)
+        mr_error_set(err, "%s; for a higher rate limit, " LOG_IN, err->message);
+    return status;
 }
 
 /* Fetches the file `location` that lies beside `model_url`, with the same query. */
@@ -258,7 +365,7 @@ static mr_status fetch_model(fetching *f, const char *address, const char *sha25
     if (strncasecmp(address, "hf://", 5) == 0)
         MR_TRY(resolve_hub(f, address + 5, err));
     else
-        add_pasted(&f->url, address);
+        MR_TRY(resolve_pasted(f, address, err));
     MR_TRY(mr_text_status(&f->url, err));
 
     MR_TRY(mr_folder_make_temporary(&f->scratch, err));

@@ -1,4 +1,4 @@
-/* Models that are named by an address: http://, https:// or hf://OWNER/REPO[@REVISION]/PATH. */
+/* Models that are named by an address: http://, https:// or hf://[KIND/]OWNER/REPO[@REV]/PATH. */
 #ifndef MR_IMPORT_FETCH_DOWNLOAD_H
 #define MR_IMPORT_FETCH_DOWNLOAD_H
 

@@ -114,6 +114,25 @@ test_sarif_holds_each_finding_with_its_steps() {
     expect 0 modelrepo fsck
 }
 
+# The properties are those that GitHub's page on SARIF support marks as required.
+test_sarif_has_what_github_requires_and_alerts_keep_their_identity() {
+    local hashes='[.runs[0].results[].partialFingerprints.primaryLocationLineHash]'
+    cp "$EXAMPLE" a.onnx
+    echo 'SELECT 1 AS n UNION ALL SELECT 1' >twice.sql
+    expect 1 modelrepo check ./a.onnx --rule twice.sql --sarif log.sarif
+    expect 0 cat log.sarif
+    json_is '[.runs[0].tool.driver.rules[] | .id, .shortDescription.text, .fullDescription.text,
+        .help.text | length > 0] | [length, all]' '[8,true]'
+    json_is '[.. | .physicalLocation? // empty | [.artifactLocation.uri,
+        (.region | .startLine, .startColumn, .endLine, .endColumn)]] | unique' '[["a.onnx",1,1,1,1]]'
+    json_is "$hashes | unique | length" 3
+    modelrepo import a.onnx
+    modelrepo import a.onnx --target tflite
+    expect 1 modelrepo check a:1 --target inplace --sarif 1.sarif
+    expect 1 modelrepo check a:2 --target inplace --sarif 2.sarif
+    equal "$(jq -c "$hashes" 1.sarif)" "$(jq -c "$hashes" 2.sarif)"
+}
+
 test_a_teams_rule_sees_only_the_model_being_checked() {
     mkmodel clean.onnx 'input x: float32[4]; y = Exp(x); return y'
     modelrepo import clean.onnx "$EXAMPLE" --target none

@@ -4,6 +4,7 @@
 source "$(dirname "$0")/../support/lib.sh"
 
 unset HF_TOKEN
+export HF_TOKEN_PATH=no-token
 
 # fetch STATUS SCRIPT ARGUMENTS...: imports, with SERVER in the arguments standing for the server.
 fetch() {

@@ -1,4 +1,5 @@
-/* A model has no lines, so a node is a logical location, and an explanation is a code flow. */
+/* A model has no lines, so a node is a logical location, and an explanation is a code flow. GitHub
+ * shows no result without a region, so each has the start of its file. */
 #include "verify/report/sarif.h"
 
 #include <stdlib.h>
@@ -7,6 +8,7 @@
 #include "base/file.h"
 #include "base/markup.h"
 #include "base/name.h"
+#include "base/sha256.h"
 
 /* Takes over `text`. Paths and the rows of a team's rule need not be UTF-8. */
 static json_t *string_of(mr_text *text)
@@ -43,9 +45,17 @@ static json_t *message(const char *first, const char *between, const char *secon
     return json_pack("{so}", "text", string_of(&text));
 }
 
+static const char *without_dot(const char *path)
+{
+    while (strncmp(path, "./", 2) == 0)
+        path += 1 + strspn(path + 1, "/");
+    return path;
+}
+
 static json_t *uri_of(const char *path)
 {
     mr_text uri = {0};
+    path = without_dot(path);
     mr_text_add(&uri, path[0] == '/' ? "file://" : "");
     mr_url_add_path(&uri, path, strlen(path));
     return string_of(&uri);
@@ -54,10 +64,11 @@ static json_t *uri_of(const char *path)
 static json_t *location(const mr_node *node, const char *model, const char *path)
 {
     const char *name = node ? mr_node_label(node) : model;
-    return json_pack("{s{s{so}} s[{so so ss}]}", "physicalLocation", "artifactLocation", "uri",
-                     uri_of(path), "logicalLocations", "name", joined(name, "", ""),
-                     "fullyQualifiedName", joined(model, node ? "/" : "", node ? name : ""), "kind",
-                     node ? "element" : "module");
+    return json_pack(
+        "{s{s{so} s{si si si si}} s[{so so ss}]}", "physicalLocation", "artifactLocation", "uri",
+        uri_of(path), "region", "startLine", 1, "startColumn", 1, "endLine", 1, "endColumn", 1,
+        "logicalLocations", "name", joined(name, "", ""), "fullyQualifiedName",
+        joined(model, node ? "/" : "", node ? name : ""), "kind", node ? "element" : "module");
 }
 
 static json_t *code_flows(const mr_finding *finding, const char *model, const char *path)
@@ -76,6 +87,16 @@ static json_t *code_flows(const mr_finding *finding, const char *model, const ch
     return json_pack("[{s[{so}]}]", "threadFlows", "locations", steps);
 }
 
+static const char *help_for(const mr_kind *kind)
+{
+    if (!kind->name)
+        return "Change the model or its plan until this finding is no longer reported.";
+    if (kind->repair == MR_REPAIR_NONE)
+        return "No copy repairs this. Change the model, its memory plan or the target.";
+    return "A copy in front of the writer usually repairs this. 'modelrepo check' prints the "
+           "command that adds it, and with --prove shows the outputs changing.";
+}
+
 static size_t rule_index(mr_sarif *log, const char *kind)
 {
     json_t *id = joined(kind, "", "");
@@ -84,12 +105,40 @@ static size_t rule_index(mr_sarif *log, const char *kind)
            !json_equal(json_object_get(json_array_get(log->rules, index), "id"), id))
         index++;
     if (index == json_array_size(log->rules)) {
-        json_t *rule = json_pack("{sO s{ss}}", "id", id, "shortDescription", "text",
-                                 mr_kind_find(kind)->meaning);
+        const mr_kind *known = mr_kind_find(kind);
+        json_t *rule = json_pack("{sO s{ss} s{ss} s{ss}}", "id", id, "shortDescription", "text",
+                                 known->meaning, "fullDescription", "text", known->meaning, "help",
+                                 "text", help_for(known));
         log->failed |= json_array_append_new(log->rules, rule) != 0;
     }
     json_decref(id);
     return index;
+}
+
+/* What tells one alert from another across uploads. A version's number and a node's position
+ * change while the hazard stays, so they are left out. Equal ones are counted, as GitHub does. */
+static json_t *fingerprint(mr_sarif *log, const mr_finding *finding, const char *model,
+                           const char *path)
+{
+    const char *const parts[] = {finding->kind, finding->node ? mr_node_label(finding->node) : "",
+                                 finding->tensor ? finding->tensor->name : finding->summary,
+                                 finding->victim ? finding->victim->name : "",
+                                 finding->reader ? mr_node_label(finding->reader) : ""};
+    const char *number = strcmp(model, path) == 0 ? NULL : strrchr(model, ':');
+    mr_hash hash = mr_hash_start();
+    const char *name = number ? model : without_dot(path);
+    mr_hash_add(&hash, name, number ? (size_t)(number - model) : strlen(name));
+    for (size_t i = 0; i < MR_COUNT(parts); i++)
+        mr_hash_add(&hash, parts[i], strlen(parts[i]) + 1);
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    mr_hex hex;
+    mr_hash_end(digest, &hash);
+    mr_digest_to_hex(hex, digest);
+
+    log->seen = log->seen ? log->seen : json_object();
+    const json_int_t count = json_integer_value(json_object_get(log->seen, hex)) + 1;
+    log->failed |= json_object_set_new(log->seen, hex, json_integer(count)) != 0;
+    return json_sprintf("%.16s:%" JSON_INTEGER_FORMAT, hex, count);
 }
 
 static void add_result(mr_sarif *log, const mr_finding *finding, const char *level,
@@ -98,9 +147,10 @@ static void add_result(mr_sarif *log, const mr_finding *finding, const char *lev
     log->rules = log->rules ? log->rules : json_array();
     log->results = log->results ? log->results : json_array();
     json_t *result = json_pack(
-        "{so sI ss so s[o] s{sb ss*}}", "ruleId", joined(finding->kind, "", ""), "ruleIndex",
+        "{so sI ss so s[o] s{so} s{sb ss*}}", "ruleId", joined(finding->kind, "", ""), "ruleIndex",
         (json_int_t)rule_index(log, finding->kind), "level", level, "message",
         message(model, ": ", finding->summary), "locations", location(finding->node, model, path),
+        "partialFingerprints", "primaryLocationLineHash", fingerprint(log, finding, model, path),
         "properties", "certain", finding->certain, "targetRule", finding->rule);
     if (finding->event_count > 0)
         log->failed |=
@@ -146,5 +196,6 @@ void mr_sarif_free(mr_sarif *log)
 {
     json_decref(log->rules);
     json_decref(log->results);
+    json_decref(log->seen);
     *log = (mr_sarif){0};
 }

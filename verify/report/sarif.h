@@ -11,6 +11,7 @@
 typedef struct mr_sarif {
     json_t *rules;
     json_t *results;
+    json_t *seen; /* how often each fingerprint has come */
     bool failed;
 } mr_sarif;
 

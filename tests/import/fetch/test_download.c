@@ -51,6 +51,11 @@ static int start(void **state)
     setenv("no_proxy", "*", 1);
     setenv("HF_ENDPOINT", server.url, 1);
     setenv("HF_TOKEN", " " TOKEN "\n", 1);
+    setenv("HOME", test_path("home"), 1);
+    unsetenv("HF_HOME");
+    unsetenv("HF_TOKEN_PATH");
+    unsetenv("HF_HUB_DISABLE_IMPLICIT_TOKEN");
+    unsetenv("XDG_CACHE_HOME");
     unsetenv("MODELREPO_STALL_SECONDS");
     return 0;
 }
@@ -195,6 +200,89 @@ static void test_a_token_follows_redirects_only_within_its_host(void **state)
     assert_int_equal(count_in_log(&other, TOKEN), 0);
 }
 
+static void store_token(const char *folder, const char *token)
+{
+    assert_ok(mr_folder_make(test_path("%s", folder), &test_error));
+    assert_ok(mr_file_write(test_path("%s/token", folder), token, strlen(token), &test_error));
+}
+
+/* NULL for none. */
+static void assert_token_sent(const char *address, const char *token)
+{
+    file_server_script(&server, "ok");
+    assert_fetched(address);
+    assert_int_equal(count_in_log(&server, "Authorization"), token != NULL);
+    if (token)
+        assert_contains(file_server_log(&server), token);
+}
+
+/* The order is that of huggingface_hub's constants.py. */
+static void test_the_stored_token_is_found_where_the_hubs_client_keeps_it(void **state)
+{
+    (void)state;
+    const char *const address = "hf://o/r/net.onnx";
+    unsetenv("HF_TOKEN");
+    assert_token_sent(address, NULL);
+    store_token("home/.cache/huggingface", "hf_home\n");
+    assert_token_sent(address, "Bearer hf_home\r");
+    store_token("xdg/huggingface", "hf_xdg");
+    setenv("XDG_CACHE_HOME", test_path("xdg"), 1);
+    assert_token_sent(address, "hf_xdg");
+    store_token("home/hf", "hf_tilde");
+    setenv("HF_HOME", "~/hf", 1);
+    assert_token_sent(address, "hf_tilde");
+    store_token("own", "hf_own");
+    setenv("HF_TOKEN_PATH", test_path("own/token"), 1);
+    assert_token_sent(address, "hf_own");
+
+    file_server_script(&server, "to=%s/net.onnx code=401", other.url);
+    assert_fetched(address);
+    assert_int_equal(count_in_log(&other, "hf_own"), 0);
+    assert_fails(fetch(address), MR_IO, "own/token is valid");
+
+    store_token("own", "hf_own\r\nX-More: 1");
+    assert_token_sent(address, NULL);
+    store_token("own", "hf_own");
+    setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "True", 1);
+    assert_token_sent(address, NULL);
+    setenv("HF_TOKEN", TOKEN, 1);
+    assert_token_sent(address, TOKEN);
+    mr_folder_remove(test_path("home"));
+}
+
+static void test_every_form_of_a_hub_address_is_taken(void **state)
+{
+    (void)state;
+    publish("datasets/o/d/resolve/v1/net.onnx", content, sizeof content);
+    publish("spaces/o/s/resolve/main/model.onnx", content, sizeof content);
+    assert_token_sent("hf://models/o/r/net.onnx", TOKEN);
+    assert_token_sent("hf://datasets/o/d@v1/net.onnx", TOKEN);
+    assert_token_sent("hf://spaces/o/s/model.onnx", TOKEN);
+    assert_string_equal(download.name, "s");
+    assert_token_sent("/o/r/resolve/main/net.onnx?download=true", TOKEN);
+    assert_token_sent("/datasets/o/d/blob/v1/net.onnx", TOKEN);
+    assert_token_sent("/net.onnx", NULL);
+
+    char elsewhere[96];
+    snprintf(elsewhere, sizeof elsewhere, "%s/o/r/resolve/main/net.onnx", other.url);
+    assert_fetched(elsewhere);
+    assert_int_equal(count_in_log(&other, TOKEN), 0);
+}
+
+static void test_a_refusal_without_a_token_says_how_to_get_one(void **state)
+{
+    (void)state;
+    unsetenv("HF_TOKEN");
+    file_server_script(&server, "code=401");
+    assert_fails(fetch("/o/r/resolve/main/net.onnx"), MR_IO, "hf auth login");
+    mr_text script = {0};
+    for (int i = 0; i < 20; i++)
+        mr_text_add(&script, "code=429 ");
+    file_server_script(&server, "%s", script.bytes);
+    mr_text_free(&script);
+    assert_fails(fetch("hf://o/r/net.onnx"), MR_IO, "higher rate limit, set HF_TOKEN");
+}
+
 static void test_only_http_is_followed_and_not_for_ever(void **state)
 {
     (void)state;
@@ -316,6 +404,11 @@ int main(void)
         cmocka_unit_test_setup_teardown(test_refusals_are_not_retried_and_show_no_secrets, start,
                                         stop),
         cmocka_unit_test_setup_teardown(test_a_token_follows_redirects_only_within_its_host, start,
+                                        stop),
+        cmocka_unit_test_setup_teardown(
+            test_the_stored_token_is_found_where_the_hubs_client_keeps_it, start, stop),
+        cmocka_unit_test_setup_teardown(test_every_form_of_a_hub_address_is_taken, start, stop),
+        cmocka_unit_test_setup_teardown(test_a_refusal_without_a_token_says_how_to_get_one, start,
                                         stop),
         cmocka_unit_test_setup_teardown(test_only_http_is_followed_and_not_for_ever, start, stop),
         cmocka_unit_test_setup_teardown(test_a_proxy_is_used, start, stop),

@@ -9,7 +9,8 @@
 mr_status mr_version_remove(mr_version *removed, bool *was_last, mr_store *store, const char *ref,
                             mr_error *err);
 
-/* Deletes content that nothing needs. Gives the size of the file before and after. */
+/* Deletes content that nothing needs, in steps that each leave a sound store. Gives the size of the
+ * file before and after. */
 mr_status mr_store_collect(int64_t *before_bytes, int64_t *after_bytes, mr_store *store,
                            mr_error *err);
 

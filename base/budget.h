@@ -35,6 +35,12 @@ mr_status mr_budget_end(mr_status status, mr_error *err);
  * has come. The loop then just ends. Its results are undefined, and the run fails. */
 bool mr_should_stop(int64_t cost);
 
+/* The same for the condition of a loop over elements, where a call for each would be felt. */
+static inline bool mr_keeps_going(int64_t element)
+{
+    return (element & 1023) != 1023 || !mr_should_stop(1 << 16);
+}
+
 /* Fails if a loop has been told to stop. It must precede any use of that loop's results as sizes
  * or addresses, and any keeping of them for a later run. */
 mr_status mr_budget_check(mr_error *err);

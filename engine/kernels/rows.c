@@ -1,6 +1,7 @@
 /* Sharing the rows of softmax and normalisation among threads. */
 #include <math.h>
 
+#include "base/budget.h"
 #include "engine/kernels/kernels.h"
 #include "engine/kernels/maths.h"
 
@@ -42,13 +43,13 @@ void mr_softmax_doubles(double *y, const double *x, int64_t count, int64_t strid
     double rest = 0; /* without the largest term, which would swamp it if the sum is near 1 */
     for (int64_t i = 0; i < end; i += stride)
         top = x[i] > top ? x[i] : top;
-    for (int64_t i = 0; i < end; i += stride) {
+    for (int64_t i = 0, n = 0; i < end && mr_keeps_going(n++); i += stride) {
         const double term = mr_exp(x[i] - top);
         sum += term;
         rest += x[i] < top ? term : 0;
     }
     const double offset = sum < 1 + 0x1p-8 ? mr_log1p(rest) : mr_log(sum);
-    for (int64_t i = 0; i < end; i += stride)
+    for (int64_t i = 0, n = 0; i < end && mr_keeps_going(n++); i += stride)
         y[i] = logarithm ? x[i] - top - offset : mr_exp(x[i] - top) / sum;
 }
 

@@ -5,8 +5,7 @@
 #include <string.h>
 
 #include "base/budget.h"
-#include "engine/graph/convert.h"
-#include "engine/op/loops/walk.h"
+#include "engine/op/loops/copy.h"
 
 static bool is_implemented(const mr_op *op)
 {
@@ -173,20 +172,6 @@ bool mr_call_widens(const mr_call *call)
     return false;
 }
 
-static void convert_part(void *context, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    const mr_array *const *pair = context;
-    mr_convert(mr_element(pair[0], begin), pair[0]->dtype, mr_element(pair[1], begin),
-               pair[1]->dtype, end - begin);
-}
-
-static void convert(const mr_call *call, const mr_array *to, const mr_array *from)
-{
-    const mr_array *pair[] = {to, from};
-    mr_pool_for(call->runtime->pool, mr_shape_count(&from->shape), 16, convert_part, pair);
-}
-
 /* A float32 stand-in, with scratch memory if the array has memory. NULL when out of memory. */
 static mr_array *stand_in(mr_arena *scratch, const mr_array *half)
 {
@@ -215,7 +200,7 @@ static mr_status widen(mr_call *wide, const mr_call *call, mr_error *err)
         if (!wide->in[i])
             return mr_no_memory(err);
         if (half->data)
-            convert(call, wide->in[i], half);
+            mr_loop_convert(call->runtime->pool, wide->in[i], half);
     }
     for (int i = 0; i < call->out_count; i++) {
         if (!is_half(call->out[i]))
@@ -234,7 +219,7 @@ static mr_status narrow(mr_call *call, int slot, const mr_array *wide, mr_error 
         half->shape = wide->shape;
         MR_TRY(mr_call_allocate(call, slot, err));
     }
-    convert(call, half, wide);
+    mr_loop_convert(call->runtime->pool, half, wide);
     return MR_OK;
 }
 

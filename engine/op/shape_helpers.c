@@ -4,8 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/graph/convert.h"
+#include "engine/op/loops/copy.h"
 
 mr_status mr_expect(const mr_call *call, int slot, mr_dtypes dtypes, int rank, mr_error *err)
 {
@@ -299,7 +301,8 @@ mr_status mr_input_as(void *out, const mr_call *call, int slot, mr_dtype dtype, 
     mr_array copy = {.data = in ? in->data : NULL};
     if (in && in->dtype != dtype) {
         MR_TRY(mr_scratch_array(&copy, call, dtype, &in->shape, err));
-        mr_convert(copy.data, dtype, in->data, in->dtype, mr_shape_count(&in->shape));
+        mr_loop_convert(call->runtime ? call->runtime->pool : NULL, &copy, in);
+        MR_TRY(mr_budget_check(err));
     }
     memcpy(out, (const void *)&copy.data, sizeof copy.data);
     return MR_OK;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "engine/graph/convert.h"
 #include "engine/kernels/transpose.h"
 
 enum {
@@ -153,4 +154,23 @@ void mr_loop_copy_all(mr_pool *pool, const mr_array *to, const mr_array *from)
     const mr_shape bytes = {1, {mr_array_bytes(from)}};
     if (to->data != from->data)
         mr_loop_copy(pool, to->data, NULL, from->data, NULL, &bytes, 1);
+}
+
+/* A block starts on a whole byte even if the type is packed. */
+static void convert_blocks(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const mr_array *to = ((const mr_array **)context)[TO];
+    const mr_array *from = ((const mr_array **)context)[FROM];
+    const int64_t first = begin * BLOCK;
+    mr_convert((char *)to->data + first / 8 * mr_dtype_bits(to->dtype), to->dtype,
+               (const char *)from->data + first / 8 * mr_dtype_bits(from->dtype), from->dtype,
+               mr_min(end * BLOCK, mr_shape_count(&from->shape)) - first);
+}
+
+void mr_loop_convert(mr_pool *pool, const mr_array *to, const mr_array *from)
+{
+    const mr_array *arrays[] = {[TO] = to, [FROM] = from};
+    mr_pool_for(pool, mr_ceil_div(mr_shape_count(&from->shape), BLOCK), (int64_t)16 * BLOCK,
+                convert_blocks, (void *)arrays);
 }

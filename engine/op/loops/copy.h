@@ -15,6 +15,9 @@ void mr_loop_fill(mr_pool *pool, const mr_array *array, const void *element);
 /* Copies all the bytes of `from` into `to`, unless they are the same memory. */
 void mr_loop_copy_all(mr_pool *pool, const mr_array *to, const mr_array *from);
 
+/* Converts the elements of `from` to the type of `to`. */
+void mr_loop_convert(mr_pool *pool, const mr_array *to, const mr_array *from);
+
 /* Copies `count` elements that are `to_step` and `from_step` elements apart. */
 void mr_copy_row(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t count,
                  size_t element_bytes);

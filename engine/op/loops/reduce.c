@@ -1,6 +1,7 @@
 /* One walk goes over the axes that are kept and another over those that are folded. */
 #include "engine/op/loops/reduce.h"
 
+#include "base/budget.h"
 #include "base/checked.h"
 
 enum {
@@ -26,6 +27,7 @@ static void fold_blocks(void *context, int64_t begin, int64_t end, int worker)
                     .lane_stride = work->kept.strides[0][0],
                     .stride = work->folded.strides[0][0],
                     .first_result = begin * BLOCK};
+    const bool is_long = work->folded.count > MR_POLL_COST / MR_FOLD_LANES / ELEMENT_COST;
     const int64_t last = mr_min(end * BLOCK, work->kept.count);
     for (; fold.first_result < last; fold.first_result += fold.lanes) {
         mr_cursor results;
@@ -36,6 +38,8 @@ static void fold_blocks(void *context, int64_t begin, int64_t end, int worker)
         for (; at.length > 0; mr_cursor_next(&at, &work->folded)) {
             fold.offset = results.offsets[0] + at.offsets[0];
             fold.count = at.length;
+            if (is_long && mr_should_stop(fold.count * fold.lanes * ELEMENT_COST))
+                return;
             work->function(work->totals + fold.first_result, &fold, work->context);
         }
     }

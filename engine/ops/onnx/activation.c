@@ -1,4 +1,5 @@
 /* Activations as operators. engine/ops/onnx/activation_functions.c has the functions. */
+#include "base/budget.h"
 #include "engine/op/loops/broadcast.h"
 #include "engine/op/loops/number.h"
 #include "engine/op/lowering.h"
@@ -76,7 +77,7 @@ static mr_status run_clip(mr_call *call, mr_error *err)
     const mr_number least = low ? mr_number_load(low, 0) : (mr_number){0};
     const mr_number most = high ? mr_number_load(high, 0) : (mr_number){0};
     const int64_t count = mr_shape_count(&x->shape);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && mr_keeps_going(i); i++) {
         mr_number value = mr_number_load(x, i);
         if (raises)
             value = mr_binary_apply(&mr_binary_greatest, wide, value, least);

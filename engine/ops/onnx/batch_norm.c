@@ -3,6 +3,7 @@
  * once, and each element is one FMA with them. */
 #include <math.h>
 
+#include "base/budget.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/kernels.h"
 #include "engine/op/loops/walk.h"
@@ -28,8 +29,8 @@ typedef struct moments {
 static void average(double *sums, const moments *of, const double *x, bool square, int64_t count)
 {
     mr_cursor at;
-    for (mr_cursor_start(&at, &of->walk, 0, of->walk.count); at.length > 0;
-         mr_cursor_next(&at, &of->walk))
+    for (mr_cursor_start(&at, &of->walk, 0, of->walk.count);
+         at.length > 0 && !mr_should_stop(32 * at.length); mr_cursor_next(&at, &of->walk))
         for (int64_t i = 0; i < at.length; i++) {
             const int64_t to = at.offsets[1] + i * of->walk.strides[0][1];
             const double value = x[at.offsets[0] + i] - (square ? of->means[to] : 0);
@@ -168,7 +169,7 @@ static void apply(const mr_call *call, const void *factors)
     const int64_t channels = mr_shape_count(&call->in[SCALE]->shape);
     const int64_t inner = count / images / channels;
     if (x->dtype == MR_F64) {
-        for (int64_t i = 0; i < count; i++) {
+        for (int64_t i = 0; i < count && mr_keeps_going(i); i++) {
             const double *scale = (const double *)factors + i / inner % channels;
             ((double *)call->out[0]->data)[i] =
                 fma(((const double *)x->data)[i], *scale, scale[channels]);
@@ -233,9 +234,9 @@ static mr_status run_standardise(mr_call *call, mr_error *err)
     const double epsilon =
         mr_node_attr(call->node, "epsilon") ? mr_node_float(call->node, "epsilon", 0) : 1e-9;
     mr_cursor at;
-    for (mr_cursor_start(&at, &of.walk, 0, of.walk.count); at.length > 0;
-         mr_cursor_next(&at, &of.walk))
-        for (int64_t i = 0; i < at.length; i++) {
+    for (mr_cursor_start(&at, &of.walk, 0, of.walk.count);
+         at.length > 0 && !mr_should_stop(32 * at.length); mr_cursor_next(&at, &of.walk))
+        for (int64_t i = 0; i < at.length && mr_keeps_going(i); i++) {
             const int64_t place = at.offsets[1] + i * of.walk.strides[0][1];
             const double centred =
                 mr_get_double(x->data, x->dtype, at.offsets[0] + i) - of.means[place];

@@ -3,7 +3,7 @@
 
 #include "base/budget.h"
 #include "engine/graph/convert.h"
-#include "engine/op/loops/walk.h"
+#include "engine/op/loops/copy.h"
 #include "engine/op/shape_helpers.h"
 
 static mr_status infer_determinant(mr_call *call, mr_error *err)
@@ -52,8 +52,10 @@ static mr_status run_determinant(mr_call *call, mr_error *err)
     const int64_t size = x->shape.dims[x->shape.rank - 1];
     mr_array matrix;
     MR_TRY(mr_scratch_array(&matrix, call, MR_F64, &(mr_shape){2, {size, size}}, err));
-    for (int64_t i = 0, count = mr_shape_count(&y->shape); i < count; i++) {
-        mr_convert(matrix.data, MR_F64, mr_element(x, i * size * size), x->dtype, size * size);
+    mr_array given = {.dtype = x->dtype, .shape = matrix.shape};
+    for (int64_t i = 0, count = mr_shape_count(&y->shape); i < count && !mr_should_stop(64); i++) {
+        given.data = mr_element(x, i * size * size);
+        mr_loop_convert(call->runtime->pool, &matrix, &given);
         mr_set_double(y->data, y->dtype, i, eliminate(matrix.data, size));
     }
     return MR_OK;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/op/loops/copy.h"
@@ -78,7 +79,7 @@ static mr_status run_fill(mr_call *call, mr_error *err)
         return MR_OK;
     }
     ((uint8_t *)y->data)[mr_array_bytes(y) - 1] = 0;
-    for (int64_t i = 0, count = mr_shape_count(&y->shape); i < count; i++)
+    for (int64_t i = 0, count = mr_shape_count(&y->shape); i < count && mr_keeps_going(i); i++)
         mr_set_double(y->data, y->dtype, i, mr_get_double(&element, y->dtype, 0));
     return MR_OK;
 }
@@ -206,13 +207,13 @@ static mr_status run_range(mr_call *call, mr_error *err)
     if (mr_dtype_is_float(y->dtype)) {
         const double start = mr_input_real(call, 0, 0);
         const double delta = mr_input_real(call, 2, 0);
-        for (int64_t i = 0; i < y->shape.dims[0]; i++)
+        for (int64_t i = 0; i < y->shape.dims[0] && mr_keeps_going(i); i++)
             mr_set_double(y->data, y->dtype, i, start + (double)i * delta);
         return MR_OK;
     }
     const uint64_t start = (uint64_t)mr_input_int(call, 0, 0);
     const uint64_t delta = (uint64_t)mr_input_int(call, 2, 0);
-    for (int64_t i = 0; i < y->shape.dims[0]; i++)
+    for (int64_t i = 0; i < y->shape.dims[0] && mr_keeps_going(i); i++)
         mr_set_int(y->data, y->dtype, i, (int64_t)(start + (uint64_t)i * delta));
     return MR_OK;
 }
@@ -260,7 +261,7 @@ static mr_status run_one_hot(mr_call *call, mr_error *err)
     const mr_around at = mr_shape_around(&y->shape, axis);
     const bool wraps = call->node->opset >= 11 && indices->dtype != MR_U64;
     mr_loop_fill(call->runtime->pool, y, call->in[2]->data);
-    for (int64_t i = 0; i < at.outer * at.inner; i++) {
+    for (int64_t i = 0; i < at.outer * at.inner && mr_keeps_going(i); i++) {
         int64_t index = mr_get_int(indices->data, indices->dtype, i);
         if (index < 0 && wraps)
             index += at.length;

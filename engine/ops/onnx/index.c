@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/op/loops/copy.h"
@@ -37,6 +38,8 @@ static mr_status new_runs(runs *out, const mr_call *call, int64_t count, int64_t
 static mr_status read_index(int64_t *out, const mr_call *call, int64_t position, int axis,
                             mr_error *err)
 {
+    if (!mr_keeps_going(position))
+        return mr_budget_check(err);
     const mr_array *indices = call->in[1];
     return mr_index(out, mr_get_int(indices->data, indices->dtype, position),
                     call->in[0]->shape.dims[axis], err);
@@ -317,11 +320,11 @@ static mr_status scatter_means(const mr_call *call, const runs *to, mr_error *er
     mean *means = mr_arena_alloc(call->scratch, (size_t)count, sizeof *means);
     if (!means)
         return mr_no_memory(err);
-    for (int64_t i = 0; i < updates; i++) {
+    for (int64_t i = 0; i < updates && mr_keeps_going(i); i++) {
         mean *m = &means[to->offsets[i / to->length] + i % to->length];
         m->count = mr_max(m->count, 1) + 1;
     }
-    for (int64_t i = 0; i < updates; i++)
+    for (int64_t i = 0; i < updates && mr_keeps_going(i); i++)
         add_to_mean(&means[to->offsets[i / to->length] + i % to->length], wide,
                     mr_number_load(call->in[2], i));
     for (int64_t i = 0; i < count; i++) {
@@ -351,7 +354,7 @@ static mr_status run_scatter(mr_call *call, mr_error *err)
     if (averages(call))
         return scatter_means(call, &to, err);
     const mr_binary *reduction = reductions[mr_choice(call, "reduction", reduction_names)];
-    for (int64_t run = 0; run < to.count; run++) {
+    for (int64_t run = 0; run < to.count && !mr_should_stop(16 * (1 + to.length)); run++) {
         const int64_t at = to.offsets[run];
         if (!reduction)
             mr_copy_row(mr_element(y, at), 1, mr_element(updates, run * to.length), 1, to.length,

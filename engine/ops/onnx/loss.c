@@ -1,6 +1,7 @@
 /* Classification losses over scores [batch, class, ...] and labels [batch, ...], in float64. */
 #include <inttypes.h>
 
+#include "base/budget.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/rows.h"
 #include "engine/op/operand_domain.h"
@@ -45,7 +46,8 @@ static mr_status take_log_softmax(const double **scores, const mr_call *call, mr
     const int64_t count = mr_shape_count(&call->in[0]->shape);
     mr_array logs;
     MR_TRY(mr_scratch_array(&logs, call, MR_F64, &call->in[0]->shape, err));
-    for (int64_t i = 0; count > 0 && i < at.outer * at.inner; i++) {
+    for (int64_t i = 0; count > 0 && i < at.outer * at.inner && !mr_should_stop(64 * at.length);
+         i++) {
         const int64_t first = i / at.inner * at.length * at.inner + i % at.inner;
         mr_softmax_doubles((double *)logs.data + first, *scores + first, at.length, at.inner, true);
     }
@@ -70,7 +72,8 @@ static mr_status run_loss(mr_call *call, mr_error *err)
         MR_TRY(take_log_softmax(&scores, call, err));
     double total = 0;
     double total_weight = 0;
-    for (int64_t i = 0, count = mr_shape_count(&labels->shape); i < count; i++) {
+    for (int64_t i = 0, count = mr_shape_count(&labels->shape); i < count && mr_keeps_going(i);
+         i++) {
         const int64_t first = i / at.inner * at.length * at.inner + i % at.inner;
         const int64_t label = mr_get_int(labels->data, labels->dtype, i);
         double loss = 0;

@@ -1,6 +1,7 @@
 /* MatMul and Gemm. */
 #include <math.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/loops/number.h"
@@ -196,7 +197,8 @@ static mr_status run_float32(const mr_call *call, mr_product product, const floa
 
 static void scale_and_add(const mr_array *y, int64_t n, const float factors[2], const addend *c)
 {
-    for (int64_t at = 0, count = mr_shape_count(&y->shape); at < count; at++) {
+    for (int64_t at = 0, count = mr_shape_count(&y->shape); at < count && mr_keeps_going(at);
+         at++) {
         const int64_t from = at / n * c->row_stride + at % n * c->column_stride;
         const mr_number term = c->array.data ? mr_number_load(&c->array, from) : (mr_number){0};
         mr_number sum = mr_number_load(y, at);

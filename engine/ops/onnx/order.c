@@ -149,8 +149,11 @@ static int64_t group_slices(mr_ranked *order, slicing *slices, bool sorted)
 {
     const int64_t length = slices->at.length;
     int64_t count = 0;
-    for (int64_t i = 0; i < length; i++)
+    for (int64_t i = 0; i < length; i++) {
+        if (!mr_keeps_going(i))
+            return 0;
         order[i] = (mr_ranked){0, i};
+    }
     const int64_t cost = COMPARISON_COST * (4 + slices->at.outer * slices->at.inner);
     mr_loop_sort(order, order + length, length, compare_slices, slices, cost);
     for (int64_t i = 0; i < length && !mr_should_stop(cost); i++) {
@@ -198,7 +201,7 @@ static mr_status run_unique(mr_call *call, mr_error *err)
             MR_TRY(mr_call_allocate(call, slot, err));
         }
     }
-    for (int64_t i = 0, group = -1, leader = 0; i < slices.at.length; i++) {
+    for (int64_t i = 0, group = -1, leader = 0; i < slices.at.length && mr_keeps_going(i); i++) {
         if (i == 0 || order[i].key != order[leader].key) {
             leader = i;
             store_if_wanted(call, 1, ++group, order[i].index);
@@ -231,7 +234,7 @@ static mr_status run_nonzero(mr_call *call, mr_error *err)
     MR_TRY(mr_call_allocate(call, 0, err));
     int64_t *y = call->out[0]->data;
     int64_t index[MR_MAX_RANK] = {0};
-    for (int64_t i = 0, column = 0; i < count; column += set[i++] != 0) {
+    for (int64_t i = 0, column = 0; i < count && mr_keeps_going(i); column += set[i++] != 0) {
         for (int axis = 0; set[i] && axis < shape->rank; axis++)
             y[axis * found + column] = index[axis];
         mr_index_next(index, shape->dims, shape->rank);
@@ -312,7 +315,7 @@ static mr_status run_suppression(mr_call *call, mr_error *err)
         return mr_no_memory(err);
     int64_t count = 0;
     for (int64_t line = 0; score_count > 0 && line < score_count / scores->dims[2]; line++) {
-        MR_TRY(mr_call_check_time(call, err));
+        MR_TRY(mr_budget_check(err));
         count += suppress(kept + count, call, line);
     }
     call->out[0]->shape.dims[0] = count;

@@ -2,6 +2,7 @@
  * elements in row-major order, and are narrowed once at the end. */
 #include <math.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/maths.h"
@@ -56,7 +57,7 @@ static void fold_any(mr_number *totals, const mr_fold *fold, const void *context
 {
     const job *work = context;
     for (int64_t lane = 0; lane < fold->lanes; lane++) {
-        for (int64_t i = 0; i < fold->count; i++) {
+        for (int64_t i = 0; i < fold->count && mr_keeps_going(i); i++) {
             const int64_t index = fold->offset + lane * fold->lane_stride + i * fold->stride;
             const mr_number value = term_of(work, fold->array, index, fold->first_result + lane);
             totals[lane] = mr_binary_apply(work->how->binary, work->wide, totals[lane], value);
@@ -225,7 +226,7 @@ static mr_status average(mr_number *totals, int64_t count, mr_dtype wide, int64_
 {
     if (terms == 0 && wide != MR_F64)
         return mr_fail(err, MR_INVALID, "integer division by zero, in the mean of no elements");
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < count && mr_keeps_going(i); i++) {
         if (wide == MR_F64)
             totals[i].real /= (double)terms;
         else if (wide == MR_I64)
@@ -250,7 +251,7 @@ static mr_status run_reduce(mr_call *call, mr_error *err)
     MR_TRY(total_up(&totals, call, &(const job){how, wide, peaks}, err));
     if (how->averages)
         MR_TRY(average(totals, count, wide, mr_shape_count(&call->in[0]->shape) / count, err));
-    for (int64_t i = 0; how->finish && i < count; i++)
+    for (int64_t i = 0; how->finish && i < count && mr_keeps_going(i); i++)
         totals[i].real = how->finish(totals[i].real) + (peaks ? shift_of(peaks[i]) : 0);
     mr_convert(y->data, y->dtype, totals, wide, count);
     return MR_OK;
@@ -277,10 +278,11 @@ static mr_status run_arg(mr_call *call, mr_error *err)
     const mr_around at = mr_shape_around(&x->shape, axis);
     if (at.length == 0)
         return mr_fail(err, MR_INVALID, "axis %d is empty", axis);
-    for (int64_t result = 0; result < at.outer * at.inner; result++) {
+    for (int64_t result = 0; result < at.outer * at.inner && !mr_should_stop(32 * at.length);
+         result++) {
         const int64_t first = result / at.inner * at.length * at.inner + result % at.inner;
         uint64_t best = 0;
-        for (int64_t i = 0; i < at.length; i++) {
+        for (int64_t i = 0; i < at.length && mr_keeps_going(i); i++) {
             uint64_t key = mr_number_key(x, first + i * at.inner);
             if (minimum && !(real && key == UINT64_MAX))
                 key = ~key;
@@ -316,10 +318,10 @@ static mr_status run_running(mr_call *call, mr_error *err)
     int axis = 0;
     MR_TRY(running_axis(&axis, call, err));
     const mr_around at = mr_shape_around(&x->shape, axis);
-    for (int64_t line = 0; line < at.outer * at.inner; line++) {
+    for (int64_t line = 0; line < at.outer * at.inner && !mr_should_stop(32 * at.length); line++) {
         const int64_t first = line / at.inner * at.length * at.inner + line % at.inner;
         mr_number total = identity_of(binary, x->dtype);
-        for (int64_t i = 0; i < at.length; i++) {
+        for (int64_t i = 0; i < at.length && mr_keeps_going(i); i++) {
             const int64_t index = first + (reverse ? at.length - 1 - i : i) * at.inner;
             const mr_number before = total;
             total = mr_binary_apply(binary, wide, total, mr_number_load(x, index));

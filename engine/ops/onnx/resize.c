@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "engine/graph/convert.h"
 #include "engine/layers/layer.h"
 #include "engine/layers/sampling.h"
@@ -73,7 +74,7 @@ static mr_status run_resize(mr_call *call, mr_error *err)
         else
             mr_set_double(y->data, y->dtype, at, fit(blend(&sampling, x, index, 0, 0), y->dtype));
         at++;
-    } while (mr_index_next(index, y->shape.dims, y->shape.rank));
+    } while (mr_index_next(index, y->shape.dims, y->shape.rank) && !mr_should_stop(256));
     return MR_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Operators that read an image at points given as data (engine/ops/onnx/interpolate.h), in float64.
  */
+#include "base/budget.h"
 #include "engine/graph/convert.h"
 #include "engine/op/loops/walk.h"
 #include "engine/op/shape_helpers.h"
@@ -121,7 +122,7 @@ static mr_status run_affine(mr_call *call, mr_error *err)
             sum += row[k] * (span == 0 ? -1 : doubled / (double)span - 1);
         }
         mr_set_double(y->data, y->dtype, position++, sum);
-    } while (mr_index_next(index, y->shape.dims, y->shape.rank));
+    } while (mr_index_next(index, y->shape.dims, y->shape.rank) && !mr_should_stop(64));
     return MR_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/maths.h"
@@ -30,7 +31,7 @@ static mr_status plan_fourier(fourier *out, const mr_call *call, int64_t length,
     MR_TRY(mr_scratch_array(&memory, call, MR_F64, &(mr_shape){3, {4, length, 2}}, err));
     phasor *roots = memory.data;
     *out = (fourier){call, length, roots, roots + length, roots + 2 * length, roots + 3 * length};
-    for (int64_t i = 0; i < length; i++) {
+    for (int64_t i = 0; i < length && mr_keeps_going(i); i++) {
         const double angle = (inverse ? 2 : -2) * M_PI * (double)i / (double)length;
         roots[i] = (phasor){mr_cos(angle), mr_sin(angle)};
     }
@@ -42,15 +43,17 @@ static mr_status join_parts(phasor *out, int64_t radix, int64_t part, const four
                             mr_error *err)
 {
     enum {
-        SLOW_RADIX = 1024
+        SLOW_RADIX = 16
     };
     const int64_t stride = plan->length / (radix * part);
-    for (int64_t k = 0; k < part; k++) {
+    if (mr_should_stop(64 * part))
+        return mr_budget_check(err);
+    for (int64_t k = 0; k < part && mr_keeps_going(k); k++) {
         for (int64_t r = 0; r < radix; r++)
             plan->spare[r] = out[r * part + k];
         for (int64_t bin = k; bin < radix * part; bin += part) {
-            if (radix > SLOW_RADIX)
-                MR_TRY(mr_call_check_time(plan->call, err));
+            if (radix > SLOW_RADIX && mr_should_stop(16 * radix))
+                return mr_budget_check(err);
             phasor sum = plan->spare[0];
             for (int64_t r = 1, turn = 0; r < radix; r++) {
                 turn += bin * stride;
@@ -285,7 +288,7 @@ static mr_status run_window(mr_call *call, mr_error *err)
         weights = chosen;
     const mr_array *y = call->out[0];
     const int64_t period = y->shape.dims[0] - (mr_node_int(call->node, "periodic", 1) == 0);
-    for (int64_t i = 0; i < y->shape.dims[0]; i++) {
+    for (int64_t i = 0; i < y->shape.dims[0] && mr_keeps_going(i); i++) {
         const double angle = 2 * M_PI * (double)i / (double)period;
         mr_set_double(y->data, y->dtype, i,
                       weights[0] - weights[1] * mr_cos(angle) + weights[2] * mr_cos(2 * angle));
@@ -329,7 +332,7 @@ static mr_status run_mel(mr_call *call, mr_error *err)
     const mr_array *y = call->out[0];
     const int64_t bins = y->shape.dims[0];
     const int64_t bands = y->shape.dims[1];
-    for (int64_t band = 0; band < bands; band++) {
+    for (int64_t band = 0; band < bands && !mr_should_stop(32 * bins); band++) {
         const double left = mel_corner(call, band);
         const double peak = mel_corner(call, band + 1);
         const double right = mel_corner(call, band + 2);

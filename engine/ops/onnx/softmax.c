@@ -1,5 +1,6 @@
 /* Softmax, LogSoftmax and Hardmax. From opset 13 they work along one axis; before, on all axes from
  * that one on, taken together. */
+#include "base/budget.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/kernels.h"
 #include "engine/kernels/transpose.h"
@@ -43,7 +44,7 @@ static mr_status run_softmax(mr_call *call, mr_error *err)
     MR_TRY(read_rows(&rows, call, err));
     const int64_t count = rows.outer * rows.inner;
     if (call->in[0]->dtype == MR_F64) {
-        for (int64_t row = 0; row < count; row++)
+        for (int64_t row = 0; row < count && !mr_should_stop(64 * rows.length); row++)
             mr_softmax_doubles((double *)y + row_start(&rows, row),
                                (const double *)x + row_start(&rows, row), rows.length, rows.inner,
                                logarithm);
@@ -65,7 +66,8 @@ static mr_status run_hardmax(mr_call *call, mr_error *err)
     const mr_array *x = call->in[0];
     mr_around rows;
     MR_TRY(read_rows(&rows, call, err));
-    for (int64_t row = 0; row < rows.outer * rows.inner; row++) {
+    for (int64_t row = 0; row < rows.outer * rows.inner && !mr_should_stop(64 * rows.length);
+         row++) {
         const int64_t start = row_start(&rows, row);
         const int64_t end = start + rows.length * rows.inner;
         int64_t best = start;

@@ -5,6 +5,7 @@
  * does what SADL's 32-bit registers would. */
 #include <inttypes.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/op/compose.h"
 #include "engine/op/operand_domain.h"
@@ -49,7 +50,7 @@ static const mr_array *rescale(mr_composer *c, const mr_array *x, int64_t shift,
         return mr_compose_fail(c, MR_UNSUPPORTED, "a shift of %" PRId64 " bits", shift);
     x = mr_apply_cast(c, x, MR_F64);
     mr_array *y = mr_compose_array(c, how == STAYS_WIDE ? MR_F64 : MR_I16, &x->shape);
-    for (int64_t i = y->data ? mr_shape_count(&y->shape) : 0; i-- > 0;) {
+    for (int64_t i = y->data ? mr_shape_count(&y->shape) : 0; i-- > 0 && mr_keeps_going(i);) {
         const int32_t held = (int32_t)(int64_t)((const double *)x->data)[i];
         const int32_t value = shift < 0 ? (int32_t)((uint32_t)held << -shift) : held >> shift;
         if (how == STAYS_WIDE)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/budget.h"
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/op/shape_helpers.h"
@@ -184,7 +185,7 @@ const mr_array *mr_tflite_rescale(mr_composer *c, const mr_array *steps, double 
     steps = mr_apply_cast(c, steps, MR_F64);
     const int64_t period = channels ? mr_max(channels->count, 1) : 1;
     mr_array *y = mr_compose_array(c, MR_F64, &steps->shape);
-    for (int64_t i = y->data ? mr_shape_count(&y->shape) : 0; i-- > 0;)
+    for (int64_t i = y->data ? mr_shape_count(&y->shape) : 0; i-- > 0 && mr_keeps_going(i);)
         ((double *)y->data)[i] =
             fixed_point_product(((const double *)steps->data)[i],
                                 channels ? factor * channels->scales[i % period] : factor);
@@ -236,7 +237,7 @@ static const mr_array *saturate(mr_composer *c, const mr_array *x, bool adds_zer
     const double high = fmin(most, zero + roundf(bounds.high / *q.scales));
     x = mr_apply_cast(c, x, MR_F64);
     mr_array *y = mr_compose_array(c, MR_F64, &x->shape);
-    for (int64_t i = y->data ? mr_shape_count(&y->shape) : 0; i-- > 0;) {
+    for (int64_t i = y->data ? mr_shape_count(&y->shape) : 0; i-- > 0 && mr_keeps_going(i);) {
         const double value = round(((const double *)x->data)[i]) + (adds_zero_point ? zero : 0);
         ((double *)y->data)[i] = fmin(fmax(value, low), high);
     }

@@ -94,22 +94,38 @@ static mr_status choose_cases(mr_suite *suite, mr_workspace *workspace, mr_store
     return MR_OK;
 }
 
-static mr_status open_executor(mr_producer **out, void *executor, mr_loaded_model *loaded,
+/* A hazard that the recording release missed does not make its references wrong, so they are still
+ * verified. */
+static mr_status open_executor(mr_producer **out, void *context, mr_loaded_model *loaded,
                                const mr_observer *observer, mr_error *err)
 {
-    return mr_executor_open(out, executor, loaded, observer, err);
+    const mr_verify_options *options = context;
+    mr_executor executor = options->executor;
+    const mr_status status = mr_executor_open(out, &executor, loaded, observer, err);
+    bool was_clean = false;
+    if (status == MR_UNVERIFIED && !options->suite.target)
+        MR_TRY(mr_version_recorded_before(&was_clean, loaded->store, &loaded->version,
+                                          MR_NUMERICS_VERSION, err));
+    if (!was_clean)
+        return status;
+    mr_notice(observer,
+              "%s has hazards that were not known when its cases were recorded; they are verified "
+              "with a buffer for each result. See 'modelrepo check'",
+              loaded->label);
+    executor.mode = MR_ENGINE_UNVERIFIED;
+    return mr_executor_open(out, &executor, loaded, observer, err);
 }
 
 static mr_status run_suite(mr_suite *suite, mr_store *store, const mr_verify_options *options,
                            mr_error *err)
 {
-    mr_executor executor = options->executor;
+    mr_verify_options shared = *options;
     mr_suite_options how = options->suite;
-    if (how.jobs > 1 && executor.session.threads == 0)
-        executor.session.threads = (int)mr_max(1, mr_host_threads() / how.jobs);
+    if (how.jobs > 1 && shared.executor.session.threads == 0)
+        shared.executor.session.threads = (int)mr_max(1, mr_host_threads() / how.jobs);
     if (!how.open_producer) {
         how.open_producer = open_executor;
-        how.producer_context = &executor;
+        how.producer_context = &shared;
     }
     if (!mr_store_writable(store))
         mr_notice(how.compare.observer, "the store is read-only, so the results are not kept");

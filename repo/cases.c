@@ -116,6 +116,18 @@ mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, 
     return mr_query_finish(&q, status, err);
 }
 
+mr_status mr_version_recorded_before(bool *out, mr_store *store, const mr_version *version,
+                                     int numerics, mr_error *err)
+{
+    int64_t found = 0;
+    MR_TRY(mr_db_int(&found, store,
+                     "SELECT 1 FROM version AS v JOIN recording AS r USING (model_id)"
+                     " WHERE v.id = ?1 AND r.version_digest = v.digest AND r.numerics < ?2",
+                     MR_ARGS(mr_int(version->id), mr_int(numerics)), err));
+    *out = found;
+    return MR_OK;
+}
+
 mr_status mr_recording_cost(double *out, mr_store *store, const mr_version *version,
                             int64_t recording_id, mr_error *err)
 {

@@ -50,6 +50,10 @@ mr_status mr_recording_digest(char *hex, mr_store *store, int64_t recording_id, 
 mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, mr_store *store,
                             const mr_version *version, const char *name, mr_error *err);
 
+/* Whether an engine older than `numerics` recorded a case on this very version. */
+mr_status mr_version_recorded_before(bool *out, mr_store *store, const mr_version *version,
+                                     int numerics, mr_error *err);
+
 /* Appends the arrays of one part. */
 mr_status mr_recording_load(mr_tensor_map *out, mr_store *store, int64_t recording_id, mr_part part,
                             mr_error *err);

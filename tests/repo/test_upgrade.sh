@@ -75,6 +75,17 @@ test_hazards_that_the_release_missed_are_found() {
     sql_is 'SELECT DISTINCT kind FROM hazards ORDER BY 1' $'lifetime-overlap\nself-overlap\nstale-read'
 }
 
+# Release 0.1.0 made this store with `import planned_badly.tflite --fix --record`.
+test_cases_still_pass_on_a_version_whose_hazards_the_release_missed() {
+    gzip -dc "$ROOT/tests/data/stores/missed/recorded-0.1.0.db.gz" >models.db
+    expect 1 modelrepo check
+    expect 0 modelrepo verify
+    err_has 'has hazards that were not known when its cases were recorded'
+    expect 1 modelrepo verify planned_badly:1
+    expect 1 modelrepo verify --target tflite
+    expect 1 modelrepo run planned_badly
+}
+
 test_a_cache_of_another_version_or_shape_is_made_anew_under_every_target() {
     expect 0 modelrepo import "$EXAMPLE" --fix --record
     jq '.name = "other"' "$ROOT/sql/targets/inplace.json" >other.json

@@ -62,7 +62,7 @@ update = cat >$@.new; if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 LIB_SOURCES := $(call files,base engine import repo verify api,*.c)
 CLI_SOURCES := $(call files,cli,*.c)
-SQL_FILES := $(call files,sql,*.sql) $(call files,sql,*.json)
+SQL_FILES := $(call files,sql,*.sql) $(call files,sql,*.json) $(call files,verify,*.py)
 
 # The .mk files may add to these, and take from LIB_SOURCES what they compile themselves.
 GENERATED := $(BUILD)/gen/sql.h $(BUILD)/gen/op_families.inc $(BUILD)/gen/commands.inc

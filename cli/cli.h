@@ -5,6 +5,7 @@
 
 #include "api/workspace.h"
 #include "base/json.h"
+#include "verify/runner/runner.h"
 
 enum {
     CLI_ANY = INT32_MAX
@@ -63,6 +64,7 @@ struct cli {
     json_t *json;
     mr_observer observer;   /* notices and progress, on stderr */
     mr_workspace workspace; /* of --db, else $MODELREPO_DB, else models.db */
+    mr_residents residents; /* of --runtime or --resident; stopped when the command ends */
     mr_arena arena;         /* freed when the command ends */
 
     struct cli_given *given;

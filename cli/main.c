@@ -88,6 +88,7 @@ int main(int argc, char **argv)
     } else if (status == MR_OK) {
         status = run(&c, &err);
     }
+    mr_residents_stop(&c.residents);
     mr_store_close(c.workspace.store);
     cli_progress_clear();
     if (c.json)

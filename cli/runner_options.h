@@ -7,9 +7,17 @@
 
 /* A command that has these also has --timeout. */
 #define CLI_OPTIONS_RUNNER                                                                        \
-    {.name = "runner",                                                                            \
-     .value = "CMD",                                                                              \
-     .help = "an outside runtime: a shell command with {model}, {inputs} and {outputs}"},         \
+    {.name = "runtime",                                                                           \
+     .value = "NAME",                                                                             \
+     .help = "a well-known runtime; see 'modelrepo runtimes'"},                                   \
+        {.name = "runtime-option",                                                                \
+         .value = "KEY=VALUE",                                                                    \
+         .help = "one of that runtime's own settings",                                            \
+         .repeats = true},                                                                        \
+        {.name = "runner",                                                                        \
+         .value = "CMD",                                                                          \
+         .help = "another runtime: a shell command with {model}, {inputs} and {outputs}"},        \
+        {.name = "resident", .help = "start the runner once, and send it requests"},              \
     {                                                                                             \
         .name = "io", .value = "FORM", .help = "the runner's files: npz (the default), pb or raw" \
     }
@@ -18,7 +26,8 @@
         .name = "timeout", .value = "SECONDS", .help = "the longest that one run may take (600)" \
     }
 
-/* Leaves out->command NULL if there is no --runner. */
-mr_status cli_runner(mr_runner *out, const cli *c, mr_error *err);
+/* Leaves out->command NULL if there is neither --runtime nor --runner. */
+mr_status cli_runner(mr_runner *out, cli *c, mr_error *err);
+mr_status cli_required_runner(mr_runner *out, cli *c, mr_error *err);
 
 #endif

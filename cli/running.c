@@ -44,13 +44,15 @@ static mr_status read_size(int64_t *out, const char *text, mr_error *err)
     return MR_OK;
 }
 
-mr_status cli_executor(mr_executor *out, const cli *c, mr_error *err)
+mr_status cli_executor(mr_executor *out, cli *c, mr_error *err)
 {
     int64_t threads = 0;
     *out = (mr_executor){.outputs_path = cli_value(c, "outputs")};
     MR_TRY(cli_exclusive(c, "runner", "outputs", err));
     MR_TRY(cli_exclusive(c, "emulate", "outputs", err));
     MR_TRY(cli_exclusive(c, "emulate", "runner", err));
+    MR_TRY(cli_exclusive(c, "runtime", "outputs", err));
+    MR_TRY(cli_exclusive(c, "emulate", "runtime", err));
     MR_TRY(cli_exclusive(c, "emulate", "unverified", err));
     MR_TRY(cli_exclusive(c, "emulate", "profile", err));
     MR_TRY(cli_runner(&out->runner, c, err));

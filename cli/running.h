@@ -33,7 +33,7 @@ mr_status cli_seed(uint64_t *seed, const cli *c, mr_error *err);
 mr_status cli_tolerance(mr_tolerance *out, const cli *c, mr_error *err);
 
 /* Reads --outputs, --emulate, --profile, CLI_OPTIONS_RUNNER and CLI_OPTIONS_ENGINE. */
-mr_status cli_executor(mr_executor *out, const cli *c, mr_error *err);
+mr_status cli_executor(mr_executor *out, cli *c, mr_error *err);
 
 json_t *cli_json_shape(const mr_shape *shape);
 

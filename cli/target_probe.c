@@ -56,8 +56,7 @@ static void report(cli *c, const mr_learnt_target *learnt, const char *name, con
 mr_status cli_target_probe(cli *c, mr_error *err)
 {
     mr_probe_options options = {.observer = &c->observer};
-    MR_TRY(cli_runner(&options.runner, c, err));
-    MR_TRY(cli_require(&options.runner.command, c, "runner", err));
+    MR_TRY(cli_required_runner(&options.runner, c, err));
     MR_TRY(cli_require(&options.name, c, "name", err));
     MR_TRY(cli_require(&options.path, c, "output", err));
     mr_probe_result result;

@@ -54,8 +54,7 @@ static mr_status run_reduce(cli *c, mr_error *err)
     mr_runner runner;
     mr_reduce_options options = {
         .runner = &runner, .case_name = cli_value(c, "case"), .observer = &c->observer};
-    MR_TRY(cli_runner(&runner, c, err));
-    MR_TRY(cli_require(&runner.command, c, "runner", err));
+    MR_TRY(cli_required_runner(&runner, c, err));
     MR_TRY(cli_require(&options.folder, c, "output", err));
 
     mr_loaded_model *loaded = NULL;

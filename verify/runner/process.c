@@ -1,7 +1,6 @@
 /* Each command runs under a supervisor process of its own. The supervisor is a subreaper, so every
  * orphaned descendant becomes its child, even one that left the process group. It ends them all
- * when the command ends, when time is up, or when its socket closes, which also happens if
- * modelrepo is killed. */
+ * when the command ends or when its socket closes, which also happens if modelrepo is killed. */
 #include "verify/runner/process.h"
 
 #include <dirent.h>
@@ -18,15 +17,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/deadline.h"
-
 enum {
     MAX_ARGUMENTS = 8,
     SOCKET_FD = 3, /* in the supervisor */
-    TICK_MS = 50
+    TICK_MS = 50,
+    SHELL_CANNOT_EXECUTE = 126,
+    SHELL_CANNOT_FIND = 127,
+    SHELL_SIGNALLED = 128
 };
 
-static void become_command(char *const *argv, int output_fd)
+static void become_command(char *const *argv)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -34,31 +34,9 @@ static void become_command(char *const *argv, int output_fd)
     signal(SIGXFSZ, SIG_DFL);
     signal(SIGPIPE, SIG_DFL);
     setpgid(0, 0);
-    dup2(output_fd, STDOUT_FILENO);
-    dup2(output_fd, STDERR_FILENO);
     close(SOCKET_FD);
     execv("/bin/sh", argv);
-    _exit(127);
-}
-
-/* Keeps the end of what can be read now. Returns false once nothing more will come. */
-static bool read_tail(mr_process_end *end, int fd)
-{
-    char piece[16384];
-    const ssize_t got = read(fd, piece, sizeof piece);
-    const size_t capacity = sizeof end->tail - 1;
-    if (got <= 0)
-        return false;
-    const size_t added = (size_t)got < capacity ? (size_t)got : capacity;
-    const size_t held = strlen(end->tail);
-    const size_t kept = held < capacity - added ? held : capacity - added;
-    memmove(end->tail, end->tail + held - kept, kept);
-    for (size_t i = 0; i < added; i++) {
-        const char c = piece[(size_t)got - added + i];
-        end->tail[kept + i] = c ? c : ' ';
-    }
-    end->tail[kept + added] = '\0';
-    return true;
+    _exit(SHELL_CANNOT_FIND);
 }
 
 static pid_t parent_of(long pid)
@@ -100,102 +78,201 @@ static int end_descendants(pid_t command)
     for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0;)
         if (reaped == 0 && (!kill_children() || waitpid(-1, NULL, 0) < 0))
             break;
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    return WIFSIGNALED(status) ? SHELL_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
 }
 
-static void wait_for_command(mr_process_end *end, pid_t command, int output_fd, int signal_fd,
-                             double timeout_seconds)
+static void wait_for_command(pid_t command, int signal_fd)
 {
-    const double deadline = mr_now() + timeout_seconds;
-    struct pollfd fds[] = {{SOCKET_FD, POLLIN, 0}, {output_fd, POLLIN, 0}, {signal_fd, POLLIN, 0}};
-    while (!fds[0].revents && !end->timed_out) {
+    struct pollfd fds[] = {{SOCKET_FD, POLLIN, 0}, {signal_fd, POLLIN, 0}};
+    while (!fds[0].revents) {
         siginfo_t ended = {0};
         if (waitid(P_PID, (id_t)command, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid)
             return;
-        end->timed_out = timeout_seconds > 0 && mr_now() > deadline;
         poll(fds, MR_COUNT(fds), TICK_MS);
-        if (fds[1].revents && !read_tail(end, output_fd))
-            fds[1].fd = -1;
         struct signalfd_siginfo taken;
-        if (fds[2].revents && read(signal_fd, &taken, sizeof taken) < 0)
-            fds[2].fd = -1;
+        if (fds[1].revents && read(signal_fd, &taken, sizeof taken) < 0)
+            fds[1].fd = -1;
     }
 }
 
-/* Drops the descriptors of the program, among them the sockets of other supervisors. */
-static void keep_only_socket(int socket_fd)
+/* Makes these the descriptors 0 to 3, and drops the program's own, among them the sockets of other
+ * supervisors. */
+static void keep_only(int input_fd, int output_fd, int socket_fd)
 {
-    dup2(socket_fd, SOCKET_FD);
+    int fds[] = {input_fd, output_fd, output_fd, socket_fd};
+    for (int i = 0; i <= SOCKET_FD; i++)
+        fds[i] = fcntl(fds[i], F_DUPFD, SOCKET_FD + 1);
+    for (int i = 0; i <= SOCKET_FD; i++)
+        dup2(fds[i], i);
     closefrom(SOCKET_FD + 1);
-    const int null_fd = open("/dev/null", O_RDWR);
-    for (int fd = 0; fd < SOCKET_FD; fd++)
-        dup2(null_fd, fd);
-    if (null_fd > SOCKET_FD)
-        close(null_fd);
 }
 
-static void supervise(char *const *argv, int socket_fd, double timeout_seconds)
+static void supervise(char *const *argv)
 {
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     signal(SIGCHLD, SIG_DFL);
     setpgid(0, 0);
-    keep_only_socket(socket_fd);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     const int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
 
-    int output[2];
-    const pid_t command = pipe2(output, O_CLOEXEC) == 0 ? fork() : -1;
+    const pid_t command = fork();
     if (command < 0)
         _exit(1);
     if (command == 0)
-        become_command(argv, output[1]);
-    close(output[1]);
-
-    mr_process_end end = {0};
-    wait_for_command(&end, command, output[0], signal_fd, timeout_seconds);
-    end.exit_code = end_descendants(command);
-    fcntl(output[0], F_SETFL, O_NONBLOCK);
-    while (read_tail(&end, output[0]))
-        ;
-    _exit(send(SOCKET_FD, &end, sizeof end, MSG_NOSIGNAL) < 0);
+        become_command(argv);
+    wait_for_command(command, signal_fd);
+    const int exit_code = end_descendants(command);
+    _exit(send(SOCKET_FD, &exit_code, sizeof exit_code, MSG_NOSIGNAL) < 0);
 }
 
-static mr_status await_report(mr_process_end *out, int socket_fd, mr_error *err)
+static void close_once(int *fd)
 {
-    struct pollfd fd = {socket_fd, POLLIN, 0};
-    do
-        MR_TRY(mr_deadline_check(NULL, "the runner", err));
-    while (poll(&fd, 1, TICK_MS) <= 0);
-    if (recv(socket_fd, out, sizeof *out, 0) != (ssize_t)sizeof *out)
-        return mr_fail(err, MR_IO, "cannot start a process for the runner");
-    return MR_OK;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
 }
 
-mr_status mr_process_run(mr_process_end *out, const char *script, const char *const *arguments,
-                         double timeout_seconds, mr_error *err)
+/* Standard input is a socket, so that writing to a command that has died raises no SIGPIPE. */
+static mr_status start(mr_process *out, const char *script, const char *const *arguments,
+                       bool with_input, mr_error *err)
 {
     const char *argv[MAX_ARGUMENTS + 5] = {"sh", "-c", script, "sh"};
     for (size_t i = 0; i < MAX_ARGUMENTS && arguments[i]; i++)
         argv[4 + i] = arguments[i];
 
-    int sockets[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0)
-        return mr_fail_errno(err, "cannot start the runner");
-    const pid_t supervisor = fork();
-    if (supervisor == 0) {
-        close(sockets[0]);
-        supervise((char *const *)argv, sockets[1], timeout_seconds);
+    int control[2] = {-1, -1};
+    int input[2] = {-1, -1};
+    int output[2] = {-1, -1};
+    const bool opened = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, control) == 0 &&
+                        pipe2(output, O_CLOEXEC) == 0 &&
+                        (with_input ? socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, input) == 0
+                                    : (input[1] = open("/dev/null", O_RDONLY | O_CLOEXEC)) >= 0);
+    *out = (mr_process){.supervisor = opened ? fork() : -1,
+                        .control_fd = control[0],
+                        .input_fd = input[0],
+                        .output_fd = output[0]};
+    if (out->supervisor == 0) {
+        keep_only(input[1], output[1], control[1]);
+        supervise((char *const *)argv);
     }
-    mr_status status = supervisor < 0 ? mr_fail_errno(err, "cannot start the runner") : MR_OK;
-    close(sockets[1]);
-    if (status == MR_OK)
-        status = await_report(out, sockets[0], err);
-    close(sockets[0]);
-    while (supervisor > 0 && waitpid(supervisor, NULL, 0) < 0 && errno == EINTR)
-        ;
+    const mr_status status =
+        out->supervisor < 0 ? mr_fail_errno(err, "cannot start the runner") : MR_OK;
+    close_once(&control[1]);
+    close_once(&input[1]);
+    close_once(&output[1]);
+    if (status != MR_OK)
+        mr_process_stop(out, 0);
     return status;
+}
+
+mr_status mr_process_start(mr_process *out, const char *script, const char *const *arguments,
+                           mr_error *err)
+{
+    return start(out, script, arguments, true, err);
+}
+
+/* Reads no more than half the tail holds, so that a line of up to that length is seen whole. */
+static void read_tail(mr_process *process)
+{
+    char *tail = process->end.tail;
+    char piece[sizeof process->end.tail / 2];
+    const ssize_t got = read(process->output_fd, piece, sizeof piece);
+    if (got <= 0) {
+        close_once(&process->output_fd);
+        return;
+    }
+    const size_t room = sizeof process->end.tail - 1 - (size_t)got;
+    const size_t held = strlen(tail);
+    const size_t kept = held < room ? held : room;
+    memmove(tail, tail + held - kept, kept);
+    for (size_t i = 0; i < (size_t)got; i++)
+        tail[kept + i] = piece[i] ? piece[i] : ' ';
+    tail[kept + (size_t)got] = '\0';
+}
+
+mr_status mr_process_await(char **found, mr_process *process, const char *input, const char *marker,
+                           double timeout_seconds, mr_error *err)
+{
+    const double deadline = mr_now() + timeout_seconds;
+    mr_process_end *end = &process->end;
+    for (*found = NULL; !process->exited;) {
+        MR_TRY(mr_deadline_check(NULL, "the runner", err));
+        end->timed_out = timeout_seconds > 0 && mr_now() > deadline;
+        if (end->timed_out)
+            break;
+        struct pollfd fds[] = {{process->output_fd, POLLIN, 0},
+                               {process->control_fd, POLLIN, 0},
+                               {*input ? process->input_fd : -1, POLLOUT, 0}};
+        if (poll(fds, MR_COUNT(fds), TICK_MS) <= 0)
+            continue;
+        if (fds[2].revents) {
+            const ssize_t sent = send(fds[2].fd, input, strlen(input), MSG_NOSIGNAL | MSG_DONTWAIT);
+            input += sent >= 0 ? (size_t)sent : errno == EAGAIN ? 0 : strlen(input);
+        }
+        /* The supervisor reports after all its descendants have ended, so their output is first. */
+        if (fds[0].revents) {
+            read_tail(process);
+            char *line = marker ? strstr(end->tail, marker) : NULL;
+            *found = line && strchr(line, '\n') ? line : NULL;
+            if (*found)
+                break;
+        } else if (fds[1].revents) {
+            process->exited = true;
+            if (recv(fds[1].fd, &end->exit_code, sizeof end->exit_code, 0) <= 0)
+                return mr_fail(err, MR_IO, "cannot start a process for the runner");
+        }
+    }
+    return MR_OK;
+}
+
+void mr_process_stop(mr_process *process, double grace_seconds)
+{
+    char *found = NULL;
+    close_once(&process->input_fd);
+    if (grace_seconds > 0)
+        (void)mr_process_await(&found, process, "", NULL, grace_seconds, &(mr_error){0});
+    close_once(&process->control_fd);
+    while (process->supervisor > 0 && waitpid(process->supervisor, NULL, 0) < 0 && errno == EINTR)
+        ;
+    close_once(&process->output_fd);
+}
+
+mr_status mr_process_run(mr_process_end *out, const char *script, const char *const *arguments,
+                         double timeout_seconds, mr_error *err)
+{
+    mr_process process;
+    char *found = NULL;
+    MR_TRY(start(&process, script, arguments, false, err));
+    const mr_status status = mr_process_await(&found, &process, "", NULL, timeout_seconds, err);
+    mr_process_stop(&process, 0);
+    *out = process.end;
+    return status;
+}
+
+mr_status mr_process_judge(const mr_process_end *end, const char *command, double timeout_seconds,
+                           mr_error *err)
+{
+    const int code = end->exit_code;
+    if (end->timed_out)
+        return mr_fail(err, MR_INVALID, "the runner ran past its time-out of %g s",
+                       timeout_seconds);
+    if (code == SHELL_CANNOT_EXECUTE || code == SHELL_CANNOT_FIND)
+        return mr_fail(err, MR_NOT_FOUND, "cannot start the runner '%s'", command);
+    if (code > SHELL_SIGNALLED && code < SHELL_SIGNALLED + SIGRTMIN)
+        return mr_fail(err, MR_INVALID, "the runner crashed with signal %d (%s)",
+                       code - SHELL_SIGNALLED, sigdescr_np(code - SHELL_SIGNALLED));
+    return code == 0 ? MR_OK : mr_fail(err, MR_INVALID, "the runner exited with status %d", code);
+}
+
+void mr_process_quote(const mr_process_end *end, mr_error *err)
+{
+    size_t said = strlen(end->tail);
+    while (said > 0 && strchr(" \r\n", end->tail[said - 1]))
+        said--;
+    if (said > 0)
+        mr_error_set(err, "%.700s; it said:\n%.*s", err->message, (int)said, end->tail);
 }

@@ -1,7 +1,6 @@
 /* One run: a folder of its own, the inputs written into it, the command, the outputs read back. */
 #include "verify/runner/runner.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,14 +8,8 @@
 #include "import/arrays.h"
 #include "import/model.h"
 #include "verify/rewrite/export.h"
-#include "verify/runner/process.h"
 #include "verify/runner/raw.h"
-
-enum {
-    SHELL_CANNOT_EXECUTE = 126,
-    SHELL_CANNOT_FIND = 127,
-    SHELL_SIGNALLED = 128
-};
+#include "verify/runner/resident.h"
 
 static const char *const placeholders[] = {"{model}", "{inputs}", "{outputs}"};
 
@@ -77,18 +70,17 @@ static void add_script(mr_text *script, const char *command)
     }
 }
 
-static mr_status judge_end(const mr_process_end *end, const mr_runner *runner, mr_error *err)
+static mr_status run_once(mr_process_end *end, const mr_runner *runner, const char *const *paths,
+                          mr_error *err)
 {
-    const int code = end->exit_code;
-    if (end->timed_out)
-        return mr_fail(err, MR_INVALID, "the runner ran past its time-out of %g s",
-                       runner->timeout_seconds);
-    if (code == SHELL_CANNOT_EXECUTE || code == SHELL_CANNOT_FIND)
-        return mr_fail(err, MR_NOT_FOUND, "cannot start the runner '%s'", runner->command);
-    if (code > SHELL_SIGNALLED && code < SHELL_SIGNALLED + SIGRTMIN)
-        return mr_fail(err, MR_INVALID, "the runner crashed with signal %d (%s)",
-                       code - SHELL_SIGNALLED, sigdescr_np(code - SHELL_SIGNALLED));
-    return code == 0 ? MR_OK : mr_fail(err, MR_INVALID, "the runner exited with status %d", code);
+    mr_text script = {0};
+    add_script(&script, runner->command);
+    mr_status status = mr_text_status(&script, err);
+    if (status == MR_OK)
+        status = mr_process_run(end, mr_text_string(&script), paths, runner->timeout_seconds, err);
+    mr_text_free(&script);
+    MR_TRY(status);
+    return mr_process_judge(end, runner->command, runner->timeout_seconds, err);
 }
 
 static mr_status read_outputs(mr_tensor_map *out, const mr_runner *runner, const char *path,
@@ -106,8 +98,9 @@ static mr_status read_outputs(mr_tensor_map *out, const mr_runner *runner, const
                           "the runner's outputs cannot be read");
     if (out->count == 0)
         return mr_fail(err, MR_INVALID, "the runner wrote no outputs%s",
-                       strstr(runner->command, "{outputs}") ? ""
-                                                            : "; its command has no {outputs}");
+                       runner->residents || strstr(runner->command, "{outputs}")
+                           ? ""
+                           : "; its command has no {outputs}");
     for (int k = 0; k < graph->main->output_count; k++)
         if (!mr_tensor_map_find(out, graph->main->outputs[k]->name))
             return mr_fail(err, MR_INVALID, "output '%s' is missing from what the runner wrote",
@@ -130,29 +123,20 @@ static mr_status run_in(run_files *files, mr_tensor_map *out, const mr_runner *r
                         const char *model_path, const mr_graph *graph, const mr_tensor_map *inputs,
                         mr_error *err)
 {
+    MR_TRY(mr_adapter_check_format(runner->adapter, graph->format, err));
     const char *extension = runner->io == MR_IO_NPZ ? ".npz" : "";
     const char *paths[] = {model_path, NULL, NULL, NULL};
     MR_TRY(run_files_path(&paths[1], files, "inputs", extension, err));
     MR_TRY(run_files_path(&paths[2], files, "outputs", extension, err));
     MR_TRY(write_inputs(paths[1], paths[2], runner->io, inputs, err));
 
-    mr_text script = {0};
-    mr_process_end end;
-    add_script(&script, runner->command);
-    mr_status status = mr_text_status(&script, err);
-    if (status == MR_OK)
-        status = mr_process_run(&end, mr_text_string(&script), paths, runner->timeout_seconds, err);
-    mr_text_free(&script);
-    MR_TRY(status);
-
-    status = judge_end(&end, runner, err);
+    mr_process_end end = {0};
+    mr_status status = runner->residents ? mr_resident_run(&end, runner, paths, graph, err)
+                                         : run_once(&end, runner, paths, err);
     if (status == MR_OK)
         status = read_outputs(out, runner, paths[2], graph, inputs, err);
-    size_t said = strlen(end.tail);
-    while (said > 0 && strchr(" \r\n", end.tail[said - 1]))
-        said--;
-    if (status != MR_OK && said > 0)
-        mr_error_set(err, "%.700s; it said:\n%.*s", err->message, (int)said, end.tail);
+    if (status != MR_OK && status != MR_INTERRUPTED)
+        mr_process_quote(&end, err);
     return status;
 }
 

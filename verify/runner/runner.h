@@ -3,6 +3,7 @@
 #define MR_VERIFY_RUNNER_RUNNER_H
 
 #include "verify/cases/producer.h"
+#include "verify/runner/adapter.h"
 
 typedef enum mr_io {
     MR_IO_NPZ, /* {inputs} and {outputs} are .npz files */
@@ -14,11 +15,24 @@ enum {
     MR_RUNNER_TIMEOUT_SECONDS = 600 /* the default */
 };
 
+/* The processes of one resident runner that are waiting for a request. Zero it to begin with. */
+typedef struct mr_residents {
+    struct mr_resident *idle;
+} mr_residents;
+
 typedef struct mr_runner {
-    const char *command; /* for /bin/sh, with {model}, {inputs} and {outputs} in it */
+    const char *command; /* for /bin/sh; with `adapter`, only its name */
     mr_io io;
-    double timeout_seconds; /* 0 for none */
+    double timeout_seconds; /* for each run; 0 for none */
+    /* If set, the command serves many runs, and there is a process for each thread that uses it.
+     * Otherwise it has {model}, {inputs} and {outputs} in it, and is started for each run. */
+    mr_residents *residents;
+    const mr_adapter *adapter; /* needs `residents` */
+    mr_strings options;        /* KEY=VALUE, for a resident runner */
 } mr_runner;
+
+/* Ends the processes. The runner can still be used, and then starts fresh ones. */
+void mr_residents_stop(mr_residents *residents);
 
 /* Runs the model file that was written from `graph`, and appends the outputs by name. A crash, a
  * time-out and outputs that cannot be read are MR_INVALID, with the end of the program's stderr in

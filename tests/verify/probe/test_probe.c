@@ -99,7 +99,7 @@ static void learn(mr_learnt_target *learnt, const char *flaws)
     mr_text command = {0};
     mr_text_format(
         &command, "\"${BUILD:-build}/tests/tools/standin\" '%s' {model} {inputs} {outputs}", flaws);
-    const mr_runner runner = {command.bytes, MR_IO_NPZ, 60};
+    const mr_runner runner = {.command = command.bytes, .timeout_seconds = 60};
     assert_ok(mr_learn(learnt, &runner, test_path("evidence"), NULL, &test_error));
     mr_text_free(&command);
 }

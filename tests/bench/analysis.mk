@@ -1,4 +1,4 @@
-# make bench-analysis [PYTHON=...] [MODELS=DIR] [ONLY=scaling|loading|crowding|plans]
+# make bench-analysis [PYTHON=...] [MODELS=DIR] [ONLY=scaling|fans|loading|crowding|plans]
 # The Python needs onnx and onnxruntime.
 
 .PHONY: bench-analysis

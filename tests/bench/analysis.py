@@ -5,6 +5,7 @@ the machine matters little. Exits with 1 if a goal is missed.
 """
 
 import argparse
+import itertools
 import json
 import resource
 import signal
@@ -23,6 +24,8 @@ from onnx import helper, numpy_helper
 
 SMALL, LARGE = 10_000, 100_000
 MOST_GROWTH = 14
+FANS = 20, 200, 2_000
+MOST_FAN_GROWTH = 15
 STORE_SIZE = 1_000
 MOST_SLOWDOWN = 2
 MOST_PLAN_EXCESS = 0.10
@@ -69,13 +72,34 @@ def view_chain(count: int) -> Nodes:
     return [*nodes, node("Relu", [f"v{count - 3}"], "a"), node("Add", ["a", "v0"], "y")]
 
 
-def save(nodes: Nodes, path: Path) -> Path:
-    x, y = (
+def fan(count: int, view: str | None, join: str) -> Nodes:
+    """`count` nodes overwrite one tensor, each through a view of its own if `view` names one.
+
+    The last node still needs that tensor. Without views, the caller does.
+    """
+    nodes = [node("MatMul", ["x", "w"], "s"), node("Flatten", ["s"], "t")]
+    if join == "Concat":
+        # Arm's library places the parts of a Concat only from rank 3.
+        nodes += [
+            helper.make_node("Constant", [], ["axes"], value_ints=[0]),
+            node("Unsqueeze", ["t", "axes"], "u"),
+        ]
+    source = nodes[-1].output[0]
+    for i in range(count):
+        nodes += [node(view, [source], f"v{i}")] if view else []
+        nodes += [node("Add", [f"v{i}" if view else source, "w"], f"a{i}")]
+    last = [f"a{i}" for i in range(count)]
+    joined = helper.make_node(join, last, ["j"], **({"axis": 0} if join == "Concat" else {}))
+    return [*nodes, joined, node("Sum", ["j", source] if view else ["j"], "y")]
+
+
+def save(nodes: Nodes, path: Path, *outputs: str) -> Path:
+    x, *ys = (
         helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [4, 4])
-        for name in ("x", nodes[-1].output[0])
+        for name in ("x", nodes[-1].output[0], *outputs)
     )
     weight = numpy_helper.from_array(np.eye(4, dtype=np.float32) * -0.001, "w")
-    graph = helper.make_graph(nodes, path.stem, [x], [y], [weight])
+    graph = helper.make_graph(nodes, path.stem, [x], ys, [weight])
     opsets = [helper.make_opsetid("", 17)]
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
     return path
@@ -132,6 +156,35 @@ class Bench:
                     f"{seconds:6.2f} s for {LARGE}: {growth:4.1f} times",
                     growth <= MOST_GROWTH,
                 )
+
+    def fans(self) -> None:
+        cases = [
+            ("acl", "Split", "Sum"),
+            ("acl", "Split", "Concat"),
+            ("tflite", "Flatten", "Sum"),
+            ("sadl", None, "Sum"),
+        ]
+        for target, view, join in cases:
+            outputs = [] if view else ["t"]
+            times = [
+                self.fan_seconds(
+                    save(fan(count, view, join), self.folder / "fan.onnx", *outputs), target
+                )
+                for count in FANS
+            ]
+            growths = [large / small for small, large in itertools.pairwise(times)]
+            self.judge(
+                f"fix of {FANS} writers under {target:6} into a {join:6} "
+                f"{' '.join(f'{seconds:5.2f}' for seconds in times)} s: "
+                f"{' and '.join(f'{growth:.1f}' for growth in growths)} times",
+                max(growths) <= MOST_FAN_GROWTH,
+            )
+
+    def fan_seconds(self, model: Path, target: str) -> float:
+        store = self.folder / "fans.db"
+        self.run(store, "import", model, "--target", target)
+        self.run(store, "check", "fan", status=1)
+        return min(self.run(store, "fix", "fan", "--dry-run") for _ in range(self.repeats))
 
     def loading(self) -> None:
         model = save(residual_blocks(LARGE), self.folder / "blocks.onnx")
@@ -214,7 +267,7 @@ def input_shapes(model: Path) -> list[str]:
 
 
 def main() -> int:
-    parts = ["scaling", "loading", "crowding", "plans"]
+    parts = ["scaling", "fans", "loading", "crowding", "plans"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path)
     parser.add_argument("--models", type=Path, help="a folder of NAME.*.onnx and NAME.npz")

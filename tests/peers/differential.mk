@@ -1,7 +1,7 @@
 # make differential holds the engine to ONNX Runtime on random nodes. $(PYTHON) needs onnx and
 # onnxruntime. DIFFERENTIAL='--only pad --count 5000' passes options on.
 
-.PHONY: differential pretrained
+.PHONY: differential pretrained speech
 
 differential: $(CONFORMANCE)
 	@$(PYTHON) -B tests/peers/differential.py $< $(DIFFERENTIAL)
@@ -11,3 +11,7 @@ test-full: differential
 # Not part of test-full, since it downloads 90 MB each time.
 pretrained: $(PROGRAM)
 	@$(PYTHON) -B tests/peers/pretrained.py $<
+
+# Nor is this, which downloads 390 MB.
+speech: $(PROGRAM)
+	@ORT_DISABLE_TELEMETRY=1 $(PYTHON) -B tests/peers/speech.py $<

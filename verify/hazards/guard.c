@@ -85,6 +85,31 @@ bool mr_guards_are_plain(const mr_target *target)
            !mr_guards_reach(target, MR_FACT_CHAIN);
 }
 
+/* Recognises only the plain way to ask about another operand of the same node. */
+static bool reads_other_nodes(const char *sql)
+{
+    static const char table[] = "operands";
+    for (const char *at = sql ? strcasestr(sql, table) : NULL; at; at = strcasestr(at + 1, table)) {
+        int matched = 0;
+        (void)sscanf(at, "operands WHERE position = this.position AND slot = %*[0-9] )%n",
+                     &matched);
+        if (!matched)
+            return true;
+    }
+    return false;
+}
+
+bool mr_guards_see_other_nodes(const mr_target *target)
+{
+    for (size_t i = 0; i < target->term_count; i++)
+        if (reads_other_nodes(target->terms[i].sql))
+            return true;
+    for (size_t i = 0; i < target->rule_count; i++)
+        if (reads_other_nodes(target->rules[i].when))
+            return true;
+    return false;
+}
+
 static int on_progress(void *context)
 {
     mr_guards *guards = context;

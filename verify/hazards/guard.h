@@ -15,6 +15,9 @@ mr_status mr_guard_check_dtypes(const char *sql, mr_error *err);
 /* See mr_target.plain_guards. */
 bool mr_guards_are_plain(const mr_target *target);
 
+/* Whether a subquery may tell who a tensor's other readers are. Facts only count them. */
+bool mr_guards_see_other_nodes(const mr_target *target);
+
 /* Whether any guard or term uses a fact of that reach. */
 bool mr_guards_reach(const mr_target *target, mr_fact_reach reach);
 

@@ -6,13 +6,15 @@
  * joins those two and changes nothing else, so copies that touch different groups are independent.
  * So are copies from one group that each stand just before the only node that uses and overwrites
  * them: that node then reads the source when the copy did, which looks the same to every other
- * writer, unless a guard asks who the readers are.
+ * writer, unless a guard asks who the readers are. Such copies may also lead into one copy-free
+ * Concat. They then compete for places in it, so only a hazard of its own writer blames each.
  *
  * Removing a copy can make another needless, so passes repeat until one removes nothing. */
 #include "verify/rewrite/prune.h"
 
 #include "base/sets.h"
 #include "repo/db.h"
+#include "verify/hazards/guard.h"
 #include "verify/rewrite/clone.h"
 
 /* A guard that runs a subquery may look beyond its group. Up to this many copies are then
@@ -32,8 +34,10 @@ typedef struct removable {
 /* Stamps hold the number of the last batch or trial that touched the group. */
 typedef struct group {
     int claimed;
-    int shared;
+    int shared; /* as the source of copies that may share it */
+    int filled; /* as their result, if it has a Concat */
     int has_hazard;
+    bool has_concat;
 } group;
 
 /* One pass over the copies of a candidate. Arrays are by tensor id unless they say otherwise. */
@@ -50,6 +54,7 @@ typedef struct pass {
     int *replacement; /* the tensor that replaces it once the marked nodes are gone */
     bool *renamed;    /* it has taken the name of an output */
     bool *removed;    /* by position */
+    int *has_hazard;  /* by position: a stamp */
     size_t removed_count;
     mr_arena arena;
 } pass;
@@ -76,6 +81,11 @@ static void form_groups(pass *p, const mr_effect *effects)
         if (effect->kind == MR_EFFECT_PLACE)
             join(p, operand, node->inputs, node->input_count);
     }
+    for (int position = 0; position < graph->node_count; position++)
+        if (effects[position].kind == MR_EFFECT_PLACE)
+            p->groups[mr_sets_find(p->parents,
+                                   graph->nodes[position]->inputs[effects[position].slot]->id)]
+                .has_concat = true;
 }
 
 static bool feeds_only_next_writer(const pass *p, const mr_node *node, const mr_effect *effects,
@@ -103,7 +113,7 @@ static mr_status find_removable(pass *p, const mr_pruning *pruning, const mr_eff
             if (graph->nodes[position]->inputs[slot])
                 use_counts[graph->nodes[position]->inputs[slot]->id]++;
 
-    const bool plain = p->criteria->target->plain_guards && !p->criteria->lowered;
+    const bool anonymous = !mr_guards_see_other_nodes(p->criteria->target) && !p->criteria->lowered;
     for (int position = 0; position < graph->node_count; position++) {
         const mr_node *node = graph->nodes[position];
         if (!pruning->is_removable(p->base, node))
@@ -114,7 +124,7 @@ static mr_status find_removable(pass *p, const mr_pruning *pruning, const mr_eff
             .node = node,
             .source = mr_sets_find(p->parents, node->inputs[0]->id),
             .result = mr_sets_find(p->parents, node->outputs[0]->id),
-            .shares_source = plain && feeds_only_next_writer(p, node, effects, use_counts)};
+            .shares_source = anonymous && feeds_only_next_writer(p, node, effects, use_counts)};
     }
     return MR_OK;
 }
@@ -148,8 +158,9 @@ static mr_status open_pass(pass *p, const mr_pruning *pruning, mr_error *err)
     p->replacement = mr_arena_alloc(&p->arena, tensors, sizeof(int));
     p->renamed = mr_arena_alloc(&p->arena, tensors, sizeof(bool));
     p->removed = mr_arena_alloc(&p->arena, (size_t)graph->node_count, sizeof(bool));
-    if (!p->parents || !p->groups || !p->is_output || !p->keeps_name || !p->replacement ||
-        !p->renamed || !p->removed)
+    p->has_hazard = mr_arena_alloc(&p->arena, (size_t)graph->node_count, sizeof(int));
+    if (!p->has_hazard || !p->parents || !p->groups || !p->is_output || !p->keeps_name ||
+        !p->replacement || !p->renamed || !p->removed)
         return mr_no_memory(err);
     mr_effect *effects = NULL;
     MR_TRY(mr_analysis_effects(&effects, &p->arena, &p->base->analysis, graph, err));
@@ -209,6 +220,7 @@ static mr_status run_trial(bool *clean, pass *p, mr_error *err)
         const mr_node *writer = p->base->graph->nodes[was[trial.hazards[i].position]];
         const int slot = mr_node_is_copy(writer) ? 0 : trial.hazards[i].slot;
         p->groups[mr_sets_find(p->parents, writer->inputs[slot]->id)].has_hazard = p->stamp;
+        p->has_hazard[writer->position] = p->stamp;
     }
     *clean = trial.hazard_count == 0;
     mr_candidate_free(&trial);
@@ -216,8 +228,15 @@ static mr_status run_trial(bool *clean, pass *p, mr_error *err)
     return mr_db_run(scratch, "ROLLBACK TO trial; RELEASE trial", MR_NO_ARGS, err);
 }
 
+static bool fills_concat(const pass *p, const removable *c)
+{
+    return c->shares_source && p->groups[c->result].has_concat;
+}
+
 static bool is_blamed(const pass *p, const removable *c)
 {
+    if (fills_concat(p, c))
+        return p->has_hazard[c->node->position + 1] == p->stamp;
     return p->groups[c->result].has_hazard == p->stamp ||
            (p->groups[c->source].has_hazard == p->stamp && !c->shares_source);
 }
@@ -228,21 +247,28 @@ static void mark(pass *p, removable *const *batch, size_t count, bool removed)
         p->removed[batch[i]->node->position] = removed;
 }
 
+/* Removes all of the batch or none. `*count` becomes the number of those that hazards keep. */
+static mr_status try_whole_batch(pass *p, removable **batch, size_t *count, mr_error *err)
+{
+    *count = keep_mergeable(p, batch, *count);
+    if (*count == 0)
+        return MR_OK;
+    bool clean = false;
+    mark(p, batch, *count, true);
+    MR_TRY(run_trial(&clean, p, err));
+    if (clean) {
+        p->removed_count += *count;
+        *count = 0;
+    }
+    mark(p, batch, *count, false);
+    return MR_OK;
+}
+
 /* Removes the copies that no hazard is blamed on. A hazard that blames none halves the batch. */
 static mr_status try_batch(pass *p, removable **batch, size_t count, mr_error *err)
 {
-    count = keep_mergeable(p, batch, count);
-    if (count == 0)
-        return MR_OK;
-    bool clean = false;
-    mark(p, batch, count, true);
-    MR_TRY(run_trial(&clean, p, err));
-    if (clean) {
-        p->removed_count += count;
-        return MR_OK;
-    }
-    mark(p, batch, count, false);
-    if (count == 1)
+    MR_TRY(try_whole_batch(p, batch, &count, err));
+    if (count <= 1)
         return MR_OK;
 
     size_t left = 0;
@@ -261,15 +287,30 @@ static bool claim(pass *p, const removable *c)
     group *source = &p->groups[c->source];
     group *result = &p->groups[c->result];
     if (result->claimed == p->stamp || result->shared == p->stamp || source->claimed == p->stamp ||
-        (source->shared == p->stamp && !c->shares_source))
+        source->filled == p->stamp || (source->shared == p->stamp && !c->shares_source) ||
+        (result->filled == p->stamp && !fills_concat(p, c)))
         return false;
-    result->claimed = p->stamp;
+    *(fills_concat(p, c) ? &result->filled : &result->claimed) = p->stamp;
     *(c->shares_source ? &source->shared : &source->claimed) = p->stamp;
     return true;
 }
 
+/* The copies of a Concat's parts would each take a trial. Often the copies before the parts'
+ * writers have made all of them needless. */
+static mr_status try_parts_together(pass *p, removable **batch, mr_error *err)
+{
+    size_t count = 0;
+    for (size_t i = 0; p->count > FEW_COPIES && i < p->count; i++)
+        if (p->groups[p->copies[i].result].has_concat && !p->copies[i].shares_source)
+            batch[count++] = &p->copies[i];
+    return try_whole_batch(p, batch, &count, err);
+}
+
 static mr_status try_independent_batches(pass *p, removable **batch, mr_error *err)
 {
+    MR_TRY(try_parts_together(p, batch, err));
+    if (p->removed_count)
+        return MR_OK;
     const bool singly = !p->criteria->target->plain_guards && p->count <= FEW_COPIES;
     for (size_t tried = 0; tried < p->count;) {
         size_t count = 0;

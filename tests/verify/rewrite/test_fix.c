@@ -15,6 +15,12 @@ static size_t hazards_of_either_form(const mr_graph *graph, const mr_target *tar
     return count;
 }
 
+static mr_status clone_if_wanted(mr_cloner *cloner, mr_block *block, const mr_node *node,
+                                 mr_error *err)
+{
+    return cloner->tensors[node->outputs[0]->id] ? mr_clone_node(cloner, block, node, err) : MR_OK;
+}
+
 /* Tries the graph without each copy in turn, which is what fix avoids doing. */
 static void assert_every_copy_is_needed(const mr_graph *graph, const mr_target *target)
 {
@@ -24,11 +30,16 @@ static void assert_every_copy_is_needed(const mr_graph *graph, const mr_target *
             continue;
         mr_cloner cloner;
         mr_graph *without = NULL;
-        assert_ok(mr_cloner_open(&cloner, graph, NULL, &test_error));
+        bool wanted[512];
+        assert_in_range(graph->tensor_count, 1, MR_COUNT(wanted));
+        for (int id = 0; id < graph->tensor_count; id++)
+            wanted[id] = id != copy->outputs[0]->id;
+        assert_ok(mr_cloner_open(&cloner, graph, wanted, &test_error));
+        cloner.visit = clone_if_wanted;
         cloner.reads[copy->outputs[0]->id] = cloner.tensors[copy->inputs[0]->id];
         assert_ok(mr_clone_block(&cloner, cloner.to->main, graph->main, &test_error));
         assert_ok(mr_cloner_close(&without, &cloner, mr_cloner_finish(&cloner, &test_error)));
-        assert_true(hazards_of_either_form(without, target) > 0);
+        assert_true(rewriting_hazards(without, target) || hazards_of_either_form(without, target));
         mr_graph_free(without);
     }
 }
@@ -202,6 +213,34 @@ static void test_many_writers_of_one_tensor_and_of_a_chain(void **state)
                  4, "c=Relu(t);");
 }
 
+/* Each of 40 writers has a view of t and then a Softmax, unless all go into one Concat. */
+static void assert_fan_fixed(const char *target, const char *view, const char *writer, bool joined,
+                             size_t copies)
+{
+    enum {
+        WRITERS = 40
+    };
+    mr_text text = {0};
+    mr_text_add(&text, "input x: float32[1,2,2,2]; s = Softmax(x); t = Reshape(s, [1,2,2,2]);");
+    for (int i = 0; i < WRITERS; i++)
+        mr_text_format(&text, "v%d = %s; w%d = %s(v%d, x); y%d = %s(w%d);", i, view, i, writer, i,
+                       i, joined ? "Relu" : "Softmax", i);
+    mr_text_add(&text, joined ? "y = Concat(" : "return ");
+    for (int i = 0; i < WRITERS; i++)
+        mr_text_format(&text, "%sy%d", i ? ", " : "", i);
+    mr_text_add(&text, joined ? ", axis=1); return y" : "");
+    assert_fixed(target, mr_text_string(&text), copies, "v0_copy=Copy(v0)");
+    mr_text_free(&text);
+}
+
+static void test_copies_that_share_a_trial_under_guards_are_all_needed(void **state)
+{
+    (void)state;
+    assert_fan_fixed("acl", "Split(t, axis=1, num_outputs=1)", "Add", false, 39);
+    assert_fan_fixed("acl", "Split(t, axis=1, num_outputs=1)", "Add", true, 40);
+    assert_fan_fixed("tflite", "Reshape(t, [1,2,2,2])", "Sub", false, 39);
+}
+
 static void test_hazards_beyond_repair_are_named(void **state)
 {
     (void)state;
@@ -311,6 +350,7 @@ int main(void)
         cmocka_unit_test(test_copy_stays_inside_a_body),
         cmocka_unit_test(test_only_the_conflicting_parts_of_a_concat_are_copied),
         cmocka_unit_test(test_many_writers_of_one_tensor_and_of_a_chain),
+        cmocka_unit_test(test_copies_that_share_a_trial_under_guards_are_all_needed),
         cmocka_unit_test(test_hazards_beyond_repair_are_named),
         cmocka_unit_test(test_operand_is_not_enlarged_in_a_format_that_cannot_write_that),
         cmocka_unit_test(test_proof_refuses_a_graph_that_the_target_damages),

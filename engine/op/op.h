@@ -85,7 +85,9 @@ typedef enum mr_aliasing {
     MR_ALIASES_ALWAYS,
     MR_ALIASES_IF_STRIDES_ALLOW,
     MR_ALIASES_IF_UNCHANGED, /* in type, strides and device */
-    MR_ALIASES_UNLESS_TRAINING
+    MR_ALIASES_UNLESS_TRAINING,
+    MR_ALIASES_MAYBE_IF_ALONE, /* it may, if there is no other operand */
+    MR_ALIASES_EACH            /* each result is a view of the operand in the same place */
 } mr_aliasing;
 
 enum {

@@ -7,6 +7,10 @@
 #include "engine/ops/aten/aten.h"
 #include "import/pt2/reader.h"
 
+enum {
+    KEYWORD = 2 /* as the `kind` of an argument */
+};
+
 static mr_status stored(const mr_pt2_reader *r, bool done)
 {
     return done ? MR_OK : mr_no_memory(r->err);
@@ -243,34 +247,6 @@ static mr_status open_node(mr_node **out, mr_pt2_reader *r, const char *target,
                                          mr_dtype_name(results->items[0].value->meta.dtype)));
 }
 
-static mr_status apply_effect(mr_pt2_reader *r, mr_node *node, mr_pt2_operands *operands,
-                              const mr_pt2_operands *results)
-{
-    const mr_pt2_effect effect = mr_pt2_effect_of(node, operands, &results->items[0].value->meta);
-    const mr_pt2_value *shared = effect.slot < 0 ? NULL : operands->items[effect.slot].value;
-    if (effect.writes && results->count > 1)
-        return mr_fail(r->err, MR_UNSUPPORTED, "it writes to several tensors");
-    if (!effect.reads)
-        operands->items[effect.slot].value = NULL;
-    if (results->items[0].value->meta.json)
-        MR_TRY(mr_pt2_note_writes(r, node, operands));
-    for (int i = 0; i < results->count; i++) {
-        mr_pt2_value *result = results->items[i].value;
-        if (!shared || !result->meta.json)
-            MR_TRY(mr_pt2_allocate(r, result, NULL));
-        else if (result->meta.dtype != shared->meta.dtype)
-            return mr_fail(r->err, MR_UNSUPPORTED, "it gives the bytes of '%s' another type",
-                           shared->name);
-        else if (effect.writes)
-            MR_TRY(mr_pt2_write_to(r, result, shared));
-        else
-            mr_pt2_alias(result, shared);
-    }
-    return stored(r,
-                  !shared || mr_graph_add_ints(r->graph, node, effect.writes ? "writes" : "aliases",
-                                               MR_ATTR_INT, &(int64_t){effect.slot}, 1));
-}
-
 /* as_strided addresses the storage of its operand, so that is what it is given. */
 static mr_status address_storage(mr_pt2_reader *r, mr_pt2_operands *operands, int64_t *offset)
 {
@@ -290,10 +266,14 @@ mr_status mr_pt2_read_node(mr_pt2_reader *r, const json_t *json)
     mr_pt2_operands results = {0};
     mr_node *node = NULL;
     int64_t offset = 0;
-    if (strstr(target, "._foreach_") && strstr(target, "_."))
-        return mr_fail(r->err, MR_UNSUPPORTED, "it writes to several tensors");
-    for (size_t i = 0; i < json_array_size(inputs); i++)
-        MR_TRY(find_operands(&operands, r, json_array_get(inputs, i)));
+    for (size_t i = 0; i < json_array_size(inputs); i++) {
+        const json_t *input = json_array_get(inputs, i);
+        int slot = operands.count;
+        MR_TRY(find_operands(&operands, r, input));
+        for (; slot < operands.count; slot++)
+            operands.items[slot].by_keyword =
+                json_integer_value(json_object_get(input, "kind")) == KEYWORD;
+    }
     MR_TRY(mr_pt2_refresh(r, &operands));
     if (is(target, "torch.ops.aten.as_strided.default"))
         MR_TRY(address_storage(r, &operands, &offset));
@@ -305,5 +285,5 @@ mr_status mr_pt2_read_node(mr_pt2_reader *r, const json_t *json)
         MR_TRY(stored(
             r, mr_graph_add_ints(r->graph, node, "storage_offset", MR_ATTR_INT, &offset, 1)));
     MR_TRY(add_source(r, node, mr_pt2_text(json_object_get(json, "metadata"), "stack_trace")));
-    return results.count ? apply_effect(r, node, &operands, &results) : MR_OK;
+    return mr_pt2_apply_effects(r, node, &operands, &results);
 }

@@ -48,6 +48,7 @@ typedef struct mr_pt2_operands {
         const char *argument;
         mr_tensor *tensor;   /* NULL if omitted */
         mr_pt2_value *value; /* NULL unless the file names it */
+        bool by_keyword;
     } * items;
     int count;
 } mr_pt2_operands;
@@ -75,6 +76,8 @@ const char *mr_pt2_name_in(const json_t *argument);
 mr_status mr_pt2_define(mr_pt2_value **out, mr_pt2_reader *r, const char *name);
 mr_status mr_pt2_find(mr_pt2_value **out, const mr_pt2_reader *r, const char *name);
 
+/* The value in a slot if there is one and it is a tensor, or NULL. */
+mr_pt2_value *mr_pt2_tensor_in(const mr_pt2_operands *operands, int slot);
 mr_status mr_pt2_add_operand(mr_pt2_reader *r, mr_pt2_operands *operands, const char *argument,
                              mr_tensor *tensor);
 mr_status mr_pt2_add_node(mr_node **out, mr_pt2_reader *r, const char *domain, const char *op,
@@ -100,8 +103,27 @@ mr_status mr_pt2_size_argument(int64_t *out, mr_pt2_reader *r, mr_pt2_operands *
 
 /* Puts a value in a new storage, or in that of `neighbour`, as part of its initial contents. */
 mr_status mr_pt2_allocate(mr_pt2_reader *r, mr_pt2_value *value, const mr_pt2_value *neighbour);
-void mr_pt2_alias(mr_pt2_value *view, const mr_pt2_value *base);
+
+/* With `remade`, a use of the view is given an as_strided of the storage, not the node's result. */
+mr_status mr_pt2_alias(mr_pt2_reader *r, mr_pt2_value *view, const mr_pt2_value *base, bool remade);
+
+/* Notes that a new storage may really be that of any operand. The analysis knows of `followed`. */
+void mr_pt2_may_alias(const mr_pt2_value *result, const mr_pt2_operands *operands, int followed);
 mr_status mr_pt2_write_to(mr_pt2_reader *r, mr_pt2_value *result, const mr_pt2_value *written);
+
+enum {
+    MR_PT2_MAX_OWNERS = 8
+};
+
+/* The inputs and weights that a storage belongs to, or may. */
+typedef struct mr_pt2_owners {
+    const mr_pt2_value *items[MR_PT2_MAX_OWNERS];
+    int count;
+    bool certain;
+} mr_pt2_owners;
+
+/* Those to which the analysis would not trace a write to this value. */
+mr_pt2_owners mr_pt2_hidden_owners(const mr_pt2_value *value);
 
 /* Adds the nodes that bring the operands up to date with all writes so far. */
 mr_status mr_pt2_refresh(mr_pt2_reader *r, mr_pt2_operands *operands);
@@ -114,16 +136,39 @@ mr_status mr_pt2_note_writes(mr_pt2_reader *r, mr_node *node, const mr_pt2_opera
 
 /* effects.c */
 
-/* The operand whose storage a node's results share; `slot` is -1 if there is none. */
-typedef struct mr_pt2_effect {
-    int slot;
-    bool writes;
-    bool reads; /* the earlier contents of that operand */
-} mr_pt2_effect;
+typedef enum mr_pt2_sharing {
+    MR_PT2_FRESH,
+    MR_PT2_VIEWS,        /* of operand 0 */
+    MR_PT2_VIEW_OF_EACH, /* a result is a view of the operand in the same place */
+    MR_PT2_MAY_BE_VIEWS  /* of any operand */
+} mr_pt2_sharing;
 
-/* `result` is that of the node's first result. */
-mr_pt2_effect mr_pt2_effect_of(const mr_node *node, const mr_pt2_operands *operands,
-                               const mr_pt2_meta *result);
+typedef enum mr_pt2_write {
+    MR_PT2_UNWRITTEN,
+    MR_PT2_IN_PLACE,
+    MR_PT2_OUT,
+    MR_PT2_SIDE_EFFECT,
+    MR_PT2_MAYBE_WRITTEN
+} mr_pt2_write;
+
+/* `result` is that of the node's first result. A node that gives MR_PT2_VIEWS writes nothing. */
+mr_pt2_sharing mr_pt2_sharing_of(const mr_node *node, const mr_pt2_operands *operands,
+                                 const mr_pt2_meta *result);
+mr_pt2_write mr_pt2_write_of(const mr_node *node, const mr_pt2_operands *operands, int slot,
+                             bool has_results);
+
+/* Whether a name, without its overload, matches one of some shell patterns with spaces between. */
+bool mr_pt2_listed(const char *patterns, const char *name);
+
+/* fresh.c */
+
+bool mr_pt2_is_fresh(const char *op);
+
+/* writes.c */
+
+/* For a node that has just been added, with all its attributes. */
+mr_status mr_pt2_apply_effects(mr_pt2_reader *r, mr_node *node, mr_pt2_operands *operands,
+                               const mr_pt2_operands *results);
 
 /* node.c */
 

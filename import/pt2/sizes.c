@@ -68,7 +68,7 @@ static mr_status compute_symbol(mr_tensor **out, mr_pt2_reader *r, const char **
         return MR_OK;
     mr_node *node = NULL;
     MR_TRY(insert(&node, r, "aten", "sym_size.int",
-                  &(mr_pt2_operands){&(struct mr_pt2_operand){"self", first->tensor, NULL}, 1}));
+                  &(mr_pt2_operands){&(struct mr_pt2_operand){.argument = "self", .tensor = first->tensor}, 1}));
     *out = node->outputs[0];
     return mr_graph_add_ints(r->graph, node, "dim", MR_ATTR_INT, &first->axis, 1)
                ? MR_OK
@@ -108,7 +108,7 @@ static mr_status compute_call(mr_tensor **out, mr_pt2_reader *r, const char **te
         return MR_OK;
     MR_TRY(compute(out, r, text, depth + 1));
     while (*out && take(text, ", ")) {
-        struct mr_pt2_operand pair[] = {{"a", *out, NULL}, {"b", NULL, NULL}};
+        struct mr_pt2_operand pair[] = {{.argument = "a", .tensor = *out}, {.argument = "b"}};
         mr_node *node = NULL;
         MR_TRY(compute(&pair[1].tensor, r, text, depth + 1));
         if (pair[1].tensor)

@@ -31,6 +31,8 @@ typedef struct mr_pt2_storage {
     mr_tensor *tensor;
     int64_t reach;
     int64_t epoch; /* rises whenever the tensors made so far must no longer be used */
+    mr_pt2_owners owners;
+    const mr_pt2_value *traced; /* the owner that the analysis finds by itself in epoch 0 */
 } storage;
 
 static mr_status add_piece(mr_pt2_reader *r, mr_pt2_value *value, storage *s)
@@ -52,21 +54,66 @@ mr_status mr_pt2_allocate(mr_pt2_reader *r, mr_pt2_value *value, const mr_pt2_va
     MR_TRY(add_piece(r, value, s));
     s->first_count = s->count;
     s->reach = mr_max(s->reach, value->meta.reach);
+    if (!neighbour && value->first->role != MR_ROLE_RESULT) {
+        s->owners = (mr_pt2_owners){{value}, 1, true};
+        s->traced = value;
+    }
     return MR_OK;
 }
 
-void mr_pt2_alias(mr_pt2_value *view, const mr_pt2_value *base)
+static mr_status check_reach(mr_pt2_reader *r, const mr_pt2_value *result, const mr_pt2_value *base)
+{
+    return result->meta.reach > base->storage->reach
+               ? mr_fail(r->err, MR_UNSUPPORTED, "it resizes '%s'", base->name)
+               : MR_OK;
+}
+
+mr_status mr_pt2_alias(mr_pt2_reader *r, mr_pt2_value *view, const mr_pt2_value *base, bool remade)
 {
     view->storage = base->storage;
-    view->epoch = base->storage->epoch;
+    view->epoch = remade ? -1 : base->storage->epoch;
     view->known = base->known;
+    /* The analysis takes inputs and weights to be row-major, and may so take a view for a copy. */
+    const storage *s = base->storage;
+    if ((s->first_count > 1 || !mr_pt2_is_dense(&s->pieces[0].value->meta)) &&
+        mr_shape_count(&view->meta.shape) == mr_shape_count(&base->meta.shape))
+        view->storage->traced = NULL;
+    return remade ? check_reach(r, view, base) : MR_OK;
+}
+
+void mr_pt2_may_alias(const mr_pt2_value *result, const mr_pt2_operands *operands, int followed)
+{
+    mr_pt2_owners *owners = &result->storage->owners;
+    for (int slot = 0; slot < operands->count; slot++) {
+        const mr_pt2_value *value = mr_pt2_tensor_in(operands, slot);
+        for (int i = 0; value && i < value->storage->owners.count; i++) {
+            const mr_pt2_value *owner = value->storage->owners.items[i];
+            int at = 0;
+            while (at < owners->count && owners->items[at] != owner)
+                at++;
+            /* More are not named, but the write is a finding all the same: the layout is unknown. */
+            if (at == owners->count && at < MR_PT2_MAX_OWNERS)
+                owners->items[owners->count++] = owner;
+        }
+        if (value && slot == followed && value->storage->epoch == 0)
+            result->storage->traced = value->storage->traced;
+    }
+}
+
+mr_pt2_owners mr_pt2_hidden_owners(const mr_pt2_value *value)
+{
+    const storage *s = value->storage;
+    mr_pt2_owners hidden = {.certain = s->owners.certain};
+    for (int i = 0; i < s->owners.count; i++)
+        if (s->epoch > 0 || s->owners.items[i] != s->traced)
+            hidden.items[hidden.count++] = s->owners.items[i];
+    return hidden;
 }
 
 mr_status mr_pt2_write_to(mr_pt2_reader *r, mr_pt2_value *result, const mr_pt2_value *written)
 {
     storage *s = written->storage;
-    if (result->meta.reach > s->reach)
-        return mr_fail(r->err, MR_UNSUPPORTED, "it resizes '%s'", written->name);
+    MR_TRY(check_reach(r, result, written));
     s->pieces[s->count - 1].superseded = s->pieces[s->count - 1].value == written;
     s->epoch++;
     return add_piece(r, result, s);

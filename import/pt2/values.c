@@ -124,13 +124,19 @@ mr_status mr_pt2_find(mr_pt2_value **out, const mr_pt2_reader *r, const char *na
     return *out ? MR_OK : mr_fail(r->err, MR_INVALID, "'%s' is used before it is defined", name);
 }
 
+mr_pt2_value *mr_pt2_tensor_in(const mr_pt2_operands *operands, int slot)
+{
+    mr_pt2_value *value = slot < operands->count ? operands->items[slot].value : NULL;
+    return value && value->storage ? value : NULL;
+}
+
 mr_status mr_pt2_add_operand(mr_pt2_reader *r, mr_pt2_operands *operands, const char *argument,
                              mr_tensor *tensor)
 {
     if (!mr_arena_grow(&r->arena, (void *)&operands->items, (size_t)operands->count,
                        sizeof *operands->items))
         return mr_no_memory(r->err);
-    operands->items[operands->count++] = (struct mr_pt2_operand){argument, tensor, NULL};
+    operands->items[operands->count++] = (struct mr_pt2_operand){.argument = argument, .tensor = tensor};
     return MR_OK;
 }
 

@@ -1,6 +1,5 @@
 /* PyTorch's operators that give operand 0 unchanged, and its views that the engine does not run.
- * The importer learns from `aliasing` alone which results share a storage, so every view that
- * PyTorch has needs a descriptor, here or in views.c. */
+ * The importer learns from `aliasing` which results certainly share a storage. */
 #include "engine/ops/aten/aten.h"
 
 static const mr_array *same(mr_composer *c)
@@ -15,6 +14,7 @@ static const mr_array *same(mr_composer *c)
         MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED(same), .flags = MR_OP_RESHAPES,      \
                                                             .aliasing = MR_ALIASES_##when \
     }
+#define COPY(op, attributes) {MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED(same), .flags = MR_OP_RESHAPES, .only_copies = mr_copies_sole_operand}
 #define NOT_RUN(op, kind, when)                                            \
     {                                                                      \
         MR_ATEN(op, 1, ""), .flags = (kind), .aliasing = MR_ALIASES_##when \
@@ -22,6 +22,7 @@ static const mr_array *same(mr_composer *c)
 #define RESHAPE(op, when) NOT_RUN(op, MR_OP_RESHAPES, when)
 #define INJECTIVE(op) NOT_RUN(op, MR_OP_INJECTIVE, ALWAYS)
 #define OTHER(op) NOT_RUN(op, 0, ALWAYS)
+#define EACH(op) NOT_RUN(op, 0, EACH)
 #define DROPOUT(op)                                  \
     NOT_RUN(op, MR_OP_ELEMENTWISE, UNLESS_TRAINING), \
         NOT_RUN(op "_", MR_OP_ELEMENTWISE, UNLESS_TRAINING)
@@ -31,8 +32,8 @@ const mr_op mr_ops_aten_aliases[] = {
     SAME("detach", "", ALWAYS),
     SAME("detach_", "", ALWAYS),
     SAME("contiguous", "memory_format:i", IF_UNCHANGED),
-    SAME("clone", "memory_format:i", NEVER),
-    SAME("lift_fresh_copy", "", NEVER),
+    COPY("clone", "memory_format:i"),
+    COPY("lift_fresh_copy", ""),
     SAME("dropout", "p:f train:i", UNLESS_TRAINING),
     SAME("dropout_", "p:f train:i", UNLESS_TRAINING),
 
@@ -56,9 +57,9 @@ const mr_op mr_ops_aten_aliases[] = {
     INJECTIVE("tensor_split.indices"), INJECTIVE("tensor_split.sections"),
     INJECTIVE("tensor_split.tensor_indices_or_sections"),
     OTHER("as_strided_"), OTHER("_reshape_alias"), OTHER("slice_inverse"), OTHER("view.dtype"),
-    /* Each of their results is a broadcast view of its own operand. Taking all for views of the
-     * first, with unknown layouts, makes a write through any of them a possible hazard. */
-    OTHER("broadcast_tensors"), OTHER("meshgrid"), OTHER("meshgrid.indexing"),
+    EACH("broadcast_tensors"), EACH("meshgrid"), EACH("meshgrid.indexing"),
+    EACH("atleast_1d.Sequence"), EACH("atleast_2d.Sequence"), EACH("atleast_3d.Sequence"),
+    NOT_RUN("einsum", 0, MAYBE_IF_ALONE),
     /* clang-format on */
     {0},
 };

@@ -373,6 +373,8 @@ const mr_op mr_ops_aten[] = {
     BOTH("fill", ".Tensor", "", FILLS("value")),
     BOTH("fill", ".Scalar", "value:s", FILLS("value")),
     BOTH("zero", "", "", FILLS(NULL)),
+    /* Not PyTorch's: it stands for a write that has reached an input or a weight. */
+    EACH("write_through", "", FILLS(NULL)),
     BOTH("masked_fill", ".Scalar", "value:s", AS(masked_fill, NULL)),
     EACH("to.dtype", "copy:i " MR_ATEN_PLACE, CONVERTS, .aliasing = MR_ALIASES_IF_UNCHANGED),
     EACH("to.dtype_layout", "copy:i " MR_ATEN_PLACE, CONVERTS, .aliasing = MR_ALIASES_IF_UNCHANGED),

@@ -43,6 +43,7 @@ static const struct example {
     {"sadl", " Transpose ", "image, [0, 2, 1, 3]"},
     {"sadl", " Slice ", "image, bounds=[0, 2, 0, 3, 0, 1]"},
     {"aten", " sym_size.int _assert_tensor_metadata zero zero_ zeros_like ones_like ", SELF},
+    {"aten", " clone lift_fresh_copy write_through ", SELF},
     {"aten", " t t_ transpose.int transpose_ select.int unbind.int diagonal ", SELF},
     {"aten", " new_zeros new_ones new_full ", SELF ", size=[4]"},
     {"aten", " full_like ", SELF ", fill_value=\"2\""},

@@ -92,6 +92,37 @@ def writes_at_any_size(x: Tensor) -> tuple[Tensor, ...]:
     return flat + 1, b
 
 
+def harmless_writes(x: Tensor) -> tuple[Tensor, ...]:
+    """To results of operators that the engine does not run, which are known to be new."""
+    y = torch.special.i0e(x).relu_()
+    y += x
+    z = torch.einsum("abij,abkj->abik", x, y).mul_(2)
+    whole, _ = torch.broadcast_tensors(y, torch.arange(6))
+    whole.add_(1)
+    torch._foreach_mul_([y, z], 2)
+    values, indices = torch.empty_like(x), torch.empty_like(x, dtype=torch.int64)
+    torch.sort(x, out=(values, indices))
+    return y, z, values, F.batch_norm(x, x[0, :, 0, 0], x[1, :, 0, 0].exp()).relu_()
+
+
+def three_writes(x: Tensor) -> tuple[Tensor, ...]:
+    x[:0].add_(1)
+    x[0].add_(1)
+    x[1].mul_(2)
+    return (x + 1,)
+
+
+@torch.library.custom_op("custom::bump", mutates_args=["x"])
+def bump(x: Tensor) -> None:
+    x += 1
+
+
+def uncertain_writes(x: Tensor) -> tuple[Tensor, ...]:
+    torch.einsum("abcd->dcba", x).add_(1)
+    bump(x)
+    return (x + 1,)
+
+
 class Module(torch.nn.Module):
     def __init__(self, program: Program) -> None:
         super().__init__()
@@ -121,3 +152,6 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     for each in (layers, transformers, writes, writes_at_any_size):
         export(Path(sys.argv[1]) / each.__name__, each)
+    for each in (harmless_writes, three_writes, uncertain_writes):
+        exported = torch.export.export(Module(each), (torch.randn(2, 4, 5, 6),))
+        torch.export.save(exported, Path(sys.argv[1]) / f"{each.__name__}.pt2")

@@ -46,6 +46,21 @@ test_fresh_exports() {
     needs_peers
     "$TORCH_PYTHON" "$ROOT/tests/import/pt2/against_torch.py" exports
     check_folders exports
+
+    expect 0 modelrepo check exports/harmless_writes.pt2
+    expect 0 modelrepo import exports/uncertain_writes.pt2 --name open
+    sql_is "SELECT count(*), sum(certain) FROM hazards WHERE model = 'open' AND victim = 'x'" '2|0'
+    expect 1 modelrepo check exports/three_writes.pt2 --prove
+    out_has 'x[0].add_(1)'
+    out_has 'x[1].mul_(2)'
+    out_lacks 'x[:0]'
+    expect 0 modelrepo import exports/three_writes.pt2 --name three
+    expect 0 modelrepo fix three
+}
+
+test_whatever_changes_an_input_in_pytorch_is_a_finding() {
+    needs_peers
+    "$TORCH_PYTHON" "$ROOT/tests/import/pt2/aliasing.py" "$(command -v modelrepo)" 150
 }
 
 test_a_finding_quotes_the_python_and_says_what_to_change() {

@@ -28,7 +28,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-DRAWS = 80
+DRAWS = 200
 SHAPES = [(3, 3), (3,), (), (1, 3, 3), (3, 3, 3, 3), (1,), (1, 1), (1, 3, 3, 3, 3)]
 WORDS = ["ij->ji", "ii->i", "ij,jk->ik", "ij", "none", "mean", "sum", "constant", "floor"]
 # Every sample has these: composite operators that return an operand, and unusual writers.
@@ -70,12 +70,12 @@ def draw(argument: torch.Argument, shape: tuple[int, ...], rng: random.Random) -
     if "Tensor" in kind:
         if rng.random() < 0.15 or re.match("running_|weight|bias", argument.name):
             shape = rng.choice([shape, shape[:1], rng.choice(SHAPES)])
-        dtype = torch.int64 if re.search("ind[ei]|offsets", argument.name) else torch.float32
+        dtype = torch.int64 if re.search("ind[ei]|offsets|max_values", argument.name) else torch.float32
         dtype = torch.bool if argument.name in ("mask", "condition") else dtype
         dtype = rng.choice([torch.int64, torch.bool]) if rng.random() < 0.05 else dtype
         if argument.kwarg_only and is_written(argument):  # a result often has fewer axes
             shape = rng.choice([shape, shape[1:]])
-            dtype = rng.choice([dtype, dtype, torch.int64, torch.bool])
+            dtype = rng.choice([dtype] * 4 + [torch.int64, torch.bool])
         tensors = [(torch.rand(shape) + 0.5).to(dtype) for _ in range(rng.choice([1, 2]))]
         return tensors if "List" in kind else tensors[0]
     if "List" in kind:
@@ -180,6 +180,8 @@ def write_from_schema(path: Path, name: str, schema: torch.FunctionSchema) -> se
     with zipfile.ZipFile(path, "w") as archive:
         model = {"schema_version": {"major": 8}, "graph_module": module}
         archive.writestr("m/archive_format", "pt2")
+        archive.writestr("m/archive_version", "0")
+        archive.writestr("m/byteorder", "little")
         archive.writestr("m/models/model.json", json.dumps(model))
         archive.writestr("m/data/weights/model_weights_config.json", "{}")
         archive.writestr("m/data/constants/model_constants_config.json", "{}")
@@ -188,13 +190,12 @@ def write_from_schema(path: Path, name: str, schema: torch.FunctionSchema) -> se
 
 def judge(program: str, path: Path, changed: set[int], what: str) -> Outcome:
     done = subprocess.run([program, "check", path, "--json"], capture_output=True, check=False)
-    if done.returncode == 2:
-        print(f"refused: {what}: {done.stderr.decode().strip()}", flush=True)
+    if done.returncode == 2 and re.search(rb"another type|its type|sparse|resizes", done.stderr):
         return Outcome.REFUSED
     victims = set(re.findall(rb'"victim": ?"x_(\d+)"', done.stdout))
     if done.returncode == 1 and changed <= set(map(int, victims)):
         return Outcome.FOUND
-    print(f"missed: {what} changes the inputs {sorted(changed)}", flush=True)
+    print(f"missed: {what} changes the inputs {sorted(changed)}", done.stderr.decode(), flush=True)
     return Outcome.MISSED
 
 
@@ -252,8 +253,10 @@ def main(program: str, every: str = "1", pattern: str = "") -> int:
                 outcomes[name] = try_operator(program, path, name, op)
     counts = Counter(outcomes.values())
     print(", ".join(f"{counts[outcome]} {outcome.name.lower()}" for outcome in Outcome))
-    shown = all(outcomes[name] == Outcome.FOUND for name in filter(ALWAYS.match, outcomes))
-    return int(bool(counts[Outcome.MISSED]) or not shown)
+    untried = [name for name in filter(ALWAYS.match, outcomes) if outcomes[name] != Outcome.FOUND]
+    if untried:
+        print("not shown by an export:", *untried)
+    return int(bool(counts[Outcome.MISSED] or untried))
 
 
 if __name__ == "__main__":

@@ -68,7 +68,8 @@ static mr_status compute_symbol(mr_tensor **out, mr_pt2_reader *r, const char **
         return MR_OK;
     mr_node *node = NULL;
     MR_TRY(insert(&node, r, "aten", "sym_size.int",
-                  &(mr_pt2_operands){&(struct mr_pt2_operand){.argument = "self", .tensor = first->tensor}, 1}));
+                  &(mr_pt2_operands){
+                      &(struct mr_pt2_operand){.argument = "self", .tensor = first->tensor}, 1}));
     *out = node->outputs[0];
     return mr_graph_add_ints(r->graph, node, "dim", MR_ATTR_INT, &first->axis, 1)
                ? MR_OK

@@ -91,7 +91,8 @@ void mr_pt2_may_alias(const mr_pt2_value *result, const mr_pt2_operands *operand
             int at = 0;
             while (at < owners->count && owners->items[at] != owner)
                 at++;
-            /* More are not named, but the write is a finding all the same: the layout is unknown. */
+            /* More are not named, but the write is a finding all the same: the layout is unknown.
+             */
             if (at == owners->count && at < MR_PT2_MAX_OWNERS)
                 owners->items[owners->count++] = owner;
         }

@@ -136,7 +136,8 @@ mr_status mr_pt2_add_operand(mr_pt2_reader *r, mr_pt2_operands *operands, const 
     if (!mr_arena_grow(&r->arena, (void *)&operands->items, (size_t)operands->count,
                        sizeof *operands->items))
         return mr_no_memory(r->err);
-    operands->items[operands->count++] = (struct mr_pt2_operand){.argument = argument, .tensor = tensor};
+    operands->items[operands->count++] =
+        (struct mr_pt2_operand){.argument = argument, .tensor = tensor};
     return MR_OK;
 }
 

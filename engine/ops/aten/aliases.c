@@ -14,7 +14,11 @@ static const mr_array *same(mr_composer *c)
         MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED(same), .flags = MR_OP_RESHAPES,      \
                                                             .aliasing = MR_ALIASES_##when \
     }
-#define COPY(op, attributes) {MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED(same), .flags = MR_OP_RESHAPES, .only_copies = mr_copies_sole_operand}
+#define COPY(op, attributes)                                                                      \
+    {                                                                                             \
+        MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED(same), .flags = MR_OP_RESHAPES,              \
+                                                            .only_copies = mr_copies_sole_operand \
+    }
 #define NOT_RUN(op, kind, when)                                            \
     {                                                                      \
         MR_ATEN(op, 1, ""), .flags = (kind), .aliasing = MR_ALIASES_##when \

@@ -68,9 +68,13 @@ def draw(argument: torch.Argument, shape: tuple[int, ...], rng: random.Random) -
         if kind.startswith("Optional"):
             return None
     if "Tensor" in kind:
-        if rng.random() < 0.15 or re.match("running_|weight|bias", argument.name):
+        if re.match("running_|weight|bias", argument.name) and rng.random() < 0.7:
+            shape = shape[:1]
+        elif rng.random() < 0.15:
             shape = rng.choice([shape, shape[:1], rng.choice(SHAPES)])
-        dtype = torch.int64 if re.search("ind[ei]|offsets|max_values", argument.name) else torch.float32
+        dtype = (
+            torch.int64 if re.search("ind[ei]|offsets|max_values", argument.name) else torch.float32
+        )
         dtype = torch.bool if argument.name in ("mask", "condition") else dtype
         dtype = rng.choice([torch.int64, torch.bool]) if rng.random() < 0.05 else dtype
         if argument.kwarg_only and is_written(argument):  # a result often has fewer axes

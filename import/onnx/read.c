@@ -4,7 +4,6 @@
 
 #include "base/checked.h"
 #include "engine/graph/sort.h"
-#include "engine/op/op.h"
 #include "gen/onnx.pb-c.h"
 #include "import/onnx/fields.h"
 #include "import/onnx/onnx.h"
@@ -194,12 +193,6 @@ static mr_status read_header(mr_span *graph, mr_onnx_reader *r, mr_span model)
     MR_TRY(mr_onnx_read_opsets(&r->opsets, &r->proto, &r->arena, model, MODEL_OPSET));
     if (r->opsets.count == 0 && r->ir_version >= 3)
         return mr_fail(r->err, MR_INVALID, "it imports no opset; the file may be truncated");
-    const mr_onnx_opset *standard = mr_map_get(&r->opsets, "");
-    if (standard && standard->version > MR_NEWEST_OPSET)
-        mr_notice(r->observer,
-                  "%s has opset %d, and the newest known is %d: it is analysed as if its operators "
-                  "had not changed, and the engine will not run it",
-                  r->files.model_path, standard->version, MR_NEWEST_OPSET);
     return MR_OK;
 }
 

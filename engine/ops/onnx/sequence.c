@@ -359,9 +359,11 @@ static mr_status run_has_element(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-#define CONTAINER(op_name, first_opset, least, most)                                        \
+#define HOLDING(op_name, first_opset, least, most, types)                                   \
     .name = (op_name), .since = (first_opset), .min_inputs = (least), .max_inputs = (most), \
-    .dtypes = MR_MOVABLE, .flags = FLAGS
+    .dtypes = (types), .flags = FLAGS
+#define CONTAINER(...) HOLDING(__VA_ARGS__, MR_MOVABLE)
+#define OPTIONAL(op_name, least) HOLDING(op_name, 15, least, 1, MR_MOVABLE | MR_PACKED)
 
 const mr_op mr_ops_sequence[] = {
     {CONTAINER("SequenceEmpty", 11, 0, 0), .attrs = "dtype:i", .result_types = empty_types,
@@ -380,9 +382,7 @@ const mr_op mr_ops_sequence[] = {
      .run = run_split},
     {CONTAINER("ConcatFromSequence", 11, 1, 1), .attrs = "axis:i new_axis:i", .infer = infer_concat,
      .run = run_concat},
-    {CONTAINER("Optional", 15, 0, 1), .attrs = "type:t", .infer = infer_optional,
-     .run = run_optional},
-    {CONTAINER("OptionalGetElement", 15, 1, 1), .infer = infer_get_element, .run = run_optional},
-    {CONTAINER("OptionalHasElement", 15, 0, 1), .result_types = has_element_types,
-     .run = run_has_element},
+    {OPTIONAL("Optional", 0), .attrs = "type:t", .infer = infer_optional, .run = run_optional},
+    {OPTIONAL("OptionalGetElement", 1), .infer = infer_get_element, .run = run_optional},
+    {OPTIONAL("OptionalHasElement", 0), .result_types = has_element_types, .run = run_has_element},
     {0}};

@@ -11,7 +11,8 @@ CONFORMANCE := $(BUILD)/tests/engine/ops/onnx/conformance
 $(CONFORMANCE): $(BUILD)/obj/tests/engine/ops/onnx/conformance.o $(LIBRARY)
 	$(call say,LINK) $(LINK) -o $@ $^ $(LIBS)
 
-test-programs: $(if $(call selected,$(wildcard tests/engine/ops/onnx/test_*.sh)),$(CONFORMANCE))
+test-programs: $(if $(call selected,$(wildcard tests/engine/ops/onnx/test_*.sh)),\
+    $(CONFORMANCE) $(BUILD)/tests/engine/ops/onnx/test_mutated_nodes)
 
 conformance: $(CONFORMANCE)
 	rm -rf $(BUILD)/node

@@ -21,6 +21,7 @@ test_the_newest_node_tests() {
     needs_peers
     "$PYTHON" "$here/write_node_tests.py" node
     expect 0 "$here/suite.sh" "$conformance" node
+    expect 0 env NODE_TESTS=node "$BUILD/tests/engine/ops/onnx/test_mutated_nodes"
 }
 
 test_the_driver_tells_wrong_answers_from_refusals() {

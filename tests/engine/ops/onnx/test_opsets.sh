@@ -11,7 +11,7 @@ test_the_newest_opset_is_checked_repaired_and_run() {
     mkmodel clean.onnx "opset 29; $CLEAN"
     mkmodel hazard.onnx "opset 29; $HAZARD"
     expect 0 modelrepo check clean.onnx
-    err_lacks opset
+    out_lacks opset
     expect 1 modelrepo check hazard.onnx
     expect 0 modelrepo import hazard.onnx --fix --record
     expect 0 modelrepo verify
@@ -21,13 +21,23 @@ test_a_later_opset_is_analysed_with_a_notice_and_not_run() {
     mkmodel clean.onnx "opset 30; $CLEAN"
     mkmodel hazard.onnx "opset 30; $HAZARD"
     expect 0 modelrepo check clean.onnx
-    err_has 'has opset 30, and the newest known is 29'
+    out_has 'not checked: what opset 30 has changed since opset 29'
     expect 1 modelrepo check hazard.onnx
     expect 0 modelrepo import hazard.onnx --fix
     expect 0 modelrepo check hazard
+    out_has 'not checked: what opset 30'
     expect 2 modelrepo record hazard
     err_has 'opset 30 (the newest known is 29)'
     sql_is 'SELECT count(*) FROM cases' 0
+}
+
+test_an_optional_holds_a_packed_type() {
+    mkmodel m.onnx 'opset 28; input x: float32[3]; c = Cast(x, to=28); o = Optional(c);
+        e = OptionalGetElement(o); y = Cast(e, to=1); return y'
+    mkmodel plain.onnx 'opset 28; input x: float32[3]; c = Cast(x, to=28); y = Cast(c, to=1); return y'
+    expect 0 modelrepo import plain.onnx --name m --record
+    expect 0 modelrepo import m.onnx
+    expect 0 modelrepo verify m:2
 }
 
 # The runtime joins a batch into one matrix where it can, which a transposition rules out.

@@ -12,6 +12,10 @@
 #include "verify/rewrite/lower_copies.h"
 #include "verify/rewrite/prune.h"
 
+enum {
+    PATIENT_ROUNDS = 4
+};
+
 static bool is_new_copy(const mr_candidate *candidate, const mr_node *node)
 {
     return node && mr_node_is_copy(node) && node->outputs[0]->id >= candidate->first_new_id;
@@ -84,13 +88,51 @@ static mr_status add_round(mr_candidate *next, const mr_candidate *candidate, mr
     return status;
 }
 
+/* A hazard can move on to the next reader of its tensor in each round, until it reaches the last.
+ * This gives that one its copy at once; pruning removes it if the guess was wrong. */
+static mr_status copy_for_last_readers(mr_candidate *candidate, const mr_criteria *criteria,
+                                       mr_error *err)
+{
+    const mr_graph *graph = candidate->graph;
+    site_list sites = {0};
+    bool *damaged = mr_arena_alloc(&sites.arena, (size_t)graph->tensor_count, sizeof(bool));
+    bool allocated = damaged;
+    for (size_t i = 0; allocated && i < candidate->hazard_count; i++) {
+        const mr_node *writer = graph->nodes[candidate->hazards[i].position];
+        const int slot = candidate->hazards[i].slot;
+        if (slot < writer->input_count && writer->inputs[slot])
+            damaged[writer->inputs[slot]->id] = true;
+    }
+    for (int position = graph->node_count - 1; allocated && position >= 0; position--) {
+        const mr_node *node = graph->nodes[position];
+        for (int slot = 0; allocated && slot < node->input_count && !mr_node_is_copy(node);
+             slot++) {
+            if (!node->inputs[slot] || !damaged[node->inputs[slot]->id])
+                continue;
+            damaged[node->inputs[slot]->id] = false;
+            allocated =
+                add_site(&sites, candidate, (mr_copy_site){.position = position, .slot = slot});
+        }
+    }
+    mr_candidate next = {0};
+    mr_status status = allocated ? MR_OK : mr_no_memory(err);
+    if (status == MR_OK && sites.count)
+        status = mr_candidate_insert(&next, candidate, sites.items, sites.count, err);
+    if (status == MR_OK && next.graph)
+        mr_candidate_replace(candidate, &next);
+    mr_candidate_free(&next);
+    mr_arena_free(&sites.arena);
+    MR_TRY(status);
+    return mr_candidate_check(candidate, criteria, err);
+}
+
 /* Hazards that the candidate still has afterwards are beyond repair. */
 static mr_status repair(mr_candidate *candidate, const mr_criteria *criteria, mr_error *err)
 {
     MR_TRY(mr_candidate_check(candidate, criteria, err));
     if (!candidate->hazard_count)
         return MR_OK;
-    while (candidate->hazard_count) {
+    for (int round = 1; candidate->hazard_count; round++) {
         mr_candidate next = {0};
         const mr_status status = add_round(&next, candidate, err);
         if (status != MR_OK || !next.graph) {
@@ -99,6 +141,8 @@ static mr_status repair(mr_candidate *candidate, const mr_criteria *criteria, mr
         }
         mr_candidate_replace(candidate, &next);
         MR_TRY(mr_candidate_check(candidate, criteria, err));
+        if (round % PATIENT_ROUNDS == 0)
+            MR_TRY(copy_for_last_readers(candidate, criteria, err));
     }
     return mr_prune(candidate, criteria, &(mr_pruning){.is_removable = is_new_copy}, err);
 }

@@ -238,7 +238,17 @@ static void test_copies_that_share_a_trial_under_guards_are_all_needed(void **st
     (void)state;
     assert_fan_fixed("acl", "Split(t, axis=1, num_outputs=1)", "Add", false, 39);
     assert_fan_fixed("acl", "Split(t, axis=1, num_outputs=1)", "Add", true, 40);
-    assert_fan_fixed("tflite", "Reshape(t, [1,2,2,2])", "Sub", false, 39);
+    assert_fan_fixed("tflite", "Reshape(t, [1,2,2,2])", "Sub", false, 40);
+}
+
+static void test_hazard_that_moves_from_reader_to_reader_gets_one_copy(void **state)
+{
+    (void)state;
+    assert_fixed("sadl",
+                 WITH_T
+                 "a = Relu(t); b = Relu(t); c = Relu(t); d = Relu(t); e = Relu(t); f = Relu(t);"
+                 "g = Relu(t); h = Relu(t); return a, b, c, d, e, f, g, h, t",
+                 1, "h=Relu(t_copy");
 }
 
 static void test_hazards_beyond_repair_are_named(void **state)
@@ -351,6 +361,7 @@ int main(void)
         cmocka_unit_test(test_only_the_conflicting_parts_of_a_concat_are_copied),
         cmocka_unit_test(test_many_writers_of_one_tensor_and_of_a_chain),
         cmocka_unit_test(test_copies_that_share_a_trial_under_guards_are_all_needed),
+        cmocka_unit_test(test_hazard_that_moves_from_reader_to_reader_gets_one_copy),
         cmocka_unit_test(test_hazards_beyond_repair_are_named),
         cmocka_unit_test(test_operand_is_not_enlarged_in_a_format_that_cannot_write_that),
         cmocka_unit_test(test_proof_refuses_a_graph_that_the_target_damages),

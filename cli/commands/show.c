@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/findings.h"
+#include "engine/graph/entry.h"
 #include "engine/infer/infer.h"
 #include "verify/report/dot.h"
 
@@ -139,6 +140,17 @@ static void show_heading(cli *c, const mr_loaded_model *loaded)
         json_integer((json_int_t)(loaded->hazard_count + mr_gaps_with_hazards(&loaded->gaps))));
 }
 
+/* The inputs and outputs that are shown are the first's. */
+static void show_entry_points(cli *c, const mr_graph *graph)
+{
+    if (!mr_entry_next(graph, graph->main))
+        return;
+    for (const mr_block *entry = graph->main; entry; entry = mr_entry_next(graph, entry)) {
+        cli_print(c, "  %-10s %s\n", entry->owner ? "" : "entries", entry->name);
+        cli_json_append(c, "entries", mr_json_string(entry->name));
+    }
+}
+
 static mr_status show_dot(cli *c, const mr_loaded_model *loaded, mr_error *err)
 {
     mr_text dot = {0};
@@ -158,6 +170,7 @@ static mr_status show(cli *c, mr_loaded_model *loaded, mr_error *err)
     if (cli_has(c, "dot"))
         return show_dot(c, loaded, err);
     show_heading(c, loaded);
+    show_entry_points(c, graph);
     show_tensors(c, "inputs", graph, graph->main->inputs, graph->main->input_count);
     show_tensors(c, "outputs", graph, graph->main->outputs, graph->main->output_count);
     MR_TRY(show_operators(c, graph, err));

@@ -30,6 +30,8 @@ test_a_custom_operator_qualifies_every_verdict() {
     equal "$(jq -c '[.runs[0].results[] | .ruleId, .level]' m.sarif)" '["not-checked","note"]'
     expect 0 modelrepo report -o page.html
     has page.html 'not checked: the inside of tflite.custom.Mine'
+    expect 0 c_api check m
+    out_has 'notice m:1: not checked: the inside of tflite.custom.Mine'
     expect 0 modelrepo fsck
 
     expect 0 modelrepo push remote
@@ -70,6 +72,9 @@ test_a_corrected_target_that_finds_more_fails_the_check() {
     json_is '[.hazards[].kind, .unchecked[].kind]' '["not-checked","corrected-target"]'
     sql_is "SELECT kind FROM hazards WHERE model LIKE 'it%'" not-checked
     sql_is "SELECT remedy FROM unchecked WHERE model LIKE 'it%'" "$remedy"
+    expect 1 c_api check "it's"
+    out_has 'not-checked -1'
+    expect 1 c_api fix "it's"
     expect 1 modelrepo fix "it's"
     expect 0 bash -c "$remedy"
     expect 0 modelrepo check "it's"

@@ -12,6 +12,12 @@ static void print_hazard(void *context, const mr_hazard_info *hazard)
            hazard->victim, hazard->certain);
 }
 
+static void print_notice(void *context, const char *message)
+{
+    (void)context;
+    printf("notice %s\n", message);
+}
+
 static void print_case(void *context, const mr_case_info *result)
 {
     (void)context;
@@ -22,6 +28,8 @@ static void print_case(void *context, const mr_case_info *result)
 static mr_status call(size_t *findings, mr_store *store, const char *name, char **args,
                       mr_error *err)
 {
+    if (strcmp(name, "check") == 0)
+        mr_store_on_notice(store, print_notice, NULL);
     if (strcmp(name, "check") == 0)
         return mr_store_check(findings, store, args[0], args[1], print_hazard, NULL, err);
     if (strcmp(name, "verify") == 0)

@@ -5,7 +5,8 @@
 
 #include "base/sha256.h"
 
-/* The SHA-256 of each built-in definition that has been released, as the table `target` has it. */
+/* The SHA-256 of each built-in definition that has been released, as the table `target` has it.
+ * Each release adds its own. Correcting one also needs a higher MR_ANALYSIS_VERSION. */
 static const char *const released[] = {
     "90ae75b5444e7608d0958cc9597b4ff93c528c93711fc196381f78e3270a85e6", /* 0.1.0 acl */
     "3edc7766dc3353c69d6a45ed322abecfdc741e08fbeb0f2b5d124135bb79b7d5", /* 0.1.0 inplace */

@@ -24,6 +24,8 @@ test_a_signature_is_proved_on_its_own_inputs() {
     expect 0 modelrepo import "$DATA/second_signature.tflite" --fix
     out_has 'outputs identical'
     sql_is "SELECT name FROM nodes WHERE latest AND op = 'Entry'" chain
+    expect 0 modelrepo show second_signature --json
+    json_is .entries '["plain","chain"]'
 }
 
 test_a_signature_is_lent_its_inputs() {

@@ -25,7 +25,10 @@ static mr_status load_model(mr_loaded_model **out, mr_store *store, const char *
                             const char *target, mr_error *err)
 {
     const mr_load_options options = {.target = target, .observer = mr_store_observer(store)};
-    return mr_workspace_load(out, &(mr_workspace){.store = store}, ref, MR_STORED, &options, err);
+    mr_error cause; /* inference leaves a message for each operator that it does not know */
+    const mr_status status =
+        mr_workspace_load(out, &(mr_workspace){.store = store}, ref, MR_STORED, &options, &cause);
+    return status == MR_OK ? MR_OK : mr_fail(err, status, "%s", cause.message);
 }
 
 /* A job may write an error and then recover, but the caller's is written only on failure. */

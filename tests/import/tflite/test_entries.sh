@@ -45,14 +45,16 @@ test_the_first_signature_runs_whatever_the_others_need() {
 }
 
 test_a_released_version_is_checked_from_its_file() {
-    gzip -dc "$DATA/released.db.gz" >models.db
+    gzip -dc "$DATA/released.db.gz" >"old store.db"
+    local -x MODELREPO_DB="old store.db"
     expect 0 modelrepo verify second_signature
     expect 0 modelrepo check harmless_signature
     out_has 'an analysis of the file finds no hazard there'
     for model in second_signature call_once; do
         expect 1 modelrepo check "$model" --json
         json_is '[.unchecked[] | select(.kind == "subgraph") | .hazards]' '[1]'
-        expect 0 bash -c "$(jq -r '.unchecked[] | select(.kind == "subgraph") | .remedy' "$OUT")"
+        expect 0 env -u MODELREPO_DB bash -c \
+            "$(jq -r '.unchecked[] | select(.kind == "subgraph") | .remedy' "$OUT")"
         expect 0 modelrepo check "$model"
         out_has "$model:3  no hazards"
     done

@@ -46,6 +46,7 @@ static mr_status prove_in(mr_proof *proofs, mr_loaded_model *loaded, const mr_bl
                                     .effects = effects + first,
                                     .any_order = loaded->target->any_order,
                                     .owns_inputs = loaded->target->owns_inputs,
+                                    .distinct_outputs = loaded->target->distinct_outputs,
                                     .observer = observer};
     mr_tensor_map inputs = {0};
     mr_status status = mr_inputs_generate(&inputs, graph, 0, observer, err);
@@ -58,7 +59,9 @@ static mr_status prove_in(mr_proof *proofs, mr_loaded_model *loaded, const mr_bl
 
 static const mr_block *entry_of(const mr_loaded_model *loaded, size_t hazard)
 {
-    return mr_block_entry(loaded->graph->nodes[loaded->hazards[hazard].position]->block);
+    const int position = loaded->hazards[hazard].position;
+    return position < 0 ? loaded->graph->main
+                        : mr_block_entry(loaded->graph->nodes[position]->block);
 }
 
 static mr_status run_proofs(mr_proof *proofs, mr_loaded_model *loaded, const mr_observer *observer,

@@ -4,8 +4,9 @@
 
 static json_t *copy_json(const mr_fix_copy *copy)
 {
-    return json_pack("{s:o, s:i, s:o, s:o}", "node", mr_json_string(copy->writer), "slot",
-                     copy->slot, "tensor", mr_json_string(copy->tensor), "bytes",
+    return json_pack("{s:o, s:o, s:o, s:o}", "node", mr_json_string(copy->writer), "slot",
+                     copy->slot < 0 ? json_null() : json_integer(copy->slot), "tensor",
+                     mr_json_string(copy->tensor), "bytes",
                      copy->size_bytes < 0 ? json_null() : json_integer(copy->size_bytes));
 }
 

@@ -88,6 +88,11 @@ static void print_target(cli *c, const mr_target *target)
     print_field(c, "note", target->note);
     print_field(c, "order", target->any_order ? "any" : "stored");
     print_field(c, "inputs", target->owns_inputs ? "the runtime's own" : "only lent by the caller");
+    for (size_t i = 0; i < target->bound_count; i++)
+        print_field(c, "bound",
+                    cli_format(c, "%s=%s", target->bound[i].output, target->bound[i].input));
+    print_field(c, "outputs", target->distinct_outputs ? "must be distinct" : NULL);
+    print_field(c, "folds", target->folds_constants ? "what is computed from weights alone" : NULL);
     print_field(c, "copy", target->copy);
     for (size_t i = 0; i < target->term_count; i++) {
         cli_print_styled(c, CLI_STRONG, "term %s\n", target->terms[i].name);
@@ -97,8 +102,10 @@ static void print_target(cli *c, const mr_target *target)
     for (size_t i = 0; i < target->rule_count; i++) {
         const mr_rule *rule = &target->rules[i];
         cli_print_styled(c, CLI_STRONG, "rule %zu", i + 1);
-        cli_print(c, "  %s, input %s%s\n", mr_rule_effect_names[rule->effect],
+        cli_print(c, "  %s, input %s%s%s\n", mr_rule_effect_names[rule->effect],
                   rule->slot == MR_ANY_SLOT ? "any" : cli_format(c, "%d", rule->slot),
+                  rule->result == MR_DEFAULT_RESULT ? ""
+                                                    : cli_format(c, ", result %d", rule->result),
                   rule->vouch ? ", vouched for" : "");
         print_field(c, "ops", ops_text(c, rule));
         print_field(c, "when", rule->when);
@@ -114,6 +121,7 @@ static mr_status show_target(cli *c, mr_error *err)
     if (!mr_target_is_built_in(c->operands[1]))
         MR_TRY(mr_workspace_store_if_present(&store, &c->workspace, err));
     MR_TRY(mr_target_open(&target, store, c->operands[1], err));
+    mr_target_notice_dead_rules(target, &c->observer);
     print_target(c, target);
     cli_json_set(c, "name", mr_json_string(target->name));
     cli_json_set(c, "order", json_string(target->any_order ? "any" : "stored"));
@@ -132,6 +140,7 @@ static mr_status add_target(cli *c, mr_error *err)
     mr_target *target = NULL;
     bool replaced = false;
     MR_TRY(mr_target_read(&target, c->operands[1], err));
+    mr_target_notice_dead_rules(target, &c->observer);
     mr_status status = mr_workspace_store(&store, &c->workspace, false, err);
     if (status == MR_OK)
         status = mr_target_add(&replaced, store, target, err);

@@ -58,3 +58,19 @@ bool mr_copies_sole_operand(const mr_graph *graph, const mr_node *node)
     (void)graph;
     return node->input_count == 1;
 }
+
+mr_carry mr_node_carry(const mr_node *node)
+{
+    const mr_op *op = node->attr_count > 0 ? mr_op_find(node) : NULL;
+    return op && op->carry ? op->carry(node) : (mr_carry){0};
+}
+
+mr_carry mr_carry_from(const mr_node *node, int first_operand, int first_output, int64_t count)
+{
+    const mr_block *body = mr_node_block(node, "body");
+    if (!body || count <= 0 || body->input_count != node->input_count ||
+        count > body->input_count - first_operand || count > body->output_count - first_output)
+        return (mr_carry){0};
+    return (mr_carry){(int)count, first_operand, body->inputs + first_operand,
+                      body->outputs + first_output};
+}

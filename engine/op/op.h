@@ -98,6 +98,15 @@ enum {
     MR_NEWEST_OPSET = 29
 };
 
+/* The values that a loop carries from round to round. Value i starts as operand first_operand + i,
+ * is inputs[i] and then outputs[i] of the body, and ends as result i. */
+typedef struct mr_carry {
+    int count;
+    int first_operand;
+    mr_tensor *const *inputs;
+    mr_tensor *const *outputs;
+} mr_carry;
+
 typedef struct mr_op {
     const char *name;
     const char *domain; /* NULL is ONNX's default domain */
@@ -155,6 +164,9 @@ typedef struct mr_op {
      * inferred graph takes, with or without its bindings. */
     bool (*only_copies)(const mr_graph *graph, const mr_node *node);
 
+    /* Optional. What a loop carries; see mr_carry_from. */
+    mr_carry (*carry)(const mr_node *node);
+
     /* Optional. What the runtime needs to fuse it or to run it on strided data (lowering.h). */
     const struct mr_lowering *lowering;
 } mr_op;
@@ -189,6 +201,12 @@ bool mr_node_is_injective(const mr_node *node);
 
 /* The body that a node with MR_OP_BRANCHES runs if its condition is true, or NULL. */
 const mr_block *mr_node_then_body(const mr_node *node);
+
+/* A count of 0 unless the node is a loop. */
+mr_carry mr_node_carry(const mr_node *node);
+
+/* For mr_op.carry, where the attribute `body` has an input for each operand. */
+mr_carry mr_carry_from(const mr_node *node, int first_operand, int first_output, int64_t count);
 
 /* See mr_op.only_copies. */
 bool mr_node_only_copies(const mr_graph *graph, const mr_node *node);

@@ -22,17 +22,21 @@ CREATE TABLE failed_analysis (
     PRIMARY KEY (version_id, target_id)
 ) STRICT, WITHOUT ROWID;
 
--- One row for each node that takes a rule. `certain` is 0 if the rule's guard met an unknown.
+-- One row for each result for which the target decides something. A fold has one, for result 0.
 CREATE TABLE effect (
-    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
-    position    INTEGER NOT NULL,
-    kind        TEXT NOT NULL,  -- view, drop, overwrite, take or place
-    slot        INTEGER NOT NULL,
-    rule        INTEGER NOT NULL,  -- counted from 1
-    certain     INTEGER NOT NULL,
-    vouched     INTEGER NOT NULL,
-    if_it_fits  INTEGER NOT NULL,  -- the guard met an unknown, but would refuse a result too large
-    PRIMARY KEY (analysis_id, position)
+    analysis_id     INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    position        INTEGER NOT NULL,
+    result          INTEGER NOT NULL,
+    kind            TEXT NOT NULL,     -- view, overwrite, take, place, pass, fold or none
+    slot            INTEGER,           -- NULL if it is about no operand
+    rule            INTEGER,           -- counted from 1; NULL for a binding or a fold
+    bound_id        INTEGER,           -- the input of the node's block that the result is bound to
+    certain         INTEGER NOT NULL,  -- the rule's guard met no unknown
+    dropped         INTEGER NOT NULL,
+    vouched         INTEGER NOT NULL,
+    if_it_fits      INTEGER NOT NULL,  -- sizes are unknown, but too large a result is not put there
+    updates_carried INTEGER NOT NULL,  -- a loop keeps this carried value in one buffer
+    PRIMARY KEY (analysis_id, position, result)
 ) STRICT, WITHOUT ROWID;
 
 -- One row for each operand that the runtime copies for its node ('private'), that lives inside its
@@ -61,38 +65,64 @@ CREATE TABLE placement (
     PRIMARY KEY (analysis_id, tensor_id)
 ) STRICT, WITHOUT ROWID;
 
+-- One row for each further root that a tensor may have, depending on what a body hands through.
+CREATE TABLE other_root (
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    tensor_id   INTEGER NOT NULL,
+    root_id     INTEGER NOT NULL,
+    base_id     INTEGER,
+    PRIMARY KEY (analysis_id, tensor_id, root_id)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each output of the graph that has elements in common with an input, a weight or an
+-- output that is made earlier. Only under "distinct_outputs".
+CREATE TABLE shared_output (
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    tensor_id   INTEGER NOT NULL,
+    position    INTEGER,  -- of the node that makes it, if one does
+    result      INTEGER NOT NULL,
+    root_id     INTEGER NOT NULL,
+    other_id    INTEGER NOT NULL,
+    certain     INTEGER NOT NULL,
+    PRIMARY KEY (analysis_id, tensor_id)
+) STRICT, WITHOUT ROWID;
+
 -- A region is a set of one root's elements, numbered within its analysis. Tensors that cover the
 -- same elements have the same region, which keeps the rules linear however many there are.
 
--- One row for each node that overwrites or takes an operand. A fact is NULL if it is unknown.
+-- One row for each result that overwrites or takes a tensor, and each root that this may damage.
+-- A fact is NULL if it is unknown.
 CREATE TABLE writer (
     analysis_id     INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
     position        INTEGER NOT NULL,
+    writer_id       INTEGER NOT NULL,  -- numbered within its analysis
+    result          INTEGER NOT NULL,
     block_id        INTEGER NOT NULL,
     effect          TEXT NOT NULL CHECK (effect IN ('overwrite', 'take')),
-    slot            INTEGER NOT NULL,
+    slot            INTEGER,           -- NULL if the tensor is a bound input, and not an operand
     tensor_id       INTEGER NOT NULL,
     root_id         INTEGER NOT NULL,
-    root_role       TEXT NOT NULL,     -- as in the table tensor
+    root_role       TEXT NOT NULL,     -- result, input, constant, or bound for a bound input
     root_block_id   INTEGER NOT NULL,
     region_id       INTEGER,           -- NULL if the operand is empty or a private copy
     has_room        INTEGER,           -- the result is no larger than the operand
     is_distinct     INTEGER,           -- each element of the operand has an address of its own
     reads_elsewhere INTEGER NOT NULL,  -- the kernel reads the operand at other positions
     certain         INTEGER NOT NULL,  -- the rule, the operand's shape and its layout are known
-    PRIMARY KEY (analysis_id, position)
+    PRIMARY KEY (analysis_id, position, writer_id)
 ) STRICT, WITHOUT ROWID;
 
--- One row for each other operand of a writer that has elements in common with the written one.
+-- One row for each other tensor that a writer reads, itself or in a body, and that has elements in
+-- common with the written one.
 CREATE TABLE shared_operand (
     analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
-    position    INTEGER NOT NULL,
+    writer_id   INTEGER NOT NULL,
     slot        INTEGER NOT NULL,
     tensor_id   INTEGER NOT NULL,
     need        TEXT NOT NULL,     -- as in tensor_use
     in_step     INTEGER NOT NULL,  -- each of them is read only for the position it is written for
     certain     INTEGER NOT NULL,
-    PRIMARY KEY (analysis_id, position, slot)
+    PRIMARY KEY (analysis_id, writer_id, slot) ON CONFLICT IGNORE
 ) STRICT, WITHOUT ROWID;
 
 -- One row for each use of a tensor whose root has a writer, with ids in execution order. A use in
@@ -116,6 +146,9 @@ CREATE TABLE overlap (
     written_id  INTEGER NOT NULL,
     used_id     INTEGER NOT NULL,
     need        TEXT NOT NULL,  -- a row for each need that the used region has
+    -- If a body handed the used tensor through, its last position, else -1. Earlier writes had
+    -- damaged the body's output already.
+    since       INTEGER NOT NULL,
     certain     INTEGER NOT NULL,
     PRIMARY KEY (analysis_id, written_id, used_id, need)
 ) STRICT, WITHOUT ROWID;

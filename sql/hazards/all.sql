@@ -30,6 +30,8 @@ SELECT * FROM analysed_version CROSS JOIN hazard_does_not_fit USING (analysis_id
 UNION ALL
 SELECT * FROM analysed_version CROSS JOIN hazard_placement_conflict USING (analysis_id)
 UNION ALL
+SELECT * FROM analysed_version CROSS JOIN hazard_output_aliased USING (analysis_id)
+UNION ALL
 SELECT * FROM analysed_version CROSS JOIN plan_hazard USING (analysis_id);
 
 -- The same with names for ids.

@@ -1,7 +1,9 @@
 -- input-overwritten: the writer damages the caller's input, which the runtime has only borrowed.
 -- The inputs of a body are the body's own, unless it is an entry point.
+-- A bound input is meant to be written, and has a role of its own.
 CREATE VIEW hazard_input_overwritten AS
-SELECT w.analysis_id, 'input-overwritten' AS kind, w.position, w.slot, w.tensor_id,
+SELECT w.analysis_id, 'input-overwritten' AS kind,
+       w.position, w.result, w.slot, w.tensor_id, w.root_id,
        w.root_id AS victim_id, NULL AS reader_position, w.certain
 FROM analysis AS a
 CROSS JOIN writer AS w ON w.analysis_id = a.id

@@ -1,7 +1,8 @@
 -- placement-conflict: a copy-free Concat needs an operand inside its result, but the operand
 -- already has another address. The row names the first such operand.
 CREATE VIEW hazard_placement_conflict AS
-SELECT p.analysis_id, 'placement-conflict' AS kind, p.position, p.slot, p.tensor_id,
+SELECT p.analysis_id, 'placement-conflict' AS kind,
+       p.position, 0 AS result, p.slot, p.tensor_id, p.tensor_id AS root_id,
        p.tensor_id AS victim_id, p.position AS reader_position, p.certain
 FROM operand_effect AS p
 WHERE p.kind = 'pinned'

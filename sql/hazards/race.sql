@@ -3,7 +3,8 @@
 -- The DFS intervals clear most readers at once. For the rest, the search for ancestors goes back
 -- no further than the earliest of them.
 CREATE VIEW hazard_race AS
-SELECT w.analysis_id, 'race' AS kind, w.position, w.slot, w.tensor_id,
+SELECT w.analysis_id, 'race' AS kind,
+       w.position, w.result, w.slot, w.tensor_id, w.root_id,
        u.tensor_id AS victim_id, u.position AS reader_position, w.certain AND o.certain AS certain
 FROM analysis AS a
 CROSS JOIN writer AS w ON w.analysis_id = a.id
@@ -17,7 +18,8 @@ CROSS JOIN tensor_use AS u ON u.id = (
             ON (ours.analysis_id, ours.position) = (e.analysis_id, e.step)
         CROSS JOIN dfs_interval AS its
             ON (its.analysis_id, its.position) = (r.analysis_id, r.position)
-        WHERE (e.analysis_id, e.position) = (w.analysis_id, w.position) AND r.position < e.step
+        WHERE (e.analysis_id, e.position, e.writer_id) = (w.analysis_id, w.position, w.writer_id)
+          AND r.position < e.step
           AND its.number NOT BETWEEN ours.number AND ours.last),
     ancestor (position, earliest) AS (
         SELECT step, min(position) FROM earlier GROUP BY step

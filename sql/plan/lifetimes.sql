@@ -39,6 +39,8 @@ WHERE t.version_id = ?2
                            CROSS JOIN operand AS o ON o.version_id = ?2 AND o.position = r.producer
                            WHERE p.over_operands AND o.tensor_id IS NOT NULL));
 
+INSERT OR IGNORE INTO need SELECT tensor_id, ?3 FROM planned WHERE folded;
+
 -- A view is born with the tensor that it shows.
 CREATE TEMP TABLE life (
     tensor_id INTEGER PRIMARY KEY,
@@ -46,7 +48,10 @@ CREATE TEMP TABLE life (
 ) STRICT;
 
 INSERT INTO life
-SELECT p.tensor_id, CASE WHEN t.role = 'result' THEN t.producer ELSE -1 END
+SELECT p.tensor_id,
+       CASE WHEN t.role = 'result'
+                 AND NOT EXISTS (SELECT 1 FROM planned WHERE tensor_id = p.shows AND folded)
+            THEN t.producer ELSE -1 END
 FROM planned AS p
 CROSS JOIN tensor AS t ON t.version_id = ?2 AND t.id = p.shows;
 

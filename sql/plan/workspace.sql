@@ -11,6 +11,7 @@ CREATE TEMP TABLE planned (
     shows         INTEGER NOT NULL,  -- the tensor that it is a view of, through any chain, or itself
     replaces      INTEGER,           -- the group that its node may write over at their last use
     over_operands INTEGER NOT NULL,  -- its node may write over any of its operands
+    folded        INTEGER NOT NULL,  -- the target makes a weight of it
     high          INTEGER AS (offset + size)
 ) STRICT;
 

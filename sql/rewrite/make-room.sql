@@ -1,8 +1,10 @@
--- Keeps everything in version ?1, and leaves a free position for each copy just before its node.
+-- Keeps everything in version ?1, and leaves a free position for each copy: just before its node,
+-- or just after the position that it follows.
 
 INSERT INTO node_map (old, new, kept)
 SELECT n.position,
-       n.position + sum((SELECT count(*) FROM copy_site AS s WHERE s.position = n.position))
+       n.position + sum((SELECT count(*) FROM copy_site AS s WHERE s.position = n.position)
+                        + (SELECT count(*) FROM boundary_site WHERE after = n.position - 1))
                         OVER (ORDER BY n.position ROWS UNBOUNDED PRECEDING),
        TRUE
 FROM node AS n

@@ -10,6 +10,22 @@ CREATE TEMP TABLE copy_site (
     PRIMARY KEY (position, slot)
 ) STRICT, WITHOUT ROWID;
 
+-- One row for each input of a block, or output of the graph, that gets a copy.
+CREATE TEMP TABLE boundary_site (
+    tensor_id INTEGER PRIMARY KEY,
+    is_output INTEGER NOT NULL,
+    name      TEXT NOT NULL,
+    after     INTEGER NOT NULL  -- the position that the copy follows; -1 for none
+) STRICT;
+
+CREATE INDEX temp.boundary_site_by_place ON boundary_site (after);
+
+-- The same with each copy's position, and its number among the new tensors.
+CREATE TEMP VIEW boundary_copy AS
+SELECT *, after + row_number() OVER in_order AS position, row_number() OVER in_order AS number
+FROM boundary_site
+WINDOW in_order AS (ORDER BY after, is_output, tensor_id);
+
 -- One row for each node to remove. Its result is equal to its first operand.
 CREATE TEMP TABLE removal (
     position INTEGER PRIMARY KEY

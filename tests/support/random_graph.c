@@ -1,5 +1,7 @@
 #include "tests/support/random_graph.h"
 
+#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -8,7 +10,9 @@ enum {
     MAX_RANK = 4,
     MAX_ELEMENTS = 96,
     MAX_VISIBLE = 1024,
-    MAX_DEPTH = 2
+    MAX_DEPTH = 2,
+    FIRST_STATE = 2,
+    STATE_COUNT = 2
 };
 
 typedef struct shape {
@@ -16,11 +20,12 @@ typedef struct shape {
     int dims[MAX_RANK];
 } shape;
 
-/* A float32 tensor. Its name is "t" and its number, but for x and w. */
+/* A float32 tensor. Its name is "t" and its number, but for x, w, h0 and h1. */
 typedef struct tensor {
     int number;
     shape shape;
     bool used;
+    bool is_state; /* an output that is named g0 or g1 in the end */
 } tensor;
 
 typedef struct builder {
@@ -82,13 +87,15 @@ static void put_use(builder *b, const char *before, tensor *t)
     t->used = true;
     if (t->number < 2)
         mr_text_format(&b->text, "%s%c", before, "xw"[t->number]);
+    else if (b->options.state && t->number < FIRST_STATE + STATE_COUNT)
+        mr_text_format(&b->text, "%sh%d", before, t->number - FIRST_STATE);
     else
         mr_text_format(&b->text, "%st%d", before, t->number);
 }
 
 static int define(builder *b, const shape *s)
 {
-    b->visible[b->visible_count++] = (tensor){b->name_count, *s, false};
+    b->visible[b->visible_count++] = (tensor){.number = b->name_count, .shape = *s};
     return b->name_count++;
 }
 
@@ -103,7 +110,7 @@ static void begin_node(builder *b, const char *op, tensor *first, const shape *r
 static tensor *pick(builder *b)
 {
     const int results = b->visible_count - 2;
-    if (one_in(b, 10))
+    if (one_in(b, b->options.state ? 6 : 10))
         return &b->visible[below(b, 2)];
     return &b->visible[b->visible_count - 1 - below(b, results > 3 && one_in(b, 2) ? 3 : results)];
 }
@@ -338,15 +345,36 @@ static void put_body_input(builder *b, const shape *s)
 }
 
 /* Ends a body with a few nodes and a result that is shaped like `like`. */
-static void finish_body(builder *b, tensor *like, int visible_count, const char *returned)
+static void finish_body(builder *b, tensor *like, int visible_count, const char *returned,
+                        int result_count)
 {
     b->depth++;
     for (int count = below(b, 4); count > 0; count--)
         add_node(b);
     b->depth--;
-    put_use(b, returned, pick_shaped(b, like));
+    for (int i = 0; i < result_count; i++)
+        put_use(b, i ? ", " : returned, pick_shaped(b, like));
     put(b, " }");
     b->visible_count = visible_count;
+}
+
+/* Carries two values, and does not run if its condition is false. */
+static bool add_state_loop(builder *b, tensor *t)
+{
+    tensor *second = pick_shaped(b, t);
+    const int visible_count = b->visible_count;
+    const int number = b->name_count;
+    b->name_count += 2;
+    mr_text_format(&b->text, "\nt%d, t%d = Loop(2, c%d", number, number + 1, b->condition_count++);
+    put_use(b, ", ", t);
+    put_use(b, ", ", second);
+    put(b, ", body={ input i: int64[]; input go: bool[];");
+    put_body_input(b, &t->shape);
+    put_body_input(b, &t->shape);
+    finish_body(b, t, visible_count, "\nreturn go, ", 2);
+    b->visible[b->visible_count++] = (tensor){.number = number, .shape = t->shape};
+    b->visible[b->visible_count++] = (tensor){.number = number + 1, .shape = t->shape};
+    return true;
 }
 
 static bool add_body(builder *b, tensor *t)
@@ -354,29 +382,31 @@ static bool add_body(builder *b, tensor *t)
     const int kind = below(b, 5);
     const int visible_count = b->visible_count;
     if (!b->options.bodies || b->depth == MAX_DEPTH ||
-        (kind < 2 && b->condition_count == RANDOM_MAX_CONDITIONS))
+        (kind < (b->options.state ? 4 : 2) && b->condition_count == RANDOM_MAX_CONDITIONS))
         return false;
+    if (b->options.state && kind >= 2 && kind < 4)
+        return add_state_loop(b, t);
     const int number = b->name_count++;
     if (kind < 2) {
         mr_text_format(&b->text, "\nt%d = If(c%d, then_branch={", number, b->condition_count++);
-        finish_body(b, t, visible_count, "\nreturn ");
+        finish_body(b, t, visible_count, "\nreturn ", 1);
         put(b, ", else_branch={");
-        finish_body(b, t, visible_count, "\nreturn ");
+        finish_body(b, t, visible_count, "\nreturn ", 1);
     } else if (kind < 4) {
         mr_text_format(&b->text, "\nt%d = Loop(2, _", number);
         put_use(b, ", ", t);
         put(b, ", body={ input i: int64[]; input go: bool[];");
         put_body_input(b, &t->shape);
-        finish_body(b, t, visible_count, "\nreturn go, ");
+        finish_body(b, t, visible_count, "\nreturn go, ", 1);
     } else {
         mr_text_format(&b->text, "\nt%d = Scan(", number);
         put_use(b, "", t);
         put(b, ", [1.5, -2.5], num_scan_inputs=1, body={");
         put_body_input(b, &t->shape);
         put_body_input(b, &(shape){0});
-        finish_body(b, t, visible_count, "\nreturn ");
+        finish_body(b, t, visible_count, "\nreturn ", 1);
     }
-    b->visible[b->visible_count++] = (tensor){number, t->shape, false};
+    b->visible[b->visible_count++] = (tensor){.number = number, .shape = t->shape};
     return true;
 }
 
@@ -393,29 +423,69 @@ static void add_node(builder *b)
         return;
     for (bool added = false; !added;) {
         tensor *t = pick(b);
-        added = makers[below(b, MR_COUNT(makers))](b, t);
+        added = b->options.state && one_in(b, 10) ? add_body(b, t)
+                                                  : makers[below(b, MR_COUNT(makers))](b, t);
     }
     put(b, ");");
+}
+
+/* The number of a result with the shape of the state, or -1 if there is none. */
+static int pick_next_state(builder *b, int other)
+{
+    for (int tries = 0; tries < 8; tries++) {
+        tensor *t = pick(b);
+        if (t->number >= FIRST_STATE + STATE_COUNT && t->number != other &&
+            same_shape(&t->shape, &b->visible[FIRST_STATE].shape)) {
+            t->is_state = true;
+            return t->number;
+        }
+    }
+    return -1;
+}
+
+/* Appends the text with gI in place of tN, where N is numbers[I]. */
+static void add_renamed(mr_text *out, const char *text, const int *numbers, int count)
+{
+    for (const char *start = text; *text;) {
+        char *end = NULL;
+        const bool is_name = text[0] == 't' && isdigit((unsigned char)text[1]) && text > start &&
+                             !isalpha((unsigned char)text[-1]);
+        const long number = is_name ? strtol(text + 1, &end, 10) : -2;
+        int i = 0;
+        while (i < count && numbers[i] != number)
+            i++;
+        if (i < count)
+            mr_text_format(out, "g%d", i);
+        else
+            mr_text_format(out, "%c", *text);
+        text = i < count ? end : text + 1;
+    }
 }
 
 int random_graph(mr_text *out, uint64_t seed, random_graph_options options)
 {
     builder b = {.state = seed, .options = options};
-    for (int i = 0; i < 3; i++)
+    const int states = options.state ? STATE_COUNT : 0;
+    for (int i = 0; i < 3 + states; i++)
         define(&b, &(shape){2, {4, 4}});
-    put(&b, "\nt2 = MatMul(x, w);");
+    mr_text_format(&b.text, "\nt%d = MatMul(x, w);", 2 + states);
     for (int count = 1 + below(&b, options.most_nodes); count > 0; count--)
         add_node(&b);
+    int next_states[STATE_COUNT];
+    for (int i = 0; i < states; i++)
+        next_states[i] = pick_next_state(&b, i ? next_states[0] : -1);
 
     put_use(&b, "\nreturn ", &b.visible[b.visible_count - 1]);
-    for (int i = 2; i < b.visible_count - 1; i++)
-        if (b.visible[i].used ? one_in(&b, 12) : !one_in(&b, 8))
+    for (int i = 2 + states; i < b.visible_count - 1; i++)
+        if (b.visible[i].is_state || (b.visible[i].used ? one_in(&b, 12) : !one_in(&b, 8)))
             put_use(&b, ", ", &b.visible[i]);
 
     mr_text_add(out, "input x: float32[4,4]; const w: float32[4,4];");
     for (int i = 0; i < b.condition_count; i++)
         mr_text_format(out, " input c%d: bool[];", i);
-    mr_text_add(out, mr_text_string(&b.text));
+    for (int i = 0; i < states; i++)
+        mr_text_format(out, " input h%d: float32[4,4];", i);
+    add_renamed(out, mr_text_string(&b.text), next_states, states);
     out->failed |= b.text.failed;
     mr_text_free(&b.text);
     return b.condition_count;

@@ -70,7 +70,37 @@ static void add_rule(mr_text *out, uint64_t *state, const struct group *group, i
     mr_text_add(out, "}");
 }
 
-void random_target(mr_text *out, uint64_t seed)
+/* Rules for later results and for bodies. They come first, so that no other shadows them. */
+static int add_state_rules(mr_text *out, uint64_t *state)
+{
+    static const char *const choices[][6] = {
+        {"'If'], 'effect': 'view'", "'If'], 'effect': 'view'",
+         "'If'], 'effect': 'view', 'when': 'NOT is_input'"},
+        {"'Loop'], 'effect': 'view'", "'Loop'], 'effect': 'view', 'input': 3",
+         "'Loop'], 'effect': 'overwrite', 'input': 'any', 'when': 'slot >= 2', 'vouch': true",
+         "'Loop'], 'effect': 'overwrite', 'input': 'any', 'when': 'slot >= 2', 'vouch': true",
+         "'Loop'], 'effect': 'overwrite', 'input': 3, 'result': 1, 'vouch': true"},
+        {"'Loop'], 'effect': 'overwrite', 'input': 2, 'result': 0, 'vouch': true"},
+        {"'Scan'], 'effect': 'overwrite', 'vouch': true",
+         "'Scan'], 'effect': 'overwrite', 'vouch': true"},
+        {"'Split'], 'effect': 'overwrite', 'result': 1, 'vouch': true",
+         "'Split'], 'effect': 'overwrite', 'result': 1, 'vouch': true",
+         "'Split'], 'effect': 'view', 'result': 1", "'Split'], 'effect': 'none', 'result': 1"},
+    };
+    int count = 0;
+    for (size_t i = 0; i < MR_COUNT(choices); i++) {
+        const char *rule = choices[i][random_below(state, MR_COUNT(choices[i]))];
+        if (!rule)
+            continue;
+        mr_text_add(out, count++ ? ",\n {\"ops\": [" : "\n {\"ops\": [");
+        for (; *rule; rule++)
+            mr_text_format(out, "%c", *rule == '\'' ? '"' : *rule);
+        mr_text_add(out, "}");
+    }
+    return count;
+}
+
+void random_target(mr_text *out, uint64_t seed, bool with_state)
 {
     static const char *const copies[] = {"Slice", "Concat", "Identity"};
     uint64_t state = ~seed;
@@ -78,11 +108,21 @@ void random_target(mr_text *out, uint64_t seed)
     mr_text_format(out, "{\"name\": \"random\", \"order\": \"%s\", ",
                    random_below(&state, 3) ? "stored" : "any");
     mr_text_format(out, "\"owns_inputs\": %s, ", random_below(&state, 3) ? "false" : "true");
+    if (with_state) {
+        static const char *const bound[] = {"", "", "\"g*\": \"h*\"", "\"g0\": \"h1\""};
+        mr_text_format(out, "\"bound\": {%s}, ", bound[random_below(&state, MR_COUNT(bound))]);
+        mr_text_format(out, "\"distinct_outputs\": %s, ",
+                       random_below(&state, 3) ? "false" : "true");
+        mr_text_format(out, "\"folds_constants\": %s, ",
+                       random_below(&state, 3) ? "false" : "true");
+    }
     mr_text_format(out, "\"copy\": \"%s\", \"rules\": [", copies[random_below(&state, 3)]);
+    if (with_state)
+        rule_count = add_state_rules(out, &state);
     if (random_below(&state, 8) == 0) {
         mr_text_format(
-            out, "\n {\"ops\": [%s], \"effect\": \"copy\", \"input\": \"any\", \"when\": \"%s\"}",
-            groups[random_below(&state, 6)].ops,
+            out, "%s\n {\"ops\": [%s], \"effect\": \"copy\", \"input\": \"any\", \"when\": \"%s\"}",
+            rule_count ? "," : "", groups[random_below(&state, 6)].ops,
             random_below(&state, 2) ? "readers > 1" : "later_readers > 0");
         rule_count++;
     }

@@ -33,6 +33,7 @@ mr_status trial_open(trial *out, const mr_graph *graph, const mr_target *target,
     *out = (trial){.emulation = {.graph = graph,
                                  .any_order = target->any_order,
                                  .owns_inputs = target->owns_inputs,
+                                 .distinct_outputs = target->distinct_outputs,
                                  .options = {.threads = 1, .memory_limit_bytes = 1 << 30}}};
     if (!scratch) {
         MR_TRY(mr_store_open_scratch(&scratch, err));

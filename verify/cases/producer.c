@@ -74,6 +74,7 @@ static mr_status start_emulator(engine_producer *p, mr_loaded_model *loaded,
     p->emulation.effects = effects;
     p->emulation.any_order = loaded->target->any_order;
     p->emulation.owns_inputs = loaded->target->owns_inputs;
+    p->emulation.distinct_outputs = loaded->target->distinct_outputs;
     p->emulation.observer = observer;
     p->producer.produce = run_emulator;
     p->producer.name = mr_arena_format(&p->arena, "emulator:%s", loaded->target->name);

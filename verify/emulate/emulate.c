@@ -9,6 +9,9 @@ static void notify(const mr_observer *observer, mr_faults faults)
                   "the first run overwrote a constant; these are the outputs of the second");
     if (faults & mr_fault_bit(MR_KIND_INPUT_OVERWRITTEN))
         mr_notice(observer, "the target overwrote its copy of the caller's input");
+    if (faults & mr_fault_bit(MR_KIND_OUTPUT_ALIASED))
+        mr_notice(observer,
+                  "an output shared its memory, and is poisoned as if that had been reused");
 }
 
 mr_status mr_emulate(mr_tensor_map *outputs, const mr_emulation *emulation,

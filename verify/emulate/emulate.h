@@ -1,9 +1,10 @@
 /* Running a graph as a target would: with its buffers really shared, hazards included.
  *
- * From the analysis the emulator takes each node's effect: its kind, its operand, and which
- * operands are private or placed. So it cannot catch a wrong guard or a wrong match of a target's
- * rule. It also shares the engine's kernels and the operators' descriptors. Aliasing, overlap,
- * lifetimes and Concat placement it finds by executing, with no code from the hazard rules. */
+ * From the analysis the emulator takes each result's effect: its kind, its operand or bound
+ * input, and which operands are private or placed. So it cannot catch a wrong guard or a wrong
+ * match of a target's rule. It also shares the engine's kernels and the operators' descriptors.
+ * Aliasing, overlap, lifetimes and Concat placement it finds by executing, with no code from the
+ * hazard rules. */
 #ifndef MR_VERIFY_EMULATE_EMULATE_H
 #define MR_VERIFY_EMULATE_EMULATE_H
 
@@ -17,6 +18,7 @@ typedef struct mr_emulation {
     const mr_effect *effects; /* one for each node, by position: see mr_analysis_effects */
     bool any_order;
     bool owns_inputs;
+    bool distinct_outputs;
     mr_session_options options; /* for threads, limits and watched tensors; may be zeroed */
     const mr_observer *observer;
 } mr_emulation;

@@ -17,7 +17,8 @@ static mr_tensor_state *state_of(const mr_emulator *emu, const mr_tensor *tensor
 static void release(mr_tensor_state *state)
 {
     mr_live_free(state->live);
-    state->live = NULL;
+    mr_live_free(state->handed);
+    state->live = state->handed = NULL;
     if (!state->watched)
         mr_array_free(&state->snapshot);
 }
@@ -33,7 +34,7 @@ static mr_status begin_life(mr_emulator *emu, const mr_tensor *tensor, mr_error 
         mr_array_free(&state->snapshot);
         MR_TRY(mr_live_copy(&state->snapshot, state->live, err));
     }
-    if (state->uses_left == 0 && tensor->role != MR_ROLE_CONSTANT)
+    if (state->uses_left == 0 && !state->constant)
         release(state);
     return MR_OK;
 }
@@ -42,7 +43,7 @@ static void end_uses(mr_emulator *emu, const mr_node *node, mr_tensor *const *te
 {
     for (int i = 0; i < count; i++) {
         const mr_tensor *tensor = tensors[i];
-        if (tensor && tensor->block == node->block && tensor->role != MR_ROLE_CONSTANT &&
+        if (tensor && tensor->block == node->block && !state_of(emu, tensor)->constant &&
             --state_of(emu, tensor)->uses_left == 0)
             release(state_of(emu, tensor));
     }
@@ -55,6 +56,7 @@ static mr_status make_live(mr_emulator *emu, const mr_tensor *tensor, mr_array *
     mr_tensor_state *state = state_of(emu, tensor);
     MR_TRY(mr_live_adopt(&state->live, array, emu->scenario.track_only, err));
     state->live->log->on_write = on_write;
+    state->live->buffer->owner = tensor;
     return begin_life(emu, tensor, err);
 }
 
@@ -65,6 +67,17 @@ static mr_array borrowed(const mr_array *array)
     return alias;
 }
 
+mr_effect mr_emulator_effect(const mr_emulator *emulator, const mr_node *node, int result)
+{
+    mr_effect effect = *mr_effect_of(&emulator->emulation->effects[node->position], result);
+    int place = 0;
+    while (effect.bound && effect.bound->block->inputs[place] != effect.bound)
+        place++;
+    if (effect.bound)
+        effect.bound = node->block->inputs[place];
+    return effect;
+}
+
 mr_status mr_emulator_find(mr_live_tensor **out, mr_emulator *emulator, const mr_tensor *tensor,
                            mr_error *err)
 {
@@ -72,7 +85,7 @@ mr_status mr_emulator_find(mr_live_tensor **out, mr_emulator *emulator, const mr
     if (!state->live) {
         const mr_array *given =
             tensor->replaceable ? mr_tensor_map_find(emulator->inputs, tensor->name) : NULL;
-        if (!given && !state->weight.data)
+        if (!given && !state->weight.data && tensor->role == MR_ROLE_CONSTANT)
             MR_TRY(mr_tensor_load(&state->weight, tensor, err));
         mr_array value = borrowed(given ? given : &state->weight);
         MR_TRY(
@@ -87,8 +100,9 @@ static mr_status run_node(mr_emulator *emu, const mr_node *node, mr_error *err)
     if (node->output_count == 1 && node->outputs[0] && node->outputs[0]->role == MR_ROLE_CONSTANT)
         return MR_OK;
     MR_TRY(mr_deadline_check(&emu->runtime.deadline, "the run", err));
-    MR_TRY(mr_emu_step_run(emu, node, err));
-    for (int i = 0; i < node->output_count; i++)
+    const bool folded = emu->emulation->effects[node->position].kind == MR_EFFECT_FOLD;
+    MR_TRY(folded ? mr_emulator_fold(emu, node, err) : mr_emu_step_run(emu, node, err));
+    for (int i = 0; i < node->output_count && !folded; i++)
         if (node->outputs[i])
             MR_TRY(begin_life(emu, node->outputs[i], err));
     end_uses(emu, node, node->inputs, node->input_count);
@@ -129,18 +143,6 @@ static mr_status run_nodes(mr_emulator *emu, const mr_block *block, bool early, 
     return MR_OK;
 }
 
-static mr_status return_outputs(mr_array *outputs, mr_emulator *emu, const mr_block *block,
-                                mr_error *err)
-{
-    for (int i = 0; i < block->output_count; i++) {
-        mr_live_tensor *live = NULL;
-        MR_TRY(mr_emulator_find(&live, emu, block->outputs[i], err));
-        mr_write_log_return(emu->faults, live->log, &live->footprint, block);
-        MR_TRY(mr_live_copy(&outputs[i], live, err));
-    }
-    return MR_OK;
-}
-
 static void release_block(mr_emulator *emu, const mr_block *block)
 {
     for (int i = 0; i < block->input_count; i++)
@@ -148,7 +150,7 @@ static void release_block(mr_emulator *emu, const mr_block *block)
     for (int i = 0; i < block->node_count; i++) {
         const mr_node *node = block->nodes[i];
         for (int slot = 0; slot < node->output_count; slot++)
-            if (node->outputs[slot] && node->outputs[slot]->role != MR_ROLE_CONSTANT)
+            if (node->outputs[slot] && !state_of(emu, node->outputs[slot])->constant)
                 release(state_of(emu, node->outputs[slot]));
     }
 }
@@ -163,15 +165,16 @@ static mr_status run_block(mr_array *outputs, mr_runtime *runtime, const mr_bloc
         outputs[i] = (mr_array){0};
     for (int i = 0; status == MR_OK && i < block->input_count; i++) {
         mr_array input = borrowed(&inputs[i]);
+        const bool lent = callers && !state_of(emu, block->inputs[i])->bound;
         status = make_live(emu, block->inputs[i], &input,
-                           callers ? mr_fault_bit(MR_KIND_INPUT_OVERWRITTEN) : 0, err);
+                           lent ? mr_fault_bit(MR_KIND_INPUT_OVERWRITTEN) : 0, err);
     }
     if (status == MR_OK)
         status = run_nodes(emu, block, true, err);
     if (status == MR_OK)
         status = run_nodes(emu, block, false, err);
     if (status == MR_OK)
-        status = return_outputs(outputs, emu, block, err);
+        status = mr_emulator_return(outputs, emu, block, err);
     for (int i = 0; status != MR_OK && i < block->output_count; i++)
         mr_array_free(&outputs[i]);
     release_block(emu, block);
@@ -195,7 +198,7 @@ static mr_status add_watched(mr_tensor_map *outputs, mr_emulator *emu, const mr_
 {
     mr_live_tensor *live = NULL;
     mr_array array;
-    if (tensor->role == MR_ROLE_CONSTANT)
+    if (state_of(emu, tensor)->constant)
         MR_TRY(mr_emulator_find(&live, emu, tensor, err));
     MR_TRY(mr_array_clone(&array, &state_of(emu, tensor)->snapshot, err));
     return add_output(outputs, tensor->name, &array, err);
@@ -239,7 +242,7 @@ static mr_status run_once(mr_tensor_map *outputs, mr_emulator *emu, mr_error *er
 mr_faults mr_emulator_faults(const mr_emulator *emulator)
 {
     mr_faults all = 0;
-    for (int i = 0; i < emulator->emulation->graph->node_count; i++)
+    for (int i = 0; i <= emulator->emulation->graph->node_count; i++)
         all |= emulator->faults[i];
     return all;
 }
@@ -250,7 +253,7 @@ mr_status mr_emulator_run(mr_tensor_map *outputs, mr_emulator *emulator,
     const mr_graph *graph = emulator->emulation->graph;
     emulator->scenario = *scenario;
     mark_early(emulator);
-    memset(emulator->faults, 0, (size_t)graph->node_count * sizeof *emulator->faults);
+    memset(emulator->faults, 0, ((size_t)graph->node_count + 1) * sizeof *emulator->faults);
     for (int i = 0; i < graph->tensor_count; i++)
         release(&emulator->tensors[i]);
     MR_TRY(run_once(outputs, emulator, err));
@@ -269,12 +272,32 @@ static void count_uses(mr_emulator *emu, const mr_block *block, mr_tensor *const
             state_of(emu, tensors[i])->use_count++;
 }
 
+/* An input that a result is written to lives until its block ends, whoever reads it. */
+static void keep_written_inputs(mr_emulator *emu, const mr_node *node)
+{
+    for (int result = 0; result < node->output_count; result++) {
+        const mr_effect effect = mr_emulator_effect(emu, node, result);
+        if (effect.bound) {
+            state_of(emu, effect.bound)->bound = true;
+            state_of(emu, effect.bound)->use_count++;
+        }
+        if (effect.updates_carried || (effect.kind == MR_EFFECT_PASS && effect.slot >= 0))
+            state_of(emu, mr_node_carry(node).inputs[result])->use_count++;
+    }
+}
+
 static void init_tensor_states(mr_emulator *emu)
 {
     const mr_emulation *emulation = emu->emulation;
     const mr_graph *graph = emulation->graph;
-    for (int i = 0; i < graph->tensor_count; i++)
-        emu->tensors[i].shape = graph->tensors[i]->value.shape;
+    for (int i = 0; i < graph->tensor_count; i++) {
+        const mr_tensor *tensor = graph->tensors[i];
+        emu->tensors[i].shape = tensor->value.shape;
+        emu->tensors[i].constant =
+            tensor->role == MR_ROLE_CONSTANT ||
+            (tensor->producer &&
+             emulation->effects[tensor->producer->position].kind == MR_EFFECT_FOLD);
+    }
     for (int i = 0; i < graph->block_count; i++)
         count_uses(emu, graph->blocks[i], graph->blocks[i]->outputs,
                    graph->blocks[i]->output_count);
@@ -283,6 +306,7 @@ static void init_tensor_states(mr_emulator *emu)
     for (int position = 0; position < graph->node_count; position++) {
         const mr_node *node = graph->nodes[position];
         const bool *is_private = emulation->effects[position].is_private;
+        keep_written_inputs(emu, node);
         count_uses(emu, node->block, node->inputs, node->input_count);
         count_uses(emu, node->block, node->captures, node->capture_count);
         for (int slot = 0; is_private && slot < node->input_count; slot++)
@@ -338,7 +362,7 @@ mr_status mr_emulator_open(mr_emulator *emulator, const mr_emulation *emulation,
         emu->runtime.memory_limit_bytes = mr_host_memory_bytes();
     MR_TRY(require_support(graph, err));
     emu->tensors = mr_arena_alloc(&emu->arena, (size_t)graph->tensor_count, sizeof *emu->tensors);
-    emu->faults = mr_arena_alloc(&emu->arena, (size_t)graph->node_count, sizeof *emu->faults);
+    emu->faults = mr_arena_alloc(&emu->arena, (size_t)graph->node_count + 1, sizeof *emu->faults);
     emu->early = mr_arena_alloc(&emu->arena, (size_t)graph->node_count, sizeof *emu->early);
     emu->main_inputs =
         mr_arena_alloc(&emu->arena, (size_t)graph->main->input_count, sizeof(mr_array));
@@ -360,6 +384,7 @@ void mr_emulator_close(mr_emulator *emulator)
 {
     for (int i = 0; emulator->tensors && i < emulator->emulation->graph->tensor_count; i++) {
         mr_live_free(emulator->tensors[i].live);
+        mr_live_free(emulator->tensors[i].handed);
         mr_array_free(&emulator->tensors[i].snapshot);
         mr_array_free(&emulator->tensors[i].weight);
     }

@@ -1,5 +1,6 @@
-/* The emulated runtime. emulator.c walks the graph, step.c runs one node, and view.c, overwrite.c
- * and place.c apply its effect to memory. Every run keeps the write logs of write_log.h. */
+/* The emulated runtime. emulator.c walks the graph, step.c runs one node, and view.c, overwrite.c,
+ * place.c and boundary.c apply its effects to memory. Every run keeps the write logs of
+ * write_log.h. */
 #ifndef MR_VERIFY_EMULATE_EMULATOR_H
 #define MR_VERIFY_EMULATE_EMULATOR_H
 
@@ -35,6 +36,8 @@ typedef struct mr_tensor_state {
     mr_live_tensor *live;
     int use_count; /* by the nodes and outputs of its own block */
     int uses_left;
+    bool constant; /* a weight, or folded into one */
+    bool bound;    /* an input of its block that a result is bound to */
     bool watched;
     bool copied;       /* some node has it as a private operand */
     mr_array snapshot; /* its value when it was made, if it is watched or copied */
@@ -42,6 +45,7 @@ typedef struct mr_tensor_state {
     mr_shape shape;    /* as inferred, or as the dry run saw it */
     bool shares;       /* in the dry run, it aliased an operand's memory */
     mr_reservation place;
+    mr_live_tensor *handed; /* while its node runs: what a body has handed through for it */
 } mr_tensor_state;
 
 typedef struct mr_emulator {
@@ -51,7 +55,7 @@ typedef struct mr_emulator {
     bool dry_run; /* the run only gathers what Concat placement needs */
     const mr_tensor_map *inputs;
     mr_tensor_state *tensors; /* by id */
-    mr_faults *faults;        /* of the last run, by position */
+    mr_faults *faults;        /* of the last run, by position; after those, the faults of no node */
     bool *early;              /* by position: the nodes that run before the others of their block */
     mr_array *main_inputs;
     mr_array *main_outputs;
@@ -74,6 +78,10 @@ mr_faults mr_emulator_faults(const mr_emulator *emulator);
 /* Whether the scenario keeps the node from doing damage. */
 bool mr_emulator_is_exempt(const mr_emulator *emulator, const mr_node *node);
 
+/* The effect of a result. The effects may be those of a graph that this one is a clone of, so a
+ * bound input is found again by its place. */
+mr_effect mr_emulator_effect(const mr_emulator *emulator, const mr_node *node, int result);
+
 /* Finds a live tensor. A constant is loaded on first use. */
 mr_status mr_emulator_find(mr_live_tensor **out, mr_emulator *emulator, const mr_tensor *tensor,
                            mr_error *err);
@@ -83,7 +91,10 @@ typedef struct mr_emu_step {
     mr_emulator *emulator;
     const mr_node *node;
     const mr_op *op;
+    const mr_effect *first;
+    int result; /* the one at hand, and its effect */
     mr_effect effect;
+    mr_live_tensor *destination; /* that it overwrites or takes */
     mr_live_tensor **operands;
     mr_array *values; /* of the operands, once they are read */
     const mr_array **in;
@@ -113,10 +124,22 @@ mr_status mr_emu_step_store(mr_emu_step *step, int slot, mr_live_tensor *live, m
 bool mr_emu_step_is_private(const mr_emu_step *step, int slot);
 void mr_emu_step_blame(mr_emu_step *step, mr_kind_id fault);
 
+/* Each applies the effect at hand. An overwrite or a take needs the kernel to have run. */
 mr_status mr_emu_step_view(mr_emu_step *step, mr_error *err);
 mr_status mr_emu_step_overwrite(mr_emu_step *step, mr_error *err);
 mr_status mr_emu_step_take(mr_emu_step *step, mr_error *err);
 mr_status mr_emu_step_place(mr_emu_step *step, mr_error *err);
+
+/* MR_EFFECT_PASS: before the node's bodies run, and after. */
+mr_status mr_emu_step_begin_pass(mr_emu_step *step, mr_error *err);
+mr_status mr_emu_step_end_pass(mr_emu_step *step, mr_error *err);
+
+/* Gives the values of a block's outputs, and does what the target does as the block ends. */
+mr_status mr_emulator_return(mr_array *outputs, mr_emulator *emulator, const mr_block *block,
+                             mr_error *err);
+
+/* Runs a node that the target folds, the first time that it is reached. */
+mr_status mr_emulator_fold(mr_emulator *emulator, const mr_node *node, mr_error *err);
 
 /* Decides which tensors are to be made inside a Concat's result. A dry run must first find their
  * shapes, and which of them already alias an operand. */

@@ -61,6 +61,8 @@ mr_status mr_live_share(mr_live_tensor **out, const mr_live_tensor *base, const 
         return mr_no_memory(err);
     }
     *live = (mr_live_tensor){base->buffer, log, *footprint, type_of(type), .is_view = is_view};
+    live->varies = base->varies;
+    live->since = is_view ? base->since : 0;
     log->users += is_view;
     base->buffer->users++;
     *out = live;

@@ -7,8 +7,9 @@
 typedef struct mr_emu_buffer {
     int users;
     int64_t cell_count;
-    size_t cell_bytes; /* a narrower element that overwrites a cell lies at its start */
-    mr_array storage;  /* if it is not owned, it is copied before the first write */
+    size_t cell_bytes;      /* a narrower element that overwrites a cell lies at its start */
+    mr_array storage;       /* if it is not owned, it is copied before the first write */
+    const mr_tensor *owner; /* the input or constant that it was made for, or NULL */
 } mr_emu_buffer;
 
 typedef struct mr_live_tensor {
@@ -20,6 +21,8 @@ typedef struct mr_live_tensor {
     mr_array value;
     bool detached;
     bool is_view; /* of a tensor that was there before it */
+    bool varies;  /* it derives from what a body hands through, so no planner knows its address */
+    int since;    /* the writes in its log that came before a body handed it through */
 } mr_live_tensor;
 
 /* Whether each element fills whole bytes, and so can be given a cell. */

@@ -5,9 +5,9 @@
 #include "base/checked.h"
 #include "verify/emulate/emulator.h"
 
-static mr_live_tensor *destination(const mr_emu_step *step)
+static mr_array *result_of(const mr_emu_step *step)
 {
-    return step->operands[step->effect.slot];
+    return &step->out[step->result];
 }
 
 static int64_t size_in_bits(const mr_array *array)
@@ -18,14 +18,15 @@ static int64_t size_in_bits(const mr_array *array)
 
 static bool has_room(const mr_emu_step *step)
 {
-    return destination(step)->value.kind != MR_DENSE ||
-           size_in_bits(&step->out[0]) <= size_in_bits(&destination(step)->value);
+    return step->destination->value.kind != MR_DENSE ||
+           size_in_bits(result_of(step)) <= size_in_bits(&step->destination->value);
 }
 
-/* Whether the kernel is done with an element of the destination when it writes there. */
-static bool works_in_place(const mr_emu_step *step)
+/* Whether the kernel is done with an element of an operand when it writes that position. */
+static bool works_in_place(const mr_emu_step *step, int slot)
 {
-    return step->effect.vouched || mr_node_in_place_safe(step->node, step->effect.slot);
+    return !mr_emu_step_reads_data(step, slot) ||
+           (step->result == 0 && mr_node_in_place_safe(step->node, slot));
 }
 
 /* Whether some written cell is read for another position than one that it is written for. */
@@ -33,13 +34,13 @@ static bool reads_written_cell(const mr_emu_step *step, const mr_write *write,
                                const mr_live_tensor *other)
 {
     const mr_footprint written =
-        mr_footprint_broadcast(&destination(step)->footprint, &step->out[0].shape);
-    const mr_footprint read = mr_footprint_broadcast(&other->footprint, &step->out[0].shape);
+        mr_footprint_broadcast(&step->destination->footprint, &result_of(step)->shape);
+    const mr_footprint read = mr_footprint_broadcast(&other->footprint, &result_of(step)->shape);
     if (mr_footprint_same(&written, &read))
         return false;
     const bool written_again =
         !write->distinct ||
-        mr_shape_count(&written.shape) > mr_shape_count(&destination(step)->footprint.shape);
+        mr_shape_count(&written.shape) > mr_shape_count(&step->destination->footprint.shape);
     mr_address_iter w = mr_address_first(&written);
     for (mr_address_iter r = mr_address_first(&read); r.index < r.count; mr_address_next(&r)) {
         if ((written_again || r.address != w.address) && (!write->cells || write->cells[r.address]))
@@ -49,39 +50,81 @@ static bool reads_written_cell(const mr_emu_step *step, const mr_write *write,
     return false;
 }
 
+/* A bound result lies row-major from the start of its buffer. */
+static bool is_in_step_with_bound(const mr_emu_step *step, int slot)
+{
+    const mr_live_tensor *other = step->operands[slot];
+    if (step->effect.vouched && step->node->inputs[slot] == step->effect.bound)
+        return true;
+    return works_in_place(step, slot) && mr_footprint_is_dense(&other->footprint) &&
+           other->value.dtype == result_of(step)->dtype &&
+           size_in_bits(&other->value) == size_in_bits(result_of(step));
+}
+
+/* A binding replaces the whole buffer; a rule, the one value that its operand shows. */
+static bool is_hit(const mr_emu_step *step, const mr_live_tensor *other)
+{
+    return other && (step->effect.bound ? other->buffer == step->destination->buffer
+                                        : other->log == step->destination->log);
+}
+
 static bool damages_other_operand(const mr_emu_step *step, const mr_write *write)
 {
+    const mr_node *node = step->node;
     const bool elementwise = (step->op->flags & MR_OP_ELEMENTWISE) && !write->took;
-    for (int slot = 0; slot < step->node->input_count; slot++) {
+    for (int slot = 0; slot < node->input_count; slot++) {
         const mr_live_tensor *other = step->operands[slot];
-        if (slot == step->effect.slot || !other || other->log != destination(step)->log ||
-            !(write->took || mr_emu_step_reads_data(step, slot)))
+        if (slot == step->effect.slot || !is_hit(step, other) ||
+            !(write->took || mr_emu_step_reads_data(step, slot)) ||
+            (step->effect.bound && is_in_step_with_bound(step, slot)))
             continue;
-        if (elementwise ? reads_written_cell(step, write, other)
-                        : mr_write_touches(write, &other->footprint))
+        if (elementwise && !step->effect.bound ? reads_written_cell(step, write, other)
+                                               : mr_write_touches(write, &other->footprint))
+            return true;
+    }
+    for (int i = 0; i < node->capture_count; i++) {
+        const mr_live_tensor *other = step->emulator->tensors[node->captures[i]->id].live;
+        if (is_hit(step, other) && mr_write_touches(write, &other->footprint))
             return true;
     }
     return false;
 }
 
-static mr_status compute_result(mr_emu_step *step, mr_error *err)
-{
-    mr_emu_step_use_except(step, -1);
-    return mr_emu_step_evaluate(step, err);
-}
-
 /* The runtime's guard sees the sizes that the analysis did not know. */
 static bool guard_refuses(const mr_emu_step *step)
 {
-    return step->effect.only_if_it_fits && !has_room(step);
+    return step->effect.only_if_it_fits && !step->effect.bound && !has_room(step);
+}
+
+/* Whoever binds two tensors of unknown sizes gives them a buffer that holds either. */
+static bool overflows(const mr_emu_step *step)
+{
+    return !has_room(step) && !step->effect.only_if_it_fits;
+}
+
+/* Earlier nodes may have left their results in a bound buffer. */
+static mr_status log_earlier_values(mr_emu_step *step, mr_error *err)
+{
+    const mr_live_tensor *whole = step->destination;
+    const mr_block *block = step->node->block;
+    for (int i = 0; i < block->node_count; i++)
+        for (int slot = 0; slot < block->nodes[i]->output_count; slot++) {
+            const mr_tensor *made = block->nodes[i]->outputs[slot];
+            const mr_live_tensor *live = made ? step->emulator->tensors[made->id].live : NULL;
+            const mr_write *last = live ? live->log->writes : NULL;
+            if (is_hit(step, live) && !(last && last->writer == step->node && !last->cells))
+                MR_TRY(mr_write_log_add(&last, live->log, step->node, false, &whole->footprint,
+                                        whole->buffer->cell_count, err));
+        }
+    return MR_OK;
 }
 
 /* Logs the write of a computed result and records the faults that need no later reader.
  * `*correct` says whether a kernel working in place would get that result. */
 static mr_status record_write(bool *correct, mr_emu_step *step, bool takes, mr_error *err)
 {
-    mr_live_tensor *live = destination(step);
-    if (!has_room(step))
+    mr_live_tensor *live = step->destination;
+    if (overflows(step))
         mr_emu_step_blame(step, MR_KIND_DOES_NOT_FIT);
     *correct = true;
     if (mr_shape_count(&live->footprint.shape) == 0)
@@ -90,13 +133,17 @@ static mr_status record_write(bool *correct, mr_emu_step *step, bool takes, mr_e
     const mr_write *write = NULL;
     MR_TRY(mr_write_log_add(&write, live->log, step->node, takes, &live->footprint,
                             live->buffer->cell_count, err));
+    if (step->effect.bound)
+        MR_TRY(log_earlier_values(step, err));
     step->emulator->faults[step->node->position] |= live->log->on_write;
-    const bool overlap = damages_other_operand(step, write) || !(takes || works_in_place(step));
+    const bool overlap = damages_other_operand(step, write) ||
+                         !(takes || step->effect.bound || step->effect.vouched ||
+                           works_in_place(step, step->effect.slot));
     if (overlap)
         mr_emu_step_blame(step, MR_KIND_OPERAND_OVERLAP);
     if (!write->distinct)
         mr_emu_step_blame(step, MR_KIND_SELF_OVERLAP);
-    *correct = (!overlap && write->distinct) || live->detached || !mr_has_cells(&step->out[0]);
+    *correct = (!overlap && write->distinct) || live->detached || !mr_has_cells(result_of(step));
     return MR_OK;
 }
 
@@ -141,7 +188,7 @@ static mr_status overwrite_by_elements(mr_emu_step *step, const mr_footprint *fo
         }
         MR_TRY(mr_emu_step_evaluate(step, err));
         const mr_footprint cell = {.layout.offset = c.address};
-        MR_TRY(mr_emu_buffer_write(destination(step)->buffer, &cell, &step->out[0], 1, err));
+        MR_TRY(mr_emu_buffer_write(step->destination->buffer, &cell, result_of(step), 1, err));
     }
     return MR_OK;
 }
@@ -149,14 +196,14 @@ static mr_status overwrite_by_elements(mr_emu_step *step, const mr_footprint *fo
 /* Computes the result again from the operands as they now are, but keeps its first `kept_bytes`. */
 static mr_status recompute(mr_emu_step *step, int64_t kept_bytes, mr_error *err)
 {
-    mr_array correct = step->out[0];
-    step->out[0] = (mr_array){0};
-    for (int slot = 1; slot < step->node->output_count; slot++)
+    mr_array correct = *result_of(step);
+    *result_of(step) = (mr_array){0};
+    for (int slot = 0; slot < step->node->output_count; slot++)
         mr_array_free(&step->out[slot]);
     mr_status status = mr_emu_step_evaluate(step, err);
     if (status == MR_OK)
-        memcpy(step->out[0].data, correct.data,
-               (size_t)mr_min(kept_bytes, mr_array_bytes(&step->out[0])));
+        memcpy(result_of(step)->data, correct.data,
+               (size_t)mr_min(kept_bytes, mr_array_bytes(result_of(step))));
     mr_array_free(&correct);
     return status;
 }
@@ -171,8 +218,8 @@ static void unload_operand(mr_emu_step *step, int slot)
  * second half is computed after the first half has been written. */
 static mr_status overwrite_by_halves(mr_emu_step *step, mr_error *err)
 {
-    mr_live_tensor *live = destination(step);
-    const mr_array *result = &step->out[0];
+    mr_live_tensor *live = step->destination;
+    const mr_array *result = result_of(step);
     const int64_t half = mr_shape_count(&result->shape) / 2;
     const size_t size = mr_dtype_size(result->dtype);
     MR_TRY(size > live->buffer->cell_bytes
@@ -190,17 +237,17 @@ static mr_status clobber(mr_emu_step *step, mr_error *err)
 {
     if (step->emulator->scenario.track_only)
         return MR_OK;
-    if (!has_room(step))
-        mr_poison(&step->out[0], mr_array_bytes(&destination(step)->value));
-    return mr_live_poison(destination(step), err);
+    if (overflows(step))
+        mr_poison(result_of(step), mr_array_bytes(&step->destination->value));
+    return mr_live_poison(step->destination, err);
 }
 
 /* A smaller result lies at the start of an operand that has no gaps. */
 static bool keeps_layout(mr_footprint *footprint, const mr_emu_step *step)
 {
-    const mr_footprint *operand = &destination(step)->footprint;
-    const mr_shape *shape = &step->out[0].shape;
-    if (step->out[0].kind != MR_DENSE || destination(step)->value.kind != MR_DENSE ||
+    const mr_footprint *operand = &step->destination->footprint;
+    const mr_shape *shape = &result_of(step)->shape;
+    if (result_of(step)->kind != MR_DENSE || step->destination->value.kind != MR_DENSE ||
         !has_room(step))
         return false;
     if (mr_shape_count(shape) >= mr_shape_count(&operand->shape))
@@ -215,7 +262,6 @@ mr_status mr_emu_step_overwrite(mr_emu_step *step, mr_error *err)
 {
     const bool elementwise = step->op->flags & MR_OP_ELEMENTWISE;
     bool correct = true;
-    MR_TRY(compute_result(step, err));
     if (guard_refuses(step))
         return MR_OK;
     MR_TRY(record_write(&correct, step, false, err));
@@ -227,15 +273,15 @@ mr_status mr_emu_step_overwrite(mr_emu_step *step, mr_error *err)
     if (mr_emu_step_is_private(step, step->effect.slot) || !keeps_layout(&footprint, step))
         return clobber(step, err);
     mr_live_tensor *result = NULL;
-    MR_TRY(mr_live_share(&result, destination(step), &step->out[0], &footprint, false, err));
-    step->results[0] = result;
-    mr_placement_join(step->emulator, step->node->outputs[0], result);
+    MR_TRY(mr_live_share(&result, step->destination, result_of(step), &footprint, false, err));
+    step->results[step->result] = result;
+    mr_placement_join(step->emulator, step->node->outputs[step->result], result);
     /* The kernel may use the rest of the operand as scratch memory. */
-    if (mr_shape_count(&footprint.shape) < mr_shape_count(&destination(step)->footprint.shape)) {
-        MR_TRY(mr_live_poison(destination(step), err));
+    if (mr_shape_count(&footprint.shape) < mr_shape_count(&step->destination->footprint.shape)) {
+        MR_TRY(mr_live_poison(step->destination, err));
     }
     if (correct || !elementwise || step->node->output_count > 1)
-        return mr_emu_step_store(step, 0, result, err);
+        return mr_emu_step_store(step, step->result, result, err);
     return overwrite_by_elements(step, &footprint, err);
 }
 
@@ -243,7 +289,7 @@ mr_status mr_emu_step_overwrite(mr_emu_step *step, mr_error *err)
  * included. */
 static mr_status recompute_after_take(mr_emu_step *step, mr_error *err)
 {
-    mr_live_tensor *live = destination(step);
+    mr_live_tensor *live = step->destination;
     for (int slot = 0; slot < step->node->input_count; slot++)
         unload_operand(step, slot);
     MR_TRY(mr_live_copy(&step->values[step->effect.slot], live, err));
@@ -251,14 +297,13 @@ static mr_status recompute_after_take(mr_emu_step *step, mr_error *err)
     MR_TRY(mr_live_poison(live, err));
     MR_TRY(recompute(step, 0, err));
     /* Of a view whose elements share cells, the buffer has room only for those cells. */
-    mr_poison(&step->out[0], live->buffer->cell_count * (int64_t)live->buffer->cell_bytes);
+    mr_poison(result_of(step), live->buffer->cell_count * (int64_t)live->buffer->cell_bytes);
     return MR_OK;
 }
 
 mr_status mr_emu_step_take(mr_emu_step *step, mr_error *err)
 {
     bool correct = true;
-    MR_TRY(compute_result(step, err));
     if (guard_refuses(step))
         return MR_OK;
     MR_TRY(record_write(&correct, step, true, err));

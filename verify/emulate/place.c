@@ -41,11 +41,12 @@ bool mr_placement_needs_dry_run(const mr_emulator *emulator)
 /* The operand that this tensor overwrites in place with the same shape and type, or NULL. */
 static const mr_tensor *overwritten_by(const mr_emulator *emu, const mr_tensor *tensor)
 {
-    if (!tensor->producer || tensor->slot != 0)
+    if (!tensor->producer)
         return NULL;
-    const mr_effect *effect = &emu->emulation->effects[tensor->producer->position];
-    if (effect->kind != MR_EFFECT_OVERWRITE ||
-        (effect->is_private && effect->is_private[effect->slot]))
+    const mr_effect *first = &emu->emulation->effects[tensor->producer->position];
+    const mr_effect *effect = mr_effect_of(first, tensor->slot);
+    if (effect->kind != MR_EFFECT_OVERWRITE || effect->bound ||
+        (first->is_private && first->is_private[effect->slot]))
         return NULL;
     const mr_tensor *operand = tensor->producer->inputs[effect->slot];
     return operand && operand->value.dtype == tensor->value.dtype &&
@@ -68,8 +69,8 @@ static void claim(mr_emulator *emu, const mr_node *concat, int slot, int64_t sta
     while (overwritten_by(emu, first))
         first = overwritten_by(emu, first);
     if (emu->tensors[first->id].place.concat || emu->tensors[first->id].shares ||
-        first->role != MR_ROLE_RESULT || first->block != concat->block ||
-        mr_shape_count(planned_shape(emu, operand)) == 0)
+        first->role != MR_ROLE_RESULT || emu->tensors[first->id].constant ||
+        first->block != concat->block || mr_shape_count(planned_shape(emu, operand)) == 0)
         return;
     emu->tensors[first->id].place = emu->tensors[operand->id].place =
         (mr_reservation){concat, slot, start};
@@ -196,7 +197,7 @@ static mr_status find_rejoined(mr_live_tensor **out, const mr_emu_step *step,
             continue;
         if (start == 0)
             whole = *operand;
-        if (!asks_for(&step->effect, slot) || !operand->is_view ||
+        if (!asks_for(&step->effect, slot) || !operand->is_view || operand->varies ||
             !lies_in(&whole, step, slot, start))
             return MR_OK;
         start += operand->footprint.shape.dims[axis];

@@ -100,13 +100,15 @@ static mr_status prove_one(mr_proof *proof, prover *p, const mr_hazard *hazard, 
 {
     mr_emulator *emu = &p->emulator;
     const mr_faults wanted = faults_named(hazard->kind);
+    const mr_graph *graph = emu->emulation->graph;
+    const int position = hazard->position < 0 ? graph->node_count : hazard->position;
     mr_scenario scenario = {
-        .focus = emu->emulation->graph->nodes[hazard->position],
+        .focus = hazard->position < 0 ? NULL : graph->nodes[position],
         .focus_first = strcmp(hazard->kind, mr_kinds[MR_KIND_RACE].name) == 0,
     };
     if (scenario.focus_first && !emu->emulation->any_order)
         return MR_OK;
-    if (!scenario.focus_first && (p->faults[hazard->position] & wanted))
+    if (!scenario.focus_first && (p->faults[position] & wanted))
         return measure(proof, p, scenario, err);
 
     const mr_branching last = p->branches ? MR_BRANCH_ELSE : MR_BRANCH_BY_CONDITION;
@@ -116,7 +118,7 @@ static mr_status prove_one(mr_proof *proof, prover *p, const mr_hazard *hazard, 
         /* A branch need not be able to run on inputs that do not choose it. */
         if (status != MR_OK && status != MR_INVALID)
             return status;
-        if (status == MR_OK && (emu->faults[hazard->position] & wanted))
+        if (status == MR_OK && (emu->faults[position] & wanted))
             return measure(proof, p, scenario, err);
     }
     return MR_OK;
@@ -127,15 +129,16 @@ static mr_status prepare(prover *p, const mr_hazard *hazards, size_t hazard_coun
     mr_emulator *emu = &p->emulator;
     const mr_graph *graph = emu->emulation->graph;
     p->hazardous = mr_arena_alloc(&emu->arena, (size_t)graph->node_count, sizeof *p->hazardous);
-    p->faults = mr_arena_alloc(&emu->arena, (size_t)graph->node_count, sizeof *p->faults);
+    p->faults = mr_arena_alloc(&emu->arena, (size_t)graph->node_count + 1, sizeof *p->faults);
     if (!p->hazardous || !p->faults)
         return mr_no_memory(err);
     MR_TRY(track(emu, (mr_scenario){0}, &p->correct, err));
     for (size_t i = 0; i < hazard_count; i++)
-        p->hazardous[hazards[i].position] = true;
+        if (hazards[i].position >= 0)
+            p->hazardous[hazards[i].position] = true;
+    memcpy(p->faults, emu->faults, ((size_t)graph->node_count + 1) * sizeof *p->faults);
     int64_t hazardous_count = 0;
     for (int i = 0; i < graph->node_count; i++) {
-        p->faults[i] = emu->faults[i];
         p->hazardous[i] |= emu->faults[i] != 0;
         p->branches |= mr_node_has(graph->nodes[i], MR_OP_BRANCHES);
         hazardous_count += p->hazardous[i];

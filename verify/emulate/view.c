@@ -25,13 +25,19 @@ static void set_unseen_strides(mr_footprint *footprint, const mr_emu_step *step,
             footprint->layout.strides[axis] = stated.strides[axis];
 }
 
+static bool is_strided_part(const mr_emu_step *step, int result)
+{
+    const mr_effect *effect = mr_effect_of(step->first, result);
+    return step->node->outputs[result] && effect->kind == MR_EFFECT_VIEW && effect->slot == 0;
+}
+
 static mr_status strided_view(mr_emu_step *step, mr_error *err)
 {
     const mr_live_tensor *base = step->operands[0];
     MR_TRY(find_addresses(step, err));
     for (int slot = 0; slot < step->node->output_count; slot++) {
         mr_footprint footprint;
-        if (!step->node->outputs[slot])
+        if (!is_strided_part(step, slot))
             continue;
         if (!mr_footprint_from_addresses(&footprint, &step->out[slot]))
             return mr_fail(err, MR_UNSUPPORTED, "node '%s' makes a view that has no strides",
@@ -45,7 +51,7 @@ static mr_status strided_view(mr_emu_step *step, mr_error *err)
     mr_emu_step_reset(step);
     MR_TRY(mr_emu_step_evaluate(step, err));
     for (int slot = 0; slot < step->node->output_count; slot++)
-        if (step->results[slot])
+        if (is_strided_part(step, slot))
             mr_live_detach(step->results[slot], &step->out[slot]);
     return MR_OK;
 }
@@ -55,10 +61,10 @@ static mr_status strided_view(mr_emu_step *step, mr_error *err)
 static bool only_reshaped(const mr_emu_step *step)
 {
     const mr_array *operand = step->in[step->effect.slot];
-    const mr_array *result = &step->out[0];
+    const mr_array *result = &step->out[step->result];
     if (result->kind != MR_DENSE || result->dtype != operand->dtype)
         return false;
-    return (step->effect.slot == 0 && (step->op->flags & MR_OP_RESHAPES)) ||
+    return (step->effect.slot == 0 && step->result == 0 && (step->op->flags & MR_OP_RESHAPES)) ||
            memcmp(result->data, operand->data, (size_t)mr_array_bytes(result)) == 0;
 }
 
@@ -66,16 +72,16 @@ static bool only_reshaped(const mr_emu_step *step)
 static mr_status reshaping_view(mr_emu_step *step, mr_error *err)
 {
     const mr_live_tensor *base = step->operands[step->effect.slot];
-    mr_array *result = &step->out[0];
+    mr_array *result = &step->out[step->result];
     mr_footprint footprint = base->footprint;
     MR_TRY(mr_emu_step_evaluate(step, err));
     if (result->kind != base->value.kind ||
         (result->kind == MR_DENSE &&
          !mr_footprint_reshape(&footprint, &base->footprint, &result->shape)))
         return MR_OK;
-    MR_TRY(mr_live_share(&step->results[0], base, result, &footprint, true, err));
+    MR_TRY(mr_live_share(&step->results[step->result], base, result, &footprint, true, err));
     if (base->detached || !only_reshaped(step))
-        mr_live_detach(step->results[0], result);
+        mr_live_detach(step->results[step->result], result);
     return MR_OK;
 }
 
@@ -85,7 +91,7 @@ mr_status mr_emu_step_view(mr_emu_step *step, mr_error *err)
     const bool strided = slot == 0 && step->op->view && step->operands[0]->value.kind == MR_DENSE;
     mr_emu_step_use_except(step, slot);
     MR_TRY(strided ? strided_view(step, err) : reshaping_view(step, err));
-    const bool copied = !step->results[0];
+    const bool copied = !step->results[step->result];
     if (copied || !step->effect.dropped)
         mr_emu_step_use(step, slot, copied && mr_emu_step_reads_data(step, slot));
     return MR_OK;

@@ -39,7 +39,7 @@ mr_status mr_write_log_add(const mr_write **out, mr_write_log *log, const mr_nod
     }
     if (cells)
         memset(cells, 0, (size_t)cell_count);
-    *write = (mr_write){writer, took, true, cells, log->writes, log->unread};
+    *write = (mr_write){writer, took, true, log->count++, cells, log->writes, log->unread};
     for (mr_address_iter c = mr_address_first(footprint); cells && c.index < c.count;
          mr_address_next(&c)) {
         if (cells[c.address])
@@ -58,18 +58,18 @@ bool mr_write_touches(const mr_write *write, const mr_footprint *footprint)
     return false;
 }
 
-bool mr_write_log_taken(const mr_write_log *log, const mr_footprint *footprint)
+bool mr_write_log_taken(const mr_write_log *log, int since, const mr_footprint *footprint)
 {
-    for (const mr_write *write = log->writes; write; write = write->next)
+    for (const mr_write *write = log->writes; write && write->serial >= since; write = write->next)
         if (write->took && mr_write_touches(write, footprint))
             return true;
     return false;
 }
 
-void mr_write_log_read(mr_faults *faults, mr_write_log *log, const mr_footprint *footprint,
-                       bool data)
+void mr_write_log_read(mr_faults *faults, mr_write_log *log, int since,
+                       const mr_footprint *footprint, bool data)
 {
-    for (mr_write **link = &log->unread; *link;) {
+    for (mr_write **link = &log->unread; *link && (*link)->serial >= since;) {
         mr_write *write = *link;
         if ((data || write->took) && mr_write_touches(write, footprint)) {
             faults[write->writer->position] |= mr_fault_bit(MR_KIND_STALE_READ);
@@ -88,10 +88,10 @@ static bool is_within(const mr_node *node, const mr_block *block)
 }
 
 /* To a writer outside a body, returning the body's output is an ordinary read. */
-void mr_write_log_return(mr_faults *faults, const mr_write_log *log, const mr_footprint *footprint,
-                         const mr_block *block)
+void mr_write_log_return(mr_faults *faults, const mr_write_log *log, int since,
+                         const mr_footprint *footprint, const mr_block *block)
 {
-    for (const mr_write *write = log->writes; write; write = write->next)
+    for (const mr_write *write = log->writes; write && write->serial >= since; write = write->next)
         if (mr_write_touches(write, footprint))
             faults[write->writer->position] |= mr_fault_bit(
                 is_within(write->writer, block) ? MR_KIND_OUTPUT_OVERWRITTEN : MR_KIND_STALE_READ);

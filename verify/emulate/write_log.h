@@ -21,6 +21,7 @@ typedef struct mr_write {
     const mr_node *writer;
     bool took;      /* it took the buffer, so even the shape is lost */
     bool distinct;  /* each element of the operand had a cell of its own */
+    int serial;     /* how many writes the log had before it */
     uint8_t *cells; /* a flag for each cell of the buffer; NULL if all were written */
     struct mr_write *next;
     struct mr_write *next_unread;
@@ -28,6 +29,7 @@ typedef struct mr_write {
 
 typedef struct mr_write_log {
     int users;
+    int count;
     mr_faults on_write; /* the faults of any write, as to a constant */
     mr_write *writes;
     mr_write *unread; /* those that nothing has read yet */
@@ -40,17 +42,19 @@ mr_status mr_write_log_add(const mr_write **out, mr_write_log *log, const mr_nod
 
 bool mr_write_touches(const mr_write *write, const mr_footprint *footprint);
 
+/* These three pass over the first `since` writes. */
+
 /* Whether the footprint has lost its buffer to a take. */
-bool mr_write_log_taken(const mr_write_log *log, const mr_footprint *footprint);
+bool mr_write_log_taken(const mr_write_log *log, int since, const mr_footprint *footprint);
 
 /* Gives a stale read to each node that overwrote the footprint. Without `data` only the shape is
  * read, which only a take destroys. */
-void mr_write_log_read(mr_faults *faults, mr_write_log *log, const mr_footprint *footprint,
-                       bool data);
+void mr_write_log_read(mr_faults *faults, mr_write_log *log, int since,
+                       const mr_footprint *footprint, bool data);
 
 /* Likewise for an output that `block` returns. */
-void mr_write_log_return(mr_faults *faults, const mr_write_log *log, const mr_footprint *footprint,
-                         const mr_block *block);
+void mr_write_log_return(mr_faults *faults, const mr_write_log *log, int since,
+                         const mr_footprint *footprint, const mr_block *block);
 
 /* A log with one user, or NULL when out of memory. The last user frees it. */
 mr_write_log *mr_write_log_new(void);

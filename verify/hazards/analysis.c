@@ -49,7 +49,8 @@ static mr_status revise(mr_rule_choice *choices, const mr_analysis *analysis, mr
     MR_TRY(mr_sharing_store(analysis, sharing, err));
     MR_TRY(mr_analysis_hazards(&hazards, &count, &sharing->arena, analysis, err));
     for (size_t i = 0; i < count; i++)
-        choices[hazards[i].position].is_final = true;
+        if (hazards[i].position >= 0)
+            choices[hazards[i].position].is_final = true;
     for (int position = 0; position < sharing->graph->node_count; position++) {
         if (!is_open(sharing, position))
             continue;
@@ -61,7 +62,7 @@ static mr_status revise(mr_rule_choice *choices, const mr_analysis *analysis, mr
     return mr_db_run(analysis->store, "ROLLBACK TO choice; RELEASE choice", MR_NO_ARGS, err);
 }
 
-/* A node has one effect, but a guard that meets an unknown can leave several possible. Each is
+/* A result has one effect, but a guard that meets an unknown can leave several possible. Each is
  * then tried, so that a harmless one hides none that does damage. */
 static mr_status store_worst(const mr_analysis *analysis, const mr_graph *graph,
                              const mr_target *target, mr_error *err)
@@ -160,8 +161,10 @@ static mr_status read_hazard(mr_hazard *out, mr_arena *arena, mr_query *row, mr_
         .victim_id = (int)mr_column_int(row, 4),
         .reader_position = (int)mr_column_int(row, 5),
         .certain = mr_column_int(row, 6) != 0,
+        .result = (int)mr_column_int(row, 7),
+        .root_id = (int)mr_column_int(row, 8),
     };
-    if (!mr_column_int(row, 7))
+    if (!mr_column_int(row, 9))
         return mr_analysis_damaged(err);
     return out->kind ? MR_OK : mr_no_memory(err);
 }
@@ -175,13 +178,13 @@ mr_status mr_analysis_hazards(mr_hazard **out, size_t *count, mr_arena *arena,
         analysis->store,
         "WITH found AS MATERIALIZED (SELECT * FROM hazard WHERE analysis_id = ?1) "
         "SELECT kind, coalesce(position, -1), coalesce(slot, -1), tensor_id, victim_id,"
-        "  coalesce(reader_position, -1), certain,"
+        "  coalesce(reader_position, -1), certain, coalesce(result, -1), root_id,"
         "  min(coalesce(position, 0), coalesce(slot, 0), tensor_id, victim_id,"
         "      coalesce(reader_position, 0)) >= 0"
         "  AND max(coalesce(position, -1), coalesce(reader_position, -1))"
         "    < (SELECT count(*) FROM node WHERE version_id = ?2)"
         "  AND max(tensor_id, victim_id) < (SELECT count(*) FROM tensor WHERE version_id = ?2) "
-        "FROM found ORDER BY slot IS NULL, position, kind, tensor_id",
+        "FROM found ORDER BY result IS NULL, position, kind, tensor_id, victim_id",
         MR_ARGS(mr_int(analysis->id), mr_int(analysis->version_id)));
     mr_status status = MR_OK;
     while (status == MR_OK && mr_query_next(&q))
@@ -201,20 +204,48 @@ static const mr_node *node_of(mr_query *row, const mr_graph *graph)
     return node && slot >= 0 && slot < node->input_count && node->inputs[slot] ? node : NULL;
 }
 
-static mr_status read_effect(mr_effect *effects, mr_query *row, const mr_graph *graph,
-                             mr_error *err)
+/* Whether the effect names only what the node and its block have. */
+static bool is_possible(const mr_effect *effect, const mr_node *node, int result)
 {
-    const mr_node *node = node_of(row, graph);
-    if (!node)
+    if (effect->kind == MR_EFFECT_KIND_COUNT || effect->slot < -1 ||
+        effect->slot >= node->input_count ||
+        ((effect->updates_carried || (effect->kind == MR_EFFECT_PASS && effect->slot >= 0)) &&
+         result >= mr_node_carry(node).count))
+        return false;
+    if (effect->bound &&
+        (effect->bound->role != MR_ROLE_INPUT || effect->bound->block != node->block))
+        return false;
+    if (effect->slot >= 0)
+        return node->inputs[effect->slot] != NULL;
+    return effect->kind == MR_EFFECT_FOLD || effect->kind == MR_EFFECT_PASS ||
+           (effect->kind == MR_EFFECT_OVERWRITE && effect->bound);
+}
+
+static mr_status read_effect(mr_effect *effects, mr_arena *arena, mr_query *row,
+                             const mr_graph *graph, mr_error *err)
+{
+    const int64_t position = mr_column_int(row, 0);
+    const int64_t result = mr_column_int(row, 1);
+    const int64_t bound = mr_column_int(row, 5);
+    if (position < 0 || position >= graph->node_count || result < 0 ||
+        result >= mr_effect_count(graph->nodes[position]) || bound >= graph->tensor_count)
         return mr_analysis_damaged(err);
-    for (int kind = 0; kind < MR_RULE_EFFECT_COUNT; kind++)
-        if (strcmp(mr_column_text(row, 2), mr_rule_effect_names[kind]) == 0)
-            mr_effect_set(&effects[node->position], (mr_rule_effect)kind,
-                          (int)mr_column_int(row, 3), (int)mr_column_int(row, 1));
-    effects[node->position].certain = mr_column_int(row, 4) != 0;
-    effects[node->position].vouched = mr_column_int(row, 5) != 0;
-    effects[node->position].only_if_it_fits = mr_column_int(row, 6) != 0;
-    return MR_OK;
+    const mr_node *node = graph->nodes[position];
+    mr_effect *effect = mr_effect_edit(&effects[position], arena, node, (int)result);
+    if (!effect)
+        return mr_no_memory(err);
+    while (effect->kind < MR_EFFECT_KIND_COUNT &&
+           strcmp(mr_column_text(row, 2), mr_effect_names[effect->kind]) != 0)
+        effect->kind++;
+    effect->slot = (int)mr_column_int(row, 3);
+    effect->rule = (int)mr_column_int(row, 4);
+    effect->bound = bound < 0 ? NULL : graph->tensors[bound];
+    effect->certain = mr_column_int(row, 6) != 0;
+    effect->dropped = mr_column_int(row, 7) != 0;
+    effect->vouched = mr_column_int(row, 8) != 0;
+    effect->only_if_it_fits = mr_column_int(row, 9) != 0;
+    effect->updates_carried = mr_column_int(row, 10) != 0;
+    return is_possible(effect, node, (int)result) ? MR_OK : mr_analysis_damaged(err);
 }
 
 static mr_status read_operand_effect(mr_effect *effects, mr_arena *arena, mr_query *row,
@@ -238,12 +269,14 @@ mr_status mr_analysis_effects(mr_effect **out, mr_arena *arena, const mr_analysi
         (*out)[position].certain = true;
 
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(analysis->store,
-                               "SELECT position, slot, kind, rule, certain, vouched, if_it_fits "
-                               "FROM effect WHERE analysis_id = ?1",
-                               MR_ARGS(mr_int(analysis->id)));
+    mr_query q = mr_query_open(
+        analysis->store,
+        "SELECT position, result, kind, coalesce(slot, -1), coalesce(rule, 0),"
+        "  coalesce(bound_id, -1), certain, dropped, vouched, if_it_fits, updates_carried "
+        "FROM effect WHERE analysis_id = ?1",
+        MR_ARGS(mr_int(analysis->id)));
     while (status == MR_OK && mr_query_next(&q))
-        status = read_effect(*out, &q, graph, err);
+        status = read_effect(*out, arena, &q, graph, err);
     MR_TRY(mr_query_finish(&q, status, err));
 
     q = mr_query_open(

@@ -18,29 +18,59 @@ typedef enum mr_effect_kind {
     MR_EFFECT_VIEW,
     MR_EFFECT_OVERWRITE,
     MR_EFFECT_TAKE,
-    MR_EFFECT_PLACE /* a copy-free Concat: its operands live inside its result */
+    MR_EFFECT_PLACE, /* a copy-free Concat: its operands live inside its result */
+    MR_EFFECT_PASS,  /* a view of whatever a body hands through, or of a loop's initial value */
+    MR_EFFECT_FOLD,  /* the node runs once, when the model is loaded, and makes constants */
+    MR_EFFECT_KIND_COUNT
 } mr_effect_kind;
 
-/* What the target's rules decide for one node. */
+/* What the target decides for one result of a node. That of result 0 stands for the node too. */
 typedef struct mr_effect {
     mr_effect_kind kind;
-    int slot;     /* the operand that it applies to; for MR_EFFECT_PLACE, the first */
+    int slot;     /* the operand that it applies to, or -1; for MR_EFFECT_PLACE, the first */
     int rule;     /* counted from 1; 0 if none applied */
     bool certain; /* false if the rule was taken to apply because of an unknown */
     bool dropped; /* a view whose node the runtime removes, so that making it uses nothing */
     bool vouched; /* the kernel copes with overwriting an operand that it reads elsewhere */
     bool only_if_it_fits; /* the guard met an unknown, but would refuse a result too large */
+    bool updates_carried; /* a loop keeps this carried value in one buffer from round to round */
+    /* The input of the node's block whose buffer the result is bound to, whatever the rule says. */
+    const mr_tensor *bound;
+
+    /* The rest are set for result 0 alone. */
+    struct mr_effect *others; /* NULL, or those of results 1, 2 and so on */
     /* Each NULL, or one flag for each operand. */
     bool *is_private; /* the node gets a copy of its own, made before anything can damage it */
     bool *is_placed;  /* MR_EFFECT_PLACE asks for it to live inside the result */
 } mr_effect;
 
+/* A node without results can still write, so each has at least one effect. */
+static inline int mr_effect_count(const mr_node *node)
+{
+    return node->output_count > 0 ? node->output_count : 1;
+}
+
+const mr_effect *mr_effect_of(const mr_effect *first, int result);
+
+static inline bool mr_effect_writes(const mr_effect *effect)
+{
+    return effect->kind == MR_EFFECT_OVERWRITE || effect->kind == MR_EFFECT_TAKE;
+}
+
+/* The tensor whose memory the effect is about; NULL if there is no single one. */
+const mr_tensor *mr_effect_tensor(const mr_effect *effect, const mr_node *node);
+
+/* Whether all that the node does is to make views of one operand. */
+bool mr_effects_only_view(const mr_effect *first, const mr_node *node);
+
 /* A row of the hazards view. */
 typedef struct mr_hazard {
     const char *kind;
-    int position; /* of the writer; -1 if a plan misplaces an input or a weight */
-    int slot;     /* its operand that a copy would have to replace; -1 for a fault of a plan */
+    int position; /* of the writer; -1 for an input or a weight that is itself at fault */
+    int result;   /* whose effect it is; -1 for a fault of a plan */
+    int slot; /* the operand that a copy would have to replace; -1 if the tensor is no operand */
     int tensor_id;
+    int root_id; /* what the tensor and the victim are views of */
     int victim_id;
     int reader_position; /* -1 if no node needs the victim, as for a graph output */
     bool certain;
@@ -65,7 +95,7 @@ mr_status mr_analyse_apart(mr_analysis *out, const mr_graph *graph, const mr_tar
 mr_status mr_analysis_hazards(mr_hazard **out, size_t *count, mr_arena *arena,
                               const mr_analysis *analysis, mr_error *err);
 
-/* One effect for each node of the graph, by position. */
+/* The first effect of each node of the graph, by position. */
 mr_status mr_analysis_effects(mr_effect **out, mr_arena *arena, const mr_analysis *analysis,
                               const mr_graph *graph, mr_error *err);
 

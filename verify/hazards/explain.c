@@ -12,19 +12,22 @@
 
 enum {
     MAX_VIEWS_SHOWN = 8, /* from each of the two tensors */
-    MAX_EVENTS = 2 * (MAX_VIEWS_SHOWN + 1) + 4
+    MAX_EVENTS = 2 * (MAX_VIEWS_SHOWN + 1) + 5
 };
 
 typedef struct ancestry {
     const mr_tensor *root;
     const mr_tensor *base; /* NULL for the root */
+    struct ancestry *next; /* under another root, which a body may hand through */
 } ancestry;
 
 typedef struct explainer {
     mr_arena *arena;
     const mr_graph *graph;
     const mr_target *target;
-    const mr_kind *kind; /* of the hazard at hand */
+    const mr_hazard *hazard; /* the one at hand, with its kind and effect */
+    const mr_kind *kind;
+    const mr_effect *effect;
     mr_effect *effects;
     ancestry *ancestry; /* by tensor */
     mr_event events[MAX_EVENTS];
@@ -49,10 +52,31 @@ static void add_event(explainer *t, mr_event_role role, const mr_node *node, con
     t->events[t->event_count++] = (mr_event){role, node, who, what};
 }
 
+static const ancestry *ancestry_of(const explainer *t, const mr_tensor *tensor)
+{
+    for (const ancestry *found = &t->ancestry[tensor->id]; found; found = found->next)
+        if (found->root->id == t->hazard->root_id)
+            return found;
+    return &t->ancestry[tensor->id];
+}
+
+static const mr_effect *effect_making(const explainer *t, const mr_tensor *tensor)
+{
+    return mr_effect_of(&t->effects[tensor->producer->position], tensor->slot);
+}
+
 static void explain_definition(explainer *t, const mr_tensor *tensor)
 {
     const char *name = tensor->name;
-    if (tensor->producer) {
+    if (tensor->producer && t->effects[tensor->producer->position].kind == MR_EFFECT_FOLD) {
+        add_event(t, MR_EVENT_DEFINES, tensor->producer,
+                  SAY(t, "is folded into the weight %s when the model is loaded", name));
+    } else if (tensor->producer && effect_making(t, tensor)->kind == MR_EFFECT_OVERWRITE &&
+               t->hazard->slot < 0) {
+        add_event(t, MR_EVENT_DEFINES, tensor->producer,
+                  SAY(t, "writes %s over %s", name,
+                      mr_effect_tensor(effect_making(t, tensor), tensor->producer)->name));
+    } else if (tensor->producer) {
         add_event(t, MR_EVENT_DEFINES, tensor->producer, SAY(t, "writes %s", name));
     } else if (tensor->role == MR_ROLE_CONSTANT) {
         const mr_event holds = {MR_EVENT_DEFINES, NULL, "the model",
@@ -65,23 +89,26 @@ static void explain_definition(explainer *t, const mr_tensor *tensor)
     }
 }
 
-/* A view's base is older than it is; a placed tensor's base is the Concat's result. */
+/* A view's base is older than it is or in its body; a placed tensor's is the Concat's result. */
 static bool is_placed(const mr_tensor *tensor, const mr_tensor *base)
 {
     return base->producer && tensor->producer &&
-           base->producer->position > tensor->producer->position;
+           base->producer->position > tensor->producer->last_position;
 }
 
 static void explain_views(explainer *t, const mr_tensor *tensor)
 {
-    for (int shown = 0; t->ancestry[tensor->id].base; shown++) {
-        const mr_tensor *base = t->ancestry[tensor->id].base;
-        const bool last = shown == MAX_VIEWS_SHOWN - 1 && t->ancestry[base->id].base;
+    for (int shown = 0; ancestry_of(t, tensor)->base; shown++) {
+        const mr_tensor *base = ancestry_of(t, tensor)->base;
+        const bool last = shown == MAX_VIEWS_SHOWN - 1 && ancestry_of(t, base)->base;
         const char *further =
-            last ? SAY(t, ", which more views link to %s", t->ancestry[base->id].root->name) : "";
+            last ? SAY(t, ", which more views link to %s", ancestry_of(t, base)->root->name) : "";
         if (is_placed(tensor, base))
             add_event(t, MR_EVENT_SHARES, base->producer,
                       SAY(t, "has %s placed inside %s%s", tensor->name, base->name, further));
+        else if (tensor->producer && effect_making(t, tensor)->kind == MR_EFFECT_PASS)
+            add_event(t, MR_EVENT_SHARES, tensor->producer,
+                      SAY(t, "can hand %s through as %s%s", base->name, tensor->name, further));
         else
             add_event(t, MR_EVENT_SHARES, tensor->producer,
                       SAY(t, "makes %s a view of %s%s", tensor->name, base->name, further));
@@ -94,11 +121,11 @@ static void explain_views(explainer *t, const mr_tensor *tensor)
 /* The tensor whose contents `tensor` shows: its root, or the part of a Concat that it is in. */
 static const mr_tensor *origin_of(const explainer *t, const mr_tensor *tensor)
 {
-    const mr_tensor *root = t->ancestry[tensor->id].root;
-    for (int step = 0; step < MAX_VIEWS_SHOWN && t->ancestry[tensor->id].base; step++) {
-        if (is_placed(tensor, t->ancestry[tensor->id].base))
+    const mr_tensor *root = ancestry_of(t, tensor)->root;
+    for (int step = 0; step < MAX_VIEWS_SHOWN && ancestry_of(t, tensor)->base; step++) {
+        if (is_placed(tensor, ancestry_of(t, tensor)->base))
             return tensor;
-        tensor = t->ancestry[tensor->id].base;
+        tensor = ancestry_of(t, tensor)->base;
     }
     return root;
 }
@@ -107,10 +134,11 @@ static const mr_tensor *origin_of(const explainer *t, const mr_tensor *tensor)
 static const char *own_harm(explainer *t, mr_finding *finding)
 {
     const mr_node *node = finding->node;
-    const mr_effect *effect = &t->effects[node->position];
+    const mr_effect *effect = t->effect;
+    const int index = t->hazard->result;
     if (t->kind->repair == MR_REPAIR_ENLARGED_COPY) {
-        const mr_array result = node->output_count > 0 && node->outputs[0] ? node->outputs[0]->value
-                                                                           : mr_array_unknown();
+        const mr_tensor *made = index < node->output_count ? node->outputs[index] : NULL;
+        const mr_array result = made ? made->value : mr_array_unknown();
         return SAY(t, ", a %s, with a %s", mr_array_label(&finding->tensor->value).text,
                    mr_array_label(&result).text);
     }
@@ -118,7 +146,11 @@ static const char *own_harm(explainer *t, mr_finding *finding)
         return t->kind->harm ? t->kind->harm : "";
     if (effect->kind == MR_EFFECT_TAKE)
         return SAY(t, ", and then needs %s as another operand", finding->victim->name);
-    if (effect->vouched || !mr_operand_is_read_elsewhere(node, finding->slot))
+    if (finding->tensor->block->owner == node)
+        return SAY(t, ", but has still to read %s as a later output of its body",
+                   finding->victim->name);
+    if (finding->slot < 0 || effect->vouched ||
+        !mr_operand_is_read_elsewhere(node, finding->slot, index))
         return SAY(t, " while reading %s at other positions", finding->victim->name);
     finding->advice = SAY(t,
                           "the %s would overwrite a copy as well; if its kernel is made to work in "
@@ -179,7 +211,12 @@ static int64_t time_of(const mr_event *event, const mr_kind *kind)
 {
     if (event->role == MR_EVENT_NEEDS && kind->needed_by != MR_NEEDED_BY_EARLIER_READER)
         return INT64_MAX;
-    return event->node ? 4 * (int64_t)event->node->position + event->role : -1;
+    if (!event->node)
+        return -1;
+    /* A node hands a tensor through once its bodies have run. */
+    return event->role == MR_EVENT_SHARES ? 4 * (int64_t)event->node->last_position + event->role +
+                                                (event->node->last_position > event->node->position)
+                                          : 4 * (int64_t)event->node->position + event->role;
 }
 
 static void keep_events(explainer *t, mr_finding *finding)
@@ -213,28 +250,78 @@ static void advise_python(explainer *t, mr_finding *finding)
     finding->summary = SAY(t, "%s See %s.", finding->summary, source);
 }
 
+static bool is_about_output(const explainer *t)
+{
+    return t->kind->repair == MR_REPAIR_COPY_OUTPUT;
+}
+
+/* What in the target makes the hazard: a key of its own, or a rule. */
+static void name_rule(explainer *t, mr_finding *finding)
+{
+    const mr_target *target = t->target;
+    const mr_effect *effect = t->effect;
+    const mr_node *loop = finding->slot < 0 ? finding->tensor->block->owner : NULL;
+    const mr_carry carry = loop ? mr_node_carry(loop) : (mr_carry){0};
+    for (int i = 0; i < carry.count && i < loop->output_count; i++)
+        if (carry.inputs[i] == finding->tensor)
+            effect = mr_effect_of(&t->effects[loop->position], i);
+    if (is_about_output(t)) {
+        finding->rule = SAY(t, "distinct_outputs of target %s", target->name);
+    } else if (effect->rule >= 1 && (size_t)effect->rule <= target->rule_count) {
+        finding->rule = SAY(t, "rule %d of target %s", effect->rule, target->name);
+        finding->when = target->rules[effect->rule - 1].when;
+    } else {
+        finding->rule = SAY(t, "bound by target %s", target->name);
+    }
+}
+
+static const char *action_of(explainer *t, const mr_finding *finding)
+{
+    const mr_node *node = finding->node;
+    const char *name = finding->tensor->name;
+    if (is_about_output(t))
+        return SAY(t, "gives %s as an output", name);
+    if (finding->tensor->block->owner == node)
+        return SAY(t, "writes the next value of %s back over it", name);
+    if (t->effect->bound && node->outputs[t->hazard->result])
+        return SAY(t, "writes %s into the buffer of %s", node->outputs[t->hazard->result]->name,
+                   name);
+    if (t->effect->kind == MR_EFFECT_PLACE)
+        return SAY(t, "needs %s inside its result", name);
+    return SAY(t, "%s %s", t->effect->kind == MR_EFFECT_TAKE ? "takes" : "overwrites", name);
+}
+
+/* An input or a weight that is listed as an output. */
+static void explain_without_node(explainer *t, mr_finding *finding)
+{
+    finding->summary = SAY(t, "the output %s is itself %s.", finding->tensor->name,
+                           finding->tensor->role == MR_ROLE_INPUT ? "an input" : "a weight");
+    finding->advice = t->kind->unrepaired;
+}
+
 static mr_status explain(mr_finding *finding, explainer *t, mr_error *err)
 {
     const mr_node *node = finding->node;
-    const mr_effect *effect = node ? &t->effects[node->position] : NULL;
-    if (!effect || effect->rule < 1 || (size_t)effect->rule > t->target->rule_count ||
-        finding->slot >= node->input_count)
-        return mr_analysis_damaged(err);
     t->kind = mr_kind_find(finding->kind);
-    finding->rule = SAY(t, "rule %d of target %s", effect->rule, t->target->name);
-    finding->when = t->target->rules[effect->rule - 1].when;
-    if (!finding->reader && needs_reader(t->kind))
+    if (!node && is_about_output(t)) {
+        explain_without_node(t, finding);
+        return MR_OK;
+    }
+    if (!node || t->hazard->result >= mr_effect_count(node) || finding->slot >= node->input_count ||
+        (!finding->reader && needs_reader(t->kind)))
         return mr_analysis_damaged(err);
+    t->effect = mr_effect_of(&t->effects[node->position], t->hazard->result);
+    if (finding->slot >= 0 &&
+        (t->effect->rule < 1 || (size_t)t->effect->rule > t->target->rule_count))
+        return mr_analysis_damaged(err);
+    name_rule(t, finding);
 
     explain_definition(t, origin_of(t, finding->tensor));
+    if (finding->slot < 0 && origin_of(t, finding->victim) != origin_of(t, finding->tensor))
+        explain_definition(t, origin_of(t, finding->victim));
     explain_views(t, finding->tensor);
     explain_views(t, finding->victim);
-    const char *name = finding->tensor->name;
-    const char *action = effect->kind == MR_EFFECT_PLACE
-                             ? SAY(t, "needs %s inside its result", name)
-                         : effect->kind == MR_EFFECT_TAKE ? SAY(t, "takes %s", name)
-                                                          : SAY(t, "overwrites %s", name);
-    action = SAY(t, "%s%s", action, own_harm(t, finding));
+    const char *action = SAY(t, "%s%s", action_of(t, finding), own_harm(t, finding));
     add_event(t, MR_EVENT_WRITES, node, action);
     finding->summary =
         SAY(t, "%s (%s) %s%s.", mr_node_label(node), node->op, action, explain_need(t, finding));
@@ -262,6 +349,23 @@ static const mr_tensor *tensor_in(mr_query *row, int column, const mr_graph *gra
     return id >= 0 && id < graph->tensor_count ? graph->tensors[id] : NULL;
 }
 
+static mr_status add_ancestry(explainer *t, mr_query *row, mr_error *err)
+{
+    const mr_tensor *tensor = tensor_in(row, 0, t->graph);
+    ancestry found = {tensor_in(row, 1, t->graph), NULL, NULL};
+    found.base = mr_column_is_null(row, 2) ? NULL : tensor_in(row, 2, t->graph);
+    if (!tensor || !found.root)
+        return mr_analysis_damaged(err);
+    ancestry *first = &t->ancestry[tensor->id];
+    if (!first->base) {
+        *first = (ancestry){found.root, found.base, first->next};
+        return MR_OK;
+    }
+    found.next = first->next;
+    first->next = mr_arena_copy(t->arena, &found, sizeof found);
+    return first->next ? MR_OK : mr_no_memory(err);
+}
+
 static mr_status read_ancestry(explainer *t, const mr_analysis *analysis, mr_error *err)
 {
     const mr_graph *graph = t->graph;
@@ -271,18 +375,14 @@ static mr_status read_ancestry(explainer *t, const mr_analysis *analysis, mr_err
     for (int id = 0; id < graph->tensor_count; id++)
         t->ancestry[id].root = graph->tensors[id];
     mr_status status = MR_OK;
-    mr_query q = mr_query_open(analysis->store,
-                               "SELECT tensor_id, root_id, base_id FROM placement "
-                               "WHERE analysis_id = ?1 AND base_id IS NOT NULL",
-                               MR_ARGS(mr_int(analysis->id)));
-    while (status == MR_OK && mr_query_next(&q)) {
-        const mr_tensor *tensor = tensor_in(&q, 0, graph);
-        const ancestry found = {tensor_in(&q, 1, graph), tensor_in(&q, 2, graph)};
-        if (tensor && found.root && found.base)
-            t->ancestry[tensor->id] = found;
-        else
-            status = mr_analysis_damaged(err);
-    }
+    mr_query q =
+        mr_query_open(analysis->store,
+                      "SELECT tensor_id, root_id, base_id FROM placement "
+                      "WHERE analysis_id = ?1 AND base_id IS NOT NULL UNION ALL "
+                      "SELECT tensor_id, root_id, base_id FROM other_root WHERE analysis_id = ?1",
+                      MR_ARGS(mr_int(analysis->id)));
+    while (status == MR_OK && mr_query_next(&q))
+        status = add_ancestry(t, &q, err);
     return mr_query_finish(&q, status, err);
 }
 
@@ -310,8 +410,9 @@ mr_status mr_hazards_explain(mr_finding **out, mr_arena *arena, const mr_hazard 
             .reader = hazard->reader_position < 0 ? NULL : graph->nodes[hazard->reader_position],
             .certain = hazard->certain,
         };
-        MR_TRY(hazard->slot < 0 ? explain_plan_fault(finding, &t, analysis, err)
-                                : explain(finding, &t, err));
+        t.hazard = hazard;
+        MR_TRY(hazard->result < 0 ? explain_plan_fault(finding, &t, analysis, err)
+                                  : explain(finding, &t, err));
     }
     return t.out_of_memory ? mr_no_memory(err) : MR_OK;
 }

@@ -25,7 +25,7 @@ typedef struct mr_event {
 typedef struct mr_finding {
     const char *kind;
     const mr_node *node; /* these are as in the hazards view */
-    int slot;            /* -1 for a fault of a plan, which has a summary but no events or rule */
+    int slot;            /* -1 if the tensor is no operand. A plan's fault has no events or rule. */
     const mr_tensor *tensor;
     const mr_tensor *victim;
     const mr_node *reader;

@@ -48,7 +48,9 @@ static void count_node(mr_use_counts *uses, const mr_node *node, const mr_sharin
         operands[slot] = (operand_uses){
             .later_readers = tensor->readers,
             .alias_later_readers = uses->tensors[tensor->alias].alias_readers,
-            .makes_view = views && mr_operand_is_passed_on(views, node, slot) &&
+            .makes_view = views &&
+                          mr_operand_is_passed_on(views, node, slot,
+                                                  &views->aliases[node->inputs[slot]->id]) &&
                           !mr_operand_is_placed(views, node, slot),
         };
     }
@@ -95,9 +97,14 @@ mr_arg mr_answer_value(mr_answer answer)
     return answer == MR_MAYBE ? mr_null() : mr_int(answer == MR_YES);
 }
 
+static const mr_tensor *tensor_at(const mr_site *operand)
+{
+    return operand->handed ? operand->handed : operand->node->inputs[operand->slot];
+}
+
 static mr_arg fit_value(const mr_site *operand, bool of_size)
 {
-    mr_fit fit = mr_operand_fit(operand->node, operand->slot);
+    mr_fit fit = mr_result_fit(operand->node, operand->result, tensor_at(operand));
     mr_answer answer = MR_MAYBE;
     if (of_size)
         answer = fit.same_size;
@@ -115,13 +122,16 @@ static mr_arg is_callers(const mr_tensor *tensor)
 
 mr_arg mr_fact_value(const mr_site *operand, size_t fact)
 {
-    const mr_graph *graph = operand->uses->sharing->graph;
+    static const operand_uses no_operand = {MR_UNKNOWN, MR_UNKNOWN, true};
+    const mr_sharing *sharing = operand->uses->sharing;
+    const mr_graph *graph = sharing->graph;
     const mr_node *node = operand->node;
-    const mr_tensor *tensor = node->inputs[operand->slot];
-    const mr_tensor *result = node->output_count > 0 ? node->outputs[0] : NULL;
-    const mr_alias *memory = &operand->uses->sharing->aliases[tensor->id];
+    const mr_tensor *tensor = tensor_at(operand);
+    const mr_tensor *result = node->output_count > 0 ? node->outputs[operand->result] : NULL;
+    const mr_alias *memory = &sharing->aliases[tensor->id];
     const tensor_uses *counts = operand->uses->tensors;
-    const operand_uses *use = &operand->uses->operands[node->position][operand->slot];
+    const operand_uses *use =
+        operand->handed ? &no_operand : &operand->uses->operands[node->position][operand->slot];
     int alias = counts[tensor->id].alias;
     mr_dtype dtype = tensor->value.dtype;
 
@@ -138,10 +148,10 @@ mr_arg mr_fact_value(const mr_site *operand, size_t fact)
     case FACT_producer:            return mr_int(tensor->producer ? tensor->producer->position : -1);
     case FACT_producer_op:         return mr_string(tensor->producer ? tensor->producer->op : "");
     case FACT_readers:             return mr_int(counts[tensor->id].readers);
-    case FACT_later_readers:       return mr_int(use->later_readers);
+    case FACT_later_readers:       return mr_int_or_null(use->later_readers);
     case FACT_is_output:           return mr_int(counts[tensor->id].is_output);
     case FACT_is_input:            return is_callers(tensor);
-    case FACT_is_constant:         return mr_int(tensor->role == MR_ROLE_CONSTANT);
+    case FACT_is_constant:         return mr_int(mr_is_constant(sharing, tensor));
     case FACT_dtype:               return mr_string(dtype ? mr_dtype_name(dtype) : NULL);
     case FACT_rank:                return mr_int_or_null(mr_shape_of(tensor)->rank);
     case FACT_elements:            return mr_int_or_null(mr_shape_count(mr_shape_of(tensor)));
@@ -152,17 +162,17 @@ mr_arg mr_fact_value(const mr_site *operand, size_t fact)
     case FACT_alias:               return mr_int(alias);
     case FACT_makes_view:          return mr_int(use->makes_view);
     case FACT_alias_readers:       return mr_int(counts[alias].alias_readers);
-    case FACT_alias_later_readers: return mr_int(use->alias_later_readers);
+    case FACT_alias_later_readers: return mr_int_or_null(use->alias_later_readers);
     case FACT_alias_is_output:     return mr_int(counts[alias].alias_is_output);
     case FACT_alias_is_input:      return is_callers(graph->tensors[alias]);
-    case FACT_alias_is_constant:   return mr_int(graph->tensors[alias]->role == MR_ROLE_CONSTANT);
+    case FACT_alias_is_constant:   return mr_int(mr_is_constant(sharing, graph->tensors[alias]));
     case FACT_is_view:             return mr_int(memory->is_view);
     case FACT_base:                return mr_int(memory->source);
     case FACT_root:                return mr_int(memory->head);
     case FACT_root_readers:        return mr_int(counts[memory->head].readers);
     case FACT_root_is_output:      return mr_int(counts[memory->head].is_output);
     case FACT_root_is_input:       return is_callers(graph->tensors[memory->head]);
-    case FACT_root_is_constant:    return mr_int(graph->tensors[memory->head]->role == MR_ROLE_CONSTANT);
+    case FACT_root_is_constant:    return mr_int(mr_is_constant(sharing, graph->tensors[memory->head]));
     }
     /* clang-format on */
     return mr_null();

@@ -21,7 +21,9 @@ typedef struct mr_site {
     const mr_use_counts *uses;
     const mr_node *node;
     int slot;
-    bool too_small; /* suppose that the result does not fit, where that is unknown */
+    int result;
+    const mr_tensor *handed; /* or, with a slot of -1, this tensor that a branch hands through */
+    bool too_small;          /* suppose that the result does not fit, where that is unknown */
 } mr_site;
 
 typedef enum mr_fact_reach {

@@ -39,6 +39,14 @@ const mr_kind mr_kinds[MR_KIND_COUNT] = {
         .repair = MR_REPAIR_COPY,
         .unrepaired = "it reads its operand where it has already written, and would do so in a "
                       "copy"},
+    [MR_KIND_OUTPUT_ALIASED] = {
+        .name = "output-aliased",
+        .meaning = "An output shares memory with an input, a weight or another output.",
+        .needed_by = MR_NEEDED_BY_CALLER,
+        .need = "expects it to be distinct from %",
+        .python_advice = "clone() the tensor before returning it",
+        .repair = MR_REPAIR_COPY_OUTPUT,
+        .unrepaired = "the output is itself an input or a weight, and a copy would need its name"},
     [MR_KIND_OUTPUT_OVERWRITTEN] = {
         .name = "output-overwritten",
         .meaning = "A node damages an output of the graph.",

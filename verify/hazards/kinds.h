@@ -12,6 +12,7 @@ typedef enum mr_kind_id {
     MR_KIND_INPUT_OVERWRITTEN,
     MR_KIND_LIFETIME_OVERLAP,
     MR_KIND_OPERAND_OVERLAP,
+    MR_KIND_OUTPUT_ALIASED,
     MR_KIND_OUTPUT_OVERWRITTEN,
     MR_KIND_PLACEMENT_CONFLICT,
     MR_KIND_RACE,
@@ -32,9 +33,10 @@ typedef enum mr_needed_by {
 
 typedef enum mr_repair {
     MR_REPAIR_NONE,
-    MR_REPAIR_COPY,          /* of the operand */
+    MR_REPAIR_COPY,          /* of the operand; of a bound input, for all its readers */
     MR_REPAIR_ENLARGED_COPY, /* broadcast to the result's shape, if the writer allows it */
-    MR_REPAIR_COPY_ALL       /* of the operand and those after it */
+    MR_REPAIR_COPY_ALL,      /* of the operand and those after it */
+    MR_REPAIR_COPY_OUTPUT    /* which takes over the name */
 } mr_repair;
 
 typedef struct mr_kind {

@@ -74,9 +74,11 @@ bool mr_operator_name_matches(const char *name, const mr_node *node, const char 
     return fnmatch(name, node->op, 0) == 0;
 }
 
-bool mr_operand_is_read_elsewhere(const mr_node *node, int slot)
+bool mr_operand_is_read_elsewhere(const mr_node *node, int slot, int result)
 {
-    return (is_onnx(node) || mr_op_find(node)) && !mr_node_in_place_safe(node, slot);
+    const bool safe =
+        result == 0 ? mr_node_in_place_safe(node, slot) : !mr_node_reads_data(node, slot);
+    return (is_onnx(node) || mr_op_find(node)) && !safe;
 }
 
 const mr_shape *mr_shape_of(const mr_tensor *tensor)
@@ -108,11 +110,16 @@ static bool absorbs(const mr_shape *shape, const mr_shape *other)
     return true;
 }
 
-static bool keeps_shape(const mr_node *node, int slot)
+static bool is_first_operand(const mr_node *node, const mr_tensor *tensor)
 {
-    const mr_tensor *operand = node->inputs[slot];
+    return node->input_count > 0 && node->inputs[0] == tensor;
+}
+
+static bool keeps_shape(const mr_node *node, const mr_tensor *operand)
+{
     /* A repair adds a Copy that broadcasts so that the result of its reader will fit. */
-    if ((slot == 0 && mr_node_has(node, MR_OP_IN_PLACE)) || mr_copy_broadcasts(operand->producer))
+    if ((is_first_operand(node, operand) && mr_node_has(node, MR_OP_IN_PLACE)) ||
+        mr_copy_broadcasts(operand->producer))
         return true;
     if (!mr_node_has(node, MR_OP_ELEMENTWISE))
         return false;
@@ -162,17 +169,16 @@ static mr_answer answer(bool yes)
     return yes ? MR_YES : MR_NO;
 }
 
-mr_fit mr_operand_fit(const mr_node *node, int slot)
+mr_fit mr_result_fit(const mr_node *node, int index, const mr_tensor *operand)
 {
-    const mr_tensor *operand = node->inputs[slot];
-    const mr_tensor *result = node->output_count > 0 ? node->outputs[0] : NULL;
+    const mr_tensor *result = index < node->output_count ? node->outputs[index] : NULL;
     const mr_shape *from = mr_shape_of(operand);
     const mr_shape *to = mr_shape_of(result);
     mr_dtype from_type = operand->value.dtype;
     mr_dtype to_type = result ? result->value.dtype : MR_DTYPE_UNKNOWN;
 
     mr_fit fit = {compare_shapes(from, to), MR_MAYBE, MR_MAYBE, MR_MAYBE};
-    if (fit.same_shape == MR_MAYBE && keeps_shape(node, slot))
+    if (fit.same_shape == MR_MAYBE && index == 0 && keeps_shape(node, operand))
         fit.same_shape = MR_YES;
     const mr_op *op = mr_op_find(node);
     if (from_type != MR_DTYPE_UNKNOWN && to_type != MR_DTYPE_UNKNOWN)
@@ -184,7 +190,8 @@ mr_fit mr_operand_fit(const mr_node *node, int slot)
 
     int64_t have = !mr_tensor_is_empty(operand);
     int64_t need = have;
-    bool same_count = fit.same_shape == MR_YES || (slot == 0 && mr_node_has(node, MR_OP_RESHAPES));
+    bool same_count = fit.same_shape == MR_YES || (index == 0 && is_first_operand(node, operand) &&
+                                                   mr_node_has(node, MR_OP_RESHAPES));
     if (!same_count && !(relative_count(&have, from, to) && relative_count(&need, to, from)))
         return fit;
     if (fit.same_type == MR_NO && !(mr_mul(&have, have, mr_dtype_bits(from_type)) &&

@@ -18,15 +18,15 @@ mr_status mr_operator_name_check(const char *name, mr_error *err);
  * ("com.microsoft.Gelu"), or is a pattern ("aten.*_"). */
 bool mr_operator_name_matches(const char *name, const mr_node *node, const char *format);
 
-/* Whether, to make one position of its result, the node reads other positions of an operand. A
+/* Whether, to make one position of a result, the node reads other positions of an operand. A
  * custom operator is taken at the word of the target that runs it in place. */
-bool mr_operand_is_read_elsewhere(const mr_node *node, int slot);
+bool mr_operand_is_read_elsewhere(const mr_node *node, int slot, int result);
 
 /* A tensor's shape. That of a sequence, or of an omitted tensor, is unknown. */
 const mr_shape *mr_shape_of(const mr_tensor *tensor);
 bool mr_tensor_is_empty(const mr_tensor *tensor);
 
-/* How result 0 of a node compares with one of its operands. */
+/* How a result of a node compares with the tensor whose memory it is to take. */
 typedef struct mr_fit {
     mr_answer same_shape;
     mr_answer same_type;
@@ -34,6 +34,6 @@ typedef struct mr_fit {
     mr_answer has_room;
 } mr_fit;
 
-mr_fit mr_operand_fit(const mr_node *node, int slot);
+mr_fit mr_result_fit(const mr_node *node, int index, const mr_tensor *operand);
 
 #endif

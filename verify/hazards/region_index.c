@@ -20,6 +20,7 @@ const char *const mr_need_names[MR_NEED_COUNT] = {"data", "shape", "output"};
 
 typedef struct mr_indexed_region {
     int id;
+    int since; /* as in mr_alias */
     bool written;
     unsigned needs;    /* a bit for each */
     mr_region *region; /* NULL if unknown: it may be any part of the root */
@@ -28,10 +29,10 @@ typedef struct mr_indexed_region {
     struct mr_indexed_region *next;
 } indexed_region;
 
-static const char *key_of(mr_arena *arena, int root, const mr_region *region)
+static const char *key_of(mr_arena *arena, const mr_alias *alias, const mr_region *region)
 {
     mr_text key = {0};
-    mr_text_format(&key, "%d+%" PRId64, root, region ? region->start : -1);
+    mr_text_format(&key, "%d %d+%" PRId64, alias->since, alias->root, region ? region->start : -1);
     for (int axis = 0; region && axis < region->rank; axis++)
         mr_text_format(&key, " %" PRId64 "x%" PRId64, region->counts[axis], region->strides[axis]);
     const char *copy = key.failed ? NULL : mr_arena_string(arena, key.bytes);
@@ -39,9 +40,11 @@ static const char *key_of(mr_arena *arena, int root, const mr_region *region)
     return copy;
 }
 
-static indexed_region *intern(mr_region_index *index, int root, const mr_region *region)
+static indexed_region *intern(mr_region_index *index, const mr_alias *alias,
+                              const mr_region *region)
 {
-    const char *key = key_of(&index->arena, root, region);
+    const int root = alias->root;
+    const char *key = key_of(&index->arena, alias, region);
     indexed_region *found = key ? mr_map_get(&index->by_key, key) : NULL;
     if (found || !key)
         return found;
@@ -51,12 +54,14 @@ static indexed_region *intern(mr_region_index *index, int root, const mr_region 
         return NULL;
     if (region)
         *kept = *region;
-    *added = (indexed_region){.id = ++index->count, .region = kept, .next = index->by_root[root]};
+    *added = (indexed_region){
+        .id = ++index->count, .since = alias->since, .region = kept, .next = index->by_root[root]};
     index->by_root[root] = added;
     return added;
 }
 
-static indexed_region *region_of(mr_region_index *index, const mr_tensor *tensor)
+static indexed_region *region_of(mr_region_index *index, const mr_tensor *tensor,
+                                 const mr_alias *alias)
 {
     if (!index->by_root) {
         size_t count = (size_t)index->sharing->graph->tensor_count;
@@ -65,28 +70,32 @@ static indexed_region *region_of(mr_region_index *index, const mr_tensor *tensor
     }
     if (!index->by_tensor || !index->by_root)
         return NULL;
-    if (!index->by_tensor[tensor->id]) {
-        const mr_alias *alias = &index->sharing->aliases[tensor->id];
-        mr_region region = {0};
-        if (alias->known)
-            region = mr_region_of(&alias->layout, mr_shape_of(tensor));
-        index->by_tensor[tensor->id] = intern(index, alias->root, alias->known ? &region : NULL);
-    }
-    return index->by_tensor[tensor->id];
+    indexed_region **first =
+        alias == &index->sharing->aliases[tensor->id] ? &index->by_tensor[tensor->id] : NULL;
+    if (first && *first)
+        return *first;
+    mr_region region = {0};
+    if (alias->known)
+        region = mr_region_of(&alias->layout, mr_shape_of(tensor));
+    indexed_region *found = intern(index, alias, alias->known ? &region : NULL);
+    if (first)
+        *first = found;
+    return found;
 }
 
-int mr_region_index_write(mr_region_index *index, const mr_tensor *tensor)
+int mr_region_index_write(mr_region_index *index, const mr_tensor *tensor, const mr_alias *alias)
 {
-    indexed_region *found = region_of(index, tensor);
+    indexed_region *found = region_of(index, tensor, alias);
     if (!found)
         return 0;
     found->written = true;
     return found->id;
 }
 
-int mr_region_index_use(mr_region_index *index, const mr_tensor *tensor, mr_need need)
+int mr_region_index_use(mr_region_index *index, const mr_tensor *tensor, const mr_alias *alias,
+                        mr_need need)
 {
-    indexed_region *found = region_of(index, tensor);
+    indexed_region *found = region_of(index, tensor, alias);
     if (!found)
         return 0;
     found->needs |= 1U << need;
@@ -152,9 +161,9 @@ static void try_pair(sweep *s, const indexed_region *written, const indexed_regi
     for (int need = 0; overlap != MR_NO && need < MR_NEED_COUNT; need++)
         if (used->needs >> need & 1) {
             s->found++;
-            mr_query_run(&s->insert,
-                         MR_ARGS(mr_int(s->analysis->id), mr_int(written->id), mr_int(used->id),
-                                 mr_string(mr_need_names[need]), mr_int(overlap == MR_YES)));
+            mr_query_run(&s->insert, MR_ARGS(mr_int(s->analysis->id), mr_int(written->id),
+                                             mr_int(used->id), mr_string(mr_need_names[need]),
+                                             mr_int(used->since), mr_int(overlap == MR_YES)));
         }
 }
 
@@ -206,7 +215,7 @@ mr_status mr_region_index_store(mr_region_index *index, const mr_analysis *analy
     };
     if (!s.written || !s.used)
         return mr_no_memory(err);
-    s.insert = mr_query_open(analysis->store, "INSERT INTO overlap VALUES (?1, ?2, ?3, ?4, ?5)",
+    s.insert = mr_query_open(analysis->store, "INSERT INTO overlap VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
                              MR_NO_ARGS);
     mr_status status = MR_OK;
     int roots = index->count > 0 ? index->sharing->graph->tensor_count : 0;

@@ -24,9 +24,11 @@ typedef struct mr_region_index {
     mr_arena arena;
 } mr_region_index;
 
-/* Each notes the region of a tensor that is not empty, and gives its number; 0 if out of memory. */
-int mr_region_index_write(mr_region_index *index, const mr_tensor *tensor);
-int mr_region_index_use(mr_region_index *index, const mr_tensor *tensor, mr_need need);
+/* Each notes the region that a tensor which is not empty has under an alias, and gives its number;
+ * 0 if out of memory. */
+int mr_region_index_write(mr_region_index *index, const mr_tensor *tensor, const mr_alias *alias);
+int mr_region_index_use(mr_region_index *index, const mr_tensor *tensor, const mr_alias *alias,
+                        mr_need need);
 
 /* Fills the table overlap. */
 mr_status mr_region_index_store(mr_region_index *index, const mr_analysis *analysis, mr_error *err);

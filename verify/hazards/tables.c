@@ -8,18 +8,22 @@
 static mr_status store_effects(const mr_analysis *analysis, const mr_sharing *sharing,
                                mr_error *err)
 {
-    mr_query insert = mr_query_open(
-        analysis->store, "INSERT INTO effect VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)", MR_NO_ARGS);
-    for (int position = 0; position < sharing->graph->node_count; position++) {
-        const mr_effect *effect = &sharing->decisions[position].effect;
-        if (effect->kind == MR_EFFECT_NONE)
-            continue;
-        const char *kind = mr_rule_effect_names[sharing->target->rules[effect->rule - 1].effect];
-        mr_query_run(&insert,
-                     MR_ARGS(mr_int(analysis->id), mr_int(position), mr_string(kind),
-                             mr_int(effect->slot), mr_int(effect->rule), mr_int(effect->certain),
-                             mr_int(effect->vouched), mr_int(effect->only_if_it_fits)));
-    }
+    mr_query insert =
+        mr_query_open(analysis->store,
+                      "INSERT INTO effect VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
+    for (int position = 0; position < sharing->graph->node_count; position++)
+        for (int result = 0; result < mr_effect_count(sharing->graph->nodes[position]); result++) {
+            const mr_effect *e = mr_effect_of(&sharing->decisions[position].effect, result);
+            if (e->kind == MR_EFFECT_NONE && (result == 0 || !e->rule))
+                continue;
+            mr_query_run(&insert,
+                         MR_ARGS(mr_int(analysis->id), mr_int(position), mr_int(result),
+                                 mr_string(mr_effect_names[e->kind]), mr_int_or_null(e->slot),
+                                 e->rule ? mr_int(e->rule) : mr_null(),
+                                 e->bound ? mr_int(e->bound->id) : mr_null(), mr_int(e->certain),
+                                 mr_int(e->dropped), mr_int(e->vouched), mr_int(e->only_if_it_fits),
+                                 mr_int(e->updates_carried)));
+        }
     return mr_query_close(&insert, err);
 }
 
@@ -31,7 +35,8 @@ static const char *operand_effect(const mr_sharing *sharing, const mr_node *node
         return "private";
     if (!wanted || !wanted[slot] || mr_tensor_is_empty(node->inputs[slot]))
         return NULL;
-    return mr_operand_is_passed_on(sharing, node, slot) ? "placed" : "pinned";
+    const mr_alias *alias = &sharing->aliases[node->inputs[slot]->id];
+    return mr_operand_is_passed_on(sharing, node, slot, alias) ? "placed" : "pinned";
 }
 
 static mr_status store_operand_effects(const mr_analysis *analysis, const mr_sharing *sharing,
@@ -89,6 +94,18 @@ static mr_status store_placements(const mr_analysis *analysis, const mr_sharing 
     status = mr_query_finish(&insert, status, err);
     mr_text_free(&text);
     return status;
+}
+
+static mr_status store_other_roots(const mr_analysis *analysis, const mr_sharing *sharing,
+                                   mr_error *err)
+{
+    mr_query insert = mr_query_open(
+        analysis->store, "INSERT OR IGNORE INTO other_root VALUES (?1, ?2, ?3, ?4)", MR_NO_ARGS);
+    for (int id = 0; id < sharing->graph->tensor_count; id++)
+        for (const mr_alias *alias = sharing->aliases[id].next; alias; alias = alias->next)
+            mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int(id), mr_int(alias->root),
+                                          mr_int_or_null(alias->base)));
+    return mr_query_close(&insert, err);
 }
 
 static mr_status store_nesting(const mr_analysis *analysis, const mr_graph *graph, mr_error *err)
@@ -178,8 +195,11 @@ mr_status mr_sharing_store(const mr_analysis *analysis, const mr_sharing *sharin
     MR_TRY(store_effects(analysis, sharing, err));
     MR_TRY(store_operand_effects(analysis, sharing, err));
     MR_TRY(store_placements(analysis, sharing, err));
+    MR_TRY(store_other_roots(analysis, sharing, err));
     MR_TRY(store_nesting(analysis, sharing->graph, err));
     if (sharing->target->any_order)
         MR_TRY(store_order(analysis, sharing->graph, err));
+    if (sharing->target->distinct_outputs)
+        MR_TRY(mr_shared_outputs_store(analysis, sharing, err));
     return mr_writers_store(analysis, sharing, err);
 }

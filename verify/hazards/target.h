@@ -5,7 +5,8 @@
 
 #include <stdint.h>
 
-#include "base/arena.h"
+#include "base/observer.h"
+#include "engine/graph/state.h"
 #include "repo/store.h"
 
 typedef enum mr_rule_effect {
@@ -23,7 +24,8 @@ typedef enum mr_rule_effect {
 extern const char *const mr_rule_effect_names[MR_RULE_EFFECT_COUNT];
 
 enum {
-    MR_ANY_SLOT = -1
+    MR_ANY_SLOT = -1,
+    MR_DEFAULT_RESULT = -1 /* result 0; for a node with bodies, each that the rule fits */
 };
 
 typedef struct mr_rule {
@@ -31,6 +33,7 @@ typedef struct mr_rule {
     size_t op_count;
     mr_rule_effect effect;
     int slot;         /* or MR_ANY_SLOT */
+    int result;       /* or MR_DEFAULT_RESULT */
     const char *when; /* NULL is true */
     bool vouch;       /* the kernel copes with overwriting an operand that it reads elsewhere */
     const char *note;
@@ -53,7 +56,11 @@ typedef struct mr_target {
     bool plans_any_order; /* when the runtime is given a memory plan */
     bool owns_inputs;
     bool folds_constants; /* what is computed from weights alone is a constant */
-    /* No rule places or copies, and each guard looks only at its own node and operand. */
+    bool distinct_outputs;
+    mr_state_pattern *bound; /* outputs that the caller gives the buffer of an input */
+    size_t bound_count;
+    /* No rule places or copies, nothing is folded, and each guard looks only at its own node and
+     * operand. */
     bool plain_guards;
 
     /* For people. These, and the notes of rules and terms, are NULL if the file has none. */
@@ -76,6 +83,9 @@ mr_status mr_target_read(mr_target **out, const char *path, mr_error *err);
 /* Reads a definition. `origin` says in messages where it came from, and its stem is the name of a
  * target that has none. */
 mr_status mr_target_parse(mr_target **out, const char *json, const char *origin, mr_error *err);
+
+/* Gives a notice for each rule that can never apply to an operator that it names. */
+void mr_target_notice_dead_rules(const mr_target *target, const mr_observer *observer);
 
 void mr_target_free(mr_target *target);
 

@@ -147,7 +147,7 @@ static mr_status read_slot(mr_rule *rule, const json_t *object, mr_error *err)
 
 static mr_status read_rule(mr_rule *rule, mr_arena *arena, json_t *object, mr_error *err)
 {
-    static const char *const keys[] = {"ops", "effect", "input", "when", "vouch", "note"};
+    static const char *const keys[] = {"ops", "effect", "input", "result", "when", "vouch", "note"};
     MR_TRY(check_keys(object, keys, MR_COUNT(keys), err));
     MR_TRY(read_ops(rule, arena, object, err));
     size_t effect = MR_RULE_EFFECT_COUNT;
@@ -156,6 +156,10 @@ static mr_status read_rule(mr_rule *rule, mr_arena *arena, json_t *object, mr_er
         return mr_fail(err, MR_INVALID, "'effect' is missing; give one such as \"overwrite\"");
     rule->effect = (mr_rule_effect)effect;
     MR_TRY(read_slot(rule, object, err));
+    const json_t *result = json_object_get(object, "result");
+    if (result && !is_integer_within(result, MAX_SLOT))
+        return mr_fail(err, MR_INVALID, "'result' must be a result's number, from 0");
+    rule->result = result ? (int)json_integer_value(result) : MR_DEFAULT_RESULT;
     const json_t *when = json_object_get(object, "when");
     if (json_is_boolean(when))
         rule->when = json_is_true(when) ? NULL : "false";
@@ -223,6 +227,30 @@ static mr_status read_copy(mr_target *target, const json_t *object, mr_error *er
     return MR_OK;
 }
 
+static mr_status read_bound(mr_target *target, const json_t *object, mr_error *err)
+{
+    static const char form[] =
+        "'bound' must map outputs to inputs, as in {\"state_out\": \"state_in\"}";
+    json_t *bound = json_object_get(object, "bound");
+    if (bound && !json_is_object(bound))
+        return mr_fail(err, MR_INVALID, "%s", form);
+    target->bound = mr_arena_alloc(&target->arena, json_object_size(bound), sizeof *target->bound);
+    if (!target->bound)
+        return mr_no_memory(err);
+    for (void *at = json_object_iter(bound); at; at = json_object_iter_next(bound, at)) {
+        const char *input = json_string_value(json_object_iter_value(at));
+        if (!input)
+            return mr_fail(err, MR_INVALID, "%s", form);
+        mr_state_pattern *pattern = &target->bound[target->bound_count++];
+        pattern->output = mr_arena_string(&target->arena, json_object_iter_key(at));
+        pattern->input = mr_arena_string(&target->arena, input);
+        if (!pattern->output || !pattern->input)
+            return mr_no_memory(err);
+        MR_TRY(mr_state_pattern_check(pattern, err));
+    }
+    return MR_OK;
+}
+
 static mr_status read_name(mr_target *target, json_t *object, const char *origin, mr_error *err)
 {
     if (!json_object_get(object, "name")) {
@@ -241,9 +269,13 @@ static mr_status read_name(mr_target *target, json_t *object, const char *origin
 
 static mr_status read_target(mr_target *target, json_t *object, const char *origin, mr_error *err)
 {
-    static const char *const keys[] = {"name",      "description", "runtime",     "evidence",
-                                       "note",      "order",       "owns_inputs", "copy",
-                                       "terms",     "copy_ranks",  "rules",       "folds_constants",
+    static const char *const keys[] = {"name",        "description",
+                                       "runtime",     "evidence",
+                                       "note",        "order",
+                                       "owns_inputs", "copy",
+                                       "terms",       "copy_ranks",
+                                       "rules",       "folds_constants",
+                                       "bound",       "distinct_outputs",
                                        "plan_order"};
     static const char *const orders[] = {"stored", "any"};
     static const char *const evidences[] = {"run", "read"};
@@ -262,10 +294,12 @@ static mr_status read_target(mr_target *target, json_t *object, const char *orig
     target->plans_any_order = order == 1;
     MR_TRY(read_flag(&target->owns_inputs, object, "owns_inputs", err));
     MR_TRY(read_flag(&target->folds_constants, object, "folds_constants", err));
+    MR_TRY(read_flag(&target->distinct_outputs, object, "distinct_outputs", err));
+    MR_TRY(read_bound(target, object, err));
     MR_TRY(read_copy(target, object, err));
     MR_TRY(read_rules(target, object, err));
     MR_TRY(mr_guards_check(target, err));
-    target->plain_guards = mr_guards_are_plain(target);
+    target->plain_guards = !target->folds_constants && mr_guards_are_plain(target);
 
     char *canonical = json_dumps(object, JSON_COMPACT | JSON_SORT_KEYS);
     target->definition = canonical ? mr_arena_string(&target->arena, canonical) : NULL;

@@ -58,6 +58,25 @@ static void add_foreign_operators(mr_gaps *gaps, const mr_model_view *model)
     }
 }
 
+static mr_status add_target_gaps(mr_gaps *gaps, const mr_model_view *model, mr_error *err)
+{
+    const mr_target *target = model->target;
+    mr_state_pairs pairs;
+    MR_TRY(mr_state_pairs_find(&pairs, gaps->arena, model->graph, target->bound,
+                               target->bound_count, err));
+    if (mr_entry_next(model->graph, model->graph->main) &&
+        (target->bound_count > 0 || target->distinct_outputs))
+        mr_gaps_add(
+            gaps,
+            (mr_gap){"outputs",
+                     .reason = "'bound' and 'distinct_outputs' in any entry point but the first"});
+    for (size_t i = 0; i < pairs.lacking_count; i++)
+        mr_gaps_add(gaps, (mr_gap){"bound", .reason = mr_arena_format(
+                                                gaps->arena, "a pair that the target binds, as %s",
+                                                pairs.lacking[i])});
+    return MR_OK;
+}
+
 static mr_status hazards_under(mr_hazard **out, size_t *count, mr_arena *arena,
                                const mr_graph *graph, const mr_target *target, mr_error *err)
 {
@@ -87,12 +106,12 @@ static mr_status add_correction(mr_gaps *gaps, const mr_analysis *own, const mr_
         return mr_no_memory(err);
     MR_TRY(mr_analysis_hazards(&hazards, &count, arena, own, err));
     for (size_t i = 0; i < count; i++)
-        if (hazards[i].slot >= 0)
+        if (hazards[i].result >= 0 && hazards[i].position >= 0)
             listed[hazards[i].position] = true;
     MR_TRY(hazards_under(&hazards, &count, arena, graph, today, err));
     mr_gap gap = {.kind = "corrected-target"};
     for (size_t i = 0; i < count; i++)
-        gap.hazard_count += !listed[hazards[i].position];
+        gap.hazard_count += hazards[i].position < 0 || !listed[hazards[i].position];
     gap.reason = mr_arena_format(arena,
                                  "the built-in target %s has been corrected since this version was "
                                  "made; today's definition finds %s that this one misses",
@@ -158,7 +177,8 @@ static mr_status add_left_out(mr_gaps *gaps, const mr_graph *graph, const mr_gra
             extension, extension)};
     gaps->failed |= !gap.remedy;
     for (size_t i = 0; i < count; i++)
-        gap.hazard_count += left_out[whole->nodes[hazards[i].position]->block->id];
+        gap.hazard_count +=
+            hazards[i].position >= 0 && left_out[whole->nodes[hazards[i].position]->block->id];
     gap.reason = mr_arena_format(gaps->arena,
                                  "subgraphs that can run, but are only in this version's file; an "
                                  "analysis of the file finds %s there",
@@ -211,6 +231,7 @@ static mr_status find_gaps(mr_gaps *gaps, const mr_analysis *analysis, const mr_
         gaps->count = count;
         MR_TRY(add_from_file(gaps, model->graph, source, today ? today : model->target, err));
     }
+    MR_TRY(add_target_gaps(gaps, model, err));
     add_later_opset(gaps, model->graph);
     add_foreign_operators(gaps, model);
     return gaps->failed ? mr_no_memory(err) : MR_OK;

@@ -80,6 +80,8 @@ static mr_status load_version(mr_loaded_model *loaded, const mr_load_options *op
     MR_TRY(note_options(loaded, loaded->store, options, err));
     MR_TRY(options->target ? mr_target_open(&loaded->target, loaded->store, options->target, err)
                            : open_own_target(loaded, err));
+    if (options->target)
+        mr_target_notice_dead_rules(loaded->target, options->observer);
     MR_TRY(mr_version_load(&loaded->graph, loaded->store, loaded->version.id, err));
     return options->binding_count > 0 ? bind_and_infer(loaded, options, err) : MR_OK;
 }
@@ -142,6 +144,8 @@ static mr_status read_file(mr_loaded_model *loaded, mr_store *store, const char 
     const char *target =
         options->target ? options->target : mr_format_named(loaded->graph->format)->target;
     MR_TRY(mr_target_open(&loaded->target, store, target, err));
+    if (options->target)
+        mr_target_notice_dead_rules(loaded->target, options->observer);
 
     const char *name = default_name(&loaded->arena, path);
     if (!name)
@@ -188,7 +192,7 @@ static mr_status read_hazards(mr_loaded_model *loaded, mr_error *err)
     loaded->gaps = (mr_gaps){.arena = &loaded->arena};
     MR_TRY(mr_gaps_load(&loaded->gaps, &loaded->analysis, err));
     for (size_t i = 0; i < loaded->hazard_count; i++)
-        loaded->plan_fault_count += loaded->hazards[i].slot < 0;
+        loaded->plan_fault_count += loaded->hazards[i].result < 0;
     mr_query q = mr_query_open(loaded->analysis.store,
                                "SELECT name FROM embedded_plan WHERE analysis_id = ?1",
                                MR_ARGS(mr_int(loaded->analysis.id)));

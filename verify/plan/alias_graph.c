@@ -54,12 +54,28 @@ static mr_status read_extents(mr_alias_graph *s, mr_error *err)
     return mr_query_close(&rows, err);
 }
 
+bool mr_alias_graph_folds(const mr_alias_graph *aliases, const mr_tensor *tensor)
+{
+    return tensor->producer && aliases->effects[tensor->producer->position].kind == MR_EFFECT_FOLD;
+}
+
+const mr_tensor *mr_alias_graph_bound(const mr_alias_graph *aliases, const mr_tensor *output)
+{
+    const mr_node *maker = output->producer;
+    return maker ? mr_effect_of(&aliases->effects[maker->position], output->slot)->bound : NULL;
+}
+
+/* A plan has no say in a binding, so only the hazards of operands decide where it works in place.
+ */
 static mr_status judge_writers(verdict *verdicts, mr_alias_graph *s, mr_error *err)
 {
-    mr_hazard *hazards = NULL;
-    size_t count = 0;
-    MR_TRY(mr_analysis_hazards(&hazards, &count, &s->arena, &s->analysis, err));
-    for (size_t i = 0; i < count; i++) {
+    MR_TRY(mr_analysis_hazards(&s->hazards, &s->hazard_count, &s->arena, &s->analysis, err));
+    const mr_hazard *hazards = s->hazards;
+    for (size_t i = 0; i < s->hazard_count; i++) {
+        if (mr_kind_find(hazards[i].kind) == &mr_kinds[MR_KIND_OUTPUT_ALIASED])
+            s->aliased[hazards[i].tensor_id] = &hazards[i];
+        if (hazards[i].slot < 0)
+            continue;
         verdict *v = &verdicts[hazards[i].position];
         s->unsafe_count += *v == SAFE;
         const bool if_dead = *v != NEVER_SAFE && mr_kind_find(hazards[i].kind)->safe_if_dead;
@@ -71,7 +87,11 @@ static mr_status judge_writers(verdict *verdicts, mr_alias_graph *s, mr_error *e
 static bool add_edge(mr_alias_graph *s, mr_edge_kind kind, const mr_node *node, int slot,
                      int result)
 {
-    const mr_alias_edge edge = {kind, slot, node->inputs[slot], node->outputs[result]};
+    const mr_tensor *made = node->outputs[result];
+    const mr_tensor *operand = slot >= 0 ? node->inputs[slot]
+                               : made    ? mr_alias_graph_bound(s, made)
+                                         : NULL;
+    const mr_alias_edge edge = {kind, slot, operand, made};
     if (!edge.operand || !edge.result || !mr_plan_can_hold(edge.operand) ||
         !mr_plan_can_hold(edge.result))
         return true;
@@ -94,23 +114,24 @@ static bool rejoins(const mr_alias_graph *s, const mr_node *concat)
     return !owner || owner->position < concat->position;
 }
 
-static bool add_edges(mr_alias_graph *s, const mr_node *node, const mr_effect *effect,
-                      verdict safety)
+/* What a branch hands through has no one address, so a plan has it copied to the result. */
+static bool add_edges(mr_alias_graph *s, const mr_node *node, int result, verdict safety)
 {
-    bool added = true;
-    if (effect->kind == MR_EFFECT_NONE || node->output_count == 0)
+    const mr_effect *first = &s->effects[node->position];
+    const mr_effect *effect = mr_effect_of(first, result);
+    if (effect->kind == MR_EFFECT_VIEW || effect->kind == MR_EFFECT_PASS ||
+        (effect->kind == MR_EFFECT_PLACE && rejoins(s, node)))
+        return add_edge(s, MR_EDGE_VIEW, node, effect->slot, result);
+    if (effect->bound)
+        return add_edge(s, MR_EDGE_IN_PLACE, node, -1, result);
+    for (int slot = 0; effect->kind == MR_EFFECT_PLACE && slot < node->input_count; slot++)
+        if (!add_edge(s, MR_EDGE_PLACED, node, slot, result))
+            return false;
+    if (!mr_effect_writes(effect) || safety == NEVER_SAFE ||
+        (first->is_private && first->is_private[effect->slot]))
         return true;
-    if (effect->kind == MR_EFFECT_VIEW || (effect->kind == MR_EFFECT_PLACE && rejoins(s, node))) {
-        for (int result = 0; added && result < node->output_count; result++)
-            added = add_edge(s, MR_EDGE_VIEW, node, effect->slot, result);
-    } else if (effect->kind == MR_EFFECT_PLACE) {
-        for (int slot = 0; added && slot < node->input_count; slot++)
-            added = add_edge(s, MR_EDGE_PLACED, node, slot, 0);
-    } else if (safety != NEVER_SAFE && !(effect->is_private && effect->is_private[effect->slot])) {
-        const bool safe = safety == SAFE && effect->kind == MR_EFFECT_OVERWRITE;
-        added = add_edge(s, safe ? MR_EDGE_IN_PLACE : MR_EDGE_IF_DEAD, node, effect->slot, 0);
-    }
-    return added;
+    const bool safe = safety == SAFE && effect->kind == MR_EFFECT_OVERWRITE;
+    return add_edge(s, safe ? MR_EDGE_IN_PLACE : MR_EDGE_IF_DEAD, node, effect->slot, result);
 }
 
 static bool uses_any(mr_tensor *const *tensors, int count, const int *follows, int position)
@@ -167,21 +188,23 @@ mr_status mr_alias_graph_open(mr_alias_graph *out, const mr_graph *graph, const 
     out->groups = mr_arena_alloc(&out->arena, (size_t)graph->tensor_count, sizeof(int));
     out->done_by = mr_arena_alloc(&out->arena, (size_t)graph->node_count, sizeof(int));
     verdict *verdicts = mr_arena_alloc(&out->arena, (size_t)graph->node_count, sizeof(verdict));
-    if (!out->extents || !out->groups || !out->done_by || !verdicts)
+    out->aliased = (const mr_hazard **)mr_arena_alloc(&out->arena, (size_t)graph->tensor_count,
+                                                      sizeof(mr_hazard *));
+    if (!out->aliased || !out->extents || !out->groups || !out->done_by || !verdicts)
         return mr_no_memory(err);
     mr_sets_reset(out->groups, graph->tensor_count);
 
-    mr_effect *effects = NULL;
     mr_analysis analysis;
     MR_TRY(mr_analyse_apart(&analysis, graph, target, "planned", 1, err));
     out->analysis = analysis;
-    MR_TRY(mr_analysis_effects(&effects, &out->arena, &out->analysis, graph, err));
+    MR_TRY(mr_analysis_effects(&out->effects, &out->arena, &out->analysis, graph, err));
     MR_TRY(read_extents(out, err));
     MR_TRY(judge_writers(verdicts, out, err));
     for (int i = 0; i < graph->main->node_count; i++) {
         const mr_node *node = graph->main->nodes[i];
-        if (!add_edges(out, node, &effects[node->position], verdicts[node->position]))
-            return mr_no_memory(err);
+        for (int result = 0; result < node->output_count; result++)
+            if (!add_edges(out, node, result, verdicts[node->position]))
+                return mr_no_memory(err);
     }
     return find_done_by(out, err);
 }

@@ -7,14 +7,14 @@
 
 typedef enum mr_edge_kind {
     MR_EDGE_VIEW,
-    MR_EDGE_IN_PLACE, /* an overwrite without any hazard */
+    MR_EDGE_IN_PLACE, /* an overwrite without any hazard, or a binding */
     MR_EDGE_IF_DEAD,  /* an overwrite or take that is safe only if nothing needs the operand */
     MR_EDGE_PLACED    /* the operand is part of the result */
 } mr_edge_kind;
 
 typedef struct mr_alias_edge {
     mr_edge_kind kind;
-    int slot;
+    int slot; /* -1 for a binding */
     const mr_tensor *operand;
     const mr_tensor *result;
 } mr_alias_edge;
@@ -31,11 +31,15 @@ typedef struct mr_alias_graph {
     const mr_graph *graph;
     const mr_target *target;
     mr_analysis analysis; /* in a scratch store */
+    mr_effect *effects;
+    mr_hazard *hazards;
+    size_t hazard_count;
     mr_alias_edge *items; /* of the main block, by position */
     size_t count;
-    size_t unsafe_count; /* writers with a hazard */
-    mr_extent *extents;  /* by tensor id */
-    int *groups;         /* a union-find forest over tensor ids */
+    size_t unsafe_count;       /* writers with a hazard */
+    mr_extent *extents;        /* by tensor id */
+    const mr_hazard **aliased; /* by tensor id: its output-aliased, or NULL */
+    int *groups;               /* a union-find forest over tensor ids */
     /* By position: the last node that may run before that one has. In stored order, itself. */
     int *done_by;
     mr_arena arena;
@@ -55,6 +59,12 @@ mr_extent mr_alias_graph_within_group(mr_alias_graph *aliases, const mr_tensor *
 
 /* Whether an arena can hold it: it is in the main block, and no sequence or array of strings. */
 bool mr_plan_can_hold(const mr_tensor *tensor);
+
+/* Whether the target folds it into a weight. */
+bool mr_alias_graph_folds(const mr_alias_graph *aliases, const mr_tensor *tensor);
+
+/* The input whose buffer the caller gives to this output, or NULL. */
+const mr_tensor *mr_alias_graph_bound(const mr_alias_graph *aliases, const mr_tensor *output);
 
 /* mr_plan_check, with every tensor still in a group of its own. */
 mr_status mr_alias_graph_check(mr_finding **out, size_t *count, mr_arena *arena,

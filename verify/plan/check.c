@@ -129,7 +129,8 @@ static mr_status require_complete(const checker *c, mr_error *err)
     for (int id = 0; id < c->graph->tensor_count && !c->plan->partial; id++) {
         const mr_tensor *tensor = c->graph->tensors[id];
         if (tensor->role != MR_ROLE_RESULT || !mr_plan_can_hold(tensor) || c->places[id].entry ||
-            c->places[id].inherited || mr_array_bytes(&tensor->value) == 0)
+            c->places[id].inherited || mr_alias_graph_folds(c->aliases, tensor) ||
+            mr_array_bytes(&tensor->value) == 0)
             continue;
         first = first ? first : tensor;
         missing++;
@@ -177,6 +178,97 @@ static mr_status check_size(checker *c, const mr_tensor *tensor, mr_error *err)
     return add_finding(c, finding, err);
 }
 
+static mr_status check_bound(checker *c, const mr_tensor *output, mr_error *err)
+{
+    const mr_tensor *input = mr_alias_graph_bound(c->aliases, output);
+    const place *ours = &c->places[output->id];
+    const place *its = input ? &c->places[input->id] : NULL;
+    if (!its || !ours->entry || (its->arena == ours->arena && its->offset == ours->offset))
+        return MR_OK;
+    const char *summary = mr_arena_format(
+        c->arena, "%s is bound to the buffer of %s, but the plan gives it other bytes",
+        output->name, input->name);
+    return add_finding(c,
+                       (mr_finding){.kind = mr_kinds[MR_KIND_PLACEMENT_CONFLICT].name,
+                                    .tensor = output,
+                                    .victim = input,
+                                    .certain = true,
+                                    .summary = summary},
+                       err);
+}
+
+static bool share_bytes(const checker *c, const mr_tensor *a, const mr_tensor *b)
+{
+    const place *first = &c->places[a->id];
+    const place *second = &c->places[b->id];
+    return first->entry && second->entry && first->arena == second->arena &&
+           mr_max(first->offset, second->offset) <
+               mr_min(first->offset + first->entry->size_bytes,
+                      second->offset + second->entry->size_bytes);
+}
+
+/* Bytes that an output has in common with a weight or an output of another group are a
+ * lifetime-overlap. That leaves its own group, and the bytes of inputs that are no longer needed.
+ */
+static mr_status check_distinct(checker *c, const mr_tensor *output, mr_error *err)
+{
+    const mr_block *main = c->graph->main;
+    const mr_hazard *hazard = c->aliases->aliased[output->id];
+    const mr_tensor *other = hazard ? c->graph->tensors[hazard->victim_id] : NULL;
+    if (other &&
+        mr_alias_graph_group(c->aliases, other) != mr_alias_graph_group(c->aliases, output))
+        other = NULL;
+    for (int i = 0; !other && i < main->input_count; i++)
+        if (main->inputs[i] != mr_alias_graph_bound(c->aliases, output) &&
+            share_bytes(c, output, main->inputs[i]))
+            other = main->inputs[i];
+    if (!other)
+        return MR_OK;
+    const char *summary = mr_arena_format(
+        c->arena, "the output %s lies in the bytes of %s, and must be distinct from it",
+        output->name, other->name);
+    return add_finding(c,
+                       (mr_finding){.kind = mr_kinds[MR_KIND_OUTPUT_ALIASED].name,
+                                    .tensor = output,
+                                    .victim = other,
+                                    .certain = true,
+                                    .summary = summary},
+                       err);
+}
+
+/* The caller binds its buffers whatever the plan says, so those hazards stand. */
+static mr_status add_bound_hazards(checker *c, mr_error *err)
+{
+    const mr_alias_graph *s = c->aliases;
+    mr_finding *findings = NULL;
+    if (s->target->bound_count == 0)
+        return MR_OK;
+    MR_TRY(mr_hazards_explain(&findings, c->arena, s->hazards, s->hazard_count, &s->analysis,
+                              c->graph, s->target, err));
+    for (size_t i = 0; i < s->hazard_count; i++) {
+        const mr_tensor *written = findings[i].tensor;
+        if (findings[i].slot >= 0 || written->role != MR_ROLE_INPUT || written->block->owner ||
+            !findings[i].node)
+            continue;
+        if (!mr_arena_grow(c->arena, (void *)&c->findings, c->count, sizeof(mr_finding)))
+            return mr_no_memory(err);
+        c->findings[c->count++] = findings[i];
+    }
+    return MR_OK;
+}
+
+/* A partial plan is in the model's file, where the target's own hazards are reported beside it. */
+static mr_status check_outputs(checker *c, mr_error *err)
+{
+    const mr_block *main = c->graph->main;
+    for (int i = 0; i < main->output_count; i++) {
+        MR_TRY(check_bound(c, main->outputs[i], err));
+        if (c->aliases->target->distinct_outputs)
+            MR_TRY(check_distinct(c, main->outputs[i], err));
+    }
+    return c->plan->partial ? MR_OK : add_bound_hazards(c, err);
+}
+
 static bool put_tensor(checker *c, mr_query *put, const mr_tensor *tensor)
 {
     const mr_tensor *head = mr_alias_graph_group(c->aliases, tensor);
@@ -192,7 +284,8 @@ static bool put_tensor(checker *c, mr_query *put, const mr_tensor *tensor)
     return mr_query_run(
         put, MR_ARGS(mr_int(tensor->id), mr_int(buffer->arena), mr_int(buffer->offset + extent.low),
                      mr_int(extent.size_bytes), mr_int(head->id), mr_int(p->shows->id),
-                     mr_int_or_null(replaces), mr_int(p->entry && p->entry->over_operands)));
+                     mr_int_or_null(replaces), mr_int(p->entry && p->entry->over_operands),
+                     mr_int(mr_alias_graph_folds(c->aliases, tensor))));
 }
 
 static bool makes_only_views(const checker *c, const mr_node *node)
@@ -208,8 +301,8 @@ static mr_status put_plan(checker *c, mr_error *err)
     const mr_alias_graph *s = c->aliases;
     mr_store *scratch = s->analysis.store;
     MR_TRY(mr_db_run(scratch, mr_sql_plan_workspace, MR_NO_ARGS, err));
-    mr_query put =
-        mr_query_open(scratch, "INSERT INTO planned VALUES (?, ?, ?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
+    mr_query put = mr_query_open(scratch, "INSERT INTO planned VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                                 MR_NO_ARGS);
     for (int id = 0; id < c->graph->tensor_count; id++)
         if (!put_tensor(c, &put, c->graph->tensors[id]))
             break;
@@ -302,6 +395,7 @@ mr_status mr_alias_graph_check(mr_finding **out, size_t *count, mr_arena *arena,
     for (int id = 0; id < graph->tensor_count; id++)
         if (c.places[id].entry)
             MR_TRY(check_size(&c, graph->tensors[id], err));
+    MR_TRY(check_outputs(&c, err));
     MR_TRY(mr_store_begin(aliases->analysis.store, err));
     MR_TRY(mr_store_end(aliases->analysis.store, find_overlaps(&c, err), err));
     if (c.count)

@@ -17,7 +17,8 @@ mr_lifetime *mr_lifetimes(mr_arena *arena, const mr_graph *graph, const mr_targe
         const mr_tensor *tensor = graph->tensors[id];
         const mr_node *maker = tensor->producer ? tensor->producer : tensor->block->owner;
         const int first = maker ? maker->position : -1;
-        const bool kept = tensor->role == MR_ROLE_CONSTANT || (!maker && !target->owns_inputs);
+        const bool kept = tensor->role == MR_ROLE_CONSTANT ||
+                          (!maker && (!target->owns_inputs || target->distinct_outputs));
         lives[id] = (mr_lifetime){.first = first, .last = kept ? MR_FOREVER : first};
         if (tensor->producer)
             extend(&lives[id], tensor->producer, done_by);

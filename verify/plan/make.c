@@ -18,6 +18,8 @@ static void use_safe_edges(mr_alias_graph *aliases, mr_plan_summary *summary)
 {
     for (size_t i = 0; i < aliases->count; i++) {
         const mr_alias_edge *edge = &aliases->items[i];
+        if (aliases->aliased[edge->result->id] && !mr_alias_graph_bound(aliases, edge->result))
+            continue;
         if (edge->kind != MR_EDGE_IF_DEAD)
             mr_alias_graph_join(aliases, edge);
         summary->in_place_count += edge->kind == MR_EDGE_IN_PLACE;
@@ -26,10 +28,11 @@ static void use_safe_edges(mr_alias_graph *aliases, mr_plan_summary *summary)
 }
 
 /* Weights stay where they are, and so do inputs unless their bytes may be used again. */
-static bool is_in_arena(const mr_tensor *head, const mr_target *target)
+static bool is_in_arena(const mr_tensor *head, const mr_alias_graph *aliases)
 {
-    return mr_plan_can_hold(head) &&
-           (head->role == MR_ROLE_RESULT || (head->role == MR_ROLE_INPUT && target->owns_inputs));
+    return mr_plan_can_hold(head) && !mr_alias_graph_folds(aliases, head) &&
+           (head->role == MR_ROLE_RESULT ||
+            (head->role == MR_ROLE_INPUT && aliases->target->owns_inputs));
 }
 
 static mr_status fail_unsized(const mr_graph *graph, const mr_tensor *tensor, mr_error *err)
@@ -59,8 +62,7 @@ static mr_status make_buffers(planner *p, mr_error *err)
         return mr_no_memory(err);
     for (int id = 0; id < graph->tensor_count; id++) {
         const mr_tensor *head = graph->tensors[id];
-        if (mr_alias_graph_group(&p->aliases, head) != head ||
-            !is_in_arena(head, p->aliases.target))
+        if (mr_alias_graph_group(&p->aliases, head) != head || !is_in_arena(head, &p->aliases))
             continue;
         const int64_t size_bytes = mr_array_bytes(&head->value);
         if (size_bytes < 0)
@@ -116,6 +118,11 @@ static mr_status verify(const mr_plan *plan, mr_alias_graph *aliases, mr_error *
     size_t count = 0;
     mr_sets_reset(aliases->groups, aliases->graph->tensor_count);
     MR_TRY(mr_alias_graph_check(&findings, &count, &aliases->arena, plan, aliases, err));
+    if (count && findings[0].rule)
+        return mr_fail(
+            err, MR_UNSUPPORTED,
+            "no plan can move a bound output, so the model needs 'modelrepo fix' first: %s",
+            findings[0].summary);
     if (count)
         return mr_fail(err, MR_UNSUPPORTED, "the plan failed its own check: %s",
                        findings[0].summary);

@@ -26,8 +26,9 @@ mr_status mr_plan_make(mr_plan *out, mr_plan_summary *summary, const mr_graph *g
                        const mr_target *target, int64_t alignment, mr_error *err);
 
 /* The faults of a plan for an inferred graph, by position: one for each tensor and kind, with
- * no slot, rule or events. An input or a weight has no node. Fails with MR_INVALID if the plan
- * names a tensor that the graph lacks, or leaves out one it needs. */
+ * no slot, rule or events, but for the hazards of the target's bindings. An input or a weight has
+ * no node. Fails with MR_INVALID if the plan names a tensor that the graph lacks, or leaves out one
+ * it needs. */
 mr_status mr_plan_check(mr_finding **out, size_t *count, mr_arena *arena, const mr_plan *plan,
                         const mr_graph *graph, const mr_target *target, mr_error *err);
 

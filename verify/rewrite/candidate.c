@@ -2,6 +2,7 @@
 #include "verify/rewrite/candidate.h"
 
 #include "base/deadline.h"
+#include "engine/op/op.h"
 #include "gen/sql.h"
 #include "repo/db.h"
 #include "verify/rewrite/lower_copies.h"
@@ -26,7 +27,7 @@ static mr_status start(mr_candidate *out, const mr_candidate *from, mr_error *er
     *out = (mr_candidate){.scratch = from->scratch, .first_new_id = from->first_new_id};
     MR_TRY(mr_deadline_check(&(mr_deadline){0}, "the rewrite", err));
     MR_TRY(mr_db_run(from->scratch,
-                     "DELETE FROM copy_site; DELETE FROM removal;"
+                     "DELETE FROM copy_site; DELETE FROM boundary_site; DELETE FROM removal;"
                      "DELETE FROM node_map; DELETE FROM tensor_map",
                      MR_NO_ARGS, err));
     return mr_version_add_empty(&out->version, from->scratch, &from->version, err);
@@ -64,15 +65,53 @@ static mr_status put_sites(const mr_candidate *from, const mr_copy_site *sites, 
     return status;
 }
 
+static mr_status insert(mr_candidate *out, const mr_candidate *from, const char *sql, mr_error *err)
+{
+    MR_TRY(run(out, from, mr_sql_rewrite_make_room, err));
+    MR_TRY(run(out, from, mr_sql_rewrite_clone, err));
+    MR_TRY(run(out, from, sql, err));
+    return mr_version_load(&out->graph, out->scratch, out->version.id, err);
+}
+
 mr_status mr_candidate_insert(mr_candidate *out, const mr_candidate *from,
                               const mr_copy_site *sites, size_t count, mr_error *err)
 {
     MR_TRY(start(out, from, err));
     MR_TRY(put_sites(from, sites, count, err));
-    MR_TRY(run(out, from, mr_sql_rewrite_make_room, err));
-    MR_TRY(run(out, from, mr_sql_rewrite_clone, err));
-    MR_TRY(run(out, from, mr_sql_rewrite_insert_copies, err));
-    return mr_version_load(&out->graph, out->scratch, out->version.id, err);
+    return insert(out, from, mr_sql_rewrite_insert_copies, err);
+}
+
+static mr_status put_boundary_sites(const mr_candidate *from, const mr_tensor *const *tensors,
+                                    size_t count, mr_error *err)
+{
+    mr_arena arena = {0};
+    mr_names names;
+    mr_status status = mr_names_open(&names, &arena, from->graph) ? MR_OK : mr_no_memory(err);
+    mr_query put = mr_query_open(
+        from->scratch, "INSERT OR IGNORE INTO boundary_site VALUES (?1, ?2, ?3, ?4)", MR_NO_ARGS);
+    for (size_t i = 0; status == MR_OK && i < count; i++) {
+        const mr_node *maker = tensors[i]->producer;
+        const mr_node *owner = tensors[i]->block->owner;
+        const int after = maker ? maker->last_position : owner ? owner->position : -1;
+        const char *name = mr_names_fresh(&names, tensors[i]->name, maker ? "shared" : "copy");
+        if (name)
+            mr_query_run(&put, MR_ARGS(mr_int(tensors[i]->id), mr_int(maker != NULL),
+                                       mr_string(name), mr_int(after)));
+        else
+            status = mr_no_memory(err);
+    }
+    status = mr_query_finish(&put, status, err);
+    mr_arena_free(&arena);
+    return status;
+}
+
+mr_status mr_candidate_insert_at_boundary(mr_candidate *out, const mr_candidate *from,
+                                          const mr_tensor *const *tensors, size_t count,
+                                          mr_error *err)
+{
+    MR_TRY(start(out, from, err));
+    MR_TRY(put_boundary_sites(from, tensors, count, err));
+    return insert(out, from, mr_sql_rewrite_insert_boundary_copies, err);
 }
 
 static mr_status put_removals(const mr_candidate *from, const bool *removed, mr_error *err)
@@ -120,6 +159,16 @@ mr_status mr_candidate_check(mr_candidate *candidate, const mr_criteria *criteri
         return MR_OK;
     return mr_lowered_hazards(&candidate->hazards, &candidate->hazard_count, &candidate->arena,
                               candidate->scratch, candidate->graph, criteria->target, err);
+}
+
+const mr_tensor *mr_hazard_anchor(const mr_hazard *hazard, const mr_node *writer)
+{
+    if (mr_node_is_copy(writer))
+        return hazard->slot < 0 ? writer->outputs[0] : writer->inputs[0];
+    if (hazard->slot >= 0)
+        return writer->inputs[hazard->slot];
+    const mr_tensor *result = writer->outputs[hazard->result];
+    return result ? result : mr_node_carry(writer).inputs[hazard->result];
 }
 
 void mr_candidate_replace(mr_candidate *candidate, mr_candidate *next)

@@ -49,6 +49,12 @@ mr_status mr_candidate_open(mr_candidate *out, const mr_graph *graph, const mr_t
 mr_status mr_candidate_insert(mr_candidate *out, const mr_candidate *from,
                               const mr_copy_site *sites, size_t count, mr_error *err);
 
+/* Copies inputs of blocks for all their readers, and outputs of the graph under their names. Each
+ * output is made by a node. */
+mr_status mr_candidate_insert_at_boundary(mr_candidate *out, const mr_candidate *from,
+                                          const mr_tensor *const *tensors, size_t count,
+                                          mr_error *err);
+
 /* Removes the nodes that `removed` marks by position. Each only copies its first operand, and no
  * two outputs may become one tensor. `was` gets the old position of each node that is left, and
  * lives as long as the new candidate. */
@@ -57,6 +63,10 @@ mr_status mr_candidate_remove(mr_candidate *out, int **was, const mr_candidate *
 
 /* Finds its hazards or, if it has none, those of its lowered form (see mr_lowered_hazards). */
 mr_status mr_candidate_check(mr_candidate *candidate, const mr_criteria *criteria, mr_error *err);
+
+/* A tensor of the writer that shares the memory which a hazard is about. It serves for a hazard of
+ * the lowered graph too. */
+const mr_tensor *mr_hazard_anchor(const mr_hazard *hazard, const mr_node *writer);
 
 /* Frees `*candidate` and puts `*next` in its place. */
 void mr_candidate_replace(mr_candidate *candidate, mr_candidate *next);

@@ -40,6 +40,7 @@ static mr_status emulate_rewritten(proof *p, const mr_target *target, const mr_g
                                     .effects = effects,
                                     .any_order = target->any_order,
                                     .owns_inputs = target->owns_inputs,
+                                    .distinct_outputs = target->distinct_outputs,
                                     .options = proof_options};
     MR_TRY(mr_emulate(&p->actual, &emulation, &p->inputs, err));
     for (size_t i = 0; i < p->expected.count; i++)

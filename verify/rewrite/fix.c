@@ -1,5 +1,6 @@
-/* Gives each writer that has a hazard a copy of its operand, and prunes the copies that are not
- * needed. Copies are added in rounds, because one can change what a guard decides. If hazards
+/* Gives each writer that has a hazard a copy of its operand, or the readers of a bound input a copy
+ * of that, and prunes the copies that are not needed.
+ * Copies are added in rounds, because one can change what a guard decides. If hazards
  * appear once the copies are lowered, both steps are repeated against the lowered graph. */
 #include "verify/rewrite/fix.h"
 
@@ -24,8 +25,73 @@ static bool is_new_copy(const mr_candidate *candidate, const mr_node *node)
 typedef struct site_list {
     mr_copy_site *items;
     size_t count;
+    const mr_tensor **boundary; /* inputs of blocks and outputs of the graph */
+    size_t boundary_count;
+    const mr_effect *effects;
+    int *use_counts;         /* by tensor id: operands and outputs */
+    const mr_node **readers; /* by tensor id: the first */
     mr_arena arena;
 } site_list;
+
+static bool count_uses(site_list *sites, const mr_graph *graph)
+{
+    const size_t count = (size_t)graph->tensor_count;
+    sites->use_counts = mr_arena_alloc(&sites->arena, count, sizeof(int));
+    sites->readers = (const mr_node **)mr_arena_alloc(&sites->arena, count, sizeof(mr_node *));
+    if (!sites->use_counts || !sites->readers)
+        return false;
+    for (int position = graph->node_count - 1; position >= 0; position--) {
+        const mr_node *node = graph->nodes[position];
+        for (int slot = 0; slot < node->input_count; slot++)
+            if (node->inputs[slot]) {
+                sites->use_counts[node->inputs[slot]->id]++;
+                sites->readers[node->inputs[slot]->id] = node;
+            }
+    }
+    for (int id = 0; id < graph->block_count; id++)
+        for (int i = 0; i < graph->blocks[id]->output_count; i++)
+            sites->use_counts[graph->blocks[id]->outputs[i]->id]++;
+    return true;
+}
+
+static bool add_boundary(site_list *sites, const mr_tensor *tensor)
+{
+    if (!mr_arena_grow(&sites->arena, (void *)&sites->boundary, sites->boundary_count,
+                       sizeof(mr_tensor *)))
+        return false;
+    sites->boundary[sites->boundary_count++] = tensor;
+    return true;
+}
+
+/* Adds nothing if the input already has such a copy, which is made before the writer runs. */
+static bool add_input(site_list *sites, const mr_candidate *candidate, const mr_tensor *input,
+                      const mr_node *writer)
+{
+    const mr_node *reader = sites->readers[input->id];
+    const mr_block *block = input->block;
+    int uses = sites->use_counts[input->id];
+    for (int i = 0; !block->owner && i < block->output_count; i++)
+        uses -= block->outputs[i] == input;
+    const bool has_copy = uses == 1 && is_new_copy(candidate, reader) && reader->block == block &&
+                          !mr_copy_broadcasts(reader) && !sites->effects[reader->position].bound &&
+                          (reader->position < writer->position || writer == block->owner);
+    return has_copy || uses == 0 || add_boundary(sites, input);
+}
+
+/* For a hazard that is about no operand. Its tensor may be one of the lowered graph. */
+static bool add_boundary_sites(site_list *sites, const mr_candidate *candidate, const mr_node *node,
+                               int result, mr_repair how)
+{
+    if (result >= node->output_count)
+        return true;
+    if (how == MR_REPAIR_COPY_OUTPUT)
+        return is_new_copy(candidate, node) || add_boundary(sites, node->outputs[result]);
+    const mr_effect *effect = mr_effect_of(&sites->effects[node->position], result);
+    return how != MR_REPAIR_COPY ||
+           ((!effect->bound || add_input(sites, candidate, effect->bound, node)) &&
+            (!effect->updates_carried ||
+             add_input(sites, candidate, mr_node_carry(node).inputs[result], node)));
+}
 
 /* Adds nothing if the operand already is such a copy, since a second could do no more. */
 static bool add_site(site_list *sites, const mr_candidate *candidate, mr_copy_site site)
@@ -34,7 +100,8 @@ static bool add_site(site_list *sites, const mr_candidate *candidate, mr_copy_si
     if (!operand)
         return true;
     const mr_node *copy = operand->producer;
-    if (is_new_copy(candidate, copy) && (!site.broadcast || mr_copy_broadcasts(copy)))
+    if (is_new_copy(candidate, copy) && sites->use_counts[operand->id] == 1 &&
+        (!site.broadcast || mr_copy_broadcasts(copy)))
         return true;
     if (!mr_arena_grow(&sites->arena, (void *)&sites->items, sites->count, sizeof(mr_copy_site)))
         return false;
@@ -52,9 +119,13 @@ static bool can_enlarge_operand(const mr_graph *graph, const mr_node *node)
 static bool add_sites(site_list *sites, const mr_candidate *candidate, const mr_hazard *hazard)
 {
     const mr_graph *graph = candidate->graph;
+    if (hazard->position < 0)
+        return true;
     const mr_node *writer = graph->nodes[hazard->position];
     mr_copy_site site = {.position = hazard->position, .slot = hazard->slot};
     const mr_repair how = mr_kind_find(hazard->kind)->repair;
+    if (hazard->slot < 0)
+        return add_boundary_sites(sites, candidate, writer, hazard->result, how);
     if (how == MR_REPAIR_NONE || mr_node_is_copy(writer))
         return true;
     if (how == MR_REPAIR_COPY_ALL) {
@@ -78,11 +149,19 @@ static bool add_sites(site_list *sites, const mr_candidate *candidate, const mr_
 static mr_status add_round(mr_candidate *next, const mr_candidate *candidate, mr_error *err)
 {
     site_list sites = {0};
-    mr_status status = MR_OK;
+    mr_effect *effects = NULL;
+    mr_status status = count_uses(&sites, candidate->graph)
+                           ? mr_analysis_effects(&effects, &sites.arena, &candidate->analysis,
+                                                 candidate->graph, err)
+                           : mr_no_memory(err);
+    sites.effects = effects;
     for (size_t i = 0; status == MR_OK && i < candidate->hazard_count; i++)
         if (!add_sites(&sites, candidate, &candidate->hazards[i]))
             status = mr_no_memory(err);
-    if (status == MR_OK && sites.count)
+    if (status == MR_OK && sites.boundary_count)
+        status = mr_candidate_insert_at_boundary(next, candidate, sites.boundary,
+                                                 sites.boundary_count, err);
+    else if (status == MR_OK && sites.count)
         status = mr_candidate_insert(next, candidate, sites.items, sites.count, err);
     mr_arena_free(&sites.arena);
     return status;
@@ -157,6 +236,13 @@ static const char *why_beyond_repair(const mr_hazard *hazard, bool lowered)
                "--dim or --shape to settle that";
     if (lowered)
         return "no operator that the format has for a copy makes one here under this target";
+    if (hazard->slot < 0 && kind->repair == MR_REPAIR_ENLARGED_COPY)
+        return "the result is larger than the input that it is bound to";
+    if (hazard->slot < 0 && kind->needed_by == MR_NEEDED_BY_EARLIER_READER)
+        return "the new state does not depend on the old, so no edge makes a copy of that run "
+               "first";
+    if (hazard->slot < 0 && kind->repair == MR_REPAIR_COPY)
+        return "the bound input is itself an output, and a copy would need its name";
     return kind->unrepaired ? kind->unrepaired : "a copy of the operand has the same hazard";
 }
 
@@ -182,11 +268,14 @@ static mr_status list_obstacles(mr_rewrite *out, const mr_candidate *candidate, 
 {
     for (size_t i = 0; i < candidate->hazard_count; i++) {
         const mr_hazard *hazard = &candidate->hazards[i];
-        const mr_node *writer = candidate->graph->nodes[hazard->position];
-        const mr_tensor *tensor = writer->inputs[mr_node_is_copy(writer) ? 0 : hazard->slot];
+        const mr_graph *graph = candidate->graph;
+        const mr_node *writer = hazard->position < 0 ? NULL : graph->nodes[hazard->position];
+        /* A hazard of the lowered graph has that graph's tensor numbers. */
+        const mr_tensor *tensor = !writer || !lowered ? graph->tensors[hazard->tensor_id]
+                                                      : mr_hazard_anchor(hazard, writer);
         /* Name the nodes of the original, since the copies that were tried are not stored. */
-        while (is_new_copy(candidate, writer))
-            writer = candidate->graph->nodes[writer->position + 1];
+        while (is_new_copy(candidate, writer) && writer->position + 1 < graph->node_count)
+            writer = graph->nodes[writer->position + 1];
         while (is_new_copy(candidate, tensor->producer))
             tensor = tensor->producer->inputs[0];
         MR_TRY(add_obstacle(out, hazard->kind, writer, tensor, why_beyond_repair(hazard, lowered),
@@ -195,30 +284,41 @@ static mr_status list_obstacles(mr_rewrite *out, const mr_candidate *candidate, 
     return MR_OK;
 }
 
+/* A copy is listed with its first reader; one that is only an output, with that name and no slot.
+ */
+static mr_status list_copy(mr_rewrite *out, const mr_node *copy, const mr_node *reader,
+                           mr_error *err)
+{
+    const mr_tensor *result = copy->outputs[0];
+    if (!mr_arena_grow(&out->arena, (void *)&out->copies, out->copy_count, sizeof(mr_fix_copy)))
+        return mr_no_memory(err);
+    int slot = reader ? 0 : -1;
+    while (reader && reader->inputs[slot] != result)
+        slot++;
+    const int64_t size_bytes = mr_array_bytes(&result->value);
+    out->copies[out->copy_count++] =
+        (mr_fix_copy){.writer = reader ? mr_node_label(reader) : result->name,
+                      .slot = slot,
+                      .tensor = copy->inputs[0]->name,
+                      .size_bytes = size_bytes};
+    if (size_bytes < 0 || out->copied_bytes < 0 ||
+        !mr_add(&out->copied_bytes, out->copied_bytes, size_bytes))
+        out->copied_bytes = MR_UNKNOWN;
+    return MR_OK;
+}
+
 static mr_status list_copies(mr_rewrite *out, const mr_candidate *candidate, mr_error *err)
 {
     const mr_graph *graph = candidate->graph;
-    for (int position = 0; position < graph->node_count; position++) {
+    site_list uses = {0};
+    mr_status status = count_uses(&uses, graph) ? MR_OK : mr_no_memory(err);
+    for (int position = 0; status == MR_OK && position < graph->node_count; position++) {
         const mr_node *node = graph->nodes[position];
-        for (int slot = 0; slot < node->input_count && !mr_node_is_copy(node); slot++) {
-            const mr_tensor *operand = node->inputs[slot];
-            if (!operand || !is_new_copy(candidate, operand->producer))
-                continue;
-            if (!mr_arena_grow(&out->arena, (void *)&out->copies, out->copy_count,
-                               sizeof(mr_fix_copy)))
-                return mr_no_memory(err);
-            const int64_t size_bytes = mr_array_bytes(&operand->value);
-            out->copies[out->copy_count++] =
-                (mr_fix_copy){.writer = mr_node_label(node),
-                              .slot = slot,
-                              .tensor = operand->producer->inputs[0]->name,
-                              .size_bytes = size_bytes};
-            if (size_bytes < 0 || out->copied_bytes < 0 ||
-                !mr_add(&out->copied_bytes, out->copied_bytes, size_bytes))
-                out->copied_bytes = MR_UNKNOWN;
-        }
+        if (is_new_copy(candidate, node))
+            status = list_copy(out, node, uses.readers[node->outputs[0]->id], err);
     }
-    return MR_OK;
+    mr_arena_free(&uses.arena);
+    return status;
 }
 
 static mr_status fix_candidate(mr_rewrite *out, mr_candidate *candidate, mr_criteria *criteria,

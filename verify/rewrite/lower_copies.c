@@ -247,6 +247,8 @@ static mr_status lower_graph(lowering *l, const search *s, const mr_copy_spellin
 static void map_positions(lowered *out, const mr_cloner *cloner)
 {
     for (size_t i = 0; i < out->hazard_count; i++) {
+        if (out->hazards[i].position < 0)
+            continue;
         int low = 0;
         for (int high = cloner->from->node_count - 1; low < high;) {
             const int middle = low + (high - low) / 2;

@@ -13,6 +13,7 @@
 #include "verify/rewrite/prune.h"
 
 #include "base/sets.h"
+#include "engine/op/op.h"
 #include "repo/db.h"
 #include "verify/hazards/guard.h"
 #include "verify/rewrite/clone.h"
@@ -67,19 +68,32 @@ static void join(pass *p, const mr_tensor *anchor, mr_tensor *const *tensors, in
                 mr_sets_find(p->parents, anchor->id);
 }
 
+static void join_effect(pass *p, const mr_node *node, const mr_effect *effect, int result)
+{
+    const mr_tensor *made = result < node->output_count ? node->outputs[result] : NULL;
+    const mr_tensor *shared = mr_effect_tensor(effect, node);
+    const mr_carry carry = mr_node_carry(node);
+    join(p, shared, node->outputs + result, made != NULL);
+    if (effect->kind == MR_EFFECT_PLACE)
+        join(p, shared, node->inputs, node->input_count);
+    if (effect->updates_carried || (effect->kind == MR_EFFECT_PASS && carry.count > 0)) {
+        join(p, made, carry.inputs + result, 1);
+        join(p, made, carry.outputs + result, 1);
+    } else if (effect->kind == MR_EFFECT_PASS) {
+        for (int a = 0; a < node->attr_count; a++)
+            if (node->attrs[a].type == MR_ATTR_BLOCK && result < node->attrs[a].block->output_count)
+                join(p, made, node->attrs[a].block->outputs + result, 1);
+    }
+}
+
 static void form_groups(pass *p, const mr_effect *effects)
 {
     const mr_graph *graph = p->base->graph;
     mr_sets_reset(p->parents, graph->tensor_count);
     for (int position = 0; position < graph->node_count; position++) {
         const mr_node *node = graph->nodes[position];
-        const mr_effect *effect = &effects[position];
-        if (effect->kind == MR_EFFECT_NONE)
-            continue;
-        const mr_tensor *operand = node->inputs[effect->slot];
-        join(p, operand, node->outputs, node->output_count);
-        if (effect->kind == MR_EFFECT_PLACE)
-            join(p, operand, node->inputs, node->input_count);
+        for (int result = 0; result < mr_effect_count(node); result++)
+            join_effect(p, node, mr_effect_of(&effects[position], result), result);
     }
     for (int position = 0; position < graph->node_count; position++)
         if (effects[position].kind == MR_EFFECT_PLACE)
@@ -97,8 +111,8 @@ static bool feeds_only_next_writer(const pass *p, const mr_node *node, const mr_
         return false;
     const mr_node *writer = p->base->graph->nodes[next];
     const mr_effect *effect = &effects[next];
-    return (effect->kind == MR_EFFECT_OVERWRITE || effect->kind == MR_EFFECT_TAKE) &&
-           writer->inputs[effect->slot] == result && writer->block == node->block;
+    return mr_effect_writes(effect) && mr_effect_tensor(effect, writer) == result &&
+           writer->block == node->block;
 }
 
 static mr_status find_removable(pass *p, const mr_pruning *pruning, const mr_effect *effects,
@@ -217,9 +231,12 @@ static mr_status run_trial(bool *clean, pass *p, mr_error *err)
         status = mr_candidate_check(&trial, p->criteria, err);
     p->stamp++;
     for (size_t i = 0; status == MR_OK && i < trial.hazard_count; i++) {
-        const mr_node *writer = p->base->graph->nodes[was[trial.hazards[i].position]];
-        const int slot = mr_node_is_copy(writer) ? 0 : trial.hazards[i].slot;
-        p->groups[mr_sets_find(p->parents, writer->inputs[slot]->id)].has_hazard = p->stamp;
+        const mr_hazard *hazard = &trial.hazards[i];
+        if (hazard->position < 0)
+            continue;
+        const mr_node *writer = p->base->graph->nodes[was[hazard->position]];
+        p->groups[mr_sets_find(p->parents, mr_hazard_anchor(hazard, writer)->id)].has_hazard =
+            p->stamp;
         p->has_hazard[writer->position] = p->stamp;
     }
     *clean = trial.hazard_count == 0;

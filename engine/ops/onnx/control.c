@@ -65,6 +65,11 @@ static int loop_value_count(const mr_call *call)
     return call->in_count > FIRST_VALUE ? call->in_count - FIRST_VALUE : 0;
 }
 
+static mr_carry loop_carry(const mr_node *node)
+{
+    return mr_carry_from(node, FIRST_VALUE, 1, node->input_count - FIRST_VALUE);
+}
+
 static mr_status infer_loop(mr_call *call, mr_error *err)
 {
     const int values = loop_value_count(call);
@@ -161,7 +166,8 @@ const mr_op mr_ops_control[] = {
     {CONTROL("If", 1, MR_OP_BRANCHES), .min_inputs = 1, .max_inputs = 1,
      .attrs = "then_branch:b else_branch:b", .infer = infer_if, .run = run_if},
     {CONTROL("Loop", 1, 0), .max_inputs = MR_VARIADIC, .attrs = "body:b", .infer = infer_loop,
-     .run = run_loop, MR_DOMAINS({MR_OPERAND(0), MR_RANGE(2, 3)}, {MR_OPERAND(1), MR_RANGE(1, 1)})},
+     .run = run_loop, .carry = loop_carry,
+     MR_DOMAINS({MR_OPERAND(0), MR_RANGE(2, 3)}, {MR_OPERAND(1), MR_RANGE(1, 1)})},
     {CONTROL("SequenceMap", 17, 0), .min_inputs = 1, .max_inputs = MR_VARIADIC, .attrs = "body:b",
      .infer = infer_sequence_map, .run = run_sequence_map},
     {0}};

@@ -25,6 +25,12 @@ static int state_count(const mr_call *call)
     return call->in_count - is_batched(call) - (int)mr_node_int(call->node, "num_scan_inputs", 0);
 }
 
+static mr_carry scan_carry(const mr_node *node)
+{
+    const int64_t scanned = mr_node_int(node, "num_scan_inputs", 0);
+    return mr_carry_from(node, 0, 0, scanned < 1 ? 0 : node->input_count - scanned);
+}
+
 static mr_status expect_list(const mr_node *node, const char *name, int count, mr_error *err)
 {
     const mr_attr *attr = mr_node_attr(node, name);
@@ -226,5 +232,5 @@ const mr_op mr_ops_scan[] = {
     {SCAN(9), .min_inputs = 1,
      .attrs = "body:b num_scan_inputs:i scan_input_axes:I scan_input_directions:I "
               "scan_output_axes:I scan_output_directions:I",
-     .run = run_scan},
+     .run = run_scan, .carry = scan_carry},
     {0}};

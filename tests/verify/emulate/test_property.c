@@ -29,7 +29,21 @@ static struct {
     long rewrite_every;
 } sweep = {0, 2000, 11};
 
+typedef enum key {
+    KEY_NONE,
+    KEY_RESULT,
+    KEY_CARRIED,
+    KEY_BOUND,
+    KEY_DISTINCT,
+    KEY_FOLDS,
+    KEY_IF_VIEW,
+    KEY_LOOP_VIEW,
+    KEY_COUNT
+} key;
+
 static struct {
+    long keys[KEY_COUNT][2]; /* graphs without a hazard of that key, and with one */
+    long uncertain;
     long unsafe;
     long faults[MR_KIND_COUNT];
     long repaired;
@@ -66,12 +80,24 @@ static mr_faults *new_faults(example *e, const trial *t)
     return faults;
 }
 
-static mr_faults *reported_faults(example *e, const trial *t)
+static mr_faults *reported_faults(example *e, const trial *t, bool only_certain)
 {
     mr_faults *faults = new_faults(e, t);
     for (size_t i = 0; i < t->hazard_count; i++)
-        faults[t->hazards[i].position] |= mr_fault_bit(fault_named(t->hazards[i].kind));
+        if (t->hazards[i].certain || !only_certain)
+            faults[t->hazards[i].position] |= mr_fault_bit(fault_named(t->hazards[i].kind));
     return faults;
+}
+
+/* Only then may a layout be unknown although all shapes are known. */
+static bool hands_through(const trial *t)
+{
+    const mr_graph *graph = t->emulation.graph;
+    for (int i = 0; i < graph->node_count; i++)
+        for (int result = 0; result < graph->nodes[i]->output_count; result++)
+            if (mr_effect_of(&t->emulation.effects[i], result)->kind == MR_EFFECT_PASS)
+                return true;
+    return false;
 }
 
 /* With a node, that one runs as early as the edges allow. */
@@ -93,8 +119,9 @@ static mr_status add_faults(mr_faults *faults, mr_emulator *emu, mr_error *err)
     for (int i = 0; i < graph->node_count; i++)
         faults[i] |= emu->faults[i];
     for (int i = 0; emu->emulation->any_order && i < graph->node_count; i++) {
-        const mr_effect *effect = &emu->emulation->effects[i];
-        const bool writes = effect->kind == MR_EFFECT_OVERWRITE || effect->kind == MR_EFFECT_TAKE;
+        bool writes = false;
+        for (int result = 0; result < graph->nodes[i]->output_count; result++)
+            writes |= mr_effect_writes(mr_effect_of(&emu->emulation->effects[i], result));
         if (!writes || (faults[i] & stale))
             continue;
         MR_TRY(track(emu, graph->nodes[i], err));
@@ -137,17 +164,23 @@ static mr_status same_bits(example *e, const trial *t, mr_error *err)
 static mr_status check_verdict(example *e, const trial *t, mr_error *err)
 {
     const mr_graph *graph = t->emulation.graph;
-    const mr_faults *reported = reported_faults(e, t);
+    const mr_faults *reported = reported_faults(e, t, false);
+    const mr_faults *certain = reported_faults(e, t, true);
+    const mr_faults race = mr_fault_bit(MR_KIND_RACE);
     mr_faults *observed = NULL;
     MR_TRY(observed_faults(&observed, e, t, err));
-    for (int i = 0; i < graph->node_count; i++)
+    for (int i = 0; i < graph->node_count; i++) {
+        /* An uncertain stale read stands for the writer's race too. */
+        const bool may_be_stale = reported[i] & ~certain[i] & mr_fault_bit(MR_KIND_STALE_READ);
+        const mr_faults missed = observed[i] & ~reported[i] & ~(may_be_stale ? race : 0);
         for (mr_kind_id fault = 0; fault < MR_KIND_COUNT; fault++)
-            if ((reported[i] ^ observed[i]) & mr_fault_bit(fault))
+            if ((missed | (certain[i] & ~observed[i])) & mr_fault_bit(fault))
                 return mr_fail(err, MR_INVALID, "%s: %s at %s",
-                               reported[i] & mr_fault_bit(fault) ? "false alarm" : "miss",
+                               missed & mr_fault_bit(fault) ? "miss" : "false alarm",
                                mr_kinds[fault].name, mr_node_label(graph->nodes[i]));
+    }
     for (size_t i = 0; i < t->hazard_count; i++)
-        if (!t->hazards[i].certain)
+        if (!t->hazards[i].certain && !hands_through(t))
             return mr_fail(err, MR_INVALID, "uncertain, though all shapes are known");
     return t->hazard_count == 0 ? same_bits(e, t, err) : MR_OK;
 }
@@ -155,7 +188,7 @@ static mr_status check_verdict(example *e, const trial *t, mr_error *err)
 /* Besides showing each finding, this runs the real damage, which must never crash. */
 static mr_status check_proofs(example *e, const trial *t, mr_error *err)
 {
-    mr_faults *unproved = reported_faults(e, t);
+    mr_faults *unproved = reported_faults(e, t, true);
     mr_proof *proofs = mr_arena_alloc(&e->arena, t->hazard_count, sizeof *proofs);
     for (int choice = 0; choice < e->choice_count; choice++) {
         MR_TRY(
@@ -298,9 +331,11 @@ static mr_status check_obstacles(const mr_rewrite *fix, mr_error *err)
         const mr_fix_obstacle *o = &fix->obstacles[i];
         const bool reads_elsewhere = strstr("MatMul Softmax ReduceMean", o->op) != NULL;
         const bool outgrows = strstr("MatMul Cast", o->op) != NULL;
-        if (!(reads_elsewhere && strcmp(o->kind, "operand-overlap") == 0) &&
+        /* One result may be drawn as a view of the operand that the other overwrites. */
+        if (strcmp(o->op, "Split") != 0 &&
+            !(reads_elsewhere && strcmp(o->kind, "operand-overlap") == 0) &&
             !(outgrows && strcmp(o->kind, "does-not-fit") == 0) &&
-            !strstr(o->reason, "no operator"))
+            !strstr(o->reason, "no operator") && !strstr(o->reason, "does not depend on the old"))
             return mr_fail(err, MR_INVALID, "gave up on %s at %s", o->kind, o->writer);
     }
     seen.beyond_repair++;
@@ -343,8 +378,11 @@ static bool decided_alike(const trial *open, const trial *known)
         if (fault_named(open->hazards[i].kind) == MR_KIND_PLACEMENT_CONFLICT)
             return false;
     for (int i = 0; i < known->emulation.graph->node_count; i++)
-        if (known->emulation.effects[i].rule > open->emulation.effects[i].rule &&
-            open->emulation.effects[i].rule > 0)
+        if ((known->emulation.effects[i].kind == MR_EFFECT_FOLD) !=
+            (open->emulation.effects[i].kind == MR_EFFECT_FOLD))
+            return false;
+        else if (known->emulation.effects[i].rule > open->emulation.effects[i].rule &&
+                 open->emulation.effects[i].rule > 0)
             return false;
     return true;
 }
@@ -359,7 +397,7 @@ static mr_status check_unknown_size(example *e, const trial *known, mr_error *er
     if (status == MR_OK)
         status = trial_open(&open, graph, e->target, err);
     if (status == MR_OK && decided_alike(&open, known)) {
-        const mr_faults *reported = reported_faults(e, &open);
+        const mr_faults *reported = reported_faults(e, &open, false);
         for (size_t i = 0; status == MR_OK && i < known->hazard_count; i++)
             if (!reported[known->hazards[i].position])
                 status = mr_fail(err, MR_INVALID, "miss at %s",
@@ -373,7 +411,7 @@ static mr_status check_unknown_size(example *e, const trial *known, mr_error *er
 static mr_status draw_example(example *e, long seed, mr_error *err)
 {
     static const char *const built_in[] = {"inplace", "torch", "tflite", "acl", "sadl", "sadl-v9"};
-    const random_graph_options options = {MAX_NODES, seed % 4 == 0, seed % 3 == 0};
+    const random_graph_options options = {MAX_NODES, seed % 4 < 2, seed % 3 == 0, seed % 2 == 1};
     e->choice_count = 1 << random_graph(&e->graph_text, (uint64_t)seed, options);
     e->graph = test_graph("%s", mr_text_string(&e->graph_text));
     MR_TRY(mr_graph_infer(e->graph, err));
@@ -381,17 +419,61 @@ static mr_status draw_example(example *e, long seed, mr_error *err)
         mr_text_add(&e->target_text, built_in[seed / 7 / 12 % (long)MR_COUNT(built_in)]);
         MR_TRY(mr_target_open(&e->target, NULL, mr_text_string(&e->target_text), err));
     } else {
-        random_target(&e->target_text, (uint64_t)seed);
+        random_target(&e->target_text, (uint64_t)seed, options.state);
         MR_TRY(mr_target_parse(&e->target, mr_text_string(&e->target_text), "the target", err));
     }
     for (int choice = 0; choice < e->choice_count; choice++) {
         mr_tensor_map *inputs = &e->inputs[choice];
         MR_TRY(mr_inputs_generate(inputs, e->graph, (uint64_t)seed, NULL, err));
-        for (size_t i = 1; i < inputs->count; i++)
+        for (size_t i = 1; 1 << i <= e->choice_count; i++)
             *(uint8_t *)inputs->items[i].array.data = choice >> (i - 1) & 1;
         MR_TRY(session_outputs(&e->outputs[choice], e->graph, inputs, err));
     }
     return MR_OK;
+}
+
+static key key_of(const mr_node *node, const mr_effect *first, int result)
+{
+    const mr_effect *effect = mr_effect_of(first, result);
+    if (first->kind == MR_EFFECT_FOLD)
+        return KEY_FOLDS;
+    if (effect->kind == MR_EFFECT_PASS)
+        return effect->slot < 0 ? KEY_IF_VIEW : KEY_LOOP_VIEW;
+    if (effect->bound)
+        return node->block->owner ? KEY_CARRIED : KEY_BOUND;
+    if (result > 0 && mr_effect_writes(effect))
+        return KEY_RESULT;
+    return effect->updates_carried ? KEY_CARRIED : KEY_NONE;
+}
+
+/* Notes which keys decided something in this graph, and whether a hazard came of each. */
+static void count_keys(const example *e, const trial *t)
+{
+    const mr_effect *effects = t->emulation.effects;
+    bool used[KEY_COUNT] = {[KEY_DISTINCT] = e->target->distinct_outputs};
+    bool harmed[KEY_COUNT] = {false};
+    for (int i = 0; i < e->graph->node_count; i++)
+        for (int result = 0; result < e->graph->nodes[i]->output_count; result++)
+            used[key_of(e->graph->nodes[i], &effects[i], result)] = true;
+    for (const mr_hazard *h = t->hazards; h < t->hazards + t->hazard_count; h++) {
+        const mr_tensor *tensors[] = {e->graph->tensors[h->tensor_id],
+                                      e->graph->tensors[h->victim_id]};
+        const mr_node *loop = tensors[0]->block->owner;
+        if (fault_named(h->kind) == MR_KIND_OUTPUT_ALIASED)
+            harmed[KEY_DISTINCT] = true;
+        else
+            harmed[loop && h->slot < 0 ? KEY_CARRIED
+                                       : key_of(e->graph->nodes[h->position], &effects[h->position],
+                                                h->result)] = true;
+        for (size_t i = 0; i < MR_COUNT(tensors); i++) {
+            const mr_node *maker = tensors[i]->producer;
+            const key made =
+                maker ? key_of(maker, &effects[maker->position], tensors[i]->slot) : KEY_NONE;
+            harmed[made] |= made == KEY_FOLDS || made == KEY_IF_VIEW || made == KEY_LOOP_VIEW;
+        }
+    }
+    for (key k = 0; k < KEY_COUNT; k++)
+        seen.keys[k][harmed[k]] += used[k];
 }
 
 static mr_status check_example(example *e, long seed, mr_error *err)
@@ -403,7 +485,13 @@ static mr_status check_example(example *e, long seed, mr_error *err)
         status = check_verdict(e, &t, err);
     if (status == MR_OK)
         status = check_proofs(e, &t, err);
+    if (status == MR_OK)
+        count_keys(e, &t);
     seen.unsafe += t.hazard_count > 0;
+    bool uncertain = false;
+    for (size_t i = 0; i < t.hazard_count; i++)
+        uncertain |= !t.hazards[i].certain;
+    seen.uncertain += uncertain;
     for (size_t i = 0; i < t.hazard_count; i++)
         seen.faults[fault_named(t.hazards[i].kind)]++;
     if (status == MR_OK && seed % 5 == 0)
@@ -444,7 +532,17 @@ static void test_rules_and_rewrites_agree_with_tracked_execution(void **state)
            sweep.count, seen.unsafe, seen.repaired, seen.copies, seen.beyond_repair, seen.removed);
     for (mr_kind_id fault = 0; fault < MR_KIND_COUNT; fault++)
         printf("  %8ld %s\n", seen.faults[fault], mr_kinds[fault].name);
+    static const char *const keys[KEY_COUNT] = {
+        "",           "result",           "carried in place",
+        "bound",      "distinct_outputs", "folds_constants",
+        "view on If", "view on a loop"};
+    for (key k = KEY_RESULT; k < KEY_COUNT; k++)
+        printf("  %8ld with and %ld without a hazard: %s\n", seen.keys[k][1], seen.keys[k][0],
+               keys[k]);
+    printf("  %8ld graphs with an uncertain finding\n", seen.uncertain);
     assert_int_equal(failures, 0);
+    for (key k = KEY_RESULT; sweep.count >= 1000 && k < KEY_COUNT; k++)
+        assert_true(seen.keys[k][0] > 0 && seen.keys[k][1] > 0);
 
     /* A generator that stopped making some kind would let its rule go untested. It makes no plans.
      */

@@ -1,4 +1,6 @@
 /* Plans for random graphs: those that the planner makes, and random ones judged by brute force. */
+#include <string.h>
+
 #include "tests/support/random_graph.h"
 #include "tests/support/rewriting.h"
 #include "verify/plan/plan.h"
@@ -25,10 +27,12 @@ static void test_every_plan_that_is_made_passes_and_fits_its_arena(void **state)
         mr_target *target = NULL;
         mr_plan plan;
         mr_plan_summary summary;
-        mr_graph *graph = graph_of(seed, (random_graph_options){.most_nodes = 20, .bodies = true});
-        random_target(&json, seed);
+        mr_graph *graph = graph_of(
+            seed, (random_graph_options){.most_nodes = 20, .bodies = true, .state = seed % 2});
+        random_target(&json, seed, seed % 2);
         assert_ok(mr_target_parse(&target, json.bytes, "random", &test_error));
-        if (mr_plan_make(&plan, &summary, graph, target, 4, &test_error) != MR_OK)
+        const mr_status status = mr_plan_make(&plan, &summary, graph, target, 4, &test_error);
+        if (status != MR_OK && !strstr(test_error.message, "no plan can move a bound output"))
             fail_msg("seed %d: %s\n%s", (int)seed, test_error.message, json.bytes);
         assert_true(summary.arena_bytes >= summary.lower_bound_bytes);
         for (size_t i = 0; i < plan.count; i++)

@@ -124,9 +124,9 @@ mr_status mr_store_fix(mr_ref *out, size_t *copy_count, mr_store *store, const c
         status = mr_loaded_analyse(loaded, false, &cause);
     notify_gaps(store, loaded);
     if (status == MR_OK && mr_gaps_with_hazards(&loaded->gaps) > 0)
-        status =
-            mr_fail(&cause, MR_UNVERIFIED,
-                    "%s has hazards outside its analysis; see 'modelrepo check'", loaded->label);
+        status = mr_fail(
+            &cause, MR_UNVERIFIED, "%s has hazards outside its analysis; see: %s", loaded->label,
+            mr_hint(loaded->store_path, "check", loaded->label, loaded->given_options).text);
     if (status == MR_OK)
         give_ref(out, &fix.version);
     if (status == MR_OK && copy_count)

@@ -175,10 +175,12 @@ static mr_status copy_for_last_readers(mr_candidate *candidate, const mr_criteri
     const mr_graph *graph = candidate->graph;
     site_list sites = {0};
     bool *damaged = mr_arena_alloc(&sites.arena, (size_t)graph->tensor_count, sizeof(bool));
-    bool allocated = damaged;
+    bool allocated = damaged && count_uses(&sites, graph);
     for (size_t i = 0; allocated && i < candidate->hazard_count; i++) {
-        const mr_node *writer = graph->nodes[candidate->hazards[i].position];
         const int slot = candidate->hazards[i].slot;
+        if (slot < 0)
+            continue;
+        const mr_node *writer = graph->nodes[candidate->hazards[i].position];
         if (slot < writer->input_count && writer->inputs[slot])
             damaged[writer->inputs[slot]->id] = true;
     }

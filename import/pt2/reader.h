@@ -151,7 +151,7 @@ typedef enum mr_pt2_write {
     MR_PT2_MAYBE_WRITTEN
 } mr_pt2_write;
 
-/* `result` is that of the node's first result. A node that gives MR_PT2_VIEWS writes nothing. */
+/* `result` is that of the node's first result. An operand that is viewed is not written. */
 mr_pt2_sharing mr_pt2_sharing_of(const mr_node *node, const mr_pt2_operands *operands,
                                  const mr_pt2_meta *result);
 mr_pt2_write mr_pt2_write_of(const mr_node *node, const mr_pt2_operands *operands, int slot,

@@ -157,7 +157,7 @@ mr_status mr_pt2_apply_effects(mr_pt2_reader *r, mr_node *node, mr_pt2_operands 
         first ? mr_pt2_sharing_of(node, operands, &first->meta) : MR_PT2_FRESH;
     int written = 0;
     int returned = -1;
-    for (int slot = 0; sharing != MR_PT2_VIEWS && slot < operands->count; slot++) {
+    for (int slot = sharing == MR_PT2_VIEWS; slot < operands->count; slot++) {
         const mr_pt2_write write = mr_pt2_write_of(node, operands, slot, first != NULL);
         written += write != MR_PT2_UNWRITTEN;
         returned = is_returned(write) ? slot : returned;

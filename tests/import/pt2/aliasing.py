@@ -9,6 +9,7 @@ exported, as for CUDA's operators, the alias annotations of the schema stand in 
 
 import json
 import logging
+import mmap
 import os
 import random
 import re
@@ -41,11 +42,11 @@ Arguments = dict[str, Any]
 
 
 class Outcome(IntEnum):
-    HARMLESS = 10
-    FOUND = 11
-    FOUND_BY_SCHEMA = 12
-    REFUSED = 13
-    MISSED = 14
+    HARMLESS = 0
+    FOUND = 1
+    FOUND_BY_SCHEMA = 2
+    REFUSED = 3
+    MISSED = 4
 
 
 def operators() -> Iterator[tuple[str, Any]]:
@@ -69,7 +70,7 @@ def draw(argument: torch.Argument, shape: tuple[int, ...], rng: random.Random) -
             return None
     if "Tensor" in kind:
         if re.match("running_|weight|bias", argument.name) and rng.random() < 0.7:
-            shape = shape[:1]
+            shape = shape[1:2]
         elif rng.random() < 0.15:
             shape = rng.choice([shape, shape[:1], rng.choice(SHAPES)])
         dtype = (
@@ -203,10 +204,12 @@ def judge(program: str, path: Path, changed: set[int], what: str) -> Outcome:
     return Outcome.MISSED
 
 
-def by_running(program: str, path: Path, name: str, op: Any) -> Outcome:  # noqa: ANN401
-    rng = random.Random(name)
-    seen, outcomes = [], [Outcome.HARMLESS]
-    for _ in range(DRAWS):
+def by_running(program: str, path: Path, name: str, op: Any, progress: mmap.mmap) -> None:  # noqa: ANN401
+    """`progress` holds the number of draws that were begun, and the worst outcome."""
+    seen = []
+    while progress[0] < DRAWS:
+        progress[0] += 1
+        rng = random.Random(f"{name} {progress[0]}")
         shape = rng.choice(SHAPES)
         arguments = {a.name: draw(a, shape, rng) for a in op._schema.arguments}
         try:
@@ -218,20 +221,24 @@ def by_running(program: str, path: Path, name: str, op: Any) -> Outcome:  # noqa
         except Exception:  # noqa: S112 - most draws are not valid calls
             continue
         shapes = pytree.tree_map_only(Tensor, lambda x: f"{x.dtype}{list(x.shape)}", arguments)
-        outcomes.append(judge(program, path, changed | shared, f"{name}({shapes})"))
-    return max(outcomes)
+        progress[1] = max(progress[1], judge(program, path, changed | shared, f"{name}({shapes})"))
 
 
 def try_operator(program: str, path: Path, name: str, op: Any) -> Outcome:  # noqa: ANN401
-    """The calls are made in a child, since PyTorch does not survive all arguments."""
-    child = os.fork()
-    if child == 0:
-        signal.alarm(60)
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        os._exit(by_running(program, path, name, op))
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if code > Outcome.HARMLESS:
-        return Outcome(code)
+    """PyTorch does not survive all arguments, so a child makes the calls, and another goes on."""
+    progress = mmap.mmap(-1, 2)
+    while (begun := progress[0]) < DRAWS:
+        if os.fork() == 0:
+            try:
+                signal.alarm(60)
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+                by_running(program, path, name, op, progress)
+            finally:
+                os._exit(0)
+        os.wait()
+        assert progress[0] > begun
+    if progress[1] != Outcome.HARMLESS:
+        return Outcome(progress[1])
     changed = write_from_schema(path, name, op._schema)
     if not changed or torch.Tag.inplace_view in op.tags:
         return Outcome.HARMLESS
@@ -250,8 +257,8 @@ def main(program: str, every: str = "1", pattern: str = "") -> int:
         path = Path("model.pt2")
         export(path, torch.ops.aten.t.default, {"self": torch.ones(1)}, True)  # loads the exporter
         for i, (name, op) in enumerate(operators()):
-            # The first changes only what autograd notes of a tensor, and the second prints.
-            if name in ("requires_grad_", "_print") or not re.match(pattern, name):
+            # These change no element, or are exported as a copy.
+            if name in ("requires_grad_", "_print", "lift_fresh") or not re.match(pattern, name):
                 continue
             if i % int(every) == 0 or ALWAYS.match(name):
                 outcomes[name] = try_operator(program, path, name, op)

@@ -18,10 +18,10 @@ static void report_lines(cli *c, const char *key, const mr_text *lines)
 
 static void report(cli *c, const mr_exchange *x, bool push)
 {
-    static const char *const words[MR_RECORD_KINDS][2] = {
+    static const char *const words[][2] = {
         {"version", "versions"}, {"case", "cases"}, {"tag", "tags"}, {"target", "targets"}};
     cli_print(c, "%s %s: ", push ? "pushed to" : "pulled from", x->remote.label);
-    for (size_t kind = 0; kind < MR_RECORD_KINDS; kind++) {
+    for (size_t kind = 0; kind < MR_COUNT(words); kind++) {
         cli_print(c, "%s, ", cli_count(c, (int64_t)x->moved[kind], words[kind][0], words[kind][1]));
         cli_json_set(c, words[kind][1], json_integer((json_int_t)x->moved[kind]));
     }
@@ -30,7 +30,9 @@ static void report(cli *c, const mr_exchange *x, bool push)
     cli_json_set(c, "objects", json_integer(x->traffic.files));
     cli_json_set(c, "bytes", json_integer(x->traffic.bytes));
     report_lines(c, "collisions", &x->collisions);
+    report_lines(c, "forks", &x->forks);
     report_lines(c, "conflicts", &x->conflicts);
+    report_lines(c, "damage", &x->catalogue.damage);
     c->findings = x->conflicts.size > 0;
 }
 
@@ -39,12 +41,15 @@ mr_status cli_exchange(cli *c, bool push, mr_error *err)
     mr_exchange x = {.address = c->operands[0],
                      .refs = c->operands + 1,
                      .ref_count = (size_t)c->operand_count - 1,
+                     .as_latest = push && cli_has(c, "latest"),
                      .observer = &c->observer};
     if (!*x.address)
         return mr_fail(err, MR_INVALID, "the REMOTE is empty");
+    if (x.as_latest && x.ref_count == 0)
+        return mr_fail(err, MR_INVALID, "--latest needs a REF: the version to make the latest");
     MR_TRY(mr_workspace_store(&x.store, &c->workspace, !push, err));
     const mr_status status = push ? mr_push(&x, err) : mr_pull_and_analyse(&x, err);
-    if (status == MR_OK)
+    if (x.finished)
         report(c, &x, push);
     mr_exchange_free(&x);
     return status;

@@ -4,6 +4,7 @@
 
 #include "repo/digest.h"
 #include "repo/graph_rows.h"
+#include "repo/history.h"
 #include "repo/type_text.h"
 #include "repo/version.h"
 
@@ -139,10 +140,10 @@ static mr_status find_repeated(addition *a, mr_error *err)
     return mr_db_int(
         &a->repeated_id, a->store,
         "SELECT iif(old.digest = new.digest AND (old.family = new.family OR NOT ?2), old.id, 0)"
-        " FROM version AS new JOIN version AS old USING (model_id)"
+        " FROM version AS new JOIN ranked_version AS old USING (model_id)"
         " WHERE new.id = ?1 AND old.number < new.number"
         " AND (old.made_by = 'import' OR new.made_by <> 'import')"
-        " ORDER BY old.number DESC LIMIT 1",
+        " ORDER BY old.rank DESC, old.number DESC LIMIT 1",
         MR_ARGS(mr_int(a->id), mr_int(joins_family(a->spec))), err);
 }
 
@@ -178,6 +179,8 @@ static mr_status add(addition *a, mr_error *err)
     MR_TRY(store_bytes(a, err));
     MR_TRY(mr_db_run(a->store, "SAVEPOINT rows", MR_NO_ARGS, err));
     MR_TRY(add_rows(a, err));
+    if (!a->store->scratch && !a->repeated_id)
+        MR_TRY(mr_history_add(a->store, a->id, err));
     return mr_db_run(a->store, a->repeated_id ? "ROLLBACK TO rows; RELEASE rows" : "RELEASE rows",
                      MR_NO_ARGS, err);
 }

@@ -97,9 +97,9 @@ static mr_status find_latest(mr_version *out, mr_store *store, const char *name,
                              mr_error *err)
 {
     const mr_arg text = {.type = SQLITE_TEXT, .bytes = name, .size = size};
-    const mr_status status =
-        first_version(out, store, SELECT_VERSIONS " WHERE m.name = ?1 ORDER BY v.number DESC",
-                      MR_ARGS(text), err);
+    const mr_status status = first_version(
+        out, store, SELECT_VERSIONS " WHERE m.name = ?1 ORDER BY v.latest DESC, v.number DESC",
+        MR_ARGS(text), err);
     if (status == MR_NOT_FOUND)
         return mr_fail(err, status, "%s has no model '%.*s'; see: %s", store->path, (int)size, name,
                        mr_hint(store->path, "list", NULL, NULL).text);

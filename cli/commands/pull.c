@@ -13,7 +13,8 @@ const cli_command cli_pull = {
     .description =
         "REMOTE is a folder, an https:// address or s3://BUCKET/PREFIX. Everything is checked "
         "against its digest. With a REF, only that model or version is fetched. A version whose "
-        "number is taken here gets the next one. Exits with 1 if a tag has moved on both sides.",
+        "number is taken here gets a free one. Exits with 1 if a tag has moved on both sides. "
+        "Damage on the remote is named, the rest is pulled, and the exit status is 2.",
     .example = "modelrepo pull s3://team/models\nmodelrepo pull https://example.com/models "
                "two_branch@stable",
     .group = CLI_KEEP,

@@ -19,5 +19,8 @@ const cli_command cli_push = {
     .order = 80,
     .min_operands = 1,
     .max_operands = CLI_ANY,
+    .options =
+        (const cli_option[]){
+            {.name = "latest", .help = "make each REF the latest, here and for all who pull"}, {0}},
     .run = run_push,
 };

@@ -12,7 +12,8 @@ enum {
 };
 
 static const char index_key[] = MR_REMOTE_INDEX;
-static const char *const kind_names[MR_RECORD_KINDS] = {"version", "case", "tag", "target"};
+static const char *const kind_names[MR_RECORD_KINDS] = {"version", "case", "tag", "target",
+                                                        "event"};
 
 int64_t mr_key_number(const char *key)
 {
@@ -42,6 +43,15 @@ static bool is_time(const char *text)
     return strcmp(rest + (*rest == '.' && strspn(rest + 1, digits) == 3 ? 4 : 0), "Z") == 0;
 }
 
+static bool is_place(const char *text)
+{
+    for (int field = 0; field < 4; field++, text += 13)
+        if (strspn(text, field % 2 ? "0123456789abcdef" : "0123456789") != 12 ||
+            text[12] != (field < 3 ? '.' : '\0'))
+            return false;
+    return true;
+}
+
 static bool is_valid(const mr_catalogue_record *r)
 {
     if (r->kind == MR_RECORD_TARGET)
@@ -50,7 +60,11 @@ static bool is_valid(const mr_catalogue_record *r)
         return false;
     if (r->kind == MR_RECORD_TAG)
         return !*r->family && (!*r->version || is_key(r->version));
-    return is_key(r->version) && is_key(r->family);
+    if (r->kind == MR_RECORD_EVENT)
+        return is_place(r->name) && (!*r->after || is_place(r->after)) &&
+               (!*r->version || is_key(r->version));
+    return is_key(r->version) && is_key(r->family) &&
+           (r->kind == MR_RECORD_CASE || !*r->name || is_place(r->name));
 }
 
 static json_t *record_json(const mr_catalogue_record *r)
@@ -115,6 +129,25 @@ static mr_status parse(json_t **root, json_t **list, const char *key, mr_bytes t
     return format == FORMAT && *list ? MR_OK : mr_fail(err, MR_DAMAGED, "it is not modelrepo's");
 }
 
+mr_status mr_catalogue_absorb(mr_catalogue *catalogue, mr_status status, const mr_error *err)
+{
+    if (status == MR_OK || status == MR_IO || status == MR_NO_MEMORY || status == MR_INTERRUPTED)
+        return status;
+    mr_text_format(&catalogue->damage, "%s\n", err->message);
+    return MR_OK;
+}
+
+/* A malformed record does not keep the others from being read. */
+static mr_status add_list(mr_catalogue *out, json_t *list, const char *name, mr_error *err)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const mr_status status = add_json(out, json_array_get(list, i), err);
+        if (status != MR_OK)
+            MR_TRY(mr_catalogue_absorb(out, mr_fail_in(err, status, "entries/%s", name), err));
+    }
+    return MR_OK;
+}
+
 static mr_status read_entry(mr_catalogue *out, mr_transfer *entries, const char *name,
                             mr_error *err)
 {
@@ -125,14 +158,30 @@ static mr_status read_entry(mr_catalogue *out, mr_transfer *entries, const char 
     mr_status status = parse(&root, &records, "records", text, err);
     if (status == MR_OK && !json_is_array(records))
         status = mr_fail(err, MR_DAMAGED, "it has no list of records");
-    for (size_t i = 0; status == MR_OK && i < json_array_size(records); i++)
-        status = add_json(out, json_array_get(records, i), err);
+    if (status == MR_OK)
+        status = add_list(out, records, name, err);
+    if (status == MR_OK)
+        status = add_list(out, json_object_get(root, "events"), name, err);
     json_decref(root);
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "entries/%s", name);
 }
 
-/* The index lists the entries for readers that cannot list a folder. `*exists` says whether there
- * is one. */
+static mr_status list_index(mr_listing *out, json_t *entries, mr_error *err)
+{
+    bool sound = json_is_object(entries);
+    for (void *at = json_object_iter(entries); at; at = json_object_iter_next(entries, at)) {
+        const char *name = json_object_iter_key(at);
+        const json_t *size = json_object_iter_value(at);
+        if (mr_is_hex(name) && json_is_integer(size) && json_integer_value(size) >= 0)
+            MR_TRY(mr_listing_add(out, name, strlen(name), json_integer_value(size), err));
+        else
+            sound = false;
+    }
+    return sound ? MR_OK : MR_DAMAGED;
+}
+
+/* The index lists the entries for readers that cannot list a folder, and shows the others which
+ * are lost. `*exists` says whether there is one. */
 static mr_status read_index(mr_listing *out, bool *exists, mr_remote *remote, mr_error *err)
 {
     mr_text text = {0};
@@ -140,14 +189,12 @@ static mr_status read_index(mr_listing *out, bool *exists, mr_remote *remote, mr
     json_t *entries = NULL;
     mr_status status =
         remote->backend->get(&text, remote, &remote->http, index_key, MAX_INDEX_BYTES, err);
-    *exists = status == MR_OK;
-    if (*exists)
+    *exists = status != MR_NOT_FOUND;
+    if (status == MR_OK)
         status =
             parse(&root, &entries, "entries", (mr_bytes){mr_text_string(&text), text.size}, err);
-    for (void *at = json_object_iter(entries); status == MR_OK && at;
-         at = json_object_iter_next(entries, at))
-        status = mr_listing_add(out, json_object_iter_key(at), strlen(json_object_iter_key(at)),
-                                json_integer_value(json_object_iter_value(at)), err);
+    if (status == MR_OK)
+        status = list_index(out, entries, err);
     json_decref(root);
     mr_text_free(&text);
     if (status == MR_DAMAGED)
@@ -173,7 +220,8 @@ static int compare_records(const void *left, const void *right)
 static mr_status read_entries(mr_catalogue *out, mr_transfer *entries, mr_listing *listing,
                               mr_remote *remote, mr_error *err)
 {
-    MR_TRY(read_index(listing, &out->exists, remote, err));
+    const mr_status indexed = read_index(listing, &out->exists, remote, err);
+    MR_TRY(indexed == MR_DAMAGED ? mr_catalogue_absorb(out, indexed, err) : indexed);
     if (remote->backend->list) {
         /* A public bucket may allow reading but not listing. */
         const mr_status status =
@@ -184,12 +232,18 @@ static mr_status read_entries(mr_catalogue *out, mr_transfer *entries, mr_listin
     for (size_t i = 0; i < listing->count; i++) {
         const int64_t *size = mr_map_get(&listing->sizes, listing->names[i]);
         mr_object *object = NULL;
-        if (mr_is_hex(listing->names[i]))
-            MR_TRY(mr_transfer_add(&object, entries, listing->names[i], *size, err));
+        if (!mr_is_hex(listing->names[i]))
+            continue;
+        const mr_status status = mr_transfer_add(&object, entries, listing->names[i], *size, err);
+        if (status != MR_OK)
+            MR_TRY(mr_catalogue_absorb(
+                out, mr_fail_in(err, status, "entries/%s", listing->names[i]), err));
     }
     MR_TRY(mr_transfer_fetch(&(mr_traffic){0}, entries, remote, NULL, err));
-    for (size_t i = 0; i < entries->count; i++)
-        MR_TRY(read_entry(out, entries, entries->objects[i]->name, err));
+    for (size_t i = 0; i < entries->count; i++) {
+        const mr_status status = read_entry(out, entries, entries->objects[i]->name, err);
+        MR_TRY(status == MR_DAMAGED ? mr_catalogue_absorb(out, status, err) : status);
+    }
     out->exists |= entries->count > 0;
     if (out->count > 0)
         qsort(out->records, out->count, sizeof *out->records, compare_records);
@@ -206,11 +260,9 @@ mr_status mr_catalogue_read(mr_catalogue *out, mr_remote *remote, mr_error *err)
     return status;
 }
 
-/* Takes over `list`. With no key, the file is an entry and named by its digest. */
-static mr_status put_json(mr_remote *remote, const char *key, const char *list_name, json_t *list,
-                          mr_error *err)
+/* Takes over `root`. With no key, the file is an entry and named by its digest. */
+static mr_status put_json(mr_remote *remote, const char *key, json_t *root, mr_error *err)
 {
-    json_t *root = json_pack("{si so}", "format", FORMAT, list_name, list);
     char *text = root ? json_dumps(root, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
     json_decref(root);
     if (!text)
@@ -223,43 +275,59 @@ static mr_status put_json(mr_remote *remote, const char *key, const char *list_n
     return status;
 }
 
-/* Writes the index unless it already lists exactly the remote's entries. */
+static bool add_sizes(json_t *entries, const mr_listing *listing)
+{
+    for (size_t i = 0; i < listing->count; i++) {
+        const char *name = listing->names[i];
+        const int64_t *size = mr_map_get(&listing->sizes, name);
+        if (mr_is_hex(name) && json_object_set_new(entries, name, json_integer(*size)) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* Writes the index unless it already lists the remote's entries. It goes on listing a lost one, and
+ * a damaged index stays, since nothing else would show that something is missing. */
 static mr_status refresh_index(bool *wrote, mr_listing *indexed, mr_listing *listed,
                                mr_remote *remote, mr_error *err)
 {
     bool exists;
-    MR_TRY(read_index(indexed, &exists, remote, err));
+    *wrote = false;
+    mr_status status = read_index(indexed, &exists, remote, err);
+    if (status != MR_OK)
+        return status == MR_DAMAGED ? MR_OK : status;
     MR_TRY(remote->backend->list(listed, remote, &remote->http, "entries", err));
-    json_t *entries = json_object();
-    *wrote = !exists;
-    for (size_t i = 0; i < listed->count; i++) {
-        const char *name = listed->names[i];
-        const int64_t *size = mr_map_get(&listed->sizes, name);
-        if (!mr_is_hex(name))
-            continue;
-        *wrote |= !mr_map_get(&indexed->sizes, name);
-        if (json_object_set_new(entries, name, json_integer(*size)) != 0) {
-            json_decref(entries);
-            return mr_no_memory(err);
+    json_t *before = json_object();
+    json_t *after = json_object();
+    if (!add_sizes(before, indexed) || !add_sizes(after, indexed) || !add_sizes(after, listed))
+        status = mr_no_memory(err);
+    *wrote = status == MR_OK && !(exists && json_equal(before, after));
+    if (*wrote)
+        status = put_json(remote, index_key,
+                          json_pack("{si sO}", "format", FORMAT, "entries", after), err);
+    json_decref(before);
+    json_decref(after);
+    return status;
+}
+
+static json_t *entry_json(const mr_catalogue *entry)
+{
+    json_t *root = json_pack("{si s[] s[]}", "format", FORMAT, "records", "events");
+    for (size_t i = 0; i < entry->count; i++) {
+        const mr_catalogue_record *record = &entry->records[i];
+        json_t *list =
+            json_object_get(root, record->kind == MR_RECORD_EVENT ? "events" : "records");
+        if (json_array_append_new(list, record_json(record)) != 0) {
+            json_decref(root);
+            return NULL;
         }
     }
-    *wrote |= json_object_size(entries) != indexed->count;
-    if (*wrote)
-        return put_json(remote, index_key, "entries", entries, err);
-    json_decref(entries);
-    return MR_OK;
+    return root;
 }
 
 mr_status mr_catalogue_publish(const mr_catalogue *entry, mr_remote *remote, mr_error *err)
 {
-    json_t *records = entry->count > 0 ? json_array() : NULL;
-    for (size_t i = 0; i < entry->count; i++) {
-        if (json_array_append_new(records, record_json(&entry->records[i])) != 0) {
-            json_decref(records);
-            return mr_no_memory(err);
-        }
-    }
-    mr_status status = entry->count > 0 ? put_json(remote, NULL, "records", records, err) : MR_OK;
+    mr_status status = entry->count > 0 ? put_json(remote, NULL, entry_json(entry), err) : MR_OK;
 
     /* Another push may overwrite our index with an older one, so each push checks again after
      * writing. */
@@ -301,6 +369,7 @@ bool mr_catalogue_is_current(const mr_catalogue *catalogue, const mr_catalogue_r
 
 void mr_catalogue_free(mr_catalogue *catalogue)
 {
+    mr_text_free(&catalogue->damage);
     mr_arena_free(&catalogue->arena);
     *catalogue = (mr_catalogue){0};
 }

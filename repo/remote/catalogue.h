@@ -13,6 +13,7 @@ typedef enum mr_record_kind {
     MR_RECORD_CASE,
     MR_RECORD_TAG,
     MR_RECORD_TARGET,
+    MR_RECORD_EVENT, /* in a list of its own in an entry, which release 0.1.0 ignores */
     MR_RECORD_KINDS
 } mr_record_kind;
 
@@ -20,14 +21,16 @@ typedef enum mr_record_kind {
 typedef struct mr_catalogue_record {
     mr_record_kind kind;
     const char *model;
-    const char *name;    /* of a case, tag or target */
-    const char *version; /* the key of the version, or of a case's or tag's; "" if deleted */
+    const char *name;    /* of a case, tag or target; an event's place, or that of a version's */
+    const char *version; /* the key of the version, or of the one it is about; may be "" */
     const char *family;  /* the key of the version that started its family */
     const char *time;    /* when it was made or moved */
     const char *value;   /* a case's digest, or a target's definition */
     const char *packed;  /* the object with a version's or case's rows; "parcel" in JSON */
     int64_t packed_bytes;
-    const char *after; /* for a tag or target: the ids of the records that it replaces, joined */
+    /* For a tag or target, the ids of the records that it replaces, joined. For an event, the place
+     * that it follows. */
+    const char *after;
     mr_hex id;
 } mr_catalogue_record;
 
@@ -35,11 +38,17 @@ typedef struct mr_catalogue_record {
 typedef struct mr_catalogue {
     mr_catalogue_record *records; /* by model, then kind, version number and time */
     size_t count;
-    bool exists; /* something has been pushed to the remote */
+    bool exists;    /* something has been pushed to the remote */
+    mr_text damage; /* a line for each file, version or case that could not be read */
     mr_arena arena;
 } mr_catalogue;
 
+/* Reads all that is sound, and notes the rest. */
 mr_status mr_catalogue_read(mr_catalogue *out, mr_remote *remote, mr_error *err);
+
+/* Notes a failure that is due to what the remote holds, so that the caller can go on. Returns any
+ * other as it is. */
+mr_status mr_catalogue_absorb(mr_catalogue *catalogue, mr_status status, const mr_error *err);
 
 /* Appends a copy of a record, with "" for its NULL strings, or refuses a malformed one. */
 mr_status mr_catalogue_add(mr_catalogue *catalogue, const mr_catalogue_record *record,

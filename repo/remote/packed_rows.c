@@ -171,6 +171,8 @@ static mr_status unpack_section(row *r, mr_store *store, const char *sql, mr_byt
         if (status != MR_OK)
             break;
     }
+    if ((insert.rc & 0xff) == SQLITE_CONSTRAINT || insert.rc == SQLITE_MISMATCH)
+        status = mr_fail(err, MR_DAMAGED, "its rows are malformed: %s", insert.cause);
     return mr_query_finish(&insert, status, err);
 }
 

@@ -6,6 +6,8 @@
 #include "gen/sql.h"
 #include "repo/cases.h"
 #include "repo/db.h"
+#include "repo/history.h"
+#include "repo/remote/events.h"
 #include "repo/remote/packed_rows.h"
 #include "repo/remote/refs.h"
 #include "repo/version.h"
@@ -15,6 +17,7 @@ typedef struct pusher {
     mr_catalogue entry;
     mr_transfer objects;
     mr_listing present;
+    mr_map models; /* by name, one selection of each */
     mr_arena arena;
 } pusher;
 
@@ -87,7 +90,8 @@ static mr_status offer(pusher *p, const mr_version_map *map, mr_catalogue_record
     return status;
 }
 
-/* The row has the id, the version's number, the family's, the time, a name and a digest. */
+/* The row has the id, the version's number, the family's, the time, a name or a place, and a
+ * digest. */
 static mr_status offer_row(pusher *p, const mr_version_map *map, mr_record_kind kind, mr_query *row,
                            mr_error *err)
 {
@@ -109,10 +113,15 @@ static mr_status offer_rows(pusher *p, const mr_version_map *map, mr_record_kind
                             const selection *chosen, mr_error *err)
 {
     static const char *const queries[] = {
-        [MR_RECORD_VERSION] = "SELECT id, number, family, created_at, '', '' FROM version"
+        [MR_RECORD_VERSION] = "SELECT id, number, family, created_at, substr(rank, -51), ''"
+                              " FROM ranked_version"
                               " WHERE model_id = ?1 AND ?2 IN (0, number) ORDER BY number",
-        [MR_RECORD_CASE] = "SELECT id, version, family, recorded_at, name, digest FROM recording"
-                           " WHERE model_id = ?1 AND (?2 = 0 OR family <= ?3) ORDER BY id"};
+        [MR_RECORD_CASE] =
+            "SELECT id, version, family, recorded_at, name, digest FROM recording"
+            " WHERE model_id = ?1 AND (?2 = 0 OR family <= ?3 OR family IN"
+            " (SELECT number FROM ranked_event JOIN model USING (name) WHERE id = ?1"
+            "  AND rank < (SELECT rank FROM ranked_version"
+            "              WHERE model_id = ?1 AND number = ?2) AND step = 0)) ORDER BY id"};
     mr_status status = MR_OK;
     mr_query q = mr_query_open(p->x->store, queries[kind],
                                MR_ARGS(mr_int(chosen->version.model_id), mr_int(chosen->number),
@@ -133,6 +142,21 @@ static mr_status offer_model(pusher *p, const selection *chosen, mr_error *err)
         status = offer_rows(p, &map, MR_RECORD_CASE, chosen, err);
     if (status == MR_OK)
         status = mr_tags_push(&p->entry, p->x, &map, chosen->number, err);
+    if (status == MR_OK && mr_map_get(&p->models, map.model) == chosen)
+        status = mr_events_push(&p->entry, p->x->store, &map, err);
+    mr_version_map_free(&map);
+    return status;
+}
+
+static mr_status report_fork(pusher *p, const selection *chosen, mr_error *err)
+{
+    if (mr_map_get(&p->models, chosen->version.model) != chosen)
+        return MR_OK;
+    mr_version_map map;
+    mr_status status =
+        mr_version_map_make(&map, p->x->store, &p->x->catalogue, chosen->version.model, err);
+    if (status == MR_OK)
+        status = mr_events_report_fork(p->x, &map, err);
     mr_version_map_free(&map);
     return status;
 }
@@ -155,6 +179,11 @@ static mr_status select_models(selection **out, size_t *count, pusher *p, mr_err
             MR_TRY(mr_version_find(&chosen->version, x->store, x->refs[i], err));
         chosen->number =
             all || strcmp(x->refs[i], chosen->version.model) == 0 ? 0 : chosen->version.number;
+        if (x->as_latest && mr_map_get(&p->models, chosen->version.model))
+            return mr_fail(err, MR_INVALID, "only one version of %s can be the latest",
+                           chosen->version.model);
+        if (!mr_map_put(&p->models, &p->arena, chosen->version.model, chosen))
+            return mr_no_memory(err);
     }
     return MR_OK;
 }
@@ -167,6 +196,8 @@ static mr_status report_clashes(pusher *p, mr_error *err)
     MR_TRY(mr_catalogue_read(&x->catalogue, &x->remote, err));
     for (size_t i = 0; i < p->entry.count; i++) {
         const mr_catalogue_record *ours = &p->entry.records[i];
+        if (ours->kind == MR_RECORD_EVENT)
+            continue;
         const mr_catalogue theirs = mr_catalogue_of(&x->catalogue, ours->model);
         for (size_t k = 0; k < theirs.count; k++) {
             const mr_catalogue_record *other = &theirs.records[k];
@@ -200,6 +231,8 @@ static mr_status push(pusher *p, const selection *chosen, size_t count, mr_error
         return mr_fail(err, MR_INVALID,
                        "a web address is read-only; push to the folder or bucket behind it");
     MR_TRY(mr_catalogue_read(&x->catalogue, remote, err));
+    for (size_t i = 0; x->as_latest && i < count; i++)
+        MR_TRY(mr_history_choose(x->store, &chosen[i].version, err));
     for (size_t i = 0; i < count; i++)
         MR_TRY(offer_model(p, &chosen[i], err));
     if (x->ref_count == 0)
@@ -212,6 +245,8 @@ static mr_status push(pusher *p, const selection *chosen, size_t count, mr_error
         x->moved[p->entry.records[i].kind]++;
     if (p->entry.count > 0)
         MR_TRY(report_clashes(p, err));
+    for (size_t i = 0; i < count; i++)
+        MR_TRY(report_fork(p, &chosen[i], err));
     /* A read-only store may push too. At worst a later change is reported as a conflict. */
     (void)mr_targets_note_agreement(x, &(mr_error){0});
     return MR_OK;
@@ -231,13 +266,5 @@ mr_status mr_push(mr_exchange *exchange, mr_error *err)
     mr_catalogue_free(&p.entry);
     mr_arena_free(&p.present.arena);
     mr_arena_free(&p.arena);
-    return status;
-}
-
-void mr_exchange_free(mr_exchange *exchange)
-{
-    mr_remote_close(&exchange->remote);
-    mr_catalogue_free(&exchange->catalogue);
-    mr_text_free(&exchange->collisions);
-    mr_text_free(&exchange->conflicts);
+    return status == MR_OK ? mr_exchange_finish(exchange, err) : status;
 }

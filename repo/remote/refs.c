@@ -195,6 +195,9 @@ mr_status mr_tags_pull(mr_exchange *x, const mr_version_map *map, mr_error *err)
                 report_tag(x, map, record->name, &ours);
         }
         mr_text_free(&s.current_ids);
+        if (status != MR_OK)
+            mr_error_prefix(err, "the tag %s@%s", map->model, record->name);
+        status = mr_catalogue_absorb(&x->catalogue, status, err);
     }
     return status;
 }
@@ -302,8 +305,9 @@ mr_status mr_targets_note_agreement(mr_exchange *x, mr_error *err)
 
 static mr_status follow_target(mr_exchange *x, const mr_catalogue_record *theirs, mr_error *err)
 {
+    MR_TRY(x->hooks.add_target(x->store, theirs->name, theirs->value, err));
     x->moved[MR_RECORD_TARGET]++;
-    return x->hooks.add_target(x->store, theirs->name, theirs->value, err);
+    return MR_OK;
 }
 
 /* A store that is only behind marks nothing in a conflict, or its push would undo both sides. */
@@ -343,6 +347,7 @@ mr_status mr_targets_pull(mr_exchange *x, mr_error *err)
     const mr_catalogue records = mr_catalogue_of(&x->catalogue, "");
     for (size_t i = 0; i < records.count; i++)
         if (is_first_about(&records, &records.records[i]))
-            MR_TRY(pull_target(x, &records, records.records[i].name, err));
+            MR_TRY(mr_catalogue_absorb(
+                &x->catalogue, pull_target(x, &records, records.records[i].name, err), err));
     return mr_targets_note_agreement(x, err);
 }

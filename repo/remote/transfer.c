@@ -14,13 +14,14 @@
 
 enum {
     PART_BYTES = 8 << 20, /* part of the remote's format */
-    WORKERS = 8
+    WORKERS = 8,
+    MAX_FAILURES = 8 /* more, and the whole remote counts as out of reach */
 };
 
 static const int64_t max_object_bytes = (int64_t)1 << 40;
 
 typedef struct part {
-    const mr_object *object;
+    mr_object *object;
     int64_t index;
     int64_t size_bytes;
     char key[128];
@@ -29,6 +30,7 @@ typedef struct part {
 /* What the workers share. */
 typedef struct workers {
     const mr_transfer *batch;
+    mr_arena *arena; /* when fetching; under the lock */
     const mr_remote *remote;
     const mr_listing *present; /* when sending */
     int staging_fd;            /* when fetching */
@@ -48,11 +50,17 @@ bool mr_is_hex(const char *text)
     return strspn(text, "0123456789abcdef") == sizeof(mr_hex) - 1 && !text[sizeof(mr_hex) - 1];
 }
 
-mr_status mr_transfer_add(mr_object **out, mr_transfer *batch, const char *name, int64_t size_bytes,
-                          mr_error *err)
+mr_status mr_object_check(const char *name, int64_t size_bytes, mr_error *err)
 {
     if (!mr_is_hex(name) || size_bytes < 0 || size_bytes > max_object_bytes)
         return mr_fail(err, MR_DAMAGED, "an object has an impossible name or size");
+    return MR_OK;
+}
+
+mr_status mr_transfer_add(mr_object **out, mr_transfer *batch, const char *name, int64_t size_bytes,
+                          mr_error *err)
+{
+    MR_TRY(mr_object_check(name, size_bytes, err));
     if ((*out = mr_map_get(&batch->by_name, name)))
         return MR_OK;
     mr_arena *arena = &batch->arena;
@@ -69,10 +77,10 @@ mr_status mr_transfer_add(mr_object **out, mr_transfer *batch, const char *name,
 static bool next_part(part *out, workers *t)
 {
     while (t->status == MR_OK && t->next_object < t->batch->count) {
-        const mr_object *object = t->batch->objects[t->next_object];
+        mr_object *object = t->batch->objects[t->next_object];
         const int64_t left = object->bytes.size_bytes - t->next_index * PART_BYTES;
         *out = (part){object, t->next_index++, mr_min(left, PART_BYTES), ""};
-        if (left <= PART_BYTES) {
+        if (left <= PART_BYTES || object->damage) {
             t->next_object++;
             t->next_index = 0;
         }
@@ -80,7 +88,7 @@ static bool next_part(part *out, workers *t)
                  out->index ? "." : "", out->index);
         const int64_t *there =
             t->present ? mr_map_get(&t->present->sizes, mr_path_base(out->key)) : NULL;
-        if (left > 0 && !(there && *there == out->size_bytes))
+        if (left > 0 && !object->damage && !(there && *there == out->size_bytes))
             return true;
     }
     return false;
@@ -100,7 +108,26 @@ static mr_status send_part(const workers *t, const part *p, mr_http *http, mr_er
     return status;
 }
 
-static mr_status fetch_part(const workers *t, const part *p, mr_http *http, mr_error *err)
+/* Keeps a part's failure with its object, unless the other parts would fare no better. S3 answers
+ * 403 for a missing file to those who may not list. */
+static mr_status note_damage(workers *t, const part *p, const mr_http *http, mr_status status,
+                             mr_error *err)
+{
+    if (status == MR_NO_MEMORY || status == MR_INTERRUPTED)
+        return status;
+    pthread_mutex_lock(&t->lock);
+    t->done.failures += status == MR_IO && http->status != 403 && http->status != 410;
+    if (t->done.failures <= MAX_FAILURES) {
+        p->object->damage = status == MR_NOT_FOUND
+                                ? mr_arena_format(t->arena, "%s is missing", p->key)
+                                : mr_arena_format(t->arena, "%s: %s", p->key, err->message);
+        status = p->object->damage ? MR_OK : mr_no_memory(err);
+    }
+    pthread_mutex_unlock(&t->lock);
+    return status;
+}
+
+static mr_status fetch_part(workers *t, const part *p, mr_http *http, mr_error *err)
 {
     mr_text bytes = {0};
     const int64_t offset = p->object->bytes.offset + p->index * PART_BYTES;
@@ -108,6 +135,10 @@ static mr_status fetch_part(const workers *t, const part *p, mr_http *http, mr_e
         t->remote->backend->get(&bytes, t->remote, http, p->key, (size_t)p->size_bytes, err);
     if (status == MR_OK && bytes.size != (size_t)p->size_bytes)
         status = mr_fail(err, MR_DAMAGED, "it is truncated");
+    if (status != MR_OK) {
+        mr_text_free(&bytes);
+        return note_damage(t, p, http, status, err);
+    }
     for (size_t done = 0; status == MR_OK && done < bytes.size;) {
         const ssize_t wrote =
             pwrite(t->staging_fd, bytes.bytes + done, bytes.size - done, offset + (int64_t)done);
@@ -134,6 +165,8 @@ static void *work(void *context)
         pthread_mutex_lock(&t->lock);
         if (status != MR_OK && t->status == MR_OK)
             t->status = mr_fail(t->err, status, "%s: %s", p.key, err.message);
+        if (p.object->damage)
+            continue;
         t->done.files++;
         t->done.bytes += p.size_bytes;
         mr_progress(t->observer, t->present ? "pushing" : "pulling", t->done.bytes, t->total_bytes);
@@ -149,6 +182,7 @@ static mr_status run_workers(mr_traffic *traffic, workers *t)
     for (part p; next_part(&p, t); part_count++)
         t->total_bytes += p.size_bytes;
     t->next_object = 0;
+    t->done.failures = traffic->failures;
 
     pthread_t threads[WORKERS - 1];
     int started = 0;
@@ -162,26 +196,28 @@ static mr_status run_workers(mr_traffic *traffic, workers *t)
     pthread_mutex_destroy(&t->lock);
     traffic->files += t->done.files;
     traffic->bytes += t->done.bytes;
+    traffic->failures = t->done.failures;
     return t->status;
 }
 
 mr_status mr_transfer_send(mr_traffic *traffic, const mr_transfer *batch, const mr_remote *remote,
                            const mr_listing *present, const mr_observer *observer, mr_error *err)
 {
-    workers t = {batch, remote, present, .observer = observer, .err = err};
+    workers t = {batch, .remote = remote, .present = present, .observer = observer, .err = err};
     return run_workers(traffic, &t);
 }
 
-static mr_status check_object(const mr_object *object, const char *folder, mr_error *err)
+static mr_status check_object(mr_object *object, mr_transfer *batch, mr_error *err)
 {
     const mr_weight *bytes = &object->bytes;
     mr_hex hex;
     MR_TRY(mr_hex_of_stream(hex, bytes->stream, bytes->offset, bytes->size_bytes, err));
     if (strcmp(hex, object->name) == 0)
         return MR_OK;
-    return mr_fail(err, MR_DAMAGED,
-                   "%s/%s does not match its digest; delete it there%s and push it again", folder,
-                   object->name, bytes->size_bytes > PART_BYTES ? " with its parts" : "");
+    object->damage =
+        mr_arena_format(&batch->arena, "%s/%s does not match its digest%s", batch->folder,
+                        object->name, bytes->size_bytes > PART_BYTES ? " with its parts" : "");
+    return object->damage ? MR_OK : mr_no_memory(err);
 }
 
 /* The file is unlinked at once, so that nothing is left behind however the process ends. */
@@ -212,7 +248,7 @@ mr_status mr_transfer_fetch(mr_traffic *traffic, mr_transfer *batch, const mr_re
 {
     if (batch->count == 0)
         return MR_OK;
-    workers t = {batch, remote, .staging_fd = -1, .observer = observer, .err = err};
+    workers t = {batch, &batch->arena, remote, .staging_fd = -1, .observer = observer, .err = err};
     mr_status status = open_staging(&t.staging_fd, batch, err);
     if (status == MR_OK)
         status = run_workers(traffic, &t);
@@ -220,16 +256,24 @@ mr_status mr_transfer_fetch(mr_traffic *traffic, mr_transfer *batch, const mr_re
         close(t.staging_fd);
     for (size_t i = 0; status == MR_OK && i < batch->count; i++) {
         batch->objects[i]->bytes.stream = batch->staged;
-        status = check_object(batch->objects[i], batch->folder, err);
+        if (!batch->objects[i]->damage)
+            status = check_object(batch->objects[i], batch, err);
     }
     return status;
 }
 
+mr_status mr_transfer_get(const mr_object **out, const mr_transfer *batch, const char *name,
+                          mr_error *err)
+{
+    if (!(*out = mr_map_get(&batch->by_name, name)))
+        return mr_fail(err, MR_IO, "the store changed during the pull; pull again");
+    return (*out)->damage ? mr_fail(err, MR_DAMAGED, "%s", (*out)->damage) : MR_OK;
+}
+
 mr_status mr_transfer_read(mr_bytes *out, mr_transfer *batch, const char *name, mr_error *err)
 {
-    const mr_object *object = mr_map_get(&batch->by_name, name);
-    if (!object)
-        return mr_fail(err, MR_IO, "the store changed during the pull; pull again");
+    const mr_object *object = NULL;
+    MR_TRY(mr_transfer_get(&object, batch, name, err));
     const size_t size = (size_t)object->bytes.size_bytes;
     char *bytes = mr_arena_alloc(&batch->arena, size + 1, 1);
     *out = (mr_bytes){bytes, size};

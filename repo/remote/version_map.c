@@ -56,8 +56,9 @@ mr_status mr_version_map_make(mr_version_map *out, mr_store *store, const mr_cat
     MR_TRY(mr_query_close(&q, err));
     for (int round = 0; round < 2; round++)
         for (size_t i = 0; ok && i < out->records.count; i++)
-            ok = match(out, out->records.records[i].family, round) &&
-                 match(out, out->records.records[i].version, round);
+            ok = out->records.records[i].kind == MR_RECORD_EVENT ||
+                 (match(out, out->records.records[i].family, round) &&
+                  match(out, out->records.records[i].version, round));
     return ok ? MR_OK : mr_no_memory(err);
 }
 
@@ -88,6 +89,8 @@ mr_status mr_version_map_add(mr_version_slot **out, mr_version_map *map, mr_stor
     const bool taken = mr_version_map_at(map, number) != NULL;
     for (size_t i = 0; taken && i < map->count; i++)
         number = mr_max(number, map->slots[i]->number + 1);
+    for (size_t i = 0; taken && i < map->records.count; i++)
+        number = mr_max(number, mr_key_number(map->records.records[i].version) + 1);
     *out = add_slot(map, number, mr_key_digest(key), 0);
     if (!*out || !pair(map, *out, key))
         return mr_no_memory(err);

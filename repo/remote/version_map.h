@@ -33,7 +33,8 @@ mr_version_slot *mr_version_map_find(const mr_version_map *map, const char *key)
 mr_version_slot *mr_version_map_at(const mr_version_map *map, int64_t number);
 
 /* Assigns a local number to a remote key that has none: the key's own number if that was never
- * used, else the next free one. Until a version takes it, the number counts as removed. */
+ * used, else the next that is free both here and on the remote, so that it displaces no other.
+ * Until a version takes it, the number counts as removed. */
 mr_status mr_version_map_add(mr_version_slot **out, mr_version_map *map, mr_store *store,
                              const char *key, mr_error *err);
 

@@ -25,3 +25,35 @@ SELECT name, type FROM sqlite_schema WHERE type IN ('table', 'view') AND name IN
     'hazard_operand_overlap', 'hazard_output_overwritten', 'hazard_placement_conflict',
     'hazard_race', 'hazard_self_overlap', 'hazard_stale_read', 'attributes', 'cases', 'edges',
     'hazards', 'hazards_by_target', 'nodes', 'notes', 'results', 'tags', 'tensors', 'versions');
+
+CREATE TABLE version_event (
+    name       TEXT NOT NULL,
+    number     INTEGER NOT NULL,
+    place      TEXT NOT NULL,
+    follows    TEXT NOT NULL,
+    started_at TEXT NOT NULL,
+    held       INTEGER NOT NULL CHECK (held IN (0, 1)),
+    guessed    INTEGER NOT NULL CHECK (guessed IN (0, 1)),
+    PRIMARY KEY (name, number, place, follows)
+) STRICT, WITHOUT ROWID;
+
+-- Each version follows the one before it, and starts a generation if that is of another family.
+WITH line AS (
+    SELECT name, number, family, digest, created_at,
+           family IS NOT lag(family) OVER (PARTITION BY name ORDER BY number) AS starts
+    FROM version JOIN model ON model.id = model_id
+), counted AS (
+    SELECT *, max(number * starts) OVER (PARTITION BY name ORDER BY number) AS generation FROM line
+), placed AS (
+    SELECT c.name, c.number, min(created_at) OVER (PARTITION BY c.name, generation) AS started_at,
+           format('%012d.%.12s.%012d.%.12s', generation, coalesce(root.digest, c.digest),
+                  c.number - generation, c.digest) AS place
+    FROM counted AS c
+    LEFT JOIN (SELECT name, number, digest FROM line
+               UNION ALL SELECT name, number, digest FROM removed_version) AS root
+        ON (root.name, root.number) = (c.name, c.family)
+)
+INSERT INTO version_event
+SELECT name, number, place, lag(place, 1, '') OVER (PARTITION BY name ORDER BY number), started_at,
+       1, 1
+FROM placed;

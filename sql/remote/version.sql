@@ -27,8 +27,8 @@ VALUES (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, (SELECT id FROM source WHERE digest = ?1
         coalesce((SELECT number
                   FROM (SELECT name, number, digest FROM version JOIN model ON model.id = model_id
                         UNION ALL SELECT name, number, digest FROM removed_version)
-                  WHERE name = ?13 AND digest = ?15 AND (number < ?3 OR ?6 = 'extract')
-                  ORDER BY number = ?14 DESC, number DESC LIMIT 1), ?14), ?15)
+                  WHERE name = ?13 AND digest = ?15 AND (number <> ?3 OR ?6 = 'extract')
+                  ORDER BY number = ?14 DESC, number < ?3 DESC, number DESC LIMIT 1), ?14), ?15)
 RETURNING id;
 
 SELECT ordinal, path FROM source_file

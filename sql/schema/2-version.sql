@@ -64,3 +64,17 @@ CREATE TABLE tag_move (
     to_digest   TEXT,
     moved_at    TEXT NOT NULL  -- to the millisecond, and later than the tag's move before
 ) STRICT;
+
+-- One row for each time that a version became the latest in some store, and each event that it came
+-- after there. Stores exchange these rows, and derive one order from them (repo/history.h). They
+-- outlive their versions.
+CREATE TABLE version_event (
+    name       TEXT NOT NULL,     -- of the model
+    number     INTEGER NOT NULL,  -- of the version here, or 0 if it has none
+    place      TEXT NOT NULL,     -- GENERATION.FAMILY.STEP.DIGEST, each of 12 digits
+    follows    TEXT NOT NULL,     -- another event's place, or ''
+    started_at TEXT NOT NULL,     -- the earliest time known for its GENERATION.FAMILY
+    held       INTEGER NOT NULL CHECK (held IN (0, 1)),     -- the version is here, or once was
+    guessed    INTEGER NOT NULL CHECK (guessed IN (0, 1)),  -- from numbers: 0.1.0 kept no events
+    PRIMARY KEY (name, number, place, follows)
+) STRICT, WITHOUT ROWID;

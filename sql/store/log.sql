@@ -5,4 +5,5 @@ SELECT v.version, substr(v.digest, 1, ?2) AS digest, v.made_by,
         WHERE t.model = v.model AND t.version = v.version) AS tags
 FROM versions AS v
 WHERE v.model = ?1
-ORDER BY v.version DESC;
+ORDER BY (SELECT max(rank) FROM ranked_event AS e WHERE (e.name, e.number) = (?1, v.version)) DESC,
+         v.version DESC;

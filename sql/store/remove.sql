@@ -12,7 +12,8 @@ DELETE FROM node WHERE version_id = ?1;
 DELETE FROM version WHERE id = ?1;
 
 UPDATE version SET latest = 1
-WHERE model_id = ?2 AND number = (SELECT max(number) FROM version WHERE model_id = ?2);
+WHERE id = (SELECT id FROM ranked_version WHERE model_id = ?2
+            ORDER BY rank DESC, number DESC LIMIT 1);
 
 -- A model goes with its last version, and its cases with it.
 DELETE FROM model WHERE id = ?2 AND NOT EXISTS (SELECT 1 FROM version WHERE model_id = ?2);

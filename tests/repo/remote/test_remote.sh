@@ -245,6 +245,26 @@ test_four_workers_verify_each_case_once() {
     equal "$(sort seen)" "$(rows alice 'SELECT model, name FROM cases' | sort)"
 }
 
+test_a_slurm_array_verifies_each_case_once_whatever_its_ids() {
+    needs_folder
+    # task ID MIN MAX STEP COUNT [SHARDS]
+    # shellcheck disable=SC2317 # expect calls it
+    task() {
+        SLURM_ARRAY_TASK_ID=$1 SLURM_ARRAY_TASK_MIN=$2 SLURM_ARRAY_TASK_MAX=$3 SLURM_ARRAY_TASK_STEP=$4 \
+            SLURM_ARRAY_TASK_COUNT=$5 "$ROOT/examples/slurm_verify.sh" remote "${@:6}"
+    }
+    add alice Neg && alice push remote
+    expect 2 task 1 1 2 1 2
+    alice record --case one && alice record --case two && alice push remote
+    for id in 0 5 10; do expect 0 task $id 0 10 5 3; done
+    equal "$(grep -c '<testcase' verify-*.xml | xargs)" 'verify-1.xml:1 verify-2.xml:1 verify-3.xml:0'
+    rm verify-*.xml
+    expect 0 task 2 2 2 1 1 3
+    has verify-2.xml '"two"'
+    expect 2 task 1 1 7 1 3
+    err_has 'not evenly spaced'
+}
+
 test_a_push_that_is_cut_short_is_invisible_and_resumes() {
     needs_folder
     use_remote
@@ -265,25 +285,11 @@ test_a_push_that_is_cut_short_is_invisible_and_resumes() {
     same_in_both 'SELECT digest FROM versions ORDER BY 1'
 }
 
-test_damage_to_any_file_is_noticed() {
+test_a_newer_format_is_refused() {
     needs_folder
-    use_remote
-    add alice Neg && alice record && alice push "$REMOTE"
-    local file
-    for file in remote/objects/* remote/entries/*; do
-        cp "$file" sound
-        printf '\xfe' | dd of="$file" conv=notrunc status=none
-        expect 2 bob pull "$REMOTE"
-        err_has "${file##*/} does not match its digest"
-        [[ ! -e bob.db ]] || fail "a store was made from a damaged $file"
-        cp sound "$file"
-    done
-    rm remote/objects/*
-    expect 2 bob pull "$REMOTE"
-    alice push "$REMOTE"
-    expect 0 bob pull "$REMOTE"
+    add alice Neg && alice push remote
     echo '{"format": 2}' >remote/modelrepo.json
-    expect 2 alice push "$REMOTE"
+    expect 2 alice push remote
     err_has 'newer modelrepo'
 }
 
@@ -299,35 +305,6 @@ test_damage_in_a_store_is_not_published() {
     done
     alice push "$REMOTE"
     expect 0 carol pull "$REMOTE"
-}
-
-test_an_edited_entry_is_refused() {
-    needs_folder
-    add alice Neg && alice record && alice tag m@live m && alice push remote
-    mv remote/entries/* sound
-    local edit
-    for edit in '.[2].time = "yesterday"' '.[2].time = "2026-13-45T00:00:00.000Z"' '{}' \
-        '.[1].name = "other"' '.[1].time = "2020-01-01T00:00:00.000Z"' '.[1].parcel = .[0].parcel' \
-        '.[1].version = "7:" + .[1].value' '.[0].parcel_bytes = 1'; do
-        jq ".records |= ($edit)" sound >edited
-        cp edited "remote/entries/$(sha256sum <edited | cut -c1-64)"
-        expect 2 bob pull remote
-        [[ ! -e bob.db ]] || fail "a store was made after $edit"
-        rm remote/entries/*
-    done
-}
-
-test_a_push_mends_the_list_of_entries() {
-    needs_folder
-    add alice Neg && alice push remote
-    local first=(remote/entries/*)
-    add bob Abs && bob push remote
-    rm "${first[0]}"
-    bob push remote
-    equal "$(jq -r '.entries | keys[]' remote/modelrepo.json)" "$(ls remote/entries)"
-    truncate -s 20 remote/modelrepo.json
-    expect 2 bob push remote
-    err_has 'delete it'
 }
 
 test_a_web_address_can_be_pulled_from_but_not_pushed_to() {

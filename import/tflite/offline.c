@@ -120,7 +120,10 @@ mr_status mr_tfl_embedded_plan(mr_plan *out, const mr_graph *graph, const mr_sou
     mr_tfl_file file;
     mr_tfl_offline plan;
     MR_TRY(mr_tfl_open(&file, source->files[0].stream, err));
-    MR_TRY(mr_tfl_offline_read(&plan, &out->arena, &file, graph));
+    const mr_status status = mr_tfl_offline_read(&plan, &out->arena, &file, graph);
+    if (status == MR_INVALID)
+        return MR_OK; /* mr_tfl_offline_gaps reports it */
+    MR_TRY(status);
     if (!plan.holds)
         return MR_OK;
     out->origin = MR_TFLITE_OFFLINE_PLAN;
@@ -143,7 +146,15 @@ mr_status mr_tfl_embedded_plan(mr_plan *out, const mr_graph *graph, const mr_sou
 mr_status mr_tfl_offline_gaps(mr_gaps *out, mr_tfl_file *file, const mr_graph *graph)
 {
     mr_tfl_offline plan;
-    MR_TRY(mr_tfl_offline_read(&plan, out->arena, file, graph));
+    MR_TRY(file->flat.status);
+    const mr_status status = mr_tfl_offline_read(&plan, out->arena, file, graph);
+    if (status == MR_INVALID) {
+        const char *reason = mr_arena_format(
+            out->arena, "the memory plan, which cannot be read: %s", file->flat.err->message);
+        mr_gaps_add(out, (mr_gap){"plan", .reason = reason});
+        return MR_OK;
+    }
+    MR_TRY(status);
     if (!plan.holds)
         return MR_OK;
     bool has_npu = false;

@@ -92,10 +92,22 @@ test_fix_succeeds_only_if_its_export_is_right() {
     err_has 'without the copies'
 }
 
-test_a_plan_that_cannot_be_read_is_an_error() {
-    replan short.tflite count 5
-    expect 2 modelrepo import short.tflite
-    err_has 'has 5 offsets for 22 tensors'
+# Release 0.1.0 imported, repaired and recorded such a file.
+test_a_plan_that_cannot_be_read_is_not_checked() {
+    for count in 5 200; do
+        rm -f models.db
+        replan odd.tflite count "$count"
+        expect 0 modelrepo import odd.tflite --fix --record
+        expect 0 modelrepo verify
+        expect 0 modelrepo fsck
+        expect 1 modelrepo check odd:1
+        expect 0 modelrepo check odd
+        out_has 'the memory plan, which cannot be read: its OfflineMemoryAllocation'
+        out_lacks 'no hazards in its plan'
+        sql_is 'SELECT version, kind FROM unchecked ORDER BY 1' $'1|plan\n2|plan'
+        expect 2 modelrepo export odd -o fixed.tflite
+        err_has OfflineMemoryAllocation
+    done
 }
 
 test_a_shape_query_keeps_nothing_live_in_any_format() {

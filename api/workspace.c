@@ -2,9 +2,46 @@
 
 #include <string.h>
 
-#include "api/open.h"
 #include "base/file.h"
-#include "repo/db.h"
+#include "gen/sql.h"
+#include "verify/model/audit.h"
+
+/* A full disk or a damaged page must not keep the store shut. What is left shows as not checked,
+ * and the next command goes on with it. */
+static mr_status catch_up(mr_store *store, const mr_observer *observer, mr_error *err)
+{
+    if (mr_store_upgrade_error(store))
+        mr_notice(observer, "the store is read without being upgraded: %s",
+                  mr_store_upgrade_error(store));
+    if (!mr_store_writable(store))
+        return MR_OK;
+    const mr_status status = mr_analyses_complete(store, false, observer, err);
+    if (status != MR_IO && status != MR_DAMAGED)
+        return status;
+    mr_notice(observer, "some versions may show as not checked: %s", err->message);
+    return MR_OK;
+}
+
+/* Its verdicts are then this program's, whichever release wrote it. */
+static mr_status open_store(mr_store **out, const char *path, bool create,
+                            const mr_observer *observer, mr_error *err)
+{
+    mr_store *store = NULL;
+    MR_TRY(mr_store_connect(&store, path, create, observer, err));
+    const mr_status status = catch_up(store, observer, err);
+    if (status == MR_OK && out)
+        *out = store;
+    else
+        mr_store_close(store);
+    return status;
+}
+
+mr_status mr_store_open(mr_store **out, const char *path, bool create, mr_error *err)
+{
+    mr_error cause; /* a failure that is got round leaves its message too */
+    const mr_status status = open_store(out, path, create, NULL, &cause);
+    return status == MR_OK ? MR_OK : mr_fail(err, status, "%s", cause.message);
+}
 
 static bool has_store(const mr_workspace *workspace)
 {
@@ -22,8 +59,8 @@ mr_status mr_workspace_store(mr_store **out, mr_workspace *workspace, bool creat
     if (!mr_workspace_store_file(workspace))
         return mr_fail(err, MR_NOT_FOUND, "this needs a store, and none was given");
     if (!workspace->store)
-        MR_TRY(mr_store_open_observed(&workspace->store, workspace->store_path, create,
-                                      workspace->observer, err));
+        MR_TRY(
+            open_store(&workspace->store, workspace->store_path, create, workspace->observer, err));
     *out = workspace->store;
     return MR_OK;
 }
@@ -91,5 +128,33 @@ mr_status mr_workspace_refs(mr_strings *out, mr_arena *arena, mr_workspace *work
     for (size_t i = 0; i < out->count; i++)
         labels[i] = versions[i].label;
     out->items = labels;
+    return MR_OK;
+}
+
+/* A store with an overlay analyses versions only as they are asked for, and gets here those that
+ * the query may read. */
+static mr_status store_for_query(mr_store **out, mr_workspace *workspace, const char *sql,
+                                 bool latest_only, mr_error *err)
+{
+    MR_TRY(mr_workspace_store(out, workspace, false, err));
+    if (!mr_store_overlaid(*out) || !mr_query_reads_analyses(*out, sql))
+        return MR_OK;
+    return mr_analyses_complete(*out, latest_only, workspace->observer, err);
+}
+
+mr_status mr_workspace_list(mr_query *out, mr_workspace *workspace, mr_error *err)
+{
+    mr_store *store = NULL;
+    MR_TRY(store_for_query(&store, workspace, mr_sql_store_list, true, err));
+    *out = mr_query_open(store, mr_sql_store_list, MR_NO_ARGS);
+    return MR_OK;
+}
+
+mr_status mr_workspace_query(mr_query *out, mr_workspace *workspace, const char *sql,
+                             double timeout_seconds, mr_error *err)
+{
+    mr_store *store = NULL;
+    MR_TRY(store_for_query(&store, workspace, sql, false, err));
+    *out = mr_query_open_untrusted(store, sql, MR_NO_ARGS, timeout_seconds);
     return MR_OK;
 }

@@ -3,6 +3,7 @@
 #ifndef MR_API_WORKSPACE_H
 #define MR_API_WORKSPACE_H
 
+#include "repo/db.h"
 #include "verify/model/loaded.h"
 
 /* Set `store_path`, `store` or, to work on files alone, neither. The owner closes `store`. */
@@ -32,5 +33,11 @@ mr_status mr_workspace_load(mr_loaded_model **out, mr_workspace *workspace, cons
 /* `given`, or if that is empty the latest version of every model. Fails if that is none. */
 mr_status mr_workspace_refs(mr_strings *out, mr_arena *arena, mr_workspace *workspace,
                             mr_strings given, mr_error *err);
+
+/* Open the query that lists the models, and a user's own (see mr_query_open_untrusted). The caller
+ * closes it. */
+mr_status mr_workspace_list(mr_query *out, mr_workspace *workspace, mr_error *err);
+mr_status mr_workspace_query(mr_query *out, mr_workspace *workspace, const char *sql,
+                             double timeout_seconds, mr_error *err);
 
 #endif

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/open.h"
 #include "cli/rows.h"
 
 enum {
@@ -29,11 +28,9 @@ static mr_status read_stdin(mr_text *sql, mr_error *err)
 static mr_status ask(cli *c, const char *sql, mr_error *err)
 {
     double timeout = DEFAULT_TIMEOUT_SECONDS;
-    mr_store *store = NULL;
+    mr_query query;
     MR_TRY(cli_real(&timeout, c, "timeout", err));
-    MR_TRY(mr_workspace_store(&store, &c->workspace, false, err));
-    MR_TRY(mr_store_analyse_for(store, sql, false, &c->observer, err));
-    mr_query query = mr_query_open_untrusted(store, sql, MR_NO_ARGS, timeout);
+    MR_TRY(mr_workspace_query(&query, &c->workspace, sql, timeout, err));
     if (cli_has(c, "csv"))
         return cli_print_csv(&query, err);
     return cli_print_rows(c, &query, &(cli_rows){.key = "rows"}, err);

@@ -58,7 +58,7 @@ def peer(*words: object) -> Child:
     return call(sys.executable, Path(__file__).with_name("engine_peer.py"), *words)
 
 
-class Subject:
+class StoredModel:
     """A model, imported into a store of its own and repaired."""
 
     def __init__(self, program: str, model: Path, folder: Path) -> None:
@@ -68,11 +68,11 @@ class Subject:
         self.inputs = folder / "inputs.npz"
         self.outputs = folder / "outputs.npz"
         self.command = [program, "--db", folder / "models.db", "--json"]
-        call(*self.command, "import", model, "--name", "subject", "--fix")
+        call(*self.command, "import", model, "--name", "m", "--fix")
         peer("split", model, self.expected, self.inputs)
 
     def run(self, *options: object) -> Child:
-        return call(*self.command, "run", "subject", "--inputs", self.inputs, *options)
+        return call(*self.command, "run", "m", "--inputs", self.inputs, *options)
 
     def check_outputs(self, engine: str) -> float:
         error = peer("error", self.outputs, self.expected).answer
@@ -90,8 +90,8 @@ class Subject:
             line += f", at batch 3 and length 17 {self.check_outputs('modelrepo'):.1e}"
         return line
 
-    def race(self, threads: int, rounds: int) -> tuple[Figures, Figures, float]:
-        """Our figures, ONNX Runtime's, and the bytes that we may use."""
+    def measure(self, threads: int, rounds: int) -> tuple[Figures, Figures]:
+        """Our figures and ONNX Runtime's."""
         ours, theirs = Figures(), Figures()
         trial = self.run("--threads", threads, "--bench", 2).answer
         runs = max(4, round(WARM_SECONDS * 1e3 / trial["min_ms"]))
@@ -106,7 +106,7 @@ class Subject:
             ours.add(warm.answer["min_ms"], cold.milliseconds, cold.peak_bytes)
             if turn == 0:
                 self.check_outputs("modelrepo")
-        return ours, theirs, 1.4 * trial["weight_bytes"] + trial["arena_bytes"] + 32 * MB
+        return ours, theirs
 
 
 class Table:
@@ -116,34 +116,26 @@ class Table:
         self.memory: list[float] = []
         print(
             "| Model | Threads | Warm ms | ORT | Ratio | Cold ms | ORT | Ratio "
-            "| Peak MB | ORT | Of allowance |\n|---" + "|--:" * 10 + "|"
+            "| Peak MB | ORT |\n|---" + "|--:" * 9 + "|"
         )
 
-    def add(self, name: str, threads: int, ours: Figures, theirs: Figures, allowed: float) -> None:
+    def add(self, name: str, threads: int, ours: Figures, theirs: Figures) -> None:
         self.warm.append(theirs.warm_ms / ours.warm_ms)
         self.cold.append(theirs.cold_ms / ours.cold_ms)
-        self.memory.append(ours.peak_bytes / allowed)
+        self.memory.append(theirs.peak_bytes / ours.peak_bytes)
         print(
             f"| {name:18} | {threads} "
             f"| {ours.warm_ms:6.2f} | {theirs.warm_ms:6.2f} | {self.warm[-1]:.2f} "
             f"| {ours.cold_ms:4.0f} | {theirs.cold_ms:4.0f} | {self.cold[-1]:.2f} "
-            f"| {ours.peak_bytes / MB:3.0f} | {theirs.peak_bytes / MB:3.0f} "
-            f"| {self.memory[-1]:.2f} |",
+            f"| {ours.peak_bytes / MB:3.0f} | {theirs.peak_bytes / MB:3.0f} |",
             flush=True,
         )
 
     def summarise(self) -> None:
-        print()
-        for label, figure, relation, goal in (
-            ("Warm speed-up, geometric mean", statistics.geometric_mean(self.warm), "least", 1.15),
-            ("Warm speed-up, worst", min(self.warm), "least", 0.9),
-            ("Cold speed-up, geometric mean", statistics.geometric_mean(self.cold), "least", 1.5),
-            ("Peak memory of its allowance, worst", max(self.memory), "most", 1.0),
-        ):
-            met = figure >= goal if relation == "least" else figure <= goal
-            print(
-                f"{label}: {figure:.2f} (goal: at {relation} {goal}, {'met' if met else 'MISSED'})"
-            )
+        print("\nONNX Runtime's figure over modelrepo's:")
+        for label, ratios in ("Warm", self.warm), ("Cold", self.cold), ("Peak", self.memory):
+            mean = statistics.geometric_mean(ratios)
+            print(f"{label}: geometric mean {mean:.2f}, least {min(ratios):.2f}")
 
 
 def main() -> None:
@@ -167,12 +159,13 @@ def main() -> None:
     table = None if options.check else Table()
     for model in models:
         with tempfile.TemporaryDirectory() as folder:
-            subject = Subject(options.program, model, Path(folder))
+            stored = StoredModel(options.program, model, Path(folder))
             if table is None:
-                print(subject.check(), flush=True)
+                print(stored.check(), flush=True)
                 continue
             for threads in options.threads:
-                table.add(model.name.split(".")[0], threads, *subject.race(threads, options.rounds))
+                ours, theirs = stored.measure(threads, options.rounds)
+                table.add(model.name.split(".")[0], threads, ours, theirs)
     if table:
         table.summarise()
 

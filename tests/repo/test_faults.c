@@ -162,7 +162,7 @@ static void describe(mr_text *out)
     mr_store_close(store);
 }
 
-static int rehearse(void **state)
+static int run_without_faults(void **state)
 {
     (void)state;
     fault_install();
@@ -278,5 +278,5 @@ int main(int argc, char **argv)
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, rehearse, NULL);
+    return cmocka_run_group_tests(tests, run_without_faults, NULL);
 }

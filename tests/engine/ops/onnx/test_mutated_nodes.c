@@ -127,7 +127,7 @@ static void mutate(mutant *victim)
 
 /* With some dimensions and data hidden, the shape rule must accept a node that ran, and all that it
  * claims must hold for the results. */
-static void check_foresight(const mutant *victim, const mr_array *results)
+static void check_inference(const mutant *victim, const mr_array *results)
 {
     mr_arena arena = {0};
     mr_array operands[MAX_OPERANDS];
@@ -195,7 +195,7 @@ static void run_mutant(const mr_node *node, const mr_tensor_map *inputs)
     if (status != MR_OK)
         assert_contains(why.message, node->op);
     else
-        check_foresight(&victim, results);
+        check_inference(&victim, results);
     for (int slot = 0; status == MR_OK && slot < node->output_count; slot++) {
         assert_true(!node->outputs[slot] || results[slot].kind != MR_DENSE || results[slot].data);
         mr_array_free(&results[slot]);

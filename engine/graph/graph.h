@@ -253,6 +253,9 @@ const char *mr_node_label(const mr_node *node);
 bool mr_node_is(const mr_node *node, const char *op);
 bool mr_node_is_copy(const mr_node *node);
 
+/* Whether the node only names a weight, as ONNX's Constant does, so that nothing need run. */
+bool mr_node_is_constant(const mr_node *node);
+
 /* Whether the node, which may be NULL, is a Copy that may enlarge its operand (see MR_DOMAIN). */
 bool mr_copy_broadcasts(const mr_node *node);
 

@@ -79,6 +79,12 @@ bool mr_node_is(const mr_node *node, const char *op)
     return !*node->domain && strcmp(node->op, op) == 0;
 }
 
+bool mr_node_is_constant(const mr_node *node)
+{
+    return node->output_count == 1 && node->outputs[0] &&
+           node->outputs[0]->role == MR_ROLE_CONSTANT;
+}
+
 bool mr_node_is_copy(const mr_node *node)
 {
     return strcmp(node->domain, MR_DOMAIN) == 0 && strcmp(node->op, "Copy") == 0;

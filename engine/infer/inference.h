@@ -63,7 +63,4 @@ bool mr_infer_partial(mr_inference *inference, mr_call *call);
 
 bool mr_node_has_bodies(const mr_node *node);
 
-/* Whether the node is a Constant, whose result has its value without running anything. */
-bool mr_node_is_constant(const mr_node *node);
-
 #endif

@@ -63,12 +63,6 @@ bool mr_node_has_bodies(const mr_node *node)
     return false;
 }
 
-bool mr_node_is_constant(const mr_node *node)
-{
-    return node->output_count == 1 && node->outputs[0] &&
-           node->outputs[0]->role == MR_ROLE_CONSTANT;
-}
-
 static bool is_within(const mr_array *array, int64_t most_bytes)
 {
     const int64_t bytes = array->kind == MR_DENSE ? mr_array_bytes(array) : MR_UNKNOWN;

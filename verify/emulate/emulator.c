@@ -97,7 +97,7 @@ mr_status mr_emulator_find(mr_live_tensor **out, mr_emulator *emulator, const mr
 
 static mr_status run_node(mr_emulator *emu, const mr_node *node, mr_error *err)
 {
-    if (node->output_count == 1 && node->outputs[0] && node->outputs[0]->role == MR_ROLE_CONSTANT)
+    if (mr_node_is_constant(node))
         return MR_OK;
     MR_TRY(mr_deadline_check(&emu->runtime.deadline, "the run", err));
     const bool folded = emu->emulation->effects[node->position].kind == MR_EFFECT_FOLD;

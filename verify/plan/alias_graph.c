@@ -155,8 +155,7 @@ static int last_independent(const mr_block *main, int index, int *follows)
         if (uses_any(node->inputs, node->input_count, follows, position) ||
             uses_any(node->captures, node->capture_count, follows, position))
             follows[node->position] = position + 1;
-        else if (node->output_count != 1 || !node->outputs[0] ||
-                 node->outputs[0]->role != MR_ROLE_CONSTANT)
+        else if (!mr_node_is_constant(node))
             last = node->position;
     }
     return last;

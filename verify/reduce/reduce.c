@@ -203,7 +203,7 @@ static mr_status require_working_runner(reduction *r, const mr_error *symptom, m
         return mr_no_memory(err);
     for (int i = 0; i < graph->main->node_count && count <= CONTROLS && !r->trials.ever_ran; i++) {
         const mr_node *node = graph->main->nodes[i];
-        if (mr_node_is(node, "Constant") || has_operator(tried, count, node))
+        if (mr_node_is_constant(node) || has_operator(tried, count, node))
             continue;
         bool fails;
         tried[count++] = node;
@@ -254,7 +254,7 @@ static mr_status reduce(reduction *r, const mr_reduce_options *options, mr_error
     bool any = false;
     for (int i = 0; i < graph->main->node_count; i++) {
         const mr_node *node = graph->main->nodes[i];
-        r->kept[node->position] = !mr_node_is(node, "Constant");
+        r->kept[node->position] = !mr_node_is_constant(node);
         any |= r->kept[node->position];
     }
     if (!any)

@@ -274,14 +274,16 @@ mr_status mr_infer_foreign_bodies(mr_inference *inference, const mr_node *node, 
 
 mr_status mr_infer_control(mr_inference *inference, mr_call *call, mr_error *err)
 {
-    const mr_node *node = call->node;
-    if (mr_node_is(node, "If"))
+    switch (call->op->symbolic) {
+    case MR_SYMBOLIC_IF:
         return infer_if(inference, call, err);
-    if (mr_node_is(node, "Loop"))
+    case MR_SYMBOLIC_LOOP:
         return infer_loop(inference, call, err);
-    if (mr_node_is(node, "Scan") && node->opset >= 9)
+    case MR_SYMBOLIC_SCAN:
         return infer_scan(inference, call, err);
-    if (mr_node_is(node, "SequenceMap"))
+    case MR_SYMBOLIC_SEQUENCE_MAP:
         return infer_sequence_map(inference, call, err);
-    return mr_infer_foreign_bodies(inference, node, err);
+    default:
+        return mr_infer_foreign_bodies(inference, call->node, err);
+    }
 }

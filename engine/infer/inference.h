@@ -51,10 +51,10 @@ mr_array mr_infer_declared(const mr_inference *inference, const mr_tensor *tenso
 /* Applies the graph's bindings and sets the values of its inputs. */
 mr_status mr_infer_inputs(mr_inference *inference, mr_error *err);
 
-/* For If, Loop, Scan and SequenceMap: infers the bodies, and from them the results. */
+/* Infers the bodies, and from them the results if the operator has a symbolic rule. */
 mr_status mr_infer_control(mr_inference *inference, mr_call *call, mr_error *err);
 
-/* For any other node with bodies: infers them from their declared inputs. */
+/* For a node without such a rule: infers its bodies from their declared inputs. */
 mr_status mr_infer_foreign_bodies(mr_inference *inference, const mr_node *node, mr_error *err);
 
 /* Refines the results of an inferred call by what is known of its operands' elements. Returns

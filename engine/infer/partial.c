@@ -151,11 +151,11 @@ static bool follow_moves(mr_inference *inference, mr_call *call, int moved)
     return true;
 }
 
-static element arithmetic(mr_inference *inference, const mr_node *node, element a, element b)
+static element arithmetic(mr_inference *inference, mr_symbolic rule, element a, element b)
 {
-    const bool adds = mr_node_is(node, "Add");
-    const bool multiplies = mr_node_is(node, "Mul");
-    const bool divides = mr_node_is(node, "Div");
+    const bool adds = rule == MR_SYMBOLIC_ADD;
+    const bool multiplies = rule == MR_SYMBOLIC_MUL;
+    const bool divides = rule == MR_SYMBOLIC_DIV;
     if (!adds && !multiplies && !divides)
         return anything;
     if (is_number(b, adds ? 0 : 1))
@@ -185,16 +185,17 @@ static element equality(element a, element b)
 
 static element element_result(mr_inference *inference, const mr_call *call, int64_t i)
 {
+    const mr_symbolic rule = call->op->symbolic;
     const element first = element_of(inference, call, 0, i);
-    if (mr_node_is(call->node, "Cast"))
+    if (rule == MR_SYMBOLIC_CAST)
         return call->out[0]->dtype == MR_BOOL ? anything : first;
-    if (mr_node_is(call->node, "Where"))
+    if (rule == MR_SYMBOLIC_WHERE)
         return first.symbol ? anything : element_of(inference, call, first.number ? 1 : 2, i);
     if (call->in_count != 2 || !call->in[1])
         return anything;
     const element second = element_of(inference, call, 1, i);
-    return mr_node_is(call->node, "Equal") ? equality(first, second)
-                                           : arithmetic(inference, call->node, first, second);
+    return rule == MR_SYMBOLIC_EQUAL ? equality(first, second)
+                                     : arithmetic(inference, rule, first, second);
 }
 
 static bool follow_elementwise(mr_inference *inference, mr_call *call)
@@ -274,19 +275,19 @@ static void refine_reshape(const mr_inference *inference, mr_call *call)
 
 static void refine_shape(const mr_inference *inference, mr_call *call)
 {
-    const mr_node *node = call->node;
+    const mr_symbolic rule = call->op->symbolic;
     mr_shape shape;
     mr_error ignored;
-    if (mr_node_is(node, "Reshape")) {
+    if (rule == MR_SYMBOLIC_RESHAPE) {
         refine_reshape(inference, call);
-    } else if (mr_node_is(node, "ConstantOfShape")) {
+    } else if (rule == MR_SYMBOLIC_CONSTANT_OF_SHAPE) {
         if (read_shape(&shape, inference, call, 0))
             call->out[0]->shape = shape;
-    } else if (mr_node_is(node, "Expand")) {
+    } else if (rule == MR_SYMBOLIC_EXPAND) {
         if (call->in[0]->shape.rank >= 0 && read_shape(&shape, inference, call, 1) &&
             mr_broadcast(&shape, &call->in[0]->shape, &ignored) == MR_OK)
             call->out[0]->shape = shape;
-    } else if (mr_node_is(node, "Range")) {
+    } else if (rule == MR_SYMBOLIC_RANGE) {
         for (int i = 0; i < 3; i++)
             if (followed_count(call->in[i]) != 1)
                 return;
@@ -306,16 +307,15 @@ static bool has_partial_operand(const mr_inference *inference, const mr_node *no
 
 bool mr_infer_partial(mr_inference *inference, mr_call *call)
 {
-    const mr_node *node = call->node;
     if (!mr_call_input(call, 0) || !mr_call_output(call, 0))
         return true;
     if (!mr_shape_known(&call->out[0]->shape))
         refine_shape(inference, call);
     if (followed_count(call->out[0]) < 0)
         return true;
-    if (mr_node_is(node, "Shape"))
+    if (call->op->symbolic == MR_SYMBOLIC_SHAPE)
         return call->in[0]->shape.rank < 0 || follow_shape(inference, call);
-    if (!has_partial_operand(inference, node))
+    if (!has_partial_operand(inference, call->node))
         return true;
     if (call->op->flags & MR_OP_CONCATENATES)
         return follow_moves(inference, call, call->in_count);

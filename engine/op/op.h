@@ -90,6 +90,30 @@ typedef enum mr_aliasing {
     MR_ALIASES_EACH            /* each result is a view of the operand in the same place */
 } mr_aliasing;
 
+/* The rules of engine/infer/ that know more of the results than `infer` can, which sees neither
+ * symbols nor bodies. Each expects the operands and attributes of ONNX's operator of its name. */
+typedef enum mr_symbolic {
+    MR_SYMBOLIC_NONE,
+    /* Arithmetic on shapes, element by element. */
+    MR_SYMBOLIC_SHAPE,
+    MR_SYMBOLIC_ADD,
+    MR_SYMBOLIC_MUL,
+    MR_SYMBOLIC_DIV,
+    MR_SYMBOLIC_EQUAL,
+    MR_SYMBOLIC_WHERE,
+    MR_SYMBOLIC_CAST,
+    /* The result's shape, from an operand that such arithmetic gave. */
+    MR_SYMBOLIC_RESHAPE,
+    MR_SYMBOLIC_EXPAND,
+    MR_SYMBOLIC_CONSTANT_OF_SHAPE,
+    MR_SYMBOLIC_RANGE,
+    /* The results, from the bodies. */
+    MR_SYMBOLIC_IF,
+    MR_SYMBOLIC_LOOP,
+    MR_SYMBOLIC_SCAN,
+    MR_SYMBOLIC_SEQUENCE_MAP
+} mr_symbolic;
+
 enum {
     /* As max_inputs, it also means that no operand may be omitted, unless MR_OP_CONTAINERS. */
     MR_VARIADIC = INT32_MAX,
@@ -122,6 +146,7 @@ typedef struct mr_op {
     unsigned flags;
     uint32_t shape_only; /* the operands of which only the shape and type are read */
     mr_aliasing aliasing;
+    mr_symbolic symbolic;
     /* Optional. The values that its operands may take (engine/op/operand_domain.h). */
     const struct mr_operand_domain *operand_domains;
     /* Optional. The numerics version that corrected its results by more than rounding, and for

@@ -85,8 +85,9 @@ static mr_status run_bit_cast(mr_call *call, mr_error *err)
     .dtypes = CASTABLE, .supports = supports_cast, .result_types = cast_type
 
 const mr_op mr_ops_cast[] = {
-    {CAST("Cast", 6, 1), .attrs = "to:i saturate:i round_mode:s", .flags = MR_OP_ELEMENTWISE,
-     .infer = mr_infer_same_shape, .run = run_cast, MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})},
+    {CAST("Cast", 6, 1), .symbolic = MR_SYMBOLIC_CAST, .attrs = "to:i saturate:i round_mode:s",
+     .flags = MR_OP_ELEMENTWISE, .infer = mr_infer_same_shape, .run = run_cast,
+     MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})},
     {CAST("CastLike", 15, 2), .attrs = "saturate:i round_mode:s",
      .flags = MR_OP_ELEMENTWISE | MR_OP_IN_PLACE | MR_OP_ANY_RANK, .shape_only = MR_OPERAND(1),
      .infer = mr_infer_same_shape, .run = run_cast, MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})},

@@ -88,7 +88,8 @@ static mr_status run_compare(mr_call *call, mr_error *err)
     .result_types = mr_result_bool, .infer = mr_infer_broadcast_alike, .run = run_compare
 
 const mr_op mr_ops_compare[] = {
-    {COMPARISON("Equal", 7, MR_NUMBERS | MR_ONLY(MR_BOOL), .equal = true)},
+    {COMPARISON("Equal", 7, MR_NUMBERS | MR_ONLY(MR_BOOL), .equal = true),
+     .symbolic = MR_SYMBOLIC_EQUAL},
     {COMPARISON("Less", 7, MR_NUMBERS, .less = true)},
     {COMPARISON("Greater", 7, MR_NUMBERS, .greater = true)},
     {COMPARISON("LessOrEqual", 12, MR_NUMBERS, .less = true, .equal = true)},

@@ -163,11 +163,12 @@ static mr_status run_sequence_map(mr_call *call, mr_error *err)
     .result_types = mr_types_from_bodies
 
 const mr_op mr_ops_control[] = {
-    {CONTROL("If", 1, MR_OP_BRANCHES), .min_inputs = 1, .max_inputs = 1,
+    {CONTROL("If", 1, MR_OP_BRANCHES), .symbolic = MR_SYMBOLIC_IF, .min_inputs = 1, .max_inputs = 1,
      .attrs = "then_branch:b else_branch:b", .infer = infer_if, .run = run_if},
-    {CONTROL("Loop", 1, 0), .max_inputs = MR_VARIADIC, .attrs = "body:b", .infer = infer_loop,
-     .run = run_loop, .carry = loop_carry,
+    {CONTROL("Loop", 1, 0), .symbolic = MR_SYMBOLIC_LOOP, .max_inputs = MR_VARIADIC,
+     .attrs = "body:b", .infer = infer_loop, .run = run_loop, .carry = loop_carry,
      MR_DOMAINS({MR_OPERAND(0), MR_RANGE(2, 3)}, {MR_OPERAND(1), MR_RANGE(1, 1)})},
-    {CONTROL("SequenceMap", 17, 0), .min_inputs = 1, .max_inputs = MR_VARIADIC, .attrs = "body:b",
-     .infer = infer_sequence_map, .run = run_sequence_map},
+    {CONTROL("SequenceMap", 17, 0), .symbolic = MR_SYMBOLIC_SEQUENCE_MAP, .min_inputs = 1,
+     .max_inputs = MR_VARIADIC, .attrs = "body:b", .infer = infer_sequence_map,
+     .run = run_sequence_map},
     {0}};

@@ -224,8 +224,9 @@ static mr_status run_dropout(mr_call *call, mr_error *err)
     .dtypes = MR_MOVABLE | MR_PACKED, .flags = MR_OP_RESHAPES | MR_OP_MOVES | (more_flags)
 
 const mr_op mr_ops_reshape[] = {
-    {RESHAPES("Reshape", 5, 2, 2, MR_OP_ANY_RANK), .attrs = "allowzero:i", .infer = infer_reshape,
-     MR_DOMAINS({MR_OPERAND(1), MR_NEW_SHAPE}), .run = run_reshape},
+    {RESHAPES("Reshape", 5, 2, 2, MR_OP_ANY_RANK), .symbolic = MR_SYMBOLIC_RESHAPE,
+     .attrs = "allowzero:i", .infer = infer_reshape, MR_DOMAINS({MR_OPERAND(1), MR_NEW_SHAPE}),
+     .run = run_reshape},
     {RESHAPES("Flatten", 1, 1, 1, 0), .attrs = "axis:i", .infer = infer_flatten,
      .run = run_reshape},
     {RESHAPES("Squeeze", 1, 1, 2, 0), .attrs = "axes:I", .infer = infer_squeeze,

@@ -232,5 +232,5 @@ const mr_op mr_ops_scan[] = {
     {SCAN(9), .min_inputs = 1,
      .attrs = "body:b num_scan_inputs:i scan_input_axes:I scan_input_directions:I "
               "scan_output_axes:I scan_output_directions:I",
-     .run = run_scan, .carry = scan_carry},
+     .run = run_scan, .carry = scan_carry, .symbolic = MR_SYMBOLIC_SCAN},
     {0}};

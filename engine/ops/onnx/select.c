@@ -88,6 +88,7 @@ static mr_status run_trilu(mr_call *call, mr_error *err)
 const mr_op mr_ops_select[] = {
     {.name = "Where",
      .since = 9,
+     .symbolic = MR_SYMBOLIC_WHERE,
      .min_inputs = 3,
      .max_inputs = 3,
      .dtypes = MR_ONLY(MR_BOOL),

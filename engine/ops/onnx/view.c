@@ -318,7 +318,7 @@ const mr_op mr_ops_view[] = {
     {VIEW("Transpose", 1, 1, 1, MR_OP_INJECTIVE), .attrs = "perm:I",
      .dtypes = MR_MOVABLE | MR_PACKED, .infer = infer_transpose, .view = view_transpose,
      .lowering = &(const mr_lowering){.permutation = read_permutation}},
-    {VIEW("Expand", 8, 2, 2, MR_OP_EXPANDS), .dtypes = MR_MOVABLE, .infer = infer_expand,
-     .view = view_expand, MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 1)})},
+    {VIEW("Expand", 8, 2, 2, MR_OP_EXPANDS), .symbolic = MR_SYMBOLIC_EXPAND, .dtypes = MR_MOVABLE,
+     .infer = infer_expand, .view = view_expand, MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 1)})},
     {0},
 };

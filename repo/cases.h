@@ -3,6 +3,7 @@
 #ifndef MR_REPO_CASES_H
 #define MR_REPO_CASES_H
 
+#include "engine/graph/state.h"
 #include "engine/graph/tensor_map.h"
 #include "repo/version.h"
 
@@ -14,6 +15,14 @@ typedef struct mr_tolerance {
     double atol;
     mr_dtype only; /* if set, the other types keep their defaults */
 } mr_tolerance;
+
+/* Replaces what `change` gives, and keeps the rest. */
+void mr_tolerance_change(mr_tolerance *tolerance, const mr_tolerance *change);
+
+typedef struct mr_output_tolerance {
+    const char *output;
+    mr_tolerance tolerance;
+} mr_output_tolerance;
 
 typedef enum mr_part {
     MR_PART_INPUTS,
@@ -29,8 +38,13 @@ typedef struct mr_recording {
     const char *producer;
     int64_t numerics; /* the engine's numerics version; 0 for another producer */
     mr_tolerance tolerance;
+    mr_output_tolerance *output_tolerances; /* what these give replaces that */
+    size_t output_tolerance_count;
     int64_t layer_count;
-    /* Covers the case's name, the version's digest, the producer, the tolerance and the arrays,
+    int64_t sample_count;    /* of a data set, or the steps of a case with state; else 0 */
+    mr_state_pattern *state; /* whole names; only the first sample holds these inputs */
+    size_t state_count;
+    /* Covers the case's name, the version's digest, the producer, the settings and the arrays,
      * and so is the same in every store. */
     char digest[2 * MR_DIGEST_BYTES + 1];
 } mr_recording;
@@ -41,6 +55,35 @@ typedef struct mr_recording {
 mr_status mr_recording_add(mr_recording *recording, mr_store *store, const mr_version *version,
                            const mr_tensor_map parts[MR_PART_COUNT], bool unless_held,
                            mr_error *err);
+
+/* The same in parts, within the caller's transaction. A sample's `name` may be "", and is NULL if
+ * it is the recording's only one. */
+mr_status mr_recording_begin(mr_recording *recording, mr_store *store, const mr_version *version,
+                             mr_error *err);
+mr_status mr_recording_add_sample(mr_recording *recording, mr_store *store, const char *name,
+                                  const mr_tensor_map parts[MR_PART_COUNT], mr_error *err);
+mr_status mr_recording_end(mr_recording *recording, mr_store *store, bool unless_held,
+                           mr_error *err);
+
+/* Stores a recording that was read from the store once more, with the tolerances that it has now
+ * and the same arrays, as the newest of its case. */
+mr_status mr_recording_amend(mr_recording *recording, mr_store *store, mr_error *err);
+
+/* Deletes every recording of a case, and leaves a note of that for other stores. */
+mr_status mr_case_remove(mr_store *store, int64_t model_id, const char *name, mr_error *err);
+
+/* An output's own tolerance, which is zeroed if it has none. The second gives one that may be
+ * changed, or NULL when out of memory. */
+const mr_tolerance *mr_output_tolerance_find(const mr_recording *recording, const char *output);
+mr_tolerance *mr_output_tolerance_add(mr_recording *recording, mr_arena *arena, const char *output);
+
+/* Fails with MR_NOT_FOUND unless it has a reference of that name. */
+mr_status mr_recording_require_output(mr_store *store, const mr_recording *recording,
+                                      const char *output, mr_error *err);
+
+/* Whether it uses anything that release 0.1.0 does not know. */
+mr_status mr_recording_has_settings(bool *out, mr_store *store, int64_t recording_id,
+                                    mr_error *err);
 
 /* Computes a recording's digest from its rows, as 64 digits and a NUL. */
 mr_status mr_recording_digest(char *hex, mr_store *store, int64_t recording_id, mr_error *err);
@@ -54,7 +97,13 @@ mr_status mr_recordings_for(mr_recording **out, size_t *count, mr_arena *arena, 
 mr_status mr_version_recorded_before(bool *out, mr_store *store, const mr_version *version,
                                      int numerics, mr_error *err);
 
-/* Appends the arrays of one part. */
+/* Appends the name of a sample's file, if it had one. */
+mr_status mr_sample_name(mr_text *out, mr_store *store, int64_t recording_id, int64_t sample,
+                         mr_error *err);
+
+/* Appends the arrays of one part of a sample, or of the first. */
+mr_status mr_sample_load(mr_tensor_map *out, mr_store *store, int64_t recording_id, int64_t sample,
+                         mr_part part, mr_error *err);
 mr_status mr_recording_load(mr_tensor_map *out, mr_store *store, int64_t recording_id, mr_part part,
                             mr_error *err);
 
@@ -62,8 +111,18 @@ mr_status mr_recording_load(mr_tensor_map *out, mr_store *store, int64_t recordi
 mr_status mr_recording_cost(double *out, mr_store *store, const mr_version *version,
                             int64_t recording_id, mr_error *err);
 
-/* Keeps a verdict for the results view. `max_error` is negative if nothing was compared. */
+/* A row of the results view. A number that is negative or a string that is NULL is unknown. */
+typedef struct mr_result {
+    const char *runner;
+    bool passed;
+    double max_error;
+    const char *override;
+    const char *verdict;
+    double noise_ratio;
+    int64_t wrong_sample;
+} mr_result;
+
 mr_status mr_result_add(mr_store *store, const mr_version *version, int64_t recording_id,
-                        const char *runner, bool passed, double max_error, mr_error *err);
+                        const mr_result *result, mr_error *err);
 
 #endif

@@ -9,6 +9,11 @@
 
 static const char *const part_names[MR_PART_COUNT] = {"input", "output", "layer"};
 
+static int64_t first_position(int64_t sample)
+{
+    return sample << 32;
+}
+
 typedef struct array_key {
     int64_t recording_id;
     mr_part part;
@@ -39,11 +44,12 @@ static mr_status store_row(mr_store *store, const array_key *key, int64_t item,
                      err);
 }
 
-mr_status mr_recording_store(mr_store *store, int64_t recording_id, mr_part part,
+mr_status mr_recording_store(mr_store *store, int64_t recording_id, int64_t sample, mr_part part,
                              const mr_tensor_map *arrays, mr_error *err)
 {
     for (size_t i = 0; i < arrays->count; i++) {
-        const array_key key = {recording_id, part, (int64_t)i, arrays->items[i].name};
+        const array_key key = {recording_id, part, first_position(sample) + (int64_t)i,
+                               arrays->items[i].name};
         const mr_array *array = &arrays->items[i].array;
         MR_TRY(store_row(store, &key, 0, array, err));
         for (int64_t item = 0; array->kind == MR_SEQUENCE && item < array->item_count; item++)
@@ -123,14 +129,16 @@ static mr_status append_item(mr_tensor_map *out, mr_array *item, mr_query *q, mr
     return MR_OK;
 }
 
-mr_status mr_recording_load(mr_tensor_map *out, mr_store *store, int64_t recording_id, mr_part part,
-                            mr_error *err)
+mr_status mr_sample_load(mr_tensor_map *out, mr_store *store, int64_t recording_id, int64_t sample,
+                         mr_part part, mr_error *err)
 {
-    mr_query q = mr_query_open(store,
-                               "SELECT item, name, kind, dtype, shape, content_id"
-                               " FROM recorded_array WHERE recording_id = ?1 AND part = ?2"
-                               " ORDER BY position, item",
-                               MR_ARGS(mr_int(recording_id), mr_string(part_names[part])));
+    mr_query q =
+        mr_query_open(store,
+                      "SELECT item, name, kind, dtype, shape, content_id"
+                      " FROM recorded_array WHERE recording_id = ?1 AND part = ?2"
+                      " AND position >= ?3 AND position < ?4 ORDER BY position, item",
+                      MR_ARGS(mr_int(recording_id), mr_string(part_names[part]),
+                              mr_int(first_position(sample)), mr_int(first_position(sample + 1))));
     mr_status status = MR_OK;
     while (status == MR_OK && mr_query_next(&q)) {
         mr_array array = {0};
@@ -142,4 +150,23 @@ mr_status mr_recording_load(mr_tensor_map *out, mr_store *store, int64_t recordi
         mr_array_free(&array);
     }
     return mr_query_finish(&q, status, err);
+}
+
+mr_status mr_recording_load(mr_tensor_map *out, mr_store *store, int64_t recording_id, mr_part part,
+                            mr_error *err)
+{
+    return mr_sample_load(out, store, recording_id, 0, part, err);
+}
+
+mr_status mr_recording_require_output(mr_store *store, const mr_recording *recording,
+                                      const char *output, mr_error *err)
+{
+    int64_t found = 0;
+    MR_TRY(mr_db_int(&found, store,
+                     "SELECT 1 FROM recorded_array"
+                     " WHERE recording_id = ?1 AND part = 'output' AND name = ?2",
+                     MR_ARGS(mr_int(recording->id), mr_string(output)), err));
+    return found ? MR_OK
+                 : mr_fail(err, MR_NOT_FOUND, "case '%s' has no output '%s'", recording->name,
+                           output);
 }

@@ -4,7 +4,7 @@
 
 #include "repo/cases.h"
 
-mr_status mr_recording_store(mr_store *store, int64_t recording_id, mr_part part,
+mr_status mr_recording_store(mr_store *store, int64_t recording_id, int64_t sample, mr_part part,
                              const mr_tensor_map *arrays, mr_error *err);
 
 #endif

@@ -46,14 +46,15 @@ static json_t *case_json(const mr_suite_case *item)
         }
     }
     return json_pack(
-        "{s:o, s:I, s:o, s:b, s:o, s:I, s:o, s:o, s:o, s:o, s:o}", "model",
+        "{s:o, s:I, s:o, s:b, s:o, s:I, s:o, s:o, s:o, s:o, s:o, s:o}", "model",
         mr_json_string(item->version->model), "version", (json_int_t)item->version->number, "name",
         mr_json_string(item->recording.name), "passed", outcome->passed, "max_error",
         outcome->max_error < 0 ? json_null() : mr_json_real(outcome->max_error), "recorded_on",
         (json_int_t)item->recording.version, "producer", mr_json_string(item->recording.producer),
         "error", outcome->error ? mr_json_string(outcome->error) : json_null(), "outputs", outputs,
         "first_divergence", outcome->divergence ? array_json(outcome->divergence) : json_null(),
-        "reference_doubt", outcome->doubt ? mr_json_string(outcome->doubt) : json_null());
+        "reference_doubt", outcome->doubt ? mr_json_string(outcome->doubt) : json_null(),
+        "override", mr_json_string(item->override));
 }
 
 /* What kept a case from being run goes to stderr, and once for all the cases that share it. */
@@ -79,6 +80,8 @@ static void print_case(void *context, const mr_suite_case *item)
     if (item->recording.version != item->version->number)
         cli_print_styled(c, CLI_FAINT, "  (recorded on %s:%lld)", item->version->model,
                          (long long)item->recording.version);
+    if (item->override)
+        cli_print_styled(c, CLI_STRONG, "  tolerance overridden by %s", item->override);
     if (item->status != MR_OK) {
         cli_print(c, "  not run%s\n", item->status == MR_UNVERIFIED ? ", because of hazards" : "");
         print_error(p, item);

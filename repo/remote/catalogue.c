@@ -315,8 +315,8 @@ static json_t *entry_json(const mr_catalogue *entry)
     json_t *root = json_pack("{si s[] s[]}", "format", FORMAT, "records", "events");
     for (size_t i = 0; i < entry->count; i++) {
         const mr_catalogue_record *record = &entry->records[i];
-        json_t *list =
-            json_object_get(root, record->kind == MR_RECORD_EVENT ? "events" : "records");
+        const bool is_new = record->kind == MR_RECORD_EVENT || record->has_settings;
+        json_t *list = json_object_get(root, is_new ? "events" : "records");
         if (json_array_append_new(list, record_json(record)) != 0) {
             json_decref(root);
             return NULL;

@@ -31,6 +31,8 @@ typedef struct mr_catalogue_record {
     /* For a tag or target, the ids of the records that it replaces, joined. For an event, the place
      * that it follows. */
     const char *after;
+    bool
+        has_settings; /* for pushing: a case that 0.1.0 would misread, so it goes with the events */
     mr_hex id;
 } mr_catalogue_record;
 

@@ -32,6 +32,12 @@ static bool next_statement(mr_text *sql, const char **script)
     return !sql->failed;
 }
 
+/* The last section of a script may be marked as one that is left out when it has no rows. */
+static bool is_optional(const char *sql)
+{
+    return strstr(sql, "-- If any") != NULL;
+}
+
 static void put_varint(mr_text *out, uint64_t value)
 {
     const mr_varint v = mr_varint_of(value);
@@ -59,6 +65,7 @@ static void put_value(mr_text *out, mr_query *q, int column)
 static mr_status pack_section(mr_text *out, mr_store *store, const char *sql, int64_t id,
                               mr_error *err)
 {
+    const size_t start = out->size;
     mr_query q = mr_query_open(store, sql, MR_ARGS(mr_int(id)));
     while (mr_query_next(&q)) {
         const int count = sqlite3_column_count(q.stmt);
@@ -66,7 +73,8 @@ static mr_status pack_section(mr_text *out, mr_store *store, const char *sql, in
         for (int column = 0; column < count; column++)
             put_value(out, &q, column);
     }
-    put_varint(out, 0);
+    if (out->size > start || !is_optional(sql))
+        put_varint(out, 0);
     return mr_query_finish(&q, mr_text_status(out, err), err);
 }
 
@@ -188,7 +196,7 @@ mr_status mr_rows_unpack(int64_t *id, mr_store *store, const char *script, mr_by
     mr_text sql = {0};
     mr_status status = MR_OK;
     for (int i = 0; status == MR_OK && next_statement(&sql, &script); i++)
-        if (i > 0 && i % 2 == 0)
+        if (i > 0 && i % 2 == 0 && (packed.size > 0 || !is_optional(sql.bytes)))
             status = unpack_section(&r, store, sql.bytes, &packed, err);
     if (status == MR_OK)
         status = mr_text_status(&sql, err);

@@ -34,12 +34,15 @@ static mr_status is_missing(bool *out, const puller *p, size_t index, mr_error *
     int64_t present =
         !p->wanted[index] || (record->kind == MR_RECORD_VERSION && slot && slot->version_id);
     if (!present && record->kind == MR_RECORD_CASE)
-        MR_TRY(mr_db_int(&present, p->x->store,
-                         "SELECT 1 FROM recording AS r JOIN model AS m ON m.id = r.model_id"
-                         " WHERE m.name = ?1 AND r.name = ?2 AND digest = ?3 AND recorded_at = ?4",
-                         MR_ARGS(mr_string(record->model), mr_string(record->name),
-                                 mr_string(record->value), mr_string(record->time)),
-                         err));
+        MR_TRY(mr_db_int(
+            &present, p->x->store,
+            "SELECT 1 FROM recording AS r JOIN model AS m ON m.id = r.model_id"
+            " WHERE m.name = ?1 AND r.name = ?2 AND digest = ?3 AND recorded_at = ?4"
+            " UNION ALL SELECT 1 FROM case_removal AS r JOIN model AS m ON m.id = model_id"
+            " WHERE m.name = ?1 AND r.name = ?2 AND recorded_at > ?4",
+            MR_ARGS(mr_string(record->model), mr_string(record->name), mr_string(record->value),
+                    mr_string(record->time)),
+            err));
     *out = !present;
     return MR_OK;
 }

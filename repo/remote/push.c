@@ -106,6 +106,9 @@ static mr_status offer_row(pusher *p, const mr_version_map *map, mr_record_kind 
                                   .time = mr_column_text(row, 3),
                                   .name = mr_column_text(row, 4),
                                   .value = mr_column_text(row, 5)};
+    if (kind == MR_RECORD_CASE)
+        MR_TRY(mr_recording_has_settings(&record.has_settings, p->x->store, mr_column_int(row, 0),
+                                         err));
     return offer(p, map, &record, mr_column_int(row, 0), err);
 }
 

@@ -11,7 +11,7 @@ SELECT id, name, version, producer, numerics, rtol, atol, tolerance_dtype,
        digest
 FROM (SELECT *, row_number() OVER (PARTITION BY name
                                    ORDER BY family = ?2 DESC, rank DESC, recorded_at DESC, id DESC) AS age
-      FROM recording JOIN ranked_family USING (family)
+      FROM live_recording JOIN ranked_family USING (family)
       WHERE model_id = ?1 AND (?3 IS NULL OR name = ?3)
         AND rank <= (SELECT rank FROM ranked_family WHERE family = ?2))
 WHERE age = 1

@@ -12,6 +12,20 @@ INSERT INTO checked_target
 SELECT id, version_id, target_id FROM analysis
 WHERE version_id IN (SELECT id FROM version) AND target_id IN (SELECT id FROM target);
 
+CREATE TABLE recording_setting (
+    recording_id INTEGER NOT NULL REFERENCES recording ON DELETE CASCADE,
+    key          TEXT NOT NULL CHECK (key IN ('tolerance', 'precision', 'rtol', 'atol', 'sample',
+                                              'state', 'removed')),
+    subject      ANY NOT NULL,
+    value        ANY NOT NULL,
+    PRIMARY KEY (recording_id, key, subject)
+) STRICT, WITHOUT ROWID;
+
+ALTER TABLE result ADD COLUMN override TEXT;
+ALTER TABLE result ADD COLUMN verdict TEXT;
+ALTER TABLE result ADD COLUMN noise_ratio REAL;
+ALTER TABLE result ADD COLUMN wrong_sample INTEGER;
+
 CREATE TABLE cache_entry (
     name TEXT PRIMARY KEY,
     type TEXT NOT NULL CHECK (type IN ('table', 'view'))

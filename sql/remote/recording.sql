@@ -16,3 +16,8 @@ FROM recorded_array AS a LEFT JOIN content AS c ON c.id = a.content_id
 WHERE recording_id = ?1 ORDER BY part, position, item;
 INSERT INTO recorded_array (recording_id, part, position, item, name, kind, dtype, shape, content_id)
 VALUES (?1, ?5, ?6, ?7, ?8, ?9, ?10, ?11, (SELECT id FROM content WHERE digest = ?12));
+
+-- If any: a recording without settings is packed as release 0.1.0 packs it.
+SELECT key, subject, value FROM recording_setting WHERE recording_id = ?1 ORDER BY key, subject;
+-- If any.
+INSERT INTO recording_setting (recording_id, key, subject, value) VALUES (?1, ?5, ?6, ?7);

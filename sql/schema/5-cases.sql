@@ -20,7 +20,25 @@ CREATE TABLE recording (
 
 CREATE INDEX recording_by_case ON recording (model_id, name, family, recorded_at);
 
--- One row for each array of a recording (item 0), and for each item of a sequence (from 1).
+-- One row for each further thing that is true of a recording. Release 0.1.0 has none of these.
+--   key        subject             value
+--   tolerance  ''                  'measured'
+--   precision  ''                  a type's name
+--   rtol, atol an output's name    that output's own bound
+--   sample     its number, from 0  the name of its file, or ''
+--   state      an output's name    the input that it becomes at the next sample
+--   removed    ''                  1: see the view live_recording
+CREATE TABLE recording_setting (
+    recording_id INTEGER NOT NULL REFERENCES recording ON DELETE CASCADE,
+    key          TEXT NOT NULL CHECK (key IN ('tolerance', 'precision', 'rtol', 'atol', 'sample',
+                                              'state', 'removed')),
+    subject      ANY NOT NULL,
+    value        ANY NOT NULL,
+    PRIMARY KEY (recording_id, key, subject)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each array of a recording (item 0), and for each item of a sequence (from 1). The
+-- positions of sample n start at n * 2^32.
 CREATE TABLE recorded_array (
     recording_id INTEGER NOT NULL REFERENCES recording ON DELETE CASCADE,
     part         TEXT NOT NULL CHECK (part IN ('input', 'output', 'layer')),
@@ -45,7 +63,11 @@ CREATE TABLE result (
     runner       TEXT NOT NULL,
     passed       INTEGER NOT NULL CHECK (passed IN (0, 1)),
     max_error    REAL,  -- NULL if no values could be compared
-    verified_at  TEXT NOT NULL
+    verified_at  TEXT NOT NULL,
+    override     TEXT,  -- the options that replaced the case's tolerance, if any did
+    verdict      TEXT,
+    noise_ratio  REAL,
+    wrong_sample INTEGER  -- the first sample or step that failed, from 0, if there are several
 ) STRICT;
 
 CREATE INDEX result_by_version ON result (version_id);

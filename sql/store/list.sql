@@ -11,7 +11,7 @@ SELECT m.name AS model, v.number AS latest,
            AS hazards,
        (SELECT count(*) FROM unchecked AS u
         WHERE u.model = m.name AND u.version = v.number AND own_target) AS unchecked,
-       (SELECT count(DISTINCT name) FROM recording WHERE model_id = m.id) AS cases,
+       (SELECT count(DISTINCT name) FROM live_recording WHERE model_id = m.id) AS cases,
        v.created_at
 FROM model AS m
 JOIN version AS v ON v.model_id = m.id AND v.latest

@@ -12,6 +12,7 @@ typedef struct fitting {
     const mr_graph *graph;
     mr_side side;
     const mr_observer *observer;
+    const mr_tensor_map *seen; /* may be NULL */
 } fitting;
 
 static bool shape_allowed(const mr_shape *shape, const mr_shape *declared)
@@ -83,7 +84,11 @@ static mr_status fit_one(mr_tensor_map *out, const fitting *f, const mr_tensor *
                          mr_error *err)
 {
     const mr_array *array = mr_tensor_map_find(f->given, tensor->name);
-    const mr_array *type = &tensor->value;
+    const mr_array *seen = f->seen ? mr_tensor_map_find(f->seen, tensor->name) : NULL;
+    mr_array as_seen = tensor->value;
+    const mr_array *type = &as_seen;
+    if (seen && mr_shape_same(&seen->shape, &array->shape))
+        as_seen.shape = seen->shape;
     if (!form_allowed(array, type))
         return mr_fail(err, MR_INVALID, "%s: %s '%s' is %s, but the model needs %s", f->origin,
                        mr_side_name(f->side), tensor->name, mr_array_label(array).text,
@@ -154,21 +159,33 @@ static mr_status fit_others(mr_tensor_map *out, const fitting *f, mr_error *err)
     return status;
 }
 
+static mr_status fit_all(mr_tensor_map *out, const fitting *f, mr_error *err)
+{
+    const mr_block *main = f->graph->main;
+    mr_tensor *const *tensors = f->side == MR_INPUTS ? main->inputs : main->outputs;
+    const int count = f->side == MR_INPUTS ? main->input_count : main->output_count;
+    MR_TRY(require_all(f, tensors, count, err));
+    for (int i = 0; i < count; i++) {
+        mr_array nothing = {.kind = MR_NOTHING, .optional = true, .dtype = tensors[i]->value.dtype};
+        MR_TRY(mr_tensor_map_find(f->given, tensors[i]->name)
+                   ? fit_one(out, f, tensors[i], err)
+                   : mr_tensor_map_add(out, tensors[i]->name, &nothing, err));
+    }
+    return fit_others(out, f, err);
+}
+
 mr_status mr_arrays_fit(mr_tensor_map *out, const mr_tensor_map *given, const char *origin,
                         const mr_graph *graph, mr_side side, const mr_observer *observer,
                         mr_error *err)
 {
-    const fitting f = {given, origin, graph, side, observer};
-    mr_tensor *const *tensors = side == MR_INPUTS ? graph->main->inputs : graph->main->outputs;
-    const int count = side == MR_INPUTS ? graph->main->input_count : graph->main->output_count;
-    MR_TRY(require_all(&f, tensors, count, err));
-    for (int i = 0; i < count; i++) {
-        mr_array nothing = {.kind = MR_NOTHING, .optional = true, .dtype = tensors[i]->value.dtype};
-        MR_TRY(mr_tensor_map_find(given, tensors[i]->name)
-                   ? fit_one(out, &f, tensors[i], err)
-                   : mr_tensor_map_add(out, tensors[i]->name, &nothing, err));
-    }
-    return fit_others(out, &f, err);
+    return fit_all(out, &(fitting){given, origin, graph, side, observer, NULL}, err);
+}
+
+mr_status mr_outputs_fit(mr_tensor_map *out, const mr_tensor_map *given, const mr_tensor_map *seen,
+                         const char *origin, const mr_graph *graph, const mr_observer *observer,
+                         mr_error *err)
+{
+    return fit_all(out, &(fitting){given, origin, graph, MR_OUTPUTS, observer, seen}, err);
 }
 
 mr_status mr_arrays_read_fitted(mr_tensor_map *out, const char *path, const mr_graph *graph,

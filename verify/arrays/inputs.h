@@ -23,6 +23,11 @@ mr_status mr_arrays_fit(mr_tensor_map *out, const mr_tensor_map *given, const ch
                         const mr_graph *graph, mr_side side, const mr_observer *observer,
                         mr_error *err);
 
+/* As above for outputs, where the shape of the array of the same name in `seen` is allowed too. */
+mr_status mr_outputs_fit(mr_tensor_map *out, const mr_tensor_map *given, const mr_tensor_map *seen,
+                         const char *origin, const mr_graph *graph, const mr_observer *observer,
+                         mr_error *err);
+
 /* Reads a tensor file and fits it. */
 mr_status mr_arrays_read_fitted(mr_tensor_map *out, const char *path, const mr_graph *graph,
                                 mr_side side, const mr_observer *observer, mr_error *err);

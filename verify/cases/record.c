@@ -7,11 +7,16 @@
 #include "engine/graph/convert.h"
 #include "verify/arrays/inputs.h"
 
+enum {
+    SHAPE_RUN_SECONDS = 600
+};
+
 typedef struct recorder {
     mr_loaded_model *loaded;
     const mr_record_options *options;
     mr_producer *producer;
     mr_recording recording;
+    const mr_recording *last; /* that holds for the version, or NULL */
     mr_tensor_map parts[MR_PART_COUNT];
     mr_tensor_map produced;
     mr_arena arena;
@@ -30,19 +35,28 @@ static mr_status check_name(const char *name, mr_error *err)
     return status;
 }
 
+static void keep_tolerance(mr_recording *recording, const mr_recording *last)
+{
+    const mr_tolerance given = recording->tolerance;
+    recording->tolerance = last->tolerance;
+    if (given.has_rtol || given.has_atol) {
+        recording->tolerance.has_rtol = recording->tolerance.has_atol = false;
+    } else {
+        recording->output_tolerances = last->output_tolerances;
+        recording->output_tolerance_count = last->output_tolerance_count;
+    }
+    mr_tolerance_change(&recording->tolerance, &given);
+}
+
 /* Takes the inputs of the case's last recording if it has one and they still fit. */
 static mr_status reuse_inputs(bool *reused, recorder *r, mr_error *err)
 {
     const mr_loaded_model *loaded = r->loaded;
     const mr_observer *observer = r->options->observer;
-    mr_recording *last = NULL;
-    size_t count = 0;
-    MR_TRY(mr_recordings_for(&last, &count, &r->arena, loaded->store, &loaded->version,
-                             r->recording.name, err));
-    if (count == 0)
+    const mr_recording *last = r->last;
+    if (!last)
         return MR_OK;
-    if (!r->recording.tolerance.has_rtol && !r->recording.tolerance.has_atol)
-        r->recording.tolerance = last->tolerance;
+    keep_tolerance(&r->recording, last);
 
     mr_tensor_map stored = {0};
     mr_status status = mr_recording_load(&stored, loaded->store, last->id, MR_PART_INPUTS, err);
@@ -89,14 +103,46 @@ static mr_status choose_inputs(recorder *r, mr_error *err)
                                      options->observer, err);
 }
 
+/* A file may declare a shape that its model does not keep, so before outputs are refused the engine
+ * shows what shapes these inputs really give. */
+static mr_status fit_outside_outputs(recorder *r, mr_error *err)
+{
+    const mr_graph *graph = r->loaded->graph;
+    const char *origin = r->producer->name;
+    mr_tensor_map *outputs = &r->parts[MR_PART_OUTPUTS];
+    mr_tensor_map seen = {0};
+    mr_status status = mr_arrays_fit(outputs, &r->produced, origin, graph, MR_OUTPUTS, NULL, err);
+    mr_tensor_map_free(outputs);
+    if (status == MR_INVALID) {
+        const mr_session_options options = {.memory_limit_bytes = r->options->memory_limit_bytes,
+                                            .timeout_seconds = SHAPE_RUN_SECONDS};
+        mr_session *session = NULL;
+        status = mr_session_new(&session, graph, &options, err);
+        if (status == MR_OK)
+            status = mr_session_run(&seen, session, &r->parts[MR_PART_INPUTS], err);
+        mr_session_free(session);
+    }
+    const bool unknown = status == MR_UNSUPPORTED || status == MR_LIMIT;
+    if (status == MR_OK || status == MR_INVALID || unknown)
+        status = mr_outputs_fit(outputs, &r->produced, unknown ? &r->produced : &seen, origin,
+                                graph, r->options->observer, err);
+    if (status == MR_OK && unknown)
+        mr_notice(
+            r->options->observer,
+            "%s: the outputs have other shapes than the model declares, and the engine cannot "
+            "run it to see which are right",
+            origin);
+    mr_tensor_map_free(&seen);
+    return status;
+}
+
 /* The engine's outputs come first and are right even where the file declares other shapes. */
 static mr_status take_outputs(recorder *r, mr_error *err)
 {
     const mr_graph *graph = r->loaded->graph;
     mr_tensor_map *outputs = &r->parts[MR_PART_OUTPUTS];
     if (!r->producer->numerics)
-        return mr_arrays_fit(outputs, &r->produced, r->producer->name, graph, MR_OUTPUTS,
-                             r->options->observer, err);
+        return fit_outside_outputs(r, err);
     for (int i = 0; i < graph->main->output_count; i++)
         MR_TRY(mr_tensor_map_add(outputs, r->produced.items[i].name, &r->produced.items[i].array,
                                  err));
@@ -142,11 +188,27 @@ static void warn_of_nans(const recorder *r)
     }
 }
 
+static void warn_of_replacing(const recorder *r)
+{
+    const mr_recording *last = r->last;
+    if (last && !last->numerics && strcmp(last->producer, r->recording.producer) != 0)
+        mr_notice(
+            r->options->observer,
+            "warning: %s: this replaces the outside reference of case '%s' (%s) with one from "
+            "%s. 'modelrepo case set' changes a tolerance and keeps the reference",
+            r->loaded->label, last->name, last->producer, r->recording.producer);
+}
+
 static mr_status record(recorder *r, mr_error *err)
 {
     mr_loaded_model *loaded = r->loaded;
     mr_producer *producer = r->producer;
     mr_watch watch = {0};
+    mr_recording *last = NULL;
+    size_t count = 0;
+    MR_TRY(mr_recordings_for(&last, &count, &loaded->arena, loaded->store, &loaded->version,
+                             r->recording.name, err));
+    r->last = last;
     if (r->options->layers)
         MR_TRY(mr_watch_layers(&watch, &r->arena, loaded->graph, err));
     /* A file of outputs may hold the inputs too. */
@@ -166,8 +228,10 @@ static mr_status record(recorder *r, mr_error *err)
     r->recording.producer = mr_arena_string(&loaded->arena, producer->name);
     if (!r->recording.producer)
         return mr_no_memory(err);
-    return mr_recording_add(&r->recording, loaded->store, &loaded->version, r->parts,
-                            r->options->unless_held, err);
+    MR_TRY(mr_recording_add(&r->recording, loaded->store, &loaded->version, r->parts,
+                            r->options->unless_held, err));
+    warn_of_replacing(r);
+    return MR_OK;
 }
 
 static void free_parts(mr_tensor_map parts[MR_PART_COUNT])

@@ -74,6 +74,15 @@ mr_status mr_suite_shard(mr_suite *suite, mr_store *store, size_t index, size_t 
     return MR_OK;
 }
 
+void mr_tolerance_describe(mr_text *out, const mr_tolerance *tolerance)
+{
+    const size_t start = out->size;
+    if (tolerance->has_rtol)
+        mr_text_format(out, "--rtol %g", tolerance->rtol);
+    if (tolerance->has_atol)
+        mr_text_format(out, "%s--atol %g", out->size > start ? " " : "", tolerance->atol);
+}
+
 void mr_suite_free(mr_suite *suite)
 {
     for (size_t i = 0; i < suite->count; i++)

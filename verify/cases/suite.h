@@ -13,6 +13,7 @@ typedef struct mr_suite_case {
     mr_status status;   /* unless MR_OK, the case could not be tried, and outcome.error says why */
     mr_outcome outcome; /* has not passed then either */
     const char *runner; /* the producer's name */
+    const char *override; /* the options that replaced the case's tolerance, or NULL */
     double seconds;
     const char **notices; /* kept until the case is reported */
     size_t notice_count;
@@ -53,6 +54,9 @@ typedef struct mr_suite_options {
  * writable. Fails only if it is interrupted or cannot keep them. */
 mr_status mr_suite_run(mr_suite *suite, mr_store *store, const mr_suite_options *options,
                        mr_error *err);
+
+/* Appends the options that give a tolerance, as in "--atol 0.001". */
+void mr_tolerance_describe(mr_text *out, const mr_tolerance *tolerance);
 
 void mr_suite_free(mr_suite *suite);
 

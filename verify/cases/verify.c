@@ -44,6 +44,7 @@ static mr_status check(mr_checked_array *out, const verifier *v, const char *nam
 {
     const mr_dtype dtype = mr_element_dtype(expected);
     mr_bounds bounds = mr_bounds_for(dtype, &v->recording->tolerance);
+    bounds = mr_bounds_with(bounds, dtype, mr_output_tolerance_find(v->recording, name));
     bounds = mr_bounds_with(bounds, dtype, &v->options->tolerance);
     bounds.bits = v->options->exact;
     *out =

@@ -37,14 +37,8 @@ static void add_totals(mr_text *out, const mr_suite_case *cases, size_t count)
                    failures, errors, seconds);
 }
 
-static void add_case(mr_text *out, const mr_suite_case *item)
+static void add_failure(mr_text *out, const mr_suite_case *item)
 {
-    mr_text_add(out, "    <testcase");
-    add_attribute(out, "classname", item->version->model);
-    add_attribute(out, "name", item->recording.name);
-    mr_text_format(out, " time=\"%.3f\"%s>\n", item->seconds, item->outcome.passed ? "/" : "");
-    if (item->outcome.passed)
-        return;
     const char *element = item->status == MR_OK ? "failure" : "error";
     mr_text details = {0};
     mr_outcome_describe(&details, &item->outcome);
@@ -52,9 +46,26 @@ static void add_case(mr_text *out, const mr_suite_case *item)
     add_attribute(out, "message", mr_text_string(&details));
     mr_text_add(out, ">");
     add_lines(out, mr_text_string(&details));
-    mr_text_format(out, "</%s>\n    </testcase>\n", element);
+    mr_text_format(out, "</%s>\n", element);
     out->failed |= details.failed;
     mr_text_free(&details);
+}
+
+static void add_case(mr_text *out, const mr_suite_case *item)
+{
+    mr_text_add(out, "    <testcase");
+    add_attribute(out, "classname", item->version->model);
+    add_attribute(out, "name", item->recording.name);
+    const bool bare = item->outcome.passed && !item->override;
+    mr_text_format(out, " time=\"%.3f\"%s>\n", item->seconds, bare ? "/" : "");
+    if (bare)
+        return;
+    if (!item->outcome.passed)
+        add_failure(out, item);
+    if (item->override)
+        mr_markup_format(out, "      <system-out>tolerance overridden by %s</system-out>\n",
+                         item->override);
+    mr_text_add(out, "    </testcase>\n");
 }
 
 mr_status mr_junit_write(const char *path, const mr_suite *suite, mr_error *err)

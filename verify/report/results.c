@@ -32,7 +32,8 @@ static mr_status add_rows(failures *failed, mr_report *report, mr_loaded_model *
     mr_text *out = &report->sections;
     mr_query q = mr_query_open(loaded->store,
                                "SELECT runner, passed, max_error, "
-                               "strftime('%Y-%m-%d %H:%M', verified_at), max(id) FROM result "
+                               "strftime('%Y-%m-%d %H:%M', verified_at), override, max(id) "
+                               "FROM result "
                                "WHERE version_id = ?1 AND recording_id = ?2 GROUP BY runner",
                                MR_ARGS(mr_int(loaded->version.id), mr_int(recording->id)));
     size_t rows = 0;
@@ -40,9 +41,13 @@ static mr_status add_rows(failures *failed, mr_report *report, mr_loaded_model *
         const bool passed = mr_column_int(&q, 1) != 0;
         mr_markup_format(out,
                          "<tr><td>%s</td><td><code>%s</code></td><td><span class=\"pill %s\">%s"
-                         "</span></td><td class=\"number\">",
+                         "</span>",
                          recording->name, mr_column_text(&q, 0), passed ? "good" : "bad",
                          passed ? "passed" : "failed");
+        if (!mr_column_is_null(&q, 4))
+            mr_markup_format(out, " tolerance overridden by <code>%s</code>",
+                             mr_column_text(&q, 4));
+        mr_text_add(out, "</td><td class=\"number\">");
         if (!mr_column_is_null(&q, 2))
             mr_markup_format(out, "%.3g", mr_column_real(&q, 2));
         mr_markup_format(out, "</td><td>%s</td></tr>\n", mr_column_text(&q, 3));

@@ -3,6 +3,7 @@
  * A view or an overwrite derives its result from an operand that is already resolved. A copy-free
  * Concat instead moves tensors that were made before it, so it only notes them as its parts. After
  * the last node the parts are placed, outermost Concat first, and the graph is followed again. */
+#include "engine/graph/entry.h"
 #include "engine/infer/infer.h"
 #include "verify/hazards/region.h"
 #include "verify/hazards/sharing.h"
@@ -18,7 +19,7 @@ bool mr_is_constant(const mr_sharing *sharing, const mr_tensor *tensor)
 const mr_block *mr_root_block(const mr_sharing *sharing, int root)
 {
     const mr_tensor *tensor = sharing->graph->tensors[root];
-    return mr_is_constant(sharing, tensor) ? sharing->graph->main : tensor->block;
+    return mr_is_constant(sharing, tensor) ? mr_block_entry(tensor->block) : tensor->block;
 }
 
 static mr_alias unaliased(const mr_sharing *sharing, const mr_tensor *tensor)

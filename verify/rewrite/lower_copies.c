@@ -100,15 +100,18 @@ static mr_copy_emitter *emitter_for(const lowering *l, int rank)
     return works ? l->spelling->emit : hooks->spellings[hooks->spelling_count - 1].emit;
 }
 
-/* The smallest input of plain numbers or booleans that is not always empty. */
-static const mr_tensor *choose_input(const mr_block *main)
+/* The smallest input of plain numbers or booleans that is not always empty. One that is bound to an
+ * output is overwritten during the run, so it comes last. */
+static const mr_tensor *choose_input(const mr_block *main, const mr_state_pairs *bound)
 {
     const mr_tensor *best = NULL;
     int64_t fewest = INT64_MAX;
     for (int i = 0; i < main->input_count; i++) {
         const mr_array *value = &main->inputs[i]->value;
         const int64_t known = mr_shape_count(&value->shape);
-        const int64_t count = known < 0 ? INT64_MAX - 1 : known;
+        int64_t count = known < 0 ? INT64_MAX - 2 : known;
+        for (size_t k = 0; k < bound->count; k++)
+            count = bound->items[k].input == main->inputs[i] ? INT64_MAX - 1 : count;
         if (value->kind == MR_DENSE && !value->optional && !mr_tensor_is_empty(main->inputs[i]) &&
             count < fewest && mr_dtype_in(value->dtype, MR_NUMBERS | MR_ONLY(MR_BOOL))) {
             best = main->inputs[i];
@@ -234,7 +237,10 @@ static mr_status lower_graph(lowering *l, const search *s, const mr_copy_spellin
     if (!l->is_output || !l->tensors || !mr_names_open(&l->writer.names, &cloner->arena, graph))
         return mr_no_memory(err);
     foresee_optimiser(l->tensors, graph);
-    l->input = choose_input(graph->main);
+    mr_state_pairs bound;
+    MR_TRY(mr_state_pairs_find(&bound, &cloner->arena, graph, s->target->bound,
+                               s->target->bound_count, err));
+    l->input = choose_input(graph->main, &bound);
     for (int i = 0; i < graph->binding_count; i++)
         if (!mr_graph_bind(cloner->to, &graph->bindings[i]))
             return mr_no_memory(err);

@@ -8,6 +8,7 @@
 
 #include "base/checked.h"
 #include "engine/infer/infer.h"
+#include "tests/support/key_counts.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/support.h"
 #include "tests/support/trial.h"
@@ -29,20 +30,8 @@ static struct {
     long rewrite_every;
 } sweep = {0, 2000, 11};
 
-typedef enum key {
-    KEY_NONE,
-    KEY_RESULT,
-    KEY_CARRIED,
-    KEY_BOUND,
-    KEY_DISTINCT,
-    KEY_FOLDS,
-    KEY_IF_VIEW,
-    KEY_LOOP_VIEW,
-    KEY_COUNT
-} key;
-
 static struct {
-    long keys[KEY_COUNT][2]; /* graphs without a hazard of that key, and with one */
+    key_counts keys;
     long uncertain;
     long unsafe;
     long faults[MR_KIND_COUNT];
@@ -66,10 +55,7 @@ typedef struct example {
 
 static mr_kind_id fault_named(const char *kind)
 {
-    mr_kind_id fault = 0;
-    while (fault < MR_KIND_COUNT && strcmp(mr_kinds[fault].name, kind) != 0)
-        fault++;
-    return fault;
+    return (mr_kind_id)(mr_kind_find(kind) - mr_kinds);
 }
 
 static mr_faults *new_faults(example *e, const trial *t)
@@ -218,19 +204,11 @@ static mr_status is_clean(bool *clean, example *e, const mr_graph *graph, mr_err
     return status;
 }
 
-static bool has_copy(const mr_graph *graph)
-{
-    for (int i = 0; i < graph->node_count; i++)
-        if (mr_node_is_copy(graph->nodes[i]))
-            return true;
-    return false;
-}
-
 static mr_status is_clean_also_lowered(bool *clean, example *e, const mr_graph *graph,
                                        mr_error *err)
 {
     MR_TRY(is_clean(clean, e, graph, err));
-    if (!*clean || !has_copy(graph))
+    if (!*clean || !mr_graph_has_copies(graph))
         return MR_OK;
     mr_graph *lowered = NULL;
     MR_TRY(mr_lower_copies(&lowered, graph, e->target, err));
@@ -346,7 +324,7 @@ static mr_status check_optimize(example *e, const mr_graph *graph, mr_error *err
 {
     mr_rewrite optimized;
     mr_status status = mr_optimize_graph(&optimized, graph, e->target, NULL, err);
-    if (status == MR_OK && (optimized.removed_count > 0 || has_copy(e->graph)))
+    if (status == MR_OK && (optimized.removed_count > 0 || mr_graph_has_copies(e->graph)))
         status = check_rewritten(e, optimized.graph, NULL, err);
     seen.removed += (long)optimized.removed_count;
     mr_rewrite_free(&optimized);
@@ -432,50 +410,6 @@ static mr_status draw_example(example *e, long seed, mr_error *err)
     return MR_OK;
 }
 
-static key key_of(const mr_node *node, const mr_effect *first, int result)
-{
-    const mr_effect *effect = mr_effect_of(first, result);
-    if (first->kind == MR_EFFECT_FOLD)
-        return KEY_FOLDS;
-    if (effect->kind == MR_EFFECT_PASS)
-        return effect->slot < 0 ? KEY_IF_VIEW : KEY_LOOP_VIEW;
-    if (effect->bound)
-        return node->block->owner ? KEY_CARRIED : KEY_BOUND;
-    if (result > 0 && mr_effect_writes(effect))
-        return KEY_RESULT;
-    return effect->updates_carried ? KEY_CARRIED : KEY_NONE;
-}
-
-/* Notes which keys decided something in this graph, and whether a hazard came of each. */
-static void count_keys(const example *e, const trial *t)
-{
-    const mr_effect *effects = t->emulation.effects;
-    bool used[KEY_COUNT] = {[KEY_DISTINCT] = e->target->distinct_outputs};
-    bool harmed[KEY_COUNT] = {false};
-    for (int i = 0; i < e->graph->node_count; i++)
-        for (int result = 0; result < e->graph->nodes[i]->output_count; result++)
-            used[key_of(e->graph->nodes[i], &effects[i], result)] = true;
-    for (const mr_hazard *h = t->hazards; h < t->hazards + t->hazard_count; h++) {
-        const mr_tensor *tensors[] = {e->graph->tensors[h->tensor_id],
-                                      e->graph->tensors[h->victim_id]};
-        const mr_node *loop = tensors[0]->block->owner;
-        if (fault_named(h->kind) == MR_KIND_OUTPUT_ALIASED)
-            harmed[KEY_DISTINCT] = true;
-        else
-            harmed[loop && h->slot < 0 ? KEY_CARRIED
-                                       : key_of(e->graph->nodes[h->position], &effects[h->position],
-                                                h->result)] = true;
-        for (size_t i = 0; i < MR_COUNT(tensors); i++) {
-            const mr_node *maker = tensors[i]->producer;
-            const key made =
-                maker ? key_of(maker, &effects[maker->position], tensors[i]->slot) : KEY_NONE;
-            harmed[made] |= made == KEY_FOLDS || made == KEY_IF_VIEW || made == KEY_LOOP_VIEW;
-        }
-    }
-    for (key k = 0; k < KEY_COUNT; k++)
-        seen.keys[k][harmed[k]] += used[k];
-}
-
 static mr_status check_example(example *e, long seed, mr_error *err)
 {
     MR_TRY(draw_example(e, seed, err));
@@ -486,7 +420,7 @@ static mr_status check_example(example *e, long seed, mr_error *err)
     if (status == MR_OK)
         status = check_proofs(e, &t, err);
     if (status == MR_OK)
-        count_keys(e, &t);
+        key_counts_add(&seen.keys, &t);
     seen.unsafe += t.hazard_count > 0;
     bool uncertain = false;
     for (size_t i = 0; i < t.hazard_count; i++)
@@ -532,17 +466,11 @@ static void test_rules_and_rewrites_agree_with_tracked_execution(void **state)
            sweep.count, seen.unsafe, seen.repaired, seen.copies, seen.beyond_repair, seen.removed);
     for (mr_kind_id fault = 0; fault < MR_KIND_COUNT; fault++)
         printf("  %8ld %s\n", seen.faults[fault], mr_kinds[fault].name);
-    static const char *const keys[KEY_COUNT] = {
-        "",           "result",           "carried in place",
-        "bound",      "distinct_outputs", "folds_constants",
-        "view on If", "view on a loop"};
-    for (key k = KEY_RESULT; k < KEY_COUNT; k++)
-        printf("  %8ld with and %ld without a hazard: %s\n", seen.keys[k][1], seen.keys[k][0],
-               keys[k]);
+    key_counts_print(&seen.keys);
     printf("  %8ld graphs with an uncertain finding\n", seen.uncertain);
     assert_int_equal(failures, 0);
-    for (key k = KEY_RESULT; sweep.count >= 1000 && k < KEY_COUNT; k++)
-        assert_true(seen.keys[k][0] > 0 && seen.keys[k][1] > 0);
+    for (target_key k = KEY_RESULT; sweep.count >= 1000 && k < KEY_COUNT; k++)
+        assert_true(seen.keys.harmless[k] > 0 && seen.keys.harmful[k] > 0);
 
     /* A generator that stopped making some kind would let its rule go untested. It makes no plans.
      */

@@ -4,7 +4,8 @@
 
 INSERT INTO node (version_id, position, last_position, block_id, name, op, domain, opset,
                   input_count, output_count, added)
-SELECT ?2, c.position, c.position, t.block_id, c.name, 'Copy', 'modelrepo', 1, 1, 1, TRUE
+SELECT ?2, c.position, c.position, t.block_id, iif(c.is_output, '', c.name), 'Copy', 'modelrepo',
+       1, 1, 1, TRUE
 FROM boundary_copy AS c
 CROSS JOIN tensor AS t ON t.version_id = ?1 AND t.id = c.tensor_id;
 

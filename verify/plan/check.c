@@ -224,9 +224,13 @@ static mr_status check_distinct(checker *c, const mr_tensor *output, mr_error *e
             other = main->inputs[i];
     if (!other)
         return MR_OK;
-    const char *summary = mr_arena_format(
-        c->arena, "the output %s lies in the bytes of %s, and must be distinct from it",
-        output->name, other->name);
+    const char *summary =
+        other == output
+            ? mr_arena_format(c->arena, "the output %s is itself an input or a weight",
+                              output->name)
+            : mr_arena_format(c->arena,
+                              "the output %s lies in the bytes of %s, and must be distinct from it",
+                              output->name, other->name);
     return add_finding(c,
                        (mr_finding){.kind = mr_kinds[MR_KIND_OUTPUT_ALIASED].name,
                                     .tensor = output,

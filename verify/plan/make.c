@@ -118,11 +118,11 @@ static mr_status verify(const mr_plan *plan, mr_alias_graph *aliases, mr_error *
     size_t count = 0;
     mr_sets_reset(aliases->groups, aliases->graph->tensor_count);
     MR_TRY(mr_alias_graph_check(&findings, &count, &aliases->arena, plan, aliases, err));
-    if (count && findings[0].rule)
-        return mr_fail(
-            err, MR_UNSUPPORTED,
-            "no plan can move a bound output, so the model needs 'modelrepo fix' first: %s",
-            findings[0].summary);
+    if (count &&
+        (findings[0].rule || mr_kind_find(findings[0].kind) == &mr_kinds[MR_KIND_OUTPUT_ALIASED]))
+        return mr_fail(err, MR_UNSUPPORTED,
+                       "no plan helps the model as it is; see 'modelrepo check': %s",
+                       findings[0].summary);
     if (count)
         return mr_fail(err, MR_UNSUPPORTED, "the plan failed its own check: %s",
                        findings[0].summary);

@@ -93,15 +93,17 @@ static bool add_boundary_sites(site_list *sites, const mr_candidate *candidate, 
              add_input(sites, candidate, mr_node_carry(node).inputs[result], node)));
 }
 
-/* Adds nothing if the operand already is such a copy, since a second could do no more. */
+/* Adds nothing if the operand already is a copy for this node alone, since a second could do no
+ * more. */
 static bool add_site(site_list *sites, const mr_candidate *candidate, mr_copy_site site)
 {
-    const mr_tensor *operand = candidate->graph->nodes[site.position]->inputs[site.slot];
+    const mr_node *node = candidate->graph->nodes[site.position];
+    const mr_tensor *operand = node->inputs[site.slot];
     if (!operand)
         return true;
     const mr_node *copy = operand->producer;
     if (is_new_copy(candidate, copy) && sites->use_counts[operand->id] == 1 &&
-        (!site.broadcast || mr_copy_broadcasts(copy)))
+        copy->block == node->block && (!site.broadcast || mr_copy_broadcasts(copy)))
         return true;
     if (!mr_arena_grow(&sites->arena, (void *)&sites->items, sites->count, sizeof(mr_copy_site)))
         return false;

@@ -62,7 +62,7 @@ test_a_plan_must_respect_a_binding() {
     expect 1 modelrepo check m.onnx --target bound.json --plan outside.csv --json
     json_is '[.hazards[].kind]' '["stale-read"]'
     expect 2 modelrepo plan m.onnx --target bound.json -o plan.csv
-    err_has 'modelrepo fix'
+    err_has 'no plan helps'
     expect 0 modelrepo import m.onnx --target bound.json --fix
     expect 0 modelrepo plan m -o plan.csv
     lacks plan.csv h_out

@@ -114,6 +114,14 @@ typedef enum mr_symbolic {
     MR_SYMBOLIC_SEQUENCE_MAP
 } mr_symbolic;
 
+/* How two correct runtimes may differ in a node's results, given the same operands. */
+typedef enum mr_arithmetic {
+    MR_ROUNDS,   /* in floats by rounding, and in integers not at all */
+    MR_SELECTS,  /* not at all, as it only picks elements. MR_OP_MOVES implies it. */
+    MR_RANKS,    /* in the order of ties: result 0 is elements sorted along the attribute `axis` */
+    MR_QUANTISED /* also by a step, as its narrow integers stand for real numbers */
+} mr_arithmetic;
+
 enum {
     /* As max_inputs, it also means that no operand may be omitted, unless MR_OP_CONTAINERS. */
     MR_VARIADIC = INT32_MAX,
@@ -146,6 +154,7 @@ typedef struct mr_op {
     unsigned flags;
     uint32_t shape_only; /* the operands of which only the shape and type are read */
     mr_aliasing aliasing;
+    mr_arithmetic arithmetic;
     mr_symbolic symbolic;
     /* Optional. The values that its operands may take (engine/op/operand_domain.h). */
     const struct mr_operand_domain *operand_domains;

@@ -67,7 +67,9 @@ static mr_status run_plain(void *context, mr_program *program, mr_error *err)
     MR_TRY(mr_call_supported(call, err));
     MR_TRY(mr_call_infer(call, err));
     MR_TRY(bind_results(work, program, err));
-    MR_TRY(mr_call_run(call, err));
+    const mr_session_options *options = &program->options;
+    MR_TRY(options->run_node ? options->run_node(options->run_node_context, call, err)
+                             : mr_call_run(call, err));
     for (int i = 0; i < call->out_count; i++)
         program->heap_bytes += call->out[i] ? mr_held_bytes(call->out[i]) : 0;
     for (int i = 0; i < call->out_count; i++)
@@ -98,7 +100,7 @@ static bool all_planned(const mr_program *program, mr_tensor *const *tensors, in
 static bool worth_preparing(const mr_program *program, const mr_call *call)
 {
     const mr_node *node = call->node;
-    if (!call->op->prepare || mr_call_widens(call) ||
+    if (!call->op->prepare || program->options.run_node || mr_call_widens(call) ||
         !all_planned(program, node->inputs, node->input_count) ||
         !all_planned(program, node->outputs, node->output_count))
         return false;
@@ -221,6 +223,7 @@ mr_status mr_lower_plain(mr_program *program, const mr_node *node, mr_error *err
                     .kernel = work->call.op->name,
                     .run = mr_node_has_bodies(node) ? run_with_bodies : run_plain,
                     .work = work};
-    offer_operands(&step, work);
+    if (!program->options.run_node)
+        offer_operands(&step, work);
     return mr_add_step(program, &step, err);
 }

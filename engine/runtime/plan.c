@@ -56,8 +56,9 @@ static bool has_elements(const mr_program *program, const mr_tensor *tensor)
 
 static bool can_be_tuned(const mr_program *program, const mr_node *node)
 {
-    if (program->options.own_buffers || node->input_count == 0 || !node->inputs[0] ||
-        node->output_count == 0 || !node->outputs[0] || mr_node_has_bodies(node))
+    if (program->options.own_buffers || program->options.run_node || node->input_count == 0 ||
+        !node->inputs[0] || node->output_count == 0 || !node->outputs[0] ||
+        mr_node_has_bodies(node))
         return false;
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !mr_is_planned(program, node->inputs[i]))

@@ -12,8 +12,9 @@ enum {
 };
 
 typedef struct mr_session mr_session;
+struct mr_call;
 
-/* Zeroed options are the defaults. None of them changes a bit of any result. */
+/* Zeroed options are the defaults. None but `run_node` changes a bit of any result. */
 typedef struct mr_session_options {
     int threads;                /* 0: as many as the process may use */
     int64_t memory_limit_bytes; /* 0: what the process may use */
@@ -22,6 +23,10 @@ typedef struct mr_session_options {
     bool profile;
     const mr_tensor *const *watch; /* tensors of the main block to hand back after the outputs */
     size_t watch_count;
+    /* Optional. Takes the place of mr_call_run for every node that is not folded. Nothing is then
+     * fused or done in place, and every operand that is read has its data. */
+    mr_status (*run_node)(void *context, struct mr_call *call, mr_error *err);
+    void *run_node_context;
 } mr_session_options;
 
 /* The least time that one step has taken in the runs of the current plan. A fused step is charged

@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/hint.h"
+#include "base/random.h"
 #include "engine/graph/convert.h"
 #include "engine/kernels/host.h"
 #include "verify/arrays/usage.h"
@@ -16,26 +17,17 @@ enum {
     SMALL = 9 /* the largest magnitude of a wide integer that nothing restricts */
 };
 
-/* Steele, Lea and Flood's SplitMix64. */
-static uint64_t draw(uint64_t *state)
-{
-    uint64_t bits = *state += 0x9e3779b97f4a7c15U;
-    bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebU;
-    return bits ^ (bits >> 31);
-}
-
 static uint64_t stream_for(uint64_t seed, const char *name)
 {
     for (; *name; name++)
-        seed = draw(&seed) ^ (unsigned char)*name;
+        seed = mr_random_bits(&seed) ^ (unsigned char)*name;
     return seed;
 }
 
 /* Nearly normal with variance 1: the sum of four uniform numbers. Never zero. */
 static double draw_normal(uint64_t *state)
 {
-    const uint64_t bits = draw(state);
+    const uint64_t bits = mr_random_bits(state);
     const uint64_t sum =
         (bits & 0xffff) + (bits >> 16 & 0xffff) + (bits >> 32 & 0xffff) + (bits >> 48);
     return ((double)sum - 131070.5) / 37837.0;
@@ -43,7 +35,7 @@ static double draw_normal(uint64_t *state)
 
 static double draw_between(uint64_t *state, mr_values range, bool whole)
 {
-    const double share = (double)(draw(state) >> 11) * 0x1p-53;
+    const double share = (double)(mr_random_bits(state) >> 11) * 0x1p-53;
     if (!whole)
         return range.low + share * (range.high - range.low);
     const double low = ceil(range.low);

@@ -332,7 +332,7 @@ static mr_status run_suppression(mr_call *call, mr_error *err)
 #define TOP_K(opset, inputs)                                                                       \
     .name = "TopK", .since = (opset), .min_inputs = (inputs), .max_inputs = (inputs),              \
     .max_outputs = 2, .dtypes = MR_NUMBERS, .result_types = int64_after_first, .infer = infer_top, \
-    .run = run_top
+    .run = run_top, .arithmetic = MR_RANKS
 
 const mr_op mr_ops_order[] = {
     {TOP_K(1, 1), .attrs = "axis:i k:i"},

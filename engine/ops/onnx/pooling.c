@@ -199,6 +199,7 @@ static mr_status run_unpool(mr_call *call, mr_error *err)
     {                                                                                              \
         .name = (op), .since = (opset), .min_inputs = 1, .max_inputs = 1,                          \
         .max_outputs = (results), .attrs = (attributes), .dtypes = (types), .flags = MR_OP_WIDENS, \
+        .arithmetic = (kind) == MAXIMUM ? MR_SELECTS : MR_ROUNDS,                                  \
         .detail = &(const pool_op){kind, global}, .result_types = index_type, .infer = infer_pool, \
         .prepare = mr_layer_prepare, .run = run_pool, .lowering = &(const mr_lowering)             \
         {                                                                                          \

@@ -365,7 +365,8 @@ static void product_type(mr_call *call)
 
 #define PRODUCT(op, least, most, where)                                                      \
     .name = (op), .since = 10, .min_inputs = (least), .max_inputs = (most), .dtypes = BYTES, \
-    .detail = &(where), .supports = supports_bytes, .result_types = product_type
+    .detail = &(where), .supports = supports_bytes, .result_types = product_type,            \
+    .arithmetic = MR_QUANTISED
 
 static const char window_attrs[] = "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I";
 

@@ -22,7 +22,7 @@
 #define MR_TFLITE_OP(op, least, most, attributes)                                            \
     .name = (op), .domain = MR_TFLITE_DOMAIN, .since = 1, .min_inputs = (least),             \
     .max_inputs = (most), .dtypes = MR_MOVABLE | MR_PACKED, .result_types = mr_tflite_types, \
-    .attrs = MR_TFLITE_ATTRS attributes
+    .arithmetic = MR_QUANTISED, .attrs = MR_TFLITE_ATTRS attributes
 
 enum {
     MR_TFLITE_RESULT = -1 /* as a slot, result 0 */

@@ -1,6 +1,6 @@
 /* modelrepo extract: clone part of a version as a model of its own. */
 #include "api/extract.h"
-#include "cli/cli.h"
+#include "cli/findings.h"
 
 static void report_tensors(cli *c, const char *key, const char *word, mr_tensor *const *tensors,
                            int count)
@@ -16,14 +16,16 @@ static void report_tensors(cli *c, const char *key, const char *word, mr_tensor 
 static void report(cli *c, const mr_loaded_model *part)
 {
     const mr_graph *graph = part->graph;
-    cli_print(c, "%s  %s, %s of shared weights, %s under target %s\n", part->label,
+    const size_t hazards = mr_loaded_hazard_total(part);
+    cli_print(c, "%s  %s, %s of shared weights, %s%s under target %s\n", part->label,
               cli_count(c, graph->node_count, "node", "nodes"),
-              cli_size(c, mr_graph_weight_bytes(graph)),
-              cli_count(c, (int64_t)part->hazard_count, "hazard", "hazards"), part->target->name);
+              cli_size(c, mr_graph_weight_bytes(graph)), part->gaps.count ? "partly checked: " : "",
+              cli_count(c, (int64_t)hazards, "hazard", "hazards"), part->target->name);
+    cli_print_gaps(c, part);
     cli_json_set(c, "model", mr_json_string(part->version.model));
     cli_json_set(c, "version", json_integer(part->version.number));
     cli_json_set(c, "nodes", json_integer(graph->node_count));
-    cli_json_set(c, "hazards", json_integer((json_int_t)part->hazard_count));
+    cli_json_set(c, "hazards", json_integer((json_int_t)hazards));
     report_tensors(c, "inputs", "input", graph->main->inputs, graph->main->input_count);
     report_tensors(c, "outputs", "output", graph->main->outputs, graph->main->output_count);
 }

@@ -32,7 +32,9 @@ static mr_status run_optimize(cli *c, mr_error *err)
     mr_loaded_model *loaded = NULL;
     MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED, err));
     mr_rewrite result;
-    const mr_status status = mr_optimize_model(&result, loaded, dry_run, &c->observer, err);
+    mr_status status = mr_optimize_model(&result, loaded, dry_run, &c->observer, err);
+    if (status == MR_OK)
+        status = mr_loaded_analyse(loaded, false, err); /* for its gaps */
     if (status == MR_OK)
         report(c, loaded, &result, dry_run);
     mr_rewrite_free(&result);

@@ -125,7 +125,7 @@ static void show_heading(cli *c, const mr_loaded_model *loaded)
         cli_print(c, "  %-10s %s\n", "digest", loaded->version.digest);
     cli_print(c, "  %-10s %s, %s%s\n", "target", loaded->target->name,
               loaded->gaps.count ? "partly checked: " : "",
-              cli_count(c, (int64_t)loaded->hazard_count, "hazard", "hazards"));
+              cli_count(c, (int64_t)mr_loaded_hazard_total(loaded), "hazard", "hazards"));
     cli_print_gaps(c, loaded);
 
     cli_json_set(c, "model", mr_json_string(loaded->version.model));
@@ -135,9 +135,7 @@ static void show_heading(cli *c, const mr_loaded_model *loaded)
     cli_json_set(c, "target", mr_json_string(loaded->target->name));
     cli_json_set(c, "nodes", json_integer(graph->node_count));
     cli_json_set(c, "weight_bytes", json_integer(weight_bytes));
-    cli_json_set(
-        c, "hazards",
-        json_integer((json_int_t)(loaded->hazard_count + mr_gaps_with_hazards(&loaded->gaps))));
+    cli_json_set(c, "hazards", json_integer((json_int_t)mr_loaded_hazard_total(loaded)));
 }
 
 /* The inputs and outputs that are shown are the first's. */

@@ -40,6 +40,19 @@ test_a_custom_operator_qualifies_every_verdict() {
     out_has tflite.custom.Mine
 }
 
+test_optimize_and_extract_do_not_call_clean_what_check_fails() {
+    expect 0 modelrepo import "$DATA/planned.tflite"
+    expect 0 modelrepo extract planned:1 --from v --to o1 --name part --json
+    json_is '[.hazards, .unchecked[].hazards]' '[1,1]'
+    expect 1 modelrepo check part
+    expect 0 modelrepo extract planned:1 --from v --to o1 --name again
+    out_has 'partly checked: 1 hazard'
+    expect 0 modelrepo show part
+    out_has 'partly checked: 1 hazard'
+    expect 0 modelrepo optimize part
+    out_has 'an analysis of the file finds 1 hazard there'
+}
+
 test_a_target_that_names_the_operator_covers_it() {
     custom_operator
     echo '{"rules": [{"ops": ["tflite.custom.Mine"], "effect": "none"}]}' >mine.json

@@ -58,6 +58,12 @@ mr_model_view mr_loaded_view(const mr_loaded_model *loaded, const mr_graph *grap
  * for the hazards_by_target view. */
 mr_status mr_loaded_analyse(mr_loaded_model *loaded, bool remember, mr_error *err);
 
+/* What to give as its number of hazards, once it is analysed: its rows in the view `hazards`. */
+static inline size_t mr_loaded_hazard_total(const mr_loaded_model *loaded)
+{
+    return loaded->hazard_count + mr_gaps_with_hazards(&loaded->gaps);
+}
+
 /* Fails with MR_UNVERIFIED if there are hazards, naming them. Advice is for the caller to add. */
 mr_status mr_loaded_require_verified(mr_loaded_model *loaded, mr_error *err);
 

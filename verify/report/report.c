@@ -35,11 +35,6 @@ static void add_verdicts(mr_text *out, size_t passed, size_t failed)
         mr_text_add(out, "<span class=\"pill\">no results</span>");
 }
 
-static size_t hazard_count(const mr_loaded_model *loaded)
-{
-    return loaded->hazard_count + mr_gaps_with_hazards(&loaded->gaps);
-}
-
 static void add_overview(mr_report *report, const mr_loaded_model *loaded, mr_report_totals before)
 {
     mr_text *out = &report->overview;
@@ -50,7 +45,7 @@ static void add_overview(mr_report *report, const mr_loaded_model *loaded, mr_re
                      loaded->target->name, loaded->graph->node_count);
     mr_text_add_size(out, mr_graph_weight_bytes(loaded->graph));
     mr_text_add(out, "</td><td>");
-    add_hazard_count(out, hazard_count(loaded), loaded->gaps.count);
+    add_hazard_count(out, mr_loaded_hazard_total(loaded), loaded->gaps.count);
     mr_text_add(out, "</td><td>");
     add_verdicts(out, report->totals.passed - before.passed, report->totals.failed - before.failed);
     mr_text_add(out, "</td></tr>\n");
@@ -62,11 +57,11 @@ mr_status mr_report_add(mr_report *report, mr_loaded_model *loaded, mr_error *er
     mr_text *out = &report->sections;
     MR_TRY(mr_loaded_analyse(loaded, false, err));
     report->totals.models++;
-    report->totals.hazards += hazard_count(loaded);
+    report->totals.hazards += mr_loaded_hazard_total(loaded);
     report->totals.gaps += loaded->gaps.count;
     mr_markup_format(out, "<section id=\"model-%zu\"><h2>%s</h2>\n<p class=\"faint\">",
                      report->totals.models, loaded->label);
-    add_count(out, "count", hazard_count(loaded), "hazard", "hazards");
+    add_count(out, "count", mr_loaded_hazard_total(loaded), "hazard", "hazards");
     mr_markup_format(out, "under target <code>%s</code>", loaded->target->name);
     if (loaded->store)
         mr_markup_format(out, " · digest <code>%s</code>", loaded->version.digest);

@@ -95,8 +95,9 @@ static void gather(gathering *g, mr_alias alias)
         return;
     }
     bool is_new = true;
-    for (mr_alias *other = last; other; other = other->next) {
-        last = other;
+    while (last->next)
+        last = last->next;
+    for (mr_alias *other = &g->sharing->aliases[g->result->id]; other; other = other->next) {
         if (other->root != alias.root)
             continue;
         other->known = alias.known =
@@ -282,7 +283,7 @@ static bool follow_result(mr_sharing *sharing, const mr_node *node, int index)
     const bool passes = effect->kind == MR_EFFECT_PASS;
     if (passes) {
         follow_pass(&g);
-    } else if ((effect->kind == MR_EFFECT_VIEW || effect->kind == MR_EFFECT_OVERWRITE) &&
+    } else if (operand && (effect->kind == MR_EFFECT_VIEW || effect->kind == MR_EFFECT_OVERWRITE) &&
                !mr_operand_is_private(sharing, node, effect->slot)) {
         for (const mr_alias *base = &sharing->aliases[operand->id]; base; base = base->next)
             gather(&g, effect->kind == MR_EFFECT_VIEW ? follow_view(&g, operand, base)
@@ -290,14 +291,14 @@ static bool follow_result(mr_sharing *sharing, const mr_node *node, int index)
     } else {
         return true;
     }
+    if (effect->kind == MR_EFFECT_OVERWRITE && sharing->aliases[result->id].source >= 0)
+        join_concat(sharing, result->id);
     const bool varies = passes || sharing->aliases[operand->id].varies;
     for (mr_alias *alias = &sharing->aliases[result->id]; varies && alias; alias = alias->next) {
         alias->varies = true;
         alias->movable = false;
         alias->since = passes ? node->last_position : alias->since;
     }
-    if (effect->kind == MR_EFFECT_OVERWRITE && sharing->aliases[result->id].source >= 0)
-        join_concat(sharing, result->id);
     return !g.out_of_memory;
 }
 

@@ -272,7 +272,7 @@ static mr_status bind_results(pass *p, const mr_node *node, mr_error *err)
 }
 
 /* Only a node of the input's own block can make an output there, and in one buffer only. */
-static bool bind(mr_sharing *sharing, const mr_tensor *output, const mr_tensor *input)
+static bool bind_output(mr_sharing *sharing, const mr_tensor *output, const mr_tensor *input)
 {
     if (output->role != MR_ROLE_RESULT || output->block != input->block ||
         sharing->bound[output->id])
@@ -288,7 +288,7 @@ static void bind_carried(pass *p, const mr_node *node)
     const mr_carry carry = mr_node_carry(node);
     for (int i = 0; i < carry.count && i < node->output_count; i++)
         if (mr_effect_of(first_effect(p, node), i)->updates_carried)
-            bind(p->sharing, carry.outputs[i], carry.inputs[i]);
+            bind_output(p->sharing, carry.outputs[i], carry.inputs[i]);
 }
 
 static mr_status bind_state(mr_sharing *sharing, mr_error *err)
@@ -299,7 +299,7 @@ static mr_status bind_state(mr_sharing *sharing, mr_error *err)
                                target->bound_count, err));
     for (size_t i = 0; i < pairs.count; i++) {
         const mr_state_pair *pair = &pairs.items[i];
-        if (pair->output != pair->input && !bind(sharing, pair->output, pair->input))
+        if (pair->output != pair->input && !bind_output(sharing, pair->output, pair->input))
             return mr_fail(err, MR_UNSUPPORTED, "'%s' is bound to '%s', but no node computes it",
                            pair->output->name, pair->input->name);
     }

@@ -176,9 +176,10 @@ static mr_status store_writer(recorder *t, const writer *w, bool exposed, mr_err
         if (t->damage[root] != TAKEN)
             t->damage[root] = takes ? TAKEN : OVERWRITTEN;
     }
+    t->writer_count++;
     mr_query_run(&t->insert_writer,
-                 MR_ARGS(mr_int(t->analysis_id), mr_int(w->node->position),
-                         mr_int(++t->writer_count), mr_int(w->result), mr_int(w->node->block->id),
+                 MR_ARGS(mr_int(t->analysis_id), mr_int(w->node->position), mr_int(t->writer_count),
+                         mr_int(w->result), mr_int(w->node->block->id),
                          mr_string(mr_effect_names[w->effect->kind]), mr_int_or_null(w->slot),
                          mr_int(w->tensor->id), mr_int(root),
                          mr_string(role_of(sharing, sharing->graph->tensors[root])),
@@ -194,7 +195,7 @@ static mr_status store_writer(recorder *t, const writer *w, bool exposed, mr_err
  * the input. */
 static mr_status store_earlier_roots(recorder *t, writer w, mr_error *err)
 {
-    mr_alias whole = *w.alias;
+    mr_alias whole = t->sharing->aliases[w.tensor->id];
     w.alias = &whole;
     for (mr_node *const *node = w.node->block->nodes; *node != w.node; node++)
         for (int i = 0; i < (*node)->output_count; i++) {
@@ -222,14 +223,15 @@ static mr_status store_effect(recorder *t, writer w, mr_error *err)
                         !mr_tensor_is_empty(w.tensor) &&
                         mr_operand_is_read_elsewhere(w.node, w.slot, w.result);
     const mr_alias *first = &t->sharing->aliases[w.tensor->id];
-    for (w.alias = first; w.alias; w.alias = is_private ? NULL : next_root(first, w.alias)) {
+    w.alias = first;
+    do {
         MR_TRY(store_writer(t, &w, !is_private, err));
         store_shared_operands(t, &w);
         /* These do not depend on the root, and are said once. */
         w.has_room = MR_YES;
         w.reads_elsewhere = false;
-    }
-    w.alias = first;
+        w.alias = next_root(first, w.alias);
+    } while (w.alias && !is_private);
     return effect->bound ? store_earlier_roots(t, w, err) : MR_OK;
 }
 

@@ -64,7 +64,7 @@ static bool can_fold(const mr_call *step)
     return known;
 }
 
-static mr_status take_step(mr_array *result, mr_composer *c, const mr_node *node,
+static mr_status take_step(mr_array *const *results, mr_composer *c, const mr_node *node,
                            const mr_array *const *operands)
 {
     mr_runtime alone = {0};
@@ -73,22 +73,27 @@ static mr_status take_step(mr_array *result, mr_composer *c, const mr_node *node
     step.scratch = c->call->scratch;
     step.runtime = c->running ? c->call->runtime : &alone;
     memcpy(step.in, operands, (size_t)node->input_count * sizeof *operands);
-    step.out[0] = result;
+    memcpy(step.out, results, (size_t)node->output_count * sizeof *results);
     MR_TRY(mr_call_supported(&step, c->err));
     MR_TRY(mr_call_infer(&step, c->err));
     return c->running || can_fold(&step) ? mr_call_run(&step, c->err) : MR_OK;
 }
 
-const mr_array *mr_apply(mr_composer *c, const char *op, const mr_array *const *operands,
-                         int operand_count, const mr_attr *attrs, int attr_count)
+void mr_apply_many(const mr_array **results, int result_count, mr_composer *c, const char *op,
+                   const mr_array *const *operands, int operand_count, const mr_attr *attrs,
+                   int attr_count)
 {
     /* mr_call_open asks of a node's tensors only whether they are there. */
     static mr_tensor present;
-    mr_tensor *outputs[] = {&present};
+    mr_tensor *outputs[MR_COMPOSE_RESULTS] = {&present, &present, &present};
     mr_tensor **inputs = allocate(c, (size_t)operand_count, sizeof(mr_tensor *));
-    mr_array *result = add_array(c);
-    if (!inputs || !result)
-        return mr_compose_unknown();
+    mr_array *made[MR_COMPOSE_RESULTS];
+    for (int i = 0; i < result_count; i++) {
+        made[i] = add_array(c);
+        results[i] = mr_compose_unknown();
+    }
+    if (!inputs || c->status != MR_OK)
+        return;
     for (int i = 0; i < operand_count; i++)
         inputs[i] = operands[i] ? &present : NULL;
     const mr_node node = {.name = op,
@@ -98,11 +103,20 @@ const mr_array *mr_apply(mr_composer *c, const char *op, const mr_array *const *
                           .inputs = inputs,
                           .input_count = operand_count,
                           .outputs = outputs,
-                          .output_count = 1,
+                          .output_count = result_count,
                           .attrs = (mr_attr *)attrs,
                           .attr_count = attr_count};
-    c->status = take_step(result, c, &node, operands);
-    return c->status == MR_OK ? result : mr_compose_unknown();
+    c->status = take_step(made, c, &node, operands);
+    for (int i = 0; c->status == MR_OK && i < result_count; i++)
+        results[i] = made[i];
+}
+
+const mr_array *mr_apply(mr_composer *c, const char *op, const mr_array *const *operands,
+                         int operand_count, const mr_attr *attrs, int attr_count)
+{
+    const mr_array *result = NULL;
+    mr_apply_many(&result, 1, c, op, operands, operand_count, attrs, attr_count);
+    return result;
 }
 
 const mr_array *mr_apply1(mr_composer *c, const char *op, const mr_array *x)

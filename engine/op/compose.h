@@ -17,7 +17,8 @@
 
 enum {
     /* Steps have the meaning of this opset, in which axes and pads are operands. */
-    MR_COMPOSE_OPSET = 23
+    MR_COMPOSE_OPSET = 23,
+    MR_COMPOSE_RESULTS = 3
 };
 
 typedef struct mr_composer {
@@ -90,6 +91,12 @@ mr_status mr_composed_run(mr_call *call, mr_error *err);
  * before a run, so that they can serve as shapes. */
 const mr_array *mr_apply(mr_composer *c, const char *op, const mr_array *const *operands,
                          int operand_count, const mr_attr *attrs, int attr_count);
+
+/* The same for its first `result_count` results, at most MR_COMPOSE_RESULTS. */
+void mr_apply_many(const mr_array **results, int result_count, mr_composer *c, const char *op,
+                   const mr_array *const *operands, int operand_count, const mr_attr *attrs,
+                   int attr_count);
+
 const mr_array *mr_apply1(mr_composer *c, const char *op, const mr_array *x);
 const mr_array *mr_apply2(mr_composer *c, const char *op, const mr_array *a, const mr_array *b);
 

@@ -16,7 +16,7 @@ static const mr_op *const families[] = {
     NULL};
 
 enum {
-    SLOT_COUNT = 2048
+    SLOT_COUNT = 4096
 };
 
 static const mr_op *listed[SLOT_COUNT / 2];

@@ -90,7 +90,8 @@ mr_pt2_sharing mr_pt2_sharing_of(const mr_node *node, const mr_pt2_operands *ope
  * storage, and writes to none. */
 static bool is_in_place(const mr_node *node)
 {
-    return mr_pt2_listed("*[!_]_ __i*__", node->op) && !mr_pt2_listed("set_", node->op);
+    return mr_pt2_listed("*[!_]_ __i*__", node->op) &&
+           !mr_pt2_listed("set_ shallow_copy_data_", node->op);
 }
 
 /* The arguments that take results have many names, but all are passed by keyword, and few other

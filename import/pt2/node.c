@@ -70,9 +70,9 @@ static int64_t integer_in(const json_t *json)
 static bool may_be_real_or_integer(const mr_node *node, const char *argument)
 {
     static const char *const names[] = {
-        "a",     "alpha",   "b",    "beta",    "exponent",       "fill_value",
-        "max",   "max_val", "min",  "min_val", "negative_slope", "other",
-        "scale", "src",     "value"};
+        "a",           "alpha", "b",       "beta", "correction", "exponent",       "fill_value",
+        "input_scale", "max",   "max_val", "min",  "min_val",    "negative_slope", "ord",
+        "other",       "s",     "scale",   "self", "src",        "threshold",      "value"};
     for (size_t i = 0; i < MR_COUNT(names); i++)
         if (is(argument, names[i]))
             return true;
@@ -112,8 +112,8 @@ static mr_status add_list(mr_pt2_reader *r, mr_node *node, const char *name, con
 /* An argument of a custom operator must not take the name of an attribute that the reader adds. */
 static const char *attribute_name(mr_pt2_reader *r, const char *argument)
 {
-    static const char *const ours[] = {"aliases",     "code", "may_see", "operands",
-                                       "result_type", "sees", "source",  "writes"};
+    static const char *const ours[] = {"aliases", "code",   "may_see", "operands", "result_type",
+                                       "sees",    "source", "updates", "writes"};
     for (size_t i = 0; i < MR_COUNT(ours); i++)
         if (is(argument, ours[i]))
             return mr_arena_format(&r->arena, "%s_", argument);
@@ -195,10 +195,20 @@ static mr_status add_source(mr_pt2_reader *r, mr_node *node, const char *trace)
                          (!quoted || mr_graph_add_string(r->graph, node, "code", code)));
 }
 
-/* Lists the results as operands are listed. Those that have no name are left out. */
+static bool is_unused(const mr_pt2_reader *r, const json_t *output)
+{
+    const char *name = mr_pt2_name_in(output);
+    return name && !mr_map_get(&r->used, name);
+}
+
+/* Lists the results as operands are listed. Those that have no name are left out, and so are the
+ * last ones if nothing uses them, which spares the engine such things as a pooling's indices. */
 static mr_status define_results(mr_pt2_operands *results, mr_pt2_reader *r, const json_t *outputs)
 {
-    for (size_t i = 0; i < json_array_size(outputs); i++) {
+    size_t count = json_array_size(outputs);
+    while (count > 1 && is_unused(r, json_array_get(outputs, count - 1)))
+        count--;
+    for (size_t i = 0; i < count; i++) {
         const json_t *output = json_array_get(outputs, i);
         const json_t *list = json_object_get(output, "as_tensors");
         for (size_t k = 0; k < (list ? json_array_size(list) : 1); k++) {
@@ -240,8 +250,10 @@ static mr_status open_node(mr_node **out, mr_pt2_reader *r, const char *target,
         return stored(r, mr_graph_add_string(r->graph, *out, "result_type", "bool"));
     }
     MR_TRY(mr_pt2_add_node(out, r, domain, op, operands, results->count));
-    for (int i = 0; i < results->count; i++)
+    for (int i = 0; i < results->count; i++) {
         (*out)->outputs[i] = results->items[i].tensor;
+        (*out)->outputs[i]->producer = *out;
+    }
     (*out)->name = (*out)->outputs[0]->name;
     return stored(r, mr_graph_add_string(r->graph, *out, "result_type",
                                          mr_dtype_name(results->items[0].value->meta.dtype)));
@@ -275,7 +287,8 @@ mr_status mr_pt2_read_node(mr_pt2_reader *r, const json_t *json)
                 json_integer_value(json_object_get(input, "kind")) == KEYWORD;
     }
     MR_TRY(mr_pt2_refresh(r, &operands));
-    if (is(target, "torch.ops.aten.as_strided.default"))
+    if (is(target, "torch.ops.aten.as_strided.default") ||
+        is(target, "torch.ops.aten.as_strided_copy.default"))
         MR_TRY(address_storage(r, &operands, &offset));
     MR_TRY(define_results(&results, r, json_object_get(json, "outputs")));
     MR_TRY(open_node(&node, r, target, &operands, &results));

@@ -99,6 +99,58 @@ static mr_status read_output(mr_pt2_reader *r, const char *name)
                : mr_no_memory(r->err);
 }
 
+/* The name in the graph of the input that has `name` as its `key`, or "". */
+static const char *input_named(const json_t *specs, const char *key, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(specs); i++) {
+        const json_t *spec = json_object_iter_value(json_object_iter(json_array_get(specs, i)));
+        if (strcmp(mr_pt2_text(spec, key), name) == 0 &&
+            mr_pt2_name_in(json_object_get(spec, "arg")))
+            return mr_pt2_name_in(json_object_get(spec, "arg"));
+    }
+    return "";
+}
+
+/* After run_decompositions(), the new value of a buffer or an input is an output. The node that
+ * makes it gets the attribute `updates`, with that tensor's name in the place of that result. */
+static mr_status note_update(mr_pt2_reader *r, const json_t *input_specs, const json_t *spec)
+{
+    const json_t *change = json_object_iter_value(json_object_iter((json_t *)spec));
+    const char *key = json_object_get(spec, "buffer_mutation") ? "buffer_name" : "parameter_name";
+    const char *state = mr_pt2_text(change, "user_input_name");
+    const char *name = mr_pt2_name_in(json_object_get(change, "arg"));
+    if (json_object_get(spec, "buffer_mutation") || json_object_get(spec, "parameter_mutation"))
+        state = input_named(input_specs, key, mr_pt2_text(change, key));
+    const mr_pt2_value *value = name ? mr_map_get(&r->values, name) : NULL;
+    mr_node *node = value ? value->tensor->producer : NULL;
+    if (!state[0] || !node)
+        return MR_OK;
+    const mr_attr *before = mr_node_attr(node, "updates");
+    const char **names =
+        (const char **)mr_arena_alloc(&r->arena, (size_t)node->output_count, sizeof(char *));
+    if (!names)
+        return mr_no_memory(r->err);
+    for (int i = 0; i < node->output_count; i++)
+        names[i] = node->outputs[i] == value->tensor ? state
+                   : before                          ? before->strings[i].bytes
+                                                     : "";
+    node->attr_count -= before != NULL; /* it was the last to be added */
+    return mr_pt2_add_strings(r, node, "updates", names, (size_t)node->output_count);
+}
+
+/* `json` is an argument, or a list of them, as deep as the JSON parser allows. */
+static bool note_uses(mr_pt2_reader *r, json_t *json)
+{
+    const char *name = json_object_get(json, "arg") ? NULL : mr_pt2_name_in(json);
+    bool noted = !name || mr_map_put(&r->used, &r->arena, name, json);
+    for (size_t i = 0; noted && i < json_array_size(json); i++)
+        noted = note_uses(r, json_array_get(json, i));
+    for (void *at = json_object_iter(json); noted && !name && at;
+         at = json_object_iter_next(json, at))
+        noted = note_uses(r, json_object_iter_value(at));
+    return noted;
+}
+
 static mr_status read_graph(mr_pt2_reader *r, documents *files)
 {
     const json_t *module = json_object_get(files->model, "graph_module");
@@ -114,6 +166,11 @@ static mr_status read_graph(mr_pt2_reader *r, documents *files)
         return mr_fail(r->err, MR_UNSUPPORTED,
                        "its graph has schema %" JSON_INTEGER_FORMAT ", and modelrepo reads %d",
                        major, SCHEMA_MAJOR);
+    bool noted = note_uses(r, json_object_get(graph, "outputs"));
+    for (size_t i = 0; noted && i < json_array_size(nodes); i++)
+        noted = note_uses(r, json_object_get(json_array_get(nodes, i), "inputs"));
+    if (!noted)
+        return mr_no_memory(r->err);
     r->tensor_metas = json_object_get(graph, "tensor_values");
     for (size_t i = 0; i < json_array_size(specs); i++)
         MR_TRY(read_input(r, files, json_array_get(specs, i)));
@@ -126,6 +183,9 @@ static mr_status read_graph(mr_pt2_reader *r, documents *files)
     for (size_t i = 0; i < json_array_size(outputs); i++)
         if (mr_pt2_name_in(json_array_get(outputs, i)))
             MR_TRY(read_output(r, mr_pt2_name_in(json_array_get(outputs, i))));
+    const json_t *changes = json_object_get(json_object_get(module, "signature"), "output_specs");
+    for (size_t i = 0; i < json_array_size(changes); i++)
+        MR_TRY(note_update(r, specs, json_array_get(changes, i)));
     return MR_OK;
 }
 

@@ -35,6 +35,7 @@ typedef struct mr_pt2_reader {
     mr_map entries; /* by name below the top folder */
     const json_t *tensor_metas;
     mr_map values;
+    mr_map used;            /* the names that some node or output takes */
     mr_map axes;            /* for each symbol, a tensor's axis of that size */
     mr_map sizes;           /* the tensor that holds each size expression */
     int64_t gathered_bytes; /* of weights that had to be rearranged in memory */

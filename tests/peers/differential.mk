@@ -15,3 +15,8 @@ pretrained: $(PROGRAM)
 # Nor is this, which downloads 390 MB.
 speech: $(PROGRAM)
 	@ORT_DISABLE_TELEMETRY=1 $(PYTHON) -B tests/peers/speech.py $<
+
+# Nor is this, which downloads 150 MB. $(TORCH_PYTHON) needs transformers.
+.PHONY: whisper
+whisper: $(PROGRAM)
+	@$(TORCH_PYTHON) -B tests/peers/whisper.py $<

@@ -9,6 +9,21 @@ static const mr_array *same(mr_composer *c)
     return c->in[0];
 }
 
+/* Here `train` is true unless it is given. */
+static const mr_array *keep_all(mr_composer *c)
+{
+    if (mr_node_int(c->node, "train", 1) && mr_node_float(c->node, "p", 0) > 0)
+        return mr_compose_fail(c, MR_UNSUPPORTED, "training mode; call eval() before exporting");
+    mr_compose_yield(c, 1, mr_aten_spread(c, mr_literal(c, MR_BOOL, 1), &c->in[0]->shape));
+    return c->in[0];
+}
+
+static void mask_type(mr_call *call)
+{
+    if (mr_call_output(call, 1))
+        call->out[1]->dtype = MR_BOOL;
+}
+
 #define SAME(op, attributes, when)                                                        \
     {                                                                                     \
         MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED(same), .flags = MR_OP_RESHAPES,      \
@@ -38,18 +53,20 @@ const mr_op mr_ops_aten_aliases[] = {
     SAME("contiguous", "memory_format:i", IF_UNCHANGED),
     COPY("clone", "memory_format:i"),
     COPY("lift_fresh_copy", ""),
+    COPY("alias_copy", ""),
+    COPY("detach_copy", ""),
+    {MR_ATEN_MOVE("native_dropout", 1, "p:f train:i"), MR_COMPOSED(keep_all), .max_outputs = 2,
+     .result_types = mask_type},
     SAME("dropout", "p:f train:i", UNLESS_TRAINING),
     SAME("dropout_", "p:f train:i", UNLESS_TRAINING),
 
     /* clang-format off */
     DROPOUT("alpha_dropout"), DROPOUT("feature_dropout"), DROPOUT("feature_alpha_dropout"),
-    RESHAPE("ravel", IF_STRIDES_ALLOW), RESHAPE("reshape_as", IF_STRIDES_ALLOW),
-    RESHAPE("type_as", IF_UNCHANGED), RESHAPE("to.other", IF_UNCHANGED),
+    RESHAPE("ravel", IF_STRIDES_ALLOW),
     RESHAPE("lift_fresh", ALWAYS), RESHAPE("requires_grad_", ALWAYS), RESHAPE("positive", ALWAYS),
     RESHAPE("real", ALWAYS), RESHAPE("conj", ALWAYS), RESHAPE("_conj", ALWAYS),
     RESHAPE("resolve_conj", ALWAYS), RESHAPE("resolve_neg", ALWAYS), RESHAPE("_neg_view", ALWAYS),
     RESHAPE("atleast_1d", ALWAYS), RESHAPE("atleast_2d", ALWAYS), RESHAPE("atleast_3d", ALWAYS),
-    RESHAPE("squeeze_.dims", ALWAYS),
     INJECTIVE("adjoint"), INJECTIVE("mH"), INJECTIVE("mT"), INJECTIVE("matrix_H"),
     INJECTIVE("numpy_T"), INJECTIVE("swapaxes"), INJECTIVE("swapaxes_"), INJECTIVE("swapdims"),
     INJECTIVE("swapdims_"), INJECTIVE("moveaxis.int"), INJECTIVE("moveaxis.intlist"),
@@ -61,9 +78,7 @@ const mr_op mr_ops_aten_aliases[] = {
     INJECTIVE("tensor_split.indices"), INJECTIVE("tensor_split.sections"),
     INJECTIVE("tensor_split.tensor_indices_or_sections"),
     OTHER("as_strided_"), OTHER("_reshape_alias"), OTHER("slice_inverse"), OTHER("view.dtype"),
-    EACH("broadcast_tensors"), EACH("meshgrid"), EACH("meshgrid.indexing"),
     EACH("atleast_1d.Sequence"), EACH("atleast_2d.Sequence"), EACH("atleast_3d.Sequence"),
-    NOT_RUN("einsum", 0, MAYBE_IF_ALONE),
     /* clang-format on */
     {0},
 };

@@ -1,8 +1,20 @@
-/* PyTorch's operators: how a node holds its arguments, and what the three families share.
+/* PyTorch's operators: how a node holds its arguments, and what the families share.
  *
- * Tensors and symbolic integers are operands, and the attribute `operands` gives the argument that
- * each belongs to. All other arguments are attributes. A number that may be an integer or a real
- * is text, which holds either exactly. An in-place operator computes what its plain form does. */
+ * A node's `op` is the name with its overload, unless that is `default`: "add.Tensor", "relu".
+ * Tensors and symbolic numbers are operands, in the order of the schema, and the attribute
+ * `operands` gives the argument that each belongs to. A list gives an operand for each item, and
+ * None in a list an omitted one. An argument that is None or left at its default may be absent.
+ * All other arguments are attributes under their own names:
+ *
+ *     int, bool, Layout, MemoryFormat   an int, and a list of them a list of ints
+ *     float                             a float, and a list of them a list of floats
+ *     Scalar, or a number for a Tensor  text, such as "2" or "2.0", which holds either kind exactly
+ *     ScalarType, Device, str           text, such as "float32" or "cpu"
+ *
+ * The descriptor's `attrs` settles which: `value`, `scale` and `ord` are text wherever they occur.
+ * `result_type` names the type of result 0. Last results that nothing reads may be left out.
+ * An in-place form and an `out` form compute what the plain form does, and ignore the operand
+ * `out`; a reader may as well give the plain form. A `_copy` form computes what the view does. */
 #ifndef MR_ENGINE_OPS_ATEN_ATEN_H
 #define MR_ENGINE_OPS_ATEN_ATEN_H
 
@@ -12,21 +24,37 @@
 /* In a list attribute, it stands for the argument's next operand. As a value, it is not known. */
 #define MR_ATEN_OPEN INT64_MIN
 
+/* The attributes that the importer adds (docs/pt2.md). */
+#define MR_ATEN_OWN \
+    "operands:S result_type:s source:s code:s writes:i aliases:i sees:S may_see:S updates:S "
+
 /* The descriptor of an operator whose result has the type of operand 0. */
 #define MR_ATEN_MOVE(op, least, attributes)                                                   \
     .name = (op), .domain = "aten", .since = 1, .min_inputs = (least), .max_inputs = 1 << 16, \
-    .dtypes = MR_MOVABLE,                                                                     \
-    .attrs =                                                                                  \
-        "operands:S result_type:s source:s code:s writes:i aliases:i sees:S may_see:S " attributes
+    .dtypes = MR_MOVABLE, .attrs = MR_ATEN_OWN attributes
 
 /* The same for one whose result has the type that the file records. */
 #define MR_ATEN(op, least, attributes) \
     MR_ATEN_MOVE(op, least, attributes), .result_types = mr_aten_result_types
 
+/* Whole descriptors of composed operators. The last arguments are further members. */
+#define MR_ATEN_WITH(op, least, attributes, definition, with, ...)                      \
+    {                                                                                   \
+        MR_ATEN(op, least, attributes), MR_COMPOSED_WITH(definition, with), __VA_ARGS__ \
+    }
+#define MR_ATEN_OP(...) MR_ATEN_WITH(__VA_ARGS__, )
+/* One whose second result holds indices. */
+#define MR_ATEN_INDEXED(op, attributes, definition, with)                    \
+    {                                                                        \
+        MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED_WITH(definition, with), \
+            .max_outputs = 2, .result_types = mr_aten_result_and_indices     \
+    }
+
 /* Arguments that say only how and where a result is kept. */
 #define MR_ATEN_PLACE "dtype:s layout:i device:s pin_memory:i memory_format:i non_blocking:i"
 
 void mr_aten_result_types(mr_call *call);
+void mr_aten_result_and_indices(mr_call *call);
 mr_dtype mr_aten_result_type(const mr_node *node);
 const mr_array *mr_aten_result(mr_composer *c, const mr_array *x);
 
@@ -35,6 +63,19 @@ const mr_array *mr_aten_tensor(const mr_composer *c, const char *name);
 
 /* The same, but it fails the composer in place of giving NULL. */
 const mr_array *mr_aten_needed(mr_composer *c, const char *name);
+
+/* Returns `x`, which stands for an argument, or fails the composer if that is NULL. */
+const mr_array *mr_aten_present(mr_composer *c, const mr_array *x, const char *name);
+
+/* All operands of an argument. */
+typedef struct mr_aten_tensors {
+    const mr_array *const *items;
+    int count;
+} mr_aten_tensors;
+mr_aten_tensors mr_aten_tensors_of(const mr_composer *c, const char *name);
+
+/* Whether the text of a number is that of a real. */
+bool mr_aten_is_real(const char *number);
 
 /* A tensor or a number as an array of this type. NULL if the node has no such argument. */
 const mr_array *mr_aten_value(mr_composer *c, const char *name, mr_dtype dtype);
@@ -57,5 +98,22 @@ mr_domain_rule mr_aten_domain_indices;
 
 /* `x` broadcast to a shape that may be partly unknown. */
 const mr_array *mr_aten_spread(mr_composer *c, const mr_array *x, const mr_shape *shape);
+
+/* Short forms of frequent steps. `mr_aten_list` has one item, and `mr_aten_reduce` of no axes
+ * reduces nothing. */
+const mr_array *mr_aten_list(mr_composer *c, int64_t value);
+const mr_array *mr_aten_along(mr_composer *c, const char *op, const mr_array *const *operands,
+                              int count, int64_t axis);
+const mr_array *mr_aten_where(mr_composer *c, const mr_array *test, const mr_array *yes,
+                              const mr_array *no);
+const mr_array *mr_aten_slice(mr_composer *c, const mr_array *x, int64_t axis, int64_t start,
+                              int64_t end);
+const mr_array *mr_aten_reduce(mr_composer *c, const char *op, const mr_array *x,
+                               const mr_shape *axes, bool keep);
+const mr_array *mr_aten_flat(mr_composer *c, const mr_array *x);
+
+/* PyTorch lets a scalar pass for a list of one. The second makes a scalar again if operand 0 is. */
+const mr_array *mr_aten_with_axis(mr_composer *c, const mr_array *x);
+const mr_array *mr_aten_as_given(mr_composer *c, const mr_array *y);
 
 #endif

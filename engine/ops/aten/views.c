@@ -358,132 +358,47 @@ static const mr_array *write_back(mr_composer *c)
     return with_part(c, storage, &w, c->in[0]);
 }
 
-/* Operand 0 with its axes [from, to) replaced by `sizes`, of which one may be -1. */
-static const mr_array *regroup(mr_composer *c, int from, int to, mr_shape sizes)
-{
-    const mr_shape *have = &c->in[0]->shape;
-    const int64_t count = mr_shape_product(have, from, to);
-    window w = {.shape = *have};
-    w.shape.rank = from;
-    for (int i = 0; i < sizes.rank; i++) {
-        int64_t size = sizes.dims[i];
-        if (size == -1) {
-            mr_shape others = sizes;
-            others.dims[i] = 1;
-            size = count >= 0 && mr_shape_count(&others) > 0 ? count / mr_shape_count(&others) : -1;
-        }
-        append_axis(&w, c, size < 0 ? MR_UNKNOWN : size, 0);
-    }
-    for (int i = to; i < have->rank; i++)
-        append_axis(&w, c, have->dims[i], 0);
-    return mr_compose_reshaped(c, c->in[0], &w.shape);
-}
-
-static const mr_array *reshape(mr_composer *c)
-{
-    const mr_array *like = mr_aten_tensor(c, "other");
-    return regroup(c, 0, c->in[0]->shape.rank, like ? like->shape : mr_aten_ints(c, c->detail));
-}
-
-static const mr_array *flatten(mr_composer *c)
-{
-    const int rank = c->in[0]->shape.rank;
-    const int from = mr_aten_axis(c, mr_aten_int(c, "start_dim", 0), rank);
-    const int last = mr_aten_axis(c, mr_aten_int(c, "end_dim", -1), rank);
-    if (last < from)
-        return mr_compose_fail(c, MR_INVALID, "'end_dim' comes before 'start_dim'");
-    return regroup(c, from, rank ? last + 1 : 0, (mr_shape){1, {-1}});
-}
-
-static const mr_array *unflatten(mr_composer *c)
-{
-    const int rank = c->in[0]->shape.rank;
-    const int axis = mr_aten_axis(c, mr_aten_int(c, "dim", 0), rank);
-    return regroup(c, axis, rank ? axis + 1 : 0, mr_aten_ints(c, "sizes"));
-}
-
-static const mr_array *unsqueeze(mr_composer *c)
-{
-    const int axis = mr_aten_axis(c, mr_aten_int(c, "dim", 0), c->in[0]->shape.rank + 1);
-    return regroup(c, axis, axis, (mr_shape){1, {1}});
-}
-
-static const mr_array *squeeze(mr_composer *c)
-{
-    window w = {.shape = c->in[0]->shape};
-    const mr_shape axes = mr_aten_ints(c, "dim");
-    unsigned chosen = mr_node_attr(c->node, "dim") ? 0 : ~0U;
-    for (int i = 0; i < axes.rank; i++)
-        chosen |= 1U << mr_aten_axis(c, axes.dims[i], w.shape.rank);
-    for (int axis = w.shape.rank - 1; axis >= 0; axis--) {
-        if (chosen >> axis & 1 && w.shape.dims[axis] < 0)
-            return mr_compose_unknown();
-        if (chosen >> axis & 1 && w.shape.dims[axis] == 1)
-            remove_axis(&w, axis);
-    }
-    return mr_compose_reshaped(c, c->in[0], &w.shape);
-}
-
 #define GEOMETRY(move) (&(const geometry){move})
-#define VIEW_OF_KIND(op, attributes, move, kind, unread)                              \
+#define STRIDED(op, attributes, move, kind, unread, when)                             \
     {                                                                                 \
         MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED_WITH(strided, GEOMETRY(move)),   \
             .view = view_rule, .flags = MR_OP_MOVES | (kind), .shape_only = (unread), \
-            .aliasing = MR_ALIASES_ALWAYS, .max_outputs = MR_VARIADIC                 \
+            .aliasing = MR_ALIASES_##when, .max_outputs = MR_VARIADIC                 \
     }
-#define VIEW(op, attributes, move) VIEW_OF_KIND(op, attributes, move, MR_OP_INJECTIVE, 0)
+#define VIEW(op, attributes, move) STRIDED(op, attributes, move, MR_OP_INJECTIVE, 0, ALWAYS)
+#define WITH_COPY(op, overload, attributes, move, kind)      \
+    STRIDED(op overload, attributes, move, kind, 0, ALWAYS), \
+        STRIDED(op "_copy" overload, attributes, move, kind, 0, NEVER)
 #define SCATTER(op, attributes, move)                                               \
     {                                                                               \
         MR_ATEN_MOVE(op, 2, attributes), MR_COMPOSED_WITH(scatter, GEOMETRY(move)), \
             .flags = MR_OP_IN_PLACE                                                 \
     }
-#define RESHAPE_IF(when, op, attributes, definition, with)                                        \
-    MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED_WITH(definition, with), .flags = MR_OP_RESHAPES, \
-                                                                         .aliasing = (when)
-#define RESHAPE(...)                               \
-    {                                              \
-        RESHAPE_IF(MR_ALIASES_ALWAYS, __VA_ARGS__) \
-    }
 
 const mr_op mr_ops_aten_views[] = {
-    VIEW("slice.Tensor", "dim:i start:i end:i step:i", slice),
-    VIEW("narrow", "dim:i start:i length:i", narrow),
-    VIEW("select.int", "dim:i index:i", select_one),
-    VIEW("unbind.int", "dim:i", select_one),
-    VIEW("split.Tensor", "dim:i split_size:i", split),
+    WITH_COPY("slice", ".Tensor", "dim:i start:i end:i step:i", slice, MR_OP_INJECTIVE),
+    WITH_COPY("narrow", "", "dim:i start:i length:i", narrow, MR_OP_INJECTIVE),
+    WITH_COPY("select", ".int", "dim:i index:i", select_one, MR_OP_INJECTIVE),
+    WITH_COPY("unbind", ".int", "dim:i", select_one, MR_OP_INJECTIVE),
+    WITH_COPY("split", ".Tensor", "dim:i split_size:i", split, MR_OP_INJECTIVE),
     VIEW("chunk", "dim:i chunks:i", split),
-    VIEW("split_with_sizes", "dim:i split_sizes:I", split_with_sizes),
-    VIEW("permute", "dims:I", permute),
-    VIEW("transpose.int", "dim0:i dim1:i", transpose),
+    WITH_COPY("split_with_sizes", "", "dim:i split_sizes:I", split_with_sizes, MR_OP_INJECTIVE),
+    WITH_COPY("permute", "", "dims:I", permute, MR_OP_INJECTIVE),
+    WITH_COPY("transpose", ".int", "dim0:i dim1:i", transpose, MR_OP_INJECTIVE),
     VIEW("transpose_", "dim0:i dim1:i", transpose),
-    VIEW("t", "", transpose),
+    WITH_COPY("t", "", "", transpose, MR_OP_INJECTIVE),
     VIEW("t_", "", transpose),
-    VIEW_OF_KIND("expand", "size:I implicit:i", expand, MR_OP_EXPANDS, 0),
-    VIEW_OF_KIND("broadcast_to", "size:I", expand, MR_OP_EXPANDS, 0),
-    VIEW_OF_KIND("expand_as", "", expand, MR_OP_EXPANDS, MR_OPERAND(1)),
-    VIEW("diagonal", "offset:i dim1:i dim2:i", diagonal),
-    VIEW_OF_KIND("unfold", "dimension:i size:i step:i", unfold, 0, 0),
-    VIEW_OF_KIND("as_strided", "size:I stride:I storage_offset:i", as_strided, 0, 0),
+    WITH_COPY("expand", "", "size:I implicit:i", expand, MR_OP_EXPANDS),
+    STRIDED("broadcast_to", "size:I", expand, MR_OP_EXPANDS, 0, ALWAYS),
+    STRIDED("expand_as", "", expand, MR_OP_EXPANDS, MR_OPERAND(1), ALWAYS),
+    WITH_COPY("diagonal", "", "offset:i dim1:i dim2:i", diagonal, MR_OP_INJECTIVE),
+    WITH_COPY("unfold", "", "dimension:i size:i step:i", unfold, 0),
+    WITH_COPY("as_strided", "", "size:I stride:I storage_offset:i", as_strided, 0),
 
     SCATTER("slice_scatter", "dim:i start:i end:i step:i", slice),
     SCATTER("select_scatter", "dim:i index:i", select_one),
     SCATTER("diagonal_scatter", "offset:i dim1:i dim2:i", diagonal),
     {MR_ATEN_MOVE("write_back", 1, "stride:I storage_offset:i elements:i"),
      MR_COMPOSED(write_back)},
-
-    RESHAPE("view", "size:I", reshape, "size"),
-    RESHAPE("_unsafe_view", "size:I", reshape, "size"),
-    {RESHAPE_IF(MR_ALIASES_ALWAYS, "view_as", "", reshape, "size"), .shape_only = MR_OPERAND(1)},
-    {RESHAPE_IF(MR_ALIASES_IF_STRIDES_ALLOW, "reshape", "shape:I", reshape, "shape")},
-    {RESHAPE_IF(MR_ALIASES_IF_STRIDES_ALLOW, "flatten.using_ints", "start_dim:i end_dim:i", flatten,
-                NULL)},
-    RESHAPE("unflatten.int", "dim:i sizes:I", unflatten, NULL),
-    RESHAPE("unsqueeze", "dim:i", unsqueeze, NULL),
-    RESHAPE("unsqueeze_", "dim:i", unsqueeze, NULL),
-    RESHAPE("squeeze", "", squeeze, NULL),
-    RESHAPE("squeeze_", "", squeeze, NULL),
-    RESHAPE("squeeze.dim", "dim:i", squeeze, NULL),
-    RESHAPE("squeeze_.dim", "dim:i", squeeze, NULL),
-    RESHAPE("squeeze.dims", "dim:I", squeeze, NULL),
     {0},
 };

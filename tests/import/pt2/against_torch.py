@@ -123,6 +123,37 @@ def uncertain_writes(x: Tensor) -> tuple[Tensor, ...]:
     return (x + 1,)
 
 
+class Stream(torch.nn.Module):
+    """A convolution over a stream, an LSTM, and a cache of keys."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tail = torch.nn.Buffer(torch.randn(2, 4, 2))
+        self.keys = torch.nn.Buffer(torch.zeros(2, 8, 3))
+        self.conv = torch.nn.Conv1d(4, 4, 3)
+        self.lstm = torch.nn.LSTM(4, 3, batch_first=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        window = torch.cat([self.tail, x], 2)
+        self.tail.copy_(window[:, :, -2:])
+        y = self.lstm(self.conv(window).transpose(1, 2))[0]
+        self.keys.index_copy_(1, torch.tensor([5, 2]), y)
+        return (y @ self.keys.mT).softmax(-1)
+
+
+def export_state(folder: Path) -> None:
+    """After the run_decompositions() that check advises, the new buffers are outputs."""
+    model, x = Stream().eval(), torch.randn(2, 4, 2)
+    exported = torch.export.export(model, (x,)).run_decompositions()
+    folder.mkdir()
+    torch.export.save(exported, folder / "model.pt2")
+    signature = exported.graph_signature
+    outputs = {signature.user_outputs[0]: model(x)}
+    outputs |= {name: getattr(model, state) for name, state in signature.buffers_to_mutate.items()}
+    np.savez(folder / "inputs.npz", x=x.numpy())
+    np.savez(folder / "outputs.npz", **{name: y.detach().numpy() for name, y in outputs.items()})
+
+
 class Module(torch.nn.Module):
     def __init__(self, program: Program) -> None:
         super().__init__()
@@ -152,6 +183,7 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     for each in (layers, transformers, writes, writes_at_any_size):
         export(Path(sys.argv[1]) / each.__name__, each)
+    export_state(Path(sys.argv[1]) / "state")
     for each in (harmless_writes, three_writes, uncertain_writes):
         exported = torch.export.export(Module(each), (torch.randn(2, 4, 5, 6),))
         torch.export.save(exported, Path(sys.argv[1]) / f"{each.__name__}.pt2")

@@ -38,6 +38,8 @@ ALWAYS = re.compile(
     r"|max.dim_max|sort.values|_foreach_add_.List|batch_norm|instance_norm|set_.source_Tensor)$"
 )
 
+LIMITS = rb"another type|its type|sparse|resizes|cannot follow a write"  # of docs/pt2.md
+
 Arguments = dict[str, Any]
 
 
@@ -195,7 +197,7 @@ def write_from_schema(path: Path, name: str, schema: torch.FunctionSchema) -> se
 
 def judge(program: str, path: Path, changed: set[int], what: str) -> Outcome:
     done = subprocess.run([program, "check", path, "--json"], capture_output=True, check=False)
-    if done.returncode == 2 and re.search(rb"another type|its type|sparse|resizes", done.stderr):
+    if done.returncode == 2 and re.search(LIMITS, done.stderr):
         return Outcome.REFUSED
     victims = set(re.findall(rb'"victim": ?"x_(\d+)"', done.stdout))
     if done.returncode == 1 and changed <= set(map(int, victims)):

@@ -46,6 +46,8 @@ test_fresh_exports() {
     needs_peers
     "$TORCH_PYTHON" "$ROOT/tests/import/pt2/against_torch.py" exports
     check_folders exports
+    sql_is "SELECT value FROM attributes WHERE model = 'state' AND name = 'updates' ORDER BY 1" \
+        $'["b_keys"]\n["b_tail"]'
 
     expect 0 modelrepo check exports/harmless_writes.pt2
     expect 0 modelrepo import exports/uncertain_writes.pt2 --name open
@@ -53,6 +55,11 @@ test_fresh_exports() {
     expect 0 modelrepo import exports/three_writes.pt2 --name three
     sql_is "SELECT count(*), sum(certain) FROM hazards WHERE model = 'three'" '2|2'
     expect 0 modelrepo fix three
+}
+
+test_core_aten_computes_what_pytorch_does() {
+    needs_peers
+    "$TORCH_PYTHON" "$ROOT/tests/import/pt2/core_aten.py" "$(command -v modelrepo)" 1
 }
 
 test_whatever_changes_an_input_in_pytorch_is_a_finding() {

@@ -1,0 +1,94 @@
+/* Symbolic sizes: reading them, Python's arithmetic on them, and the exporter's assertions. */
+#include <string.h>
+
+#include "engine/graph/convert.h"
+#include "engine/ops/aten/elementwise.h"
+
+static const mr_array *on_sizes(mr_composer *c)
+{
+    const mr_array *a = mr_aten_argument(c, "a");
+    const mr_array *b = mr_aten_argument(c, "b");
+    if (strcmp(c->detail, "Div") == 0)
+        a = mr_apply2(c, "Sub", a, mr_apply2(c, "Mod", a, b));
+    return mr_aten_result(c, mr_apply2(c, c->detail, a, b));
+}
+
+static const mr_array *differ(mr_composer *c)
+{
+    return mr_apply1(c, "Not",
+                     mr_apply2(c, "Equal", mr_aten_argument(c, "a"), mr_aten_argument(c, "b")));
+}
+
+static const mr_array *size_of(mr_composer *c)
+{
+    const mr_array *axis = mr_literal(c, MR_I64, (double)mr_aten_int(c, "dim", 0));
+    const mr_shape *shape = &c->in[0]->shape;
+    return mr_apply2(c, "Gather", mr_literal_ints(c, shape->dims, shape->rank), axis);
+}
+
+static const mr_array *count_of(mr_composer *c)
+{
+    return mr_apply(c, "Size", MR_OPERANDS(c->in[0]), MR_NO_ATTRS);
+}
+
+static const mr_array *item(mr_composer *c)
+{
+    return mr_aten_result(c, mr_compose_reshaped(c, c->in[0], &(mr_shape){0}));
+}
+
+/* The exporter has checked the assertion, and types do not change afterwards. */
+static const mr_array *holds(mr_composer *c)
+{
+    return mr_literal(c, MR_BOOL, 1);
+}
+
+static const mr_array *must_hold(mr_composer *c)
+{
+    const mr_array *x = c->in[0];
+    if (c->running && (mr_shape_count(&x->shape) != 1 || mr_get_double(x->data, x->dtype, 0) == 0))
+        return mr_compose_fail(c, MR_INVALID, "the model's assertion fails: %s",
+                               mr_node_string(c->node, "assert_msg", "a tensor is zero"));
+    return holds(c);
+}
+
+#define PYTHON(module, op, definition, onnx)                                            \
+    {                                                                                   \
+        .name = (op), .domain = (module), .since = 1, .min_inputs = 1, .max_inputs = 2, \
+        .attrs = MR_ATEN_OWN "a:s b:s",                                                 \
+        .dtypes = MR_ONLY(MR_I64) | MR_ONLY(MR_F64) | MR_ONLY(MR_BOOL),                 \
+        .result_types = mr_aten_result_types, MR_COMPOSED_WITH(definition, onnx),       \
+        .flags = MR_OP_ELEMENTWISE                                                      \
+    }
+#define OPERATOR(op, onnx) PYTHON("_operator", op, on_sizes, onnx)
+#define QUERY(op, attributes, definition)                                   \
+    MR_ATEN_WITH(op, 1, attributes, definition, NULL, .flags = MR_OP_CHEAP, \
+                 .shape_only = MR_OPERAND(0))
+
+const mr_op mr_ops_aten_sizes[] = {
+    OPERATOR("add", "Add"),
+    OPERATOR("sub", "Sub"),
+    OPERATOR("mul", "Mul"),
+    OPERATOR("floordiv", "Div"),
+    OPERATOR("mod", "Mod"),
+    OPERATOR("pow", "Pow"),
+    OPERATOR("eq", "Equal"),
+    OPERATOR("lt", "Less"),
+    OPERATOR("le", "LessOrEqual"),
+    OPERATOR("gt", "Greater"),
+    OPERATOR("ge", "GreaterOrEqual"),
+    OPERATOR("and_", "BitwiseAnd"),
+    OPERATOR("or_", "BitwiseOr"),
+    PYTHON("_operator", "ne", differ, NULL),
+    PYTHON("torch", "sym_max", on_sizes, "Max"),
+    PYTHON("torch", "sym_min", on_sizes, "Min"),
+    QUERY("sym_size.int", "dim:i", size_of),
+    QUERY("sym_numel", "", count_of),
+    QUERY("_assert_tensor_metadata", "size:I stride:I " MR_ATEN_PLACE, holds),
+    MR_ATEN_WITH("item", 1, "", item, NULL, .flags = MR_OP_CHEAP),
+    MR_ATEN_WITH("_local_scalar_dense", 1, "", item, NULL, .flags = MR_OP_CHEAP),
+    MR_ATEN_OP("_assert_scalar", 1, "assert_msg:s", must_hold, NULL),
+    MR_ATEN_OP("_assert_async.msg", 1, "assert_msg:s", must_hold, NULL),
+    /* It guides the compiler. An assertion on the same size follows it. */
+    MR_ATEN_OP("sym_constrain_range_for_size", 1, "min:s max:s", holds, NULL),
+    {0},
+};

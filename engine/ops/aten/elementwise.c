@@ -195,6 +195,14 @@ static const mr_array *power(mr_composer *c)
     /* PyTorch takes a root for these, which differs from a power at minus infinity. */
     const double exponent = strtod(mr_node_string(c->node, "exponent", "nan"), NULL);
     const mr_array *x = mr_aten_argument(c, "self");
+    /* Among integers a negative power of 0 is 0, as that of 2 is. */
+    if (x->dtype == MR_I64) {
+        const mr_array *zero = mr_aten_constant(c, 0);
+        const mr_array *pole =
+            mr_apply2(c, "And", mr_apply2(c, "Equal", x, zero),
+                      mr_apply2(c, "Less", mr_aten_argument(c, "exponent"), zero));
+        x = mr_aten_where(c, pole, mr_aten_constant(c, 2), x);
+    }
     if (fabs(exponent) != 0.5)
         return mr_aten_result(c, mr_apply2(c, "Pow", x, mr_aten_argument(c, "exponent")));
     x = mr_apply1(c, "Sqrt", x);

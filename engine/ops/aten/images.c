@@ -210,6 +210,9 @@ static const mr_array *upsample(mr_composer *c)
         if (factors)
             size.dims[i] = wanted >= 0 && wanted < (float)INT32_MAX ? (int64_t)wanted : MR_UNKNOWN;
         scales[i] = factors ? factors->floats[i] : 0;
+        /* Linear interpolation leaves an axis alone if its size stays, whatever the factor. */
+        if (size.dims[i] == have && strcmp(how->mode, "linear") == 0)
+            scales[i] = 1;
         whole &= have > 0 && size.dims[i] % have == 0 && scales[i] == floorf(scales[i]);
     }
     if (!mr_shape_known(&size))

@@ -88,7 +88,7 @@ const mr_op mr_ops_aten_sizes[] = {
     MR_ATEN_WITH("_local_scalar_dense", 1, "", item, NULL, .flags = MR_OP_CHEAP),
     MR_ATEN_OP("_assert_scalar", 1, "assert_msg:s", must_hold, NULL),
     MR_ATEN_OP("_assert_async.msg", 1, "assert_msg:s", must_hold, NULL),
-    /* It guides the compiler. An assertion on the same size follows it. */
+    /* It only guides the compiler. */
     MR_ATEN_OP("sym_constrain_range_for_size", 1, "min:s max:s", holds, NULL),
     {0},
 };

@@ -138,7 +138,7 @@ class Stream(torch.nn.Module):
         self.tail.copy_(window[:, :, -2:])
         y = self.lstm(self.conv(window).transpose(1, 2))[0]
         self.keys.index_copy_(1, torch.tensor([5, 2]), y)
-        return (y @ self.keys.mT).softmax(-1)
+        return (y @ self.keys.transpose(1, 2)).softmax(-1)
 
 
 def export_state(folder: Path) -> None:

@@ -28,6 +28,8 @@ class Draw:
         else:
             sizes = [1, 2, 3, 4, 5] * 4 + [17] + [0] * (not re.search("norm|bag|pdist", name))
             self.shape = rng.choices(sizes, k=rng.choice([0, 1, 2, 2, 3, 3, 4]))
+        if name.endswith(".input") and not named:
+            self.shape = self.ints(1, 5, 3)
         self.rank = len(self.shape)
         self.dim = self.axis()
         self.length = self.shape[self.dim] if self.shape else 1
@@ -72,6 +74,8 @@ class Draw:
 
     def argument(self, argument: torch.Argument) -> object:
         kind = str(argument.real_type)
+        if argument.name in ("b_ih", "b_hh"):  # a cell has both or neither
+            return cell_weights(self)[2] if self.k > 1 else None
         if argument.has_default_value() and self.rng.random() < 0.3:
             return argument.default_value
         if kind.startswith("Optional") and self.rng.random() < 0.25:
@@ -124,7 +128,7 @@ RULES: list[tuple[str, Callable[[Draw], object]]] = [
     (r".*:(groups?|num_groups|upscale_factor)", of(1, 2)),
     (r".*:num_layers", of(2)),
     (r".*:divisor_override|(slice|unfold).*:step|unfold.*:size|.*:split_size", of(1, 2, 3)),
-    (r"topk:self", lambda d: torch.randperm(math.prod(d.shape)).view(d.shape).to(d.dtype)),
+    (r"topk:self", lambda d: torch.randperm(math.prod(d.shape)).view(d.shape or [1]).to(d.dtype)),
     (r"_pdist_forward:self", lambda d: d.tensor([d.length, d.k])),
     (r"col2im:self", lambda d: d.tensor([2, 8, d.rng.choice([4, 6, 9, 12])][d.k == 1 :])),
     (r"col2im:kernel_size", of([2, 2], [1, 2])),
@@ -133,7 +137,7 @@ RULES: list[tuple[str, Callable[[Draw], object]]] = [
     (r"pixel_shuffle:self", lambda d: d.tensor([2, 8, d.k, 3][d.k == 1 :])),
     (r"(addmm|baddbmm):self", lambda d: d.tensor([d.k])),
     (r"pow.Scalar:self|where.Scalar(Self)?:self", of(2, 0.5, 3.0)),
-    (r"(item|_local_scalar_dense):self", lambda d: d.tensor([1] * d.rank)),
+    (r"(item|_local_scalar_dense):self", lambda d: d.tensor([1] * d.rank) * 1),
     (r".*:(self|input|x1|mat1|batch1)|.*embedding.*:weight", lambda d: d.tensor(d.shape)),
     (r".*:(mat2|batch2)|matmul:other", lambda d: d.tensor([*d.shape[:-2], d.shape[-1], d.k])),
     (r".*:x2", lambda d: d.tensor([d.k, d.shape[-1]])),
@@ -182,7 +186,7 @@ RULES: list[tuple[str, Callable[[Draw], object]]] = [
     (r".*:params", cell_weights),
     (r".*:w_ih", lambda d: cell_weights(d)[0]),
     (r".*:w_hh", lambda d: cell_weights(d)[1]),
-    (r".*:b_[ih]h", lambda d: cell_weights(d)[2]),
+    (r".*:batch_first", lambda d: d.k % 2 == 0),
     # Shapes and axes
     (r"view.*:size", lambda d: [-1, *d.rng.sample(d.shape, d.rank)[1:]]),
     (r"expand.*:size", lambda d: [d.k, *(3 if n == 1 else -1 for n in d.shape)]),

@@ -166,7 +166,8 @@ static void test_positions_and_lengths_leave_room(void **state)
              0);
     assert_spans("n", 3, 8);
     generate("input x: float32[9,5]; input s: int64[99]; input u: float32[9,99];"
-             "y = aten.index_copy(x, s, u, dim=1); return y",
+             "y = aten.index_copy(x, s, u, dim=1, operands=[\"self\", \"index\", \"source\"]);"
+             "return y",
              0);
     assert_spans("s", 0, 4);
     generate("input x: float32[9,5]; input u: float32[9,2]; input s: int32[2];"

@@ -83,7 +83,8 @@ static mr_status measure(mr_proof *proof, prover *p, mr_scenario scenario, mr_er
         .forced_branch = forced_branch,
         .forced_order = scenario.focus_first,
         .alone = alone,
-        .stopped = status == MR_INVALID || status == MR_LIMIT,
+        .stopped = status == MR_INVALID,
+        .past_limit = status == MR_LIMIT,
         .second_run = mr_emulator_faults(&p->emulator) & mr_fault_bit(MR_KIND_CONSTANT_OVERWRITTEN),
     };
     if (status == MR_OK || proof->stopped)
@@ -93,7 +94,7 @@ static mr_status measure(mr_proof *proof, prover *p, mr_scenario scenario, mr_er
     p->measured = true;
     p->last_scenario = scenario;
     p->last_damage = *proof;
-    return proof->stopped ? MR_OK : status;
+    return proof->stopped || proof->past_limit ? MR_OK : status;
 }
 
 static mr_status prove_one(mr_proof *proof, prover *p, const mr_hazard *hazard, mr_error *err)
@@ -180,6 +181,8 @@ void mr_proof_describe(mr_text *out, const mr_proof *proof)
         mr_text_add(out, " in a branch that was forced");
     if (proof->stopped)
         mr_text_add(out, ": the damage stopped the run");
+    else if (proof->past_limit)
+        mr_text_add(out, ": the damage was not counted, as its run passed a limit");
     else
         mr_text_format(out, ": %d of %d output%s changed (%" PRId64 " of %" PRId64 " values)",
                        proof->outputs_changed, proof->output_count,

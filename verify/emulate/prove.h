@@ -10,6 +10,7 @@ typedef struct mr_proof {
     bool forced_order;   /* with the writer run as early as it can be */
     bool alone;          /* the counts are of this writer's damage, not of all writers' */
     bool stopped;        /* the damage stopped the run, so that no output was made */
+    bool past_limit;     /* a limit stopped the run, for whatever cause; nothing is counted */
     bool second_run;     /* the counts are of the run after the one that damaged a constant */
     int outputs_changed; /* of `output_count` */
     int output_count;

@@ -212,6 +212,18 @@ static void test_damage_that_stops_a_node_is_an_error_and_still_a_proof(void **s
     assert_true(f.proofs[0].happened && f.proofs[0].stopped);
 }
 
+static void test_a_limit_is_not_counted_as_damage(void **state)
+{
+    (void)state;
+    set_up_ordered("stored", OVERWRITE("Mul"),
+                   "s = Cast(t, to=7); b = Mul(s, [1000]); r = Reshape(s, [4]);"
+                   "y = Expand([1.0], r); return y, b");
+    f.trial.emulation.options.memory_limit_bytes = 1 << 20;
+    prove();
+    assert_true(f.proofs[0].happened && f.proofs[0].past_limit && !f.proofs[0].stopped);
+    assert_int_equal(f.proofs[0].outputs_changed, 0);
+}
+
 static void test_each_proof_counts_only_its_own_damage(void **state)
 {
     (void)state;
@@ -318,6 +330,7 @@ int main(void)
         cmocka_unit_test(test_a_loop_body_finds_its_own_damage_in_the_next_iteration),
         cmocka_unit_test(test_a_watched_tensor_is_given_as_it_was_made),
         cmocka_unit_test(test_damage_that_stops_a_node_is_an_error_and_still_a_proof),
+        cmocka_unit_test(test_a_limit_is_not_counted_as_damage),
         cmocka_unit_test(test_each_proof_counts_only_its_own_damage),
         cmocka_unit_test(test_a_hazard_is_proved_even_if_these_inputs_hide_it),
         cmocka_unit_test(test_a_proof_keeps_the_placement_that_its_hazard_needs),

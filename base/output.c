@@ -55,17 +55,30 @@ static int create_temporary(mr_output *output)
     return fd;
 }
 
+/* After ">> log", /dev/stdout leads to a file whose contents are meant to stay. */
+static bool is_appended_to(const struct stat *file)
+{
+    struct stat stream;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fstat(fd, &stream) == 0 && stream.st_dev == file->st_dev &&
+            stream.st_ino == file->st_ino && (fcntl(fd, F_GETFL) & O_APPEND))
+            return true;
+    return false;
+}
+
 static mr_status start(mr_output *output, const char *path, mr_error *err)
 {
     struct stat old;
     const bool exists = stat(path, &old) == 0;
-    const bool direct = exists && !S_ISREG(old.st_mode);
+    const bool appends = exists && is_appended_to(&old);
+    const bool direct = appends || (exists && !S_ISREG(old.st_mode));
     /* A symbolic link stays, and the file that it names is replaced. */
     output->path = exists && !direct ? realpath(path, NULL) : strdup(path);
     if (!output->path)
         return mr_fail_errno(err, "cannot write %s", path);
 
-    const int fd = direct ? open(path, O_WRONLY | O_CLOEXEC) : create_temporary(output);
+    const int fd = direct ? open(path, O_WRONLY | O_CLOEXEC | (appends ? O_APPEND : 0))
+                          : create_temporary(output);
     if (fd < 0) {
         const mr_status status = mr_fail_errno(err, "cannot write %s", path);
         mr_text_free(&output->temporary);

@@ -151,4 +151,15 @@ test_an_earlier_output_is_replaced() {
     done
 }
 
+test_an_output_to_a_stream_that_appends_keeps_what_is_there() {
+    modelrepo import "$EXAMPLE" --name m --fix
+    echo earlier >log
+    {
+        modelrepo plan m -o /dev/stdout
+        modelrepo plan m -o /dev/stderr 2>&1
+    } >>log
+    equal "$(head -n 1 log)" earlier
+    equal "$(grep -c '^tensor,offset,size' log)" 2
+}
+
 run_tests

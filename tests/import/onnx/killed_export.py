@@ -1,8 +1,8 @@
 """Kills an export at each call that changes a file, and asks ONNX Runtime what is left."""
 
+import argparse
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,20 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-NAMINGS = ["mkdir", "mkdirat", "linkat", "symlink", "symlinkat", "rename", "renameat", "renameat2"]
+RENAMES = ["rename", "renameat", "renameat2"]
+NAMINGS = ["mkdir", "mkdirat", "linkat", "symlink", "symlinkat"]
 REMOVALS = ["unlink", "unlinkat", "rmdir"]
 SIZE = 2000
 MODEL = Path("out/m.onnx")
+# A file without a name is reached through /proc, so hiding that is like lacking O_TMPFILE.
+WITHOUT_PROC = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs none /proc && exec "$@"', "-"]
+
+parser = argparse.ArgumentParser()
+parser.add_argument("ref")
+parser.add_argument("--several", action="store_true", help="a data file for each weight")
+parser.add_argument("--named", action="store_true", help="temporary files have names")
+parser.add_argument("--short", action="store_true", help="only kills at writes and renames")
+ARGS = parser.parse_args()
 
 
 def save(folder: str, op: str, a: float, b: float, *, one_file: bool) -> None:
@@ -52,13 +62,16 @@ def result() -> float | None:
 
 
 def files(folder: str) -> dict[str, bytes | None]:
-    return {p.name: p.read_bytes() if p.is_file() else None for p in Path(folder).iterdir()}
+    """Leaves out the temporary files with names, which no later export removes."""
+    paths = [p for p in Path(folder).iterdir() if not (ARGS.named and p.suffix == ".tmp")]
+    return {p.name: p.read_bytes() if p.is_file() else None for p in paths}
 
 
 def export(ref: str, call: str = "", when: int = 0) -> bool:
     """Gives whether the export was killed."""
     killer = ["strace", "-o", "/dev/null", "-e", f"inject=?{call}:signal=KILL:when={when}"]
     command = [*(killer if call else []), "modelrepo", "export", ref, "-o", str(MODEL), "--json"]
+    command = [*(WITHOUT_PROC if ARGS.named else []), *command]
     # LeakSanitizer does not work under strace.
     status = subprocess.run(
         ["env", "ASAN_OPTIONS=detect_leaks=0", *command], stdout=subprocess.DEVNULL, check=False
@@ -76,10 +89,10 @@ def sweep(old: str, old_result: float | None, ref: str) -> int:
     reset(old)
     export(ref)
     new_files = files("out")
-    assert not any(name.startswith(".") for name in new_files), new_files.keys()
+    assert not list(Path("out").glob(".*"))
     assert ref != "m:1" or new_files == files("new")
     kills = 0
-    for call in ["write", *NAMINGS, *REMOVALS]:
+    for call in ["write", *RENAMES, *([] if ARGS.short else NAMINGS + REMOVALS)]:
         for when in range(1, 100):
             reset(old)
             if not export(ref, call, when):
@@ -101,18 +114,15 @@ def sweep(old: str, old_result: float | None, ref: str) -> int:
 
 
 def main() -> None:
-    one_file = sys.argv[1] == "one"
+    one_file = not ARGS.several
     save("old", "Mul", 3, 2, one_file=one_file)
     save("new", "Add", 7, 1, one_file=one_file)
     save("other", "Sub", 4, 5, one_file=one_file)
     Path("none").mkdir()
     subprocess.run(["modelrepo", "import", "new/m.onnx", "--fix"], check=True)
     subprocess.run(["modelrepo", "import", "other/m.onnx", "--name", "other"], check=True)
-    for ref in sys.argv[2:]:
-        for old, old_result in (("old", 10 * 3 - 2), ("none", None)):
-            kills = sweep(old, old_result, ref)
-            print(f"{ref} over {old}: {kills} kills")
-            assert kills >= 7
+    assert sweep("old", 10 * 3 - 2, ARGS.ref) >= 7
+    assert ARGS.short or sweep("none", None, ARGS.ref) >= 7
 
 
 main()

@@ -86,8 +86,8 @@ mr_pt2_sharing mr_pt2_sharing_of(const mr_node *node, const mr_pt2_operands *ope
     return view ? MR_PT2_VIEWS : MR_PT2_FRESH;
 }
 
-/* Such as add_, and the augmented assignments, such as __iand__. set_ gives its operand another
- * storage, and writes to none. */
+/* Such as add_, and the augmented assignments, such as __iand__. set_ and its like give their
+ * operand another storage, and write to none. */
 static bool is_in_place(const mr_node *node)
 {
     return mr_pt2_listed("*[!_]_ __i*__", node->op) &&

@@ -175,18 +175,24 @@ static const mr_array *pad(mr_composer *c)
     return cropped ? pad_with(c, y, crops, "constant") : y;
 }
 
-/* PyTorch finds the nearest sample in float32, whose rounding shows unless the factor is whole. */
-static const mr_array *nearest_along(mr_composer *c, const mr_array *x, int axis, int64_t size,
-                                     float factor)
+/* PyTorch finds the nearest sample in float32, whose rounding shows unless the factor is whole. Its
+ * kernel for small images ignores the factor of an axis whose size stays or doubles. */
+static const mr_array *nearest_along(mr_composer *c, const mr_array *x, const mr_shape *sizes,
+                                     int axis, float factor)
 {
-    const int64_t have = c->in[0]->shape.dims[axis];
+    enum {
+        SMALL_IMAGE = 128
+    };
+    const int64_t have = c->in[0]->shape.dims[2 + axis];
+    const int64_t size = sizes->dims[axis];
+    const bool small = sizes->rank == 2 && sizes->dims[0] <= SMALL_IMAGE - sizes->dims[1];
+    if (small && (size == have || size - have == have))
+        factor = 0;
     const float step = factor > 0 ? (float)(1.0 / (double)factor) : (float)have / (float)size;
     mr_array *index = mr_compose_array(c, MR_I64, &(mr_shape){1, {size}});
     for (int64_t i = 0; index->data && i < size; i++)
-        ((int64_t *)index->data)[i] = size == have || size == 2 * have
-                                          ? i / (size / have)
-                                          : mr_min((int64_t)((float)i * step), have - 1);
-    return mr_aten_along(c, "Gather", MR_OPERANDS(x, index), axis);
+        ((int64_t *)index->data)[i] = mr_min((int64_t)((float)i * step), have - 1);
+    return mr_aten_along(c, "Gather", MR_OPERANDS(x, index), 2 + axis);
 }
 
 /* Factors decide where samples lie, unless the corners do. */
@@ -219,7 +225,7 @@ static const mr_array *upsample(mr_composer *c)
         return mr_compose_unknown();
     if (nearest && !whole) {
         for (int i = 0; i < size.rank; i++)
-            x = nearest_along(c, x, 2 + i, size.dims[i], scales[i]);
+            x = nearest_along(c, x, &size, i, scales[i]);
         return x;
     }
     const mr_array by = {.dtype = MR_F32, .shape = {1, {size.rank}}, .data = scales};

@@ -172,6 +172,7 @@ RULES: list[tuple[str, Callable[[Draw], object]]] = [
     (r".*:(kernel_size|stride)", lambda d: d.ints(1, 3, d.axes)),
     (r".*:dilation", lambda d: d.ints(1, 2, d.axes)),
     (r".*:output_size", lambda d: d.ints(1, 11, d.axes)),
+    (r"upsample_nearest2d.vec:scale_factors", of([1.1, 2.3], [2.3, 1.5], [1.1, 65.0], [2.3, 65.0])),
     (r".*:scale_factors", lambda d: d.rng.choices([0.5, 1.0, 1.1, 1.5, 2.0, 2.3, 3.0], k=d.axes)),
     (r".*:normalized_shape", lambda d: d.shape[-d.k :]),
     (r".*(layer|rms)_norm:(weight|bias)", lambda d: d.tensor(d.shape[-d.k :])),

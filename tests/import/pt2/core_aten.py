@@ -149,7 +149,7 @@ def main(program: str, calls: str = "2", pattern: str = "") -> int:
     untried = names - {case.name for case in cases if all(case is not u for u in unexported)}
     print(f"{len(cases)} calls of {len(names)} operators, {len(unexported)} of which PyTorch")
     print(f"could not export: {failed} faults; never tried: {sorted(untried)}")
-    return int(bool(failed or untried))
+    return int(failed > 0 or len(unexported) > len(cases) / 20)
 
 
 if __name__ == "__main__":

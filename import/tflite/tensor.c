@@ -27,9 +27,8 @@ static mr_status read_quantisation(mr_tfl_entry *entry, mr_flat *flat, int64_t t
                                    const mr_array *type)
 {
     const int64_t table = mr_flat_child(flat, tensor, MR_TENSOR_QUANTIZATION);
-    if (mr_flat_int(flat, table, MR_QUANT_SCHEME, 1, 0) != 0)
-        return mr_flat_fail(flat, MR_UNSUPPORTED, "its quantisation is custom or blockwise");
-    if (!mr_dtype_in(type->dtype, MR_INTEGERS | MR_PACKED))
+    entry->scheme = mr_flat_int(flat, table, MR_QUANT_SCHEME, 1, 0);
+    if (entry->scheme != 0 || !mr_dtype_in(type->dtype, MR_INTEGERS | MR_PACKED))
         return flat->status;
     entry->scales = mr_flat_list(flat, table, MR_QUANT_SCALE, 4);
     entry->zero_points = mr_flat_list(flat, table, MR_QUANT_ZERO_POINT, 8);
@@ -189,6 +188,13 @@ mr_status mr_tfl_add_quantisation(mr_tfl_reader *reader, mr_node *node,
     mr_flat *flat = &reader->file.flat;
     mr_graph *graph = reader->graph;
     const int count = node->input_count + node->output_count;
+    /* No descriptor lists this attribute, so the node is analysed and never run. */
+    for (int i = 0; i < count; i++)
+        if (entries[i] && entries[i]->scheme != 0)
+            return mr_graph_add_ints(graph, node, "custom_or_blockwise_quantization", MR_ATTR_INT,
+                                     &entries[i]->scheme, 1)
+                       ? MR_OK
+                       : mr_no_memory(reader->err);
     int64_t total = 0;
     for (int i = 0; i < count; i++)
         total += entries[i] ? entries[i]->scales.count : 0;

@@ -119,6 +119,27 @@ def harmless_signature() -> schema.ModelT:
     return model
 
 
+def blockwise() -> schema.ModelT:
+    """The weights have a scale for each 32 of a row, in a tensor that no operator reads."""
+    model = new_model()
+    main = Subgraph(model, "FLOAT32", (1, 64))
+    weights = main.constant("w", np.arange(64, dtype=np.uint8))
+    weights.type, weights.shape = schema.TensorType.INT4, [2, 64]
+    main.constant("scales", np.array([[1, 2], [0.5, 4]], np.float16))
+    weights.quantization = schema.QuantizationParametersT(
+        detailsType=schema.QuantizationDetails.BlockwiseQuantization,
+        details=schema.BlockwiseQuantizationT(main.tensor("scales"), -1, 32),
+    )
+    main.tensor("q", shape=(1, 2))
+    layer = main.add("FULLY_CONNECTED", "p w", "q")
+    layer.inputs.append(-1)
+    layer.builtinOptionsType = schema.BuiltinOptions.FullyConnectedOptions
+    layer.builtinOptions = schema.FullyConnectedOptionsT()
+    main.finish("p", "q", "main")
+    add_chain(model, "chain")
+    return model
+
+
 def composite() -> schema.ModelT:
     model = new_model()
     main = Subgraph(model, "INT32")

@@ -27,13 +27,16 @@ static void add_axes_node(mr_copy_writer *w, mr_tensor *result, const char *op, 
     mr_copy_add_ints(w, 1, "axes", axes, count);
 }
 
-/* SADL slices any axis but the first, and ONNX Runtime deletes a Slice that ends at INT64_MAX. */
+/* SADL slices any axis but the first, and ONNX Runtime deletes a Slice that ends at INT64_MAX.
+ * A later copy of a tensor has an end of its own, so that no optimiser merges the two. */
 static void add_slice(mr_copy_writer *w, mr_tensor *result, mr_tensor *operand)
 {
     const mr_shape *shape = &w->shape;
     const int64_t axis = shape->rank >= 2 ? 1 : 0;
     const int64_t start = 0;
-    const int64_t end = mr_max(shape->rank > 0 ? shape->dims[axis] : 1, INT32_MAX);
+    const int64_t size = shape->rank > 0 ? shape->dims[axis] : 1;
+    const int64_t offset = w->repeated ? w->ordinal : 0;
+    const int64_t end = mr_max(size, INT32_MAX - offset);
     const int64_t step = 1;
     const bool by_operands = w->opset >= SLICE_OPERANDS_SINCE;
     mr_copy_add_node(w, result, "Slice", operand, by_operands ? 5 : 1);
@@ -86,13 +89,29 @@ static bool has_type(const mr_copy_writer *w, mr_dtypes dtypes)
     return value->kind == MR_DENSE && !value->optional && (dtypes & MR_ONLY(value->dtype));
 }
 
+/* Of the operators that could copy, only Cast takes float6. */
+static void as_identity(mr_copy_writer *w, mr_tensor *result, mr_tensor *operand)
+{
+    if (!has_type(w, MR_FLOAT6S)) {
+        mr_copy_as_identity(w, result, operand);
+        return;
+    }
+    mr_copy_add_node(w, result, "Cast", operand, 1);
+    mr_copy_add_int(w, "to", w->copy->outputs[0]->value.dtype);
+}
+
+static void as_swapped_identity(mr_copy_writer *w, mr_tensor *result, mr_tensor *operand)
+{
+    (has_type(w, MR_FLOAT6S) ? as_identity : mr_copy_as_swapped_identity)(w, result, operand);
+}
+
 /* Slice and Concat lack some types, and need an axis, which a scalar or an unknown rank may not
  * have. */
 static void add_along_axis(mr_copy_writer *w, mr_tensor *result, mr_tensor *operand,
                            mr_copy_emitter *add)
 {
     if (!has_type(w, SLICEABLE)) {
-        mr_copy_as_identity(w, result, operand);
+        as_identity(w, result, operand);
     } else if (w->shape.rank > 0) {
         add(w, result, operand);
     } else {
@@ -258,8 +277,8 @@ static const mr_copy_spelling spellings[] = {
     {.emit = as_max, .name = "Max", .depends_on_rank = true, .lasts = true},
     {.emit = as_slice, .name = "Slice", .depends_on_rank = true},
     {.emit = as_concat, .name = "Concat", .depends_on_rank = true},
-    {.emit = mr_copy_as_identity, .name = "Identity"},
-    {.emit = mr_copy_as_swapped_identity},
+    {.emit = as_identity, .name = "Identity"},
+    {.emit = as_swapped_identity},
 };
 
 const mr_copy_hooks mr_onnx_copies = {.spellings = spellings,

@@ -168,9 +168,11 @@ static bool slices_everything(const mr_graph *graph, const mr_node *node)
     const mr_shape *to = &node->outputs[0]->value.shape;
     const bool same = mr_shape_same(from, to);
     const bool proven = same && !graph->binding_count && !node->outputs[0]->assumed;
+    /* Exported copies of one tensor count down from the largest int32, so that they differ. */
+    const int64_t endless = INT32_MAX - graph->node_count;
     return (same || !mr_shape_known(from) || !mr_shape_known(to)) &&
            fixed_within(node, "starts", 1, proven ? INT64_MIN : 0, proven ? INT64_MAX : 0) &&
-           fixed_within(node, "ends", 2, proven ? INT64_MIN : INT32_MAX, INT64_MAX) &&
+           fixed_within(node, "ends", 2, proven ? INT64_MIN : endless, INT64_MAX) &&
            fixed_within(node, "axes", 3, INT64_MIN, INT64_MAX) &&
            fixed_within(node, "steps", 4, 1, 1);
 }

@@ -208,15 +208,25 @@ def bits() -> None:
     nodes = [helper.make_node("Identity", [f"x{i}"], [f"y{i}"]) for i in range(len(cases))]
     inputs, outputs = ([info(f"{s}{i}", *case) for i, case in enumerate(cases)] for s in "xy")
     weights = [numpy_helper.from_array(array, name) for name, array in arrays.items()]
-    empty = np.zeros((0, 2), np.float32)
+    # An Identity of a weight would be folded itself, so these writers read the input too.
+    reshapes = []
+    for i, (array, _) in enumerate(cases):
+        weights.append(numpy_helper.from_array(np.array(array.shape, np.int64), f"dims{i}"))
+        reshapes.append(helper.make_node("Concat", [f"dims{i}", "e"], [f"s{i}"], axis=0))
+        reshapes.append(helper.make_node("Reshape", [f"x{i}", f"s{i}"], [f"y{i}"]))
+    empty = np.zeros(0, np.int64)
     for opset in 7, 9, 10, 12, 21:
         for spelling in "Max", "Reverse", None:
-            given = inputs if spelling else [info("e", empty, ["E", 2])]
-            graph = helper.make_graph(nodes, "g", given, outputs, [] if spelling else weights)
+            if spelling:
+                graph = helper.make_graph(nodes, "g", inputs, outputs)
+            else:
+                graph = helper.make_graph(
+                    reshapes, "g", [info("e", empty, ["E"])], outputs, weights
+                )
             opsets = [helper.make_opsetid("", opset)]
             model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
             keys = {"copy": spelling} if spelling else {"folds_constants": True}
-            fixed = repair(model, "Identity", **keys)
+            fixed = repair(model, graph.node[-1].op_type, **keys)
             used = {node.op_type for node in fixed.graph.node}
             exact = "Max" not in used
             assert exact == (not spelling or (spelling == "Reverse" and opset >= 10)), used

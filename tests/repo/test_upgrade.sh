@@ -58,7 +58,8 @@ test_any_command_corrects_a_false_clean_for_the_stock_shell_too() {
 }
 
 # Release 0.1.0 wrote this store. It holds planned_badly.tflite, whose own plan is faulty, and as
-# a1 the archive expand_write with aten.broadcast_to in place of aten.expand.
+# a1 the archive expand_write with aten.broadcast_to in place of aten.expand. The first has a stale
+# read, two faults in its plan, and a hazard in a signature that the release did not read.
 test_hazards_that_the_release_missed_are_found() {
     unprivileged true || skip
     gzip -dc "$ROOT/tests/data/stores/missed/hazards-0.1.0.db.gz" >models.db
@@ -69,10 +70,11 @@ test_hazards_that_the_release_missed_are_found() {
         expect 1 unprivileged modelrepo check a1
         out_has self-overlap
         expect 0 unprivileged modelrepo list --json
-        json_is '[.models[].hazards]' '[1,3]'
+        json_is '[.models[].hazards]' '[1,4]'
         expect 0 unprivileged modelrepo fsck
     done
-    sql_is 'SELECT DISTINCT kind FROM hazards ORDER BY 1' $'lifetime-overlap\nself-overlap\nstale-read'
+    sql_is 'SELECT DISTINCT kind FROM hazards ORDER BY 1' \
+        $'lifetime-overlap\nnot-checked\nself-overlap\nstale-read'
 }
 
 # Release 0.1.0 made this store with `import planned_badly.tflite --fix --record`.

@@ -46,7 +46,7 @@ static void notify_gaps(mr_store *store, const mr_loaded_model *loaded)
     for (size_t i = 0; i < loaded->gaps.count; i++) {
         const mr_gap *gap = &loaded->gaps.items[i];
         mr_notice(mr_store_observer(store), "%s: not checked: %s%s%s", loaded->label, gap->reason,
-                  gap->remedy ? "; remedy: " : "", gap->remedy ? gap->remedy : "");
+                  gap->command ? "; remedy: " : "", gap->command ? gap->command : "");
     }
 }
 
@@ -122,6 +122,7 @@ mr_status mr_store_fix(mr_ref *out, size_t *copy_count, mr_store *store, const c
                     fix.obstacles[0].kind, fix.obstacles[0].writer, fix.obstacles[0].reason);
     if (status == MR_OK)
         status = mr_loaded_analyse(loaded, false, &cause);
+    mr_fix_update_gaps(loaded, &fix);
     notify_gaps(store, loaded);
     if (status == MR_OK && mr_gaps_with_hazards(&loaded->gaps) > 0)
         status = mr_fail(

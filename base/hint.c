@@ -52,7 +52,7 @@ mr_shell_text mr_shell_quote(const char *word)
 }
 
 /* $MODELREPO_DB may have been set for one command only, so a hint does not count on it. */
-bool mr_is_default_store(const char *path)
+static bool is_default_store(const char *path)
 {
     const char *chosen = getenv("MODELREPO_DB");
     return mr_path_same_file(path, "models.db") &&
@@ -69,7 +69,7 @@ mr_shell_text mr_hint(const char *store_path, const char *verb, const char *oper
         mr_text_format(&line, " %s", mr_shell_quote(operand).text);
     if (options && *options)
         mr_text_format(&line, " %s", options);
-    if (store_path && *store_path && !mr_is_default_store(store_path))
+    if (store_path && *store_path && !is_default_store(store_path))
         mr_text_format(&line, " --db %s", mr_shell_quote(store_path).text);
     if (reads_as_option)
         mr_text_format(&line, " -- %s", mr_shell_quote(operand).text);

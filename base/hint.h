@@ -12,9 +12,6 @@ typedef struct mr_shell_text {
 /* Any bytes as one word, in quotes if it needs them. The result is printable. */
 mr_shell_text mr_shell_quote(const char *word);
 
-/* Whether a command finds this store without --db. */
-bool mr_is_default_store(const char *path);
-
 /* A command line: `verb` and `options` are quoted already, and `operand` is any text. It has --db
  * unless the command would find `store_path` without. All but `verb` may be NULL.
  *

@@ -98,15 +98,6 @@ const char *cli_no_hazards(const mr_loaded_model *loaded)
     return loaded->gaps.count > 0 ? "partly checked: no hazards found" : "no hazards";
 }
 
-/* A remedy is stored without its store's path, and may be several commands. */
-static const char *remedy_text(cli *c, const mr_loaded_model *loaded, const mr_gap *gap)
-{
-    if (!gap->remedy || !loaded->store_path || mr_is_default_store(loaded->store_path))
-        return gap->remedy;
-    return cli_format(c, "(export MODELREPO_DB=%s; %s)", mr_shell_quote(loaded->store_path).text,
-                      gap->remedy);
-}
-
 void cli_print_gaps(cli *c, const mr_loaded_model *loaded)
 {
     if (!json_object_get(c->json, "unchecked"))
@@ -115,15 +106,14 @@ void cli_print_gaps(cli *c, const mr_loaded_model *loaded)
         const mr_gap *gap = &loaded->gaps.items[i];
         cli_print_styled(c, gap->hazard_count ? CLI_BAD : CLI_STRONG, "  not checked: ");
         cli_print(c, "%s\n", gap->reason);
-        const char *remedy = remedy_text(c, loaded, gap);
-        if (remedy)
-            cli_print(c, "    remedy: %s\n", remedy);
+        if (gap->command)
+            cli_print(c, "    remedy: %s\n", gap->command);
         cli_json_append(
             c, "unchecked",
             json_pack("{so sI ss ss so so sI}", "model", mr_json_string(loaded->version.model),
                       "version", (json_int_t)loaded->version.number, "target", loaded->target->name,
                       "kind", gap->kind, "reason", mr_json_string(gap->reason), "remedy",
-                      mr_json_string(remedy), "hazards", (json_int_t)gap->hazard_count));
+                      mr_json_string(gap->command), "hazards", (json_int_t)gap->hazard_count));
     }
 }
 

@@ -37,8 +37,9 @@ static mr_status run_fix(cli *c, mr_error *err)
     mr_rewrite fix;
     mr_status status = mr_fix_model(&fix, loaded, dry_run, &c->observer, err);
     if (status == MR_OK)
-        status = mr_loaded_analyse(loaded, false, err); /* for its gaps, which no copy closes */
+        status = mr_loaded_analyse(loaded, false, err); /* for its gaps */
     if (status == MR_OK) {
+        mr_fix_update_gaps(loaded, &fix);
         c->findings = fix.obstacle_count + mr_gaps_with_hazards(&loaded->gaps) > 0;
         cli_print_fix(c, loaded, &fix, dry_run);
         cli_print_gaps(c, loaded);

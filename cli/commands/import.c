@@ -43,6 +43,8 @@ static mr_status import_one(cli *c, mr_store *store, const mr_import_options *sp
     mr_status status = mr_import(&import, store, spec, err);
     if (status == MR_OK) {
         print_import(c, &import);
+        if (spec->fix)
+            mr_fix_update_gaps(import.loaded, &import.fix);
         if (import.fix.changed || import.fix.obstacle_count > 0)
             cli_print_fix(c, import.loaded, &import.fix, false);
         cli_print_gaps(c, import.loaded);

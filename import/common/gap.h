@@ -10,11 +10,20 @@
 /* Stands for a gap that holds hazards, wherever hazards are listed. */
 #define MR_NOT_CHECKED "not-checked"
 
+/* What closes a gap. Stores hold these numbers. */
+typedef enum mr_remedy {
+    MR_REMEDY_NONE,
+    MR_REMEDY_FIX,
+    MR_REMEDY_TODAYS_TARGET,
+    MR_REMEDY_IMPORT_AGAIN
+} mr_remedy;
+
 typedef struct mr_gap {
     const char *kind;
     const char *reason;
-    const char *remedy;   /* or NULL: a command, with REF for the version and NAME for its model */
     int64_t hazard_count; /* of those that are known to lie in it, which the analysis lacks */
+    mr_remedy remedy;
+    const char *command; /* or NULL: the remedy for a loaded model, to be pasted into a shell */
 } mr_gap;
 
 /* Running out of memory is remembered in `failed`. */
@@ -39,7 +48,7 @@ static inline void mr_gaps_add(mr_gaps *gaps, mr_gap gap)
 static inline const char *mr_gap_text(mr_arena *arena, const mr_gap *gap)
 {
     return mr_arena_format(arena, "not checked: %s%s%s", gap->reason,
-                           gap->remedy ? "; remedy: " : "", gap->remedy ? gap->remedy : "");
+                           gap->command ? "; remedy: " : "", gap->command ? gap->command : "");
 }
 
 #endif

@@ -6,7 +6,7 @@ CREATE TABLE gap (
     ordinal     INTEGER NOT NULL,
     kind        TEXT NOT NULL,
     reason      TEXT NOT NULL,
-    remedy      TEXT,
+    remedy      INTEGER NOT NULL,
     hazards     INTEGER NOT NULL,
     PRIMARY KEY (analysis_id, ordinal)
 ) STRICT, WITHOUT ROWID;

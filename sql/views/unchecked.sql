@@ -11,22 +11,13 @@ CROSS JOIN target AS t ON t.id IN (SELECT v.target_id UNION ALL
                                    SELECT target_id FROM checked_target WHERE version_id = v.id)
 WHERE NOT EXISTS (SELECT 1 FROM analysis WHERE (version_id, target_id) = (v.id, t.id));
 
--- Each gap with its version. In a remedy, REF becomes the version and NAME its model, quoted for
--- the shell. They are first turned into control characters, which no name holds.
-CREATE VIEW named_gap AS
-SELECT v.*, g.ordinal, g.kind, g.reason, g.hazards,
-       replace(replace(replace(g.remedy, 'NAME', char(1)), 'REF', char(1) || ':' || version),
-               char(1), iif(model GLOB '*[^A-Za-z0-9_.-]*',
-                            '''' || replace(model, '''', '''\''''') || '''', model)) AS remedy
-FROM analysed_version AS v
-CROSS JOIN gap AS g USING (analysis_id);
-
 -- One row for each thing that was not checked. `hazards` counts those that are known to lie there,
 -- and is NULL if nothing was checked at all.
 CREATE VIEW unchecked AS
-SELECT model, version, latest, target, own_target, 'analysis' AS kind, reason, NULL AS remedy,
-       NULL AS hazards, NULL AS analysis
+SELECT model, version, latest, target, own_target, 'analysis' AS kind, reason, NULL AS hazards,
+       NULL AS analysis
 FROM unanalysed
 UNION ALL
-SELECT model, version, latest, target, own_target, kind, reason, remedy, hazards, analysis_id
-FROM named_gap;
+SELECT model, version, latest, target, own_target, g.kind, g.reason, g.hazards, analysis_id
+FROM analysed_version
+CROSS JOIN gap AS g USING (analysis_id);

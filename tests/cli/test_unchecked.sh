@@ -71,12 +71,36 @@ test_a_later_opset_and_training_graphs_are_named() {
     out_has 'not checked: the graphs of its training_info'
 }
 
+# If g really is [N,4], the sum fits u and overwrites it, although u is an output.
+test_no_rewrite_rests_on_a_declared_shape() {
+    local batch model
+    for batch in N 2; do
+        model="input x: float32[$batch,4]; g = com.example.Op(x); declare g: float32[3,$batch,4]
+               u = Softmax(x)"
+        mkmodel "bare$batch.onnx" "$model; y = Add(u, g); return y, u"
+        expect 0 modelrepo import "bare$batch.onnx" --json
+        json_is '[.unchecked[].kind]' '["declaration","operator"]'
+        expect 0 bash -c "$(jq -r '.unchecked[0].remedy' "$OUT")"
+        out_has '1 copy'
+        out_lacks 'merely declares'
+        expect 0 modelrepo optimize "bare$batch"
+        sql_is "SELECT max(version) FROM versions WHERE model = 'bare$batch'" 2
+
+        mkmodel "kept$batch.onnx" "$model; c = Concat(u, axis=0); y = Add(c, g); return y, u"
+        expect 0 modelrepo import "kept$batch.onnx"
+        expect 0 modelrepo optimize "kept$batch"
+        sql_is "SELECT max(version) FROM versions WHERE model = 'kept$batch'" 1
+    done
+    expect 0 modelrepo optimize bareN:1
+    out_has 'merely declares'
+}
+
 # The first release imported each of these under its own tflite target.
 released_store() { gzip -dc "$DATA/released.db.gz" >models.db; }
 
 test_a_corrected_target_that_finds_more_fails_the_check() {
     released_store
-    local remedy="modelrepo fix 'it'\\''s':1 --target tflite"
+    local remedy="modelrepo fix 'it'\\''s:1' --target tflite"
     expect 1 modelrepo check "it's"
     out_has 'has been corrected'
     out_has "$remedy"
@@ -84,7 +108,6 @@ test_a_corrected_target_that_finds_more_fails_the_check() {
     expect 1 modelrepo check "it's" --json
     json_is '[.hazards[].kind, .unchecked[].kind]' '["not-checked","corrected-target"]'
     sql_is "SELECT kind FROM hazards WHERE model LIKE 'it%'" not-checked
-    sql_is "SELECT remedy FROM unchecked WHERE model LIKE 'it%'" "$remedy"
     expect 1 c_api check "it's"
     out_has 'not-checked -1'
     expect 1 c_api fix "it's"

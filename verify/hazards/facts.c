@@ -104,7 +104,8 @@ static const mr_tensor *tensor_at(const mr_site *operand)
 
 static mr_arg fit_value(const mr_site *operand, bool of_size)
 {
-    mr_fit fit = mr_result_fit(operand->node, operand->result, tensor_at(operand));
+    mr_fit fit = mr_result_fit_seen(operand->node, operand->result, tensor_at(operand),
+                                    operand->uses->sharing->target->doubts_declarations);
     mr_answer answer = MR_MAYBE;
     if (of_size)
         answer = fit.same_size;
@@ -134,6 +135,8 @@ mr_arg mr_fact_value(const mr_site *operand, size_t fact)
         operand->handed ? &no_operand : &operand->uses->operands[node->position][operand->slot];
     int alias = counts[tensor->id].alias;
     mr_dtype dtype = tensor->value.dtype;
+    mr_array seen = tensor->value;
+    seen.shape = mr_shape_seen(tensor, sharing->target->doubts_declarations);
 
     /* clang-format off */
     switch ((fact_id)fact) {
@@ -153,9 +156,9 @@ mr_arg mr_fact_value(const mr_site *operand, size_t fact)
     case FACT_is_input:            return is_callers(tensor);
     case FACT_is_constant:         return mr_int(mr_is_constant(sharing, tensor));
     case FACT_dtype:               return mr_string(dtype ? mr_dtype_name(dtype) : NULL);
-    case FACT_rank:                return mr_int_or_null(mr_shape_of(tensor)->rank);
-    case FACT_elements:            return mr_int_or_null(mr_shape_count(mr_shape_of(tensor)));
-    case FACT_bytes:               return mr_int_or_null(mr_array_bytes(&tensor->value));
+    case FACT_rank:                return mr_int_or_null(seen.shape.rank);
+    case FACT_elements:            return mr_int_or_null(mr_shape_count(&seen.shape));
+    case FACT_bytes:               return mr_int_or_null(mr_array_bytes(&seen));
     case FACT_fits:                return fit_value(operand, false);
     case FACT_same_size:           return fit_value(operand, true);
     case FACT_result_is_output:    return mr_int(result && counts[result->id].is_output);

@@ -87,6 +87,25 @@ const mr_shape *mr_shape_of(const mr_tensor *tensor)
     return tensor && tensor->value.kind == MR_DENSE ? &tensor->value.shape : &unknown;
 }
 
+mr_shape mr_shape_seen(const mr_tensor *tensor, bool doubts)
+{
+    mr_shape shape = *mr_shape_of(tensor);
+    const mr_assumed assumed = doubts && tensor ? tensor->assumed : MR_ASSUMED_NOTHING;
+    if (assumed == MR_ASSUMED_RANK)
+        shape.rank = MR_UNKNOWN;
+    for (int axis = 0; assumed && axis < shape.rank; axis++)
+        shape.dims[axis] = MR_UNKNOWN;
+    return shape;
+}
+
+bool mr_graph_rests_on_declarations(const mr_graph *graph)
+{
+    for (int id = 0; id < graph->tensor_count; id++)
+        if (graph->tensors[id]->assumed)
+            return true;
+    return false;
+}
+
 bool mr_tensor_is_empty(const mr_tensor *tensor)
 {
     const mr_shape *shape = mr_shape_of(tensor);
@@ -115,7 +134,7 @@ static bool is_first_operand(const mr_node *node, const mr_tensor *tensor)
     return node->input_count > 0 && node->inputs[0] == tensor;
 }
 
-static bool keeps_shape(const mr_node *node, const mr_tensor *operand)
+static bool keeps_shape(const mr_node *node, const mr_tensor *operand, bool doubts)
 {
     /* A repair adds a Copy that broadcasts so that the result of its reader will fit. */
     if ((is_first_operand(node, operand) && mr_node_has(node, MR_OP_IN_PLACE)) ||
@@ -123,9 +142,11 @@ static bool keeps_shape(const mr_node *node, const mr_tensor *operand)
         return true;
     if (!mr_node_has(node, MR_OP_ELEMENTWISE))
         return false;
+    const mr_shape ours = mr_shape_seen(operand, doubts);
     for (int i = 0; i < node->input_count; i++) {
         const mr_tensor *other = node->inputs[i];
-        if (other && other != operand && !absorbs(mr_shape_of(operand), mr_shape_of(other)))
+        const mr_shape theirs = mr_shape_seen(other, doubts);
+        if (other && other != operand && !absorbs(&ours, &theirs))
             return false;
     }
     return true;
@@ -171,14 +192,19 @@ static mr_answer answer(bool yes)
 
 mr_fit mr_result_fit(const mr_node *node, int index, const mr_tensor *operand)
 {
+    return mr_result_fit_seen(node, index, operand, false);
+}
+
+mr_fit mr_result_fit_seen(const mr_node *node, int index, const mr_tensor *operand, bool doubts)
+{
     const mr_tensor *result = index < node->output_count ? node->outputs[index] : NULL;
-    const mr_shape *from = mr_shape_of(operand);
-    const mr_shape *to = mr_shape_of(result);
+    const mr_shape from = mr_shape_seen(operand, doubts);
+    const mr_shape to = mr_shape_seen(result, doubts);
     mr_dtype from_type = operand->value.dtype;
     mr_dtype to_type = result ? result->value.dtype : MR_DTYPE_UNKNOWN;
 
-    mr_fit fit = {compare_shapes(from, to), MR_MAYBE, MR_MAYBE, MR_MAYBE};
-    if (fit.same_shape == MR_MAYBE && index == 0 && keeps_shape(node, operand))
+    mr_fit fit = {compare_shapes(&from, &to), MR_MAYBE, MR_MAYBE, MR_MAYBE};
+    if (fit.same_shape == MR_MAYBE && index == 0 && keeps_shape(node, operand, doubts))
         fit.same_shape = MR_YES;
     const mr_op *op = mr_op_find(node);
     if (from_type != MR_DTYPE_UNKNOWN && to_type != MR_DTYPE_UNKNOWN)
@@ -192,7 +218,7 @@ mr_fit mr_result_fit(const mr_node *node, int index, const mr_tensor *operand)
     int64_t need = have;
     bool same_count = fit.same_shape == MR_YES || (index == 0 && is_first_operand(node, operand) &&
                                                    mr_node_has(node, MR_OP_RESHAPES));
-    if (!same_count && !(relative_count(&have, from, to) && relative_count(&need, to, from)))
+    if (!same_count && !(relative_count(&have, &from, &to) && relative_count(&need, &to, &from)))
         return fit;
     if (fit.same_type == MR_NO && !(mr_mul(&have, have, mr_dtype_bits(from_type)) &&
                                     mr_mul(&need, need, mr_dtype_bits(to_type))))

@@ -36,4 +36,10 @@ typedef struct mr_fit {
 
 mr_fit mr_result_fit(const mr_node *node, int index, const mr_tensor *operand);
 
+/* With `doubts`, these two take what rests on a declaration (see mr_assumed) to be unknown. */
+mr_shape mr_shape_seen(const mr_tensor *tensor, bool doubts);
+mr_fit mr_result_fit_seen(const mr_node *node, int index, const mr_tensor *operand, bool doubts);
+
+bool mr_graph_rests_on_declarations(const mr_graph *graph);
+
 #endif

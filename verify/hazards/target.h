@@ -62,6 +62,7 @@ typedef struct mr_target {
     /* No rule places or copies, nothing is folded, and each guard looks only at its own node and
      * operand. */
     bool plain_guards;
+    bool doubts_declarations; /* see mr_target_doubting */
 
     /* For people. These, and the notes of rules and terms, are NULL if the file has none. */
     const char *description;
@@ -86,6 +87,15 @@ mr_status mr_target_parse(mr_target **out, const char *json, const char *origin,
 
 /* Gives a notice for each rule that can never apply to an operator that it names. */
 void mr_target_notice_dead_rules(const mr_target *target, const mr_observer *observer);
+
+/* The same target, for an analysis in which a shape that the file merely declares is unknown.
+ * Rewrites go by that. It borrows all from `target`, and is not freed. */
+static inline mr_target mr_target_doubting(const mr_target *target)
+{
+    mr_target doubting = *target;
+    doubting.doubts_declarations = true;
+    return doubting;
+}
 
 void mr_target_free(mr_target *target);
 

@@ -216,7 +216,9 @@ static mr_status store_effect(recorder *t, writer w, mr_error *err)
     const mr_effect *effect = w.effect;
     const bool is_private = mr_operand_is_private(t->sharing, w.node, w.slot);
     w.tensor = mr_effect_tensor(effect, w.node);
-    w.has_room = mr_result_fit(w.node, w.result, w.tensor).has_room;
+    w.has_room =
+        mr_result_fit_seen(w.node, w.result, w.tensor, t->sharing->target->doubts_declarations)
+            .has_room;
     if (w.has_room == MR_MAYBE && (effect->only_if_it_fits || effect->vouched))
         w.has_room = MR_YES;
     w.reads_elsewhere = effect->kind == MR_EFFECT_OVERWRITE && w.slot >= 0 && !effect->vouched &&

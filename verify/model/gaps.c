@@ -94,11 +94,10 @@ static const char *some_hazards(mr_arena *arena, int64_t count)
     return text && count > 0 ? text : "no hazard";
 }
 
-/* Counts the hazards under `today` at writers that have none under the version's own target. */
-static mr_status add_correction(mr_gaps *gaps, const mr_analysis *own, const mr_graph *graph,
-                                const mr_target *today, mr_error *err)
+/* Counts the hazards under `other` at writers that have none in the analysis `own`. */
+static mr_status count_missed(int64_t *out, mr_arena *arena, const mr_analysis *own,
+                              const mr_graph *graph, const mr_target *other, mr_error *err)
 {
-    mr_arena *arena = gaps->arena;
     mr_hazard *hazards = NULL;
     size_t count = 0;
     bool *listed = mr_arena_alloc(arena, (size_t)graph->node_count, sizeof *listed);
@@ -108,18 +107,41 @@ static mr_status add_correction(mr_gaps *gaps, const mr_analysis *own, const mr_
     for (size_t i = 0; i < count; i++)
         if (hazards[i].result >= 0 && hazards[i].position >= 0)
             listed[hazards[i].position] = true;
-    MR_TRY(hazards_under(&hazards, &count, arena, graph, today, err));
-    mr_gap gap = {.kind = "corrected-target"};
+    MR_TRY(hazards_under(&hazards, &count, arena, graph, other, err));
     for (size_t i = 0; i < count; i++)
-        gap.hazard_count += hazards[i].position < 0 || !listed[hazards[i].position];
-    gap.reason = mr_arena_format(arena,
+        *out += hazards[i].position < 0 || !listed[hazards[i].position];
+    return MR_OK;
+}
+
+static mr_status add_correction(mr_gaps *gaps, const mr_analysis *own, const mr_graph *graph,
+                                const mr_target *today, mr_error *err)
+{
+    mr_gap gap = {"corrected-target", .remedy = MR_REMEDY_TODAYS_TARGET};
+    MR_TRY(count_missed(&gap.hazard_count, gaps->arena, own, graph, today, err));
+    gap.reason = mr_arena_format(gaps->arena,
                                  "the built-in target %s has been corrected since this version was "
                                  "made; today's definition finds %s that this one misses",
-                                 today->name, some_hazards(arena, gap.hazard_count));
-    gap.remedy = mr_arena_format(arena, "modelrepo %s REF --target %s",
-                                 gap.hazard_count ? "fix" : "check", today->name);
-    gaps->failed |= !gap.remedy;
+                                 today->name, some_hazards(gaps->arena, gap.hazard_count));
     mr_gaps_add(gaps, gap);
+    return MR_OK;
+}
+
+/* The file is probably right, so these do not count as hazards that are known. */
+static mr_status add_declarations(mr_gaps *gaps, const mr_analysis *own, const mr_model_view *model,
+                                  mr_error *err)
+{
+    if (!mr_graph_rests_on_declarations(model->graph))
+        return MR_OK;
+    const mr_target doubting = mr_target_doubting(model->target);
+    int64_t count = 0;
+    MR_TRY(count_missed(&count, gaps->arena, own, model->graph, &doubting, err));
+    if (count > 0)
+        mr_gaps_add(gaps, (mr_gap){"declaration",
+                                   mr_arena_format(gaps->arena,
+                                                   "shapes that the file merely declares; if they "
+                                                   "are stale, it may have %s that they hide",
+                                                   some_hazards(gaps->arena, count)),
+                                   .remedy = MR_REMEDY_FIX});
     return MR_OK;
 }
 
@@ -168,14 +190,7 @@ static mr_status add_left_out(mr_gaps *gaps, const mr_graph *graph, const mr_gra
     mr_hazard *hazards = NULL;
     size_t count = 0;
     MR_TRY(hazards_under(&hazards, &count, gaps->arena, whole, target, err));
-    const char *extension = mr_format_named(graph->format)->extension;
-    mr_gap gap = {
-        "subgraph",
-        .remedy = mr_arena_format(
-            gaps->arena,
-            "modelrepo export REF -o whole%s && modelrepo import whole%s --name NAME --fix",
-            extension, extension)};
-    gaps->failed |= !gap.remedy;
+    mr_gap gap = {"subgraph", .remedy = MR_REMEDY_IMPORT_AGAIN};
     for (size_t i = 0; i < count; i++)
         gap.hazard_count +=
             hazards[i].position >= 0 && left_out[whole->nodes[hazards[i].position]->block->id];
@@ -232,6 +247,7 @@ static mr_status find_gaps(mr_gaps *gaps, const mr_analysis *analysis, const mr_
         MR_TRY(add_from_file(gaps, model->graph, source, today ? today : model->target, err));
     }
     MR_TRY(add_target_gaps(gaps, model, err));
+    MR_TRY(add_declarations(gaps, analysis, model, err));
     add_later_opset(gaps, model->graph);
     add_foreign_operators(gaps, model);
     return gaps->failed ? mr_no_memory(err) : MR_OK;
@@ -246,7 +262,7 @@ static mr_status store_rows(const mr_analysis *analysis, const mr_gaps *gaps, mr
         const mr_gap *gap = &gaps->items[i];
         mr_query_run(&insert, MR_ARGS(mr_int(analysis->id), mr_int((int64_t)i),
                                       mr_string(gap->kind), mr_string(gap->reason),
-                                      mr_string(gap->remedy), mr_int(gap->hazard_count)));
+                                      mr_int(gap->remedy), mr_int(gap->hazard_count)));
     }
     return mr_query_close(&insert, err);
 }
@@ -274,15 +290,14 @@ mr_status mr_gaps_store(const mr_analysis *analysis, const mr_model_view *model,
 mr_status mr_gaps_load(mr_gaps *out, const mr_analysis *analysis, mr_error *err)
 {
     mr_query q = mr_query_open(analysis->store,
-                               "SELECT kind, reason, remedy, hazards FROM named_gap"
+                               "SELECT kind, reason, hazards, remedy FROM gap"
                                " WHERE analysis_id = ?1 ORDER BY ordinal",
                                MR_ARGS(mr_int(analysis->id)));
     while (mr_query_next(&q)) {
         const char *kind = mr_arena_string(out->arena, mr_column_text(&q, 0));
-        const char *remedy = mr_arena_string(out->arena, mr_column_text(&q, 2));
-        out->failed |= !kind || !remedy;
+        out->failed |= !kind;
         mr_gaps_add(out, (mr_gap){kind, mr_arena_string(out->arena, mr_column_text(&q, 1)),
-                                  remedy && *remedy ? remedy : NULL, mr_column_int(&q, 3)});
+                                  mr_column_int(&q, 2), .remedy = (mr_remedy)mr_column_int(&q, 3)});
     }
     return mr_query_finish(&q, out->failed ? mr_no_memory(err) : MR_OK, err);
 }

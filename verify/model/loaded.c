@@ -10,6 +10,7 @@
 #include "import/model.h"
 #include "import/test_folder.h"
 #include "repo/db.h"
+#include "verify/hazards/corrected.h"
 
 enum {
     HAZARDS_NAMED = 5
@@ -26,30 +27,34 @@ static mr_status bind_and_infer(mr_loaded_model *loaded, const mr_load_options *
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "%s", loaded->label);
 }
 
-static mr_status note_options(mr_loaded_model *loaded, mr_store *store,
-                              const mr_load_options *options, mr_error *err)
+static void add_binding_options(mr_text *words, const mr_binding *bindings, size_t count)
 {
-    mr_text words = {0};
     mr_text binding = {0};
-    if (options->target)
-        mr_text_format(&words, " --target %s", mr_shell_quote(options->target).text);
-    for (size_t i = 0; i < options->binding_count; i++) {
-        const mr_binding *given = &options->bindings[i];
+    for (const mr_binding *given = bindings; count-- > 0; given++) {
         mr_text_clear(&binding);
         mr_text_format(&binding, "%s=", given->name);
         for (int axis = 0; axis < given->shape.rank; axis++)
             mr_text_format(&binding, "%s%" PRId64, axis ? "," : "", given->shape.dims[axis]);
-        words.failed |= binding.failed;
-        mr_text_format(&words, " --%s %s", given->is_shape ? "shape" : "dim",
+        words->failed |= binding.failed;
+        mr_text_format(words, " --%s %s", given->is_shape ? "shape" : "dim",
                        mr_shell_quote(mr_text_string(&binding)).text);
     }
+    mr_text_free(&binding);
+}
+
+static mr_status note_options(mr_loaded_model *loaded, mr_store *store,
+                              const mr_load_options *options, mr_error *err)
+{
+    mr_text words = {0};
+    if (options->target)
+        mr_text_format(&words, " --target %s", mr_shell_quote(options->target).text);
+    add_binding_options(&words, options->bindings, options->binding_count);
     loaded->store_path = store ? mr_db_path(store) : NULL;
     loaded->given_target =
         options->target ? mr_arena_string(&loaded->arena, options->target) : NULL;
     loaded->given_options =
         words.failed ? NULL : mr_arena_string(&loaded->arena, words.size ? words.bytes + 1 : "");
     mr_text_free(&words);
-    mr_text_free(&binding);
     const bool noted = loaded->given_options && (loaded->given_target || !options->target);
     return noted ? MR_OK : mr_no_memory(err);
 }
@@ -185,12 +190,76 @@ static mr_status find_analysis(mr_loaded_model *loaded, bool remember, mr_error 
     return mr_model_analyse_apart(&loaded->analysis, &model, version->model, version->number, err);
 }
 
+/* The word that selects the model's target, or today's definition of it; NULL if there is none. */
+static const char *target_word(const mr_loaded_model *loaded)
+{
+    const mr_target *own = loaded->target;
+    mr_target *named = NULL;
+    mr_target *today = NULL;
+    mr_error unused;
+    const bool selects = (mr_target_correction(&today, own, &unused) == MR_OK && today) ||
+                         (mr_target_open(&named, loaded->store, own->name, &unused) == MR_OK &&
+                          strcmp(named->definition, own->definition) == 0);
+    mr_target_free(named);
+    mr_target_free(today);
+    return selects ? own->name : loaded->given_target;
+}
+
+/* `options` name the target and the bindings. The export goes into a new folder, so that it
+ * replaces no file. */
+static void spell_import(mr_text *line, const mr_loaded_model *loaded, const char *options)
+{
+    const char *extension = mr_format_named(loaded->graph->format)->extension;
+    mr_text words = {0};
+    mr_text_format(&words, "-o \"$d/model%s\"", extension);
+    mr_text_format(
+        line, "(d=$(mktemp -d) && %s",
+        mr_hint(loaded->store_path, "export", loaded->label, mr_text_string(&words)).text);
+    mr_text_clear(&words);
+    mr_text_format(&words, "\"$d/model%s\" --name %s %s --fix", extension,
+                   mr_shell_quote(loaded->version.model).text, options);
+    mr_text_format(line, " && %s && rm -r \"$d\")",
+                   mr_hint(loaded->store_path, "import", NULL, mr_text_string(&words)).text);
+    line->failed |= words.failed;
+    mr_text_free(&words);
+}
+
+static bool spell_remedy(mr_gap *gap, mr_loaded_model *loaded)
+{
+    const char *target = gap->remedy > MR_REMEDY_FIX ? target_word(loaded) : NULL;
+    if (!target && gap->remedy != MR_REMEDY_FIX)
+        return true;
+    mr_text options = {0};
+    mr_text line = {0};
+    if (target)
+        mr_text_format(&options, "--target %s", mr_shell_quote(target).text);
+    if (loaded->rebound || gap->remedy == MR_REMEDY_IMPORT_AGAIN)
+        add_binding_options(&options, loaded->graph->bindings,
+                            (size_t)loaded->graph->binding_count);
+    if (gap->remedy == MR_REMEDY_FIX)
+        mr_text_add(&line, mr_loaded_repair_hint(loaded).text);
+    else if (gap->remedy == MR_REMEDY_IMPORT_AGAIN)
+        spell_import(&line, loaded, mr_text_string(&options));
+    else
+        mr_text_add(&line, mr_hint(loaded->store_path, gap->hazard_count ? "fix" : "check",
+                                   loaded->label, mr_text_string(&options))
+                               .text);
+    if (!options.failed && !line.failed)
+        gap->command = mr_arena_string(&loaded->arena, mr_text_string(&line));
+    mr_text_free(&options);
+    mr_text_free(&line);
+    return gap->command != NULL;
+}
+
 static mr_status read_hazards(mr_loaded_model *loaded, mr_error *err)
 {
     MR_TRY(mr_analysis_hazards(&loaded->hazards, &loaded->hazard_count, &loaded->arena,
                                &loaded->analysis, err));
     loaded->gaps = (mr_gaps){.arena = &loaded->arena};
     MR_TRY(mr_gaps_load(&loaded->gaps, &loaded->analysis, err));
+    for (size_t i = 0; i < loaded->gaps.count; i++)
+        if (!spell_remedy(&loaded->gaps.items[i], loaded))
+            return mr_no_memory(err);
     for (size_t i = 0; i < loaded->hazard_count; i++)
         loaded->plan_fault_count += loaded->hazards[i].result < 0;
     mr_query q = mr_query_open(loaded->analysis.store,

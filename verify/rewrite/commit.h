@@ -33,7 +33,8 @@ typedef struct mr_rewrite {
     int64_t copied_bytes; /* MR_UNKNOWN if any copy's size is */
     mr_fix_obstacle *obstacles;
     size_t obstacle_count;
-    const mr_node **removed; /* nodes of the original, by position */
+    bool trusts_declarations; /* no copies would cover every shape that the model might have */
+    const mr_node **removed;  /* nodes of the original, by position */
     size_t removed_count;
 
     /* Set only when a model is rewritten, rather than a bare graph. */

@@ -10,6 +10,7 @@
 #include "engine/op/op.h"
 #include "import/model.h"
 #include "verify/hazards/kinds.h"
+#include "verify/hazards/operators.h"
 #include "verify/rewrite/lower_copies.h"
 #include "verify/rewrite/prune.h"
 
@@ -343,8 +344,8 @@ static mr_status fix_candidate(mr_rewrite *out, mr_candidate *candidate, mr_crit
     return MR_OK;
 }
 
-mr_status mr_fix_graph(mr_rewrite *out, const mr_graph *graph, const mr_target *target,
-                       const mr_observer *observer, mr_error *err)
+static mr_status fix_under(mr_rewrite *out, const mr_graph *graph, const mr_target *target,
+                           const mr_observer *observer, mr_error *err)
 {
     *out = (mr_rewrite){0};
     mr_candidate candidate;
@@ -355,6 +356,34 @@ mr_status mr_fix_graph(mr_rewrite *out, const mr_graph *graph, const mr_target *
     mr_store_close(candidate.scratch);
     mr_candidate_free(&candidate);
     return status;
+}
+
+mr_status mr_fix_graph(mr_rewrite *out, const mr_graph *graph, const mr_target *target,
+                       const mr_observer *observer, mr_error *err)
+{
+    const mr_target doubting = mr_target_doubting(target);
+    mr_status status = fix_under(out, graph, &doubting, observer, err);
+    if (!mr_graph_rests_on_declarations(graph) ||
+        (status == MR_OK ? out->graph != NULL : status != MR_UNSUPPORTED))
+        return status;
+    mr_rewrite_free(out);
+    status = fix_under(out, graph, target, observer, err);
+    out->trusts_declarations = true;
+    return status;
+}
+
+void mr_fix_update_gaps(mr_loaded_model *loaded, const mr_rewrite *fix)
+{
+    mr_gaps *gaps = &loaded->gaps;
+    size_t left = 0;
+    for (size_t i = 0; i < gaps->count; i++) {
+        mr_gap gap = gaps->items[i];
+        if (gap.remedy == MR_REMEDY_FIX)
+            gap.command = NULL;
+        if (gap.remedy != MR_REMEDY_FIX || fix->trusts_declarations)
+            gaps->items[left++] = gap;
+    }
+    gaps->count = left;
 }
 
 /* Whether a version that is clean under the given target runs or exports otherwise under its own.

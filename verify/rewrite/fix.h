@@ -16,6 +16,9 @@ mr_status mr_fix_graph(mr_rewrite *out, const mr_graph *graph, const mr_target *
 mr_status mr_fix_model(mr_rewrite *out, mr_loaded_model *loaded, bool dry_run,
                        const mr_observer *observer, mr_error *err);
 
+/* Makes the gaps of the analysed model those that are left after its repair. */
+void mr_fix_update_gaps(mr_loaded_model *loaded, const mr_rewrite *fix);
+
 /* An inferred graph with one Copy more, in front of operand `slot` of the node at `position`. It
  * borrows the weights of the original. */
 mr_status mr_insert_copy(mr_graph **out, const mr_graph *graph, int position, int slot,

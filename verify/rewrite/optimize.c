@@ -2,7 +2,10 @@
 #include "verify/rewrite/optimize.h"
 
 #include "engine/op/op.h"
+#include "verify/hazards/operators.h"
 #include "verify/rewrite/prune.h"
+
+typedef bool removal_test(const mr_candidate *candidate, const mr_node *node);
 
 /* Whether a Copy that broadcasts does so only for the node after it, which would do so anyway. An
  * extract can separate the two, or make the copy an output. */
@@ -26,6 +29,13 @@ static bool only_copies(const mr_candidate *candidate, const mr_node *node)
                                     : mr_node_only_copies(candidate->graph, node);
 }
 
+static bool stays(const mr_candidate *candidate, const mr_node *node)
+{
+    (void)candidate;
+    (void)node;
+    return false;
+}
+
 static mr_status list_removed(mr_rewrite *out, const mr_graph *graph, const int *labels,
                               mr_error *err)
 {
@@ -46,7 +56,8 @@ static mr_status list_removed(mr_rewrite *out, const mr_graph *graph, const int 
 
 /* Leaves `out` without a graph if what is left has hazards once it is lowered. */
 static mr_status prune_candidate(mr_rewrite *out, mr_candidate *candidate, const mr_graph *graph,
-                                 const mr_criteria *criteria, mr_error *err)
+                                 const mr_criteria *criteria, removal_test *is_removable,
+                                 mr_error *err)
 {
     MR_TRY(mr_candidate_check(candidate, criteria, err));
     if (candidate->hazard_count)
@@ -58,7 +69,8 @@ static mr_status prune_candidate(mr_rewrite *out, mr_candidate *candidate, const
         return mr_no_memory(err);
     for (int position = 0; position < graph->node_count; position++)
         labels[position] = position;
-    const mr_pruning pruning = {.is_removable = only_copies, .expect_many = true, .labels = labels};
+    const mr_pruning pruning = {
+        .is_removable = is_removable, .expect_many = true, .labels = labels};
     MR_TRY(mr_prune(candidate, criteria, &pruning, err));
     MR_TRY(mr_candidate_check(candidate,
                               &(mr_criteria){.target = criteria->target, .lowered = true}, err));
@@ -72,25 +84,36 @@ static mr_status prune_candidate(mr_rewrite *out, mr_candidate *candidate, const
 }
 
 static mr_status attempt(mr_rewrite *out, const mr_graph *graph, const mr_criteria *criteria,
-                         mr_error *err)
+                         removal_test *is_removable, mr_error *err)
 {
     mr_candidate candidate;
     mr_status status = mr_candidate_open(&candidate, graph, criteria->target, err);
     if (status == MR_OK)
-        status = prune_candidate(out, &candidate, graph, criteria, err);
+        status = prune_candidate(out, &candidate, graph, criteria, is_removable, err);
     mr_store_close(candidate.scratch);
     mr_candidate_free(&candidate);
     return status;
+}
+
+static mr_status optimize_under(mr_rewrite *out, const mr_graph *graph, const mr_target *target,
+                                const mr_observer *observer, mr_error *err)
+{
+    mr_criteria criteria = {.target = target, .observer = observer};
+    MR_TRY(attempt(out, graph, &criteria, only_copies, err));
+    criteria.lowered = true;
+    return out->graph ? MR_OK : attempt(out, graph, &criteria, only_copies, err);
 }
 
 mr_status mr_optimize_graph(mr_rewrite *out, const mr_graph *graph, const mr_target *target,
                             const mr_observer *observer, mr_error *err)
 {
     *out = (mr_rewrite){0};
-    mr_criteria criteria = {.target = target, .observer = observer};
-    MR_TRY(attempt(out, graph, &criteria, err));
-    criteria.lowered = true;
-    return out->graph ? MR_OK : attempt(out, graph, &criteria, err);
+    const mr_target doubting = mr_target_doubting(target);
+    const mr_status status = optimize_under(out, graph, &doubting, observer, err);
+    if (status != MR_UNVERIFIED || !mr_graph_rests_on_declarations(graph))
+        return status;
+    /* If only its declarations make it clean, no removal can be shown to be safe. */
+    return attempt(out, graph, &(mr_criteria){.target = target, .lowered = true}, stays, err);
 }
 
 static mr_status require_sound_plan(mr_loaded_model *loaded, const mr_graph *graph, mr_error *err)

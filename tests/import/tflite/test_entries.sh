@@ -50,6 +50,7 @@ test_a_released_version_is_checked_from_its_file() {
     expect 0 modelrepo verify second_signature
     expect 0 modelrepo check harmless_signature
     out_has 'an analysis of the file finds no hazard there'
+    echo mine >whole.tflite
     for model in second_signature call_once; do
         expect 1 modelrepo check "$model" --json
         json_is '[.unchecked[] | select(.kind == "subgraph") | .hazards]' '[1]'
@@ -58,6 +59,26 @@ test_a_released_version_is_checked_from_its_file() {
         expect 0 modelrepo check "$model"
         out_has "$model:3  no hazards"
     done
+    has whole.tflite mine
+}
+
+test_a_remedy_keeps_the_target_that_was_given() {
+    gzip -dc "$DATA/released.db.gz" >models.db
+    jq '.name = "mine"' "$ROOT/sql/targets/tflite.json" >'my target.json'
+    expect 1 modelrepo check second_signature --target 'my target.json' --json
+    expect 0 bash -c "$(jq -r '.unchecked[].remedy' "$OUT")"
+    expect 0 modelrepo check second_signature
+    out_has 'second_signature:3  no hazards under target mine'
+}
+
+test_blockwise_quantisation_is_checked_and_not_run() {
+    expect 1 modelrepo check "$DATA/blockwise.tflite" --json
+    json_is '[.hazards[].node]' '["1/mul_3"]'
+    expect 0 modelrepo import "$DATA/blockwise.tflite" --fix
+    expect 0 modelrepo export blockwise -o fixed.tflite
+    expect 0 modelrepo check fixed.tflite
+    expect 2 modelrepo run blockwise
+    err_has blockwise_quantization
 }
 
 test_a_subgraph_that_nothing_calls_is_named() {

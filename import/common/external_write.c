@@ -3,6 +3,7 @@
 #include "import/common/external_write.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -107,13 +108,33 @@ static bool passes_link_or_file(char *path, size_t from)
     return diverted;
 }
 
+/* Writing through a link replaces the model at its end, which would keep its old data. */
+static mr_status check_model_path(mr_external_writer *external, mr_error *err)
+{
+    const char *path = external->model_path;
+    char real[PATH_MAX];
+    if (!mr_path_exists(path))
+        return MR_OK;
+    if (!mr_path_is_file(path) || !realpath(path, real))
+        return mr_fail(err, MR_INVALID, "%s is not a file, so external data cannot go beside it",
+                       path);
+    const char *folder = mr_data_path(&external->arena, path, ".");
+    const char *real_folder = mr_data_path(&external->arena, real, ".");
+    if (!folder || !real_folder)
+        return mr_no_memory(err);
+    if (!mr_path_same_file(folder, real_folder))
+        return mr_fail(err, MR_INVALID,
+                       "%s is a link into another folder, so external data cannot go beside it; "
+                       "export to %s",
+                       path, real);
+    return MR_OK;
+}
+
 mr_status mr_external_writer_obstacle(const char **out, mr_external_writer *external,
                                       const char *location, mr_error *err)
 {
     struct stat file;
-    if (stat(external->model_path, &file) == 0 && !S_ISREG(file.st_mode))
-        return mr_fail(err, MR_INVALID, "%s is not a file, so external data cannot go beside it",
-                       external->model_path);
+    MR_TRY(check_model_path(external, err));
     char *path = mr_data_path(&external->arena, external->model_path, location);
     if (!path)
         return mr_no_memory(err);
@@ -192,6 +213,8 @@ mr_status mr_external_writer_write_data(mr_external_writer *external, const mr_s
         (const char **)mr_arena_alloc(&external->arena, source->count, sizeof(char *));
     if (!locations)
         return mr_no_memory(err);
+    if (source->count > 1)
+        MR_TRY(check_model_path(external, err));
     for (size_t i = 1; i < source->count; i++)
         MR_TRY(plan_file(&locations[i], external, &source->files[i], err));
     for (size_t i = 1; i < source->count; i++) {

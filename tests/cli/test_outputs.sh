@@ -56,6 +56,20 @@ test_a_store_is_not_replaced_as_external_data() {
     expect 0 modelrepo fsck --db out/w.bin
 }
 
+test_a_model_behind_a_link_is_not_parted_from_its_data() {
+    external_model
+    modelrepo import m.onnx
+    mkdir real links
+    cp m.onnx real
+    printf 5678 >real/w.bin
+    ln -s ../real/m.onnx links/m.onnx
+    expect 2 modelrepo export m -o links/m.onnx
+    err_has 'is a link into another folder'
+    equal "$(ls -A links)" m.onnx
+    cp w.bin links
+    expect 2 modelrepo export m -o links/m.onnx
+}
+
 test_outputs_may_go_into_the_folder_of_the_store() {
     modelrepo import "$EXAMPLE" --name m --fix
     expect 0 modelrepo run m -o . --save-inputs .

@@ -58,7 +58,10 @@ static mr_status add_decoded(mr_text *out, const mr_text *raw, const char *path,
         const size_t mark = strncmp(bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
         mr_text_append(out, bytes + mark, raw->size - mark);
     }
-    return mr_text_status(out, err);
+    MR_TRY(mr_text_status(out, err));
+    if (memchr(mr_text_string(out), '\0', out->size))
+        return mr_fail(err, MR_INVALID, "%s has a NUL byte in it; save it as UTF-8 text", path);
+    return MR_OK;
 }
 
 mr_status mr_file_read_text(mr_text *out, const char *path, size_t limit_bytes, mr_error *err)

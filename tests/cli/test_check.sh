@@ -196,4 +196,10 @@ test_a_built_in_target_cannot_be_replaced() {
     err_has 'built-in'
 }
 
+test_a_rule_is_not_cut_short_at_a_nul() {
+    printf 'SELECT * FROM nodes WHERE 0\0 OR 1' >r.sql
+    expect 2 modelrepo check "$EXAMPLE" --target none --rule r.sql
+    err_has 'r.sql has a NUL byte'
+}
+
 run_tests

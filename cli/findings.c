@@ -34,7 +34,7 @@ static json_t *hazard_json(cli *c, const mr_loaded_model *loaded, bool latest,
         failed |= json_object_set_new(row, "advice", mr_json_string(finding->advice));
     if (cli_has(c, "prove"))
         failed |= json_object_set_new(row, "proven", json_boolean(proof && proof->happened));
-    if (proof)
+    if (proof && !proof->past_limit)
         failed |= json_object_update_new(row, json_pack("{si sI}", "outputs_changed",
                                                         proof->outputs_changed, "elements_changed",
                                                         (json_int_t)proof->elements_changed));

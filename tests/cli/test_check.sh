@@ -196,6 +196,16 @@ test_a_built_in_target_cannot_be_replaced() {
     err_has 'built-in'
 }
 
+test_a_proof_whose_run_passes_a_limit_has_no_counts() {
+    mkmodel m.onnx 'input x: float32[2,2]; s = Shape(x); b = Mul(s, [100000000]);
+        y = Expand([1.0], s); return y, b'
+    echo '{"name": "t", "rules": [{"ops": ["Mul"], "effect": "overwrite"}]}' >t.json
+    expect 1 modelrepo check m.onnx --target t.json --prove --json
+    json_is '.hazards[0] | [.proven, has("outputs_changed")]' '[true,false]'
+    expect 1 modelrepo check m.onnx --target t.json --prove
+    out_has 'the damage was not counted'
+}
+
 test_a_rule_is_not_cut_short_at_a_nul() {
     printf 'SELECT * FROM nodes WHERE 0\0 OR 1' >r.sql
     expect 2 modelrepo check "$EXAMPLE" --target none --rule r.sql

@@ -279,7 +279,7 @@ static mr_status list_obstacles(mr_rewrite *out, const mr_candidate *candidate, 
         const mr_tensor *tensor = !writer || !lowered ? graph->tensors[hazard->tensor_id]
                                                       : mr_hazard_anchor(hazard, writer);
         /* Name the nodes of the original, since the copies that were tried are not stored. */
-        while (is_new_copy(candidate, writer) && writer->position + 1 < graph->node_count)
+        while (writer && is_new_copy(candidate, writer) && writer->position + 1 < graph->node_count)
             writer = graph->nodes[writer->position + 1];
         while (is_new_copy(candidate, tensor->producer))
             tensor = tensor->producer->inputs[0];

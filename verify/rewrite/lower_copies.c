@@ -208,6 +208,41 @@ static mr_status lower_node(mr_cloner *cloner, mr_block *block, const mr_node *n
     return w->status;
 }
 
+/* Declares the clone without the sizes that inference does not confirm. */
+static bool open_sizes(mr_cloner *cloner, const mr_tensor *tensor)
+{
+    if (!tensor || !tensor->declared || tensor->role != MR_ROLE_RESULT)
+        return true;
+    const mr_shape *inferred = &tensor->value.shape;
+    mr_array type = *tensor->declared;
+    const bool confirms =
+        !tensor->assumed && !cloner->from->binding_count && inferred->rank == type.shape.rank;
+    for (int axis = 0; axis < type.shape.rank; axis++)
+        if (type.shape.dims[axis] >= 0 &&
+            (!confirms || type.shape.dims[axis] != inferred->dims[axis]))
+            type.shape.dims[axis] = MR_UNKNOWN;
+    return mr_graph_declare(cloner->to, cloner->tensors[tensor->id], &type);
+}
+
+/* A copy that follows other operands asks for their shapes, which an optimiser would fold from any
+ * stale declaration that comes before. */
+static bool open_sizes_before_broadcasts(mr_cloner *cloner)
+{
+    const mr_graph *graph = cloner->from;
+    bool before = false;
+    bool done = true;
+    for (int position = graph->node_count - 1; position >= 0; position--) {
+        const mr_node *node = graph->nodes[position];
+        before |= mr_copy_broadcasts(node) && node->input_count > 1;
+        for (int slot = 0; before && slot < node->input_count; slot++)
+            done &= open_sizes(cloner, node->inputs[slot]);
+    }
+    for (int id = 0; before && id < graph->block_count; id++)
+        for (int i = 0; graph->blocks[id]->owner && i < graph->blocks[id]->output_count; i++)
+            done &= open_sizes(cloner, graph->blocks[id]->outputs[i]);
+    return done;
+}
+
 static int opset_of(const mr_graph *graph, const mr_format *format)
 {
     for (int i = 0; i < graph->node_count; i++)
@@ -245,7 +280,7 @@ static mr_status lower_graph(lowering *l, const search *s, const mr_copy_spellin
         if (!mr_graph_bind(cloner->to, &graph->bindings[i]))
             return mr_no_memory(err);
     MR_TRY(mr_clone_block(cloner, cloner->to->main, graph->main, err));
-    return mr_cloner_finish(cloner, err);
+    return open_sizes_before_broadcasts(cloner) ? mr_cloner_finish(cloner, err) : mr_no_memory(err);
 }
 
 /* Gives hazards the positions of the original graph. The nodes for a Copy come just before the one

@@ -29,8 +29,10 @@ def modelrepo(command: str) -> None:
     assert done.returncode == 0, (command, done.stdout, done.stderr)
 
 
-def repair(model: onnx.ModelProto, writer: str, **keys: object) -> onnx.ModelProto:
-    rule = {"ops": [writer], "effect": "overwrite", "vouch": True}
+def repair(
+    model: onnx.ModelProto, writer: str, vouch: bool = True, **keys: object
+) -> onnx.ModelProto:
+    rule = {"ops": [writer], "effect": "overwrite", "vouch": vouch}
     Path("target.json").write_text(json.dumps({"rules": [rule], **keys}))
     onnx.save(model, "m.onnx")
     modelrepo("import m.onnx --target target.json --fix")
@@ -253,14 +255,16 @@ def declarations() -> None:
             s = Slice(g, starts, ends)
             p = Mul(s, t)
             z = Mul(p, k) }""")
-    repair(model, "Add")
+    repair(model, "Add", vouch=False)
     modelrepo("optimize m")
     modelrepo("export m -o optimized.onnx")
     for file in "fixed.onnx", "optimized.onnx":
         for batch in 1, 3, 12:
             feed = {"x": whole_numbers(batch)["x"]}
-            for got, want in zip(run(onnx.load(file), feed), run(model, feed), strict=True):
-                np.testing.assert_array_equal(got, want, strict=True)
+            for level in Level.ORT_DISABLE_ALL, Level.ORT_ENABLE_ALL:
+                results = session(onnx.load(file), level).run(None, feed)
+                for got, want in zip(results, run(model, feed), strict=True):
+                    np.testing.assert_array_equal(got, want, strict=True)
 
 
 def optimisers() -> None:

@@ -1,9 +1,11 @@
 #include "api/cases.h"
 
 #include "api/guard.h"
+#include "api/verify_file.h"
 #include "base/checked.h"
 #include "engine/kernels/host.h"
 #include "repo/db.h"
+#include "verify/reduce/blame.h"
 #include "verify/report/junit.h"
 
 #define NOTHING_TO_VERIFY(why) "nothing to verify: " why "; record a case with: %s"
@@ -123,6 +125,7 @@ static mr_status run_suite(mr_suite *suite, mr_store *store, const mr_verify_opt
     mr_suite_options how = options->suite;
     if (how.jobs > 1 && shared.executor.session.threads == 0)
         shared.executor.session.threads = (int)mr_max(1, mr_host_threads() / how.jobs);
+    how.compare.limits = shared.executor.session;
     if (!how.open_producer) {
         how.open_producer = open_executor;
         how.producer_context = &shared;
@@ -132,19 +135,55 @@ static mr_status run_suite(mr_suite *suite, mr_store *store, const mr_verify_opt
     return mr_suite_run(suite, store, &how, err);
 }
 
-mr_status mr_verify(mr_verify_result *out, mr_workspace *workspace,
-                    const mr_verify_options *options, mr_error *err)
+static mr_status are_files(bool *out, mr_workspace *workspace, const mr_verify_options *options,
+                           mr_error *err)
+{
+    *out = false;
+    for (size_t i = 0; !options->stored_only && i < options->refs.count; i++) {
+        bool is_file = false;
+        MR_TRY(mr_names_file(&is_file, workspace, options->refs.items[i], err));
+        if (i > 0 && is_file != *out)
+            return mr_fail(err, MR_INVALID, "verify either files or stored models, not both");
+        *out = is_file;
+    }
+    if (!*out && (options->inputs_path || options->seeded || options->load.binding_count > 0))
+        return mr_fail(
+            err, MR_INVALID,
+            "--inputs, --seed, --dim and --shape are for a model file; a stored model is "
+            "verified on the inputs of its cases");
+    return MR_OK;
+}
+
+mr_status mr_verify(mr_verify_result *out, mr_workspace *workspace, const mr_verify_options *given,
+                    mr_error *err)
 {
     *out = (mr_verify_result){0};
+    mr_verify_options completed = *given;
+    const mr_verify_options *options = &completed;
+    completed.suite.compare.limits = given->executor.session;
+    if (given->executor.runner.command) {
+        completed.suite.compare.examine = mr_blame_by_parts;
+        completed.suite.compare.examiner_context = &given->executor.runner;
+    }
+    bool of_files = false;
     mr_store *store = NULL;
-    MR_TRY(mr_workspace_store(&store, workspace, false, err));
-    const mr_job_files files = {.target = options->suite.target,
+    MR_TRY(are_files(&of_files, workspace, options, err));
+    if (!of_files)
+        MR_TRY(mr_workspace_store(&store, workspace, false, err));
+    const mr_job_files files = {.refs = of_files ? options->refs : (mr_strings){0},
+                                .target = options->suite.target,
                                 .runner = options->executor.runner.command,
                                 .input = {options->executor.outputs_path, "output_*"},
                                 .outputs = {{options->junit_path}}};
     MR_TRY(mr_guard_outputs(workspace, &files, err));
-    MR_TRY(choose_cases(&out->suite, workspace, store, options, err));
-    const mr_status status = run_suite(&out->suite, store, options, err);
+    MR_TRY(mr_guard_outputs(workspace,
+                            &(mr_job_files){.input = {options->inputs_path, "input_*"},
+                                            .outputs = {{options->junit_path}}},
+                            err));
+    if (!of_files)
+        MR_TRY(choose_cases(&out->suite, workspace, store, options, err));
+    const mr_status status = of_files ? mr_verify_files(&out->suite, workspace, options, err)
+                                      : run_suite(&out->suite, store, options, err);
     for (size_t i = 0; i < out->suite.count && out->suite.cases[i].done; i++) {
         const mr_suite_case *item = &out->suite.cases[i];
         if (item->status == MR_INTERRUPTED)
@@ -154,7 +193,8 @@ mr_status mr_verify(mr_verify_result *out, mr_workspace *workspace,
             out->not_run = item;
     }
     /* The verdicts stand even if the store could not keep them. */
-    if (options->junit_path && out->passed + out->failed == out->suite.count)
+    if (options->junit_path && (!of_files || status == MR_OK) &&
+        out->passed + out->failed == out->suite.count)
         MR_TRY(mr_junit_write(options->junit_path, &out->suite, err));
     return status;
 }

@@ -19,6 +19,12 @@ typedef struct mr_verify_options {
     mr_executor executor;
     mr_suite_options suite;
     const char *junit_path;
+    bool stored_only;
+    /* For refs that are model files, and so have no cases. */
+    const char *inputs_path;
+    bool seeded;
+    uint64_t seed;
+    mr_load_options load;
 } mr_verify_options;
 
 /* Free its suite, whether or not the call succeeded. */

@@ -19,6 +19,6 @@ mr_status mr_executor_open(mr_producer **out, const mr_executor *executor, mr_lo
     return mr_fail(
         err, status,
         "%s\nRepair it with: %s\nOr choose another --target, or pass --unverified to give "
-        "every result its own buffer.",
+        "every result its own buffer.\n" MR_WAYS_WITHOUT_TARGET,
         err->message, mr_loaded_repair_hint(loaded).text);
 }

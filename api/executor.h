@@ -12,6 +12,11 @@ typedef struct mr_executor {
     mr_session_options session;
 } mr_executor;
 
+/* Ends a refusal. Many who meet it only want to test a runtime that has no such flaws. */
+#define MR_WAYS_WITHOUT_TARGET                                                                 \
+    "$MODELREPO_TARGET sets the default target. To test a runtime under none, run: modelrepo " \
+    "verify FILE --runtime NAME"
+
 /* The model and the observer must outlive the producer. */
 mr_status mr_executor_open(mr_producer **out, const mr_executor *executor, mr_loaded_model *loaded,
                            const mr_observer *observer, mr_error *err);

@@ -1,5 +1,6 @@
 #include "api/import.h"
 
+#include "api/executor.h"
 #include <string.h>
 
 #include "gen/sql.h"
@@ -64,7 +65,8 @@ static mr_status record(mr_import_result *out, const mr_import_options *spec, mr
     out->refused = status;
     const bool fixable = status == MR_UNVERIFIED && out->loaded->plan_fault_count == 0;
     mr_error_set(&out->refusal, "%s%s", err->message,
-                 fixable ? "\nAdd --fix, or choose another --target." : "");
+                 fixable ? "\nAdd --fix, or choose another --target.\n" MR_WAYS_WITHOUT_TARGET
+                         : "");
     return MR_OK;
 }
 

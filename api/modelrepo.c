@@ -196,7 +196,8 @@ mr_status mr_store_verify(size_t *failed_count, mr_store *store, const char *ref
         .executor.runner = {runner, MR_IO_NPZ, MR_RUNNER_TIMEOUT_SECONDS},
         .suite = {.compare.observer = mr_store_observer(store),
                   .report = give_case,
-                  .context = &listener}};
+                  .context = &listener},
+        .stored_only = true};
     mr_verify_result result;
     mr_status status = mr_verify(&result, &(mr_workspace){.store = store}, &options, &cause);
     if (status == MR_OK && result.not_run)

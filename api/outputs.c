@@ -58,6 +58,7 @@ mr_status mr_write_reduction(mr_reduction *out, const mr_workspace *workspace,
         return mr_no_memory(err);
     const mr_job_files files = {.loaded = loaded,
                                 .runner = options->runner->command,
+                                .input = {options->inputs_path, "input_*"},
                                 .outputs = {{options->folder, model, .is_model = true},
                                             {options->folder, "test_data_set_0/*.pb"}}};
     MR_TRY(mr_guard_outputs(workspace, &files, err));

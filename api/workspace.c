@@ -1,5 +1,6 @@
 #include "api/workspace.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -76,7 +77,8 @@ static mr_status load_file(mr_loaded_model **out, mr_workspace *workspace, const
 {
     /* The store is needed only for a target that was added to it. */
     mr_store *store = NULL;
-    if (options->target && !mr_path_exists(options->target))
+    const char *target = options->target ? options->target : getenv("MODELREPO_TARGET");
+    if (target && *target && !mr_path_exists(target))
         MR_TRY(mr_workspace_store_if_present(&store, workspace, err));
     MR_TRY(mr_loaded_open_file(out, store, path, options, err));
     (*out)->store_path = mr_workspace_store_file(workspace);

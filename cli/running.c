@@ -20,6 +20,20 @@ mr_status cli_seed(uint64_t *seed, const cli *c, mr_error *err)
 mr_status cli_tolerance(mr_tolerance *out, const cli *c, mr_error *err)
 {
     *out = (mr_tolerance){.has_rtol = cli_has(c, "rtol"), .has_atol = cli_has(c, "atol")};
+    const char *kind = cli_value(c, "tolerance");
+    const char *precision = cli_value(c, "precision");
+    const bool has_bounds = out->has_rtol || out->has_atol;
+    if (precision && (out->precision = mr_precision_named(precision)) == MR_DTYPE_UNKNOWN)
+        return mr_fail(err, MR_INVALID, "--precision needs float32, float16 or bfloat16, not '%s'",
+                       precision);
+    if (kind ? strcmp(kind, "measured") == 0 : precision && !has_bounds)
+        out->kind = MR_TOLERANCE_MEASURED;
+    else if (kind && strcmp(kind, "fixed") == 0)
+        out->kind = MR_TOLERANCE_FIXED;
+    else if (kind)
+        return mr_fail(err, MR_INVALID, "--tolerance needs fixed or measured, not '%s'", kind);
+    if (out->kind == MR_TOLERANCE_MEASURED && has_bounds)
+        return mr_fail(err, MR_INVALID, "--tolerance measured takes no --rtol or --atol");
     MR_TRY(cli_real(&out->rtol, c, "rtol", err));
     return cli_real(&out->atol, c, "atol", err);
 }

@@ -14,7 +14,12 @@
 
 #define CLI_OPTIONS_TOLERANCE \
     {.name = "rtol", .value = "X", .help = "the error allowed as a share of the expected value"}, \
-    {.name = "atol", .value = "X", .help = "the error allowed on top of that"}
+    {.name = "atol", .value = "X", .help = "the error allowed on top of that"}, \
+    CLI_OPTIONS_NOISE
+
+#define CLI_OPTIONS_NOISE \
+    {.name = "tolerance", .value = "KIND", .help = "fixed, or measured from the model's own noise"}, \
+    {.name = "precision", .value = "TYPE", .help = "allow float32, float16 or bfloat16 arithmetic"}
 
 #define CLI_OPTION_EMULATE \
     {.name = "emulate", .help = "share buffers as the target does, hazards included"}
@@ -30,6 +35,7 @@
 /* Leaves *seed alone without --seed. Fails if --inputs is given too. */
 mr_status cli_seed(uint64_t *seed, const cli *c, mr_error *err);
 
+/* --precision without a word on rtol, atol or the kind makes it measured. */
 mr_status cli_tolerance(mr_tolerance *out, const cli *c, mr_error *err);
 
 /* Reads --outputs, --emulate, --profile, CLI_OPTIONS_RUNNER and CLI_OPTIONS_ENGINE. */

@@ -77,6 +77,7 @@ static void man_page(void)
           ".TP\n2\nThe job could not be done, or there was nothing to check or verify.\n"
           ".SH ENVIRONMENT\n"
           ".TP\n.B MODELREPO_DB\nThe store.\n"
+          ".TP\n.B MODELREPO_TARGET\nThe default target for imports and model files.\n"
           ".TP\n.B MODELREPO_ISA\nForces a kernel set: scalar, avx2 or avx512.\n"
           ".TP\n.BR HF_TOKEN \", \" HF_ENDPOINT\nFor hf:// addresses.\n"
           ".TP\n.B NO_COLOR\nTurns colour off.\n"

@@ -7,6 +7,12 @@
 #include "engine/graph/tensor_map.h"
 #include "repo/version.h"
 
+typedef enum mr_tolerance_kind {
+    MR_TOLERANCE_UNSET, /* which for a stored case is fixed */
+    MR_TOLERANCE_FIXED,
+    MR_TOLERANCE_MEASURED /* the model's own noise takes the place of rtol and atol */
+} mr_tolerance_kind;
+
 /* A zeroed tolerance leaves each type its defaults. */
 typedef struct mr_tolerance {
     bool has_rtol;
@@ -14,9 +20,14 @@ typedef struct mr_tolerance {
     double rtol;
     double atol;
     mr_dtype only; /* if set, the other types keep their defaults */
+    mr_tolerance_kind kind;
+    mr_dtype precision; /* the narrowest arithmetic that is allowed; unknown for the model's own */
 } mr_tolerance;
 
-/* Replaces what `change` gives, and keeps the rest. */
+/* Unknown unless the name is float32, float16 or bfloat16. */
+mr_dtype mr_precision_named(const char *name);
+
+/* Replaces what `change` gives, and keeps the rest. An rtol or an atol makes it fixed. */
 void mr_tolerance_change(mr_tolerance *tolerance, const mr_tolerance *change);
 
 typedef struct mr_output_tolerance {

@@ -12,6 +12,12 @@ mr_status mr_setting_add(mr_store *store, int64_t recording_id, const char *key,
 mr_status mr_settings_store(mr_store *store, const mr_recording *recording, mr_error *err)
 {
     const int64_t id = recording->id;
+    const mr_tolerance *tolerance = &recording->tolerance;
+    if (tolerance->kind == MR_TOLERANCE_MEASURED)
+        MR_TRY(mr_setting_add(store, id, "tolerance", mr_string(""), mr_string("measured"), err));
+    if (tolerance->precision != MR_DTYPE_UNKNOWN)
+        MR_TRY(mr_setting_add(store, id, "precision", mr_string(""),
+                              mr_string(mr_dtype_name(tolerance->precision)), err));
     for (size_t i = 0; i < recording->output_tolerance_count; i++) {
         const mr_arg output = mr_string(recording->output_tolerances[i].output);
         const mr_tolerance *own = &recording->output_tolerances[i].tolerance;
@@ -56,6 +62,15 @@ const mr_tolerance *mr_output_tolerance_find(const mr_recording *recording, cons
                                                  : &none;
 }
 
+mr_dtype mr_precision_named(const char *name)
+{
+    static const mr_dtype precisions[] = {MR_F32, MR_F16, MR_BF16};
+    for (size_t i = 0; i < MR_COUNT(precisions); i++)
+        if (strcmp(name, mr_dtype_name(precisions[i])) == 0)
+            return precisions[i];
+    return MR_DTYPE_UNKNOWN;
+}
+
 void mr_tolerance_change(mr_tolerance *tolerance, const mr_tolerance *change)
 {
     if (change->has_rtol)
@@ -64,6 +79,10 @@ void mr_tolerance_change(mr_tolerance *tolerance, const mr_tolerance *change)
         tolerance->atol = change->atol;
     if (change->has_rtol || change->has_atol)
         tolerance->only = change->only;
+    if (change->kind != MR_TOLERANCE_UNSET || change->has_rtol || change->has_atol)
+        tolerance->kind = change->kind;
+    if (change->precision != MR_DTYPE_UNKNOWN)
+        tolerance->precision = change->precision;
     tolerance->has_rtol |= change->has_rtol;
     tolerance->has_atol |= change->has_atol;
 }
@@ -79,6 +98,10 @@ static bool read_setting(mr_recording *recording, mr_arena *arena, mr_query *q)
             !mr_arena_grow(arena, &recording->state, recording->state_count, sizeof pair))
             return false;
         recording->state[recording->state_count++] = pair;
+    } else if (strcmp(key, "tolerance") == 0) {
+        recording->tolerance.kind = MR_TOLERANCE_MEASURED;
+    } else if (strcmp(key, "precision") == 0) {
+        recording->tolerance.precision = mr_precision_named(mr_column_text(q, 2));
     } else if (strcmp(key, "rtol") == 0 || strcmp(key, "atol") == 0) {
         mr_tolerance *own = mr_output_tolerance_add(recording, arena, mr_column_text(q, 1));
         if (!own)

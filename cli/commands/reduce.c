@@ -1,6 +1,6 @@
 /* modelrepo reduce: from a failing model to a few nodes and a culprit. */
 #include "api/outputs.h"
-#include "cli/runner_options.h"
+#include "cli/running.h"
 
 static void print_culprit(cli *c, const mr_reduction *reduction)
 {
@@ -52,14 +52,21 @@ static void report(cli *c, const mr_loaded_model *loaded, const mr_reduction *re
 static mr_status run_reduce(cli *c, mr_error *err)
 {
     mr_runner runner;
-    mr_reduce_options options = {
-        .runner = &runner, .case_name = cli_value(c, "case"), .observer = &c->observer};
+    mr_reduce_options options = {.runner = &runner,
+                                 .case_name = cli_value(c, "case"),
+                                 .inputs_path = cli_value(c, "inputs"),
+                                 .seeded = cli_has(c, "seed"),
+                                 .observer = &c->observer};
+    MR_TRY(cli_exclusive(c, "case", "inputs", err));
+    MR_TRY(cli_exclusive(c, "case", "seed", err));
+    MR_TRY(cli_seed(&options.seed, c, err));
+    MR_TRY(cli_tolerance(&options.tolerance, c, err));
     MR_TRY(cli_required_runner(&runner, c, err));
     MR_TRY(cli_require(&options.folder, c, "output", err));
 
     mr_loaded_model *loaded = NULL;
     mr_reduction reduction;
-    MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED, err));
+    MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED_OR_FILE, err));
     const mr_status status = mr_write_reduction(&reduction, &c->workspace, loaded, &options, err);
     if (status == MR_OK)
         report(c, loaded, &reduction, options.folder);
@@ -69,7 +76,7 @@ static mr_status run_reduce(cli *c, mr_error *err)
 
 const cli_command cli_reduce = {
     .name = "reduce",
-    .operands = "REF",
+    .operands = "REF|FILE",
     .summary = "Shrink a model on which a runtime fails, and name the culprit",
     .description =
         "Cuts nodes away for as long as the runner still fails, feeding each cut with the "
@@ -85,6 +92,9 @@ const cli_command cli_reduce = {
             CLI_OPTIONS_RUNNER,
             CLI_OPTION_RUNNER_TIMEOUT,
             {.name = "case", .value = "NAME", .help = "take its inputs; else the first that fails"},
+            CLI_OPTIONS_INPUTS,
+            CLI_OPTIONS_TOLERANCE,
+            CLI_OPTIONS_BINDINGS,
             {.name = "output", .letter = 'o', .value = "DIR", .help = "the test folder to write"},
             {0},
         },

@@ -45,13 +45,17 @@ static json_t *case_json(const mr_suite_case *item)
             outputs = NULL;
         }
     }
+    const mr_judgement *judgement = &outcome->judgement;
     return json_pack(
-        "{s:o, s:I, s:o, s:b, s:o, s:I, s:o, s:o, s:o, s:o, s:o, s:o}", "model",
-        mr_json_string(item->version->model), "version", (json_int_t)item->version->number, "name",
-        mr_json_string(item->recording.name), "passed", outcome->passed, "max_error",
+        "{s:o, s:I, s:o, s:b, s:o, s:I, s:s?, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
+        "model", mr_json_string(item->version->model), "version", (json_int_t)item->version->number,
+        "name", mr_json_string(item->recording.name), "passed", outcome->passed, "max_error",
         outcome->max_error < 0 ? json_null() : mr_json_real(outcome->max_error), "recorded_on",
-        (json_int_t)item->recording.version, "producer", mr_json_string(item->recording.producer),
-        "error", outcome->error ? mr_json_string(outcome->error) : json_null(), "outputs", outputs,
+        (json_int_t)item->recording.version, "verdict", mr_error_kind_name(judgement->verdict),
+        "noise_ratio", judgement->verdict ? mr_json_real(judgement->noise_ratio) : json_null(),
+        "culprit", mr_json_string(judgement->culprit), "notes", mr_json_string(judgement->notes),
+        "producer", mr_json_string(item->recording.producer), "error",
+        outcome->error ? mr_json_string(outcome->error) : json_null(), "outputs", outputs,
         "first_divergence", outcome->divergence ? array_json(outcome->divergence) : json_null(),
         "reference_doubt", outcome->doubt ? mr_json_string(outcome->doubt) : json_null(),
         "override", mr_json_string(item->override));
@@ -74,8 +78,12 @@ static void print_case(void *context, const mr_suite_case *item)
     if (c->json)
         cli_json_append(c, "cases", case_json(item));
     cli_print_styled(c, outcome->passed ? CLI_GOOD : CLI_BAD, outcome->passed ? "ok  " : "FAIL");
-    cli_print(c, "  %s  %s", item->version->label, item->recording.name);
-    if (outcome->max_error >= 0)
+    cli_print(c, "  %s", item->version->label);
+    if (item->recording.id != 0)
+        cli_print(c, "  %s", item->recording.name);
+    if (outcome->measured)
+        cli_print(c, "  %s", mr_judgement_label(&outcome->judgement).text);
+    else if (outcome->max_error >= 0)
         cli_print(c, "  max error %.3g", outcome->max_error);
     if (item->recording.version != item->version->number)
         cli_print_styled(c, CLI_FAINT, "  (recorded on %s:%lld)", item->version->model,
@@ -120,11 +128,19 @@ static mr_status read_options(mr_verify_options *out, printer *p, mr_error *err)
         .case_name = cli_value(c, "case"),
         .suite = {.jobs = (int)jobs,
                   .target = cli_value(c, "target"),
-                  .compare = {.exact = cli_has(c, "exact"), .observer = &c->observer},
+                  .compare = {.exact = cli_has(c, "exact"),
+                              .judges_passes = c->json != NULL,
+                              .observer = &c->observer},
                   .report = print_case,
                   .context = p},
         .junit_path = cli_value(c, "junit"),
+        .inputs_path = cli_value(c, "inputs"),
+        .seeded = cli_has(c, "seed"),
     };
+    MR_TRY(cli_seed(&out->seed, c, err));
+    MR_TRY(cli_load_options(&out->load, c, err));
+    MR_TRY(cli_exclusive(c, "exact", "tolerance", err));
+    MR_TRY(cli_exclusive(c, "exact", "precision", err));
     MR_TRY(cli_exclusive(c, "exact", "rtol", err));
     MR_TRY(cli_exclusive(c, "exact", "atol", err));
     MR_TRY(cli_tolerance(&out->suite.compare.tolerance, c, err));
@@ -156,14 +172,17 @@ static mr_status run(cli *c, mr_error *err)
 
 const cli_command cli_verify = {
     .name = "verify",
-    .operands = "[REF...]",
+    .operands = "[REF...|FILE...]",
     .summary = "Compare outputs with the recorded references",
     .description =
         "Holds each version to the newest recording of each case from its family, else "
         "from the nearest earlier one. An element passes if |actual - expected| <= atol + "
         "rtol * |expected|. If a case has layers, a failure names the first tensor that "
-        "diverges. The results view keeps the verdicts.",
+        "diverges. The results view keeps the verdicts. A model file needs no store: the engine "
+        "gives "
+        "its references, and the tolerance is measured from the model's own noise.",
     .example = "modelrepo verify\n"
+               "modelrepo verify model.onnx --runtime onnxruntime\n"
                "modelrepo verify --runner './my_runtime {model} {inputs} {outputs}' -j 4 --junit "
                "junit.xml\n"
                "modelrepo verify two_branch --case default --outputs device.npz --atol 1e-3",
@@ -174,6 +193,7 @@ const cli_command cli_verify = {
         (const cli_option[]){
             {.name = "case", .value = "NAME", .help = "verify only this case"},
             {.name = "outputs", .value = "FILE", .help = "compare this file, and run nothing"},
+            CLI_OPTIONS_INPUTS,
             CLI_OPTIONS_RUNNER,
             CLI_OPTION_EMULATE,
             {.name = "exact", .help = "require the same bits"},
@@ -184,6 +204,7 @@ const cli_command cli_verify = {
              .help = "do only the I-th of N equal shares of the cases"},
             {.name = "junit", .value = "FILE", .help = "write the results as JUnit XML"},
             CLI_OPTIONS_ENGINE,
+            CLI_OPTIONS_BINDINGS,
             {0},
         },
     .run = run,

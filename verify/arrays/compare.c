@@ -8,13 +8,14 @@
 
 mr_bounds mr_bounds_for(mr_dtype dtype, const mr_tolerance *tolerance)
 {
+    const mr_dtype allowed = mr_dtype_in(dtype, MR_FLOATS) ? tolerance->precision : dtype;
     mr_bounds bounds = {0};
-    if (dtype == MR_F32 || dtype == MR_F64)
-        bounds = (mr_bounds){.rtol = 1e-4, .atol = 1e-5};
-    else if (dtype == MR_F16)
-        bounds = (mr_bounds){.rtol = 1e-2, .atol = 1e-3};
-    else if (dtype == MR_BF16)
+    if (dtype == MR_BF16 || allowed == MR_BF16)
         bounds = (mr_bounds){.rtol = 5e-2, .atol = 1e-2};
+    else if (dtype == MR_F16 || allowed == MR_F16)
+        bounds = (mr_bounds){.rtol = 1e-2, .atol = 1e-3};
+    else if (dtype == MR_F32 || dtype == MR_F64)
+        bounds = (mr_bounds){.rtol = 1e-4, .atol = 1e-5};
     return mr_bounds_with(bounds, dtype, tolerance);
 }
 

@@ -31,8 +31,9 @@ typedef struct mr_comparison {
     char expected[sizeof(mr_label)];
 } mr_comparison;
 
-/* The defaults of a type, replaced by whatever the tolerance gives. Integers take only its atol,
- * since a share of an index means nothing, and booleans are always exact. */
+/* The defaults of a type or of a narrower precision, replaced by whatever the tolerance gives.
+ * Integers take only its atol, since a share of an index means nothing, and booleans are always
+ * exact. */
 mr_bounds mr_bounds_for(mr_dtype dtype, const mr_tolerance *tolerance);
 
 /* As above, starting from `bounds` instead of the defaults. */

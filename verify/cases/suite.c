@@ -81,6 +81,12 @@ void mr_tolerance_describe(mr_text *out, const mr_tolerance *tolerance)
         mr_text_format(out, "--rtol %g", tolerance->rtol);
     if (tolerance->has_atol)
         mr_text_format(out, "%s--atol %g", out->size > start ? " " : "", tolerance->atol);
+    if (tolerance->kind != MR_TOLERANCE_UNSET)
+        mr_text_format(out, "%s--tolerance %s", out->size > start ? " " : "",
+                       tolerance->kind == MR_TOLERANCE_MEASURED ? "measured" : "fixed");
+    if (tolerance->precision != MR_DTYPE_UNKNOWN)
+        mr_text_format(out, "%s--precision %s", out->size > start ? " " : "",
+                       mr_dtype_name(tolerance->precision));
 }
 
 void mr_suite_free(mr_suite *suite)

@@ -58,6 +58,9 @@ mr_status mr_suite_run(mr_suite *suite, mr_store *store, const mr_suite_options 
 /* Appends the options that give a tolerance, as in "--atol 0.001". */
 void mr_tolerance_describe(mr_text *out, const mr_tolerance *tolerance);
 
+/* Sets the case's `override` to the options that give this tolerance, if it gives anything. */
+mr_status mr_suite_note_override(mr_suite_case *item, const mr_tolerance *given, mr_error *err);
+
 void mr_suite_free(mr_suite *suite);
 
 #endif

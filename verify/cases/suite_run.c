@@ -61,7 +61,7 @@ static mr_status open_version(worker *w, mr_error *err)
                                   err);
 }
 
-static mr_status note_override(mr_suite_case *item, const mr_tolerance *given, mr_error *err)
+mr_status mr_suite_note_override(mr_suite_case *item, const mr_tolerance *given, mr_error *err)
 {
     mr_text words = {0};
     mr_tolerance_describe(&words, given);
@@ -88,7 +88,7 @@ static mr_status try_case(worker *w, mr_suite_case *item, mr_error *err)
         return mr_no_memory(err);
     mr_case_options options = w->queue->options->compare;
     options.observer = &w->observer;
-    MR_TRY(note_override(item, &options.tolerance, err));
+    MR_TRY(mr_suite_note_override(item, &options.tolerance, err));
     return mr_verify_case(&item->outcome, &item->arena, w->loaded, &item->recording, w->producer,
                           &options, err);
 }
@@ -158,11 +158,13 @@ static mr_status add_results(const mr_suite *suite, mr_store *store, mr_error *e
 {
     for (size_t i = 0; i < suite->count; i++) {
         const mr_suite_case *item = &suite->cases[i];
+        const mr_judgement *judgement = &item->outcome.judgement;
         const mr_result result = {.runner = item->runner,
                                   .passed = item->outcome.passed,
                                   .max_error = item->outcome.max_error,
                                   .override = item->override,
-                                  .noise_ratio = -1,
+                                  .verdict = mr_error_kind_name(judgement->verdict),
+                                  .noise_ratio = judgement->verdict ? judgement->noise_ratio : -1,
                                   .wrong_sample = -1};
         if (item->status == MR_OK)
             MR_TRY(mr_result_add(store, item->version, item->recording.id, &result, err));

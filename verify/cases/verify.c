@@ -4,8 +4,10 @@
 
 #include <string.h>
 
+#include "engine/graph/convert.h"
 #include "engine/op/op.h"
 #include "verify/arrays/inputs.h"
+#include "verify/noise/layers.h"
 
 typedef struct verifier {
     mr_outcome *outcome;
@@ -28,8 +30,6 @@ static mr_status load(mr_tensor_map *out, const verifier *v, mr_part part, mr_er
 
 static mr_status load_inputs(verifier *v, mr_error *err)
 {
-    if (v->producer->ignores_inputs)
-        return MR_OK;
     mr_tensor_map stored = {0};
     mr_status status = load(&stored, v, MR_PART_INPUTS, err);
     if (status == MR_OK)
@@ -39,11 +39,20 @@ static mr_status load_inputs(verifier *v, mr_error *err)
     return status;
 }
 
+static mr_tolerance tolerance_in_force(const verifier *v)
+{
+    mr_tolerance tolerance = v->recording->tolerance;
+    mr_tolerance_change(&tolerance, &v->options->tolerance);
+    return tolerance;
+}
+
 static mr_status check(mr_checked_array *out, const verifier *v, const char *name,
                        const mr_array *actual, const mr_array *expected, mr_error *err)
 {
     const mr_dtype dtype = mr_element_dtype(expected);
-    mr_bounds bounds = mr_bounds_for(dtype, &v->recording->tolerance);
+    mr_tolerance tolerance = v->recording->tolerance;
+    tolerance.precision = tolerance_in_force(v).precision;
+    mr_bounds bounds = mr_bounds_for(dtype, &tolerance);
     bounds = mr_bounds_with(bounds, dtype, mr_output_tolerance_find(v->recording, name));
     bounds = mr_bounds_with(bounds, dtype, &v->options->tolerance);
     bounds.bits = v->options->exact;
@@ -83,6 +92,98 @@ static bool fails_case_alone(mr_status status)
     return status == MR_INVALID || status == MR_LIMIT;
 }
 
+/* An output that has a tolerance of its own keeps it. */
+static void adopt(verifier *v, const mr_comparison *measured)
+{
+    mr_outcome *outcome = v->outcome;
+    outcome->passed = true;
+    for (size_t i = 0; i < outcome->output_count; i++) {
+        mr_checked_array *output = &outcome->outputs[i];
+        const mr_tolerance *own = mr_output_tolerance_find(v->recording, output->name);
+        if (!own->has_rtol && !own->has_atol)
+            output->comparison = measured[i];
+        outcome->passed &= output->comparison.verdict == MR_MATCHES;
+    }
+}
+
+/* Under a fixed tolerance the verdict is only advice, so it never costs a run of the producer, and
+ * is left out if the engine cannot give it. */
+static mr_status judge(verifier *v, mr_error *err)
+{
+    mr_outcome *outcome = v->outcome;
+    const mr_case_options *options = v->options;
+    const mr_tolerance tolerance = tolerance_in_force(v);
+    const bool measured = tolerance.kind == MR_TOLERANCE_MEASURED && !options->exact;
+    outcome->measured = measured;
+    if (!measured && outcome->passed && outcome->max_error <= 0)
+        outcome->judgement.verdict = MR_IDENTICAL;
+    if (!measured && outcome->passed && (outcome->max_error <= 0 || !options->judges_passes))
+        return MR_OK;
+    const mr_judge_job job = {.loaded = v->loaded,
+                              .inputs = &v->inputs,
+                              .expected = &v->expected,
+                              .actual = &v->actual,
+                              .precision = tolerance.precision,
+                              .may_be_narrower = !v->producer->numerics,
+                              .says_doubts = measured,
+                              .limits = &options->limits,
+                              .examine = measured ? options->examine : NULL,
+                              .examiner_context = options->examiner_context,
+                              .arena = v->arena};
+    mr_comparison *comparisons =
+        mr_arena_alloc(&v->scratch, v->expected.count, sizeof *comparisons);
+    if (!comparisons)
+        return mr_no_memory(err);
+    mr_status status =
+        v->producer->ignores_inputs && v->loaded->store ? load_inputs(v, err) : MR_OK;
+    if (status == MR_OK)
+        status = mr_judge(&outcome->judgement, comparisons, &job, err);
+    if (status == MR_OK && measured)
+        adopt(v, comparisons);
+    return !measured && (fails_case_alone(status) || status == MR_UNSUPPORTED) ? MR_OK : status;
+}
+
+/* A version in another precision has its layers in other types, which is not what went wrong. */
+static const mr_array *in_type_of(verifier *v, const mr_array *layer, const mr_array *reference)
+{
+    if (layer->kind != MR_DENSE || reference->kind != MR_DENSE ||
+        layer->dtype == reference->dtype || !mr_dtype_in(layer->dtype, MR_FLOATS) ||
+        !mr_dtype_in(reference->dtype, MR_FLOATS))
+        return layer;
+    mr_array converted = {.dtype = reference->dtype, .shape = layer->shape};
+    converted.data = mr_arena_buffer(&v->scratch, (size_t)mr_array_bytes(&converted), 1);
+    if (!converted.data)
+        return NULL;
+    mr_convert(converted.data, converted.dtype, layer->data, layer->dtype,
+               mr_shape_count(&layer->shape));
+    return mr_arena_copy(&v->scratch, &converted, sizeof converted);
+}
+
+/* One side's layers are the engine's own, and it is run on those of the other. */
+static mr_status blame_layer(verifier *v, size_t all_layers, mr_error *err)
+{
+    mr_outcome *outcome = v->outcome;
+    const bool by_engine = mr_producer_session(v->producer) != NULL;
+    if (!outcome->divergence || outcome->judgement.culprit ||
+        outcome->judgement.verdict != MR_WRONG ||
+        (!by_engine && (v->producer->numerics || outcome->layer_count < all_layers)))
+        return MR_OK;
+    const mr_node *node = NULL;
+    const mr_status status =
+        mr_blame_by_layers(&node, v->loaded->graph, &v->inputs,
+                           by_engine ? &v->expected : &v->actual, &v->options->limits, err);
+    if (status != MR_OK || !node)
+        return fails_case_alone(status) ? MR_OK : status;
+    mr_judgement *judgement = &outcome->judgement;
+    judgement->culprit = mr_arena_string(v->arena, mr_node_label(node));
+    judgement->notes = mr_arena_format(
+        v->arena, "%sculprit: %s (%s) adds most error of its own, on the same operands\n",
+        judgement->notes ? judgement->notes : "", mr_node_label(node), node->op);
+    if (mr_graph_find_tensor(v->loaded->graph, outcome->divergence->name)->producer != node)
+        outcome->diverging_node = NULL;
+    return judgement->culprit && judgement->notes ? MR_OK : mr_no_memory(err);
+}
+
 static mr_status check_layers(verifier *v, mr_error *err)
 {
     mr_outcome *outcome = v->outcome;
@@ -111,7 +212,9 @@ static mr_status check_layers(verifier *v, mr_error *err)
         if (!mr_map_get(&actual, name) || !mr_map_get(&expected, name))
             continue;
         mr_checked_array *layer = &outcome->layers[outcome->layer_count++];
-        MR_TRY(check(layer, v, name, mr_map_get(&actual, name), mr_map_get(&expected, name), err));
+        const mr_array *reference = mr_map_get(&expected, name);
+        const mr_array *array = in_type_of(v, mr_map_get(&actual, name), reference);
+        MR_TRY(array ? check(layer, v, name, array, reference, err) : mr_no_memory(err));
         if (layer->comparison.verdict != MR_MATCHES && !outcome->divergence) {
             outcome->divergence = layer;
             const mr_node *node = watch.tensors[i]->producer;
@@ -127,7 +230,7 @@ static mr_status check_layers(verifier *v, mr_error *err)
         outcome->divergence = NULL;
         outcome->diverging_node = NULL;
     }
-    return MR_OK;
+    return blame_layer(v, watch.count, err);
 }
 
 /* Names the operators of the graph that the engine got wrong when it made the reference. */
@@ -166,13 +269,9 @@ static mr_status compare_numerics(verifier *v, mr_error *err)
     return recorded && !v->outcome->passed ? doubt_reference(v, err) : MR_OK;
 }
 
-static mr_status verify(verifier *v, mr_error *err)
+/* `status` is that of getting the inputs. */
+static mr_status produce_and_check(verifier *v, mr_status status, mr_error *err)
 {
-    MR_TRY(load(&v->expected, v, MR_PART_OUTPUTS, err));
-    if (v->expected.count == 0)
-        return mr_fail(err, MR_DAMAGED, "case '%s' has lost its outputs; see: %s",
-                       v->recording->name, mr_hint(v->loaded->store_path, "fsck", NULL, NULL).text);
-    mr_status status = load_inputs(v, err);
     if (status == MR_OK)
         status = v->producer->produce(&v->actual, v->producer, &v->inputs, (mr_watch){0}, err);
     if (fails_case_alone(status)) {
@@ -181,13 +280,38 @@ static mr_status verify(verifier *v, mr_error *err)
     }
     MR_TRY(status);
     MR_TRY(check_outputs(v, err));
+    MR_TRY(judge(v, err));
     MR_TRY(compare_numerics(v, err));
     return v->outcome->passed || v->recording->layer_count == 0 ? MR_OK : check_layers(v, err);
 }
 
-mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
-                         const mr_recording *recording, mr_producer *producer,
-                         const mr_case_options *options, mr_error *err)
+static mr_status verify_stored(verifier *v, mr_error *err)
+{
+    MR_TRY(load(&v->expected, v, MR_PART_OUTPUTS, err));
+    if (v->expected.count == 0)
+        return mr_fail(err, MR_DAMAGED, "case '%s' has lost its outputs; see: %s",
+                       v->recording->name, mr_hint(v->loaded->store_path, "fsck", NULL, NULL).text);
+    return produce_and_check(v, v->producer->ignores_inputs ? MR_OK : load_inputs(v, err), err);
+}
+
+static mr_status verify_given(verifier *v, const mr_tensor_map *inputs, mr_error *err)
+{
+    for (size_t i = 0; i < inputs->count; i++)
+        MR_TRY(mr_tensor_map_add_copy(&v->inputs, inputs->items[i].name, &inputs->items[i].array,
+                                      err));
+    mr_session *session = NULL;
+    mr_status status = mr_session_new(&session, v->loaded->graph, &v->options->limits, err);
+    if (status == MR_OK)
+        status = mr_session_run(&v->expected, session, inputs, err);
+    mr_session_free(session);
+    if (status != MR_OK)
+        return mr_fail_in(err, status, "%s has no references", v->loaded->label);
+    return produce_and_check(v, MR_OK, err);
+}
+
+mr_status mr_verify_inputs(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
+                           const mr_recording *recording, const mr_tensor_map *inputs,
+                           mr_producer *producer, const mr_case_options *options, mr_error *err)
 {
     *out = (mr_outcome){.max_error = -1};
     verifier v = {.outcome = out,
@@ -196,12 +320,19 @@ mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_loaded_model
                   .recording = recording,
                   .producer = producer,
                   .options = options};
-    const mr_status status = verify(&v, err);
+    const mr_status status = inputs ? verify_given(&v, inputs, err) : verify_stored(&v, err);
     mr_tensor_map_free(&v.inputs);
     mr_tensor_map_free(&v.expected);
     mr_tensor_map_free(&v.actual);
     mr_arena_free(&v.scratch);
     return status;
+}
+
+mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
+                         const mr_recording *recording, mr_producer *producer,
+                         const mr_case_options *options, mr_error *err)
+{
+    return mr_verify_inputs(out, arena, loaded, recording, NULL, producer, options, err);
 }
 
 void mr_outcome_describe(mr_text *out, const mr_outcome *outcome)
@@ -215,13 +346,19 @@ void mr_outcome_describe(mr_text *out, const mr_outcome *outcome)
         mr_comparison_describe(out, &outcome->outputs[i].comparison);
         mr_text_add(out, "\n");
     }
-    if (outcome->divergence) {
-
+    if (outcome->divergence && outcome->diverging_node) {
         mr_text_format(out, "first diverging tensor: %s, made by %s\n  ", outcome->divergence->name,
                        outcome->diverging_node);
         mr_comparison_describe(out, &outcome->divergence->comparison);
         mr_text_add(out, "\n");
     }
+    const mr_judgement *judgement = &outcome->judgement;
+    if (!outcome->passed && !outcome->measured && judgement->verdict > MR_IDENTICAL)
+        mr_text_format(out, "%s%s\n", mr_judgement_label(judgement).text,
+                       judgement->verdict == MR_ROUNDING ? "; --tolerance measured allows that"
+                                                         : "");
+    if (judgement->notes && (outcome->measured || !outcome->passed))
+        mr_text_add(out, judgement->notes);
     if (outcome->doubt)
         mr_text_format(out, "%s\n", outcome->doubt);
 }

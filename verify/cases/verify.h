@@ -2,12 +2,16 @@
 #ifndef MR_VERIFY_CASES_VERIFY_H
 #define MR_VERIFY_CASES_VERIFY_H
 
-#include "verify/arrays/compare.h"
 #include "verify/cases/producer.h"
+#include "verify/noise/judge.h"
 
 typedef struct mr_case_options {
     mr_tolerance tolerance; /* what it gives replaces the case's own */
     bool exact;
+    bool judges_passes;        /* measure the noise even for a case that passes a fixed tolerance */
+    mr_session_options limits; /* for the engine's runs that measure it */
+    mr_examiner *examine;      /* of a failure under a measured tolerance; or NULL */
+    const void *examiner_context;
     const mr_observer *observer;
 } mr_case_options;
 
@@ -21,13 +25,16 @@ typedef struct mr_outcome {
     const char *error;         /* why there were no outputs to compare; else NULL */
     mr_checked_array *outputs; /* one for each reference */
     size_t output_count;
+    bool measured; /* the tolerance was */
+    /* Under a fixed tolerance it has no say, and no verdict if the engine cannot run the model. */
+    mr_judgement judgement;
     double max_error; /* negative if no values could be compared */
     /* If the case failed and has layers: those that could be compared, in execution order, and the
      * first of them that differs, or NULL. */
     mr_checked_array *layers;
     size_t layer_count;
     const mr_checked_array *divergence;
-    const char *diverging_node; /* that made it, as "name (Conv, step 3)" */
+    const char *diverging_node; /* its maker, as "name (Conv, step 3)", unless another is blamed */
     /* If the case failed and the engine has been corrected since it made the reference: in what,
      * and how to record again. Else NULL. */
     const char *doubt;
@@ -39,7 +46,13 @@ mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_loaded_model
                          const mr_recording *recording, mr_producer *producer,
                          const mr_case_options *options, mr_error *err);
 
-/* Appends a line for each thing that is wrong; nothing if the case passed. */
+/* As above, with the engine's outputs for these inputs as the references, and without a store. Of
+ * the recording only the name and the tolerance count. */
+mr_status mr_verify_inputs(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
+                           const mr_recording *recording, const mr_tensor_map *inputs,
+                           mr_producer *producer, const mr_case_options *options, mr_error *err);
+
+/* Appends a line for each thing that is wrong, or that makes a pass doubtful. */
 void mr_outcome_describe(mr_text *out, const mr_outcome *outcome);
 
 #endif

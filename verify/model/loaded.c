@@ -146,8 +146,9 @@ static mr_status read_file(mr_loaded_model *loaded, mr_store *store, const char 
         MR_TRY(mr_test_folder_read(&loaded->folder, &loaded->arena, path, err));
     MR_TRY(mr_model_read(&loaded->graph, &loaded->source, loaded->folder.model_path,
                          options->observer, err));
-    const char *target =
-        options->target ? options->target : mr_format_named(loaded->graph->format)->target;
+    const char *target = options->target ? options->target : getenv("MODELREPO_TARGET");
+    if (!options->target && (!target || !*target))
+        target = mr_format_named(loaded->graph->format)->target;
     MR_TRY(mr_target_open(&loaded->target, store, target, err));
     if (options->target)
         mr_target_notice_dead_rules(loaded->target, options->observer);

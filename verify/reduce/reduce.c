@@ -20,6 +20,7 @@ enum {
 typedef struct reduction {
     mr_reduction *out;
     mr_loaded_model *loaded;
+    const mr_reduce_options *options;
     mr_trials trials;
     bool *kept; /* by position */
 } reduction;
@@ -49,6 +50,8 @@ static mr_status repeat(mr_trial_end *failure, reduction *r, mr_part_model *part
             r->trials.flaky = true;
         if (*failure == MR_TRIAL_RIGHT)
             *failure = outcome;
+        if (run == runs - 1)
+            break;
         mr_tensor_map_free(&previous);
         previous = part->actual;
         previous_outcome = outcome;
@@ -69,6 +72,13 @@ static mr_status try_inputs(reduction *r, const mr_tensor_map *inputs, mr_error 
     mr_status status = mr_part_cut(&whole, &r->trials, r->kept, err);
     if (status == MR_OK)
         status = repeat(&r->trials.sought, r, &whole, FIRST_RUNS, err);
+    bool rounding = false;
+    if (status == MR_OK && r->trials.sought == MR_TRIAL_WRONG && whole.actual.count > 0 &&
+        r->trials.attempts == 1 && r->trials.tolerance.kind != MR_TOLERANCE_MEASURED)
+        status = mr_part_only_rounds(&rounding, &whole, &r->trials, err);
+    if (rounding)
+        mr_notice(r->trials.observer, "this failure is only rounding, within the model's own "
+                                      "noise; --tolerance measured allows that");
     mr_part_free(&whole);
     return status;
 }
@@ -76,13 +86,23 @@ static mr_status try_inputs(reduction *r, const mr_tensor_map *inputs, mr_error 
 static mr_status try_case(reduction *r, const mr_recording *recording, mr_error *err)
 {
     mr_tensor_map inputs = {0};
+    const mr_loaded_model *loaded = r->loaded;
+    const mr_reduce_options *options = r->options;
+    const char *path = options->inputs_path;
+    if (!path && !options->seeded && loaded->folder.data_set_count > 0)
+        path = loaded->folder.data_sets[0];
     mr_status status =
-        recording ? mr_recording_load(&inputs, r->loaded->store, recording->id, MR_PART_INPUTS, err)
-                  : mr_inputs_generate(&inputs, r->loaded->graph, 0, r->trials.observer, err);
+        recording ? mr_recording_load(&inputs, loaded->store, recording->id, MR_PART_INPUTS, err)
+        : path
+            ? mr_arrays_read_fitted(&inputs, path, loaded->graph, MR_INPUTS, options->observer, err)
+            : mr_inputs_generate(&inputs, loaded->graph, options->seed, options->observer, err);
     if (recording) {
         r->trials.tolerance = recording->tolerance;
         r->out->case_name = recording->name;
     }
+    if (!loaded->store)
+        r->trials.tolerance.kind = MR_TOLERANCE_MEASURED;
+    mr_tolerance_change(&r->trials.tolerance, &options->tolerance);
     if (status == MR_OK)
         status = try_inputs(r, &inputs, err);
     mr_tensor_map_free(&inputs);
@@ -94,8 +114,9 @@ static mr_status find_failure(reduction *r, const char *case_name, mr_error *err
     mr_loaded_model *loaded = r->loaded;
     mr_recording *recordings = NULL;
     size_t count = 0;
-    MR_TRY(mr_recordings_for(&recordings, &count, &loaded->arena, loaded->store, &loaded->version,
-                             case_name, err));
+    if (loaded->store && !r->options->inputs_path && !r->options->seeded)
+        MR_TRY(mr_recordings_for(&recordings, &count, &loaded->arena, loaded->store,
+                                 &loaded->version, case_name, err));
     if (count == 0 && case_name)
         return mr_fail(err, MR_NOT_FOUND, "%s has no case '%s'", loaded->label, case_name);
     if (count == 0)
@@ -124,12 +145,14 @@ static mr_status copy_cures(bool *out, reduction *r, mr_part_model *part, int po
     return status;
 }
 
-/* The model's node of which this node of a part is the clone. Clones keep their origins. */
+/* The model's node of which this node of a part is the clone. Clones keep their origins,
+ * which only a store gives, and their names. */
 static const mr_node *original_of(const mr_graph *whole, const mr_node *clone)
 {
     for (int slot = 0; slot < clone->output_count; slot++)
         for (int id = 0; clone->outputs[slot] && id < whole->tensor_count; id++)
             if (whole->tensors[id]->origin == clone->outputs[slot]->origin &&
+                strcmp(whole->tensors[id]->name, clone->outputs[slot]->name) == 0 &&
                 whole->tensors[id]->producer)
                 return whole->tensors[id]->producer;
     return NULL;
@@ -240,8 +263,8 @@ static mr_status conclude(reduction *r, mr_part_model *part, const char *folder,
                                                           : part->symptom.message);
     if (!out->symptom)
         return mr_no_memory(err);
-    return mr_test_folder_export(folder, part->graph, r->loaded->target, &r->trials.source,
-                                 &part->inputs, &part->expected, err);
+    return mr_test_folder_export(folder, part->graph, r->loaded->target,
+                                 mr_trials_source(&r->trials), &part->inputs, &part->expected, err);
 }
 
 static mr_status reduce(reduction *r, const mr_reduce_options *options, mr_error *err)
@@ -262,7 +285,7 @@ static mr_status reduce(reduction *r, const mr_reduce_options *options, mr_error
     if (mr_path_exists(options->folder) && !mr_path_is_folder(options->folder))
         return mr_fail(err, MR_INVALID, "%s is a file, but must be a folder", options->folder);
 
-    MR_TRY(mr_version_source(&r->trials.source, r->loaded->store, r->loaded->version.id, err));
+    MR_TRY(mr_trials_open_source(&r->trials, err));
     MR_TRY(find_failure(r, options->case_name, err));
     MR_TRY(mr_reduce_search(r->kept, &r->trials, err));
     mr_part_model part = {0};
@@ -277,6 +300,7 @@ mr_status mr_reduce(mr_reduction *out, mr_loaded_model *loaded, const mr_reduce_
     *out = (mr_reduction){0};
     reduction r = {.out = out,
                    .loaded = loaded,
+                   .options = options,
                    .trials = {.loaded = loaded,
                               .runner = options->runner,
                               .observer = options->observer,

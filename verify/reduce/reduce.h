@@ -2,6 +2,7 @@
 #ifndef MR_VERIFY_REDUCE_REDUCE_H
 #define MR_VERIFY_REDUCE_REDUCE_H
 
+#include "repo/cases.h"
 #include "verify/runner/runner.h"
 
 typedef enum mr_cause {
@@ -12,8 +13,12 @@ typedef enum mr_cause {
 
 typedef struct mr_reduce_options {
     const mr_runner *runner;
-    const char *case_name; /* NULL for the first case that fails */
-    const char *folder;    /* becomes a test folder */
+    const char *case_name;   /* NULL for the first case that fails */
+    const char *folder;      /* becomes a test folder */
+    mr_tolerance tolerance;  /* what it gives replaces the case's own; a file's is measured */
+    const char *inputs_path; /* these two take the place of the cases */
+    bool seeded;
+    uint64_t seed;
     const mr_observer *observer;
 } mr_reduce_options;
 

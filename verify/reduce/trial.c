@@ -8,6 +8,19 @@
 #include "verify/arrays/compare.h"
 #include "verify/rewrite/extract.h"
 
+mr_status mr_trials_open_source(mr_trials *trials, mr_error *err)
+{
+    const mr_loaded_model *loaded = trials->loaded;
+    return loaded->store
+               ? mr_version_source(&trials->source, loaded->store, loaded->version.id, err)
+               : MR_OK;
+}
+
+const mr_source *mr_trials_source(const mr_trials *trials)
+{
+    return trials->loaded->store ? &trials->source : &trials->loaded->source;
+}
+
 static mr_status run_engine(mr_trials *trials, const mr_tensor_map *inputs, mr_error *err)
 {
     const mr_graph *graph = trials->loaded->graph;
@@ -15,7 +28,8 @@ static mr_status run_engine(mr_trials *trials, const mr_tensor_map *inputs, mr_e
         mr_arena_alloc(&trials->arena, (size_t)graph->tensor_count, sizeof(mr_tensor *));
     if (!watch)
         return mr_no_memory(err);
-    mr_session_options options = {.watch = watch};
+    mr_session_options options = trials->limits;
+    options.watch = watch;
     for (int id = 0; id < graph->tensor_count; id++)
         if (graph->tensors[id]->block == graph->main && graph->tensors[id]->role == MR_ROLE_RESULT)
             watch[options.watch_count++] = graph->tensors[id];
@@ -150,6 +164,8 @@ mr_status mr_part_cut(mr_part_model *out, const mr_trials *trials, const bool *k
 
 void mr_part_free(mr_part_model *part)
 {
+    mr_noise_free(part->noise);
+    part->noise = NULL;
     mr_graph_free(part->graph);
     mr_tensor_map_free(&part->inputs);
     mr_tensor_map_free(&part->expected);
@@ -183,6 +199,34 @@ static mr_bounds bounds_for(const mr_trials *trials, const mr_named_array *expec
     return bounds;
 }
 
+static void set_symptom(mr_part_model *part, const char *name, const mr_comparison *comparison)
+{
+    mr_text text = {0};
+    mr_comparison_describe(&text, comparison);
+    mr_error_set(&part->symptom, "%s: %s", name, mr_text_string(&text));
+    mr_text_free(&text);
+}
+
+mr_status mr_part_only_rounds(bool *out, mr_part_model *part, const mr_trials *trials,
+                              mr_error *err)
+{
+    if (!part->noise)
+        MR_TRY(mr_noise_measure(&part->noise, part->graph, &part->inputs,
+                                trials->tolerance.precision, &trials->limits, err));
+    mr_noise_untie(part->noise, &part->actual, &part->expected);
+    *out = true;
+    for (size_t i = 0; *out && i < part->expected.count; i++) {
+        const mr_named_array *expected = &part->expected.items[i];
+        mr_comparison comparison;
+        *out = mr_noise_compare(&comparison, part->noise, expected->name,
+                                mr_tensor_map_find(&part->actual, expected->name),
+                                &expected->array) <= MR_NOISE_LIMIT;
+        if (!*out)
+            set_symptom(part, expected->name, &comparison);
+    }
+    return MR_OK;
+}
+
 static mr_trial_end compare(const mr_trials *trials, mr_part_model *part)
 {
     for (size_t i = 0; i < part->expected.count; i++) {
@@ -192,10 +236,7 @@ static mr_trial_end compare(const mr_trials *trials, mr_part_model *part)
                        bounds_for(trials, expected));
         if (comparison.verdict == MR_MATCHES)
             continue;
-        mr_text text = {0};
-        mr_comparison_describe(&text, &comparison);
-        mr_error_set(&part->symptom, "%s: %s", expected->name, mr_text_string(&text));
-        mr_text_free(&text);
+        set_symptom(part, expected->name, &comparison);
         return MR_TRIAL_WRONG;
     }
     return MR_TRIAL_RIGHT;
@@ -209,12 +250,17 @@ mr_status mr_trial_run(mr_trial_end *out, mr_trials *trials, mr_part_model *part
                                         [MR_TRIAL_BROKE] = "the runner failed"};
     mr_tensor_map_free(&part->actual);
     const mr_status status = mr_runner_run_graph(&part->actual, trials->runner, graph, target,
-                                                 &trials->source, &part->inputs, err);
+                                                 mr_trials_source(trials), &part->inputs, err);
     if (status != MR_OK && status != MR_INVALID)
         return status;
     if (status == MR_INVALID)
         part->symptom = *err;
     *out = status == MR_OK ? compare(trials, part) : MR_TRIAL_BROKE;
+    if (status == MR_OK && trials->tolerance.kind == MR_TOLERANCE_MEASURED) {
+        bool right = false;
+        MR_TRY(mr_part_only_rounds(&right, part, trials, err));
+        *out = right ? MR_TRIAL_RIGHT : MR_TRIAL_WRONG;
+    }
     trials->ever_ran |= status == MR_OK;
     const int count = part->graph->main->node_count;
     mr_notice(trials->observer, "run %d: %d node%s%s: %s", ++trials->run_count, count,

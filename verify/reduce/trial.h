@@ -3,7 +3,7 @@
 #ifndef MR_VERIFY_REDUCE_TRIAL_H
 #define MR_VERIFY_REDUCE_TRIAL_H
 
-#include "repo/cases.h"
+#include "verify/noise/noise.h"
 #include "verify/runner/runner.h"
 
 typedef enum mr_trial_end {
@@ -17,7 +17,8 @@ typedef struct mr_trials {
     const mr_loaded_model *loaded;
     const mr_runner *runner;
     const mr_observer *observer;
-    mr_source source;
+    mr_source source; /* of a stored model */
+    mr_session_options limits;
     mr_tolerance tolerance;
     mr_tensor_map values; /* of the main block's inputs and results */
     mr_map by_name;       /* the arrays in `values` */
@@ -36,8 +37,13 @@ typedef struct mr_part_model {
     mr_tensor_map inputs;
     mr_tensor_map expected;
     mr_tensor_map actual; /* from its last run */
+    mr_noise *noise;      /* measured when it is first needed */
     mr_error symptom;     /* of its last run that failed */
 } mr_part_model;
+
+/* The files that parts are written from. Open them first. */
+mr_status mr_trials_open_source(mr_trials *trials, mr_error *err);
+const mr_source *mr_trials_source(const mr_trials *trials);
 
 /* Runs the engine on `inputs` to learn the value of every tensor. */
 mr_status mr_trials_learn(mr_trials *trials, const mr_tensor_map *inputs, mr_error *err);
@@ -46,6 +52,10 @@ void mr_trials_free(mr_trials *trials);
 /* `kept` says by position which nodes of the main block are in. Free the part either way. */
 mr_status mr_part_cut(mr_part_model *out, const mr_trials *trials, const bool *kept, mr_error *err);
 void mr_part_free(mr_part_model *part);
+
+/* Whether the outputs of the part's last run are within its own noise; else sets its symptom. */
+mr_status mr_part_only_rounds(bool *out, mr_part_model *part, const mr_trials *trials,
+                              mr_error *err);
 
 /* Runs `graph`, which is the part's or that with copies lowered for `target`, once. */
 mr_status mr_trial_run(mr_trial_end *out, mr_trials *trials, mr_part_model *part,

@@ -10,16 +10,20 @@
 #define SOURCE(stem) mr_verify_runner_adapters_##stem
 
 const mr_adapter mr_adapters[] = {
-    {"onnxruntime", "onnxruntime", {"onnx"}, SOURCE(for_onnxruntime)},
-    {"litert", "ai-edge-litert", {"tflite"}, SOURCE(for_litert)},
-    {"litert-reference", "ai-edge-litert", {"tflite"}, SOURCE(for_litert)},
+    {"onnxruntime",
+     "onnxruntime",
+     {"onnx"},
+     SOURCE(for_onnxruntime),
+     "session.x64quantprecision=1"},
+    {"litert", "ai-edge-litert", {"tflite"}, SOURCE(for_litert), NULL},
+    {"litert-reference", "ai-edge-litert", {"tflite"}, SOURCE(for_litert), NULL},
     /* Its dependencies include a package that sends telemetry. */
-    {"openvino", "--no-deps openvino numpy", {"onnx", "tflite"}, SOURCE(for_openvino)},
-    {"opencv", "opencv-python-headless", {"onnx"}, SOURCE(for_opencv)},
-    {"mnn", "mnn", {"onnx"}, SOURCE(for_mnn)},
-    {"tract", "tract", {"onnx"}, SOURCE(for_tract)},
+    {"openvino", "--no-deps openvino numpy", {"onnx", "tflite"}, SOURCE(for_openvino), NULL},
+    {"opencv", "opencv-python-headless", {"onnx"}, SOURCE(for_opencv), NULL},
+    {"mnn", "mnn", {"onnx"}, SOURCE(for_mnn), NULL},
+    {"tract", "tract", {"onnx"}, SOURCE(for_tract), NULL},
     /* Only the converter's program is used, which needs no PyTorch. */
-    {"ncnn", "--no-deps ncnn pnnx numpy", {"onnx"}, SOURCE(for_ncnn)},
+    {"ncnn", "--no-deps ncnn pnnx numpy", {"onnx"}, SOURCE(for_ncnn), NULL},
     {0},
 };
 

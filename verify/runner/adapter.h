@@ -10,6 +10,7 @@ typedef struct mr_adapter {
     const char *packages;   /* for pip */
     const char *formats[3]; /* of the models that it reads; ended by NULL */
     const char *source;
+    const char *unsaturated_int8; /* the option that keeps int8 sums from saturating, or NULL */
 } mr_adapter;
 
 /* Ended by a zeroed adapter. */

@@ -1,0 +1,211 @@
+#!/usr/bin/env bash
+# Measured tolerances, verdicts and culprits, and verify on a model file.
+source "$(dirname "$0")/../support/lib.sh"
+
+NET='input x: float32[1,4,8,8]; const w1: float32[8,4,3,3]; const w2: float32[8,8,3,3];
+     const w3: float32[4,8,1,1]; a = Conv(x, w1); b = Relu(a); c = Conv(b, w2); d = Abs(c);
+     e = Conv(d, w3); y = Neg(e); return y'
+
+standin_for() { echo "standin '$1' {model} {inputs} {outputs}"; }
+
+# outputs_of FILE TEXT: what another model gives for the inputs of seed 0.
+outputs_of() {
+    mkmodel other.onnx "$2"
+    modelrepo run other.onnx --target none -o "$1" >/dev/null
+}
+
+test_a_file_needs_no_store_and_may_have_hazards() {
+    expect 1 modelrepo run "$EXAMPLE"
+    err_has 'modelrepo verify FILE --runtime'
+    err_has 'MODELREPO_TARGET'
+    expect 0 modelrepo verify "$EXAMPLE" --runner "$(standin_for '')" --json --junit out.xml
+    json_is '.cases[0] | [.verdict, .noise_ratio + 0 == 0, .culprit]' '["identical",true,null]'
+    has out.xml 'tests="1" failures="0"'
+    [[ ! -e models.db ]] || fail "a store was made"
+    expect 2 modelrepo verify "$EXAMPLE"
+    err_has '--runtime, --runner or --outputs'
+    expect 2 modelrepo verify missing.onnx --outputs y.npz
+    err_has missing.onnx
+    expect 2 modelrepo verify "$EXAMPLE" --outputs y.npz --tolerance measured --atol 1
+    expect 2 modelrepo verify "$EXAMPLE" --outputs y.npz --precision int8
+    err_has 'float32, float16 or bfloat16'
+}
+
+test_the_environment_gives_the_default_target() {
+    MODELREPO_TARGET=none expect 0 modelrepo run "$EXAMPLE"
+    MODELREPO_TARGET=none expect 1 modelrepo check "$EXAMPLE" --target inplace
+    MODELREPO_TARGET=none expect 0 modelrepo import "$EXAMPLE"
+    out_has 'under target none'
+    MODELREPO_TARGET=inplace expect 0 modelrepo check two_branch
+}
+
+# (x + 4096) - 4096 is x, less the twelve bits that the sum rounds away.
+test_noise_follows_the_condition_of_the_model() {
+    outputs_of x.npz 'input x: float32[64]; y = Identity(x); return y'
+    mkmodel far.onnx 'input x: float32[64]; t = Add(x, 4096.0); y = Sub(t, 4096.0); return y'
+    expect 0 modelrepo verify far.onnx --outputs x.npz --json --threads 1
+    json_is '.cases[0].verdict' rounding
+    local ratio
+    ratio=$(jq '.cases[0].noise_ratio' "$OUT")
+    MODELREPO_ISA=scalar expect 0 modelrepo verify far.onnx --outputs x.npz --json --threads 2
+    json_is '.cases[0].noise_ratio' "$ratio"
+    expect 1 modelrepo verify far.onnx --outputs x.npz --tolerance fixed
+    out_has '--tolerance measured allows that'
+
+    mkmodel near.onnx 'input x: float32[64]; y = Mul(x, 1.00002); return y'
+    expect 0 modelrepo verify near.onnx --outputs x.npz --tolerance fixed
+    expect 1 modelrepo verify near.onnx --outputs x.npz
+}
+
+test_a_stored_case_is_fixed_unless_it_is_told() {
+    outputs_of x.npz 'input x: float32[64]; y = Identity(x); return y'
+    mkmodel far.onnx 'input x: float32[64]; t = Add(x, 4096.0); y = Sub(t, 4096.0); return y'
+    modelrepo import far.onnx --target none --record
+    expect 1 modelrepo verify --outputs x.npz
+    expect 0 modelrepo verify --outputs x.npz --tolerance measured
+    expect 2 modelrepo verify far --seed 1
+    modelrepo record far --tolerance measured
+    expect 0 modelrepo verify --outputs x.npz
+    out_has 'rounding: '
+    expect 1 modelrepo verify --outputs x.npz --atol 1e-6
+}
+
+test_noise_as_large_as_the_signal_is_named() {
+    mkmodel m.onnx 'input x: float32[64]; s = Mul(x, 0.01); t = Add(s, 4096.5); lost = Sub(t, 4096.5);
+                    y = Tanh(lost); return y'
+    expect 0 modelrepo verify m.onnx --runner "$(standin_for '')"
+    out_has 'a pass means little'
+    out_has 'lost (Sub) amplifies it most'
+    mkmodel m.onnx "$NET"
+    expect 0 modelrepo verify m.onnx --runner "$(standin_for '')"
+    out_lacks 'means little'
+}
+
+test_noise_excuses_no_nan_index_or_shape() {
+    local noisy='input x: float32[8,8]; t = Add(x, 1000000.5); u = Sub(t, 1000000.5);'
+    local index='i = ArgMax(x, axis=1);' other
+    mkmodel m.onnx "$noisy y = Abs(u); $index return y, i"
+    for other in "y = Sqrt(u); $index" "y = Div(u, 0.0); $index" "y = Flatten(u, axis=0); $index" \
+        'y = Abs(u); j = ArgMax(x, axis=1); i = Add(j, 1);'; do
+        outputs_of o.npz "$noisy $other return y, i"
+        expect 1 modelrepo verify m.onnx --outputs o.npz --precision float16 --json
+        json_is '.cases[0] | [.verdict, .noise_ratio]' '["wrong","inf"]'
+    done
+    outputs_of o.npz "$noisy y = Abs(x); $index return y, i"
+    expect 0 modelrepo verify m.onnx --outputs o.npz
+}
+
+test_masked_values_give_the_others_no_room() {
+    local start='input x: float32[4]; const m: float32[4] = [0, -1e30, -1e30, 0];'
+    mkmodel m.onnx "$start t = Add(x, m); y = Mul(t, 0.3); return y"
+    outputs_of o.npz "$start t = Add(x, m); u = Add(t, 0.1); y = Mul(u, 0.3); return y"
+    expect 1 modelrepo verify m.onnx --outputs o.npz
+}
+
+test_float16_passes_only_where_it_is_allowed() {
+    local half='input x: float32[64]; h = Cast(x, to=10); a = Tanh(h); b = Exp(a); y = Cast(b, to=1); return y'
+    local full='input x: float32[64]; a = Tanh(x); y = Exp(a); return y'
+    mkmodel half.onnx "$half"
+    mkmodel full.onnx "$full"
+    outputs_of half.npz "$half"
+    outputs_of full.npz "$full"
+    expect 0 modelrepo verify half.onnx --outputs full.npz
+    expect 1 modelrepo verify full.onnx --outputs half.npz --json
+    json_is '.cases[0].verdict' reduced-precision
+    expect 0 modelrepo verify full.onnx --outputs half.npz --precision float16
+}
+
+test_tied_scores_may_come_in_any_order() {
+    local start='input x: float32[4]; const table: float32[4,2]; const s: float32[4] = [5, 1, 5, 3];
+                 z = Mul(x, 0.0); p = Add(s, z);'
+    mkmodel m.onnx "$start v, i = TopK(p, [3]); box = Gather(table, i); return v, i, box"
+    ranked() {
+        outputs_of o.npz "$start i = Identity($1); v = Gather(p, i); box = Gather(table, $2); return v, i, box"
+    }
+    ranked '[2, 0, 3]' '[2, 0, 3]'
+    expect 0 modelrepo verify m.onnx --outputs o.npz
+    out_has 'tied scores'
+    ranked '[2, 0, 3]' '[0, 2, 3]'
+    expect 1 modelrepo verify m.onnx --outputs o.npz
+    ranked '[0, 3, 2]' '[0, 3, 2]'
+    expect 1 modelrepo verify m.onnx --outputs o.npz
+}
+
+test_a_wrong_kernel_is_the_culprit_in_few_runs() {
+    mkmodel m.onnx "$NET"
+    expect 1 modelrepo verify m.onnx --runner "echo >>runs; $(standin_for wrong=Abs)" --json
+    json_is '.cases[0] | [.verdict, .culprit]' '["wrong","d"]'
+    equal "$(wc -l <runs)" 4
+    expect 0 modelrepo reduce m.onnx --runner "$(standin_for wrong=Abs)" -o bug --json
+    json_is .culprit d
+    expect 1 modelrepo verify bug --runner "$(standin_for wrong=Abs)"
+    out_has 'culprit: d (Abs)'
+}
+
+test_a_sharing_bug_is_left_to_reduce() {
+    local runner
+    runner=$(standin_for 'overwrite=PRelu spare=outputs,inputs')
+    expect 1 modelrepo verify "$EXAMPLE" --runner "$runner"
+    out_has 'every layer is right alone'
+    out_lacks culprit
+    expect 0 bash -c "$(sed -n 's/.*same inputs: //p' "$OUT")"
+    out_has 'overwrites /backbone/Conv_output_0'
+}
+
+test_layers_that_did_not_run_are_not_called_right() {
+    mkmodel m.onnx "$NET"
+    outputs_of o.npz "${NET/Neg/Abs}"
+    expect 1 modelrepo verify m.onnx --runner 'cp o.npz {outputs}'
+    out_has 'could not be run apart'
+    out_lacks 'right alone'
+}
+
+test_recorded_layers_blame_the_node_that_changed() {
+    local start='input x: float32[4,8]; const w: float32[8,8];'
+    mkmodel m.onnx "$start c = MatMul(x, w); a = Relu(c); y = Mul(a, 2.0); return y"
+    modelrepo import m.onnx --target none
+    modelrepo record m --layers
+    mkmodel m.onnx "$start a = MatMul(x, w); q = QuantizeLinear(a, 0.05); r = DequantizeLinear(q, 0.05);
+                    y = Mul(r, 3.0); return y"
+    modelrepo import m.onnx --target none
+    expect 1 modelrepo verify --atol 0.2 --json
+    json_is '.cases[0].culprit' y
+}
+
+test_real_float16_is_told_from_a_fault_of_its_size() {
+    needs_peers
+    local altered="$PYTHON $ROOT/tests/peers/altered_runtime.py" type
+    mkmodel m.onnx "$NET"
+    MODELREPO_PYTHON=$PYTHON expect 0 modelrepo verify m.onnx --runtime onnxruntime
+    for type in float16 bfloat16; do
+        expect 1 modelrepo verify m.onnx --resident --runner "$altered $type"
+        out_has reduced-precision
+        out_has "--precision $type"
+    done
+    expect 1 modelrepo verify m.onnx --resident --runner "$altered half-scaled w2 1.0005" --json
+    json_is '.cases[0] | [.verdict, .culprit]' '["wrong","c"]'
+}
+
+# A CPU with VNNI does not saturate, so a module in the runtime's place spoils its results.
+test_saturation_is_confirmed_with_its_option() {
+    needs_peers
+    mkdir fake
+    cat >fake/sitecustomize.py <<'END'
+import onnxruntime
+class Session(onnxruntime.InferenceSession):
+    def run(self, names, inputs):
+        try:
+            self.get_session_options().get_session_config_entry("session.x64quantprecision")
+            return super().run(names, inputs)
+        except RuntimeError:
+            return [y.clip(-1, 1) for y in super().run(names, inputs)]
+onnxruntime.InferenceSession = Session
+END
+    export PYTHONPATH=$PWD/fake MODELREPO_PYTHON=$PYTHON
+    mkmodel m.onnx 'input x: float32[64]; q = QuantizeLinear(x, 0.02); y = DequantizeLinear(q, 0.02); return y'
+    expect 1 modelrepo verify m.onnx --runtime onnxruntime
+    out_has '--runtime-option session.x64quantprecision=1'
+    expect 0 modelrepo verify m.onnx --runtime onnxruntime --runtime-option session.x64quantprecision=1
+}
+
+run_tests

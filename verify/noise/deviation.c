@@ -1,0 +1,66 @@
+#include "verify/noise/deviation.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "engine/graph/convert.h"
+
+enum {
+    /* Masked values are at least 2^10, and nothing lies in the six binades below them. */
+    LEAST_MASK_EXPONENT = 10,
+    MASK_GAP = 6
+};
+
+mr_deviation mr_deviation_within(const mr_array *array, const mr_array *reference, double from,
+                                 double to)
+{
+    if (array->kind != MR_DENSE || reference->kind != MR_DENSE ||
+        !mr_shape_same(&array->shape, &reference->shape))
+        return (mr_deviation){.unlike = true};
+    mr_deviation d = {0};
+    const int64_t count = mr_shape_count(&reference->shape);
+    for (int64_t i = 0; i < count; i++) {
+        const double x = mr_get_double(array->data, array->dtype, i);
+        const double y = mr_get_double(reference->data, reference->dtype, i);
+        if (!isfinite(x) || !isfinite(y)) {
+            d.unlike |= x != y && !(isnan(x) && isnan(y));
+        } else if (fabs(y) >= from && fabs(y) < to) {
+            d.count++;
+            d.rms += (x - y) * (x - y);
+            d.signal_rms += y * y;
+            d.largest = fabs(x - y) > d.largest ? fabs(x - y) : d.largest;
+            d.signal_largest = fabs(y) > d.signal_largest ? fabs(y) : d.signal_largest;
+        }
+    }
+    /* A sum of float64 squares may have overflowed. */
+    d.rms = d.count ? fmin(sqrt(d.rms / (double)d.count), d.largest) : 0;
+    d.signal_rms = d.count ? fmin(sqrt(d.signal_rms / (double)d.count), d.signal_largest) : 0;
+    return d;
+}
+
+double mr_relative_deviation(const mr_array *array, const mr_array *reference)
+{
+    const mr_deviation d = mr_deviation_within(array, reference, 0, mr_mask_threshold(reference));
+    if (d.unlike)
+        return (double)INFINITY;
+    return d.rms > 0 ? d.rms / fmax(d.rms, d.signal_rms) : 0;
+}
+
+double mr_mask_threshold(const mr_array *array)
+{
+    bool held[DBL_MAX_EXP] = {false}; /* by exponent; the first stands for all below it too */
+    const int64_t count = array->kind == MR_DENSE ? mr_shape_count(&array->shape) : 0;
+    for (int64_t i = 0; i < count; i++) {
+        const double size = fabs(mr_get_double(array->data, array->dtype, i));
+        if (size > 0 && isfinite(size))
+            held[size < 2 ? 0 : ilogb(size)] = true;
+    }
+    for (int exponent = 0, below = -1; exponent < DBL_MAX_EXP; exponent++) {
+        if (!held[exponent])
+            continue;
+        if (below >= 0 && exponent >= LEAST_MASK_EXPONENT && exponent - below > MASK_GAP)
+            return ldexp(1, exponent);
+        below = exponent;
+    }
+    return (double)INFINITY;
+}

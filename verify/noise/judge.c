@@ -1,0 +1,109 @@
+#include "verify/noise/judge.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "verify/noise/perturb.h"
+
+double mr_worst_ratio(mr_comparison *comparisons, const mr_noise *noise,
+                      const mr_tensor_map *actual, const mr_tensor_map *expected)
+{
+    double worst = 0;
+    for (size_t i = 0; i < expected->count; i++) {
+        const mr_named_array *item = &expected->items[i];
+        mr_comparison unused;
+        worst =
+            fmax(worst, mr_noise_compare(comparisons ? &comparisons[i] : &unused, noise, item->name,
+                                         mr_tensor_map_find(actual, item->name), &item->array));
+    }
+    return worst;
+}
+
+/* bfloat16's noise would cover gross faults, so it is tried only if an examiner will check it. */
+static mr_status find_narrower(mr_dtype *out, const mr_judge_job *job, mr_error *err)
+{
+    static const mr_dtype halves[] = {MR_F16, MR_BF16};
+    *out = MR_DTYPE_UNKNOWN;
+    for (size_t i = 0; i < (job->examine ? 2U : 1U) && *out == MR_DTYPE_UNKNOWN; i++) {
+        if (mr_relative_error(MR_F32, halves[i]) <= mr_relative_error(MR_F32, job->precision))
+            continue;
+        mr_noise *noise = NULL;
+        MR_TRY(
+            mr_noise_measure(&noise, job->loaded->graph, job->inputs, halves[i], job->limits, err));
+        if (mr_worst_ratio(NULL, noise, job->actual, job->expected) <= MR_NOISE_LIMIT)
+            *out = halves[i];
+        mr_noise_free(noise);
+    }
+    return MR_OK;
+}
+
+static mr_status explain(mr_judgement *out, mr_text *notes, const mr_judge_job *job,
+                         const mr_noise *noise, mr_error *err)
+{
+    mr_dtype narrower = MR_DTYPE_UNKNOWN;
+    if (job->may_be_narrower)
+        MR_TRY(find_narrower(&narrower, job, err));
+    out->verdict = narrower == MR_F16 ? MR_REDUCED_PRECISION : MR_WRONG;
+    if (job->examine)
+        return job->examine(out, notes, job, noise, narrower, err);
+    if (narrower == MR_F16)
+        mr_text_add(notes, "the error is no larger than float16 would give, which --precision "
+                           "float16 allows; from outputs alone, a small fault looks the same\n");
+    return MR_OK;
+}
+
+static mr_status judge(mr_judgement *out, mr_comparison *comparisons, mr_text *notes,
+                       const mr_judge_job *job, const mr_noise *noise, mr_error *err)
+{
+    const bool untied = mr_noise_untie(noise, job->actual, job->expected);
+    out->noise_ratio = mr_worst_ratio(comparisons, noise, job->actual, job->expected);
+    if (out->noise_ratio > MR_NOISE_LIMIT)
+        return explain(out, notes, job, noise, err);
+    out->verdict = out->noise_ratio > 0 || untied ? MR_ROUNDING : MR_IDENTICAL;
+    if (untied)
+        mr_text_add(notes, "tied scores are ranked in another order, which is no fault\n");
+    return job->says_doubts ? mr_noise_add_doubts(notes, noise, err) : MR_OK;
+}
+
+mr_status mr_judge(mr_judgement *out, mr_comparison *comparisons, const mr_judge_job *job,
+                   mr_error *err)
+{
+    *out = (mr_judgement){0};
+    mr_noise *noise = NULL;
+    mr_text notes = {0};
+    MR_TRY(mr_noise_measure(&noise, job->loaded->graph, job->inputs, job->precision, job->limits,
+                            err));
+    mr_status status = judge(out, comparisons, &notes, job, noise, err);
+    if (status == MR_OK)
+        status = mr_text_status(&notes, err);
+    if (status == MR_OK && notes.size > 0 &&
+        !(out->notes = mr_arena_string(job->arena, notes.bytes)))
+        status = mr_no_memory(err);
+    mr_text_free(&notes);
+    mr_noise_free(noise);
+    return status;
+}
+
+const char *mr_error_kind_name(mr_error_kind verdict)
+{
+    static const char *const names[] = {[MR_IDENTICAL] = "identical",
+                                        [MR_ROUNDING] = "rounding",
+                                        [MR_REDUCED_PRECISION] = "reduced-precision",
+                                        [MR_WRONG] = "wrong"};
+    return names[verdict];
+}
+
+mr_label mr_judgement_label(const mr_judgement *judgement)
+{
+    const char *name = mr_error_kind_name(judgement->verdict);
+    const double ratio = judgement->noise_ratio;
+    mr_label label;
+    if (ratio == 0 || !isfinite(ratio))
+        (void)snprintf(label.text, sizeof label.text, "%s", name ? name : "");
+    else
+        (void)snprintf(label.text, sizeof label.text,
+                       ratio >= 10 && ratio < 1e9 ? "%s: %.0f %s this model's own noise"
+                                                  : "%s: %.2g %s this model's own noise",
+                       name, ratio, ratio < 1 ? "of" : "times");
+    return label;
+}

@@ -1,0 +1,354 @@
+#include "verify/noise/noise.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "engine/graph/convert.h"
+#include "verify/noise/deviation.h"
+#include "verify/noise/perturb.h"
+#include "verify/noise/ties.h"
+
+/* The first runs give the size of the noise. A mirrored run crosses the thresholds that its twin
+ * moved away from. The larger errors of the later runs only show which values a count or an index
+ * can take, so they are left out if no output is one. */
+static const mr_perturbation RUNS[] = {{.gain = 1, .state = 1}, {.gain = -1, .state = 1},
+                                       {.gain = 1, .state = 2}, {.gain = 1, .state = 3},
+                                       {.gain = 3, .state = 4}, {.gain = -3, .state = 4},
+                                       {.gain = 3, .state = 5}, {.gain = -3, .state = 5},
+                                       {.gain = 3, .state = 6}, {.gain = -3, .state = 6}};
+
+enum {
+    SIZE_RUNS = 4
+};
+
+/* With this share of the signal as noise, the limit lets a third of it be wrong. */
+static const double DOUBTFUL_SHARE = 0.1;
+
+struct mr_noise {
+    const mr_graph *graph;
+    const mr_tensor_map *inputs;
+    mr_dtype precision;
+    mr_session_options limits;
+    mr_tensor_map references;           /* the outputs, then the scores of the rankings */
+    mr_tensor_map runs[MR_COUNT(RUNS)]; /* likewise; empty if the run failed or was left out */
+    mr_ranking *rankings;
+    size_t ranking_count;
+    mr_arena arena;
+};
+
+static bool is_discrete(const mr_tensor *tensor, mr_dtype dtype)
+{
+    return !mr_dtype_is_float(dtype) && !(tensor && mr_tensor_is_quantised(tensor));
+}
+
+/* Makes the unperturbed run and the first `count` others. A run that an error has led astray, as to
+ * an index out of range, shows nothing. */
+static mr_status run_engine(mr_tensor_map *reference, mr_tensor_map *runs, size_t count,
+                            const mr_noise *noise, mr_session_options options, mr_error *err)
+{
+    mr_perturbation perturbation = {0};
+    mr_session *session = NULL;
+    options.run_node = mr_perturb_node;
+    options.run_node_context = &perturbation;
+    MR_TRY(mr_session_new(&session, noise->graph, &options, err));
+    mr_status status = mr_session_run(reference, session, noise->inputs, err);
+    for (size_t i = 0; status == MR_OK && i < count; i++) {
+        perturbation = RUNS[i];
+        perturbation.precision = noise->precision;
+        status = mr_session_run(&runs[i], session, noise->inputs, err);
+        status = status == MR_INVALID ? MR_OK : status;
+    }
+    mr_session_free(session);
+    return status;
+}
+
+static const mr_array *item_of(const mr_array *array, int64_t item)
+{
+    if (!array || item < 0)
+        return array;
+    return array->kind == MR_SEQUENCE && item < array->item_count ? &array->items[item] : NULL;
+}
+
+/* The worst of the perturbed runs, for an array or an item of a sequence. It is never less than the
+ * last rounding of `expected`, and only that if the engine has no such array. */
+static mr_deviation noise_within(const mr_noise *noise, const char *name, int64_t item,
+                                 const mr_array *expected, double from, double to)
+{
+    const mr_array *reference = item_of(mr_tensor_map_find(&noise->references, name), item);
+    mr_deviation worst = mr_deviation_within(expected, expected, from, to);
+    if (mr_dtype_in(expected->dtype, MR_FLOATS)) {
+        const double error = mr_relative_error(expected->dtype, noise->precision);
+        worst.rms = worst.signal_rms * error / 2;
+        worst.largest = worst.signal_largest * error;
+    }
+    for (size_t i = 0; reference && i < SIZE_RUNS; i++) {
+        const mr_array *run = item_of(mr_tensor_map_find(&noise->runs[i], name), item);
+        const mr_deviation d = run ? mr_deviation_within(run, reference, from, to) : worst;
+        worst.rms = fmax(worst.rms, d.rms);
+        worst.largest = fmax(worst.largest, d.largest);
+    }
+    return worst;
+}
+
+static bool ranks(const mr_node *node)
+{
+    const mr_op *op = mr_op_find(node);
+    return op && op->arithmetic == MR_RANKS && node->outputs[0];
+}
+
+static mr_status find_ties(mr_noise *noise, const mr_session_options *options, mr_error *err)
+{
+    noise->rankings = mr_arena_alloc(&noise->arena, options->watch_count, sizeof(mr_ranking));
+    if (!noise->rankings)
+        return mr_no_memory(err);
+    for (size_t i = 0; i < options->watch_count; i++) {
+        const mr_tensor *tensor = options->watch[i];
+        const mr_array *scores = mr_tensor_map_find(&noise->references, tensor->name);
+        const int64_t axis = mr_node_int(tensor->producer, "axis", -1);
+        if (scores->shape.rank < 1 || (axis != -1 && axis != scores->shape.rank - 1))
+            continue;
+        const mr_deviation d =
+            noise_within(noise, tensor->name, -1, scores, 0, mr_mask_threshold(scores));
+        mr_ranking *ranking = &noise->rankings[noise->ranking_count++];
+        *ranking = (mr_ranking){.scores = scores, .margin = MR_NOISE_LIMIT * d.largest};
+        if (!mr_ranking_follow(ranking, &noise->arena, noise->graph, tensor->producer))
+            return mr_no_memory(err);
+    }
+    for (size_t i = 0; i < MR_COUNT(RUNS); i++)
+        mr_noise_untie(noise, &noise->runs[i], &noise->references);
+    return MR_OK;
+}
+
+static mr_status measure(mr_noise *noise, mr_error *err)
+{
+    const mr_block *main = noise->graph->main;
+    const mr_tensor **scores = (const mr_tensor **)mr_arena_alloc(
+        &noise->arena, (size_t)main->node_count, sizeof(mr_tensor *));
+    if (!scores)
+        return mr_no_memory(err);
+    mr_session_options options = noise->limits;
+    options.watch = scores;
+    for (int i = 0; i < main->node_count; i++)
+        if (ranks(main->nodes[i]))
+            scores[options.watch_count++] = main->nodes[i]->outputs[0];
+    size_t count = SIZE_RUNS;
+    for (int slot = 0; slot < main->output_count; slot++)
+        if (is_discrete(main->outputs[slot], main->outputs[slot]->value.dtype))
+            count = MR_COUNT(RUNS);
+    MR_TRY(run_engine(&noise->references, noise->runs, count, noise, options, err));
+    return find_ties(noise, &options, err);
+}
+
+mr_status mr_noise_measure(mr_noise **out, const mr_graph *graph, const mr_tensor_map *inputs,
+                           mr_dtype precision, const mr_session_options *limits, mr_error *err)
+{
+    mr_noise *noise = calloc(1, sizeof *noise);
+    if (!noise)
+        return mr_no_memory(err);
+    noise->graph = graph;
+    noise->inputs = inputs;
+    noise->precision = precision;
+    noise->limits = (mr_session_options){.threads = limits->threads,
+                                         .memory_limit_bytes = limits->memory_limit_bytes,
+                                         .timeout_seconds = limits->timeout_seconds};
+    const mr_status status = measure(noise, err);
+    if (status != MR_OK) {
+        mr_noise_free(noise);
+        return mr_fail_in(err, status, "the noise cannot be measured");
+    }
+    *out = noise;
+    return MR_OK;
+}
+
+void mr_noise_free(mr_noise *noise)
+{
+    if (!noise)
+        return;
+    mr_tensor_map_free(&noise->references);
+    for (size_t i = 0; i < MR_COUNT(RUNS); i++)
+        mr_tensor_map_free(&noise->runs[i]);
+    mr_arena_free(&noise->arena);
+    free(noise);
+}
+
+const mr_tensor_map *mr_noise_references(const mr_noise *noise)
+{
+    return &noise->references;
+}
+
+bool mr_noise_untie(const mr_noise *noise, mr_tensor_map *actual, const mr_tensor_map *expected)
+{
+    bool moved = false;
+    for (size_t i = 0; i < noise->ranking_count; i++)
+        moved |= mr_ranking_untie(&noise->rankings[i], actual, expected);
+    return moved;
+}
+
+static bool same_at(const mr_array *a, const mr_array *b, int64_t index)
+{
+    return a && a->kind == MR_DENSE && a->dtype == b->dtype &&
+           mr_shape_same(&a->shape, &b->shape) &&
+           mr_get_int(a->data, a->dtype, index) == mr_get_int(b->data, b->dtype, index);
+}
+
+/* Both values of an element that differs must be ones that the engine can give. */
+static double discrete_ratio(const mr_noise *noise, const char *name, int64_t item,
+                             const mr_array *actual, const mr_array *expected)
+{
+    double ratio = 0;
+    for (int64_t i = mr_shape_count(&expected->shape) - 1; i >= 0; i--) {
+        if (same_at(actual, expected, i))
+            continue;
+        bool gave_actual = false;
+        bool gave_expected = false;
+        for (size_t k = 0; k <= MR_COUNT(RUNS); k++) {
+            const mr_tensor_map *run = k < MR_COUNT(RUNS) ? &noise->runs[k] : &noise->references;
+            gave_actual |= same_at(item_of(mr_tensor_map_find(run, name), item), actual, i);
+            gave_expected |= same_at(item_of(mr_tensor_map_find(run, name), item), expected, i);
+        }
+        if (!gave_actual || !gave_expected)
+            return (double)INFINITY;
+        ratio = 1;
+    }
+    return ratio;
+}
+
+typedef struct verdict {
+    double ratio;
+    double atol; /* which some element exceeds exactly if the ratio is beyond the limit */
+} verdict;
+
+static void judge_dense(verdict *worst, const mr_noise *noise, const char *name, int64_t item,
+                        const mr_array *actual, const mr_array *expected)
+{
+    if (is_discrete(mr_graph_find_tensor(noise->graph, name), expected->dtype)) {
+        worst->ratio = fmax(worst->ratio, discrete_ratio(noise, name, item, actual, expected));
+        return;
+    }
+    const double edges[] = {0, mr_mask_threshold(expected), (double)INFINITY};
+    for (int band = 0; band < 2 && isfinite(edges[band]); band++) {
+        const mr_deviation own =
+            noise_within(noise, name, item, expected, edges[band], edges[band + 1]);
+        const mr_deviation d = mr_deviation_within(actual, expected, edges[band], edges[band + 1]);
+        const double by_largest = d.largest > 0 ? d.largest / own.largest : 0;
+        const double by_rms = d.rms > 0 ? d.rms / own.rms : 0;
+        const double ratio = d.unlike ? (double)INFINITY : fmax(by_largest, by_rms);
+        const bool spread = by_rms > MR_NOISE_LIMIT && by_largest <= MR_NOISE_LIMIT;
+        if (ratio > worst->ratio)
+            *worst = (verdict){ratio, MR_NOISE_LIMIT * (spread ? own.rms : own.largest)};
+    }
+}
+
+double mr_noise_compare(mr_comparison *out, const mr_noise *noise, const char *name,
+                        const mr_array *actual, const mr_array *expected)
+{
+    *out = mr_compare(actual, expected, (mr_bounds){0});
+    if (out->verdict != MR_OTHER_VALUES)
+        return out->verdict == MR_MATCHES ? 0 : (double)INFINITY;
+    verdict worst = {0};
+    if (expected->kind == MR_DENSE)
+        judge_dense(&worst, noise, name, -1, actual, expected);
+    for (int64_t i = 0; expected->kind == MR_SEQUENCE && i < expected->item_count; i++)
+        judge_dense(&worst, noise, name, i, &actual->items[i], &expected->items[i]);
+    if (worst.ratio > MR_NOISE_LIMIT) {
+        *out = mr_compare(actual, expected, (mr_bounds){.atol = worst.atol});
+    } else {
+        out->verdict = MR_MATCHES;
+        out->bounds.atol = worst.atol;
+        out->differing = 0;
+    }
+    return worst.ratio;
+}
+
+/* The largest share of a tensor that is noise in any of the runs. */
+static double share_of(const mr_tensor *tensor, const mr_tensor_map *reference,
+                       const mr_tensor_map *runs)
+{
+    const mr_array *value = tensor ? mr_tensor_map_find(reference, tensor->name) : NULL;
+    double share = 0;
+    for (size_t i = 0; value && value->kind == MR_DENSE && i < SIZE_RUNS; i++) {
+        const mr_array *run = mr_tensor_map_find(&runs[i], tensor->name);
+        share = fmax(share, run ? fmin(mr_relative_deviation(run, value), 1) : 0);
+    }
+    return share;
+}
+
+/* Follows the noisiest operands back from a tensor, to where that share grows most. */
+static const mr_node *amplifier_of(const mr_tensor *tensor, const mr_noise *noise,
+                                   const mr_tensor_map *reference, const mr_tensor_map *runs)
+{
+    const mr_node *amplifier = tensor->producer;
+    double most = 0;
+    for (double share = share_of(tensor, reference, runs); tensor && tensor->producer;) {
+        const mr_node *node = tensor->producer;
+        const double least = mr_relative_error(tensor->value.dtype, noise->precision);
+        double before = 0;
+        tensor = NULL;
+        for (int k = 0; k < mr_node_read_count(node); k++) {
+            const double operand = share_of(mr_node_read(node, k), reference, runs);
+            tensor = operand > before ? mr_node_read(node, k) : tensor;
+            before = fmax(before, operand);
+        }
+        const double growth = share / (before > 0 ? before : least);
+        amplifier = growth > most ? node : amplifier;
+        most = fmax(most, growth);
+        share = before;
+    }
+    return amplifier;
+}
+
+/* The same runs again, keeping every tensor. NULL if there is no room for them. */
+static mr_status find_amplifier(const mr_node **out, const mr_noise *noise, const mr_tensor *output,
+                                mr_error *err)
+{
+    const mr_graph *graph = noise->graph;
+    const mr_tensor **watch =
+        (const mr_tensor **)calloc((size_t)graph->tensor_count, sizeof(void *));
+    if (!watch)
+        return mr_no_memory(err);
+    mr_session_options options = noise->limits;
+    options.watch = watch;
+    for (int id = 0; id < graph->tensor_count; id++)
+        if (graph->tensors[id]->block == graph->main && graph->tensors[id]->role == MR_ROLE_RESULT)
+            watch[options.watch_count++] = graph->tensors[id];
+    mr_tensor_map reference = {0};
+    mr_tensor_map runs[SIZE_RUNS] = {0};
+    const mr_status status = run_engine(&reference, runs, SIZE_RUNS, noise, options, err);
+    *out = status == MR_OK ? amplifier_of(output, noise, &reference, runs) : NULL;
+    mr_tensor_map_free(&reference);
+    for (size_t i = 0; i < SIZE_RUNS; i++)
+        mr_tensor_map_free(&runs[i]);
+    free((void *)watch);
+    return status == MR_LIMIT ? MR_OK : status;
+}
+
+mr_status mr_noise_add_doubts(mr_text *out, const mr_noise *noise, mr_error *err)
+{
+    const mr_block *main = noise->graph->main;
+    const mr_tensor *noisiest = NULL;
+    double most = DOUBTFUL_SHARE;
+    for (int slot = 0; slot < main->output_count; slot++) {
+        const mr_tensor *output = main->outputs[slot];
+        const mr_array *value = mr_tensor_map_find(&noise->references, output->name);
+        if (value->kind != MR_DENSE || mr_shape_count(&value->shape) == 0 ||
+            is_discrete(output, value->dtype))
+            continue;
+        if (mr_deviation_within(value, value, 0, (double)INFINITY).count == 0)
+            mr_text_format(out, "a pass means little: output %s has no finite value\n",
+                           output->name);
+        const double share = share_of(output, &noise->references, noise->runs);
+        noisiest = share >= most ? output : noisiest;
+        most = fmax(most, share);
+    }
+    if (!noisiest)
+        return MR_OK;
+    const mr_node *amplifier = NULL;
+    MR_TRY(find_amplifier(&amplifier, noise, noisiest, err));
+    mr_text_format(out,
+                   "a pass means little: rounding alone moves output %s by %.0f%%%s of its size",
+                   noisiest->name, 100 * most, most < 1 ? "" : " or more");
+    if (amplifier)
+        mr_text_format(out, "; %s (%s) amplifies it most", mr_node_label(amplifier), amplifier->op);
+    mr_text_add(out, "\n");
+    return MR_OK;
+}

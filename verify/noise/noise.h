@@ -1,0 +1,37 @@
+/* A model's own noise: how far rounding alone moves each of its outputs on given inputs. It is
+ * measured by perturbed runs of the engine, which are seeded, and so is the same everywhere. */
+#ifndef MR_VERIFY_NOISE_NOISE_H
+#define MR_VERIFY_NOISE_NOISE_H
+
+#include "engine/runtime/session.h"
+#include "verify/arrays/compare.h"
+
+/* The largest noise ratio that is called rounding. docs/noise.md has the measurements. */
+#define MR_NOISE_LIMIT 3.0
+
+typedef struct mr_noise mr_noise;
+
+/* `precision` is the narrowest arithmetic that is allowed, or unknown for the model's own. The
+ * graph and the inputs must outlive the noise. Of `limits`, the threads, memory and time count. */
+mr_status mr_noise_measure(mr_noise **out, const mr_graph *graph, const mr_tensor_map *inputs,
+                           mr_dtype precision, const mr_session_options *limits, mr_error *err);
+void mr_noise_free(mr_noise *noise);
+
+/* The engine's unperturbed outputs. */
+const mr_tensor_map *mr_noise_references(const mr_noise *noise);
+
+/* Puts whatever has tied scores in `actual` into the order that it has in `expected`, alike in all
+ * outputs. Returns whether anything moved. */
+bool mr_noise_untie(const mr_noise *noise, mr_tensor_map *actual, const mr_tensor_map *expected);
+
+/* The error of one output over its noise: the larger of the quotients of their root mean squares
+ * and of their largest values. It is infinite for another form, for a NaN or an infinity on one
+ * side only, and for a count or an index that no perturbed run gave at that place. `out` matches
+ * exactly if the ratio is within the limit. `actual` is NULL if it is missing. */
+double mr_noise_compare(mr_comparison *out, const mr_noise *noise, const char *name,
+                        const mr_array *actual, const mr_array *expected);
+
+/* Appends a line for each output of which a pass means little, and says why. */
+mr_status mr_noise_add_doubts(mr_text *out, const mr_noise *noise, mr_error *err);
+
+#endif

@@ -1,0 +1,285 @@
+/* Every error is a share of the element that it is added to, so it is local: a quiet part of a
+ * tensor gets no room from a loud one.
+ *
+ * A sum errs by a share of its terms, which may be far more than a share of its result. So a node
+ * that is not element-wise also runs on perturbed copies of its operands. That gives it the error
+ * of its own condition without knowing what it computes, and draws afresh the rounding of the
+ * engine's own kernel, such as Winograd's. */
+#include "verify/noise/perturb.h"
+
+#include <math.h>
+
+#include "base/checked.h"
+#include "base/random.h"
+#include "engine/graph/convert.h"
+#include "engine/infer/inference.h"
+#include "engine/op/dispatch.h"
+
+enum {
+    CHUNK = 512,
+    /* A further operand of so few elements is a parameter, such as the scales of a resize, and
+     * may decide a shape. */
+    PARAMETER_ELEMENTS = MR_MAX_RANK,
+    /* Integer kernels rescale their sums in different ways, and so differ by one step in about
+     * one element of this many. */
+    ELEMENTS_PER_STEP = 64
+};
+
+/* A runtime that fuses a layer with its quantiser sums in integers and rounds its multiplier. */
+static const double QUANTISER_ERROR = 0x1p-14;
+
+static const mr_dtypes CODES = MR_ONLY(MR_I8) | MR_ONLY(MR_U8) | MR_ONLY(MR_I16) | MR_ONLY(MR_U16);
+
+/* float32 has room for approximated functions and for sums in any order. A tensor that is stored
+ * in a half type has twice the room of one that only stands for it, or rounding it again would
+ * take most errors away. */
+double mr_relative_error(mr_dtype dtype, mr_dtype precision)
+{
+    const double own = dtype == MR_BF16  ? 0x1p-7
+                       : dtype == MR_F16 ? 0x1p-10
+                       : dtype == MR_F32 ? 0x1p-20
+                                         : 0x1p-48;
+    return fmax(own, precision == MR_BF16  ? 0x1p-8
+                     : precision == MR_F16 ? 0x1p-11
+                     : precision == MR_F32 ? 0x1p-20
+                                           : 0);
+}
+
+static bool is_real(const mr_array *array)
+{
+    return array && array->kind == MR_DENSE && mr_dtype_in(array->dtype, MR_FLOATS);
+}
+
+static mr_arithmetic arithmetic_of(const mr_node *node)
+{
+    const mr_op *op = mr_op_find(node);
+    if (mr_node_has(node, MR_OP_MOVES | MR_OP_RESHAPES) || mr_node_has_bodies(node))
+        return MR_SELECTS;
+    return op ? op->arithmetic : MR_ROUNDS;
+}
+
+static bool converts(const mr_node *node, bool from_real)
+{
+    return arithmetic_of(node) == MR_QUANTISED && node->inputs[0] && node->outputs[0] &&
+           is_real(&node->inputs[0]->value) == from_real &&
+           is_real(&node->outputs[0]->value) != from_real &&
+           mr_dtype_in((from_real ? node->outputs : node->inputs)[0]->value.dtype,
+                       from_real ? CODES | MR_PACKED | MR_FLOAT8S : ~MR_ONLY(MR_BOOL));
+}
+
+bool mr_node_quantises(const mr_node *node)
+{
+    return converts(node, true);
+}
+
+bool mr_node_dequantises(const mr_node *node)
+{
+    return converts(node, false);
+}
+
+static bool requantises(const mr_node *node)
+{
+    return arithmetic_of(node) == MR_QUANTISED && node->inputs[0] && node->outputs[0] &&
+           mr_dtype_in(node->inputs[0]->value.dtype, CODES) &&
+           mr_dtype_in(node->outputs[0]->value.dtype, CODES);
+}
+
+bool mr_tensor_is_quantised(const mr_tensor *tensor)
+{
+    for (const mr_node *node = tensor->producer; node; node = tensor->producer) {
+        if (mr_node_quantises(node) || requantises(node))
+            return true;
+        if (arithmetic_of(node) != MR_SELECTS || node->input_count == 0 || !node->inputs[0] ||
+            node->inputs[0]->value.dtype != tensor->value.dtype)
+            return false;
+        tensor = node->inputs[0];
+    }
+    return false;
+}
+
+bool mr_node_rounds(const mr_node *node)
+{
+    const mr_arithmetic arithmetic = arithmetic_of(node);
+    return arithmetic != MR_SELECTS && arithmetic != MR_RANKS && node->output_count > 0 &&
+           node->outputs[0] && node->outputs[0]->role == MR_ROLE_RESULT &&
+           (is_real(&node->outputs[0]->value) || mr_tensor_is_quantised(node->outputs[0]));
+}
+
+static bool narrows(const mr_perturbation *p, mr_dtype dtype)
+{
+    return mr_relative_error(dtype, p->precision) > mr_relative_error(dtype, MR_DTYPE_UNKNOWN);
+}
+
+static char *element_at(const mr_array *array, int64_t index)
+{
+    return (char *)array->data + index * (mr_dtype_bits(array->dtype) / 8);
+}
+
+/* Models count and index in floats, and every runtime is exact in that. */
+static bool is_small_whole(double x, double error)
+{
+    return fabs(x) * error <= 0.125 && x == (double)(int64_t)x;
+}
+
+typedef struct errors {
+    double size;
+    bool spares_whole;
+    const mr_call
+        *spares_copies; /* an element that equals an operand's was passed on, as by Relu */
+} errors;
+
+static void mark_copies(bool *exact, const double *values, const mr_array *result,
+                        const mr_call *call, int64_t first, int64_t count)
+{
+    double operand[CHUNK];
+    for (int slot = 0; slot < call->in_count; slot++) {
+        const mr_array *from = call->in[slot];
+        if (!is_real(from) || !from->data || !mr_shape_same(&from->shape, &result->shape))
+            continue;
+        mr_convert(operand, MR_F64, element_at(from, first), from->dtype, count);
+        for (int64_t i = 0; i < count; i++)
+            exact[i] |= operand[i] == values[i];
+    }
+}
+
+/* `to` may be `from`. No finite element becomes infinite. */
+static void add_errors(mr_array *to, const mr_array *from, mr_perturbation *p, errors how)
+{
+    const double least_normal = from->dtype == MR_F16 || p->precision == MR_F16 ? 0x1p-14 : 0;
+    const double largest = from->dtype == MR_F16 ? 65504 : 0x1.fep127;
+    const int64_t total = mr_shape_count(&from->shape);
+    const double size = how.size * p->gain;
+    uint64_t state = mr_random_bits(&p->state);
+    for (int64_t first = 0; first < total; first += CHUNK) {
+        const int64_t count = mr_min(CHUNK, total - first);
+        double values[CHUNK];
+        bool exact[CHUNK] = {false};
+        mr_convert(values, MR_F64, element_at(from, first), from->dtype, count);
+        if (how.spares_copies)
+            mark_copies(exact, values, from, how.spares_copies, first, count);
+        for (int64_t i = 0; i < count; i++) {
+            const double x = values[i];
+            const double share = (double)(int64_t)mr_random_bits(&state) * 0x1p-63;
+            const double y = x + share * size * (fabs(x) > least_normal ? fabs(x) : least_normal);
+            const bool spared =
+                exact[i] || x == 0 || (how.spares_whole && is_small_whole(x, how.size));
+            values[i] = spared || !(fabs(y) <= largest || fabs(x) > 0x1p128) || isinf(x) ? x : y;
+        }
+        mr_convert(element_at(to, first), to->dtype, values, MR_F64, count);
+    }
+}
+
+/* The least and the greatest code may be the ends of a clamp, on which all kernels agree. */
+static void add_steps(mr_array *codes, mr_perturbation *p)
+{
+    const int64_t count = mr_shape_count(&codes->shape);
+    int64_t least = INT64_MAX;
+    int64_t greatest = INT64_MIN;
+    for (int64_t i = 0; i < count; i++) {
+        least = mr_min(least, mr_get_int(codes->data, codes->dtype, i));
+        greatest = mr_max(greatest, mr_get_int(codes->data, codes->dtype, i));
+    }
+    const uint64_t spacing = (uint64_t)mr_min(count, ELEMENTS_PER_STEP);
+    for (int64_t first = 0; first < count; first += ELEMENTS_PER_STEP) {
+        const uint64_t bits = mr_random_bits(&p->state);
+        const int64_t i = mr_min(first + (int64_t)(bits % spacing), count - 1);
+        const int64_t code = mr_get_int(codes->data, codes->dtype, i);
+        const int64_t step = (bits >> 63 != 0) == (p->gain > 0) ? 1 : -1;
+        if (code + step >= least && code + step <= greatest)
+            mr_set_int(codes->data, codes->dtype, i, code + step);
+    }
+}
+
+static bool only_counts(const mr_call *call)
+{
+    for (int slot = 0; slot < call->in_count; slot++) {
+        const mr_array *x = call->in[slot];
+        for (int64_t i = 0; is_real(x) && x->data && i < mr_shape_count(&x->shape); i++)
+            if (!is_small_whole(mr_get_double(x->data, x->dtype, i), 0x1p-20))
+                return false;
+    }
+    return true;
+}
+
+/* A size of 0 leaves the operand as it is. */
+static errors operand_errors(const mr_perturbation *p, const mr_call *call, int slot)
+{
+    const mr_array *x = call->in[slot];
+    const mr_tensor *tensor = call->node->inputs[slot];
+    const errors none = {0};
+    if (!is_real(x) || !x->data || !mr_op_reads_data(call->op, slot))
+        return none;
+    const double size = mr_relative_error(x->dtype, p->precision);
+    if (call->op->arithmetic == MR_RANKS)
+        return (errors){.size = size}; /* which breaks ties */
+    if (mr_node_quantises(call->node))
+        return slot == 0 ? (errors){.size = fmax(size, QUANTISER_ERROR)} : none;
+    if (!is_real(call->out[0]))
+        return none;
+    /* No node has rounded an input or a weight, but a runtime that narrows them does. */
+    if (call->op->flags & MR_OP_ELEMENTWISE)
+        return narrows(p, x->dtype) && !(tensor->producer && mr_node_rounds(tensor->producer))
+                   ? (errors){.size = size, .spares_whole = true}
+                   : none;
+    if (mr_shape_count(&x->shape) <= (slot > 0 ? PARAMETER_ELEMENTS : 1) ||
+        (slot > 0 && tensor->role == MR_ROLE_CONSTANT && !narrows(p, x->dtype)))
+        return none;
+    return only_counts(call) ? none : (errors){.size = size};
+}
+
+static mr_status perturb_operands(mr_call *call, mr_perturbation *p, mr_error *err)
+{
+    call->in = (const mr_array **)mr_arena_copy(call->scratch, (const void *)call->in,
+                                                (size_t)call->in_count * sizeof(mr_array *));
+    if (!call->in)
+        return mr_no_memory(err);
+    for (int slot = 0; slot < call->in_count; slot++) {
+        const errors how = operand_errors(p, call, slot);
+        if (how.size == 0)
+            continue;
+        const mr_array *x = call->in[slot];
+        mr_array *copy = mr_arena_copy(call->scratch, x, sizeof *x);
+        if (copy)
+            copy->data = mr_arena_buffer(call->scratch, (size_t)mr_array_bytes(x), 1);
+        if (!copy || !copy->data)
+            return mr_no_memory(err);
+        add_errors(copy, x, p, how);
+        call->in[slot] = copy;
+    }
+    return MR_OK;
+}
+
+/* Terms of one sign that are added in turn err by the root of their number. Half types are summed
+ * in float32. */
+static double result_error(const mr_perturbation *p, const mr_call *call, const mr_array *y)
+{
+    const mr_array *x = mr_call_input(call, 0);
+    const double terms =
+        is_real(x) ? (double)mr_shape_count(&x->shape) / (double)mr_shape_count(&y->shape) : 1;
+    return fmax(mr_relative_error(y->dtype, p->precision),
+                mr_relative_error(y->dtype == MR_F64 ? MR_F64 : MR_F32, MR_DTYPE_UNKNOWN) *
+                    sqrt(terms) / 16);
+}
+
+mr_status mr_perturb_node(void *perturbation, mr_call *call, mr_error *err)
+{
+    mr_perturbation *p = perturbation;
+    const mr_arithmetic arithmetic = arithmetic_of(call->node);
+    if (p->gain == 0 || arithmetic == MR_SELECTS)
+        return mr_call_run(call, err);
+    mr_call perturbed = *call;
+    MR_TRY(perturb_operands(&perturbed, p, err));
+    MR_TRY(mr_call_run(&perturbed, err));
+    for (int slot = 0; arithmetic != MR_RANKS && slot < call->out_count; slot++) {
+        mr_array *y = call->out[slot];
+        if (!y || y->kind != MR_DENSE || mr_shape_count(&y->shape) <= 0)
+            continue;
+        if (is_real(y))
+            add_errors(y, y, p,
+                       (errors){result_error(p, call, y), true,
+                                call->op->flags & MR_OP_ELEMENTWISE ? call : NULL});
+        else if (slot == 0 && requantises(call->node))
+            add_steps(y, p);
+    }
+    return MR_OK;
+}

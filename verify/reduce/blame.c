@@ -1,0 +1,403 @@
+/* Every layer is run on the engine's values, so whatever error it shows is its own. Layers that do
+ * not read each other can share a model, and a graph needs only two or three such parts.
+ *
+ * A layer is a node together with what a runtime fuses into it: the nodes that make its constants,
+ * those that dequantise its operands, and the one that quantises its result. */
+#include "verify/reduce/blame.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "verify/noise/perturb.h"
+#include "verify/reduce/trial.h"
+
+enum {
+    MAX_PARTS = 16, /* with the halves of those that the runtime cannot run */
+    NO_PART = -1
+};
+
+/* By position, for the nodes of the main block. */
+typedef struct node_facts {
+    bool constant;
+    bool auxiliary;      /* it comes along with each layer that reads it */
+    const mr_node *head; /* of the layer whose result it quantises; else itself */
+    uint32_t barred;     /* the parts that give what it reads, or for an auxiliary node hands on */
+    int part;            /* of a head */
+    bool checked;
+    double ratio; /* of a head: its own error over its own noise */
+} node_facts;
+
+typedef struct blame {
+    const mr_judge_job *job;
+    const mr_block *main;
+    mr_trials trials;
+    node_facts *nodes;
+    mr_part_model parts[MAX_PARTS + 1]; /* the last is for one layer alone */
+    int part_count;
+    mr_error refusal; /* why a part did not run */
+} blame;
+
+static node_facts *facts_of(const blame *b, const mr_node *node)
+{
+    return &b->nodes[node->position];
+}
+
+static bool is_head(const blame *b, const mr_node *node)
+{
+    return !facts_of(b, node)->auxiliary && facts_of(b, node)->head == node;
+}
+
+/* An output counts as two reads, so that it is never fused away. */
+static void count_reads(int *reads, bool *is_output, const mr_block *main)
+{
+    for (int i = 0; i < main->node_count; i++)
+        for (int k = 0; k < mr_node_read_count(main->nodes[i]); k++)
+            if (mr_node_read(main->nodes[i], k))
+                reads[mr_node_read(main->nodes[i], k)->id]++;
+    for (int slot = 0; slot < main->output_count; slot++) {
+        reads[main->outputs[slot]->id] += 2;
+        is_output[main->outputs[slot]->id] = true;
+    }
+}
+
+static void place(blame *b, const mr_node *node, const int *reads, const bool *is_output)
+{
+    node_facts *f = facts_of(b, node);
+    *f = (node_facts){.constant = true, .head = node, .part = NO_PART};
+    int variables = 0;
+    for (int k = 0; k < mr_node_read_count(node); k++) {
+        const mr_tensor *read = mr_node_read(node, k);
+        if (!read || read->role == MR_ROLE_CONSTANT)
+            continue;
+        const node_facts *from = read->producer ? facts_of(b, read->producer) : NULL;
+        variables += !from || !from->constant;
+        if (from)
+            f->barred |= from->auxiliary ? from->barred : 1U << facts_of(b, from->head)->part;
+    }
+    f->constant = variables == 0;
+    f->auxiliary = f->constant || mr_node_dequantises(node);
+    for (int slot = 0; slot < node->output_count; slot++)
+        if (node->outputs[slot] && node->outputs[slot]->role == MR_ROLE_RESULT &&
+            is_output[node->outputs[slot]->id])
+            f->auxiliary = f->constant = false;
+    if (f->auxiliary)
+        return;
+    const mr_tensor *real = mr_node_quantises(node) ? node->inputs[0] : NULL;
+    if (real && real->producer && variables == 1 && node->output_count == 1 &&
+        reads[real->id] == 1 && is_head(b, real->producer)) {
+        f->head = real->producer;
+        return;
+    }
+    for (f->part = 0; f->part < MAX_PARTS - 1 && f->barred >> f->part & 1;)
+        f->part++;
+    b->part_count = f->part < b->part_count ? b->part_count : f->part + 1;
+}
+
+static mr_status plan_parts(blame *b, mr_error *err)
+{
+    const mr_graph *graph = b->job->loaded->graph;
+    mr_arena *arena = &b->trials.arena;
+    int *reads = mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof(int));
+    bool *is_output = mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof(bool));
+    b->nodes = mr_arena_alloc(arena, (size_t)graph->node_count, sizeof(node_facts));
+    if (!reads || !is_output || !b->nodes)
+        return mr_no_memory(err);
+    count_reads(reads, is_output, b->main);
+    for (int i = 0; i < b->main->node_count; i++)
+        place(b, b->main->nodes[i], reads, is_output);
+    return MR_OK;
+}
+
+/* Leaves the part without a graph if it cannot be written, or the runtime does not run it. */
+static mr_status run_part(blame *b, int index, mr_error *err)
+{
+    bool *kept =
+        mr_arena_alloc(&b->trials.arena, (size_t)b->job->loaded->graph->node_count, sizeof(bool));
+    if (!kept)
+        return mr_no_memory(err);
+    for (int i = b->main->node_count - 1; i >= 0; i--) {
+        const mr_node *node = b->main->nodes[i];
+        kept[node->position] |= facts_of(b, facts_of(b, node)->head)->part == index;
+        for (int k = 0; kept[node->position] && k < mr_node_read_count(node); k++) {
+            const mr_node *from = mr_node_read(node, k) ? mr_node_read(node, k)->producer : NULL;
+            if (from && facts_of(b, from)->auxiliary)
+                kept[from->position] = true;
+        }
+    }
+    mr_part_model *part = &b->parts[index];
+    mr_status status = mr_part_cut(part, &b->trials, kept, err);
+    if (status == MR_OK)
+        status = mr_runner_run_graph(&part->actual, b->trials.runner, part->graph,
+                                     b->job->loaded->target, mr_trials_source(&b->trials),
+                                     &part->inputs, err);
+    if (status != MR_INVALID && status != MR_UNSUPPORTED)
+        return status;
+    b->refusal = *err;
+    mr_part_free(part);
+    return MR_OK;
+}
+
+/* Sets the ratios of a part's layers. */
+static mr_status judge_part(blame *b, int index, mr_dtype precision, mr_error *err)
+{
+    mr_part_model *part = &b->parts[index];
+    mr_noise *noise = NULL;
+    if (!part->graph)
+        return MR_OK;
+    MR_TRY(mr_noise_measure(&noise, part->graph, &part->inputs, precision, b->job->limits, err));
+    mr_noise_untie(noise, &part->actual, &part->expected);
+    for (int i = 0; i < b->main->node_count; i++) {
+        const mr_node *node = b->main->nodes[i];
+        node_facts *head = facts_of(b, facts_of(b, node)->head);
+        if (head->part != index)
+            continue;
+        head->checked = true;
+        head->ratio = is_head(b, node) ? 0 : head->ratio;
+        for (int slot = 0; slot < node->output_count; slot++) {
+            const char *name = node->outputs[slot] ? node->outputs[slot]->name : NULL;
+            const mr_array *expected = name ? mr_tensor_map_find(&part->expected, name) : NULL;
+            mr_comparison unused;
+            if (expected)
+                head->ratio =
+                    fmax(head->ratio,
+                         mr_noise_compare(&unused, noise, name,
+                                          mr_tensor_map_find(&part->actual, name), expected));
+        }
+    }
+    mr_noise_free(noise);
+    return MR_OK;
+}
+
+/* Moves the layers of a part that did not run into two new ones. */
+static void halve(blame *b, int index)
+{
+    int count = 0;
+    for (int i = 0; i < b->main->node_count; i++)
+        count += facts_of(b, b->main->nodes[i])->part == index;
+    if (count < 2 || b->part_count + 2 > MAX_PARTS)
+        return;
+    for (int i = 0, moved = 0; i < b->main->node_count; i++)
+        if (facts_of(b, b->main->nodes[i])->part == index)
+            facts_of(b, b->main->nodes[i])->part = b->part_count + (moved++ >= count / 2);
+    b->part_count += 2;
+}
+
+typedef struct tally {
+    int layers;
+    int unchecked;
+    int faulty;
+    int rounding; /* the checked layers that round */
+    int sums;     /* those of them that are not element-wise */
+    const mr_node *culprit;
+} tally;
+
+/* A wrong constant shows in each layer that reads it, so of like errors the first is taken. */
+static tally count_faults(const blame *b)
+{
+    tally t = {0};
+    double worst = 0;
+    for (int i = b->main->node_count - 1; i >= 0; i--) {
+        const mr_node *node = b->main->nodes[i];
+        const node_facts *f = facts_of(b, node);
+        if (!is_head(b, node))
+            continue;
+        t.layers++;
+        t.unchecked += !f->checked;
+        t.faulty += f->ratio > MR_NOISE_LIMIT;
+        t.rounding += f->checked && mr_node_rounds(node);
+        t.sums += f->checked && mr_node_rounds(node) && !mr_node_has(node, MR_OP_ELEMENTWISE);
+        if (f->ratio > MR_NOISE_LIMIT && f->ratio >= worst / 2)
+            t.culprit = node;
+        worst = fmax(worst, f->ratio);
+    }
+    return t;
+}
+
+/* Some runtimes narrow only their convolutions and matrix products. */
+static bool is_widespread(tally t)
+{
+    return t.faulty > 0 && (t.faulty >= t.rounding || (t.faulty > 1 && 4 * t.faulty >= t.sums));
+}
+
+static mr_status judge_parts(tally *out, blame *b, mr_dtype precision, mr_error *err)
+{
+    for (int i = 0; i < b->part_count; i++)
+        MR_TRY(judge_part(b, i, precision, err));
+    *out = count_faults(b);
+    return MR_OK;
+}
+
+static void point_to_reduce(mr_text *notes, const blame *b)
+{
+    const mr_runner *runner = b->trials.runner;
+    const mr_loaded_model *loaded = b->job->loaded;
+    mr_text words = {0};
+    mr_text_format(&words, "--%s %s%s%s", runner->adapter ? "runtime" : "runner",
+                   mr_shell_quote(runner->command).text,
+                   runner->residents && !runner->adapter ? " --resident" : "",
+                   runner->io == MR_IO_PB    ? " --io pb"
+                   : runner->io == MR_IO_RAW ? " --io raw"
+                                             : "");
+    for (size_t i = 0; i < runner->options.count; i++)
+        mr_text_format(&words, " --runtime-option %s",
+                       mr_shell_quote(runner->options.items[i]).text);
+    if (b->job->precision != MR_DTYPE_UNKNOWN)
+        mr_text_format(&words, " --precision %s", mr_dtype_name(b->job->precision));
+    mr_text_format(&words, "%s -o bug", loaded->store ? " --tolerance measured" : "");
+    mr_text_format(notes, "next, with the same inputs: %s\n",
+                   mr_hint(loaded->store ? loaded->store_path : NULL, "reduce", loaded->label,
+                           mr_text_string(&words))
+                       .text);
+    notes->failed |= words.failed;
+    mr_text_free(&words);
+}
+
+/* The layers of a part may share a constant, so the culprit runs once more by itself. */
+static mr_status name_culprit(mr_judgement *judgement, mr_text *notes, blame *b, tally t,
+                              mr_dtype precision, mr_error *err)
+{
+    node_facts *f = facts_of(b, t.culprit);
+    const char *name = mr_node_label(t.culprit);
+    f->part = MAX_PARTS;
+    MR_TRY(run_part(b, MAX_PARTS, err));
+    MR_TRY(judge_part(b, MAX_PARTS, precision, err));
+    if (f->ratio <= MR_NOISE_LIMIT) {
+        mr_text_format(notes, "%s (%s) is right alone, and wrong beside other nodes\n", name,
+                       t.culprit->op);
+        point_to_reduce(notes, b);
+    } else {
+        mr_text_format(notes, "culprit: %s (%s) is wrong on the engine's own operands", name,
+                       t.culprit->op);
+        if (isfinite(f->ratio))
+            mr_text_format(notes, ", by %.0f times its noise", f->ratio);
+        if (t.faulty > 1)
+            mr_text_format(notes, "; in all, %d of %d layers are", t.faulty, t.layers);
+        mr_text_add(notes, "\n");
+    }
+    judgement->culprit = mr_arena_string(b->job->arena, name);
+    return judgement->culprit ? MR_OK : mr_no_memory(err);
+}
+
+static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_dtype narrower,
+                         mr_error *err)
+{
+    MR_TRY(mr_trials_learn(&b->trials, b->job->inputs, err));
+    MR_TRY(plan_parts(b, err));
+    for (int i = 0; i < b->part_count; i++) {
+        MR_TRY(run_part(b, i, err));
+        if (!b->parts[i].graph)
+            halve(b, i);
+    }
+    tally t;
+    mr_dtype precision = b->job->precision;
+    MR_TRY(judge_parts(&t, b, precision, err));
+    if (t.unchecked > 0)
+        mr_text_format(notes, "%d of %d layers could not be run apart: %.*s\n", t.unchecked,
+                       t.layers, (int)strcspn(b->refusal.message, "\n"), b->refusal.message);
+    if (narrower != MR_DTYPE_UNKNOWN && is_widespread(t)) {
+        const int faulty = t.faulty;
+        precision = narrower;
+        MR_TRY(judge_parts(&t, b, precision, err));
+        if (!t.culprit) {
+            judgement->verdict = MR_REDUCED_PRECISION;
+            mr_text_format(notes,
+                           "%d of %d layers each add error, and none more than %s would; to allow "
+                           "that, pass --precision %s\n",
+                           faulty, t.layers, mr_dtype_name(narrower), mr_dtype_name(narrower));
+            return MR_OK;
+        }
+    }
+    /* The rest of the model amplifies a layer's fault as it does that layer's noise. */
+    const bool too_slight = t.culprit && precision == b->job->precision &&
+                            isfinite(judgement->noise_ratio) &&
+                            facts_of(b, t.culprit)->ratio < judgement->noise_ratio / 100;
+    t.culprit = too_slight ? NULL : t.culprit;
+    if (t.culprit || t.unchecked == 0)
+        judgement->verdict = MR_WRONG;
+    if (t.culprit)
+        return name_culprit(judgement, notes, b, t, precision, err);
+    if (judgement->verdict == MR_REDUCED_PRECISION)
+        mr_text_add(notes, "the error is no larger than float16 would give, which --precision "
+                           "float16 allows; without those layers, a small fault looks the same\n");
+    if (t.unchecked == 0) {
+        mr_text_format(notes,
+                       "every layer is %sright alone, and the whole is wrong, as when a runtime "
+                       "shares a buffer or a constant, or fuses nodes\n",
+                       too_slight ? "nearly " : "");
+        point_to_reduce(notes, b);
+    }
+    return MR_OK;
+}
+
+/* Runs the whole model again with the option that keeps the runtime's int8 sums from saturating. */
+static mr_status saturates(bool *out, const blame *b, const mr_noise *noise, mr_error *err)
+{
+    const mr_judge_job *job = b->job;
+    mr_runner runner = *b->trials.runner;
+    const char *option = runner.adapter ? runner.adapter->unsaturated_int8 : NULL;
+    bool quantised = false;
+    for (int i = 0; option && i < job->loaded->graph->node_count; i++) {
+        const mr_op *op = mr_op_find(job->loaded->graph->nodes[i]);
+        quantised |= op && op->arithmetic == MR_QUANTISED;
+    }
+    *out = false;
+    if (!quantised)
+        return MR_OK;
+    const char **options =
+        (const char **)mr_arena_alloc(job->arena, runner.options.count + 1, sizeof(char *));
+    if (!options)
+        return mr_no_memory(err);
+    for (size_t i = 0; i < runner.options.count; i++)
+        options[i] = runner.options.items[i];
+    options[runner.options.count++] = option;
+    runner.options.items = options;
+
+    mr_producer *producer = NULL;
+    mr_tensor_map again = {0};
+    MR_TRY(mr_producer_open_runner(&producer, job->loaded, &runner, err));
+    const mr_status status = producer->produce(&again, producer, job->inputs, (mr_watch){0}, err);
+    mr_noise_untie(noise, &again, job->expected);
+    *out = status == MR_OK && mr_worst_ratio(NULL, noise, &again, job->expected) <= MR_NOISE_LIMIT;
+    mr_tensor_map_free(&again);
+    mr_producer_close(producer);
+    return status == MR_INVALID ? MR_OK : status;
+}
+
+mr_status mr_blame_by_parts(mr_judgement *judgement, mr_text *notes, const mr_judge_job *job,
+                            const mr_noise *noise, mr_dtype narrower, mr_error *err)
+{
+    /* The engine's outputs are followed by other tensors, which the runtime did not give. */
+    mr_tensor_map own = *mr_noise_references(noise);
+    own.count = (size_t)job->loaded->graph->main->output_count;
+    if (mr_worst_ratio(NULL, noise, job->actual, &own) <= MR_NOISE_LIMIT) {
+        judgement->verdict = MR_WRONG;
+        mr_text_add(notes, "the runtime agrees with the engine on this version, so it is the "
+                           "model or the reference that differs\n");
+        return MR_OK;
+    }
+    blame b = {
+        .job = job,
+        .main = job->loaded->graph->main,
+        .trials = {.loaded = job->loaded, .runner = job->examiner_context, .limits = *job->limits}};
+    bool saturated = false;
+    mr_status status = saturates(&saturated, &b, noise, err);
+    if (status == MR_OK)
+        status = mr_trials_open_source(&b.trials, err);
+    if (status == MR_OK)
+        status = examine(judgement, notes, &b, saturated ? MR_DTYPE_UNKNOWN : narrower, err);
+    if (status == MR_LIMIT || status == MR_UNSUPPORTED || status == MR_INVALID) {
+        mr_text_format(notes, "the layers could not be run apart: %s\n", err->message);
+        status = MR_OK;
+    }
+    if (saturated) {
+        judgement->verdict = MR_WRONG;
+        mr_text_format(notes,
+                       "the runtime's int8 kernels saturate, as they do on x86 without VNNI; it "
+                       "passes with: --runtime-option %s\n",
+                       b.trials.runner->adapter->unsaturated_int8);
+    }
+    for (int i = 0; i <= MAX_PARTS; i++)
+        mr_part_free(&b.parts[i]);
+    mr_trials_free(&b.trials);
+    return status;
+}

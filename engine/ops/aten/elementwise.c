@@ -64,14 +64,21 @@ static const mr_array *subtract_from(mr_composer *c)
     return mr_aten_result(c, mr_apply2(c, "Sub", mr_aten_argument(c, "other"), self));
 }
 
-/* A number or a scalar is first rounded to the type of a real tensor that it is compared with. */
+static int kind_of(mr_dtype dtype)
+{
+    return mr_dtype_is_float(dtype) ? 2 : dtype != MR_BOOL;
+}
+
+/* An operand is first converted to the other's type if that is of a higher kind, or of the same
+ * while it is itself only a number or a scalar. So it may be rounded, or wrap around. */
 static const mr_array *compared(mr_composer *c, const char *name, const char *with)
 {
     const mr_array *own = mr_aten_tensor(c, name);
     const mr_array *other = mr_aten_tensor(c, with);
-    const bool yields =
-        other && mr_dtype_is_float(other->dtype) &&
-        (!own || !mr_dtype_is_float(own->dtype) || (own->shape.rank == 0 && other->shape.rank > 0));
+    const int kind =
+        own ? kind_of(own->dtype) : 1 + mr_aten_is_real(mr_node_string(c->node, name, ""));
+    const bool weak = !own || (other && own->shape.rank == 0 && other->shape.rank > 0);
+    const bool yields = other && kind_of(other->dtype) + weak > kind;
     const mr_array *x = mr_aten_present(
         c, mr_aten_value(c, name, yields ? other->dtype : mr_aten_working_type(c)), name);
     return mr_apply_cast(c, x, mr_aten_working_type(c));

@@ -10,11 +10,19 @@ static const mr_array *clip(mr_composer *c, const mr_array *x, const mr_array *l
     return mr_apply(c, "Clip", MR_OPERANDS(x, least, most), MR_NO_ATTRS);
 }
 
-static const mr_array *clamp(mr_composer *c)
+/* An integer bound wraps into the type of the result. */
+static const mr_array *bound(mr_composer *c, const char *name)
 {
     const mr_dtype type = mr_aten_working_type(c);
-    return mr_aten_result(c, clip(c, mr_aten_argument(c, "self"), mr_aten_value(c, "min", type),
-                                  mr_aten_value(c, "max", type)));
+    const mr_array *x =
+        mr_aten_value(c, name, type == MR_I64 ? mr_aten_result_type(c->node) : type);
+    return x ? mr_apply_cast(c, x, type) : NULL;
+}
+
+static const mr_array *clamp(mr_composer *c)
+{
+    return mr_aten_result(c,
+                          clip(c, mr_aten_argument(c, "self"), bound(c, "min"), bound(c, "max")));
 }
 
 static const mr_array *hardtanh(mr_composer *c)

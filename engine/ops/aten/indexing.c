@@ -288,8 +288,9 @@ static const mr_array *embedding_bag(mr_composer *c)
         const int64_t from = mr_get_int(offsets->data, offsets->dtype, i);
         const int64_t to =
             i + 1 < starts ? mr_get_int(offsets->data, offsets->dtype, i + 1) : total;
-        if (from < 0 || from > to || to > total)
-            return mr_compose_fail(c, MR_INVALID, "the offsets must rise, within the indices");
+        if (from < 0 || from > to || to > total || (i + 1 == bags && to != total))
+            return mr_compose_fail(c, MR_INVALID,
+                                   "the offsets must rise, up to the end of the indices");
         reduce_bag((double *)y->data + i * width, c, rows, from, to);
     }
     return mr_aten_result(c, y);

@@ -19,7 +19,9 @@ class Draw:
 
     def __init__(self, name: str, rng: random.Random, pointwise: bool) -> None:
         self.name, self.rng, self.pointwise = name, rng, pointwise
-        self.dtype = rng.choice(DTYPES[:7] if re.search("conv|pool|upsample", name) else DTYPES)
+        self.dtype = rng.choice(
+            DTYPES[:7] if re.search("conv|pool|upsample|index_add", name) else DTYPES
+        )
         named = re.search(SPATIAL, name)
         self.axes = int(named[1] or named[2]) if named else rng.randint(1, 3)
         if named or name == "convolution":
@@ -70,10 +72,13 @@ class Draw:
 
         if self.rng.random() < 0.15:
             return [torch.rand(self.shape[:2]) < 0.5]
-        return [one(n) for n in self.shape[: self.rng.randint(1, 4)]]
+        some = [one(n) for n in self.shape[: self.rng.randint(1, 4)]]
+        return some if any(index is not None for index in some) else [torch.tensor(0)]
 
     def argument(self, argument: torch.Argument) -> object:
         kind = str(argument.real_type)
+        if argument.name == "train":
+            return False
         if argument.name in ("b_ih", "b_hh"):  # a cell has both or neither
             return cell_weights(self)[2] if self.k > 1 else None
         if argument.has_default_value() and self.rng.random() < 0.3:
@@ -111,7 +116,7 @@ def cell_weights(d: Draw) -> list[Tensor]:
 
 # The first whose pattern matches "OPERATOR:ARGUMENT" draws it.
 RULES: list[tuple[str, Callable[[Draw], object]]] = [
-    (r".*:(pin_memory|non_blocking|sparse.*|half_to_float|train|implicit|cudnn_.*)", of(False)),
+    (r".*:(pin_memory|non_blocking|sparse.*|half_to_float|implicit|cudnn_.*)", of(False)),
     (r"_native_batch_norm_legit:training|.*:scale_grad_by_freq", of(False)),
     (r".*no_stats:training|.*:(has_biases|bidirectional|sorted|use_input_stats)", of(True)),
     (r"instance_norm:running_.*|.*:(path|compute_mode|layout|device|memory_format)", of(None)),
@@ -128,8 +133,12 @@ RULES: list[tuple[str, Callable[[Draw], object]]] = [
     (r".*:(groups?|num_groups|upscale_factor)", of(1, 2)),
     (r".*:num_layers", of(2)),
     (r".*:divisor_override|(slice|unfold).*:step|unfold.*:size|.*:split_size", of(1, 2, 3)),
-    (r"topk:self", lambda d: torch.randperm(math.prod(d.shape)).view(d.shape or [1]).to(d.dtype)),
+    (
+        r"(topk|sort|argsort):self",
+        lambda d: torch.randperm(math.prod(d.shape)).view(d.shape or [1]).to(d.dtype),
+    ),
     (r"_pdist_forward:self", lambda d: d.tensor([d.length, d.k])),
+    (r"gt.Scalar:other", of(-2, 300, 0.1)),
     (r"col2im:self", lambda d: d.tensor([2, 8, d.rng.choice([4, 6, 9, 12])][d.k == 1 :])),
     (r"col2im:kernel_size", of([2, 2], [1, 2])),
     (r"col2im:output_size", lambda d: d.ints(3, 4, 2)),
@@ -150,7 +159,7 @@ RULES: list[tuple[str, Callable[[Draw], object]]] = [
     (r".*:tensors", lambda d: [d.tensor(d.resized(n), d.rng.choice(DTYPES)) for n in (1, 0, 3)]),
     # Indices
     (r".*embedding.*:indices", lambda d: torch.randint(d.shape[0], [d.k + 3])),
-    (r".*:offsets", of(torch.tensor([0, 2, 2]), torch.tensor([0, 1, 4]))),
+    (r".*:offsets", lambda d: torch.tensor([0, d.rng.randint(0, 3), d.k + 3])),
     (r".*:per_sample_weights", lambda d: d.tensor([d.k + 3])),
     (r".*:indices", Draw.indices),
     (r"index_.*:index", lambda d: torch.randint(d.length, [d.k])),

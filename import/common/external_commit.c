@@ -12,15 +12,18 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/deadline.h"
 #include "base/sha256.h"
 #include "import/common/external.h"
 #include "import/common/external_write.h"
 
 enum {
+    MAX_PAUSE_MICROSECONDS = 20000,
     MAX_OPEN_FILES = 128 /* a model may have thousands, which then wait in the staging folder */
 };
 
@@ -95,12 +98,38 @@ static mr_status clear_up(mr_external_writer *external, mr_error *err)
     return MR_OK;
 }
 
+/* Exports to one path share a staging folder, so they take turns. A lock file could be left behind,
+ * so each locks a byte of the model's folder instead. A folder takes only shared locks: an export
+ * that then finds another's gives its own up, and tries again. Without locks, it just goes on. */
+static mr_status wait_for_turn(mr_external_writer *external, off_t byte, mr_error *err)
+{
+    const char *path = path_of(external, ".");
+    if (!path)
+        return mr_no_memory(err);
+    for (unsigned seed = (unsigned)getpid(); (external->locked_folder = opendir(path));) {
+        const int fd = dirfd(external->locked_folder);
+        struct flock own = {.l_type = F_RDLCK, .l_start = byte, .l_len = 1};
+        struct flock other = {.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
+        if (fcntl(fd, F_OFD_SETLK, &own) != 0 || fcntl(fd, F_OFD_GETLK, &other) != 0 ||
+            other.l_type == F_UNLCK)
+            break;
+        closedir(external->locked_folder);
+        external->locked_folder = NULL;
+        MR_TRY(mr_deadline_check(NULL, "writing", err));
+        usleep((unsigned)rand_r(&seed) % MAX_PAUSE_MICROSECONDS);
+    }
+    return MR_OK;
+}
+
 mr_status mr_external_writer_start(mr_external_writer *external, mr_error *err)
 {
     const char *base = mr_path_base(external->model_path);
     mr_hex digest;
     mr_hex_of(digest, base, strlen(base));
     snprintf(external->staging, sizeof external->staging, ".modelrepo-%.16s.export", digest);
+    /* The reader of a pipe could keep the others waiting without end. */
+    if (!mr_path_exists(external->model_path) || mr_path_is_file(external->model_path))
+        MR_TRY(wait_for_turn(external, strtol(digest + sizeof digest - 8, NULL, 16), err));
     return clear_up(external, err);
 }
 
@@ -214,6 +243,8 @@ mr_status mr_external_writer_finish(mr_external_writer *external, mr_output *mod
         (void)clear_up(external, &unused);
     else if (staging && external->pending_count > 0)
         mr_folder_remove(staging);
+    if (external->locked_folder)
+        closedir(external->locked_folder);
     mr_arena_free(&external->arena);
     return status;
 }

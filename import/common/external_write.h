@@ -3,6 +3,7 @@
 #ifndef MR_IMPORT_COMMON_EXTERNAL_WRITE_H
 #define MR_IMPORT_COMMON_EXTERNAL_WRITE_H
 
+#include <dirent.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -17,6 +18,7 @@ typedef struct mr_external_writer {
     bool surveyed;
     mr_map users; /* by file identity: the name of a model in the folder that needs that file */
 
+    DIR *locked_folder;
     char staging[40];   /* the name of a folder; see external_commit.c */
     bool interim_found; /* a model reads its data from there */
     struct mr_pending_file *pending;
@@ -26,7 +28,8 @@ typedef struct mr_external_writer {
     mr_arena arena;
 } mr_external_writer;
 
-/* Clears up after an export that was killed. Call mr_external_writer_finish even if it fails. */
+/* Waits for other exports to the path, and clears up after one that was killed. Call
+ * mr_external_writer_finish even if it fails. */
 mr_status mr_external_writer_start(mr_external_writer *external, mr_error *err);
 
 /* Asks the models in the folder for their data files. The second then gives the name of one that

@@ -70,6 +70,22 @@ test_a_model_behind_a_link_is_not_parted_from_its_data() {
     expect 2 modelrepo export m -o links/m.onnx
 }
 
+test_exports_to_one_path_take_turns() {
+    external_model
+    modelrepo import m.onnx
+    local job jobs
+    for _ in {1..25}; do
+        rm -rf out && mkdir out
+        jobs=()
+        for _ in 1 2 3 4; do
+            modelrepo export m -o out/m.onnx >/dev/null &
+            jobs+=($!)
+        done
+        for job in "${jobs[@]}"; do wait "$job"; done
+        equal "$(ls -A out)" $'m.onnx\nw.bin'
+    done
+}
+
 test_outputs_may_go_into_the_folder_of_the_store() {
     modelrepo import "$EXAMPLE" --name m --fix
     expect 0 modelrepo run m -o . --save-inputs .

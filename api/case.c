@@ -1,11 +1,9 @@
 #include "api/case.h"
 
-#include <inttypes.h>
-
 #include "api/guard.h"
 #include "base/file.h"
-#include "import/arrays.h"
 #include "repo/db.h"
+#include "verify/arrays/data_set.h"
 
 static mr_status add_cases(mr_suite *out, mr_workspace *workspace, const char *ref,
                            const char *name, mr_error *err)
@@ -35,10 +33,10 @@ mr_status mr_case_find(mr_suite *out, mr_workspace *workspace, const char *ref, 
     return MR_OK;
 }
 
-static mr_status write_arrays(const char *path, mr_tensor_map *inputs, const mr_tensor_map *outputs,
-                              mr_error *err)
+static mr_status write_arrays(const char *path, int64_t sample, mr_tensor_map *inputs,
+                              const mr_tensor_map *outputs, mr_error *err)
 {
-    if (!mr_path_has_extension(path, ".npz")) {
+    if (sample < 0 && !mr_path_has_extension(path, ".npz")) {
         MR_TRY(mr_arrays_write(path, inputs, MR_INPUTS, err));
         return mr_arrays_write(path, outputs, MR_OUTPUTS, err);
     }
@@ -46,24 +44,25 @@ static mr_status write_arrays(const char *path, mr_tensor_map *inputs, const mr_
         const mr_named_array *item = &outputs->items[i];
         const mr_array *same_name = mr_tensor_map_find(inputs, item->name);
         if (!same_name)
-            MR_TRY(mr_tensor_map_add_copy(inputs, item->name, &item->array, err));
+            MR_TRY(mr_tensor_map_lend(inputs, item->name, &item->array, err));
         else if (!mr_array_identical(same_name, &item->array))
             return mr_fail(err, MR_INVALID, "an .npz cannot hold two arrays named '%s'",
                            item->name);
     }
-    return mr_arrays_write(path, inputs, MR_OUTPUTS, err);
+    return sample < 0 ? mr_arrays_write(path, inputs, MR_OUTPUTS, err)
+                      : mr_data_set_write(path, sample, inputs, err);
 }
 
-static mr_status export_sample(mr_store *store, int64_t recording_id, int64_t sample,
+static mr_status export_sample(mr_store *store, const mr_recording *recording, int64_t sample,
                                const char *path, mr_error *err)
 {
     mr_tensor_map inputs = {0};
     mr_tensor_map outputs = {0};
-    mr_status status = mr_sample_load(&inputs, store, recording_id, sample, MR_PART_INPUTS, err);
+    mr_status status = mr_sample_load(&inputs, store, recording->id, sample, MR_PART_INPUTS, err);
     if (status == MR_OK)
-        status = mr_sample_load(&outputs, store, recording_id, sample, MR_PART_OUTPUTS, err);
+        status = mr_sample_load(&outputs, store, recording->id, sample, MR_PART_OUTPUTS, err);
     if (status == MR_OK)
-        status = write_arrays(path, &inputs, &outputs, err);
+        status = write_arrays(path, recording->sample_count ? sample : -1, &inputs, &outputs, err);
     mr_tensor_map_free(&inputs);
     mr_tensor_map_free(&outputs);
     return status;
@@ -78,22 +77,11 @@ mr_status mr_case_export(mr_workspace *workspace, const mr_suite_case *item, con
     if (!is_folder && (several || !mr_path_has_extension(path, ".npz")))
         return mr_fail(err, MR_INVALID, "case '%s' needs %sa FOLDER/ to be written to",
                        recording->name, several ? "" : "an .npz or ");
-    const mr_job_files files = {.outputs = {{path, several ? "sample_*.npz" : "*put_*.pb"}}};
+    const mr_job_files files = {.outputs = {{path, several ? MR_WRITTEN_SAMPLES : "*put_*.pb"}}};
     MR_TRY(mr_guard_outputs(workspace, &files, err));
-    if (!several)
-        return export_sample(workspace->store, recording->id, 0, path, err);
-
-    mr_text file = {0};
-    mr_status status = mr_folder_make(path, err);
-    for (int64_t i = 0; status == MR_OK && i < recording->sample_count; i++) {
-        mr_text_clear(&file);
-        mr_text_format(&file, "%s/sample_%" PRId64 ".npz", path, i);
-        status = mr_text_status(&file, err);
-        if (status == MR_OK)
-            status = export_sample(workspace->store, recording->id, i, file.bytes, err);
-    }
-    mr_text_free(&file);
-    return status;
+    for (int64_t i = 0; i < (several ? recording->sample_count : 1); i++)
+        MR_TRY(export_sample(workspace->store, recording, i, path, err));
+    return MR_OK;
 }
 
 mr_status mr_case_set(mr_workspace *workspace, mr_suite_case *item, const char *output,

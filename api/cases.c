@@ -146,11 +146,12 @@ static mr_status are_files(bool *out, mr_workspace *workspace, const mr_verify_o
             return mr_fail(err, MR_INVALID, "verify either files or stored models, not both");
         *out = is_file;
     }
-    if (!*out && (options->inputs_path || options->seeded || options->load.binding_count > 0))
-        return mr_fail(
-            err, MR_INVALID,
-            "--inputs, --seed, --dim and --shape are for a model file; a stored model is "
-            "verified on the inputs of its cases");
+    if (!*out && (options->inputs_path || options->seeded || options->load.binding_count > 0 ||
+                  options->stepping.steps > 0 || options->stepping.state.count > 0))
+        return mr_fail(err, MR_INVALID,
+                       "--inputs, --seed, --state, --steps, --dim and --shape are for a model "
+                       "file; a stored model is "
+                       "verified as its cases were recorded");
     return MR_OK;
 }
 

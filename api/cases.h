@@ -24,6 +24,7 @@ typedef struct mr_verify_options {
     const char *inputs_path;
     bool seeded;
     uint64_t seed;
+    mr_stepping stepping;
     mr_load_options load;
 } mr_verify_options;
 

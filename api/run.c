@@ -6,7 +6,7 @@
 #include "api/guard.h"
 #include "base/deadline.h"
 #include "base/file.h"
-#include "verify/arrays/inputs.h"
+#include "verify/arrays/data_set.h"
 
 static bool is_among(const mr_tensor *tensor, const mr_tensor *const *tensors, size_t count)
 {
@@ -108,34 +108,79 @@ static mr_status save_outputs(const mr_tensor_map *outputs, const mr_run_options
     return mr_arrays_write(path, &(mr_tensor_map){.items = &item, .count = 1}, MR_OUTPUTS, err);
 }
 
+/* A folder gets a file for each sample, and a file only the last. */
+static bool takes_each(const char *path, const mr_series *series)
+{
+    return path && series->numbered &&
+           (mr_path_has_extension(path, "/") || mr_path_is_folder(path));
+}
+
+static mr_status guard(const mr_workspace *workspace, const mr_series *series,
+                       const mr_run_options *options, mr_error *err)
+{
+    const bool each = series->numbered;
+    const mr_job_files files = {
+        .loaded = series->loaded,
+        .runner = options->executor.runner.command,
+        .input = {options->inputs_path, series->paths.count ? MR_DATA_SET_FILES : "input_*"},
+        .outputs = {{options->save_outputs, each ? MR_WRITTEN_SAMPLES : "output_*.pb"},
+                    {options->save_inputs, each ? MR_WRITTEN_SAMPLES : "input_*.pb"}}};
+    return mr_guard_outputs(workspace, &files, err);
+}
+
+static mr_status run_sample(mr_run_result *run, const mr_series *series, int64_t index,
+                            mr_watch watch, const mr_run_options *options, mr_error *err)
+{
+    const bool is_last = index == series->count - 1;
+    mr_tensor_map_free(&run->inputs);
+    MR_TRY(mr_series_inputs(&run->inputs, series, index, &run->outputs, err));
+    mr_tensor_map_free(&run->outputs);
+    MR_TRY(execute(run, series->loaded, watch, err));
+    if (takes_each(options->save_outputs, series))
+        MR_TRY(mr_data_set_write(options->save_outputs, index, &run->outputs, err));
+    else if (options->save_outputs && is_last)
+        MR_TRY(save_outputs(&run->outputs, options, err));
+    if (takes_each(options->save_inputs, series))
+        MR_TRY(mr_data_set_write(options->save_inputs, index, &run->inputs, err));
+    else if (options->save_inputs && is_last)
+        MR_TRY(mr_arrays_write(options->save_inputs, &run->inputs, MR_INPUTS, err));
+    if (series->numbered)
+        mr_progress(options->observer, "running", index + 1, series->count);
+    return MR_OK;
+}
+
+static mr_status run_series(mr_run_result *run, const mr_workspace *workspace,
+                            const mr_loaded_model *loaded, mr_watch watch,
+                            const mr_run_options *options, mr_error *err)
+{
+    const mr_series_options source = {.path = options->inputs_path,
+                                      .seed = options->seed,
+                                      .stepping = options->stepping,
+                                      .memory_limit_bytes =
+                                          options->executor.session.memory_limit_bytes,
+                                      .observer = options->observer};
+    mr_series series;
+    mr_status status = mr_series_open(&series, loaded, &source, err);
+    if (status == MR_OK)
+        status = guard(workspace, &series, options, err);
+    for (int64_t i = 0; status == MR_OK && i < series.count; i++)
+        status = mr_series_fail(&series, i, run_sample(run, &series, i, watch, options, err), err);
+    run->sample_count = series.numbered ? series.count : 0;
+    mr_series_close(&series);
+    return status;
+}
+
 mr_status mr_run(mr_run_result *out, const mr_workspace *workspace, mr_loaded_model *loaded,
                  const mr_run_options *options, mr_error *err)
 {
     *out = (mr_run_result){0};
-    const mr_job_files files = {
-        .loaded = loaded,
-        .runner = options->executor.runner.command,
-        .input = {options->inputs_path, "input_*"},
-        .outputs = {{options->save_outputs, "output_*.pb"}, {options->save_inputs, "input_*.pb"}}};
-    MR_TRY(mr_guard_outputs(workspace, &files, err));
     mr_watch watch = {0};
     MR_TRY(find_watched(&watch, loaded, options, err));
     mr_executor executor = options->executor;
     executor.session.watch = watch.tensors;
     executor.session.watch_count = watch.count;
     MR_TRY(mr_executor_open(&out->producer, &executor, loaded, options->observer, err));
-
-    MR_TRY(options->inputs_path
-               ? mr_arrays_read_fitted(&out->inputs, options->inputs_path, loaded->graph, MR_INPUTS,
-                                       options->observer, err)
-               : mr_inputs_generate_within(&out->inputs, loaded->graph, options->seed,
-                                           executor.session.memory_limit_bytes, options->observer,
-                                           err));
-    MR_TRY(execute(out, loaded, watch, err));
-    if (options->save_outputs)
-        MR_TRY(save_outputs(&out->outputs, options, err));
-    if (options->save_inputs)
-        MR_TRY(mr_arrays_write(options->save_inputs, &out->inputs, MR_INPUTS, err));
+    MR_TRY(run_series(out, workspace, loaded, watch, options, err));
     MR_TRY(time_runs(out, loaded, watch, options, err));
     const mr_session *session = mr_producer_session(out->producer);
     out->arena_bytes = session ? mr_session_arena_bytes(session) : -1;

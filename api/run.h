@@ -1,14 +1,16 @@
-/* Running a model once, or timing it. */
+/* Running a model once, over samples or steps, or timing it. */
 #ifndef MR_API_RUN_H
 #define MR_API_RUN_H
 
 #include "api/executor.h"
 #include "api/workspace.h"
+#include "verify/cases/series.h"
 
 typedef struct mr_run_options {
     mr_executor executor;
     const char *inputs_path; /* NULL to generate the inputs from `seed` */
     uint64_t seed;
+    mr_stepping stepping;
     mr_strings tensors;       /* names of tensors to give beside the outputs */
     const char *save_outputs; /* paths as for mr_arrays_write, or NULL */
     const char *save_inputs;
@@ -18,6 +20,7 @@ typedef struct mr_run_options {
 
 /* Free it whether or not the call succeeded, before the model is closed. */
 typedef struct mr_run_result {
+    int64_t sample_count; /* or steps; 0 for a single run. The rest is about the last. */
     mr_tensor_map inputs;
     mr_tensor_map outputs;
     double median_seconds; /* of the timed runs */

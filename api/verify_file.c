@@ -5,7 +5,6 @@
 #include "base/deadline.h"
 #include "base/file.h"
 #include "import/model.h"
-#include "verify/arrays/inputs.h"
 
 /* A stored model of that name comes first. */
 mr_status mr_names_file(bool *out, mr_workspace *workspace, const char *ref, mr_error *err)
@@ -21,38 +20,26 @@ mr_status mr_names_file(bool *out, mr_workspace *workspace, const char *ref, mr_
     return MR_OK;
 }
 
-/* Leaves `out` empty unless the file of outputs holds their inputs too. */
-static mr_status inputs_beside_outputs(mr_tensor_map *out, const mr_graph *graph, mr_producer *file,
-                                       const mr_observer *observer, mr_error *err)
+static mr_status choose_inputs(mr_series *out, const mr_loaded_model *loaded, mr_producer *producer,
+                               const mr_verify_options *options, mr_error *err)
 {
-    mr_tensor_map held = {0};
-    mr_status status = file->produce(&held, file, NULL, (mr_watch){0}, err);
-    if (status == MR_OK && graph->main->input_count > 0 &&
-        mr_tensor_map_find(&held, graph->main->inputs[0]->name))
-        status = mr_arrays_fit(out, &held, file->name, graph, MR_INPUTS, observer, err);
-    mr_tensor_map_free(&held);
-    return status;
-}
-
-static mr_status choose_inputs(mr_tensor_map *out, const mr_loaded_model *loaded,
-                               mr_producer *producer, const mr_verify_options *options,
-                               mr_error *err)
-{
-    const mr_observer *observer = options->suite.compare.observer;
-    const char *path = options->inputs_path;
-    if (!path && !options->seeded && producer->ignores_inputs)
-        MR_TRY(inputs_beside_outputs(out, loaded->graph, producer, observer, err));
-    if (out->count > 0)
-        return MR_OK;
-    if (!path && !options->seeded && loaded->folder.data_set_count > 0)
-        path = loaded->folder.data_sets[0];
-    if (path)
-        return mr_arrays_read_fitted(out, path, loaded->graph, MR_INPUTS, observer, err);
-    if (!options->seeded && producer->ignores_inputs)
-        mr_notice(observer,
+    mr_series_options source = {.path = options->inputs_path,
+                                .seed = options->seed,
+                                .stepping = options->stepping,
+                                .memory_limit_bytes = options->executor.session.memory_limit_bytes,
+                                .observer = options->suite.compare.observer};
+    if (source.path || options->seeded)
+        return mr_series_open(out, loaded, &source, err);
+    bool beside = false;
+    MR_TRY(mr_producer_holds_inputs(&beside, producer, loaded->graph, err));
+    if (beside)
+        source.path = producer->path;
+    else if (loaded->folder.data_set_count > 0)
+        source.path = loaded->folder.data_sets[0];
+    else if (producer->ignores_inputs)
+        mr_notice(source.observer,
                   "taking the outputs to belong to the inputs of seed 0; give --inputs otherwise");
-    return mr_inputs_generate_within(out, loaded->graph, options->seed,
-                                     options->executor.session.memory_limit_bytes, observer, err);
+    return mr_series_open(out, loaded, &source, err);
 }
 
 static mr_status verify_loaded(mr_suite_case *item, mr_suite *suite, mr_loaded_model *loaded,
@@ -68,7 +55,7 @@ static mr_status verify_loaded(mr_suite_case *item, mr_suite *suite, mr_loaded_m
                                      .version = version->number,
                                      .producer = "engine",
                                      .tolerance = {.kind = MR_TOLERANCE_MEASURED}};
-    mr_tensor_map inputs = {0};
+    mr_series inputs = {0};
     mr_producer *producer = NULL;
     MR_TRY(mr_suite_note_override(item, &compare->tolerance, err));
     MR_TRY(mr_executor_open(&producer, &options->executor, loaded, compare->observer, err));
@@ -77,7 +64,7 @@ static mr_status verify_loaded(mr_suite_case *item, mr_suite *suite, mr_loaded_m
         status = mr_verify_inputs(&item->outcome, &item->arena, loaded, &item->recording, &inputs,
                                   producer, compare, err);
     mr_producer_close(producer);
-    mr_tensor_map_free(&inputs);
+    mr_series_close(&inputs);
     return status;
 }
 

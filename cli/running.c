@@ -17,6 +17,13 @@ mr_status cli_seed(uint64_t *seed, const cli *c, mr_error *err)
     return MR_OK;
 }
 
+mr_status cli_stepping(mr_stepping *out, cli *c, mr_error *err)
+{
+    *out = (mr_stepping){0};
+    MR_TRY(cli_int(&out->steps, c, "steps", 1, INT32_MAX - 1, err));
+    return cli_values(&out->state, c, "state", err);
+}
+
 mr_status cli_tolerance(mr_tolerance *out, const cli *c, mr_error *err)
 {
     *out = (mr_tolerance){.has_rtol = cli_has(c, "rtol"), .has_atol = cli_has(c, "atol")};
@@ -82,6 +89,12 @@ mr_status cli_executor(mr_executor *out, cli *c, mr_error *err)
     if (cli_has(c, "unverified"))
         out->mode = MR_ENGINE_UNVERIFIED;
     return MR_OK;
+}
+
+const char *cli_samples(cli *c, int64_t count, bool has_state)
+{
+    return has_state ? cli_count(c, count, "step", "steps")
+                     : cli_count(c, count, "sample", "samples");
 }
 
 json_t *cli_json_shape(const mr_shape *shape)

@@ -5,12 +5,17 @@
 #include "api/executor.h"
 #include "cli/cli.h"
 #include "cli/runner_options.h"
-#include "repo/cases.h"
+#include "verify/cases/series.h"
 
 /* clang-format off */
 #define CLI_OPTIONS_INPUTS \
-    {.name = "inputs", .value = "FILE", .help = "an .npz, an .npy or a folder of input_K.pb"}, \
+    {.name = "inputs", .value = "FILE", .help = "an .npz or .npy, a folder of those, or one of input_K.pb"}, \
     {.name = "seed", .value = "N", .help = "generate the inputs from this seed"}
+
+#define CLI_OPTIONS_STEPPING \
+    {.name = "state", .value = "OUT=IN", .repeats = true, \
+     .help = "feed this output to that input at the next step; * matches a part of both"}, \
+    {.name = "steps", .value = "N", .help = "run N steps; else one for each sample"}
 
 #define CLI_OPTIONS_TOLERANCE \
     {.name = "rtol", .value = "X", .help = "the error allowed as a share of the expected value"}, \
@@ -35,11 +40,16 @@
 /* Leaves *seed alone without --seed. Fails if --inputs is given too. */
 mr_status cli_seed(uint64_t *seed, const cli *c, mr_error *err);
 
+mr_status cli_stepping(mr_stepping *out, cli *c, mr_error *err);
+
 /* --precision without a word on rtol, atol or the kind makes it measured. */
 mr_status cli_tolerance(mr_tolerance *out, const cli *c, mr_error *err);
 
 /* Reads --outputs, --emulate, --profile, CLI_OPTIONS_RUNNER and CLI_OPTIONS_ENGINE. */
 mr_status cli_executor(mr_executor *out, cli *c, mr_error *err);
+
+/* "3 samples", or "3 steps". */
+const char *cli_samples(cli *c, int64_t count, bool has_state);
 
 json_t *cli_json_shape(const mr_shape *shape);
 

@@ -42,12 +42,14 @@ static void add_json(cli *c, const mr_suite_case *item)
     for (size_t i = 0; i < r->state_count; i++)
         c->out_of_memory |=
             json_object_set_new(state, r->state[i].output, mr_json_string(r->state[i].input));
-    json_t *json = json_pack("{s:o, s:o, s:I, s:o, s:I, s:I, s:s, s:o, s:o}", "model",
-                             mr_json_string(item->version->model), "name", mr_json_string(r->name),
-                             "version", (json_int_t)r->version, "producer",
-                             mr_json_string(r->producer), "layers", (json_int_t)r->layer_count,
-                             "samples", (json_int_t)(r->sample_count ? r->sample_count : 1),
-                             "digest", r->digest, "output_tolerances", outputs, "state", state);
+    json_t *json = json_pack(
+        "{s:o, s:o, s:I, s:o, s:I, s:I, s:s, s:o, s:o, s:s, s:s?}", "model",
+        mr_json_string(item->version->model), "name", mr_json_string(r->name), "version",
+        (json_int_t)r->version, "producer", mr_json_string(r->producer), "layers",
+        (json_int_t)r->layer_count, "inputs", (json_int_t)(r->sample_count ? r->sample_count : 1),
+        "digest", r->digest, "output_tolerances", outputs, "state", state, "tolerance",
+        r->tolerance.kind == MR_TOLERANCE_MEASURED ? "measured" : "fixed", "precision",
+        r->tolerance.precision ? mr_dtype_name(r->tolerance.precision) : NULL);
     c->out_of_memory |= json_object_update_new(json, bounds_json(&r->tolerance));
     cli_json_append(c, "cases", json);
 }
@@ -70,8 +72,7 @@ static mr_status list(cli *c, mr_suite *suite, mr_error *err)
         row[1] = r->name;
         row[2] = cli_format(c, "%s:%lld", item->version->model, (long long)r->version);
         row[3] = r->producer;
-        row[4] = cli_format(c, "%lld%s", r->sample_count ? (long long)r->sample_count : 1,
-                            r->state_count ? ", with state" : "");
+        row[4] = cli_samples(c, r->sample_count ? r->sample_count : 1, r->state_count > 0);
         row[5] = tolerance_text(c, r);
         add_json(c, item);
     }

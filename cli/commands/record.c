@@ -4,18 +4,21 @@
 
 static void print_recording(cli *c, const mr_loaded_model *loaded, const mr_recording *recording)
 {
-    cli_print(c, "%s  recorded case %s from %s: %s%s\n", loaded->label, recording->name,
-              recording->producer,
+    const int64_t samples = recording->sample_count;
+    const char *series = cli_samples(c, samples, recording->state_count > 0);
+    cli_print(c, "%s  recorded case %s from %s: %s%s%s\n", loaded->label, recording->name,
+              recording->producer, samples ? cli_format(c, "%s, ", series) : "",
               cli_count(c, loaded->graph->main->output_count, "output", "outputs"),
               recording->layer_count
                   ? cli_format(c, ", %s", cli_count(c, recording->layer_count, "layer", "layers"))
                   : "");
     cli_json_append(
         c, "cases",
-        json_pack("{s:o, s:I, s:o, s:o, s:I, s:s}", "model", mr_json_string(loaded->version.model),
-                  "version", (json_int_t)recording->version, "name",
-                  mr_json_string(recording->name), "producer", mr_json_string(recording->producer),
-                  "layers", (json_int_t)recording->layer_count, "digest", recording->digest));
+        json_pack("{s:o, s:I, s:o, s:o, s:I, s:s, s:I}", "model",
+                  mr_json_string(loaded->version.model), "version", (json_int_t)recording->version,
+                  "name", mr_json_string(recording->name), "producer",
+                  mr_json_string(recording->producer), "layers", (json_int_t)recording->layer_count,
+                  "digest", recording->digest, "samples", (json_int_t)(samples ? samples : 1)));
 }
 
 static mr_status record_one(cli *c, const char *ref, const mr_executor *executor,
@@ -43,6 +46,7 @@ static mr_status run(cli *c, mr_error *err)
     mr_executor executor;
     mr_strings refs;
     MR_TRY(cli_seed(&options.seed, c, err));
+    MR_TRY(cli_stepping(&options.stepping, c, err));
     MR_TRY(cli_tolerance(&options.tolerance, c, err));
     MR_TRY(cli_executor(&executor, c, err));
     MR_TRY(cli_refs(&refs, c, err));
@@ -76,6 +80,7 @@ const cli_command cli_record = {
         (const cli_option[]){
             {.name = "case", .value = "NAME", .help = "the case's name; else " MR_DEFAULT_CASE},
             CLI_OPTIONS_INPUTS,
+            CLI_OPTIONS_STEPPING,
             {.name = "outputs", .value = "FILE", .help = "take the references from this file"},
             CLI_OPTIONS_RUNNER,
             {.name = "layers", .help = "store every tensor, to find where a failure starts"},

@@ -136,6 +136,7 @@ static mr_status read_options(mr_run_options *out, cli *c, mr_error *err)
                             .timed_runs = (size_t)timed_runs,
                             .observer = &c->observer};
     MR_TRY(cli_seed(&out->seed, c, err));
+    MR_TRY(cli_stepping(&out->stepping, c, err));
     MR_TRY(cli_values(&out->tensors, c, "tensor", err));
     return cli_executor(&out->executor, c, err);
 }
@@ -149,6 +150,11 @@ static mr_status run(cli *c, mr_error *err)
     MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED_OR_FILE, err));
     mr_status status = mr_run(&result, &c->workspace, loaded, &options, err);
     if (status == MR_OK) {
+        if (result.sample_count > 0) {
+            cli_print(c, "the last of %s:\n",
+                      cli_samples(c, result.sample_count, options.stepping.state.count > 0));
+            cli_json_set(c, "samples", json_integer(result.sample_count));
+        }
         cli_json_set(c, "outputs", json_array());
         for (size_t i = 0; i < result.outputs.count; i++)
             print_array(c, result.outputs.items[i].name, &result.outputs.items[i].array);
@@ -171,6 +177,7 @@ const cli_command cli_run = {
                    "its target is refused unless --unverified or --emulate is given.",
     .example = "modelrepo run two_branch --inputs x.npy -o y.npy\n"
                "modelrepo run two_branch:1 --emulate -o damaged.npz\n"
+               "modelrepo run gpt.onnx --inputs tokens/ --state 'present.*=past.*' -o last.npz\n"
                "modelrepo run resnet50.onnx --threads 1 --bench 20 --profile",
     .group = CLI_MAIN_JOB,
     .order = 40,
@@ -179,6 +186,7 @@ const cli_command cli_run = {
     .options =
         (const cli_option[]){
             CLI_OPTIONS_INPUTS,
+            CLI_OPTIONS_STEPPING,
             {.name = "output",
              .letter = 'o',
              .value = "FILE",

@@ -47,7 +47,8 @@ static json_t *case_json(const mr_suite_case *item)
     }
     const mr_judgement *judgement = &outcome->judgement;
     return json_pack(
-        "{s:o, s:I, s:o, s:b, s:o, s:I, s:s?, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
+        "{s:o, s:I, s:o, s:b, s:o, s:I, s:s?, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:I, "
+        "s:o}",
         "model", mr_json_string(item->version->model), "version", (json_int_t)item->version->number,
         "name", mr_json_string(item->recording.name), "passed", outcome->passed, "max_error",
         outcome->max_error < 0 ? json_null() : mr_json_real(outcome->max_error), "recorded_on",
@@ -58,7 +59,9 @@ static json_t *case_json(const mr_suite_case *item)
         outcome->error ? mr_json_string(outcome->error) : json_null(), "outputs", outputs,
         "first_divergence", outcome->divergence ? array_json(outcome->divergence) : json_null(),
         "reference_doubt", outcome->doubt ? mr_json_string(outcome->doubt) : json_null(),
-        "override", mr_json_string(item->override));
+        "override", mr_json_string(item->override), "samples",
+        (json_int_t)(outcome->sample_count ? outcome->sample_count : 1), "wrong_sample",
+        outcome->failed_at ? json_integer(outcome->wrong_sample) : json_null());
 }
 
 /* What kept a case from being run goes to stderr, and once for all the cases that share it. */
@@ -81,6 +84,8 @@ static void print_case(void *context, const mr_suite_case *item)
     cli_print(c, "  %s", item->version->label);
     if (item->recording.id != 0)
         cli_print(c, "  %s", item->recording.name);
+    if (outcome->sample_count > 0)
+        cli_print(c, "  %s", cli_samples(c, outcome->sample_count, outcome->has_state));
     if (outcome->measured)
         cli_print(c, "  %s", mr_judgement_label(&outcome->judgement).text);
     else if (outcome->max_error >= 0)
@@ -138,6 +143,7 @@ static mr_status read_options(mr_verify_options *out, printer *p, mr_error *err)
         .seeded = cli_has(c, "seed"),
     };
     MR_TRY(cli_seed(&out->seed, c, err));
+    MR_TRY(cli_stepping(&out->stepping, c, err));
     MR_TRY(cli_load_options(&out->load, c, err));
     MR_TRY(cli_exclusive(c, "exact", "tolerance", err));
     MR_TRY(cli_exclusive(c, "exact", "precision", err));
@@ -194,6 +200,7 @@ const cli_command cli_verify = {
             {.name = "case", .value = "NAME", .help = "verify only this case"},
             {.name = "outputs", .value = "FILE", .help = "compare this file, and run nothing"},
             CLI_OPTIONS_INPUTS,
+            CLI_OPTIONS_STEPPING,
             CLI_OPTIONS_RUNNER,
             CLI_OPTION_EMULATE,
             {.name = "exact", .help = "require the same bits"},

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/name.h"
-#include "import/arrays.h"
+#include "verify/arrays/data_set.h"
 #include "verify/emulate/emulate.h"
 
 typedef struct engine_producer {
@@ -127,14 +127,20 @@ const mr_session *mr_producer_session(const mr_producer *producer)
 typedef struct file_producer {
     mr_producer producer;
     mr_tensor_map arrays;
+    mr_strings samples;
+    const mr_graph *graph;
 } file_producer;
 
 static mr_status copy_file(mr_tensor_map *out, mr_producer *producer, const mr_tensor_map *inputs,
                            mr_watch watch, mr_error *err)
 {
-    const mr_tensor_map *arrays = &((file_producer *)producer)->arrays;
+    const file_producer *p = (file_producer *)producer;
+    const mr_tensor_map *arrays = &p->arrays;
     (void)inputs;
     (void)watch;
+    if (producer->sample < producer->sample_count)
+        return mr_arrays_read(out, p->samples.items[producer->sample], p->graph, MR_OUTPUTS, NULL,
+                              err);
     for (size_t i = 0; i < arrays->count; i++)
         MR_TRY(mr_tensor_map_add_copy(out, arrays->items[i].name, &arrays->items[i].array, err));
     return MR_OK;
@@ -157,12 +163,17 @@ mr_status mr_producer_open_file(mr_producer **out, const char *path, const mr_gr
     p->producer = (mr_producer){
         .name = base ? mr_arena_format(&p->arrays.arena, "file%s%s", *base ? ":" : "", base) : NULL,
         .ignores_inputs = true,
+        .path = path,
         .produce = copy_file,
         .close = close_file,
     };
-    const mr_status status =
-        p->producer.name ? mr_arrays_read(&p->arrays, path, graph, MR_OUTPUTS, observer, err)
-                         : mr_no_memory(err);
+    p->graph = graph;
+    mr_status status = p->producer.name ? mr_data_set_list(&p->samples, &p->arrays.arena, path,
+                                                           graph, MR_OUTPUTS, err)
+                                        : mr_no_memory(err);
+    p->producer.sample_count = (int64_t)p->samples.count;
+    if (status == MR_OK && p->samples.count == 0)
+        status = mr_arrays_read(&p->arrays, path, graph, MR_OUTPUTS, observer, err);
     if (status == MR_OK)
         *out = &p->producer;
     else
@@ -190,6 +201,14 @@ mr_status mr_watch_layers(mr_watch *out, mr_arena *arena, const mr_graph *graph,
                 tensors[out->count++] = node->outputs[slot];
     }
     return MR_OK;
+}
+
+mr_status mr_tensor_map_lend(mr_tensor_map *map, const char *name, const mr_array *array,
+                             mr_error *err)
+{
+    mr_array loan = *array;
+    loan.owned = false;
+    return mr_tensor_map_add(map, name, &loan, err);
 }
 
 bool mr_tensor_map_index(mr_map *index, mr_arena *arena, const mr_tensor_map *map)

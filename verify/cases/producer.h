@@ -20,11 +20,19 @@ mr_status mr_watch_layers(mr_watch *out, mr_arena *arena, const mr_graph *graph,
 /* Maps each name to its first array, for maps of very many. False when out of memory. */
 bool mr_tensor_map_index(mr_map *index, mr_arena *arena, const mr_tensor_map *map);
 
+/* Adds an array that stays its owner's. */
+mr_status mr_tensor_map_lend(mr_tensor_map *map, const char *name, const mr_array *array,
+                             mr_error *err);
+
 /* An implementation embeds this as its first member. */
 struct mr_producer {
     const char *name; /* in the cases and results views */
     int numerics;     /* the engine's numerics version, if the bits are the engine's; else 0 */
     bool ignores_inputs;
+    const char *path; /* of the file or folder whose arrays it gives; else NULL */
+    /* A data set of outputs has this many, and gives the one that the caller has chosen. */
+    int64_t sample_count;
+    int64_t sample;
     /* Appends the outputs by name, and those watched tensors that it can give. MR_INVALID and
      * MR_LIMIT are failures on these inputs alone; any other ends the job. */
     mr_status (*produce)(mr_tensor_map *out, mr_producer *producer, const mr_tensor_map *inputs,
@@ -46,7 +54,7 @@ mr_status mr_producer_open_engine(mr_producer **out, mr_loaded_model *loaded, mr
 /* The session that a producer last ran, or NULL if it has none. */
 const mr_session *mr_producer_session(const mr_producer *producer);
 
-/* Gives the arrays of a tensor file as they are, whatever the inputs. */
+/* Gives the arrays of a tensor file or a data set as they are, whatever the inputs. */
 mr_status mr_producer_open_file(mr_producer **out, const char *path, const mr_graph *graph,
                                 const mr_observer *observer, mr_error *err);
 

@@ -17,6 +17,11 @@ typedef struct recorder {
     mr_producer *producer;
     mr_recording recording;
     const mr_recording *last; /* that holds for the version, or NULL */
+    mr_series series;
+    mr_watch watch;
+    bool warned_of_nans;
+    /* Of one sample. */
+    mr_tensor_map inputs;
     mr_tensor_map parts[MR_PART_COUNT];
     mr_tensor_map produced;
     mr_arena arena;
@@ -48,59 +53,59 @@ static void keep_tolerance(mr_recording *recording, const mr_recording *last)
     mr_tolerance_change(&recording->tolerance, &given);
 }
 
-/* Takes the inputs of the case's last recording if it has one and they still fit. */
-static mr_status reuse_inputs(bool *reused, recorder *r, mr_error *err)
+/* Takes the inputs of the case's last recording if they still fit. Samples that no longer do are
+ * an error, as one seeded run is no stand-in for them. */
+static mr_status reuse_inputs(bool *reused, recorder *r, mr_series_options source, mr_error *err)
 {
-    const mr_loaded_model *loaded = r->loaded;
-    const mr_observer *observer = r->options->observer;
-    const mr_recording *last = r->last;
-    if (!last)
-        return MR_OK;
-    keep_tolerance(&r->recording, last);
-
-    mr_tensor_map stored = {0};
-    mr_status status = mr_recording_load(&stored, loaded->store, last->id, MR_PART_INPUTS, err);
-    if (status == MR_OK)
-        status = mr_arrays_fit(&r->parts[MR_PART_INPUTS], &stored, "its old inputs", loaded->graph,
-                               MR_INPUTS, NULL, err);
-    mr_tensor_map_free(&stored);
+    keep_tolerance(&r->recording, r->last);
+    source.recording = r->last;
+    source.origin = "its old inputs";
+    source.observer = NULL;
+    MR_TRY(mr_series_open(&r->series, r->loaded, &source, err));
+    const mr_status status = mr_series_inputs(&r->inputs, &r->series, 0, NULL, err);
+    mr_tensor_map_free(&r->inputs);
     *reused = status == MR_OK;
-    if (status != MR_INVALID)
+    if (status != MR_INVALID || r->last->sample_count > 0)
         return status;
-    mr_notice(observer, "case '%s' gets new inputs, because of %s", last->name, err->message);
-    mr_tensor_map_free(&r->parts[MR_PART_INPUTS]);
+    mr_notice(r->options->observer, "case '%s' gets new inputs, because of %s", r->last->name,
+              err->message);
+    mr_series_close(&r->series);
     return MR_OK;
-}
-
-static bool holds_inputs(const mr_tensor_map *map, const mr_graph *graph)
-{
-    for (int i = 0; i < graph->main->input_count; i++)
-        if (!mr_tensor_map_find(map, graph->main->inputs[i]->name))
-            return false;
-    return map->count > 0;
 }
 
 static mr_status choose_inputs(recorder *r, mr_error *err)
 {
     const mr_record_options *options = r->options;
     const mr_graph *graph = r->loaded->graph;
-    mr_tensor_map *inputs = &r->parts[MR_PART_INPUTS];
-    if (options->inputs_path)
-        return mr_arrays_read_fitted(inputs, options->inputs_path, graph, MR_INPUTS,
-                                     options->observer, err);
-    if (!options->seeded && holds_inputs(&r->produced, graph))
-        return mr_arrays_fit(inputs, &r->produced, r->producer->name, graph, MR_INPUTS,
-                             options->observer, err);
+    mr_producer *producer = r->producer;
+    mr_series_options source = {.path = options->inputs_path,
+                                .seed = options->seed,
+                                .stepping = options->stepping,
+                                .memory_limit_bytes = options->memory_limit_bytes,
+                                .observer = options->observer};
+    if (options->inputs_path || options->seeded)
+        return mr_series_open(&r->series, r->loaded, &source, err);
+    bool beside = false;
+    MR_TRY(mr_producer_holds_inputs(&beside, producer, graph, err));
+    if (beside) {
+        source.path = producer->path;
+        return mr_series_open(&r->series, r->loaded, &source, err);
+    }
     bool reused = false;
-    if (!options->seeded)
-        MR_TRY(reuse_inputs(&reused, r, err));
+    if (r->last)
+        MR_TRY(reuse_inputs(&reused, r, source, err));
     if (reused)
         return MR_OK;
-    if (!options->seeded && r->producer->ignores_inputs && graph->main->input_count > 0)
+    if (producer->ignores_inputs && graph->main->input_count > 0)
         mr_notice(options->observer,
                   "taking the outputs to belong to the inputs of seed 0; give --inputs otherwise");
-    return mr_inputs_generate_within(inputs, graph, options->seed, options->memory_limit_bytes,
-                                     options->observer, err);
+    return mr_series_open(&r->series, r->loaded, &source, err);
+}
+
+/* What is worth a notice for one sample is not worth one for each. */
+static const mr_observer *sample_observer(const recorder *r)
+{
+    return r->recording.sample_count == 0 ? r->options->observer : NULL;
 }
 
 /* A file may declare a shape that its model does not keep, so before outputs are refused the engine
@@ -119,13 +124,13 @@ static mr_status fit_outside_outputs(recorder *r, mr_error *err)
         mr_session *session = NULL;
         status = mr_session_new(&session, graph, &options, err);
         if (status == MR_OK)
-            status = mr_session_run(&seen, session, &r->parts[MR_PART_INPUTS], err);
+            status = mr_session_run(&seen, session, &r->inputs, err);
         mr_session_free(session);
     }
     const bool unknown = status == MR_UNSUPPORTED || status == MR_LIMIT;
     if (status == MR_OK || status == MR_INVALID || unknown)
         status = mr_outputs_fit(outputs, &r->produced, unknown ? &r->produced : &seen, origin,
-                                graph, r->options->observer, err);
+                                graph, sample_observer(r), err);
     if (status == MR_OK && unknown)
         mr_notice(
             r->options->observer,
@@ -150,26 +155,21 @@ static mr_status take_outputs(recorder *r, mr_error *err)
 }
 
 /* Layers are large, so they are lent rather than copied. */
-static mr_status lend_layers(recorder *r, mr_watch watch, mr_error *err)
+static mr_status lend_layers(recorder *r, mr_error *err)
 {
-    mr_map produced = {0};
-    if (!mr_tensor_map_index(&produced, &r->arena, &r->produced))
-        return mr_no_memory(err);
-    for (size_t i = 0; i < watch.count; i++) {
-        const mr_array *array = mr_map_get(&produced, watch.tensors[i]->name);
-        if (!array)
-            continue;
-        mr_array loan = *array;
-        loan.owned = false;
-        MR_TRY(mr_tensor_map_add(&r->parts[MR_PART_LAYERS], watch.tensors[i]->name, &loan, err));
+    for (size_t i = 0; i < r->watch.count; i++) {
+        const char *name = r->watch.tensors[i]->name;
+        const mr_array *array = mr_tensor_map_find(&r->produced, name);
+        if (array)
+            MR_TRY(mr_tensor_map_lend(&r->parts[MR_PART_LAYERS], name, array, err));
     }
-    if (r->parts[MR_PART_LAYERS].count < watch.count)
-        mr_notice(r->options->observer, "%s gave only %zu of %zu layers", r->producer->name,
-                  r->parts[MR_PART_LAYERS].count, watch.count);
+    if (r->parts[MR_PART_LAYERS].count < r->watch.count)
+        mr_notice(sample_observer(r), "%s gave only %zu of %zu layers", r->producer->name,
+                  r->parts[MR_PART_LAYERS].count, r->watch.count);
     return MR_OK;
 }
 
-static void warn_of_nans(const recorder *r)
+static void warn_of_nans(recorder *r)
 {
     const mr_tensor_map *outputs = &r->parts[MR_PART_OUTPUTS];
     for (size_t i = 0; i < outputs->count; i++) {
@@ -180,6 +180,7 @@ static void warn_of_nans(const recorder *r)
         int64_t nans = 0;
         for (int64_t k = 0; k < count; k++)
             nans += isnan(mr_get_double(array->data, array->dtype, k)) != 0;
+        r->warned_of_nans |= nans > 0;
         if (nans > 0)
             mr_notice(
                 r->options->observer,
@@ -199,45 +200,90 @@ static void warn_of_replacing(const recorder *r)
             r->loaded->label, last->name, last->producer, r->recording.producer);
 }
 
-static mr_status record(recorder *r, mr_error *err)
-{
-    mr_loaded_model *loaded = r->loaded;
-    mr_producer *producer = r->producer;
-    mr_watch watch = {0};
-    mr_recording *last = NULL;
-    size_t count = 0;
-    MR_TRY(mr_recordings_for(&last, &count, &loaded->arena, loaded->store, &loaded->version,
-                             r->recording.name, err));
-    r->last = last;
-    if (r->options->layers)
-        MR_TRY(mr_watch_layers(&watch, &r->arena, loaded->graph, err));
-    /* A file of outputs may hold the inputs too. */
-    if (producer->ignores_inputs)
-        MR_TRY(producer->produce(&r->produced, producer, &r->parts[MR_PART_INPUTS], watch, err));
-    MR_TRY(choose_inputs(r, err));
-    if (!producer->ignores_inputs) {
-        const mr_status status =
-            producer->produce(&r->produced, producer, &r->parts[MR_PART_INPUTS], watch, err);
-        if (status != MR_OK)
-            return mr_fail_in(err, status, "%s", loaded->label);
-    }
-    MR_TRY(take_outputs(r, err));
-    MR_TRY(lend_layers(r, watch, err));
-    warn_of_nans(r);
-    r->recording.numerics = producer->numerics;
-    r->recording.producer = mr_arena_string(&loaded->arena, producer->name);
-    if (!r->recording.producer)
-        return mr_no_memory(err);
-    MR_TRY(mr_recording_add(&r->recording, loaded->store, &loaded->version, r->parts,
-                            r->options->unless_held, err));
-    warn_of_replacing(r);
-    return MR_OK;
-}
-
 static void free_parts(mr_tensor_map parts[MR_PART_COUNT])
 {
     for (mr_part part = 0; part < MR_PART_COUNT; part++)
         mr_tensor_map_free(&parts[part]);
+}
+
+/* Replaces the parts of the sample before. State that was carried is among that one's outputs, and
+ * so is not kept as an input too. */
+static mr_status make_sample(recorder *r, int64_t index, mr_error *err)
+{
+    mr_producer *producer = r->producer;
+    mr_tensor_map_free(&r->inputs);
+    MR_TRY(mr_series_inputs(&r->inputs, &r->series, index, &r->parts[MR_PART_OUTPUTS], err));
+    free_parts(r->parts);
+    mr_tensor_map_free(&r->produced);
+    producer->sample = index;
+    const mr_status status = producer->produce(&r->produced, producer, &r->inputs, r->watch, err);
+    if (status != MR_OK)
+        return mr_fail_in(err, status, "%s", r->loaded->label);
+    for (size_t i = 0; i < r->inputs.count; i++) {
+        const mr_named_array *item = &r->inputs.items[i];
+        if (index == 0 || !mr_series_state_of(&r->series, item->name))
+            MR_TRY(mr_tensor_map_lend(&r->parts[MR_PART_INPUTS], item->name, &item->array, err));
+    }
+    MR_TRY(take_outputs(r, err));
+    if (!r->warned_of_nans)
+        warn_of_nans(r);
+    return lend_layers(r, err);
+}
+
+static mr_status store_sample(recorder *r, int64_t index, mr_error *err)
+{
+    mr_text name = {0};
+    mr_status status = mr_series_name(&name, &r->series, index, err);
+    if (status == MR_OK)
+        status = mr_recording_add_sample(&r->recording, r->loaded->store,
+                                         r->series.numbered ? mr_text_string(&name) : NULL,
+                                         r->parts, err);
+    mr_text_free(&name);
+    return status;
+}
+
+/* The first sample has been made, so that a case of one does not run under the store's lock. */
+static mr_status store_samples(recorder *r, mr_error *err)
+{
+    const mr_loaded_model *loaded = r->loaded;
+    MR_TRY(mr_recording_begin(&r->recording, loaded->store, &loaded->version, err));
+    for (int64_t i = 0; i < r->series.count; i++) {
+        if (i > 0)
+            MR_TRY(mr_series_fail(&r->series, i, make_sample(r, i, err), err));
+        MR_TRY(store_sample(r, i, err));
+        if (r->series.numbered)
+            mr_progress(r->options->observer, "recording", i + 1, r->series.count);
+    }
+    return mr_recording_end(&r->recording, loaded->store, r->options->unless_held, err);
+}
+
+static mr_status record(recorder *r, mr_error *err)
+{
+    mr_loaded_model *loaded = r->loaded;
+    mr_recording *recording = &r->recording;
+    mr_recording *last = NULL;
+    size_t count = 0;
+    MR_TRY(mr_recordings_for(&last, &count, &loaded->arena, loaded->store, &loaded->version,
+                             recording->name, err));
+    r->last = last;
+    if (r->options->layers)
+        MR_TRY(mr_watch_layers(&r->watch, &r->arena, loaded->graph, err));
+    MR_TRY(choose_inputs(r, err));
+    MR_TRY(mr_series_check_producer(&r->series, r->producer, err));
+    MR_TRY(mr_series_fail(&r->series, 0, make_sample(r, 0, err), err));
+
+    recording->numerics = r->producer->numerics;
+    recording->producer = mr_arena_string(&loaded->arena, r->producer->name);
+    recording->state_count = r->series.state_count;
+    if (recording->state_count > 0)
+        recording->state = mr_arena_copy(&loaded->arena, r->series.state,
+                                         recording->state_count * sizeof *recording->state);
+    if (!recording->producer || (recording->state_count > 0 && !recording->state))
+        return mr_no_memory(err);
+    MR_TRY(mr_store_begin(loaded->store, err));
+    MR_TRY(mr_store_end(loaded->store, store_samples(r, err), err));
+    warn_of_replacing(r);
+    return MR_OK;
 }
 
 mr_status mr_record(mr_recording *out, mr_loaded_model *loaded, const mr_record_options *options,
@@ -261,6 +307,8 @@ mr_status mr_record(mr_recording *out, mr_loaded_model *loaded, const mr_record_
     if (!options->producer)
         mr_producer_close(r.producer);
     free_parts(r.parts);
+    mr_series_close(&r.series);
+    mr_tensor_map_free(&r.inputs);
     mr_tensor_map_free(&r.produced);
     mr_arena_free(&r.arena);
     return status;

@@ -2,18 +2,18 @@
 #ifndef MR_VERIFY_CASES_RECORD_H
 #define MR_VERIFY_CASES_RECORD_H
 
-#include "repo/cases.h"
-#include "verify/cases/producer.h"
+#include "verify/cases/series.h"
 
 #define MR_DEFAULT_CASE "default"
 
 /* Zeroed options record the default case with the engine. Given neither inputs nor a seed, a case
- * that exists keeps its inputs and its tolerance, and a new one gets the inputs of seed 0. */
+ * that exists keeps its inputs, state and tolerance, and a new one gets the inputs of seed 0. */
 typedef struct mr_record_options {
     const char *name;
     const char *inputs_path;
     bool seeded;
     uint64_t seed;
+    mr_stepping stepping;
     int64_t memory_limit_bytes; /* for generated inputs; 0: what the process may use */
     mr_producer *producer;      /* NULL for the engine, which refuses hazards as MR_UNVERIFIED */
     bool layers;

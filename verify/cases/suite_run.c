@@ -20,6 +20,7 @@ typedef struct work_queue {
 typedef struct worker {
     work_queue *queue;
     pthread_t thread;
+    bool is_caller;
     mr_store *store;
     mr_observer observer;
     mr_suite_case *current;
@@ -39,6 +40,14 @@ static void hold_notice(void *context, const char *message)
     if (copy &&
         mr_arena_grow(&item->arena, (void *)&item->notices, item->notice_count, sizeof copy))
         item->notices[item->notice_count++] = copy;
+}
+
+/* Only a worker on the caller's thread may show the progress within a case. */
+static void pass_progress(void *context, const char *task, int64_t done, int64_t total)
+{
+    const worker *w = context;
+    if (w->is_caller)
+        mr_progress(w->queue->options->compare.observer, task, done, total);
 }
 
 static void close_version(worker *w)
@@ -107,7 +116,7 @@ static bool do_next_case(worker *w)
     mr_error err;
     const double start = mr_now();
     w->current = item;
-    w->observer = (mr_observer){.notice = hold_notice, .context = w};
+    w->observer = (mr_observer){.notice = hold_notice, .progress = pass_progress, .context = w};
     item->status = try_case(w, item, &err);
     item->seconds = mr_now() - start;
     if (item->status != MR_OK) {
@@ -165,7 +174,8 @@ static mr_status add_results(const mr_suite *suite, mr_store *store, mr_error *e
                                   .override = item->override,
                                   .verdict = mr_error_kind_name(judgement->verdict),
                                   .noise_ratio = judgement->verdict ? judgement->noise_ratio : -1,
-                                  .wrong_sample = -1};
+                                  .wrong_sample =
+                                      item->outcome.failed_at ? item->outcome.wrong_sample : -1};
         if (item->status == MR_OK)
             MR_TRY(mr_result_add(store, item->version, item->recording.id, &result, err));
     }
@@ -188,7 +198,7 @@ mr_status mr_suite_run(mr_suite *suite, mr_store *store, const mr_suite_options 
         if (pthread_create(&workers[started].thread, NULL, work, &workers[started]) != 0)
             break;
     }
-    worker own = {.queue = &queue, .store = store};
+    worker own = {.queue = &queue, .is_caller = true, .store = store};
     const mr_status status = report_in_order(&queue, started ? NULL : &own, err);
     close_version(&own);
     for (size_t i = 0; i < started; i++)

@@ -6,37 +6,26 @@
 
 #include "engine/graph/convert.h"
 #include "engine/op/op.h"
-#include "verify/arrays/inputs.h"
+#include "verify/cases/verifier.h"
 #include "verify/noise/layers.h"
-
-typedef struct verifier {
-    mr_outcome *outcome;
-    mr_arena *arena;
-    const mr_loaded_model *loaded;
-    const mr_recording *recording;
-    mr_producer *producer;
-    const mr_case_options *options;
-    mr_tensor_map inputs;
-    mr_tensor_map expected;
-    mr_tensor_map actual;
-    mr_arena scratch;
-} verifier;
 
 static mr_status load(mr_tensor_map *out, const verifier *v, mr_part part, mr_error *err)
 {
     mr_tensor_map_free(out);
-    return mr_recording_load(out, v->loaded->store, v->recording->id, part, err);
+    return mr_sample_load(out, v->loaded->store, v->recording->id, v->sample, part, err);
 }
 
+/* The reference's, unless they are loaded already. */
 static mr_status load_inputs(verifier *v, mr_error *err)
 {
-    mr_tensor_map stored = {0};
-    mr_status status = load(&stored, v, MR_PART_INPUTS, err);
-    if (status == MR_OK)
-        status = mr_arrays_fit(&v->inputs, &stored, "the case", v->loaded->graph, MR_INPUTS,
-                               v->options->observer, err);
-    mr_tensor_map_free(&stored);
-    return status;
+    return v->inputs.count > 0
+               ? MR_OK
+               : mr_series_inputs(&v->inputs, v->series, v->sample, &v->expected_before, err);
+}
+
+static const mr_tensor_map *producer_inputs(const verifier *v)
+{
+    return v->series->state_count > 0 && v->sample > 0 ? &v->own_inputs : &v->inputs;
 }
 
 static mr_tolerance tolerance_in_force(const verifier *v)
@@ -56,15 +45,18 @@ static mr_status check(mr_checked_array *out, const verifier *v, const char *nam
     bounds = mr_bounds_with(bounds, dtype, mr_output_tolerance_find(v->recording, name));
     bounds = mr_bounds_with(bounds, dtype, &v->options->tolerance);
     bounds.bits = v->options->exact;
-    *out =
-        (mr_checked_array){mr_arena_string(v->arena, name), mr_compare(actual, expected, bounds)};
+    if (!out->name || strcmp(out->name, name) != 0)
+        out->name = mr_arena_string(v->arena, name);
+    out->comparison = mr_compare(actual, expected, bounds);
     return out->name ? MR_OK : mr_no_memory(err);
 }
 
 static mr_status check_outputs(verifier *v, mr_error *err)
 {
     mr_outcome *outcome = v->outcome;
-    outcome->outputs = mr_arena_alloc(v->arena, v->expected.count, sizeof *outcome->outputs);
+    if (outcome->output_count != v->expected.count)
+        outcome->outputs = mr_arena_alloc(v->arena, v->expected.count, sizeof *outcome->outputs);
+    outcome->output_count = 0;
     if (!outcome->outputs)
         return mr_no_memory(err);
     outcome->passed = true;
@@ -80,7 +72,7 @@ static mr_status check_outputs(verifier *v, mr_error *err)
             outcome->max_error = c->max_error;
     }
     const mr_block *main = v->loaded->graph->main;
-    for (int i = 0; i < main->output_count; i++)
+    for (int i = 0; v->sample == 0 && i < main->output_count; i++)
         if (!mr_tensor_map_find(&v->expected, main->outputs[i]->name))
             mr_notice(v->options->observer, "%s: case '%s' has no reference for output '%s'",
                       v->loaded->label, v->recording->name, main->outputs[i]->name);
@@ -106,6 +98,31 @@ static void adopt(verifier *v, const mr_comparison *measured)
     }
 }
 
+/* A step that is right when it is run again on the reference's state has no node to blame. */
+static mr_status examine_step(mr_judgement *judgement, mr_text *notes, const mr_judge_job *job,
+                              const mr_noise *noise, mr_dtype narrower, mr_error *err)
+{
+    const verifier *v = job->examiner_context;
+    mr_tensor_map again = {0};
+    mr_status status = MR_INVALID;
+    if (v->series->state_count > 0 && v->sample > 0)
+        status = v->producer->produce(&again, v->producer, job->inputs, (mr_watch){0}, err);
+    const bool is_right =
+        status == MR_OK && mr_worst_ratio(NULL, noise, &again, job->expected) <= MR_NOISE_LIMIT;
+    mr_tensor_map_free(&again);
+    if (status != MR_OK && !fails_case_alone(status))
+        return status;
+    if (is_right) {
+        judgement->verdict = MR_WRONG;
+        mr_text_add(notes, "run again on the reference's state, this step is right, so the runtime "
+                           "lost or changed its state, or its errors add up\n");
+        return MR_OK;
+    }
+    mr_judge_job whole = *job;
+    whole.examiner_context = v->options->examiner_context;
+    return v->options->examine(judgement, notes, &whole, noise, narrower, err);
+}
+
 /* Under a fixed tolerance the verdict is only advice, so it never costs a run of the producer, and
  * is left out if the engine cannot give it. */
 static mr_status judge(verifier *v, mr_error *err)
@@ -117,25 +134,28 @@ static mr_status judge(verifier *v, mr_error *err)
     outcome->measured = measured;
     if (!measured && outcome->passed && outcome->max_error <= 0)
         outcome->judgement.verdict = MR_IDENTICAL;
-    if (!measured && outcome->passed && (outcome->max_error <= 0 || !options->judges_passes))
+    if (!measured && outcome->passed && (outcome->max_error <= 0 || !options->judges_passes)) {
+        mr_noise_free(v->noise.last);
+        v->noise.last = NULL;
         return MR_OK;
+    }
     const mr_judge_job job = {.loaded = v->loaded,
                               .inputs = &v->inputs,
                               .expected = &v->expected,
                               .actual = &v->actual,
                               .precision = tolerance.precision,
                               .may_be_narrower = !v->producer->numerics,
-                              .says_doubts = measured,
+                              .says_doubts = measured && !v->has_notes,
+                              .steps = v->series->state_count > 0 ? &v->noise : NULL,
                               .limits = &options->limits,
-                              .examine = measured ? options->examine : NULL,
-                              .examiner_context = options->examiner_context,
+                              .examine = measured && options->examine ? examine_step : NULL,
+                              .examiner_context = v,
                               .arena = v->arena};
     mr_comparison *comparisons =
         mr_arena_alloc(&v->scratch, v->expected.count, sizeof *comparisons);
     if (!comparisons)
         return mr_no_memory(err);
-    mr_status status =
-        v->producer->ignores_inputs && v->loaded->store ? load_inputs(v, err) : MR_OK;
+    mr_status status = load_inputs(v, err);
     if (status == MR_OK)
         status = mr_judge(&outcome->judgement, comparisons, &job, err);
     if (status == MR_OK && measured)
@@ -196,7 +216,7 @@ static mr_status check_layers(verifier *v, mr_error *err)
     mr_status status = MR_OK;
     if (v->producer->numerics) {
         mr_tensor_map_free(&v->actual);
-        status = v->producer->produce(&v->actual, v->producer, &v->inputs, watch, err);
+        status = v->producer->produce(&v->actual, v->producer, producer_inputs(v), watch, err);
     }
     if (status != MR_OK && fails_case_alone(status))
         mr_notice(v->options->observer, "the layers could not be compared: %s", err->message);
@@ -269,74 +289,70 @@ static mr_status compare_numerics(verifier *v, mr_error *err)
     return recorded && !v->outcome->passed ? doubt_reference(v, err) : MR_OK;
 }
 
-/* `status` is that of getting the inputs. */
-static mr_status produce_and_check(verifier *v, mr_status status, mr_error *err)
+static mr_status get_references(verifier *v, mr_error *err)
 {
-    if (status == MR_OK)
-        status = v->producer->produce(&v->actual, v->producer, &v->inputs, (mr_watch){0}, err);
-    if (fails_case_alone(status)) {
-        v->outcome->error = mr_arena_string(v->arena, err->message);
-        return v->outcome->error ? compare_numerics(v, err) : mr_no_memory(err);
+    mr_tensor_map_free(&v->inputs);
+    mr_tensor_map_free(&v->expected_before);
+    v->expected_before = v->expected;
+    v->expected = (mr_tensor_map){0};
+    if (v->session) {
+        MR_TRY(load_inputs(v, err));
+        const mr_status status = mr_session_run(&v->expected, v->session, &v->inputs, err);
+        return status == MR_OK ? MR_OK
+                               : mr_fail_in(err, status, "%s has no references", v->loaded->label);
     }
-    MR_TRY(status);
-    MR_TRY(check_outputs(v, err));
-    MR_TRY(judge(v, err));
-    MR_TRY(compare_numerics(v, err));
-    return v->outcome->passed || v->recording->layer_count == 0 ? MR_OK : check_layers(v, err);
-}
-
-static mr_status verify_stored(verifier *v, mr_error *err)
-{
     MR_TRY(load(&v->expected, v, MR_PART_OUTPUTS, err));
     if (v->expected.count == 0)
         return mr_fail(err, MR_DAMAGED, "case '%s' has lost its outputs; see: %s",
                        v->recording->name, mr_hint(v->loaded->store_path, "fsck", NULL, NULL).text);
-    return produce_and_check(v, v->producer->ignores_inputs ? MR_OK : load_inputs(v, err), err);
+    return MR_OK;
 }
 
-static mr_status verify_given(verifier *v, const mr_tensor_map *inputs, mr_error *err)
+static mr_status produce(verifier *v, mr_error *err)
 {
-    for (size_t i = 0; i < inputs->count; i++)
-        MR_TRY(mr_tensor_map_add_copy(&v->inputs, inputs->items[i].name, &inputs->items[i].array,
-                                      err));
-    mr_session *session = NULL;
-    mr_status status = mr_session_new(&session, v->loaded->graph, &v->options->limits, err);
-    if (status == MR_OK)
-        status = mr_session_run(&v->expected, session, inputs, err);
-    mr_session_free(session);
-    if (status != MR_OK)
-        return mr_fail_in(err, status, "%s has no references", v->loaded->label);
-    return produce_and_check(v, MR_OK, err);
+    mr_producer *producer = v->producer;
+    mr_tensor_map_free(&v->own_inputs);
+    if (!producer->ignores_inputs)
+        MR_TRY(load_inputs(v, err));
+    if (!producer->ignores_inputs && producer_inputs(v) == &v->own_inputs)
+        MR_TRY(mr_series_inputs(&v->own_inputs, v->series, v->sample, &v->actual, err));
+    mr_tensor_map_free(&v->actual);
+    producer->sample = v->sample;
+    return producer->produce(&v->actual, producer, producer_inputs(v), (mr_watch){0}, err);
 }
 
-mr_status mr_verify_inputs(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
-                           const mr_recording *recording, const mr_tensor_map *inputs,
-                           mr_producer *producer, const mr_case_options *options, mr_error *err)
+mr_status mr_verifier_try_sample(verifier *v, mr_error *err)
 {
-    *out = (mr_outcome){.max_error = -1};
-    verifier v = {.outcome = out,
-                  .arena = arena,
-                  .loaded = loaded,
-                  .recording = recording,
-                  .producer = producer,
-                  .options = options};
-    const mr_status status = inputs ? verify_given(&v, inputs, err) : verify_stored(&v, err);
-    mr_tensor_map_free(&v.inputs);
-    mr_tensor_map_free(&v.expected);
-    mr_tensor_map_free(&v.actual);
-    mr_arena_free(&v.scratch);
-    return status;
+    mr_outcome *outcome = v->outcome;
+    outcome->passed = false;
+    outcome->max_error = -1;
+    outcome->judgement = (mr_judgement){0};
+    mr_arena_reset(&v->scratch);
+    MR_TRY(get_references(v, err));
+    const mr_status status = produce(v, err);
+    if (fails_case_alone(status)) {
+        outcome->output_count = 0;
+        outcome->error = mr_arena_string(v->arena, err->message);
+        return outcome->error ? MR_OK : mr_no_memory(err);
+    }
+    MR_TRY(status);
+    MR_TRY(check_outputs(v, err));
+    return judge(v, err);
 }
 
-mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
-                         const mr_recording *recording, mr_producer *producer,
-                         const mr_case_options *options, mr_error *err)
+mr_status mr_verifier_explain(verifier *v, mr_error *err)
 {
-    return mr_verify_inputs(out, arena, loaded, recording, NULL, producer, options, err);
+    const mr_outcome *outcome = v->outcome;
+    MR_TRY(compare_numerics(v, err));
+    return outcome->passed || outcome->error || v->recording->layer_count == 0
+               ? MR_OK
+               : check_layers(v, err);
 }
 
 void mr_outcome_describe(mr_text *out, const mr_outcome *outcome)
 {
+    if (outcome->failed_at)
+        mr_text_format(out, "first wrong at %s, counting from 0\n", outcome->failed_at);
     if (outcome->error)
         mr_text_format(out, "%s\n", outcome->error);
     for (size_t i = 0; i < outcome->output_count; i++) {

@@ -2,7 +2,7 @@
 #ifndef MR_VERIFY_CASES_VERIFY_H
 #define MR_VERIFY_CASES_VERIFY_H
 
-#include "verify/cases/producer.h"
+#include "verify/cases/series.h"
 #include "verify/noise/judge.h"
 
 typedef struct mr_case_options {
@@ -38,6 +38,11 @@ typedef struct mr_outcome {
     /* If the case failed and the engine has been corrected since it made the reference: in what,
      * and how to record again. Else NULL. */
     const char *doubt;
+    /* A case with samples or steps ends at the first that fails, which the rest is then about. */
+    int64_t sample_count; /* 0 for a single run */
+    bool has_state;
+    const char *failed_at; /* as "step 7 (7.npz)"; or NULL */
+    int64_t wrong_sample;  /* if so */
 } mr_outcome;
 
 /* A mismatch, or a producer that fails on these inputs, is an outcome and not a failure. The
@@ -46,10 +51,10 @@ mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_loaded_model
                          const mr_recording *recording, mr_producer *producer,
                          const mr_case_options *options, mr_error *err);
 
-/* As above, with the engine's outputs for these inputs as the references, and without a store. Of
- * the recording only the name and the tolerance count. */
+/* As above. Unless the inputs are the recording's, the engine's outputs for them are the
+ * references, no store is needed, and of the recording only the name and the tolerance count. */
 mr_status mr_verify_inputs(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
-                           const mr_recording *recording, const mr_tensor_map *inputs,
+                           const mr_recording *recording, const mr_series *inputs,
                            mr_producer *producer, const mr_case_options *options, mr_error *err);
 
 /* Appends a line for each thing that is wrong, or that makes a pass doubtful. */

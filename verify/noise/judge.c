@@ -69,18 +69,19 @@ mr_status mr_judge(mr_judgement *out, mr_comparison *comparisons, const mr_judge
                    mr_error *err)
 {
     *out = (mr_judgement){0};
-    mr_noise *noise = NULL;
+    mr_noise_steps only = {0};
+    mr_noise_steps *steps = job->steps ? job->steps : &only;
     mr_text notes = {0};
-    MR_TRY(mr_noise_measure(&noise, job->loaded->graph, job->inputs, job->precision, job->limits,
-                            err));
-    mr_status status = judge(out, comparisons, &notes, job, noise, err);
+    MR_TRY(mr_noise_measure_step(steps, job->loaded->graph, job->inputs, job->precision,
+                                 job->limits, err));
+    mr_status status = judge(out, comparisons, &notes, job, steps->last, err);
     if (status == MR_OK)
         status = mr_text_status(&notes, err);
     if (status == MR_OK && notes.size > 0 &&
         !(out->notes = mr_arena_string(job->arena, notes.bytes)))
         status = mr_no_memory(err);
     mr_text_free(&notes);
-    mr_noise_free(noise);
+    mr_noise_free(only.last);
     return status;
 }
 

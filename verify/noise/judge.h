@@ -37,7 +37,8 @@ struct mr_judge_job {
     bool may_be_narrower;  /* whatever gave `actual` may have computed in a half type */
     bool says_doubts;      /* a pass rests on the noise, so say where that is large */
     const mr_session_options *limits;
-    mr_examiner *examine; /* or NULL */
+    mr_noise_steps *steps; /* for a model with state; or NULL */
+    mr_examiner *examine;  /* or NULL */
     const void *examiner_context;
     mr_arena *arena; /* for the judgement's strings */
 };

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "engine/graph/convert.h"
 #include "verify/noise/deviation.h"
@@ -29,6 +30,7 @@ struct mr_noise {
     const mr_tensor_map *inputs;
     mr_dtype precision;
     mr_session_options limits;
+    const mr_noise_steps *steps;        /* while it is being measured, if there was a step before */
     mr_tensor_map references;           /* the outputs, then the scores of the rankings */
     mr_tensor_map runs[MR_COUNT(RUNS)]; /* likewise; empty if the run failed or was left out */
     mr_ranking *rankings;
@@ -41,6 +43,31 @@ static bool is_discrete(const mr_tensor *tensor, mr_dtype dtype)
     return !mr_dtype_is_float(dtype) && !(tensor && mr_tensor_is_quantised(tensor));
 }
 
+/* `run` is the place of a perturbed run, or -1. One that went astray at the step before goes on
+ * from the state in the inputs. */
+static mr_status run_once(mr_tensor_map *out, mr_session *session, const mr_noise *noise, int run,
+                          mr_error *err)
+{
+    const mr_noise_steps *steps = noise->steps;
+    if (!steps)
+        return mr_session_run(out, session, noise->inputs, err);
+    const mr_tensor_map *before = run < 0 ? &steps->last->references : &steps->last->runs[run];
+    mr_tensor_map inputs = {0};
+    mr_status status = MR_OK;
+    for (size_t i = 0; status == MR_OK && i < noise->inputs->count; i++) {
+        const mr_named_array *item = &noise->inputs->items[i];
+        const mr_array *own = NULL;
+        for (size_t k = 0; k < steps->state_count; k++)
+            if (strcmp(steps->state[k].input, item->name) == 0)
+                own = mr_tensor_map_find(before, steps->state[k].output);
+        status = mr_tensor_map_add_copy(&inputs, item->name, own ? own : &item->array, err);
+    }
+    if (status == MR_OK)
+        status = mr_session_run(out, session, &inputs, err);
+    mr_tensor_map_free(&inputs);
+    return status;
+}
+
 /* Makes the unperturbed run and the first `count` others. A run that an error has led astray, as to
  * an index out of range, shows nothing. */
 static mr_status run_engine(mr_tensor_map *reference, mr_tensor_map *runs, size_t count,
@@ -51,11 +78,11 @@ static mr_status run_engine(mr_tensor_map *reference, mr_tensor_map *runs, size_
     options.run_node = mr_perturb_node;
     options.run_node_context = &perturbation;
     MR_TRY(mr_session_new(&session, noise->graph, &options, err));
-    mr_status status = mr_session_run(reference, session, noise->inputs, err);
+    mr_status status = run_once(reference, session, noise, -1, err);
     for (size_t i = 0; status == MR_OK && i < count; i++) {
         perturbation = RUNS[i];
         perturbation.precision = noise->precision;
-        status = mr_session_run(&runs[i], session, noise->inputs, err);
+        status = run_once(&runs[i], session, noise, (int)i, err);
         status = status == MR_INVALID ? MR_OK : status;
     }
     mr_session_free(session);
@@ -139,8 +166,9 @@ static mr_status measure(mr_noise *noise, mr_error *err)
     return find_ties(noise, &options, err);
 }
 
-mr_status mr_noise_measure(mr_noise **out, const mr_graph *graph, const mr_tensor_map *inputs,
-                           mr_dtype precision, const mr_session_options *limits, mr_error *err)
+mr_status mr_noise_measure_step(mr_noise_steps *steps, const mr_graph *graph,
+                                const mr_tensor_map *inputs, mr_dtype precision,
+                                const mr_session_options *limits, mr_error *err)
 {
     mr_noise *noise = calloc(1, sizeof *noise);
     if (!noise)
@@ -151,12 +179,25 @@ mr_status mr_noise_measure(mr_noise **out, const mr_graph *graph, const mr_tenso
     noise->limits = (mr_session_options){.threads = limits->threads,
                                          .memory_limit_bytes = limits->memory_limit_bytes,
                                          .timeout_seconds = limits->timeout_seconds};
+    noise->steps = steps->last ? steps : NULL;
     const mr_status status = measure(noise, err);
+    noise->steps = NULL;
+    mr_noise_free(steps->last);
+    steps->last = NULL;
     if (status != MR_OK) {
         mr_noise_free(noise);
         return mr_fail_in(err, status, "the noise cannot be measured");
     }
-    *out = noise;
+    steps->last = noise;
+    return MR_OK;
+}
+
+mr_status mr_noise_measure(mr_noise **out, const mr_graph *graph, const mr_tensor_map *inputs,
+                           mr_dtype precision, const mr_session_options *limits, mr_error *err)
+{
+    mr_noise_steps first = {0};
+    MR_TRY(mr_noise_measure_step(&first, graph, inputs, precision, limits, err));
+    *out = first.last;
     return MR_OK;
 }
 

@@ -17,6 +17,19 @@ mr_status mr_noise_measure(mr_noise **out, const mr_graph *graph, const mr_tenso
                            mr_dtype precision, const mr_session_options *limits, mr_error *err);
 void mr_noise_free(mr_noise *noise);
 
+/* With state, rounding adds up over the steps, so each run goes on from its own outputs of the step
+ * before. Free `last` at the end. */
+typedef struct mr_noise_steps {
+    const mr_state_pattern *state; /* whole names */
+    size_t state_count;
+    mr_noise *last; /* of the step before; if NULL, all runs start from the state in the inputs */
+} mr_noise_steps;
+
+/* As mr_noise_measure, and replaces `last`. */
+mr_status mr_noise_measure_step(mr_noise_steps *steps, const mr_graph *graph,
+                                const mr_tensor_map *inputs, mr_dtype precision,
+                                const mr_session_options *limits, mr_error *err);
+
 /* The engine's unperturbed outputs. */
 const mr_tensor_map *mr_noise_references(const mr_noise *noise);
 

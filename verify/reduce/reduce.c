@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "verify/arrays/inputs.h"
+#include "verify/cases/series.h"
 #include "verify/reduce/search.h"
 #include "verify/rewrite/export.h"
 #include "verify/rewrite/fix.h"
@@ -83,19 +83,34 @@ static mr_status try_inputs(reduction *r, const mr_tensor_map *inputs, mr_error 
     return status;
 }
 
+/* A step starts from the state that the case recorded. */
+static mr_status try_sample(reduction *r, const mr_series *series, int64_t index, mr_error *err)
+{
+    mr_tensor_map before = {0};
+    mr_tensor_map inputs = {0};
+    mr_status status = MR_OK;
+    if (index > 0 && series->state_count > 0)
+        status = mr_sample_load(&before, r->loaded->store, series->options.recording->id, index - 1,
+                                MR_PART_OUTPUTS, err);
+    if (status == MR_OK)
+        status = mr_series_inputs(&inputs, series, index, &before, err);
+    if (status == MR_OK)
+        status = try_inputs(r, &inputs, err);
+    mr_tensor_map_free(&inputs);
+    mr_tensor_map_free(&before);
+    return mr_series_fail(series, index, status, err);
+}
+
 static mr_status try_case(reduction *r, const mr_recording *recording, mr_error *err)
 {
-    mr_tensor_map inputs = {0};
     const mr_loaded_model *loaded = r->loaded;
     const mr_reduce_options *options = r->options;
-    const char *path = options->inputs_path;
-    if (!path && !options->seeded && loaded->folder.data_set_count > 0)
-        path = loaded->folder.data_sets[0];
-    mr_status status =
-        recording ? mr_recording_load(&inputs, loaded->store, recording->id, MR_PART_INPUTS, err)
-        : path
-            ? mr_arrays_read_fitted(&inputs, path, loaded->graph, MR_INPUTS, options->observer, err)
-            : mr_inputs_generate(&inputs, loaded->graph, options->seed, options->observer, err);
+    mr_series_options source = {.path = options->inputs_path,
+                                .recording = recording,
+                                .seed = options->seed,
+                                .observer = options->observer};
+    if (!source.path && !options->seeded && loaded->folder.data_set_count > 0)
+        source.path = loaded->folder.data_sets[0];
     if (recording) {
         r->trials.tolerance = recording->tolerance;
         r->out->case_name = recording->name;
@@ -103,9 +118,12 @@ static mr_status try_case(reduction *r, const mr_recording *recording, mr_error 
     if (!loaded->store)
         r->trials.tolerance.kind = MR_TOLERANCE_MEASURED;
     mr_tolerance_change(&r->trials.tolerance, &options->tolerance);
-    if (status == MR_OK)
-        status = try_inputs(r, &inputs, err);
-    mr_tensor_map_free(&inputs);
+    mr_series series;
+    mr_status status = mr_series_open(&series, loaded, &source, err);
+    for (int64_t i = 0; status == MR_OK && i < series.count && r->trials.sought == MR_TRIAL_RIGHT;
+         i++)
+        status = try_sample(r, &series, i, err);
+    mr_series_close(&series);
     return status;
 }
 

@@ -1,8 +1,9 @@
 /* modelrepo diff */
+#include <math.h>
 #include <string.h>
 
-#include "cli/cli.h"
-#include "verify/diff/diff.h"
+#include "cli/running.h"
+#include "verify/diff/accuracy.h"
 
 enum {
     DEFAULT_TIMEOUT_SECONDS = 600,
@@ -71,21 +72,81 @@ static void print_diff(cli *c, const mr_diff *diff, const mr_loaded_model *a,
     cli_json_set(c, "same", json_boolean(!c->findings));
 }
 
+static void print_accuracy(cli *c, const mr_accuracy *accuracy)
+{
+    cli_print_styled(c, CLI_STRONG, "accuracy");
+    cli_print(c, " over %s\n", cli_count(c, accuracy->sample_count, "sample", "samples"));
+    cli_json_set(c, "samples", json_integer(accuracy->sample_count));
+    cli_json_set(c, "accuracy", json_array());
+    for (size_t i = 0; i < accuracy->output_count; i++) {
+        const mr_output_accuracy *o = &accuracy->outputs[i];
+        const bool ranked = !isnan(o->top1_agreement);
+        cli_print(c, "  %s  SQNR %.1f dB  cosine %.6f%s\n", o->name, o->sqnr_db, o->cosine,
+                  ranked ? cli_format(c, "  top-1 agreement %.4g", o->top1_agreement) : "");
+        cli_json_append(c, "accuracy",
+                        json_pack("{so so so so}", "name", mr_json_string(o->name), "sqnr_db",
+                                  mr_json_real(o->sqnr_db), "cosine", mr_json_real(o->cosine),
+                                  "top1_agreement",
+                                  ranked ? mr_json_real(o->top1_agreement) : json_null()));
+    }
+    const mr_node *worst = accuracy->worst_node;
+    cli_json_set(c, "worst_node", mr_json_string(worst ? mr_node_label(worst) : NULL));
+    if (worst)
+        cli_print(c, "  %s (%s) adds most error of its own, of %zu compared: SQNR %.1f dB\n",
+                  mr_node_label(worst), worst->op, accuracy->compared_nodes,
+                  accuracy->worst_sqnr_db);
+}
+
+typedef struct request {
+    mr_diff_options options;
+    double min_sqnr_db; /* NaN if not given */
+    double min_top1;
+} request;
+
+static mr_status read_request(request *out, cli *c, mr_error *err)
+{
+    *out = (request){{.timeout_seconds = DEFAULT_TIMEOUT_SECONDS, .observer = &c->observer},
+                     (double)NAN,
+                     (double)NAN};
+    MR_TRY(cli_seed(&out->options.seed, c, err));
+    MR_TRY(cli_real(&out->options.timeout_seconds, c, "timeout", err));
+    MR_TRY(cli_real(&out->min_sqnr_db, c, "min-sqnr", err));
+    MR_TRY(cli_real(&out->min_top1, c, "min-top1", err));
+    return out->min_top1 > 1 ? mr_fail(err, MR_INVALID, "--min-top1 needs a share from 0 to 1")
+                             : MR_OK;
+}
+
+static mr_status apply_thresholds(cli *c, const mr_accuracy *accuracy, const request *r,
+                                  mr_error *err)
+{
+    bool reached = false;
+    MR_TRY(mr_accuracy_reaches(&reached, accuracy, r->min_sqnr_db, r->min_top1, err));
+    cli_print_styled(c, reached ? CLI_GOOD : CLI_BAD, "the thresholds are %smet\n",
+                     reached ? "" : "not ");
+    cli_json_set(c, "passed", json_boolean(reached));
+    c->findings = !reached;
+    return MR_OK;
+}
+
 static mr_status compare(cli *c, const mr_loaded_model *a, const mr_loaded_model *b, mr_error *err)
 {
-    int64_t seed = 0;
-    mr_diff_options options = {.timeout_seconds = DEFAULT_TIMEOUT_SECONDS,
-                               .observer = &c->observer};
-    MR_TRY(cli_int(&seed, c, "seed", 0, INT64_MAX, err));
-    MR_TRY(cli_real(&options.timeout_seconds, c, "timeout", err));
-    options.seed = (uint64_t)seed;
-
+    request r;
+    MR_TRY(read_request(&r, c, err));
+    const bool has_thresholds = cli_has(c, "min-sqnr") || cli_has(c, "min-top1");
+    const bool measures = has_thresholds || cli_has(c, "inputs");
     mr_diff diff = {0};
+    mr_accuracy accuracy = {0};
     mr_status status = mr_diff_graphs(&diff, a->graph, b->graph, err);
     if (status == MR_OK)
-        status = mr_diff_values(&diff, &options, err);
+        status = measures ? mr_diff_accuracy(&accuracy, &diff, a, cli_value(c, "inputs"),
+                                             &r.options, err)
+                          : mr_diff_values(&diff, &r.options, err);
     if (status == MR_OK)
         print_diff(c, &diff, a, b);
+    if (status == MR_OK && measures)
+        print_accuracy(c, &accuracy);
+    if (status == MR_OK && has_thresholds)
+        status = apply_thresholds(c, &accuracy, &r, err);
     mr_arena_free(&diff.arena);
     return status;
 }
@@ -112,16 +173,25 @@ const cli_command cli_diff = {
         "Matches the nodes of two versions or model files, even if they were renamed, and "
         "lists what differs. It then runs both on the same generated inputs and names the "
         "first tensor whose value differs. Exits with 1 if anything but the names of "
-        "nodes and inner tensors differs.",
+        "nodes and inner tensors differs. With --inputs it also measures how well the second keeps "
+        "the first one's outputs, as for a quantised model. If thresholds are given, they alone "
+        "decide the exit status.",
     .example = "modelrepo diff two_branch:1 two_branch:2\n"
-               "modelrepo diff two_branch retrained.onnx",
+               "modelrepo diff two_branch retrained.onnx\n"
+               "modelrepo diff float.onnx int8.onnx --inputs photos/ --min-top1 0.99",
     .group = CLI_INSPECT,
     .order = 40,
     .min_operands = 2,
     .max_operands = 2,
     .options =
         (const cli_option[]){
-            {.name = "seed", .value = "N", .help = "the seed of the inputs (0)"},
+            CLI_OPTIONS_INPUTS,
+            {.name = "min-sqnr",
+             .value = "DB",
+             .help = "the least signal-to-noise ratio of each output"},
+            {.name = "min-top1",
+             .value = "X",
+             .help = "the least share of equal top classes, from 0 to 1"},
             {.name = "timeout", .value = "SECONDS", .help = "for each run (600; 0 for never)"},
             CLI_OPTIONS_BINDINGS,
             {0},

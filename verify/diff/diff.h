@@ -3,6 +3,7 @@
 #define MR_VERIFY_DIFF_DIFF_H
 
 #include "base/observer.h"
+#include "engine/graph/tensor_map.h"
 #include "verify/diff/match.h"
 
 /* How far the elements of two arrays of one type and shape are apart. */
@@ -48,13 +49,14 @@ mr_status mr_diff_graphs(mr_diff *out, const mr_graph *a, const mr_graph *b, mr_
 bool mr_diff_same(const mr_diff *diff);
 
 typedef struct mr_diff_options {
+    const mr_tensor_map *inputs; /* of the first graph; NULL to generate them from `seed` */
     uint64_t seed;
     double timeout_seconds; /* for each run; 0: none */
     int64_t watch_bytes;    /* how much of each graph's tensors to hold at once; 0: 256 MiB */
     const mr_observer *observer;
 } mr_diff_options;
 
-/* Then, unless they are the same, runs both on the same generated inputs. The engine runs them, so
+/* Then, unless they are the same, runs both on the same inputs. The engine runs them, so
  * hazards do not affect the values. A graph that the engine cannot run is a result, not a failure.
  */
 mr_status mr_diff_values(mr_diff *diff, const mr_diff_options *options, mr_error *err);

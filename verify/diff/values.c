@@ -27,7 +27,10 @@ typedef struct comparer {
 static mr_status share_inputs(comparer *c, mr_error *err)
 {
     const mr_diff_options *options = c->options;
-    MR_TRY(mr_inputs_generate(&c->a.inputs, c->a.graph, options->seed, options->observer, err));
+    MR_TRY(options->inputs ? mr_arrays_fit(&c->a.inputs, options->inputs, "the inputs", c->a.graph,
+                                           MR_INPUTS, NULL, err)
+                           : mr_inputs_generate(&c->a.inputs, c->a.graph, options->seed,
+                                                options->observer, err));
     const mr_block *block = c->b.graph->main;
     for (int i = 0; i < block->input_count; i++) {
         const mr_tensor *partner = c->diff->match.b.tensors[block->inputs[i]->id];

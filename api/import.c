@@ -89,6 +89,9 @@ static mr_status change_store(mr_import_result *out, mr_store *store, const mr_l
     }
     if (spec->fix)
         MR_TRY(mr_fix_model(&out->fix, out->loaded, false, observer, err));
+    if (*out->warning.message && out->fix.changed)
+        mr_error_set(&out->warning, "%s && %s", out->warning.message,
+                     mr_hint(out->loaded->store_path, "rm", out->fix.version.label, NULL).text);
     const bool repaired = out->fix.changed && out->fix.obstacle_count == 0;
     out->version = repaired ? out->fix.version : out->loaded->version;
     out->hazard_count = repaired ? 0 : out->loaded->hazard_count;

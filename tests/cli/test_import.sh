@@ -26,6 +26,15 @@ test_a_version_that_looks_like_another_model_is_pointed_out() {
     err_lacks --name
 }
 
+test_the_advice_on_an_unlike_version_removes_its_repair_too() {
+    publish a 'input x: float32[4]; y = Neg(x); return y'
+    publish b 'input v: float32[4]; t = Neg(v); u = Relu(t); z = Add(t, u); return z'
+    modelrepo import a/onnx/model.onnx --target none
+    expect 0 modelrepo import b/onnx/model.onnx --fix
+    bash -c "$(sed -n 's/.*remove this version with: //p' "$ERR")"
+    sql_is 'SELECT group_concat(version) FROM versions' 1
+}
+
 test_a_failed_recording_says_that_nothing_was_stored_and_names_each_dimension() {
     mkmodel pool.onnx 'input x: float32[batch,1,sequence];
         y = MaxPool(x, kernel_shape=[8]); return y'

@@ -57,6 +57,14 @@ test_noise_follows_the_condition_of_the_model() {
     expect 1 modelrepo verify near.onnx --outputs x.npz
 }
 
+# The other side added 0.1 to a float32 512 times, and so rounded the same way again and again.
+test_a_long_sum_may_be_added_in_turn() {
+    local start='input x: float32[1]; z = Mul(x, 0.0); t = Add(z, 0.1); all = Expand(t, [512]);'
+    mkmodel m.onnx "$start y = ReduceSum(all); return y"
+    outputs_of o.npz "$start y = Add(z, 51.199791); return y"
+    expect 0 modelrepo verify m.onnx --outputs o.npz
+}
+
 test_a_stored_case_is_fixed_unless_it_is_told() {
     outputs_of x.npz 'input x: float32[64]; y = Identity(x); return y'
     mkmodel far.onnx 'input x: float32[64]; t = Add(x, 4096.0); y = Sub(t, 4096.0); return y'
@@ -184,6 +192,11 @@ test_real_float16_is_told_from_a_fault_of_its_size() {
     done
     expect 1 modelrepo verify m.onnx --resident --runner "$altered half-scaled w2 1.0005" --json
     json_is '.cases[0] | [.verdict, .culprit]' '["wrong","c"]'
+
+    mkmodel m.onnx 'input x: float32[8,4]; const w: float32[4,4]; const m: float32[4] = [0, 0, 0, -3e38];
+                    s = MatMul(x, w); t = Add(s, m); y = Softmax(t); return y'
+    expect 1 modelrepo verify m.onnx --resident --runner "$altered float16"
+    out_has reduced-precision
 }
 
 # A CPU with VNNI does not saturate, so a module in the runtime's place spoils its results.

@@ -33,7 +33,7 @@ def narrow(model: onnx.ModelProto, to: int) -> None:
     nodes = [node for name in sorted(given) for node in rounding(name, f"{name}/rounded")]
     for node in graph.node:
         node.input[:] = [f"{name}/rounded" if name in given else name for name in node.input]
-        # A mask's constant may be beyond float16, and a converter would clamp it.
+        # A Constant may be a parameter, such as the scales of a Resize.
         results = [] if node.op_type == "Constant" else [n for n in node.output if n in floats]
         node.output[:] = [f"{name}/wide" if name in results else name for name in node.output]
         nodes += [node, *(n for name in results for n in rounding(f"{name}/wide", name))]

@@ -201,6 +201,18 @@ static bool only_counts(const mr_call *call)
     return true;
 }
 
+/* Terms that are added in turn err by the root of their number, and by more if they repeat. Half
+ * types are summed in float32. */
+static double error_with_sum(const mr_perturbation *p, const mr_call *call, mr_dtype dtype)
+{
+    const mr_array *x = mr_call_input(call, 0);
+    const int64_t sums = call->out[0] ? mr_shape_count(&call->out[0]->shape) : 0;
+    const double terms =
+        is_real(x) && sums > 0 ? (double)mr_shape_count(&x->shape) / (double)sums : 1;
+    const double wide = mr_relative_error(dtype == MR_F64 ? MR_F64 : MR_F32, MR_DTYPE_UNKNOWN);
+    return fmax(mr_relative_error(dtype, p->precision), wide * sqrt(terms) / 6);
+}
+
 /* A size of 0 leaves the operand as it is. */
 static errors operand_errors(const mr_perturbation *p, const mr_call *call, int slot)
 {
@@ -224,7 +236,7 @@ static errors operand_errors(const mr_perturbation *p, const mr_call *call, int 
     if (mr_shape_count(&x->shape) <= (slot > 0 ? PARAMETER_ELEMENTS : 1) ||
         (slot > 0 && tensor->role == MR_ROLE_CONSTANT && !narrows(p, x->dtype)))
         return none;
-    return only_counts(call) ? none : (errors){.size = size};
+    return only_counts(call) ? none : (errors){.size = error_with_sum(p, call, x->dtype)};
 }
 
 static mr_status perturb_operands(mr_call *call, mr_perturbation *p, mr_error *err)
@@ -249,18 +261,6 @@ static mr_status perturb_operands(mr_call *call, mr_perturbation *p, mr_error *e
     return MR_OK;
 }
 
-/* Terms of one sign that are added in turn err by the root of their number. Half types are summed
- * in float32. */
-static double result_error(const mr_perturbation *p, const mr_call *call, const mr_array *y)
-{
-    const mr_array *x = mr_call_input(call, 0);
-    const double terms =
-        is_real(x) ? (double)mr_shape_count(&x->shape) / (double)mr_shape_count(&y->shape) : 1;
-    return fmax(mr_relative_error(y->dtype, p->precision),
-                mr_relative_error(y->dtype == MR_F64 ? MR_F64 : MR_F32, MR_DTYPE_UNKNOWN) *
-                    sqrt(terms) / 16);
-}
-
 mr_status mr_perturb_node(void *perturbation, mr_call *call, mr_error *err)
 {
     mr_perturbation *p = perturbation;
@@ -276,7 +276,7 @@ mr_status mr_perturb_node(void *perturbation, mr_call *call, mr_error *err)
             continue;
         if (is_real(y))
             add_errors(y, y, p,
-                       (errors){result_error(p, call, y), true,
+                       (errors){error_with_sum(p, call, y->dtype), true,
                                 call->op->flags & MR_OP_ELEMENTWISE ? call : NULL});
         else if (slot == 0 && requantises(call->node))
             add_steps(y, p);

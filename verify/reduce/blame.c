@@ -137,6 +137,25 @@ static mr_status run_part(blame *b, int index, mr_error *err)
     return MR_OK;
 }
 
+/* A mask is often float32's least value, which a half type cannot hold. Any large negative
+ * value masks as well, and converters choose from -10000 to minus infinity. */
+static void excuse_masks(mr_part_model *part)
+{
+    for (size_t k = 0; k < part->actual.count; k++) {
+        mr_array *actual = &part->actual.items[k].array;
+        const mr_array *expected = mr_tensor_map_find(&part->expected, part->actual.items[k].name);
+        if (!expected || expected->kind != MR_DENSE || actual->kind != MR_DENSE ||
+            expected->dtype != MR_F32 || actual->dtype != MR_F32 ||
+            !mr_shape_same(&actual->shape, &expected->shape))
+            continue;
+        float *got = actual->data;
+        const float *wanted = expected->data;
+        for (int64_t i = mr_shape_count(&actual->shape) - 1; i >= 0; i--)
+            if (wanted[i] <= -1e9F && got[i] <= -9e3F)
+                got[i] = wanted[i];
+    }
+}
+
 /* Sets the ratios of a part's layers. */
 static mr_status judge_part(blame *b, int index, mr_dtype precision, mr_error *err)
 {
@@ -146,6 +165,8 @@ static mr_status judge_part(blame *b, int index, mr_dtype precision, mr_error *e
         return MR_OK;
     MR_TRY(mr_noise_measure(&noise, part->graph, &part->inputs, precision, b->job->limits, err));
     mr_noise_untie(noise, &part->actual, &part->expected);
+    if (mr_dtype_in(precision, MR_HALVES))
+        excuse_masks(part);
     for (int i = 0; i < b->main->node_count; i++) {
         const mr_node *node = b->main->nodes[i];
         node_facts *head = facts_of(b, facts_of(b, node)->head);

@@ -19,12 +19,12 @@ static void add_subgraphs(mr_gaps *out, mr_tfl_file *file, const mr_graph *graph
     }
     out->lacks_subgraphs = left > 0;
     if (left > 0)
-        mr_gaps_add(
-            out, (mr_gap){"subgraph", .reason = mr_arena_format(out->arena,
-                                                                "%" PRId64 " of its %" PRId64
-                                                                " subgraphs, to which no signature "
-                                                                "or built-in operator leads",
-                                                                left, count)});
+        mr_gaps_add(out, (mr_gap){"subgraph", .reason = mr_arena_format(
+                                                  out->arena,
+                                                  "%" PRId64 " of its %" PRId64
+                                                  " subgraphs, which cannot be read, or to which "
+                                                  "no signature or built-in operator leads",
+                                                  left, count)});
 }
 
 static void add_unknown_operators(mr_gaps *out, const mr_graph *graph)

@@ -229,23 +229,40 @@ static mr_status read_block(mr_tfl_reader *r, mr_block *block, int64_t index, in
     return flat->status;
 }
 
-static mr_status read_model(mr_tfl_reader *r, mr_stream *stream)
+/* An entry point that has something unsupported is left out, and so reported as not checked. A
+ * graph cannot take back half a block, so a `trial` finds those, in a graph that is thrown away. */
+static mr_status read_model(mr_tfl_reader *r, bool *unsupported, bool trial)
 {
-    MR_TRY(mr_tfl_open(&r->file, stream, r->err));
     MR_TRY(mr_tfl_find_signatures(r));
     MR_TRY(read_block(r, r->graph->main, 0, 0));
     for (int64_t i = 0; i < r->entry_count; i++) {
-        const char *name = r->entry_names[r->entries[i]];
+        const int64_t index = r->entries[i];
+        const char *name = r->entry_names[index];
+        if (unsupported[index])
+            continue;
         mr_block *block = mr_graph_add_entry(r->graph, name);
         if (!block)
             return mr_no_memory(r->err);
-        const mr_status status = read_block(r, block, r->entries[i], 0);
-        if (status != MR_OK)
+        const mr_status status = read_block(r, block, index, 0);
+        unsupported[index] = trial && status == MR_UNSUPPORTED;
+        if (unsupported[index])
+            r->file.flat.status = MR_OK;
+        else if (status != MR_OK)
             return mr_fail_in(r->err, status, "%s", name);
         block->name = name;
         r->graph->main->name = r->entry_names[0];
     }
     return MR_OK;
+}
+
+static mr_status find_unsupported(bool *out, const mr_tfl_reader *reader)
+{
+    mr_tfl_reader trial = {.file = reader->file, .err = reader->err};
+    MR_TRY(mr_graph_new(&trial.graph, reader->graph->format, trial.err));
+    const mr_status status = read_model(&trial, out, true);
+    mr_graph_free(trial.graph);
+    mr_arena_free(&trial.scratch);
+    return status;
 }
 
 static mr_status read_file(mr_graph *graph, mr_source *source, const char *path,
@@ -254,7 +271,14 @@ static mr_status read_file(mr_graph *graph, mr_source *source, const char *path,
     (void)path;
     (void)observer;
     mr_tfl_reader reader = {.graph = graph, .err = err};
-    const mr_status status = read_model(&reader, source->files[0].stream);
+    MR_TRY(mr_tfl_open(&reader.file, source->files[0].stream, err));
+    const int64_t count = reader.file.subgraphs.count;
+    bool *unsupported = mr_flat_allocate(&reader.file.flat, &reader.scratch, count, sizeof(bool));
+    mr_status status = reader.file.flat.status;
+    if (status == MR_OK && count > 1)
+        status = find_unsupported(unsupported, &reader);
+    if (status == MR_OK)
+        status = read_model(&reader, unsupported, false);
     mr_arena_free(&reader.scratch);
     return status;
 }

@@ -119,6 +119,17 @@ def harmless_signature() -> schema.ModelT:
     return model
 
 
+def unknown_type() -> schema.ModelT:
+    """The second of three signatures has a constant of a type that a later schema may add."""
+    model = plain()
+    second = Subgraph(model, "FLOAT32")
+    second.constant("w", np.ones(4, np.uint8)).type = 99
+    second.add("CAST", "w", "y")
+    second.finish("", "y", "later")
+    add_chain(model, "chain")
+    return model
+
+
 def blockwise() -> schema.ModelT:
     """The weights have a scale for each 32 of a row, in a tensor that no operator reads."""
     model = new_model()

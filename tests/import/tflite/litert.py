@@ -321,6 +321,7 @@ def pin(bench: Bench) -> None:
     for build in [
         files.second_signature,
         files.harmless_signature,
+        files.unknown_type,
         files.blockwise,
         files.composite,
         files.call_once,

@@ -71,6 +71,15 @@ test_a_remedy_keeps_the_target_that_was_given() {
     out_has 'second_signature:3  no hazards under target mine'
 }
 
+test_a_signature_that_cannot_be_read_is_named_and_the_rest_is_checked() {
+    expect 1 modelrepo check "$DATA/unknown_type.tflite" --json
+    json_is '[.hazards[].node, .unchecked[].kind]' '["2/mul_3","subgraph"]'
+    expect 0 modelrepo import "$DATA/unknown_type.tflite" --fix
+    expect 0 modelrepo export unknown_type -o fixed.tflite
+    expect 0 modelrepo check fixed.tflite
+    out_has 'not checked: 1 of its 3 subgraphs'
+}
+
 test_blockwise_quantisation_is_checked_and_not_run() {
     expect 1 modelrepo check "$DATA/blockwise.tflite" --json
     json_is '[.hazards[].node]' '["1/mul_3"]'

@@ -253,25 +253,47 @@ static mr_status check_layers(verifier *v, mr_error *err)
     return blame_layer(v, watch.count, err);
 }
 
-/* Names the operators of the graph that the engine got wrong when it made the reference. */
+static bool differs_by_rounding(const verifier *v)
+{
+    if (v->producer->numerics <= v->recording->numerics || v->outcome->error)
+        return false;
+    for (size_t i = 0; i < v->expected.count; i++) {
+        const mr_named_array *item = &v->expected.items[i];
+        const mr_bounds bounds = mr_bounds_for(mr_element_dtype(&item->array), &(mr_tolerance){0});
+        const mr_array *actual = mr_tensor_map_find(&v->actual, item->name);
+        if (mr_compare(actual, &item->array, bounds).verdict != MR_MATCHES)
+            return false;
+    }
+    return true;
+}
+
+/* Says what has changed in the engine since it made the reference, if that can be the cause. */
 static mr_status doubt_reference(verifier *v, mr_error *err)
 {
-    const mr_graph *graph = v->loaded->graph;
+    const mr_loaded_model *loaded = v->loaded;
+    const mr_recording *recording = v->recording;
     const char *lines = "";
-    for (int i = 0; lines && i < graph->node_count; i++) {
-        const mr_op *op = mr_op_find(graph->nodes[i]);
-        if (op && op->corrected_in > v->recording->numerics && !strstr(lines, op->corrected_for))
+    for (int i = 0; lines && i < loaded->graph->node_count; i++) {
+        const mr_op *op = mr_op_find(loaded->graph->nodes[i]);
+        if (op && op->corrected_in > recording->numerics && !strstr(lines, op->corrected_for))
             lines = mr_arena_format(v->arena, "%s  numerics version %d corrected %s for %s\n",
                                     lines, op->corrected_in, op->name, op->corrected_for);
     }
-    if (lines && !*lines)
+    const bool rounding = differs_by_rounding(v);
+    if (lines && !*lines && !rounding)
         return MR_OK;
-    if (lines)
+    const char *options = mr_arena_format(
+        v->arena, "--case %s%s%s%s%s", mr_shell_quote(recording->name).text,
+        recording->layer_count ? " --layers" : "", loaded->hazard_count ? " --unverified" : "",
+        *loaded->given_options ? " " : "", loaded->given_options);
+    if (lines && options)
         v->outcome->doubt = mr_arena_format(
-            v->arena,
-            "the reference may be wrong: the engine recorded it with numerics version %lld\n%s"
-            "to replace it and keep its inputs, run 'modelrepo record' on this version and case",
-            (long long)v->recording->numerics, lines);
+            v->arena, "%s numerics version %lld\n%sto replace it and keep its inputs: %s",
+            rounding ? "the outputs match within the default tolerance, and the engine's rounding "
+                       "has changed since it recorded the reference with"
+                     : "the reference may be wrong: the engine recorded it with",
+            (long long)recording->numerics, lines,
+            mr_hint(loaded->store_path, "record", loaded->label, options).text);
     return v->outcome->doubt ? MR_OK : mr_no_memory(err);
 }
 

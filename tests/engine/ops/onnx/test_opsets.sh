@@ -61,12 +61,32 @@ test_a_wrong_reference_of_the_release_is_explained() {
         expect 1 modelrepo verify "$name"
         out_has 'the reference may be wrong: the engine recorded it with numerics version 1'
         out_has "numerics version 2 corrected $name for"
-        out_has 'modelrepo record'
         expect 1 modelrepo verify "$name" --json
         json_is '.cases[0].reference_doubt | contains("corrected")' true
-        expect 0 modelrepo record "$name"
+        expect 0 bash -c "$(jq -r '.cases[0].reference_doubt | sub("(?s).*inputs: "; "")' "$OUT")"
     done
     expect 0 modelrepo verify
+}
+
+# The release recorded a LogSoftmax near 0 as the case "it's exact", with no tolerance.
+test_a_change_of_rounding_is_named() {
+    gzip -dc "$ROOT/tests/data/rounding-1.db.gz" >'old store.db'
+    expect 1 modelrepo verify --db 'old store.db'
+    out_has "the engine's rounding has changed"
+    out_lacks 'may be wrong'
+    expect 0 bash -c "$(sed -n 's/.*keep its inputs: //p' "$OUT")"
+    expect 0 modelrepo verify --db 'old store.db'
+}
+
+test_a_copy_of_float6_is_valid_onnx() {
+    needs_peers
+    mkmodel m.onnx 'opset 29; input x: float32[4]; t = Cast(x, to=27); y = com.example.Op(t)
+                    declare y: float6_e2m3fn[4]; declare t: float6_e2m3fn[4]; return y, t'
+    echo '{"rules": [{"ops": ["com.example.Op"], "effect": "take"}]}' >t.json
+    expect 0 modelrepo import m.onnx --target t.json --fix
+    out_has '1 copy'
+    expect 0 modelrepo export m -o fixed.onnx
+    "$PYTHON" -c 'import onnx; onnx.checker.check_model("fixed.onnx", full_check=True)'
 }
 
 test_float6_survives_the_store_export_and_tensor_files() {

@@ -32,8 +32,8 @@ static void place_checkpoints(checkpoint *checkpoints, const mr_block *main,
                 checkpoints[node->outputs[slot]->id] =
                     (checkpoint){mr_tensor_map_find(layers, node->outputs[slot]->name), node};
         const mr_node *quantiser = mr_node_dequantises(node) ? node->inputs[0]->producer : NULL;
-        if (!quantiser || !mr_node_quantises(quantiser) || !quantiser->inputs[0]->producer ||
-            checkpoints[node->inputs[0]->id].layer)
+        if (!quantiser || !node->outputs[0] || !mr_node_quantises(quantiser) ||
+            !quantiser->inputs[0]->producer || checkpoints[node->inputs[0]->id].layer)
             continue;
         const mr_tensor *real = quantiser->inputs[0];
         checkpoint *after = &checkpoints[node->outputs[0]->id];

@@ -164,4 +164,12 @@ test_silero_vad_passes_for_100_chunks_in_onnx_runtime() {
     out_has '100 steps'
 }
 
+# Its Sigmoid errs by 1e-7 however small the result, which is all that silence gives a detector.
+test_onnx_runtime_passes_far_in_the_tail_of_a_sigmoid() {
+    needs_peers
+    samples
+    mkmodel m.onnx 'input x: float32[1]; a = Sub(-1.5, x); y = Sigmoid(a); return y'
+    MODELREPO_PYTHON=$PYTHON expect 0 modelrepo verify m.onnx --runtime onnxruntime --inputs samples
+}
+
 run_tests

@@ -1,15 +1,13 @@
 /* PyTorch's operators that, in every overload, give results with storages of their own. It keeps a
  * write to such a result from being a finding. An operator that is missing here and has no
  * descriptor costs a false alarm; tests/import/pt2/aliasing.py holds the list to PyTorch. */
+#include <stdio.h>
+#include <string.h>
+
 #include "import/pt2/reader.h"
 
 /* Patterns, as for mr_pt2_listed. */
-static const char *const fresh[] = {
-    /* Whole families */
-    "*_copy *_scatter *_like *_loss *_norm *_pool[123]d *_pool[123]d_with_indices *_pad[123]d "
-    "*_window *_cell _foreach_* *upsample_* bitwise_* logical_* special_* fft_*fft fft_*fft[2n] "
-    "fake_quantize_* new_* scatter* index_* conv[123]d conv_* *scaled_dot_product_*",
-    /* Element by element */
+static const char elementwise[] =
     "__and__ __or__ __xor__ __lshift__ __rshift__ abs absolute acos acosh add addcdiv addcmul "
     "angle arc* asin asinh atan atan2 atanh ceil celu clamp* clip copysign cos cosh deg2rad "
     "digamma div divide elu eq erf* exp exp2 expm1 fix float_power floor* fmax fmin fmod frac "
@@ -18,7 +16,14 @@ static const char *const fresh[] = {
     "log_sigmoid logaddexp* logit lt masked_* maximum minimum mish mul multiply nan_to_num ne neg "
     "negative nextafter not_equal polygamma pow prelu rad2deg reciprocal relu relu6 remainder "
     "round rrelu rsqrt rsub selu sgn sigmoid sign signbit silu sin sinc sinh softplus softshrink "
-    "sqrt square sub subtract tan tanh threshold true_divide trunc where xlogy",
+    "sqrt square sub subtract tan tanh threshold true_divide trunc where xlogy";
+
+static const char *const fresh[] = {
+    /* Whole families */
+    "*_copy *_scatter *_like *_loss *_norm *_pool[123]d *_pool[123]d_with_indices *_pad[123]d "
+    "*_window *_cell _foreach_* *upsample_* bitwise_* logical_* special_* fft_*fft fft_*fft[2n] "
+    "fake_quantize_* new_* scatter* index_* conv[123]d conv_* *scaled_dot_product_*",
+    elementwise,
     /* Layers and products */
     "*softmax *convolution *embedding_bag _native_multi_head_attention "
     "_native_batch_norm_legit* _transformer_encoder_layer_fwd addbmm addmm addmv addr "
@@ -46,4 +51,17 @@ bool mr_pt2_is_fresh(const char *op)
         if (mr_pt2_listed(fresh[i], op))
             return true;
     return false;
+}
+
+bool mr_pt2_may_overwrite(const char *op, const char *argument)
+{
+    char name[64];
+    int length = (int)strcspn(op, ".");
+    length -= length > 1 && op[length - 1] == '_' && op[length - 2] != '_';
+    snprintf(name, sizeof name, "%.*s", length, op);
+    return mr_pt2_listed(elementwise, name) ||
+           mr_pt2_listed("__i*__ bitwise_* logical_* special_* copy", name) ||
+           (strcmp(argument, "self") == 0 &&
+            mr_pt2_listed("addbmm addmm addmv addr baddbmm cumprod cumsum *softmax tril triu",
+                          name));
 }

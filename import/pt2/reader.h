@@ -165,6 +165,9 @@ bool mr_pt2_listed(const char *patterns, const char *name);
 
 bool mr_pt2_is_fresh(const char *op);
 
+/* Whether PyTorch's operator is known to stay right when it writes over this argument. */
+bool mr_pt2_may_overwrite(const char *op, const char *argument);
+
 /* writes.c */
 
 /* For a node that has just been added, with all its attributes. */

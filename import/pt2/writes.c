@@ -3,6 +3,8 @@
  * The analysis takes one write from a node, and follows it back to the last write or copy. So a
  * node with other writes is followed by a `mutate` node for each, and a write that reaches an input
  * or a weight in a way that the analysis would not find, by a `write_through` node on that. */
+#include <string.h>
+
 #include "import/pt2/reader.h"
 
 static mr_status add_slot(mr_pt2_reader *r, mr_node *node, const char *name, int64_t slot)
@@ -113,11 +115,28 @@ static mr_status share(mr_pt2_reader *r, mr_node *node, const mr_pt2_operands *o
     return sharing == MR_PT2_VIEWS ? add_slot(r, node, "aliases", 0) : MR_OK;
 }
 
+/* The analysis takes an operator without a descriptor to work position for position. That is untrue
+ * of mm(a, b, out=a), for which PyTorch gives a wrong result and no error. */
+static mr_status mark_rereading(mr_pt2_reader *r, mr_node *node, const mr_pt2_operands *operands,
+                                int slot)
+{
+    if (mr_op_find(node) || strcmp(node->domain, "aten") != 0)
+        return MR_OK;
+    for (int i = 0; i < operands->count; i++) {
+        const mr_pt2_value *value = mr_pt2_tensor_in(operands, i);
+        if (i != slot && value && value->storage == operands->items[slot].value->storage &&
+            !mr_pt2_may_overwrite(node->op, operands->items[i].argument))
+            return add_slot(r, node, "rereads", i);
+    }
+    return MR_OK;
+}
+
 /* The usual case: the one result is the one operand that is written. */
 static mr_status write_result(mr_pt2_reader *r, mr_node *node, mr_pt2_operands *operands, int slot,
                               mr_pt2_value *result)
 {
     const mr_pt2_value *written = operands->items[slot].value;
+    MR_TRY(mark_rereading(r, node, operands, slot));
     if (mr_pt2_write_of(node, operands, slot, true) == MR_PT2_OUT ||
         !mr_node_reads_data(node, slot))
         operands->items[slot].value = NULL;

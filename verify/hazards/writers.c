@@ -77,7 +77,7 @@ static mr_answer out_of_step(const writer *w, int slot, const mr_alias *second)
     bool identical = written == read || (first->sequence == second->sequence &&
                                          mr_shape_same(mr_shape_of(written), mr_shape_of(read)));
     if (!mr_op_find(node) && !mr_operand_is_read_elsewhere(node, slot, w->result))
-        return identical ? MR_NO : MR_MAYBE;
+        return identical && !mr_node_attr(node, "rereads") ? MR_NO : MR_MAYBE;
     if (!mr_node_has(node, MR_OP_ELEMENTWISE))
         return MR_YES;
     if (identical)

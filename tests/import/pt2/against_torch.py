@@ -102,6 +102,8 @@ def harmless_writes(x: Tensor) -> tuple[Tensor, ...]:
     torch._foreach_mul_([y, z], 2)
     values, indices = torch.empty_like(x), torch.empty_like(x, dtype=torch.int64)
     torch.sort(x, out=(values, indices))
+    torch.atan2(y, x, out=y)
+    torch.cumsum(y, 1, out=y)
     return y, z, values, F.batch_norm(x, x[0, :, 0, 0], x[1, :, 0, 0].exp()).relu_()
 
 
@@ -121,6 +123,12 @@ def uncertain_writes(x: Tensor) -> tuple[Tensor, ...]:
     torch.einsum("abcd->dcba", x).add_(1)
     bump(x)
     return (x + 1,)
+
+
+def product_into_its_operand(x: Tensor) -> tuple[Tensor, ...]:
+    """PyTorch gives no error for this, and not the product."""
+    a = x[0, 0, :, :5] * 2
+    return (torch.mm(a, x[1, 0, :, :5], out=a),)
 
 
 class Stream(torch.nn.Module):
@@ -184,6 +192,6 @@ if __name__ == "__main__":
     for each in (layers, transformers, writes, writes_at_any_size):
         export(Path(sys.argv[1]) / each.__name__, each)
     export_state(Path(sys.argv[1]) / "state")
-    for each in (harmless_writes, three_writes, uncertain_writes):
+    for each in (harmless_writes, three_writes, uncertain_writes, product_into_its_operand):
         exported = torch.export.export(Module(each), (torch.randn(2, 4, 5, 6),))
         torch.export.save(exported, Path(sys.argv[1]) / f"{each.__name__}.pt2")

@@ -50,6 +50,8 @@ test_fresh_exports() {
         $'["b_keys"]\n["b_tail"]'
 
     expect 0 modelrepo check exports/harmless_writes.pt2
+    expect 1 modelrepo check exports/product_into_its_operand.pt2
+    out_has operand-overlap
     expect 0 modelrepo import exports/uncertain_writes.pt2 --name open
     sql_is "SELECT count(*), sum(certain) FROM hazards WHERE kind = 'input-overwritten'" '2|0'
     expect 0 modelrepo import exports/three_writes.pt2 --name three

@@ -1,7 +1,19 @@
 /* modelrepo check: hazards, with their explanations and proofs; memory plans; a team's rules. */
+#include <string.h>
+
 #include "api/guard.h"
 #include "cli/findings.h"
 #include "verify/report/sarif.h"
+
+/* Other jobs can do without the plan in a model's file, but judging it is part of this one. */
+static mr_status require_readable_plan(const mr_loaded_model *loaded, mr_error *err)
+{
+    for (size_t i = 0; i < loaded->gaps.count; i++)
+        if (strcmp(loaded->gaps.items[i].kind, "unreadable-plan") == 0)
+            return mr_fail(err, MR_INVALID, "%s: could not check %s", loaded->label,
+                           loaded->gaps.items[i].reason);
+    return MR_OK;
+}
 
 static mr_status check_ref(cli *c, const char *ref, const mr_check_options *options,
                            mr_sarif *sarif, mr_error *err)
@@ -9,7 +21,9 @@ static mr_status check_ref(cli *c, const char *ref, const mr_check_options *opti
     mr_loaded_model *loaded = NULL;
     mr_check_result result;
     MR_TRY(cli_load_model(&loaded, c, ref, MR_STORED_OR_FILE, err));
-    const mr_status status = mr_check(&result, loaded, options, err);
+    mr_status status = mr_check(&result, loaded, options, err);
+    if (status == MR_OK && !options->plan_path)
+        status = require_readable_plan(loaded, err);
     cli_print_check(c, loaded, &result);
     c->findings |= result.finding_count + result.not_checked_count > 0;
     const char *path = loaded->store ? c->workspace.store_path : loaded->label;

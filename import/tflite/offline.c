@@ -151,7 +151,7 @@ mr_status mr_tfl_offline_gaps(mr_gaps *out, mr_tfl_file *file, const mr_graph *g
     if (status == MR_INVALID) {
         const char *reason = mr_arena_format(
             out->arena, "the memory plan, which cannot be read: %s", file->flat.err->message);
-        mr_gaps_add(out, (mr_gap){"plan", .reason = reason});
+        mr_gaps_add(out, (mr_gap){"unreadable-plan", .reason = reason});
         return MR_OK;
     }
     MR_TRY(status);

@@ -92,7 +92,7 @@ test_fix_succeeds_only_if_its_export_is_right() {
     err_has 'without the copies'
 }
 
-# Release 0.1.0 imported, repaired and recorded such a file.
+# Release 0.1.0 imported, repaired and recorded such a file, and its check exited 2.
 test_a_plan_that_cannot_be_read_is_not_checked() {
     for count in 5 200; do
         rm -f models.db
@@ -100,11 +100,14 @@ test_a_plan_that_cannot_be_read_is_not_checked() {
         expect 0 modelrepo import odd.tflite --fix --record
         expect 0 modelrepo verify
         expect 0 modelrepo fsck
-        expect 1 modelrepo check odd:1
-        expect 0 modelrepo check odd
+        expect 2 modelrepo check odd.tflite
+        expect 2 modelrepo check odd:1
+        out_has 'repair:'
+        expect 2 modelrepo check odd
+        err_has OfflineMemoryAllocation
         out_has 'the memory plan, which cannot be read: its OfflineMemoryAllocation'
         out_lacks 'no hazards in its plan'
-        sql_is 'SELECT version, kind FROM unchecked ORDER BY 1' $'1|plan\n2|plan'
+        sql_is 'SELECT version, kind FROM unchecked ORDER BY 1' $'1|unreadable-plan\n2|unreadable-plan'
         expect 2 modelrepo export odd -o fixed.tflite
         err_has OfflineMemoryAllocation
     done

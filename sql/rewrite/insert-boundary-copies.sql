@@ -21,13 +21,15 @@ INSERT INTO tensor (version_id, id, block_id, name, role, producer, slot, dtype,
                     declared, origin, span_offset, span_size)
 SELECT ?2, (SELECT max(id) FROM tensor WHERE version_id = ?1) + c.number, t.block_id,
        iif(c.is_output, t.name, c.name), 'result', c.position, 0, t.dtype, t.shape, t.bytes,
-       iif(c.is_output, t.declared, NULL), c.is_output * t.origin, c.is_output * t.span_offset,
-       c.is_output * t.span_size
+       iif(c.is_output, t.declared, NULL), c.is_output * t.origin,
+       (t.producer IS NOT NULL) * t.span_offset, (t.producer IS NOT NULL) * t.span_size
 FROM boundary_copy AS c
 CROSS JOIN tensor AS t ON t.version_id = ?1 AND t.id = c.tensor_id;
 
+-- A weight keeps its place in the file, which says how its data is stored.
 UPDATE tensor
-SET name = s.name, declared = NULL, origin = 0, span_offset = 0, span_size = 0
+SET name = s.name, declared = NULL, origin = 0, span_offset = (producer IS NULL) * span_offset,
+    span_size = (producer IS NULL) * span_size
 FROM boundary_site AS s
 WHERE version_id = ?2 AND id = s.tensor_id AND s.is_output;
 

@@ -158,17 +158,18 @@ static int64_t order_of(const mr_tensor *tensor)
     return tensor->producer ? ((int64_t)tensor->producer->position << 32) + tensor->slot : -1;
 }
 
-static mr_status is_aliased(bool *out, const mr_emulator *emu, const mr_tensor *output,
+static mr_status is_aliased(bool *out, const mr_emulator *emu, const mr_block *main, int index,
                             mr_error *err)
 {
-    const mr_block *main = output->block;
+    const mr_tensor *output = main->outputs[index];
     const mr_live_tensor *live = emu->tensors[output->id].live;
     const mr_tensor *owner = live->buffer->owner;
     const mr_tensor *bound =
         output->producer ? mr_emulator_effect(emu, output->producer, output->slot).bound : NULL;
     *out = owner && owner != bound && mr_shape_count(&live->footprint.shape) > 0;
     for (int i = 0; i < main->output_count && !*out; i++)
-        if (order_of(main->outputs[i]) < order_of(output))
+        if (order_of(main->outputs[i]) < order_of(output) ||
+            (main->outputs[i] == output && i < index))
             MR_TRY(touch(out, live, emu->tensors[main->outputs[i]->id].live, err));
     return MR_OK;
 }
@@ -181,7 +182,7 @@ static mr_status check_distinct(mr_array *outputs, mr_emulator *emu, const mr_bl
     for (int i = 0; i < main->output_count; i++) {
         const mr_node *maker = main->outputs[i]->producer;
         bool aliased = false;
-        MR_TRY(is_aliased(&aliased, emu, main->outputs[i], err));
+        MR_TRY(is_aliased(&aliased, emu, main, i, err));
         if (!aliased || (maker && mr_emulator_is_exempt(emu, maker)))
             continue;
         emu->faults[maker ? maker->position : emu->emulation->graph->node_count] |=

@@ -98,6 +98,15 @@ static const char *misfit(const mr_rule *rule, const limits *op)
     return NULL;
 }
 
+/* Such a rule reads as if each operand that passes the guard were updated. An operator that
+ * nothing describes may have several results. */
+static bool seems_to_write_several(const mr_rule *rule, const char *name, const limits *op)
+{
+    return writes(rule) && rule->slot == MR_ANY_SLOT && rule->result == MR_DEFAULT_RESULT &&
+           !strchr(name, '*') && !op->carries && !(op->flags & MR_OP_ELEMENTWISE) &&
+           (op->known ? op->outputs > 1 : strchr(name, '.') != NULL);
+}
+
 static void check_rule(const mr_target *target, size_t index, const char *name,
                        const mr_observer *observer)
 {
@@ -122,6 +131,11 @@ static void check_rule(const mr_target *target, size_t index, const char *name,
             wants_result ? "; to update several operands, give each rule its 'result'" : "");
         return;
     }
+    if (seems_to_write_several(rule, name, &op))
+        mr_notice(observer,
+                  "target %s: rule %zu lets %s overwrite only the first operand that passes, with "
+                  "result 0; to update several operands, give each a rule with its 'result'",
+                  target->name, index + 1, name);
 }
 
 void mr_target_notice_dead_rules(const mr_target *target, const mr_observer *observer)

@@ -183,7 +183,7 @@ static const char *need_text(explainer *t, const mr_finding *finding)
     if (later && later->position <= finding->node->position)
         return SAY(t, "needs %s again in the loop's next round", victim);
     if (t->kind->repair == MR_REPAIR_COPY_OUTPUT && finding->victim == finding->tensor)
-        return "expects memory of its own, and not the model's weight";
+        return "expects memory that no input, weight or other output has";
     const char *need = t->kind->need;
     const int before = (int)strcspn(need, "%");
     return SAY(t, "%.*s%s%s%s", before, need, victim, need[before] ? need + before + 1 : "",

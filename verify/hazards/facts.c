@@ -4,6 +4,11 @@
 
 #include "engine/graph/entry.h"
 
+/* Of what a branch hands through. Guards compare `slot` with attributes that default to -1. */
+enum {
+    NO_SLOT = -2
+};
+
 typedef struct mr_tensor_uses {
     int readers;
     int alias;
@@ -141,7 +146,7 @@ mr_arg mr_fact_value(const mr_site *operand, size_t fact)
     /* clang-format off */
     switch ((fact_id)fact) {
     case FACT_position:            return mr_int(node->position);
-    case FACT_slot:                return mr_int(operand->slot);
+    case FACT_slot:                return mr_int(operand->handed ? NO_SLOT : operand->slot);
     case FACT_op:                  return mr_string(node->op);
     case FACT_domain:              return mr_string(node->domain);
     case FACT_format:              return mr_string(graph->format);

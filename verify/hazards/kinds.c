@@ -46,7 +46,8 @@ const mr_kind mr_kinds[MR_KIND_COUNT] = {
         .need = "expects it to be distinct from %",
         .python_advice = "clone() the tensor before returning it",
         .repair = MR_REPAIR_COPY_OUTPUT,
-        .unrepaired = "the output is itself an input or a weight, and a copy would need its name"},
+        .unrepaired = "the output is also an input or another output, so a copy cannot take its "
+                      "name; in the model, return an Identity of it under a new name"},
     [MR_KIND_OUTPUT_OVERWRITTEN] = {
         .name = "output-overwritten",
         .meaning = "A node damages an output of the graph.",

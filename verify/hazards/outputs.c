@@ -55,7 +55,10 @@ mr_status mr_shared_outputs_store(const mr_analysis *analysis, const mr_sharing 
     for (int i = 0; i < main->output_count; i++) {
         const mr_tensor *output = main->outputs[i];
         const mr_node *maker = output->producer;
-        const partner found = find_partner(sharing, output);
+        partner found = find_partner(sharing, output);
+        for (int k = 0; k < i; k++)
+            if (main->outputs[k] == output && !mr_tensor_is_empty(output))
+                consider(&found, output, &sharing->aliases[output->id], MR_YES);
         if (found.tensor)
             mr_query_run(&insert,
                          MR_ARGS(mr_int(analysis->id), mr_int(output->id),

@@ -247,6 +247,7 @@ static mr_status find_gaps(mr_gaps *gaps, const mr_analysis *analysis, const mr_
         MR_TRY(add_from_file(gaps, model->graph, source, today ? today : model->target, err));
     }
     MR_TRY(add_target_gaps(gaps, model, err));
+    MR_TRY(mr_gaps_add_bodies(gaps, analysis, model, err));
     MR_TRY(add_declarations(gaps, analysis, model, err));
     add_later_opset(gaps, model->graph);
     add_foreign_operators(gaps, model);

@@ -15,4 +15,8 @@ mr_status mr_gaps_load(mr_gaps *out, const mr_analysis *analysis, mr_error *err)
 /* How many of the gaps hold hazards. Each counts as one hazard of the kind MR_NOT_CHECKED. */
 size_t mr_gaps_with_hazards(const mr_gaps *gaps);
 
+/* The part of mr_gaps_store that concerns If and loops. */
+mr_status mr_gaps_add_bodies(mr_gaps *gaps, const mr_analysis *analysis, const mr_model_view *model,
+                             mr_error *err);
+
 #endif

@@ -93,10 +93,11 @@ static mr_status put_boundary_sites(const mr_candidate *from, const mr_tensor *c
         const mr_node *maker = tensors[i]->producer;
         const mr_node *owner = tensors[i]->block->owner;
         const int after = maker ? maker->last_position : owner ? owner->position : -1;
-        const char *name = mr_names_fresh(&names, tensors[i]->name, maker ? "shared" : "copy");
+        const bool is_output = maker || mr_is_private_weight(tensors[i]);
+        const char *name = mr_names_fresh(&names, tensors[i]->name, is_output ? "shared" : "copy");
         if (name)
-            mr_query_run(&put, MR_ARGS(mr_int(tensors[i]->id), mr_int(maker != NULL),
-                                       mr_string(name), mr_int(after)));
+            mr_query_run(&put, MR_ARGS(mr_int(tensors[i]->id), mr_int(is_output), mr_string(name),
+                                       mr_int(after)));
         else
             status = mr_no_memory(err);
     }

@@ -72,4 +72,10 @@ const mr_tensor *mr_hazard_anchor(const mr_hazard *hazard, const mr_node *writer
 void mr_candidate_replace(mr_candidate *candidate, mr_candidate *next);
 void mr_candidate_free(mr_candidate *candidate);
 
+/* A weight that the caller cannot replace, so that its name is free for a copy to take. */
+static inline bool mr_is_private_weight(const mr_tensor *tensor)
+{
+    return tensor->role == MR_ROLE_CONSTANT && !tensor->replaceable;
+}
+
 #endif

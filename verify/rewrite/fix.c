@@ -79,6 +79,14 @@ static bool add_input(site_list *sites, const mr_candidate *candidate, const mr_
     return has_copy || uses == 0 || add_boundary(sites, input);
 }
 
+static bool is_returned_twice(const mr_tensor *tensor)
+{
+    int count = 0;
+    for (int i = 0; i < tensor->block->output_count; i++)
+        count += tensor->block->outputs[i] == tensor;
+    return count > 1;
+}
+
 /* For a hazard that is about no operand. Its tensor may be one of the lowered graph. */
 static bool add_boundary_sites(site_list *sites, const mr_candidate *candidate, const mr_node *node,
                                int result, mr_repair how)
@@ -86,7 +94,8 @@ static bool add_boundary_sites(site_list *sites, const mr_candidate *candidate, 
     if (result >= node->output_count)
         return true;
     if (how == MR_REPAIR_COPY_OUTPUT)
-        return is_new_copy(candidate, node) || add_boundary(sites, node->outputs[result]);
+        return is_new_copy(candidate, node) || is_returned_twice(node->outputs[result]) ||
+               add_boundary(sites, node->outputs[result]);
     const mr_effect *effect = mr_effect_of(&sites->effects[node->position], result);
     return how != MR_REPAIR_COPY ||
            ((!effect->bound || add_input(sites, candidate, effect->bound, node)) &&
@@ -119,14 +128,25 @@ static bool can_enlarge_operand(const mr_graph *graph, const mr_node *node)
            node->input_count > 1;
 }
 
+static bool add_weights_that_are_outputs(site_list *sites, const mr_block *main)
+{
+    for (int i = 0; i < main->output_count; i++) {
+        const mr_tensor *output = main->outputs[i];
+        if (!output->producer && mr_is_private_weight(output) && !mr_tensor_is_empty(output) &&
+            !add_boundary(sites, output))
+            return false;
+    }
+    return true;
+}
+
 static bool add_sites(site_list *sites, const mr_candidate *candidate, const mr_hazard *hazard)
 {
     const mr_graph *graph = candidate->graph;
+    const mr_repair how = mr_kind_find(hazard->kind)->repair;
     if (hazard->position < 0)
-        return true;
+        return how != MR_REPAIR_COPY_OUTPUT || add_weights_that_are_outputs(sites, graph->main);
     const mr_node *writer = graph->nodes[hazard->position];
     mr_copy_site site = {.position = hazard->position, .slot = hazard->slot};
-    const mr_repair how = mr_kind_find(hazard->kind)->repair;
     if (hazard->slot < 0)
         return add_boundary_sites(sites, candidate, writer, hazard->result, how);
     if (how == MR_REPAIR_NONE || mr_node_is_copy(writer))

@@ -75,6 +75,7 @@ static void test_outputs_are_distinct_element_by_element(void **state)
     assert_evidence(distinct, STATE "t = Sin(x); a, b = Split(t, num_outputs=2); return a, b", "");
     assert_evidence(distinct, STATE "t = Sin(x); a, b = Split(t, num_outputs=2); return t, b",
                     "output-aliased a t -");
+    assert_evidence(distinct, STATE "y = Sin(x); return y, y", "output-aliased y y -");
     assert_evidence(distinct, STATE "y = Neg(x); return y", "output-aliased y x -");
     assert_evidence(distinct, STATE "h_out = Neg(h_in); return h_out", "");
     assert_evidence(distinct, STATE "h_out = Abs(x); y = Identity(h_out); return h_out, y",
@@ -120,6 +121,9 @@ static void test_a_body_hands_through_whichever_tensor_it_may(void **state)
         "{`rules`: [{`ops`: [`If`, `Loop`], `effect`: `view`}," WRITES "]}";
 #define EITHER FLOW "r = If(c, then_branch={ return t }, else_branch={ return s }); u = Neg(r);"
     assert_evidence(passes, EITHER "return u", "");
+    assert_evidence("{`rules`: [{`ops`: [`*`], `effect`: `view`, `input`: `any`, `when`: "
+                    "`attribute(position, 'aliases', -1) = slot`}," WRITES "]}",
+                    EITHER "y = Abs(t); return u, y", "");
     assert_evidence(passes, EITHER "y = Abs(t); return u, y", "stale-read u t y");
     assert_evidence(passes, EITHER "y = Abs(s); return u, y", "stale-read u s y");
     assert_evidence(
@@ -174,6 +178,10 @@ static void test_a_rule_that_can_never_apply_draws_a_notice(void **state)
     assert_notice(RULE("*", "none", ", `when`: `fits`") "," RULE("Relu", "take", ""), "");
     assert_notice(RULE("Relu", "overwrite", ", `input`: 1"), "no such operand");
     assert_notice(RULE("Relu", "overwrite", ", `result`: 1"), "no such result");
+    assert_notice(RULE("x.Op", "overwrite", ", `input`: `any`"), "its 'result'");
+    assert_notice(RULE("x.Op", "overwrite", ", `input`: `any`, `result`: 0"), "");
+    assert_notice(RULE("Add", "overwrite", ", `input`: `any`"), "");
+    assert_notice(RULE("Loop", "overwrite", ", `input`: `any`"), "");
     assert_notice(RULE("Add", "place", ""), "only a concatenation");
     assert_notice(RULE("If", "overwrite", ""), "the condition");
 

@@ -45,6 +45,10 @@ test_a_pair_that_the_model_lacks_is_not_called_clean() {
     out_has 'partly checked'
     out_has "no input 'h_past' for its output 'h_out'"
     out_has "no output 'cache'"
+    expect 0 modelrepo import m.onnx --target lacking.json
+    expect 0 modelrepo check m --json
+    json_is '[.unchecked[].kind]' '["bound","bound"]'
+    sql_is 'SELECT kind FROM unchecked' $'bound\nbound'
     echo '{"bound": {"*_out": "h_in"}}' >uneven.json
     expect 2 modelrepo check m.onnx --target uneven.json
     err_has 'one *'
@@ -86,7 +90,40 @@ test_an_output_that_is_an_input_is_reported_and_beyond_repair() {
     expect 1 modelrepo check m.onnx --target distinct.json --prove --json --sarif m.sarif
     json_is '.hazards[] | [.kind, .position, .tensor, .proven]' '["output-aliased",null,"x",true]'
     expect 1 modelrepo import m.onnx --target distinct.json --fix
+    out_has 'return an Identity of it under a new name'
     sql_is 'SELECT kind, tensor FROM hazards' 'output-aliased|x'
+}
+
+test_an_output_that_is_a_weight_gives_its_name_to_a_copy() {
+    mkmodel m.onnx 'input x: float32[4]; const w: float32[4]; y = Add(x, w); return y, w'
+    echo '{"distinct_outputs": true}' >distinct.json
+    expect 0 modelrepo import m.onnx --target distinct.json --fix
+    out_has 'outputs identical'
+    expect 0 modelrepo export m -o fixed.onnx
+    expect 0 modelrepo import fixed.onnx --target distinct.json
+    sql_is "SELECT name FROM tensors WHERE model = 'fixed' AND role = 'output' ORDER BY 1" $'w\ny'
+    sql_is "SELECT count(*) FROM hazards WHERE model = 'fixed'" 0
+}
+
+# body_is_partly_checked GRAPH REASON
+body_is_partly_checked() {
+    mkmodel m.onnx "input x: float32[4]; input c: bool[]; const w: float32[4]; t = Sin(x); $1"
+    expect 0 modelrepo check m.onnx --target bodies.json
+    out_has 'partly checked'
+    out_has "$2"
+    expect 0 modelrepo check m.onnx --target none
+    out_lacks 'partly checked'
+}
+
+test_sharing_in_a_body_that_is_not_followed_is_not_called_clean() {
+    echo '{"folds_constants": true, "rules": [{"ops": ["Neg"], "effect": "overwrite"},
+           {"ops": ["If", "Loop", "Identity"], "effect": "view"}]}' >bodies.json
+    body_is_partly_checked 'a, b = If(c, then_branch={ p = Cos(t); q = Identity(p); return p, q },
+        else_branch={ r = Cos(x); s = Sin(x); return r, s }); return a, b' 'two results'
+    body_is_partly_checked 'a = Loop(2, _, t, body={ input i: int64[]; input go: bool[];
+        input p: float32[4]; q = Neg(p); return go, q }); return a, t' 'overwrites a carried value'
+    body_is_partly_checked 'const k: bool[]; a = If(k, then_branch={ p = Cos(w); return p },
+        else_branch={ q = Sin(w); return q }); return a, t' 'weights alone'
 }
 
 test_a_swap_in_a_loop_is_repaired_in_the_exported_file() {

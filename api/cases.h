@@ -38,7 +38,7 @@ typedef struct mr_verify_result {
 
 /* Fails with MR_NOT_FOUND if there is nothing to verify. A case that fails or cannot be run is a
  * result. The executor replaces options->suite.open_producer, unless the caller has set that. */
-mr_status mr_verify(mr_verify_result *out, mr_workspace *workspace,
-                    const mr_verify_options *options, mr_error *err);
+mr_status mr_verify(mr_verify_result *out, mr_workspace *workspace, const mr_verify_options *given,
+                    mr_error *err);
 
 #endif

@@ -23,8 +23,7 @@ typedef struct mr_epilogue {
 
 /* Fills `out` and returns it, or returns NULL if the list is NULL or empty. Unless `in_registers`,
  * every post-op goes to `rest`. */
-const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_post_ops *post_ops,
-                                    bool in_registers);
+const mr_epilogue *mr_epilogue_plan(mr_epilogue *out, const mr_post_ops *list, bool in_registers);
 
 static inline int mr_post_op_arity(mr_post_op_kind kind)
 {

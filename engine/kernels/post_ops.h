@@ -104,7 +104,7 @@ static inline mr_operand mr_operand_matrix(const float *data, int64_t row_stride
 /* y = post_ops(x) on `rows` x `columns` elements, with strides in elements. y may be x, or a matrix
  * operand with y's stride. x may be NULL if no op reads value 0. */
 void mr_post_ops_run(float *y, int64_t y_stride, const float *x, int64_t x_stride, int64_t rows,
-                     int64_t columns, const mr_post_ops *post_ops, mr_pool *pool);
+                     int64_t columns, const mr_post_ops *list, mr_pool *pool);
 
 /* One op on a span, on the calling thread. A stride is 0 or 1, and y may be an operand. */
 void mr_span_unary(float *y, mr_post_op_kind kind, const float *a, int64_t count);

@@ -32,7 +32,9 @@ static mr_status transpose_weight(mr_program *program, const mr_tensor *tensor, 
 
 mr_status mr_load_constant(mr_program *program, const mr_tensor *tensor, mr_error *err)
 {
-    if (tensor && mr_plan_of(program, tensor)->transposed_from && !mr_value(program, tensor)->data)
+    if (!tensor)
+        return MR_OK;
+    if (mr_plan_of(program, tensor)->transposed_from && !mr_value(program, tensor)->data)
         return transpose_weight(program, tensor, err);
     if (!needs_loading(program, tensor))
         return MR_OK;
@@ -177,8 +179,8 @@ static mr_status compute(mr_program *program, const mr_node *node, mr_arena *lis
 static bool transposes_weight(mr_program *program, const mr_node *node)
 {
     mr_axes order;
-    return mr_is_transpose(&order, program, node) && node->inputs[0]->role == MR_ROLE_CONSTANT &&
-           order.count == 2 && order.at[0] == 1;
+    return mr_is_transpose(&order, program, node) && node->inputs[0] &&
+           node->inputs[0]->role == MR_ROLE_CONSTANT && order.count == 2 && order.at[0] == 1;
 }
 
 mr_status mr_fold_constants(mr_program *program, const mr_node *node, mr_error *err)

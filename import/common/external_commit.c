@@ -9,6 +9,7 @@
  * same path finds the staging folder and clears up. It knows the data files that no model uses by
  * claims there: symbolic links, named for a file's identity, whose text is its location. */
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -50,11 +51,14 @@ static const char *claim_path(mr_external_writer *external, const struct stat *f
 }
 
 /* Without symbolic links there are no claims, and a killed export may leave a file behind. */
-static bool claim(mr_external_writer *external, const char *path, const char *location)
+static mr_status claim(mr_external_writer *external, const char *path, const char *location,
+                       mr_error *err)
 {
     struct stat file;
-    const char *link = lstat(path, &file) == 0 ? claim_path(external, &file) : NULL;
-    return link && symlink(location, link) == 0;
+    if (lstat(path, &file) != 0)
+        return MR_OK;
+    const char *link = claim_path(external, &file);
+    return !link || (symlink(location, link) != 0 && errno == ENOMEM) ? mr_no_memory(err) : MR_OK;
 }
 
 static void remove_if_abandoned(mr_external_writer *external, DIR *staging, const char *name)
@@ -75,11 +79,9 @@ static void remove_if_abandoned(mr_external_writer *external, DIR *staging, cons
 /* Removes what an export left, as far as no model in the folder needs it. */
 static mr_status clear_up(mr_external_writer *external, mr_error *err)
 {
-    const char *path = path_of(external, external->staging);
+    const char *path = external->staging_path;
     struct stat facts;
-    if (!path)
-        return mr_no_memory(err);
-    if (lstat(path, &facts) != 0 || !S_ISDIR(facts.st_mode))
+    if (!path || lstat(path, &facts) != 0 || !S_ISDIR(facts.st_mode))
         return MR_OK;
     MR_TRY(mr_external_writer_survey(external, err));
     DIR *staging = opendir(path);
@@ -127,6 +129,9 @@ mr_status mr_external_writer_start(mr_external_writer *external, mr_error *err)
     mr_hex digest;
     mr_hex_of(digest, base, strlen(base));
     snprintf(external->staging, sizeof external->staging, ".modelrepo-%.16s.export", digest);
+    external->staging_path = path_of(external, external->staging);
+    if (!external->staging_path)
+        return mr_no_memory(err);
     /* The reader of a pipe could keep the others waiting without end. */
     if (!mr_path_exists(external->model_path) || mr_path_is_file(external->model_path))
         MR_TRY(wait_for_turn(external, strtol(digest + sizeof digest - 8, NULL, 16), err));
@@ -140,8 +145,7 @@ static mr_status stage_open_files(mr_external_writer *external, mr_error *err)
         MR_TRY(mr_output_sync(files[i].output, err));
     for (; external->staged_count < external->pending_count; external->staged_count++) {
         pending_file *file = &files[external->staged_count];
-        const char *folder = path_of(external, external->staging);
-        MR_TRY(folder ? mr_folder_make(folder, err) : mr_no_memory(err));
+        MR_TRY(mr_folder_make(external->staging_path, err));
         mr_output *output = file->output;
         file->output = NULL;
         MR_TRY(mr_output_close_as(output, file->staged_path, MR_OK, err));
@@ -218,8 +222,9 @@ static mr_status put_data_in_place(mr_external_writer *external, mr_output *mode
         status = stage_open_files(external, err);
     for (size_t i = 0; status == MR_OK && i < count; i++) {
         const pending_file *file = &external->pending[i];
-        claim(external, file->path, file->location);
-        claim(external, file->staged_path, file->location);
+        status = claim(external, file->path, file->location, err);
+        if (status == MR_OK)
+            status = claim(external, file->staged_path, file->location, err);
     }
     MR_TRY(mr_output_close(interim, status, err));
     for (size_t i = 0; i < count; i++)
@@ -238,11 +243,10 @@ mr_status mr_external_writer_finish(mr_external_writer *external, mr_output *mod
         mr_output_close(external->pending[i].output, status, err);
 
     mr_error unused; /* what cannot be cleared up now is left for the next export */
-    const char *staging = path_of(external, external->staging);
     if (status != MR_OK || external->interim_found)
         (void)clear_up(external, &unused);
-    else if (staging && external->pending_count > 0)
-        mr_folder_remove(staging);
+    else if (external->pending_count > 0)
+        mr_folder_remove(external->staging_path);
     if (external->locked_folder)
         closedir(external->locked_folder);
     mr_arena_free(&external->arena);

@@ -19,7 +19,8 @@ typedef struct mr_external_writer {
     mr_map users; /* by file identity: the name of a model in the folder that needs that file */
 
     DIR *locked_folder;
-    char staging[40];   /* the name of a folder; see external_commit.c */
+    char staging[40]; /* the name of a folder; see external_commit.c */
+    const char *staging_path;
     bool interim_found; /* a model reads its data from there */
     struct mr_pending_file *pending;
     size_t pending_count;

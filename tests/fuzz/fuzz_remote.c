@@ -8,7 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "api/open.h"
 #include "api/pull.h"
 #include "base/file.h"
 #include "repo/upkeep.h"
@@ -25,7 +24,7 @@ static void set_up(void)
     glob_t files;
     fuzz_require(mr_folder_make(fuzz_path("objects"), &err), &err);
     fuzz_require(mr_folder_make(fuzz_path("entries"), &err), &err);
-    fuzz_require(mr_store_open_observed(&store, fuzz_path("models.db"), true, NULL, &err), &err);
+    fuzz_require(mr_store_open(&store, fuzz_path("models.db"), true, &err), &err);
     if (glob("tests/data/remote/*/*", 0, NULL, &files) != 0)
         fuzz_require(mr_fail(&err, MR_NOT_FOUND, "run this from the top of the checkout"), &err);
     sound_entry = json_load_file(files.gl_pathv[0], 0, NULL);

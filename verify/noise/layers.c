@@ -32,11 +32,12 @@ static void place_checkpoints(checkpoint *checkpoints, const mr_block *main,
                 checkpoints[node->outputs[slot]->id] =
                     (checkpoint){mr_tensor_map_find(layers, node->outputs[slot]->name), node};
         const mr_node *quantiser = mr_node_dequantises(node) ? node->inputs[0]->producer : NULL;
-        if (!quantiser || !node->outputs[0] || !mr_node_quantises(quantiser) ||
-            !quantiser->inputs[0]->producer || checkpoints[node->inputs[0]->id].layer)
+        const mr_tensor *result = quantiser ? node->outputs[0] : NULL;
+        if (!result || !mr_node_quantises(quantiser) || !quantiser->inputs[0]->producer ||
+            checkpoints[node->inputs[0]->id].layer)
             continue;
         const mr_tensor *real = quantiser->inputs[0];
-        checkpoint *after = &checkpoints[node->outputs[0]->id];
+        checkpoint *after = &checkpoints[result->id];
         after->layer = after->layer ? after->layer : mr_tensor_map_find(layers, real->name);
         after->maker = real->producer;
         checkpoints[real->id].layer = NULL;

@@ -202,7 +202,9 @@ static void test_unbound_dimensions_become_one_with_a_notice(void **state)
     (void)state;
     generate("input x: float32[batch,3,?]; return x", 0);
     assert_string_equal(mr_shape_label(&f.inputs.items[0].array.shape).text, "[1,3,1]");
-    assert_contains(mr_text_string(&f.notices), "--dim batch=N");
+    assert_contains(mr_text_string(&f.notices), "--shape x=D,...");
+    generate("input x: float32[sequence,3]; return x", 0);
+    assert_contains(mr_text_string(&f.notices), "--dim sequence=N");
     load("input x: float32; return x");
     assert_fails(mr_inputs_generate(&f.inputs, f.graph, 0, NULL, &test_error), MR_INVALID,
                  "--shape x=");

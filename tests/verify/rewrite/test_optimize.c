@@ -159,8 +159,8 @@ static void test_declared_shape_does_not_make_a_slice_a_copy(void **state)
         "input x: float32[N,9]; t = com.example.Op(x); declare t: float32[N,4];",
         "input x: float32[2,9]; u = com.example.Op(x); declare u: float32[2,4]; t = Neg(u);",
         "input x: float32[2,9]; t = NonZero(x); declare t: int64[2,4];",
-        "input x: float32[2,9]; input c: bool[]; u = com.example.Op(x); declare u: float32[2,4];"
-        "t = If(c, then_branch={ a = Neg(u); return a }, else_branch={ b = Abs(u); return b });"};
+        ("input x: float32[2,9]; input c: bool[]; u = com.example.Op(x); declare u: float32[2,4];"
+         "t = If(c, then_branch={ a = Neg(u); return a }, else_branch={ b = Abs(u); return b });")};
     mr_target *target = rewriting_target("none");
     for (size_t i = 0; i < MR_COUNT(graphs); i++) {
         mr_graph *graph = test_graph(

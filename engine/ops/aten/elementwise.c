@@ -257,6 +257,9 @@ static const mr_array *masked_fill(mr_composer *c)
     EACH(op, "copy:i " MR_ATEN_PLACE, CONVERTS, .aliasing = MR_ALIASES_IF_UNCHANGED, \
          .shape_only = (unread))
 #define DIVISOR MR_DOMAINS({MR_OPERAND(1), MR_NONZERO})
+#define COMPARES(onnx)                    \
+    AS(compare, onnx), .corrected_in = 2, \
+                       .corrected_for = "a number that the tensor's type cannot hold"
 #define POWER AS(power, NULL), MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE, .rule = base_values})
 /* ExecuTorch's. The order of the axes in memory changes no element. */
 #define DIM_ORDER(op)                                                                          \
@@ -305,12 +308,12 @@ const mr_op mr_ops_aten_elementwise[] = {
     PAIR("max.other", AS(binary, "Max")),
     PAIR("min.other", AS(binary, "Min")),
 
-    BINARY("eq", AS(compare, "Equal")),
-    BINARY("ne", AS(compare, NULL)),
-    BINARY("lt", AS(compare, "Less")),
-    BINARY("le", AS(compare, "LessOrEqual")),
-    BINARY("gt", AS(compare, "Greater")),
-    BINARY("ge", AS(compare, "GreaterOrEqual")),
+    BINARY("eq", COMPARES("Equal")),
+    BINARY("ne", COMPARES(NULL)),
+    BINARY("lt", COMPARES("Less")),
+    BINARY("le", COMPARES("LessOrEqual")),
+    BINARY("gt", COMPARES("Greater")),
+    BINARY("ge", COMPARES("GreaterOrEqual")),
     BITWISE("and", AS(binary, "BitwiseAnd")),
     BITWISE("or", AS(binary, "BitwiseOr")),
     BITWISE("xor", AS(binary, "BitwiseXor")),

@@ -287,9 +287,10 @@ static const mr_array *pixel_shuffle(mr_composer *c)
 #define CONV "stride:I dilation:I groups:i "
 #define POOL "kernel_size:I stride:I padding:I ceil_mode:i "
 #define GRID "interpolation_mode:i padding_mode:i align_corners:i"
-#define UPSAMPLE(op, axes, mode)                                                                 \
-    MR_ATEN_OP("upsample_" op #axes "d.vec", 1, "output_size:I scale_factors:F align_corners:i", \
-               upsample, SPATIAL(axes, mode))
+#define UPSAMPLE(op, axes, mode, corrected)                                                        \
+    MR_ATEN_WITH("upsample_" op #axes "d.vec", 1, "output_size:I scale_factors:F align_corners:i", \
+                 upsample, SPATIAL(axes, mode), .corrected_in = (corrected),                       \
+                 .corrected_for = "a factor that is not whole")
 #define PAD(op, attributes, mode) MR_ATEN_OP(op, 1, attributes, pad, mode)
 #define WITH_AXES(n)                                                                          \
     MR_ATEN_OP("conv" #n "d", 2, CONV "padding:I", convolve, NULL),                           \
@@ -302,7 +303,8 @@ static const mr_array *pixel_shuffle(mr_composer *c)
         MR_ATEN_OP("adaptive_avg_pool" #n "d", 1, "output_size:I", adaptive_pool,             \
                    SPATIAL(n, NULL)),                                                         \
         PAD("reflection_pad" #n "d", "padding:I", "reflect"),                                 \
-        PAD("replication_pad" #n "d", "padding:I", "edge"), UPSAMPLE("nearest", n, "nearest")
+        PAD("replication_pad" #n "d", "padding:I", "edge"),                                   \
+        UPSAMPLE("nearest", n, "nearest", (n) == 2 ? 2 : 0)
 #define TRANSPOSED(op) MR_ATEN_OP(op, 2, CONV "padding:I output_padding:I", convolve, "transposed")
 
 const mr_op mr_ops_aten_images[] = {
@@ -317,10 +319,10 @@ const mr_op mr_ops_aten_images[] = {
     MR_ATEN_OP("_adaptive_avg_pool3d", 1, "output_size:I", adaptive_pool, SPATIAL(3, NULL)),
     PAD("pad", "pad:I mode:s value:s", "constant"),
     PAD("constant_pad_nd", "pad:I value:s", "constant"),
-    UPSAMPLE("linear", 1, "linear"),
-    UPSAMPLE("bilinear", 2, "linear"),
-    UPSAMPLE("trilinear", 3, "linear"),
-    UPSAMPLE("bicubic", 2, "cubic"),
+    UPSAMPLE("linear", 1, "linear", 0),
+    UPSAMPLE("bilinear", 2, "linear", 2),
+    UPSAMPLE("trilinear", 3, "linear", 0),
+    UPSAMPLE("bicubic", 2, "cubic", 0),
     MR_ATEN_OP("grid_sampler", 2, GRID, sample_grid, NULL),
     MR_ATEN_OP("grid_sampler_2d", 2, GRID, sample_grid, NULL),
     MR_ATEN_OP("col2im", 1, "output_size:I kernel_size:I dilation:I padding:I stride:I",

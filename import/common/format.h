@@ -39,6 +39,9 @@ typedef struct mr_format {
     const mr_copy_hooks *copies; /* NULL if a Copy cannot be written */
     const char *unwritable;      /* without `write`: the error for a changed model */
     bool repaired_in_python; /* findings advise a change to the PyTorch source, in place of `fix` */
+    /* `read` states writes and views in integer attributes and added nodes, which a graph of an
+     * earlier release may lack. An added node has its cause's name, then a dot and more. */
+    bool effects_on_import;
     /* Optional. Fills an empty plan with the one that an export of `graph` would hold, and which
      * its runtime takes on trust. If there is one, `origin` is set to a static name. */
     mr_status (*embedded_plan)(mr_plan *out, const mr_graph *graph, const mr_source *source,

@@ -226,4 +226,5 @@ const mr_format mr_pt2_format = {
         "a changed PyTorch model cannot be written as .pt2; make the change in the Python, and run "
         "torch.export again. For a repair, check the imported version to see what to change",
     .repaired_in_python = true,
+    .effects_on_import = true,
 };

@@ -88,6 +88,66 @@ test_cases_still_pass_on_a_version_whose_hazards_the_release_missed() {
     expect 1 modelrepo run planned_badly
 }
 
+# Release 0.1.0 made this store with `import --record` of programs that torch.export saved. einsum,
+# atleast_2d and max_out write to their input through einsum('ij->ji'), atleast_2d and max(out=).
+# clean and inner write to a result, the latter through atleast_2d. known has x.add_(1), and was
+# then fixed and recorded. both has x.mul_(2) and atleast_2d(y).add_(1), and was imported with --fix.
+old_pt2_store() {
+    gzip -dc "$ROOT/tests/data/stores/missed/pt2-0.1.0.db.gz" >"$1"
+}
+
+# finds_the_missed_writes COMMAND...: where the command runs modelrepo.
+finds_the_missed_writes() {
+    local name
+    for name in einsum atleast_2d max_out both:1 both:2; do
+        expect 1 "$@" check "$name"
+        out_has 'importing its file again finds'
+    done
+    out_has 'finds 1 hazard there' # the copy in both:2 repairs the other
+    for name in clean inner known:2; do
+        expect 0 "$@" check "$name"
+        out_lacks 'writes and views'
+        expect 0 "$@" check "$name" --target pt2
+        out_lacks 'not checked'
+    done
+    expect 0 "$@" sql "SELECT DISTINCT model FROM hazards WHERE kind = 'not-checked' ORDER BY 1" --json
+    json_is '[.rows[].model]' '["atleast_2d","both","einsum","max_out"]'
+    expect 0 "$@" verify clean
+    expect 0 "$@" verify known
+}
+
+test_writes_that_the_release_missed_in_a_pt2_file_are_found() {
+    unprivileged true || skip
+    old_pt2_store models.db
+    local mode
+    for mode in a-w u+w; do
+        chmod "$mode" models.db
+        finds_the_missed_writes unprivileged modelrepo
+    done
+}
+
+test_writes_that_the_release_missed_are_found_after_a_pull() {
+    old_pt2_store old.db
+    MODELREPO_DB=old.db expect 0 modelrepo push ./remote
+    expect 0 modelrepo pull ./remote
+    finds_the_missed_writes modelrepo
+}
+
+test_importing_a_pt2_file_again_closes_the_gap() {
+    old_pt2_store models.db
+    local name remedy
+    for name in einsum max_out; do
+        remedy=$(modelrepo check "$name" | sed -n 's/.*remedy: \((d=.*\)/\1/p' || true)
+        expect 0 eval "$remedy"
+        expect 1 modelrepo check "$name:2"
+        out_has input-overwritten
+        out_lacks 'not checked'
+        expect 0 modelrepo fix "$name"
+        expect 0 modelrepo check "$name:3"
+        out_lacks 'not checked'
+    done
+}
+
 test_a_cache_of_another_version_or_shape_is_made_anew_under_every_target() {
     expect 0 modelrepo import "$EXAMPLE" --fix --record
     jq '.name = "other"' "$ROOT/sql/targets/inplace.json" >other.json

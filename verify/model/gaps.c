@@ -202,6 +202,90 @@ static mr_status add_left_out(mr_gaps *gaps, const mr_graph *graph, const mr_gra
     return MR_OK;
 }
 
+/* The nodes of a stored graph, to be matched with those of its file. */
+typedef struct held_nodes {
+    mr_map by_name;
+    mr_map by_cause;
+    mr_gaps *gaps;
+} held_nodes;
+
+static const char *cause_of(mr_gaps *gaps, const mr_node *node)
+{
+    const char *cause = mr_arena_copy(gaps->arena, node->name, strcspn(node->name, "."));
+    gaps->failed |= !cause;
+    return cause ? cause : "";
+}
+
+static bool holds_cause(const held_nodes *held, const mr_node *node)
+{
+    return mr_map_get(&held->by_cause, cause_of(held->gaps, node)) != NULL;
+}
+
+static bool lacks_effects(const held_nodes *held, const mr_node *node)
+{
+    const mr_node *own = mr_map_get(&held->by_name, node->name);
+    if (!own)
+        return holds_cause(held, node);
+    for (const mr_attr *attr = node->attrs; attr < node->attrs + node->attr_count; attr++)
+        if (attr->type == MR_ATTR_INT &&
+            mr_node_int(own, attr->name, ~attr->ints[0]) != attr->ints[0])
+            return true;
+    return false;
+}
+
+/* Whether the graph's own writer has this hazard of the file listed, or repaired by a copy. */
+static bool is_covered(const mr_node *own, const mr_hazard *hazard, const mr_hazard *listed,
+                       size_t listed_count)
+{
+    for (size_t i = 0; i < listed_count; i++)
+        if (listed[i].position == own->position && strcmp(listed[i].kind, hazard->kind) == 0)
+            return true;
+    const mr_tensor *operand =
+        hazard->slot >= 0 && hazard->slot < own->input_count ? own->inputs[hazard->slot] : NULL;
+    return operand && operand->producer && mr_node_is_copy(operand->producer);
+}
+
+/* `whole` is what today's reader makes of the file that `graph` came from. */
+static mr_status add_missed_effects(mr_gaps *gaps, const mr_graph *graph, const mr_graph *whole,
+                                    const mr_target *target, mr_error *err)
+{
+    held_nodes held = {.gaps = gaps};
+    for (int i = 0; i < graph->node_count; i++) {
+        mr_node *node = graph->nodes[i];
+        if (!mr_map_put(&held.by_name, gaps->arena, node->name, node) ||
+            !mr_map_put(&held.by_cause, gaps->arena, cause_of(gaps, node), node))
+            return mr_no_memory(err);
+    }
+    bool stale = false;
+    for (int i = 0; i < whole->node_count && !stale; i++)
+        stale = lacks_effects(&held, whole->nodes[i]);
+    if (!stale)
+        return MR_OK;
+    mr_hazard *hazards = NULL;
+    mr_hazard *listed = NULL;
+    size_t count = 0;
+    size_t listed_count = 0;
+    MR_TRY(hazards_under(&hazards, &count, gaps->arena, whole, target, err));
+    if (count > 0)
+        MR_TRY(hazards_under(&listed, &listed_count, gaps->arena, graph, target, err));
+    mr_gap gap = {"import", .remedy = MR_REMEDY_IMPORT_AGAIN};
+    for (size_t i = 0; i < count; i++) {
+        if (hazards[i].position < 0)
+            continue;
+        const mr_node *writer = whole->nodes[hazards[i].position];
+        const mr_node *own = mr_map_get(&held.by_name, writer->name);
+        gap.hazard_count +=
+            own ? !is_covered(own, &hazards[i], listed, listed_count) : holds_cause(&held, writer);
+    }
+    gap.reason = mr_arena_format(gaps->arena,
+                                 "writes and views that this version's graph lacks; importing its "
+                                 "file again finds %s there",
+                                 some_hazards(gaps->arena, gap.hazard_count));
+    if (gap.hazard_count > 0)
+        mr_gaps_add(gaps, gap);
+    return MR_OK;
+}
+
 /* A version of an earlier release, or a part made by `extract`, may hold less than its file does.
  * The file is then read again, and what is not checked even so is asked of that graph. */
 static mr_status add_from_file(mr_gaps *gaps, const mr_graph *graph, const mr_source *source,
@@ -214,22 +298,23 @@ static mr_status add_from_file(mr_gaps *gaps, const mr_graph *graph, const mr_so
     mr_status status = format->read(whole, &borrowed, "", NULL, err);
     if (status == MR_OK)
         status = mr_graph_finish(whole, err);
+    const bool effects = format->effects_on_import;
+    for (int i = 0; effects && i < graph->binding_count; i++)
+        gaps->failed |= !mr_graph_bind(whole, &graph->bindings[i]);
     if (status == MR_OK)
         status = mr_graph_infer(whole, err);
     if (status == MR_OK)
-        status = add_left_out(gaps, graph, whole, target, err);
-    if (status == MR_OK)
+        status = effects ? add_missed_effects(gaps, graph, whole, target, err)
+                         : add_left_out(gaps, graph, whole, target, err);
+    if (status == MR_OK && format->gaps)
         status = format->gaps(gaps, whole, source, err);
     mr_graph_free(whole);
     if (status != MR_INVALID && status != MR_UNSUPPORTED && status != MR_LIMIT)
         return status;
-    mr_gaps_add(
-        gaps,
-        (mr_gap){"subgraph",
-                 .reason = mr_arena_format(
-                     gaps->arena,
-                     "subgraphs that are only in this version's file, which cannot be read: %s",
-                     err->message)});
+    const char *reason = mr_arena_format(
+        gaps->arena, "%s that are only in this version's file, which cannot be read: %s",
+        effects ? "any writes and views" : "subgraphs", err->message);
+    mr_gaps_add(gaps, (mr_gap){effects ? "import" : "subgraph", .reason = reason});
     return MR_OK;
 }
 
@@ -242,7 +327,7 @@ static mr_status find_gaps(mr_gaps *gaps, const mr_analysis *analysis, const mr_
     const size_t count = gaps->count;
     if (format->gaps && source->count > 0)
         MR_TRY(format->gaps(gaps, model->graph, source, err));
-    if (gaps->lacks_subgraphs && model->store) {
+    if ((gaps->lacks_subgraphs || format->effects_on_import) && model->store && source->count > 0) {
         gaps->count = count;
         MR_TRY(add_from_file(gaps, model->graph, source, today ? today : model->target, err));
     }
@@ -275,7 +360,8 @@ mr_status mr_gaps_store(const mr_analysis *analysis, const mr_model_view *model,
     mr_source stored = {0};
     mr_target *today = NULL;
     mr_status status = model->store ? mr_target_correction(&today, model->target, err) : MR_OK;
-    if (status == MR_OK && model->store && mr_format_named(model->graph->format)->gaps)
+    const mr_format *format = mr_format_named(model->graph->format);
+    if (status == MR_OK && model->store && (format->gaps || format->effects_on_import))
         status = mr_version_source(&stored, model->store, model->version_id, err);
     if (status == MR_OK)
         status =

@@ -185,7 +185,9 @@ static mr_status find_analysis(mr_loaded_model *loaded, bool remember, mr_error 
             mr_analysis_find(&loaded->analysis, loaded->store, version->id, loaded->target, err);
         if (status != MR_NOT_FOUND)
             return status;
-        if (mr_store_overlaid(loaded->store) || (remember && mr_store_writable(loaded->store)))
+        /* An overlay takes analyses, but not the definition of a target that the store lacks. */
+        if (mr_store_overlaid(loaded->store) ? !loaded->given_target
+                                             : remember && mr_store_writable(loaded->store))
             return mr_model_analyse(&loaded->analysis, &model, err);
     }
     return mr_model_analyse_apart(&loaded->analysis, &model, version->model, version->number, err);
@@ -210,15 +212,17 @@ static const char *target_word(const mr_loaded_model *loaded)
  * replaces no file. */
 static void spell_import(mr_text *line, const mr_loaded_model *loaded, const char *options)
 {
-    const char *extension = mr_format_named(loaded->graph->format)->extension;
+    const mr_format *format = mr_format_named(loaded->graph->format);
+    const char *extension = format->extension;
     mr_text words = {0};
     mr_text_format(&words, "-o \"$d/model%s\"", extension);
     mr_text_format(
         line, "(d=$(mktemp -d) && %s",
         mr_hint(loaded->store_path, "export", loaded->label, mr_text_string(&words)).text);
     mr_text_clear(&words);
-    mr_text_format(&words, "\"$d/model%s\" --name %s %s --fix", extension,
-                   mr_shell_quote(loaded->version.model).text, options);
+    mr_text_format(&words, "\"$d/model%s\" --name %s %s%s", extension,
+                   mr_shell_quote(loaded->version.model).text, options,
+                   format->repaired_in_python ? "" : " --fix");
     mr_text_format(line, " && %s && rm -r \"$d\")",
                    mr_hint(loaded->store_path, "import", NULL, mr_text_string(&words)).text);
     line->failed |= words.failed;
@@ -230,6 +234,9 @@ static bool spell_remedy(mr_gap *gap, mr_loaded_model *loaded)
     const char *target = gap->remedy > MR_REMEDY_FIX ? target_word(loaded) : NULL;
     if (!target && gap->remedy != MR_REMEDY_FIX)
         return true;
+    if (gap->remedy == MR_REMEDY_IMPORT_AGAIN && loaded->version.made_by != MR_BY_IMPORT &&
+        !mr_format_named(loaded->graph->format)->write)
+        return true; /* it cannot be exported */
     mr_text options = {0};
     mr_text line = {0};
     if (target)

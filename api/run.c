@@ -176,6 +176,8 @@ mr_status mr_run(mr_run_result *out, const mr_workspace *workspace, mr_loaded_mo
     *out = (mr_run_result){0};
     mr_watch watch = {0};
     MR_TRY(find_watched(&watch, loaded, options, err));
+    /* A wrong output is named before any hazard is. The samples are guarded once they are known. */
+    MR_TRY(guard(workspace, &(mr_series){.loaded = loaded}, options, err));
     mr_executor executor = options->executor;
     executor.session.watch = watch.tensors;
     executor.session.watch_count = watch.count;

@@ -2,7 +2,7 @@
 # tests/run.sh runs them. Every other C file in tests/support is linked into the programs that use
 # it, and each file in tests/tools is a program of its own that tests run.
 
-.PHONY: test test-programs peers
+.PHONY: test test-programs test-sanitized peers
 
 # PEERS=DIR adds the tests against real runtimes, which `make peers` installs there.
 PYTHON ?= $(if $(PEERS),$(abspath $(PEERS))/python/bin/python,python3)
@@ -18,8 +18,10 @@ TEST_SCRIPTS := $(call files,tests,test_*.sh)
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 TEST_SUPPORT := $(BUILD)/libsupport.a
 
-# ONLY=WORD runs the programs and scripts that have WORD in their path.
-selected = $(foreach test,$(1),$(if $(findstring $(or $(ONLY),/),$(test)),$(test)))
+# ONLY=WORD runs the programs and scripts that have WORD in their path. EXCEPT leaves out those that
+# match one of its make patterns.
+selected = $(strip $(foreach test,$(filter-out $(EXCEPT),$(1)), \
+    $(if $(findstring $(or $(ONLY),/),$(test)),$(test))))
 
 $(BUILD)/obj/tests/%.o: WARNINGS := -Wall -Wextra $(if $(WERROR),-Werror)
 
@@ -37,5 +39,8 @@ test: test-programs
 	    PEERS='$(abspath $(PEERS))' \
 	    tests/run.sh $(call selected,$(TEST_SCRIPTS) $(TEST_PROGRAMS))
 
+test-sanitized:
+	@$(MAKE) test BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g1' PEERS=
+
 # Folders add their long sweeps as further prerequisites.
-test-full: test
+test-full: test test-sanitized

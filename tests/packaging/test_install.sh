@@ -8,7 +8,7 @@ make_in() {
 
 # A sanitized library cannot be linked into an ordinary program.
 needs_plain_build() {
-    [[ -z ${SANITIZE:-} ]] || inapplicable
+    [[ -z ${SANITIZE:-} ]] || skip
 }
 
 # works_from PREFIX

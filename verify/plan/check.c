@@ -256,6 +256,7 @@ static mr_status add_bound_hazards(checker *c, mr_error *err)
             continue;
         if (!mr_arena_grow(c->arena, (void *)&c->findings, c->count, sizeof(mr_finding)))
             return mr_no_memory(err);
+        findings[i].kind = mr_kind_find(findings[i].kind)->name; /* outlives the alias graph */
         c->findings[c->count++] = findings[i];
     }
     return MR_OK;

@@ -149,6 +149,8 @@ static int64_t group_slices(mr_ranked *order, slicing *slices, bool sorted)
 {
     const int64_t length = slices->at.length;
     int64_t count = 0;
+    if (length == 0) /* the other axes of an empty tensor may be of any size */
+        return 0;
     for (int64_t i = 0; i < length; i++) {
         if (!mr_keeps_going(i))
             return 0;

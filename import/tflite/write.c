@@ -132,7 +132,14 @@ static void write_signatures(mr_tfl_writer *w, int64_t from)
     int64_t count = 0;
     for (int64_t i = 0; kept && i < old.count; i++) {
         kept[count] = mr_flat_table_at(flat, old, i, "signature");
-        count += signature_fits(w, kept[count]);
+        const mr_tfl_part *part = part_of_signature(w, kept[count]);
+        if (signature_fits(w, kept[count]))
+            count++;
+        else if (part->block != w->graph->main) /* leaving it out would lose an entry point */
+            mr_flat_fail(flat, MR_INVALID,
+                         "the signature '%s' names a tensor that is no input or output of its "
+                         "subgraph",
+                         part->block->name);
     }
     const int64_t at = mr_build_vector(&w->builder, from, NULL, count, 4);
     for (int64_t i = 0; i < count; i++)

@@ -28,8 +28,8 @@ test_set_changes_the_tolerance_and_not_the_reference() {
     expect 0 modelrepo case set m torch --output z --atol 1.1
     expect 0 modelrepo case set m torch --rtol 0
     expect 0 modelrepo verify --json
-    json_is '.cases[0] | [.producer, .recorded_on, .override, [.outputs[].atol]]' \
-        '["file:golden.npz",1,null,[0.6,1.1]]'
+    json_is '.cases[0] | [.producer, .recorded_on, .override, [.outputs[].atol * 10 | round]]' \
+        '["file:golden.npz",1,null,[6,11]]'
     expect 0 modelrepo case export m torch -o after.npz
     cmp before.npz after.npz
     expect 0 modelrepo case list

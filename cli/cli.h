@@ -3,9 +3,9 @@
 #ifndef MR_CLI_CLI_H
 #define MR_CLI_CLI_H
 
+#include "api/options.h"
 #include "api/workspace.h"
 #include "base/json.h"
-#include "verify/runner/runner.h"
 
 enum {
     CLI_ANY = INT32_MAX
@@ -19,7 +19,7 @@ typedef struct cli_option {
     bool repeats;
 } cli_option;
 
-/* Options that cli_load_options reads. */
+/* Options that mr_options_load reads. */
 #define CLI_OPTION_TARGET                                                               \
     {                                                                                   \
         .name = "target", .value = "TARGET", .help = "a target's name or a target file" \
@@ -58,45 +58,30 @@ struct cli {
     const cli_command *command;
     const char **operands;
     int operand_count;
+    mr_options options;
     bool findings; /* set by the command: exit with 1 */
     /* Under --json, the object to print, else NULL. A command may fill it in and call cli_print
      * without asking which: only one of the two is shown. */
     json_t *json;
     mr_observer observer;   /* notices and progress, on stderr */
     mr_workspace workspace; /* of --db, else $MODELREPO_DB, else models.db */
-    mr_residents residents; /* of --runtime or --resident; stopped when the command ends */
     mr_arena arena;         /* freed when the command ends */
-
-    struct cli_given *given;
-    size_t given_count;
-    bool out_of_memory; /* while printing; the command then fails when it ends */
+    bool out_of_memory;     /* while printing; the command then fails when it ends */
 };
 
-/* Options, by their long names. */
+/* Options, by their long names. api/options.h has the other ways to read them. */
 
 bool cli_has(const cli *c, const char *option);
 const char *cli_value(const cli *c, const char *option); /* NULL if not given */
-const char *cli_value_at(const cli *c, const char *option, size_t index);
 
-/* Every value of an option that repeats. */
-mr_status cli_values(mr_strings *out, cli *c, const char *option, mr_error *err);
-
-/* These leave *out alone if the option was not given. */
-mr_status cli_int(int64_t *out, const cli *c, const char *option, int64_t min, int64_t max,
-                  mr_error *err);
-mr_status cli_real(double *out, const cli *c, const char *option, mr_error *err); /* 0 or more */
-
-/* Fails if the option is missing, or if both of two are given. */
+/* Fails if the option is missing. */
 mr_status cli_require(const char **value, const cli *c, const char *option, mr_error *err);
-mr_status cli_exclusive(const cli *c, const char *one, const char *other, mr_error *err);
 
 /* For a command that goes on after one of its operands fails. Folds the next outcome into the one
  * so far, and prints whichever message will not be printed when the command ends. */
 mr_status cli_go_on(mr_status so_far, mr_error *err, mr_status next, const mr_error *next_err);
 
 /* Models. */
-
-mr_status cli_load_options(mr_load_options *out, cli *c, mr_error *err);
 
 /* Opens a REF under --target, --dim and --shape. The caller closes it. */
 mr_status cli_load_model(mr_loaded_model **out, cli *c, const char *ref, mr_accepts accepts,

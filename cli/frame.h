@@ -6,11 +6,6 @@
 
 #include "cli/cli.h"
 
-typedef struct cli_given {
-    const cli_option *option;
-    const char *value; /* "" for a flag */
-} cli_given;
-
 /* --db, --json and --help, ended by a zeroed option. */
 extern const cli_option cli_common_options[];
 

@@ -49,7 +49,7 @@ static mr_status run(cli *c, mr_error *err)
 {
     const char *store = cli_has(c, "db") ? cli_value(c, "db") : getenv("MODELREPO_DB");
     c->workspace.store_path = store && *store ? store : "models.db";
-    c->workspace.observer = &c->observer;
+    c->workspace.observer = c->options.observer = &c->observer;
     if (cli_has(c, "json") && !(c->json = json_object()))
         return mr_no_memory(err);
     const mr_status status = c->command->run(c, err);
@@ -88,7 +88,7 @@ int main(int argc, char **argv)
     } else if (status == MR_OK) {
         status = run(&c, &err);
     }
-    mr_residents_stop(&c.residents);
+    mr_options_clear(&c.options);
     mr_store_close(c.workspace.store);
     cli_progress_clear();
     if (c.json)

@@ -1,9 +1,5 @@
 /* Parsing the command line, and reading options back. Options and operands mix freely, a value
  * follows its option or an equals sign, and "--" ends the options. */
-#include <errno.h>
-#include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/suggest.h"
@@ -63,8 +59,7 @@ static mr_status take_option(cli *c, char ***words, mr_error *err)
         return mr_fail(err, MR_INVALID, "--%s needs a value: %s", option->name, option->value);
     if (option->value && !option->repeats && cli_has(c, option->name))
         return mr_fail(err, MR_INVALID, "--%s is given twice", option->name);
-    c->given[c->given_count++] = (cli_given){option, value ? value : ""};
-    return MR_OK;
+    return mr_options_add(&c->options, option->name, value, err);
 }
 
 static mr_status take_command(cli *c, const char *word, mr_error *err)
@@ -97,9 +92,8 @@ static mr_status check_operands(const cli *c, mr_error *err)
 
 mr_status cli_parse(cli *c, int argc, char **argv, mr_error *err)
 {
-    c->given = mr_arena_alloc(&c->arena, (size_t)argc, sizeof *c->given);
     c->operands = mr_arena_alloc(&c->arena, (size_t)argc, sizeof *c->operands);
-    if (!c->given || !c->operands)
+    if (!c->operands)
         return mr_no_memory(err);
     bool options_ended = false;
     for (char **words = argv + 1; *words; words++) {
@@ -112,71 +106,21 @@ mr_status cli_parse(cli *c, int argc, char **argv, mr_error *err)
         else if (c->command)
             c->operands[c->operand_count++] = word;
         else if (strcmp(word, "help") == 0)
-            c->given[c->given_count++] = (cli_given){find_in(cli_common_options, "--help"), ""};
+            MR_TRY(mr_options_add(&c->options, "help", NULL, err));
         else
             MR_TRY(take_command(c, word, err));
     }
     return check_operands(c, err);
 }
 
-const char *cli_value_at(const cli *c, const char *option, size_t index)
-{
-    for (size_t i = 0; i < c->given_count; i++)
-        if (strcmp(c->given[i].option->name, option) == 0 && index-- == 0)
-            return c->given[i].value;
-    return NULL;
-}
-
 const char *cli_value(const cli *c, const char *option)
 {
-    return cli_value_at(c, option, 0);
+    return mr_option(&c->options, option);
 }
 
 bool cli_has(const cli *c, const char *option)
 {
-    return cli_value(c, option) != NULL;
-}
-
-mr_status cli_values(mr_strings *out, cli *c, const char *option, mr_error *err)
-{
-    const char **values =
-        (const char **)mr_arena_alloc(&c->arena, c->given_count + 1, sizeof *values);
-    if (!values)
-        return mr_no_memory(err);
-    *out = (mr_strings){values, 0};
-    while ((values[out->count] = cli_value_at(c, option, out->count)))
-        out->count++;
-    return MR_OK;
-}
-
-mr_status cli_int(int64_t *out, const cli *c, const char *option, int64_t min, int64_t max,
-                  mr_error *err)
-{
-    const char *text = cli_value(c, option);
-    if (!text)
-        return MR_OK;
-    char *end;
-    errno = 0;
-    const int64_t value = strtoll(text, &end, 10);
-    if (*end || errno || value < min || value > max)
-        return mr_fail(err, MR_INVALID,
-                       "--%s needs a whole number from %" PRId64 " to %" PRId64 ", not '%s'",
-                       option, min, max, text);
-    *out = value;
-    return MR_OK;
-}
-
-mr_status cli_real(double *out, const cli *c, const char *option, mr_error *err)
-{
-    const char *text = cli_value(c, option);
-    if (!text)
-        return MR_OK;
-    char *end;
-    const double value = strtod(text, &end);
-    if (*end || !isfinite(value) || value < 0)
-        return mr_fail(err, MR_INVALID, "--%s needs a number of 0 or more, not '%s'", option, text);
-    *out = value;
-    return MR_OK;
+    return mr_option_given(&c->options, option);
 }
 
 mr_status cli_require(const char **value, const cli *c, const char *option, mr_error *err)
@@ -186,11 +130,4 @@ mr_status cli_require(const char **value, const cli *c, const char *option, mr_e
         return MR_OK;
     return mr_fail(err, MR_INVALID, "%s needs --%s; see 'modelrepo %s --help'", c->command->name,
                    option, c->command->name);
-}
-
-mr_status cli_exclusive(const cli *c, const char *one, const char *other, mr_error *err)
-{
-    if (cli_has(c, one) && cli_has(c, other))
-        return mr_fail(err, MR_INVALID, "--%s and --%s do not go together", one, other);
-    return MR_OK;
 }

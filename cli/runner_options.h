@@ -3,7 +3,6 @@
 #define MR_CLI_RUNNER_OPTIONS_H
 
 #include "cli/cli.h"
-#include "verify/runner/runner.h"
 
 /* A command that has these also has --timeout. */
 #define CLI_OPTIONS_RUNNER                                                                        \
@@ -26,8 +25,6 @@
         .name = "timeout", .value = "SECONDS", .help = "the longest that one run may take (600)" \
     }
 
-/* Leaves out->command NULL if there is neither --runtime nor --runner. */
-mr_status cli_runner(mr_runner *out, cli *c, mr_error *err);
 mr_status cli_required_runner(mr_runner *out, cli *c, mr_error *err);
 
 #endif

@@ -2,10 +2,8 @@
 #ifndef MR_CLI_RUNNING_H
 #define MR_CLI_RUNNING_H
 
-#include "api/executor.h"
 #include "cli/cli.h"
 #include "cli/runner_options.h"
-#include "verify/cases/series.h"
 
 /* clang-format off */
 #define CLI_OPTIONS_INPUTS \
@@ -36,17 +34,6 @@
     {.name = "max-memory", .value = "SIZE", .help = "refuse a run that needs more, as in 512M"}, \
     CLI_OPTION_TARGET
 /* clang-format on */
-
-/* Leaves *seed alone without --seed. Fails if --inputs is given too. */
-mr_status cli_seed(uint64_t *seed, const cli *c, mr_error *err);
-
-mr_status cli_stepping(mr_stepping *out, cli *c, mr_error *err);
-
-/* --precision without a word on rtol, atol or the kind makes it measured. */
-mr_status cli_tolerance(mr_tolerance *out, const cli *c, mr_error *err);
-
-/* Reads --outputs, --emulate, --profile, CLI_OPTIONS_RUNNER and CLI_OPTIONS_ENGINE. */
-mr_status cli_executor(mr_executor *out, cli *c, mr_error *err);
 
 /* "3 samples", or "3 steps". */
 const char *cli_samples(cli *c, int64_t count, bool has_state);

@@ -97,9 +97,9 @@ static mr_status export(cli *c, mr_suite *suite, mr_error *err)
 static mr_status set(cli *c, mr_suite *suite, mr_error *err)
 {
     mr_tolerance change;
-    MR_TRY(cli_tolerance(&change, c, err));
-    MR_TRY(cli_exclusive(c, "output", "tolerance", err));
-    MR_TRY(cli_exclusive(c, "output", "precision", err));
+    MR_TRY(mr_options_tolerance(&change, &c->options, err));
+    MR_TRY(mr_options_exclusive(&c->options, "output", "tolerance", err));
+    MR_TRY(mr_options_exclusive(&c->options, "output", "precision", err));
     MR_TRY(mr_case_set(&c->workspace, suite->cases, cli_value(c, "output"), &change, err));
     cli_print(c, "%s  case %s  tolerance: %s\n", suite->cases->version->label,
               suite->cases->recording.name, tolerance_text(c, &suite->cases->recording));

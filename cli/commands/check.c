@@ -42,8 +42,8 @@ static mr_status run_check(cli *c, mr_error *err)
     const char *sarif_path = cli_value(c, "sarif");
     mr_check_options options = {
         .prove = cli_has(c, "prove"), .plan_path = cli_value(c, "plan"), .observer = &c->observer};
-    MR_TRY(cli_values(&options.rule_paths, c, "rule", err));
-    MR_TRY(cli_exclusive(c, "prove", "plan", err));
+    MR_TRY(mr_option_values(&options.rule_paths, &c->options, "rule", err));
+    MR_TRY(mr_options_exclusive(&c->options, "prove", "plan", err));
     MR_TRY(cli_refs(&refs, c, err));
     if (cli_has(c, "plan") && refs.count > 1)
         return mr_fail(err, MR_INVALID, "a plan is for one model; name that one");

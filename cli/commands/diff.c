@@ -108,10 +108,10 @@ static mr_status read_request(request *out, cli *c, mr_error *err)
     *out = (request){{.timeout_seconds = DEFAULT_TIMEOUT_SECONDS, .observer = &c->observer},
                      (double)NAN,
                      (double)NAN};
-    MR_TRY(cli_seed(&out->options.seed, c, err));
-    MR_TRY(cli_real(&out->options.timeout_seconds, c, "timeout", err));
-    MR_TRY(cli_real(&out->min_sqnr_db, c, "min-sqnr", err));
-    MR_TRY(cli_real(&out->min_top1, c, "min-top1", err));
+    MR_TRY(mr_options_seed(&out->options.seed, &c->options, err));
+    MR_TRY(mr_option_real(&out->options.timeout_seconds, &c->options, "timeout", err));
+    MR_TRY(mr_option_real(&out->min_sqnr_db, &c->options, "min-sqnr", err));
+    MR_TRY(mr_option_real(&out->min_top1, &c->options, "min-top1", err));
     return out->min_top1 > 1 ? mr_fail(err, MR_INVALID, "--min-top1 needs a share from 0 to 1")
                              : MR_OK;
 }

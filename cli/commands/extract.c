@@ -34,9 +34,9 @@ static mr_status run_extract(cli *c, mr_error *err)
 {
     mr_extract_options options;
     MR_TRY(cli_require(&options.name, c, "name", err));
-    MR_TRY(cli_values(&options.from, c, "from", err));
-    MR_TRY(cli_values(&options.to, c, "to", err));
-    MR_TRY(cli_values(&options.nodes, c, "nodes", err));
+    MR_TRY(mr_option_values(&options.from, &c->options, "from", err));
+    MR_TRY(mr_option_values(&options.to, &c->options, "to", err));
+    MR_TRY(mr_option_values(&options.nodes, &c->options, "nodes", err));
     mr_loaded_model *loaded = NULL;
     mr_loaded_model *part = NULL;
     MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED, err));

@@ -70,7 +70,7 @@ static mr_status run_import(cli *c, mr_error *err)
         return mr_fail(err, MR_INVALID, "--%s goes with one source, but %d are given",
                        spec.name ? "name" : "sha256", c->operand_count);
     mr_store *store = NULL;
-    MR_TRY(cli_load_options(&spec.load, c, err));
+    MR_TRY(mr_options_load(&spec.load, &c->options, err));
     MR_TRY(mr_workspace_store(&store, &c->workspace, true, err));
 
     mr_status status = MR_OK;

@@ -34,7 +34,7 @@ static mr_status run_plan(cli *c, mr_error *err)
     const char *path = NULL;
     int64_t alignment = DEFAULT_ALIGNMENT;
     MR_TRY(cli_require(&path, c, "output", err));
-    MR_TRY(cli_int(&alignment, c, "align", 1, MAX_ALIGNMENT, err));
+    MR_TRY(mr_option_int(&alignment, &c->options, "align", 1, MAX_ALIGNMENT, err));
     mr_loaded_model *loaded = NULL;
     MR_TRY(cli_load_model(&loaded, c, c->operands[0], MR_STORED_OR_FILE, err));
 

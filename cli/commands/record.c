@@ -45,10 +45,10 @@ static mr_status run(cli *c, mr_error *err)
     };
     mr_executor executor;
     mr_strings refs;
-    MR_TRY(cli_seed(&options.seed, c, err));
-    MR_TRY(cli_stepping(&options.stepping, c, err));
-    MR_TRY(cli_tolerance(&options.tolerance, c, err));
-    MR_TRY(cli_executor(&executor, c, err));
+    MR_TRY(mr_options_seed(&options.seed, &c->options, err));
+    MR_TRY(mr_options_stepping(&options.stepping, &c->options, err));
+    MR_TRY(mr_options_tolerance(&options.tolerance, &c->options, err));
+    MR_TRY(mr_options_executor(&executor, &c->options, err));
     MR_TRY(cli_refs(&refs, c, err));
     if (executor.outputs_path && refs.count > 1)
         return mr_fail(err, MR_INVALID, "--outputs holds the outputs of one model; name it");

@@ -57,10 +57,10 @@ static mr_status run_reduce(cli *c, mr_error *err)
                                  .inputs_path = cli_value(c, "inputs"),
                                  .seeded = cli_has(c, "seed"),
                                  .observer = &c->observer};
-    MR_TRY(cli_exclusive(c, "case", "inputs", err));
-    MR_TRY(cli_exclusive(c, "case", "seed", err));
-    MR_TRY(cli_seed(&options.seed, c, err));
-    MR_TRY(cli_tolerance(&options.tolerance, c, err));
+    MR_TRY(mr_options_exclusive(&c->options, "case", "inputs", err));
+    MR_TRY(mr_options_exclusive(&c->options, "case", "seed", err));
+    MR_TRY(mr_options_seed(&options.seed, &c->options, err));
+    MR_TRY(mr_options_tolerance(&options.tolerance, &c->options, err));
     MR_TRY(cli_required_runner(&runner, c, err));
     MR_TRY(cli_require(&options.folder, c, "output", err));
 

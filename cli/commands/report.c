@@ -26,7 +26,7 @@ static mr_status run_report(cli *c, mr_error *err)
     mr_report_totals totals;
     MR_TRY(cli_require(&path, c, "output", err));
     MR_TRY(cli_refs(&refs, c, err));
-    MR_TRY(cli_load_options(&options, c, err));
+    MR_TRY(mr_options_load(&options, &c->options, err));
     MR_TRY(mr_write_report(&totals, &c->workspace, refs, &options, path, err));
     print_totals(c, path, &totals);
     return MR_OK;

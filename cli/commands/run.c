@@ -129,16 +129,16 @@ static void print_array(cli *c, const char *name, const mr_array *array)
 static mr_status read_options(mr_run_options *out, cli *c, mr_error *err)
 {
     int64_t timed_runs = 0;
-    MR_TRY(cli_int(&timed_runs, c, "bench", 1, MAX_BENCH_RUNS, err));
+    MR_TRY(mr_option_int(&timed_runs, &c->options, "bench", 1, MAX_BENCH_RUNS, err));
     *out = (mr_run_options){.inputs_path = cli_value(c, "inputs"),
                             .save_outputs = cli_value(c, "output"),
                             .save_inputs = cli_value(c, "save-inputs"),
                             .timed_runs = (size_t)timed_runs,
                             .observer = &c->observer};
-    MR_TRY(cli_seed(&out->seed, c, err));
-    MR_TRY(cli_stepping(&out->stepping, c, err));
-    MR_TRY(cli_values(&out->tensors, c, "tensor", err));
-    return cli_executor(&out->executor, c, err);
+    MR_TRY(mr_options_seed(&out->seed, &c->options, err));
+    MR_TRY(mr_options_stepping(&out->stepping, &c->options, err));
+    MR_TRY(mr_option_values(&out->tensors, &c->options, "tensor", err));
+    return mr_options_executor(&out->executor, &c->options, err);
 }
 
 static mr_status run(cli *c, mr_error *err)

@@ -11,12 +11,12 @@ static mr_status describe(const char **row, cli *c, const mr_adapter *adapter, m
 {
     const mr_runner runner = {.command = adapter->name,
                               .timeout_seconds = MR_RUNNER_TIMEOUT_SECONDS,
-                              .residents = &c->residents,
+                              .residents = &c->options.residents,
                               .adapter = adapter};
     mr_text version = {0};
     mr_text install = {0};
     const mr_status status = mr_resident_version(&version, &runner, err);
-    mr_residents_stop(&c->residents);
+    mr_residents_stop(&c->options.residents);
     mr_adapter_add_install(&install, adapter);
 
     json_t *formats = json_array();

@@ -29,7 +29,7 @@ static mr_status ask(cli *c, const char *sql, mr_error *err)
 {
     double timeout = DEFAULT_TIMEOUT_SECONDS;
     mr_query query;
-    MR_TRY(cli_real(&timeout, c, "timeout", err));
+    MR_TRY(mr_option_real(&timeout, &c->options, "timeout", err));
     MR_TRY(mr_workspace_query(&query, &c->workspace, sql, timeout, err));
     if (cli_has(c, "csv"))
         return cli_print_csv(&query, err);
@@ -38,7 +38,7 @@ static mr_status ask(cli *c, const char *sql, mr_error *err)
 
 static mr_status run(cli *c, mr_error *err)
 {
-    MR_TRY(cli_exclusive(c, "csv", "json", err));
+    MR_TRY(mr_options_exclusive(&c->options, "csv", "json", err));
     if (strcmp(c->operands[0], "-") != 0)
         return ask(c, c->operands[0], err);
     mr_text sql = {0};

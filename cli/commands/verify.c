@@ -127,7 +127,7 @@ static mr_status read_options(mr_verify_options *out, printer *p, mr_error *err)
 {
     cli *c = p->c;
     int64_t jobs = 1;
-    MR_TRY(cli_int(&jobs, c, "jobs", 1, MAX_JOBS, err));
+    MR_TRY(mr_option_int(&jobs, &c->options, "jobs", 1, MAX_JOBS, err));
     *out = (mr_verify_options){
         .refs = {c->operands, (size_t)c->operand_count},
         .case_name = cli_value(c, "case"),
@@ -142,15 +142,15 @@ static mr_status read_options(mr_verify_options *out, printer *p, mr_error *err)
         .inputs_path = cli_value(c, "inputs"),
         .seeded = cli_has(c, "seed"),
     };
-    MR_TRY(cli_seed(&out->seed, c, err));
-    MR_TRY(cli_stepping(&out->stepping, c, err));
-    MR_TRY(cli_load_options(&out->load, c, err));
-    MR_TRY(cli_exclusive(c, "exact", "tolerance", err));
-    MR_TRY(cli_exclusive(c, "exact", "precision", err));
-    MR_TRY(cli_exclusive(c, "exact", "rtol", err));
-    MR_TRY(cli_exclusive(c, "exact", "atol", err));
-    MR_TRY(cli_tolerance(&out->suite.compare.tolerance, c, err));
-    MR_TRY(cli_executor(&out->executor, c, err));
+    MR_TRY(mr_options_seed(&out->seed, &c->options, err));
+    MR_TRY(mr_options_stepping(&out->stepping, &c->options, err));
+    MR_TRY(mr_options_load(&out->load, &c->options, err));
+    MR_TRY(mr_options_exclusive(&c->options, "exact", "tolerance", err));
+    MR_TRY(mr_options_exclusive(&c->options, "exact", "precision", err));
+    MR_TRY(mr_options_exclusive(&c->options, "exact", "rtol", err));
+    MR_TRY(mr_options_exclusive(&c->options, "exact", "atol", err));
+    MR_TRY(mr_options_tolerance(&out->suite.compare.tolerance, &c->options, err));
+    MR_TRY(mr_options_executor(&out->executor, &c->options, err));
     return cli_has(c, "shard") ? read_shard(out, cli_value(c, "shard"), err) : MR_OK;
 }
 

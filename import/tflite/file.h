@@ -2,7 +2,7 @@
 #ifndef MR_IMPORT_TFLITE_FILE_H
 #define MR_IMPORT_TFLITE_FILE_H
 
-#include "import/tflite/flat.h"
+#include "import/common/flat.h"
 #include "import/tflite/schema.h"
 
 typedef struct mr_tfl_file {

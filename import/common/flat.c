@@ -1,4 +1,4 @@
-#include "import/tflite/flat.h"
+#include "import/common/flat.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -3,8 +3,8 @@
  * A table is its position in the file, and 0 is an absent table, in which every field is absent.
  * The reader remembers its first failure and from then on gives zeros and empty vectors, so a
  * caller checks only before it acts on what it has read. */
-#ifndef MR_IMPORT_TFLITE_FLAT_H
-#define MR_IMPORT_TFLITE_FLAT_H
+#ifndef MR_IMPORT_COMMON_FLAT_H
+#define MR_IMPORT_COMMON_FLAT_H
 
 #include "base/arena.h"
 #include "base/stream.h"

@@ -43,7 +43,7 @@ static mr_status repeat(mr_trial_end *failure, reduction *r, mr_part_model *part
     *failure = MR_TRIAL_RIGHT;
     for (int run = 0; run < runs && status == MR_OK; run++) {
         mr_trial_end outcome = MR_TRIAL_RIGHT;
-        status = mr_trial_run(&outcome, &r->trials, part, part->graph, r->loaded->target, err);
+        status = mr_part_run(&outcome, &r->trials, part, part->graph, r->loaded->target, err);
         if (run > 0 && outcome != previous_outcome)
             r->trials.attempts = FLAKY_ATTEMPTS;
         if (run > 0 && (outcome != previous_outcome || !same_outputs(&previous, &part->actual)))
@@ -156,7 +156,7 @@ static mr_status copy_cures(bool *out, reduction *r, mr_part_model *part, int po
     *out = true;
     for (int attempt = 0; status == MR_OK && *out && attempt < r->trials.attempts; attempt++) {
         mr_trial_end outcome = MR_TRIAL_RIGHT;
-        status = mr_trial_run(&outcome, &r->trials, part, copied, target, err);
+        status = mr_part_run(&outcome, &r->trials, part, copied, target, err);
         *out = outcome == MR_TRIAL_RIGHT;
     }
     mr_graph_free(copied);

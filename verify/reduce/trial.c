@@ -242,8 +242,8 @@ static mr_trial_end compare(const mr_trials *trials, mr_part_model *part)
     return MR_TRIAL_RIGHT;
 }
 
-mr_status mr_trial_run(mr_trial_end *out, mr_trials *trials, mr_part_model *part,
-                       const mr_graph *graph, const mr_target *target, mr_error *err)
+mr_status mr_part_run(mr_trial_end *out, mr_trials *trials, mr_part_model *part,
+                      const mr_graph *graph, const mr_target *target, mr_error *err)
 {
     static const char *const words[] = {[MR_TRIAL_RIGHT] = "right",
                                         [MR_TRIAL_WRONG] = "wrong outputs",
@@ -275,7 +275,7 @@ mr_status mr_trial_fails(bool *out, mr_trials *trials, const bool *kept, mr_erro
     *out = false;
     for (int attempt = 0; status == MR_OK && !*out && attempt < trials->attempts; attempt++) {
         mr_trial_end outcome = MR_TRIAL_RIGHT;
-        status = mr_trial_run(&outcome, trials, &part, part.graph, trials->loaded->target, err);
+        status = mr_part_run(&outcome, trials, &part, part.graph, trials->loaded->target, err);
         *out = outcome == trials->sought;
     }
     mr_part_free(&part);

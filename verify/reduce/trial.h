@@ -58,8 +58,8 @@ mr_status mr_part_only_rounds(bool *out, mr_part_model *part, const mr_trials *t
                               mr_error *err);
 
 /* Runs `graph`, which is the part's or that with copies lowered for `target`, once. */
-mr_status mr_trial_run(mr_trial_end *out, mr_trials *trials, mr_part_model *part,
-                       const mr_graph *graph, const mr_target *target, mr_error *err);
+mr_status mr_part_run(mr_trial_end *out, mr_trials *trials, mr_part_model *part,
+                      const mr_graph *graph, const mr_target *target, mr_error *err);
 
 /* Whether the kept nodes still show the failure that is sought. */
 mr_status mr_trial_fails(bool *out, mr_trials *trials, const bool *kept, mr_error *err);

@@ -253,6 +253,12 @@ mr_status mr_process_run(mr_process_end *out, const char *script, const char *co
     return status;
 }
 
+int mr_process_signal(const mr_process_end *end)
+{
+    const int signal = end->exit_code - SHELL_SIGNALLED;
+    return signal > 0 && signal < SIGRTMIN ? signal : 0;
+}
+
 mr_status mr_process_judge(const mr_process_end *end, const char *command, double timeout_seconds,
                            mr_error *err)
 {
@@ -262,7 +268,7 @@ mr_status mr_process_judge(const mr_process_end *end, const char *command, doubl
                        timeout_seconds);
     if (code == SHELL_CANNOT_EXECUTE || code == SHELL_CANNOT_FIND)
         return mr_fail(err, MR_NOT_FOUND, "cannot start the runner '%s'", command);
-    if (code > SHELL_SIGNALLED && code < SHELL_SIGNALLED + SIGRTMIN)
+    if (mr_process_signal(end))
         return mr_fail(err, MR_INVALID, "the runner crashed with signal %d (%s)",
                        code - SHELL_SIGNALLED, sigdescr_np(code - SHELL_SIGNALLED));
     return code == 0 ? MR_OK : mr_fail(err, MR_INVALID, "the runner exited with status %d", code);

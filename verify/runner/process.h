@@ -41,6 +41,9 @@ mr_status mr_process_await(char **found, mr_process *process, const char *input,
 /* Ends the standard input, and after `grace_seconds` the command and all that it started. */
 void mr_process_stop(mr_process *process, double grace_seconds);
 
+/* The signal that ended it, or 0. */
+int mr_process_signal(const mr_process_end *end);
+
 /* Fails unless it exited with 0: as MR_NOT_FOUND if the shell could not start `command`, and
  * otherwise as MR_INVALID. */
 mr_status mr_process_judge(const mr_process_end *end, const char *command, double timeout_seconds,

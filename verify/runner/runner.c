@@ -137,6 +137,8 @@ static mr_status run_in(run_files *files, mr_tensor_map *out, const mr_runner *r
         status = read_outputs(out, runner, paths[2], graph, inputs, err);
     if (status != MR_OK && status != MR_INTERRUPTED)
         mr_process_quote(&end, err);
+    if (runner->end)
+        *runner->end = end;
     return status;
 }
 

@@ -4,6 +4,7 @@
 
 #include "verify/cases/producer.h"
 #include "verify/runner/adapter.h"
+#include "verify/runner/process.h"
 
 typedef enum mr_io {
     MR_IO_NPZ, /* {inputs} and {outputs} are .npz files */
@@ -29,6 +30,7 @@ typedef struct mr_runner {
     mr_residents *residents;
     const mr_adapter *adapter; /* needs `residents` */
     mr_strings options;        /* KEY=VALUE, for a resident runner */
+    mr_process_end *end;       /* optional, for one thread: is told how each run ended */
 } mr_runner;
 
 /* Ends the processes. The runner can still be used, and then starts fresh ones. */

@@ -1,0 +1,255 @@
+/* The cures are tried from the most telling to the least. Exchanged operands also hide an overwrite
+ * of the first, so they come after the copy. */
+#include "verify/trial/cure.h"
+
+#include "engine/op/op.h"
+#include "import/model.h"
+#include "verify/emulate/emulate.h"
+
+/* A runtime may lack one spelling of a copy, make a view of it, or optimise it away. */
+static const char *const spellings[] = {"Slice", "Max", "Concat"};
+
+typedef struct search {
+    mr_trial *trial;
+    mr_tester *tester;
+    mr_edit found;
+} search;
+
+mr_status mr_edit_cures(bool *out, mr_trial *trial, const mr_edit *edit, mr_tester *tester,
+                        mr_error *err)
+{
+    mr_trial *edited = NULL;
+    *out = false;
+    MR_TRY(mr_trial_edit(&edited, trial, edit, err));
+    const mr_status status = edited ? mr_trial_passes(out, edited, tester, err) : MR_OK;
+    mr_trial_free(edited);
+    *out &= status == MR_OK;
+    return status == MR_UNSUPPORTED ? MR_OK : status; /* the format cannot hold it */
+}
+
+static mr_status try_edit(search *s, mr_edit edit, mr_error *err)
+{
+    bool cures = false;
+    if (s->found.kind == MR_EDIT_NONE)
+        MR_TRY(mr_edit_cures(&cures, s->trial, &edit, s->tester, err));
+    if (cures)
+        s->found = edit;
+    return MR_OK;
+}
+
+static bool may_be_view(const mr_node *node)
+{
+    const mr_op *op = node ? mr_op_find(node) : NULL;
+    return op && (op->view || op->flags & MR_OP_RESHAPES) && !mr_node_is_copy(node);
+}
+
+/* The operand, or what it may be a view of, if that has another use; else NULL. */
+static const mr_tensor *shared_tensor(const mr_graph *graph, const mr_tensor *operand)
+{
+    while (mr_use_count(graph, operand) < 2) {
+        if (!may_be_view(operand->producer))
+            return NULL;
+        operand = operand->producer->inputs[0];
+    }
+    return operand;
+}
+
+/* A copy on any edge of a pattern keeps it from being fused, so the likelier edges come first. */
+static int likelihood(const mr_graph *graph, const mr_tensor *operand)
+{
+    return 2 * (operand->role == MR_ROLE_RESULT) + (shared_tensor(graph, operand) != NULL);
+}
+
+static mr_status try_copies(search *s, const mr_node *node, const char *spelling, mr_error *err)
+{
+    for (int rank = 3; rank >= 0; rank--) {
+        for (int slot = 0; slot < node->input_count; slot++) {
+            const mr_tensor *operand = node->inputs[slot];
+            /* Past operand 0, a constant is a parameter that may have to stay one. */
+            if (operand && (slot == 0 || operand->role != MR_ROLE_CONSTANT) &&
+                likelihood(s->trial->graph, operand) == rank)
+                MR_TRY(try_edit(s, (mr_edit){MR_EDIT_COPY, node->position, slot, spelling}, err));
+        }
+    }
+    return MR_OK;
+}
+
+/* A copy in front of a view that leads to a writer cures the failure too, but such a view runs
+ * before the writer. So the nodes are tried from the last. */
+static mr_status try_nodes(search *s, mr_edit_kind kind, const char *spelling, mr_error *err)
+{
+    const mr_block *main = s->trial->graph->main;
+    for (int i = main->node_count - 1; i >= 0 && s->found.kind == MR_EDIT_NONE; i--) {
+        const mr_node *node = main->nodes[i];
+        const int slots = kind == MR_EDIT_OWN_CONSTANT ? node->input_count : kind != MR_EDIT_COPY;
+        if (kind == MR_EDIT_COPY)
+            MR_TRY(try_copies(s, node, spelling, err));
+        for (int slot = 0; slot < slots; slot++)
+            MR_TRY(try_edit(s, (mr_edit){kind, node->position, slot, NULL}, err));
+    }
+    return MR_OK;
+}
+
+static mr_status find_edit(search *s, mr_error *err)
+{
+    bool lacks_defaults = false;
+    MR_TRY(mr_edit_cures(&lacks_defaults, s->trial,
+                         &(mr_edit){.kind = MR_EDIT_DEFAULTS, .position = MR_EVERY_NODE}, s->tester,
+                         err));
+    if (lacks_defaults) {
+        MR_TRY(try_nodes(s, MR_EDIT_DEFAULTS, NULL, err));
+        if (s->found.kind == MR_EDIT_NONE)
+            s->found = (mr_edit){.kind = MR_EDIT_DEFAULTS, .position = MR_EVERY_NODE};
+    }
+    MR_TRY(try_nodes(s, MR_EDIT_OWN_CONSTANT, NULL, err));
+    /* Another format than ONNX has one spelling, whatever is asked for. */
+    const bool onnx = !*mr_format_named(s->trial->graph->format)->domain;
+    const size_t count = onnx && s->trial->graph->main->node_count > 1 ? MR_COUNT(spellings) : 1;
+    for (size_t i = 0; i < count; i++)
+        MR_TRY(try_nodes(s, MR_EDIT_COPY, spellings[i], err));
+    return try_nodes(s, MR_EDIT_EXCHANGE, NULL, err);
+}
+
+static bool agree(const mr_tensor_map *actual, const mr_tensor_map *emulated)
+{
+    for (size_t i = 0; i < emulated->count; i++)
+        if (mr_compare(mr_tensor_map_find(actual, emulated->items[i].name),
+                       &emulated->items[i].array, (mr_bounds){.rtol = 1e-2, .atol = 1e-3})
+                .verdict != MR_MATCHES)
+            return false;
+    return true;
+}
+
+/* Whether the runtime's outputs are just those that the overwrite would give. */
+static mr_status emulation_agrees(bool *out, const mr_trial *trial, const mr_edit *copy,
+                                  mr_error *err)
+{
+    const mr_graph *graph = trial->graph;
+    mr_arena arena = {0};
+    mr_effect *effects = mr_arena_alloc(&arena, (size_t)graph->node_count, sizeof *effects);
+    if (!effects)
+        return mr_no_memory(err);
+    for (int i = 0; i < graph->node_count; i++) {
+        const bool view = mr_node_has(graph->nodes[i], MR_OP_RESHAPES);
+        effects[i] = (mr_effect){.kind = view ? MR_EFFECT_VIEW : MR_EFFECT_NONE, .slot = view - 1};
+    }
+    effects[copy->position] = (mr_effect){.kind = MR_EFFECT_OVERWRITE, .slot = copy->slot};
+    const mr_emulation emulation = {
+        .graph = graph, .effects = effects, .owns_inputs = true, .options = trial->limits};
+    mr_tensor_map emulated = {0};
+    const mr_status status = mr_emulate(&emulated, &emulation, &trial->inputs, err);
+    *out =
+        status == MR_OK && agree(&trial->actual, &emulated) && !agree(&trial->expected, &emulated);
+    mr_tensor_map_free(&emulated);
+    mr_arena_free(&arena);
+    return status == MR_INVALID || status == MR_UNSUPPORTED ? MR_OK : status;
+}
+
+static bool is_used_after(const mr_graph *graph, const mr_tensor *tensor, int position)
+{
+    for (int slot = 0; slot < graph->main->output_count; slot++)
+        if (graph->main->outputs[slot] == tensor)
+            return true;
+    for (int i = 0; i < graph->node_count; i++) {
+        const mr_node *node = graph->nodes[i];
+        for (int k = 0; i != position && k < mr_node_read_count(node); k++)
+            if (mr_node_read(node, k) == tensor &&
+                (i > position || (may_be_view(node) && node->outputs[0] &&
+                                  is_used_after(graph, node->outputs[0], position))))
+                return true;
+    }
+    return false;
+}
+
+/* An overwrite gives wrong values to some other use of the memory. Either those are the node's own,
+ * or the failure stays whatever makes the tensor, as a fusion with its maker would not. */
+static mr_status find_overwrite(bool *out, const search *s, mr_error *err)
+{
+    const mr_trial *trial = s->trial;
+    const mr_tensor *shared =
+        shared_tensor(trial->graph, trial->graph->nodes[s->found.position]->inputs[s->found.slot]);
+    if (!shared || trial->symptom.kind != MR_SYMPTOM_WRONG_VALUES || trial->symptom.misshapen)
+        return MR_OK;
+    MR_TRY(emulation_agrees(out, trial, &s->found, err));
+    if (*out || !is_used_after(trial->graph, shared, s->found.position))
+        return MR_OK;
+    *out = shared->role != MR_ROLE_RESULT;
+    if (*out)
+        return MR_OK;
+    mr_trial *apart = NULL;
+    const mr_edit edit = {MR_EDIT_COPY_RESULT, shared->producer->position, shared->slot,
+                          s->found.spelling};
+    MR_TRY(mr_trial_edit(&apart, s->trial, &edit, err));
+    const mr_status status =
+        apart ? mr_trial_shows(out, apart, s->tester, &trial->symptom, err) : MR_OK;
+    mr_trial_free(apart);
+    return status;
+}
+
+mr_status mr_trial_find_cure(mr_cure *out, mr_trial *trial, mr_tester *tester, mr_error *err)
+{
+    search s = {.trial = trial, .tester = tester};
+    *out = (mr_cure){0};
+    mr_status status = find_edit(&s, err);
+    if (status == MR_OK && s.found.kind == MR_EDIT_COPY)
+        status = find_overwrite(&out->overwrites, &s, err);
+    out->edit = s.found;
+    return tester->exhausted ? MR_OK : status;
+}
+
+const char *mr_cure_name(const mr_cure *cure)
+{
+    static const char *const names[MR_EDIT_DROP_OUTPUT + 1] = {
+        [MR_EDIT_COPY] = "copy",
+        [MR_EDIT_OWN_CONSTANT] = "own-constant",
+        [MR_EDIT_EXCHANGE] = "exchanged-operands",
+        [MR_EDIT_DEFAULTS] = "explicit-defaults"};
+    return names[cure->edit.kind];
+}
+
+static void describe_sharers(mr_text *out, const mr_graph *graph, const mr_node *node, int slot)
+{
+    const mr_tensor *constant = node->inputs[slot];
+    mr_text_format(out, "shares the constant %s", constant->name);
+    const char *before = " with ";
+    for (int i = 0; i < graph->node_count; i++) {
+        for (int k = 0; graph->nodes[i] != node && k < graph->nodes[i]->input_count; k++) {
+            if (graph->nodes[i]->inputs[k] != constant)
+                continue;
+            mr_text_format(out, "%s%s (%s)", before, mr_node_label(graph->nodes[i]),
+                           graph->nodes[i]->op);
+            before = ", ";
+            break;
+        }
+    }
+    mr_text_add(out, ": an equal constant of its own makes the failure go");
+}
+
+static void describe_copy(mr_text *out, const mr_cure *cure, const mr_tensor *operand)
+{
+    if (cure->overwrites)
+        mr_text_format(out, "overwrites %s: one copy in front of it makes the failure go",
+                       operand->name);
+    else if (operand->role == MR_ROLE_RESULT)
+        mr_text_format(out,
+                       "fails next to %s (%s): a copy of %s between them makes the failure go, as "
+                       "when a runtime fuses the two",
+                       mr_node_label(operand->producer), operand->producer->op, operand->name);
+    else
+        mr_text_format(out, "is right on a copy of %s, as when a runtime rewrites the graph there",
+                       operand->name);
+}
+
+void mr_cure_describe(mr_text *out, const mr_cure *cure, const mr_graph *graph)
+{
+    const mr_edit *edit = &cure->edit;
+    if (edit->kind == MR_EDIT_COPY)
+        describe_copy(out, cure, graph->nodes[edit->position]->inputs[edit->slot]);
+    else if (edit->kind == MR_EDIT_OWN_CONSTANT)
+        describe_sharers(out, graph, graph->nodes[edit->position], edit->slot);
+    else if (edit->kind == MR_EDIT_EXCHANGE)
+        mr_text_add(out, "is right once its operands are exchanged");
+    else if (edit->kind == MR_EDIT_DEFAULTS)
+        mr_text_format(out, "is right once %s default attributes are written out",
+                       edit->position == MR_EVERY_NODE ? "all nodes'" : "its");
+}

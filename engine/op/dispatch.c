@@ -20,9 +20,9 @@ static mr_status refuse_operator(const mr_node *node, mr_error *err)
     return mr_fail(err, MR_UNSUPPORTED, "operator %s at opset %d (too old)", node->op, node->opset);
 }
 
-/* The type letter of an attribute in a descriptor's list, or 0. */
-static char listed_type(const char *list, const char *name)
+char mr_op_attr_type(const mr_op *op, const char *name)
 {
+    const char *list = op->attrs;
     const size_t length = strlen(name);
     while (list && *list) {
         const size_t word = strcspn(list, ":");
@@ -39,7 +39,7 @@ static mr_status check_attributes(const mr_node *node, const mr_op *op, mr_error
     static const char letters[] = "?iIfFsSabt?"; /* by mr_attr_type */
     for (int i = 0; i < node->attr_count; i++) {
         const mr_attr *attr = &node->attrs[i];
-        const char letter = listed_type(op->attrs, attr->name);
+        const char letter = mr_op_attr_type(op, attr->name);
         if (!letter)
             return mr_fail(err, MR_UNSUPPORTED, "attribute %s", attr->name);
         if (letter != letters[attr->type])

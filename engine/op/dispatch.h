@@ -8,6 +8,9 @@
 #define mr_fail_at(err, status, node) \
     mr_fail_in((err), (status), "node %s (%s)", mr_node_label(node), (node)->op)
 
+/* The type letter of an attribute in a descriptor's list, or 0. */
+char mr_op_attr_type(const mr_op *op, const char *name);
+
 /* Starts a call whose `in` and `out` are lists of NULLs in `lists`. Fails with MR_UNSUPPORTED for
  * an unknown operator or attribute, and MR_INVALID for a wrong number of operands or results. */
 mr_status mr_call_open(mr_call *call, const mr_node *node, mr_arena *lists, mr_error *err);

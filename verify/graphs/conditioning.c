@@ -1,0 +1,73 @@
+#include "verify/graphs/conditioning.h"
+
+#include <math.h>
+
+#include "engine/graph/convert.h"
+#include "engine/op/op.h"
+
+enum {
+    MAX_AXES = 6,
+    MAX_ELEMENTS = 4096,
+    MAX_MAGNITUDE = 1000
+};
+
+/* Their results are whole numbers or operands' elements, so correct runtimes agree to the bit. */
+static const char *const exact_ops[] = {"Abs", "Cast", "Ceil", "Clip",  "Floor", "Max",
+                                        "Min", "Neg",  "Relu", "Round", "Sign",  "Where"};
+
+/* Besides those that turn floats into integers or truth values. */
+static const char *const jumping_ops[] = {"Ceil",   "Floor", "Hardmax",         "Mod", "Round",
+                                          "Shrink", "Sign",  "ThresholdedRelu", "TopK"};
+
+bool mr_shape_is_small(const mr_shape *shape)
+{
+    const int64_t count = mr_shape_count(shape);
+    return shape->rank <= MAX_AXES && count > 0 && count <= MAX_ELEMENTS;
+}
+
+bool mr_array_is_moderate(const mr_array *array)
+{
+    if (array->kind != MR_DENSE || !mr_shape_is_small(&array->shape))
+        return false;
+    const int64_t count = mr_shape_count(&array->shape);
+    for (int64_t i = 0; i < count; i++)
+        if (!(fabs(mr_get_double(array->data, array->dtype, i)) <= MAX_MAGNITUDE))
+            return false;
+    return true;
+}
+
+static bool is_among(const mr_node *node, const char *const *ops, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (mr_node_is(node, ops[i]))
+            return true;
+    return false;
+}
+
+static bool reads_rounded(const mr_node *node);
+
+static bool is_rounded(const mr_tensor *tensor)
+{
+    const mr_node *maker = tensor->producer;
+    if (!maker || tensor->role != MR_ROLE_RESULT || !mr_dtype_is_float(tensor->value.dtype))
+        return false;
+    const bool exact = mr_node_has(maker, MR_OP_MOVES | MR_OP_RESHAPES) ||
+                       mr_op_find(maker)->arithmetic == MR_SELECTS ||
+                       is_among(maker, exact_ops, MR_COUNT(exact_ops));
+    return !exact || reads_rounded(maker);
+}
+
+static bool reads_rounded(const mr_node *node)
+{
+    for (int slot = 0; slot < node->input_count; slot++)
+        if (node->inputs[slot] && mr_node_reads_data(node, slot) && is_rounded(node->inputs[slot]))
+            return true;
+    return false;
+}
+
+bool mr_node_jumps_on_rounding(const mr_node *node)
+{
+    const bool jumps = !mr_dtype_is_float(node->outputs[0]->value.dtype) ||
+                       is_among(node, jumping_ops, MR_COUNT(jumping_ops));
+    return jumps && reads_rounded(node);
+}

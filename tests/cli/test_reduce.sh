@@ -91,4 +91,54 @@ test_a_runner_that_fails_on_anything_blames_no_node() {
     json_is .op Neg
 }
 
+test_it_starts_from_the_very_file_that_failed() {
+    mkmodel m.onnx 'input x: float32[N,4]; a = Neg(x); b = Tanh(a); return b, a'
+    local runner="cmp -s {model} m.onnx && exit 1; standin '' $FILES"
+    expect 0 modelrepo reduce m.onnx --runner "$runner" -o bug
+    cmp m.onnx bug/model.onnx
+}
+
+test_a_failure_that_needs_an_open_size_keeps_it() {
+    mkmodel m.onnx 'input x: float32[batch,4]; a = Neg(x); b = Tanh(a); y = Sin(b); return y'
+    local runner="grep -q batch {model} && flaw=wrong=Tanh; standin \"\$flaw\" $FILES"
+    expect 0 modelrepo reduce m.onnx --dim batch=3 --runner "$runner" -o bug --json
+    json_is .kept '["b"]'
+}
+
+test_out_of_budget_it_writes_its_best_so_far() {
+    hundred 61 'Tanh(t60)'
+    expect 0 modelrepo reduce net --runner "standin wrong=Tanh $FILES" --runs 4 -o bug --json
+    json_is '[.unfinished, .runs, .nodes < 100, .nodes > 1]' '[true,7,true,true]'
+    expect 1 modelrepo verify bug --runner "standin wrong=Tanh $FILES"
+}
+
+test_interrupted_it_writes_its_best_so_far() {
+    hundred 21 'Tanh(t20)'
+    # The runner interrupts the command in its sixth run.
+    local runner='echo >>runs; [ $(wc -l <runs) = 6 ] && kill -TERM $(cat pid); standin wrong=Tanh'
+    sh -c 'echo $$ >pid; exec modelrepo reduce net --runner "$1" -o bug' - "$runner $FILES" \
+        2>said && fail 'it went on'
+    grep -q 'so far, of 25 nodes' said || fail "$(cat said)"
+    expect 1 modelrepo verify bug --runner "standin wrong=Tanh $FILES"
+}
+
+# real_bug SAMPLE RUNTIME EXPECTED
+real_bug() {
+    local sample=$SAMPLES/runtime-bugs/$1
+    MODELREPO_PYTHON=$PYTHON expect 0 modelrepo reduce "$sample/model.onnx" \
+        --inputs "$sample/inputs.npz" --runtime "$2" -o "$1" --json
+    json_is '[.nodes, .symptom_kind, .cause, .cure, .tensor]' "$3"
+}
+
+test_bugs_of_real_runtimes_keep_their_symptoms_and_are_no_overwrites() {
+    needs_samples
+    needs_peers
+    real_bug mnn-gemm-output-activated mnn '[2,"wrong-values","rewrite","copy","t1"]'
+    real_bug mnn-conv-const-mul-bn mnn '[3,"wrong-values","unknown","exchanged-operands",null]'
+    real_bug opencv5-swish-inner-output opencv '[2,"missing-output","rewrite","copy","t8"]'
+    real_bug openvino-tied-conv-weights openvino \
+        '[2,"wrong-values","shared-constant","own-constant","c0"]'
+    real_bug tract-three-twins tract '[4,"error","rewrite","copy","x0"]'
+}
+
 run_tests

@@ -31,13 +31,14 @@ static bool is_model_output(const mr_graph *model, const char *name)
 static mr_bounds bounds_for(const mr_tester *tester, const mr_named_array *expected)
 {
     const mr_array *array = &expected->array;
-    if (tester->tolerance.kind != MR_TOLERANCE_FIXED)
-        return (mr_bounds){
-            .atol = tester->floor > 0 && is_real(array) ? tester->floor * largest_of(array) : 0};
-    mr_bounds bounds = mr_bounds_for(mr_element_dtype(array), &tester->tolerance);
-    if (is_real(array) && !is_model_output(tester->model, expected->name))
-        bounds.atol = fmax(bounds.atol, mr_bounds_for(array->dtype, &(mr_tolerance){0}).atol *
-                                            fmax(1, largest_of(array)));
+    const bool fixed = tester->tolerance.kind == MR_TOLERANCE_FIXED;
+    const double largest = is_real(array) ? largest_of(array) : 0;
+    mr_bounds bounds =
+        fixed ? mr_bounds_for(mr_element_dtype(array), &tester->tolerance) : (mr_bounds){0};
+    if (fixed && is_real(array) && !is_model_output(tester->model, expected->name))
+        bounds.atol = fmax(bounds.atol,
+                           mr_bounds_for(array->dtype, &(mr_tolerance){0}).atol * fmax(1, largest));
+    bounds.atol = fmax(bounds.atol, tester->floor * largest);
     return bounds;
 }
 
@@ -109,4 +110,19 @@ mr_status mr_trial_judge(mr_trial *trial, const mr_tester *tester, mr_error *err
                          &exact);
     }
     return MR_OK;
+}
+
+double mr_trial_error(const mr_trial *trial)
+{
+    double worst = 0;
+    for (size_t i = 0; i < trial->expected.count; i++) {
+        const mr_array *expected = &trial->expected.items[i].array;
+        const mr_array actual = reshaped(trial, &trial->expected.items[i]);
+        if (!is_real(expected) || !is_real(&actual))
+            continue;
+        const mr_deviation d =
+            mr_deviation_within(&actual, expected, 0, mr_mask_threshold(expected));
+        worst = fmax(worst, d.unlike ? 1 : d.largest > 0 ? d.largest / d.signal_largest : 0);
+    }
+    return worst;
 }

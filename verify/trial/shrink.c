@@ -197,6 +197,18 @@ static bool has_open_sizes(const mr_graph *graph)
     return false;
 }
 
+static bool fix_sizes(mr_graph *graph, mr_tensor **tensors, int count, const mr_tensor_map *values)
+{
+    for (int i = 0; i < count; i++) {
+        const mr_array *value = mr_tensor_map_find(values, tensors[i]->name);
+        const mr_array *declared = tensors[i]->declared;
+        if (value && value->kind == MR_DENSE && declared && !declared->optional &&
+            !mr_graph_declare(graph, tensors[i], value))
+            return false;
+    }
+    return true;
+}
+
 /* The graph with the sizes of these inputs, or else with no binding at all. */
 static mr_status resize(mr_trial **out, mr_trial *from, bool open, mr_error *err)
 {
@@ -205,13 +217,11 @@ static mr_status resize(mr_trial **out, mr_trial *from, bool open, mr_error *err
     mr_status status = mr_cloner_open(&cloner, from->graph, NULL, err);
     if (status == MR_OK)
         status = mr_clone_block(&cloner, cloner.to->main, from->graph->main, err);
-    for (int i = 0; status == MR_OK && !open && i < cloner.to->main->input_count; i++) {
-        mr_tensor *input = cloner.to->main->inputs[i];
-        const mr_array *value = mr_tensor_map_find(&from->inputs, input->name);
-        if (value && value->kind == MR_DENSE && input->declared && !input->declared->optional &&
-            !mr_graph_declare(cloner.to, input, value))
-            status = mr_no_memory(err);
-    }
+    const mr_block *main = cloner.to ? cloner.to->main : NULL;
+    if (status == MR_OK && !open &&
+        !(fix_sizes(cloner.to, main->inputs, main->input_count, &from->inputs) &&
+          fix_sizes(cloner.to, main->outputs, main->output_count, &from->expected)))
+        status = mr_no_memory(err);
     if (status == MR_OK)
         status = mr_cloner_finish(&cloner, err);
     MR_TRY(mr_cloner_close(&graph, &cloner, status));

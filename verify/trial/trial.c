@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "import/model.h"
 #include "verify/rewrite/export.h"
 
 static mr_status run_engine(mr_tensor_map *out, const mr_trial *trial,
@@ -215,6 +216,16 @@ mr_status mr_trial_passes(bool *out, mr_trial *trial, mr_tester *tester, mr_erro
 mr_status mr_trial_write(const char *folder, const mr_trial *trial, const mr_tester *tester,
                          mr_error *err)
 {
-    return mr_test_folder_export(folder, trial->graph, target_of(tester), tester->source,
-                                 &trial->inputs, &trial->expected, err);
+    MR_TRY(mr_test_folder_export(folder, trial->graph, target_of(tester), tester->source,
+                                 &trial->inputs, &trial->expected, err));
+    if (!trial->loaded)
+        return MR_OK;
+    /* The failure may need something that only the model's own file has. */
+    mr_text path = {0};
+    mr_text_format(&path, "%s/model%s", folder, mr_format_named(trial->graph->format)->extension);
+    mr_status status = mr_text_status(&path, err);
+    if (status == MR_OK)
+        status = mr_loaded_export(trial->loaded, path.bytes, err);
+    mr_text_free(&path);
+    return status;
 }

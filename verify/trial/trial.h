@@ -38,6 +38,9 @@ mr_status mr_trial_value(const mr_array **out, mr_trial *trial, const char *name
 
 void mr_trial_free(mr_trial *trial);
 
+/* As a floor: beyond what approximate kernels get wrong. */
+#define MR_GROSS_ERROR 0.01
+
 /* Only `runner` must be set. */
 typedef struct mr_tester {
     const mr_runner *runner;
@@ -68,6 +71,10 @@ mr_status mr_trial_passes(bool *out, mr_trial *trial, mr_tester *tester, mr_erro
 
 /* Judges `trial->actual`, which has every output, and sets the symptom. */
 mr_status mr_trial_judge(mr_trial *trial, const mr_tester *tester, mr_error *err);
+
+/* Of a run that gave all outputs: the largest error of any that holds real numbers, as a share of
+ * that output's largest value. */
+double mr_trial_error(const mr_trial *trial);
 
 /* Writes a test folder, whose tensors carry their names. */
 mr_status mr_trial_write(const char *folder, const mr_trial *trial, const mr_tester *tester,

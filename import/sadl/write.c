@@ -111,7 +111,7 @@ static mr_status write_constant(writer *w, const mr_tensor *tensor)
     if (copied)
         return MR_OK;
     const mr_dtype dtype = tensor->value.dtype;
-    if (dtype != w->preamble.dtype || !tensor->weight.memory)
+    if (dtype != w->preamble.dtype)
         return mr_fail(w->err, MR_UNSUPPORTED, "SADL cannot hold the new constant '%s'",
                        tensor->name);
     put_head(w, tensor, MR_SADL_CONST);
@@ -119,7 +119,10 @@ static mr_status write_constant(writer *w, const mr_tensor *tensor)
     put(w, 0, w->preamble.format == 5 ? 2 : 0); /* neither sparse nor column-major */
     put(w, dtype == MR_F32 ? 1 : dtype == MR_I16 ? 2 : 0, 4);
     put(w, quantizer_of(w->graph, tensor), dtype == MR_F32 ? 0 : 4);
-    mr_text_append(&w->pending, tensor->weight.memory, (size_t)tensor->weight.size_bytes);
+    mr_array value;
+    MR_TRY(mr_tensor_load(&value, tensor, w->err));
+    mr_text_append(&w->pending, value.data, (size_t)tensor->weight.size_bytes);
+    mr_array_free(&value);
     return MR_OK;
 }
 

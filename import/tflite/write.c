@@ -171,8 +171,24 @@ static void write_offsets(mr_tfl_writer *w, int64_t from, const mr_tfl_offline *
     }
 }
 
+/* The old buffers, those of new constants, and room for more. Returns the position of that. */
+static int64_t write_buffers(mr_tfl_writer *w, int64_t from, int64_t more)
+{
+    const mr_flat_vector old = w->file.buffers;
+    int64_t at = extend_list(w, from, old, -1, w->buffer_count + more) + 4 * old.count;
+    for (int64_t i = 0; i < w->buffer_count; i++, at += 4) {
+        const mr_flat_vector data = w->buffers[i];
+        const int64_t bytes = mr_build_buffer(&w->builder, at, data.count);
+        if (data.count > 0 && !w->builder.bytes.failed)
+            mr_flat_read(w->builder.bytes.bytes + bytes, &w->file.flat, data.at,
+                         (size_t)data.count);
+    }
+    return at;
+}
+
 /* The new plan gets a buffer of its own, since the old one's may be shared. */
-static void write_plan(mr_tfl_writer *w, const mr_fields *model, const mr_tfl_offline *plan)
+static void write_plan(mr_tfl_writer *w, const mr_fields *model, int64_t buffer,
+                       const mr_tfl_offline *plan)
 {
     mr_flat *flat = &w->file.flat;
     for (int i = 0; !plan->holds && i < w->graph->node_count; i++)
@@ -181,16 +197,22 @@ static void write_plan(mr_tfl_writer *w, const mr_fields *model, const mr_tfl_of
                          "the file's offline memory plan is not for this graph, and '%s' may "
                          "depend on it; change the model before it is planned",
                          w->graph->nodes[i]->name);
-    const mr_flat_vector buffers = w->file.buffers;
-    write_offsets(
-        w, extend_list(w, model->at[MR_MODEL_BUFFERS], buffers, -1, 1) + 4 * buffers.count, plan);
+    write_offsets(w, buffer, plan);
     const mr_flat_vector metadata = mr_flat_list(flat, w->file.root, MR_MODEL_METADATA, 4);
     const int64_t at = extend_list(w, model->at[MR_MODEL_METADATA], metadata, plan->entry, 0);
     mr_fields fields = {0};
-    mr_fields_set(&fields, MR_METADATA_BUFFER, 4, buffers.count);
+    mr_fields_set(&fields, MR_METADATA_BUFFER, 4, w->file.buffers.count + w->buffer_count);
     mr_tfl_copy_table(w, at + 4 * plan->entry,
                       mr_flat_table_at(flat, metadata, plan->entry, "entry"), METADATA_LAYOUT,
                       &fields, 0);
+}
+
+static bool has_new_constants(const mr_graph *graph)
+{
+    for (int id = 0; id < graph->tensor_count; id++)
+        if (graph->tensors[id]->role == MR_ROLE_CONSTANT && graph->tensors[id]->span.size == 0)
+            return true;
+    return false;
 }
 
 static mr_status build_front(mr_tfl_writer *w)
@@ -203,8 +225,11 @@ static mr_status build_front(mr_tfl_writer *w)
     mr_fields model = {0};
     mr_fields_refer(&model, MR_SLOT(MR_MODEL_CODES) | MR_SLOT(MR_MODEL_SUBGRAPHS) |
                                 MR_SLOT(MR_MODEL_SIGNATURES));
+    const bool more_buffers = plan.entry >= 0 || has_new_constants(w->graph);
+    if (more_buffers)
+        mr_fields_refer(&model, MR_SLOT(MR_MODEL_BUFFERS));
     if (plan.entry >= 0)
-        mr_fields_refer(&model, MR_SLOT(MR_MODEL_BUFFERS) | MR_SLOT(MR_MODEL_METADATA));
+        mr_fields_refer(&model, MR_SLOT(MR_MODEL_METADATA));
     mr_build_begin(builder, MR_TFL_IDENTIFIER);
     mr_tfl_copy_table(w, 0, w->file.root, MODEL_LAYOUT, &model, 0);
 
@@ -215,8 +240,10 @@ static mr_status build_front(mr_tfl_writer *w)
     for (int64_t i = 0; i < w->code_count; i++)
         mr_build_code(builder, at + 4 * (w->file.codes.count + i), &w->codes[i]);
     write_signatures(w, model.at[MR_MODEL_SIGNATURES]);
+    if (more_buffers)
+        at = write_buffers(w, model.at[MR_MODEL_BUFFERS], plan.entry >= 0);
     if (plan.entry >= 0)
-        write_plan(w, &model, &plan);
+        write_plan(w, &model, at, &plan);
     MR_TRY(flat->status);
     return mr_build_finish(builder, flat->err);
 }

@@ -144,14 +144,30 @@ static bool keeps_name(mr_tfl_writer *w, const mr_tensor *tensor)
     return !*rest || (*rest == '#' && strspn(rest, "#0123456789") == strlen(rest));
 }
 
+/* A new constant is equal to the one that it stands in for. A runtime keeps a constant in its
+ * buffer, so it gets one of its own. Returns the index of that. */
+static int64_t add_buffer(mr_tfl_writer *w, int64_t like)
+{
+    mr_flat *flat = &w->file.flat;
+    if (!mr_arena_grow(&w->arena, (void *)&w->buffers, (size_t)w->buffer_count,
+                       sizeof *w->buffers)) {
+        mr_flat_fail(flat, MR_NO_MEMORY, "out of memory");
+        return 0;
+    }
+    w->buffers[w->buffer_count] =
+        mr_tfl_buffer(&w->file, mr_flat_int(flat, like, MR_TENSOR_BUFFER, 4, 0));
+    return w->file.buffers.count + w->buffer_count++;
+}
+
 static void write_tensor(mr_tfl_writer *w, int64_t from, const mr_tensor *tensor)
 {
     mr_flat *flat = &w->file.flat;
     const int64_t like = w->like[tensor->id];
     const bool is_new = tensor->span.size == 0;
-    if (!like || (is_new && tensor->role == MR_ROLE_CONSTANT))
+    const bool is_copy = is_new && tensor->role != MR_ROLE_CONSTANT;
+    if (!like)
         mr_flat_fail(flat, MR_UNSUPPORTED, "cannot add '%s' to a TFLite file", tensor->name);
-    if (is_new && mr_flat_field(flat, like, MR_TENSOR_SPARSITY))
+    if (is_copy && mr_flat_field(flat, like, MR_TENSOR_SPARSITY))
         mr_flat_fail(flat, MR_UNSUPPORTED, "cannot add '%s', a copy of a sparse tensor",
                      tensor->name);
     if (!is_new && keeps_name(w, tensor)) {
@@ -160,12 +176,14 @@ static void write_tensor(mr_tfl_writer *w, int64_t from, const mr_tensor *tensor
     }
     /* A scalar is copied as a list of one. */
     const mr_shape *shape = &tensor->value.shape;
-    const bool reshaped = is_new && mr_shape_known(shape) &&
+    const bool reshaped = is_copy && mr_shape_known(shape) &&
                           shape->rank != mr_flat_list(flat, like, MR_TENSOR_SHAPE, 4).count;
     mr_fields fields = {0};
     mr_fields_refer(&fields, MR_SLOT(MR_TENSOR_NAME) | (reshaped ? MR_SLOT(MR_TENSOR_SHAPE) : 0));
+    if (is_new && !is_copy)
+        mr_fields_set(&fields, MR_TENSOR_BUFFER, 4, add_buffer(w, like));
     mr_tfl_copy_table(w, from, like, TENSOR_LAYOUT, &fields,
-                      (is_new ? MR_SLOT(MR_TENSOR_BUFFER) | MR_SLOT(MR_TENSOR_IS_VARIABLE) : 0) |
+                      (is_copy ? MR_SLOT(MR_TENSOR_BUFFER) | MR_SLOT(MR_TENSOR_IS_VARIABLE) : 0) |
                           (reshaped ? MR_SLOT(MR_TENSOR_SIGNATURE) : 0));
     if (reshaped)
         write_ints(&w->builder, fields.at[MR_TENSOR_SHAPE], shape->dims, shape->rank);

@@ -25,6 +25,8 @@ typedef struct mr_tfl_writer {
     int64_t *like;            /* by tensor id: the old table that has its type and quantisation */
     mr_tfl_code_entry *codes; /* that follow the old ones */
     int64_t code_count;
+    mr_flat_vector *buffers; /* likewise: the bytes of the old file that each is to hold */
+    int64_t buffer_count;
     mr_arena arena;
 } mr_tfl_writer;
 

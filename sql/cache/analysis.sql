@@ -51,6 +51,19 @@ CREATE TABLE operand_effect (
     PRIMARY KEY (analysis_id, kind, position, slot)
 ) STRICT, WITHOUT ROWID;
 
+-- One row for each operand whose maker the runtime merges with the node ('fuse'), and for each
+-- constant operand that it rewrites for the node ('repack').
+CREATE TABLE optimised_operand (
+    analysis_id INTEGER NOT NULL REFERENCES analysis ON DELETE CASCADE,
+    effect      TEXT NOT NULL CHECK (effect IN ('fuse', 'repack')),
+    position    INTEGER NOT NULL,
+    slot        INTEGER NOT NULL,
+    tensor_id   INTEGER NOT NULL,
+    rule        INTEGER NOT NULL,
+    certain     INTEGER NOT NULL,
+    PRIMARY KEY (analysis_id, effect, position, slot)
+) STRICT, WITHOUT ROWID;
+
 -- One row for each tensor. Tensors with one buffer share memory. Tensors with one root also share
 -- contents: they are views of one another, or parts of one copy-free Concat. So the result of an
 -- overwrite has its operand's buffer, but is a root of its own.

@@ -32,6 +32,10 @@ SELECT * FROM analysed_version CROSS JOIN hazard_placement_conflict USING (analy
 UNION ALL
 SELECT * FROM analysed_version CROSS JOIN hazard_output_aliased USING (analysis_id)
 UNION ALL
+SELECT * FROM analysed_version CROSS JOIN hazard_fused_away USING (analysis_id)
+UNION ALL
+SELECT * FROM analysed_version CROSS JOIN hazard_shared_constant USING (analysis_id)
+UNION ALL
 SELECT * FROM analysed_version CROSS JOIN plan_hazard USING (analysis_id);
 
 -- The same with names for ids.

@@ -19,6 +19,12 @@ WITH RECURSIVE chain (tensor_id, source_id) AS (
 )
 INSERT INTO replaced SELECT tensor_id, source_id FROM chain;
 
+-- The constants in `constant_removal` give way to their sources too.
+UPDATE replaced SET source_id = c.source_id
+FROM constant_removal AS c WHERE c.tensor_id = replaced.source_id;
+
+INSERT INTO replaced SELECT tensor_id, source_id FROM constant_removal;
+
 -- Constants that only removed nodes read, such as the bounds of a slice, go too, with their nodes.
 INSERT INTO unused
 SELECT t.id, t.producer

@@ -10,6 +10,21 @@ CREATE TEMP TABLE copy_site (
     PRIMARY KEY (position, slot)
 ) STRICT, WITHOUT ROWID;
 
+-- One row for each operand that gets an equal constant of its own.
+CREATE TEMP TABLE constant_site (
+    position INTEGER NOT NULL,
+    slot     INTEGER NOT NULL,
+    name     TEXT NOT NULL,
+    PRIMARY KEY (position, slot)
+) STRICT, WITHOUT ROWID;
+
+-- One row for each such constant that any candidate was given. Its source is a tensor of the first
+-- candidate, and those keep their ids.
+CREATE TEMP TABLE own_constant (
+    name      TEXT PRIMARY KEY ON CONFLICT REPLACE,
+    source_id INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
 -- One row for each input of a block, or output of the graph, that gets a copy.
 CREATE TEMP TABLE boundary_site (
     tensor_id INTEGER PRIMARY KEY,
@@ -29,6 +44,12 @@ WINDOW in_order AS (ORDER BY after, is_output, tensor_id);
 -- One row for each node to remove. Its result is equal to its first operand.
 CREATE TEMP TABLE removal (
     position INTEGER PRIMARY KEY
+) STRICT;
+
+-- One row for each such constant to remove, whose operand goes back to its source.
+CREATE TEMP TABLE constant_removal (
+    tensor_id INTEGER PRIMARY KEY,
+    source_id INTEGER NOT NULL
 ) STRICT;
 
 -- One row for each old node. `new` is the position of the last node that is kept up to there.

@@ -100,6 +100,31 @@ static int add_state_rules(mr_text *out, uint64_t *state)
     return count;
 }
 
+static void add_optimiser_rules(mr_text *out, uint64_t *state, int *rule_count)
+{
+    static const char *const whens[] = {
+        "1",
+        "1",
+        "readers = 1",
+        "NOT is_output",
+        "readers > 2",
+        "producer_op <> op",
+        "rank = 2",
+        "EXISTS (SELECT 1 FROM operands WHERE tensor = this.tensor AND op <> this.op)"};
+    static const char *const inputs[] = {"0", "1", "\"any\"", "\"any\""};
+    for (int left = random_below(state, 5); left > 0; left--) {
+        const bool fuses = random_below(state, 2);
+        const char *ops = random_below(state, 2)
+                              ? groups[random_below(state, MR_COUNT(groups))].ops
+                              : "\"Add\", \"MatMul\", \"Relu\", \"Reshape\", \"Loop\"";
+        const char *input = inputs[random_below(state, MR_COUNT(inputs))];
+        mr_text_format(out,
+                       "%s\n {\"ops\": [%s], \"effect\": \"%s\", \"input\": %s, \"when\": \"%s\"}",
+                       (*rule_count)++ ? "," : "", ops, fuses ? "fuse" : "repack", input,
+                       whens[random_below(state, MR_COUNT(whens))]);
+    }
+}
+
 void random_target(mr_text *out, uint64_t seed, bool with_state)
 {
     static const char *const copies[] = {"Slice", "Concat", "Identity"};
@@ -131,5 +156,7 @@ void random_target(mr_text *out, uint64_t seed, bool with_state)
         if (groups[i].operand_count > 1 && random_below(&state, 4) == 0)
             add_rule(out, &state, &groups[i], &rule_count);
     }
+    if (random_below(&state, 2))
+        add_optimiser_rules(out, &state, &rule_count);
     mr_text_add(out, "]}");
 }

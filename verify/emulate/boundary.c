@@ -201,6 +201,8 @@ mr_status mr_emulator_return(mr_array *outputs, mr_emulator *emulator, const mr_
         MR_TRY(mr_emulator_find(&live, emulator, block->outputs[i], err));
         mr_write_log_return(emulator->faults, live->log, live->since, &live->footprint, block);
         MR_TRY(mr_live_copy(&outputs[i], live, err));
+        if (mr_emulator_misses(emulator, block->outputs[i], NULL, i))
+            mr_poison(&outputs[i], 0);
         if (block->owner)
             MR_TRY(write_back(emulator, block, i, &outputs[i], err));
     }

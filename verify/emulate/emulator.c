@@ -374,6 +374,8 @@ mr_status mr_emulator_open(mr_emulator *emulator, const mr_emulation *emulation,
     if (emulation->options.threads != 1)
         MR_TRY(mr_pool_new(&emu->runtime.pool, emulation->options.threads, err));
     init_tensor_states(emu);
+    if (!mr_emulator_optimise(emu))
+        return mr_no_memory(err);
     if (mr_placement_needs_dry_run(emu))
         MR_TRY(do_dry_run(emu, err));
     mr_placement_plan(emu);

@@ -31,6 +31,14 @@ typedef struct mr_reservation {
     int64_t start; /* along the axis */
 } mr_reservation;
 
+/* An operand for which the runtime has fused a tensor away, or repacked it. */
+typedef struct mr_optimised_use {
+    const mr_node *node;
+    int slot;
+    bool fuses;
+    struct mr_optimised_use *next;
+} mr_optimised_use;
+
 /* The emulator's state for one tensor. */
 typedef struct mr_tensor_state {
     mr_live_tensor *live;
@@ -45,6 +53,7 @@ typedef struct mr_tensor_state {
     mr_shape shape;    /* as inferred, or as the dry run saw it */
     bool shares;       /* in the dry run, it aliased an operand's memory */
     mr_reservation place;
+    mr_optimised_use *optimised;
     mr_live_tensor *handed; /* while its node runs: what a body has handed through for it */
 } mr_tensor_state;
 
@@ -86,6 +95,17 @@ mr_effect mr_emulator_effect(const mr_emulator *emulator, const mr_node *node, i
 mr_status mr_emulator_find(mr_live_tensor **out, mr_emulator *emulator, const mr_tensor *tensor,
                            mr_error *err);
 
+/* Lists the operands that the target fuses or repacks. False when out of memory. */
+bool mr_emulator_optimise(mr_emulator *emulator);
+
+/* Checks a use of a tensor, by an operand or without `node` as an output, against that list and
+ * records the faults. Says whether the use is to find poison. */
+bool mr_emulator_misses(mr_emulator *emulator, const mr_tensor *tensor, const mr_node *node,
+                        int slot);
+
+/* A tensor in the same place as `live`, whose own values are poison. */
+mr_status mr_emulator_spoil(mr_live_tensor **out, const mr_live_tensor *live, mr_error *err);
+
 /* One node while it runs. Each list has an entry for each operand or result. */
 typedef struct mr_emu_step {
     mr_emulator *emulator;
@@ -96,7 +116,8 @@ typedef struct mr_emu_step {
     mr_effect effect;
     mr_live_tensor *destination; /* that it overwrites or takes */
     mr_live_tensor **operands;
-    mr_array *values; /* of the operands, once they are read */
+    mr_live_tensor **spoilt; /* those operands that were fused away or repacked for another */
+    mr_array *values;        /* of the operands, once they are read */
     const mr_array **in;
     mr_array *out;
     mr_live_tensor **results; /* those left NULL get a buffer of their own, from `out` */

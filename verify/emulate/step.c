@@ -70,7 +70,7 @@ static mr_status run_plain(mr_emu_step *step, mr_error *err)
     MR_TRY(mr_emu_step_evaluate(step, err));
     const mr_live_tensor *asked = mr_op_reads_data(step->op, 0) ? NULL : step->operands[0];
     if (asked && !scenario->track_only &&
-        mr_write_log_taken(asked->log, asked->since, &asked->footprint))
+        (step->spoilt[0] || mr_write_log_taken(asked->log, asked->since, &asked->footprint)))
         mr_poison(&step->out[0], 0);
     return MR_OK;
 }
@@ -95,8 +95,11 @@ static mr_status find_operand(mr_emu_step *step, int slot, mr_error *err)
     const mr_tensor *tensor = step->node->inputs[slot];
     mr_live_tensor *live = NULL;
     MR_TRY(mr_emulator_find(&live, step->emulator, tensor, err));
+    const bool misses = mr_emulator_misses(step->emulator, tensor, step->node, slot);
     if (!mr_emu_step_is_private(step, slot)) {
-        step->operands[slot] = live;
+        if (misses)
+            MR_TRY(mr_emulator_spoil(&step->spoilt[slot], live, err));
+        step->operands[slot] = misses ? step->spoilt[slot] : live;
         return MR_OK;
     }
     if (first_private_slot(step, slot) < slot) {
@@ -105,6 +108,8 @@ static mr_status find_operand(mr_emu_step *step, int slot, mr_error *err)
     }
     mr_array copy;
     MR_TRY(mr_array_clone(&copy, &step->emulator->tensors[tensor->id].snapshot, err));
+    if (misses)
+        mr_poison(&copy, 0);
     return mr_live_adopt(&step->operands[slot], &copy, step->emulator->scenario.track_only, err);
 }
 
@@ -223,6 +228,9 @@ bool mr_emulator_is_exempt(const mr_emulator *emulator, const mr_node *node)
 /* Folding comes before any run, so it sees weights that nothing has damaged. */
 mr_status mr_emulator_fold(mr_emulator *emulator, const mr_node *node, mr_error *err)
 {
+    for (int slot = 0; slot < node->input_count; slot++)
+        if (node->inputs[slot])
+            mr_emulator_misses(emulator, node->inputs[slot], node, slot);
     for (int slot = 0; slot < node->output_count; slot++)
         if (node->outputs[slot] && emulator->tensors[node->outputs[slot]->id].weight.dtype)
             return MR_OK;
@@ -261,21 +269,24 @@ mr_status mr_emu_step_run(mr_emulator *emulator, const mr_node *node, mr_error *
         .node = node,
         .op = mr_op_find(node),
         .first = &emulator->emulation->effects[node->position],
-        .operands = (mr_live_tensor **)calloc(count, sizeof(mr_live_tensor *)),
+        .operands = (mr_live_tensor **)calloc(count + in_count, sizeof(mr_live_tensor *)),
         .values = calloc(count, sizeof(mr_array)),
         .in = (const mr_array **)calloc(count, sizeof(mr_array *)),
     };
     mr_status status = step.operands && step.values && step.in ? MR_OK : mr_no_memory(err);
     if (status == MR_OK) {
         step.results = step.operands + in_count;
+        step.spoilt = step.operands + count;
         step.out = step.values + in_count;
         status = run_step(&step, err);
         mr_emu_step_reset(&step);
         for (int slot = 0; slot < node->output_count; slot++)
             mr_live_free(step.results[slot]);
-        for (int slot = 0; slot < node->input_count; slot++)
+        for (int slot = 0; slot < node->input_count; slot++) {
+            mr_live_free(step.spoilt[slot]);
             if (mr_emu_step_is_private(&step, slot) && first_private_slot(&step, slot) == slot)
                 mr_live_free(step.operands[slot]);
+        }
     }
     free((void *)step.operands);
     free(step.values);

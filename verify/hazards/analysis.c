@@ -259,6 +259,18 @@ static mr_status read_operand_effect(mr_effect *effects, mr_arena *arena, mr_que
     return mr_effect_flag(flags, arena, node, (int)mr_column_int(row, 1), err);
 }
 
+static mr_status read_optimisation(mr_effect *effects, mr_arena *arena, mr_query *row,
+                                   const mr_graph *graph, mr_error *err)
+{
+    const mr_node *node = node_of(row, graph);
+    if (!node)
+        return mr_analysis_damaged(err);
+    const mr_optimisation found = {mr_column_int(row, 2) ? MR_RULE_FUSE : MR_RULE_REPACK,
+                                   (int)mr_column_int(row, 3), mr_column_int(row, 4) != 0};
+    return mr_effect_optimise(&effects[node->position], arena, node, (int)mr_column_int(row, 1),
+                              found, err);
+}
+
 mr_status mr_analysis_effects(mr_effect **out, mr_arena *arena, const mr_analysis *analysis,
                               const mr_graph *graph, mr_error *err)
 {
@@ -285,5 +297,13 @@ mr_status mr_analysis_effects(mr_effect **out, mr_arena *arena, const mr_analysi
         MR_ARGS(mr_int(analysis->id)));
     while (status == MR_OK && mr_query_next(&q))
         status = read_operand_effect(*out, arena, &q, graph, err);
+    MR_TRY(mr_query_finish(&q, status, err));
+
+    q = mr_query_open(analysis->store,
+                      "SELECT position, slot, effect = 'fuse', rule, certain "
+                      "FROM optimised_operand WHERE analysis_id = ?1",
+                      MR_ARGS(mr_int(analysis->id)));
+    while (status == MR_OK && mr_query_next(&q))
+        status = read_optimisation(*out, arena, &q, graph, err);
     return mr_query_finish(&q, status, err);
 }

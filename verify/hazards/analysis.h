@@ -24,6 +24,13 @@ typedef enum mr_effect_kind {
     MR_EFFECT_KIND_COUNT
 } mr_effect_kind;
 
+/* What the runtime's optimiser does to one operand of a node. */
+typedef struct mr_optimisation {
+    mr_rule_effect effect; /* MR_RULE_FUSE, MR_RULE_REPACK or MR_RULE_NONE */
+    int rule;              /* counted from 1 */
+    bool certain;
+} mr_optimisation;
+
 /* What the target decides for one result of a node. That of result 0 stands for the node too. */
 typedef struct mr_effect {
     mr_effect_kind kind;
@@ -39,7 +46,8 @@ typedef struct mr_effect {
 
     /* The rest are set for result 0 alone. */
     struct mr_effect *others; /* NULL, or those of results 1, 2 and so on */
-    /* Each NULL, or one flag for each operand. */
+    /* Each NULL, or one for each operand. */
+    mr_optimisation *optimised;
     bool *is_private; /* the node gets a copy of its own, made before anything can damage it */
     bool *is_placed;  /* MR_EFFECT_PLACE asks for it to live inside the result */
 } mr_effect;
@@ -55,6 +63,11 @@ const mr_effect *mr_effect_of(const mr_effect *first, int result);
 static inline bool mr_effect_writes(const mr_effect *effect)
 {
     return effect->kind == MR_EFFECT_OVERWRITE || effect->kind == MR_EFFECT_TAKE;
+}
+
+static inline mr_optimisation mr_optimisation_of(const mr_effect *first, int slot)
+{
+    return first->optimised ? first->optimised[slot] : (mr_optimisation){MR_RULE_NONE};
 }
 
 /* The tensor whose memory the effect is about; NULL if there is no single one. */

@@ -67,6 +67,11 @@ static bool shadows(const mr_rule *earlier, const mr_rule *rule, const limits *o
 {
     if (earlier->when || earlier->effect == MR_RULE_COPY || rule->effect == MR_RULE_COPY)
         return false;
+    if (mr_rule_optimises(rule->effect) && earlier->effect == rule->effect)
+        return earlier->slot == MR_ANY_SLOT || earlier->slot == rule->slot;
+    if (mr_rule_optimises(earlier->effect) ||
+        (mr_rule_optimises(rule->effect) && earlier->effect != MR_RULE_NONE))
+        return false;
     if (op->carries || (op->flags & MR_OP_BRANCHES))
         return earlier->slot == rule->slot && earlier->result == rule->result &&
                earlier->effect == rule->effect;
@@ -80,7 +85,8 @@ static bool shadows(const mr_rule *earlier, const mr_rule *rule, const limits *o
 /* NULL if nothing in the rule itself is at odds with the operator. */
 static const char *misfit(const mr_rule *rule, const limits *op)
 {
-    if ((rule->effect == MR_RULE_PLACE || rule->effect == MR_RULE_COPY) && rule->result > 0)
+    if (rule->result > 0 && (rule->effect == MR_RULE_PLACE || rule->effect == MR_RULE_COPY ||
+                             mr_rule_optimises(rule->effect)))
         return "its effect is about operands, and takes no 'result'";
     if (!op->known)
         return NULL;

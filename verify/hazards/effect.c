@@ -33,6 +33,17 @@ mr_status mr_effect_flag(bool **flags, mr_arena *arena, const mr_node *node, int
     return MR_OK;
 }
 
+mr_status mr_effect_optimise(mr_effect *first, mr_arena *arena, const mr_node *node, int slot,
+                             mr_optimisation optimisation, mr_error *err)
+{
+    if (!first->optimised)
+        first->optimised = mr_arena_alloc(arena, (size_t)node->input_count, sizeof optimisation);
+    if (!first->optimised)
+        return mr_no_memory(err);
+    first->optimised[slot] = optimisation;
+    return MR_OK;
+}
+
 const mr_tensor *mr_effect_tensor(const mr_effect *effect, const mr_node *node)
 {
     if (effect->bound)

@@ -257,6 +257,12 @@ static bool is_about_output(const explainer *t)
     return t->kind->repair == MR_REPAIR_COPY_OUTPUT;
 }
 
+static void cite_rule(explainer *t, mr_finding *finding, int rule)
+{
+    finding->rule = SAY(t, "rule %d of target %s", rule, t->target->name);
+    finding->when = t->target->rules[rule - 1].when;
+}
+
 /* What in the target makes the hazard: a key of its own, or a rule. */
 static void name_rule(explainer *t, mr_finding *finding)
 {
@@ -270,8 +276,7 @@ static void name_rule(explainer *t, mr_finding *finding)
     if (is_about_output(t)) {
         finding->rule = SAY(t, "distinct_outputs of target %s", target->name);
     } else if (effect->rule >= 1 && (size_t)effect->rule <= target->rule_count) {
-        finding->rule = SAY(t, "rule %d of target %s", effect->rule, target->name);
-        finding->when = target->rules[effect->rule - 1].when;
+        cite_rule(t, finding, effect->rule);
     } else {
         finding->rule = SAY(t, "bound by target %s", target->name);
     }
@@ -301,17 +306,40 @@ static void explain_without_node(explainer *t, mr_finding *finding)
     finding->advice = t->kind->unrepaired;
 }
 
-static mr_status explain(mr_finding *finding, explainer *t, mr_error *err)
+/* A fusion or a repacking is done before anything runs, so views and order play no part. */
+static mr_status explain_optimisation(mr_finding *finding, explainer *t, mr_error *err)
 {
     const mr_node *node = finding->node;
-    t->kind = mr_kind_find(finding->kind);
-    if (!node && is_about_output(t)) {
-        explain_without_node(t, finding);
-        return MR_OK;
-    }
-    if (!node || t->hazard->result >= mr_effect_count(node) || finding->slot >= node->input_count ||
-        (!finding->reader && needs_reader(t->kind)))
+    const mr_tensor *tensor = finding->tensor;
+    const mr_optimisation done =
+        finding->slot < 0 ? (mr_optimisation){0}
+                          : mr_optimisation_of(&t->effects[node->position], finding->slot);
+    const bool fuses = done.effect == MR_RULE_FUSE;
+    if (done.rule < 1 || (size_t)done.rule > t->target->rule_count || (fuses && !tensor->producer))
         return mr_analysis_damaged(err);
+    cite_rule(t, finding, done.rule);
+    const char *action = SAY(t, "has the constant %s rewritten for its own use", tensor->name);
+    if (fuses) {
+        add_event(t, MR_EVENT_DEFINES, tensor->producer, SAY(t, "should make %s", tensor->name));
+        action = SAY(t, "is fused with %s (%s), so that %s is never made",
+                     mr_node_label(tensor->producer), tensor->producer->op, tensor->name);
+    } else {
+        explain_definition(t, tensor);
+    }
+    add_event(t, MR_EVENT_WRITES, node, action);
+    const mr_node *user = finding->reader ? finding->reader : owner_expecting(finding);
+    const char *need = !finding->reader ? SAY(t, "expects %s as an output", tensor->name)
+                       : user == node   ? SAY(t, "needs %s as another operand too", tensor->name)
+                                        : need_text(t, finding);
+    add_event(t, MR_EVENT_NEEDS, user, need);
+    finding->summary = SAY(t, "%s (%s) %s, but %s %s.", mr_node_label(node), node->op, action,
+                           t->events[t->event_count - 1].who, need);
+    return MR_OK;
+}
+
+static mr_status explain_write(mr_finding *finding, explainer *t, mr_error *err)
+{
+    const mr_node *node = finding->node;
     t->effect = mr_effect_of(&t->effects[node->position], t->hazard->result);
     if (finding->slot >= 0 &&
         (t->effect->rule < 1 || (size_t)t->effect->rule > t->target->rule_count))
@@ -327,6 +355,22 @@ static mr_status explain(mr_finding *finding, explainer *t, mr_error *err)
     add_event(t, MR_EVENT_WRITES, node, action);
     finding->summary =
         SAY(t, "%s (%s) %s%s.", mr_node_label(node), node->op, action, explain_need(t, finding));
+    return MR_OK;
+}
+
+static mr_status explain(mr_finding *finding, explainer *t, mr_error *err)
+{
+    const mr_node *node = finding->node;
+    t->kind = mr_kind_find(finding->kind);
+    if (!node && is_about_output(t)) {
+        explain_without_node(t, finding);
+        return MR_OK;
+    }
+    if (!node || t->hazard->result >= mr_effect_count(node) || finding->slot >= node->input_count ||
+        (!finding->reader && needs_reader(t->kind)))
+        return mr_analysis_damaged(err);
+    MR_TRY(t->kind->at_load ? explain_optimisation(finding, t, err)
+                            : explain_write(finding, t, err));
     if (mr_format_named(t->graph->format)->repaired_in_python)
         advise_python(t, finding);
     keep_events(t, finding);

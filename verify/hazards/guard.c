@@ -12,6 +12,7 @@
 #include <strings.h>
 
 #include "base/suggest.h"
+#include "verify/hazards/pattern.h"
 
 enum {
     /* The budget is counted in SQLite's steps, so that a busy machine gives the same verdict. */
@@ -21,7 +22,8 @@ enum {
     /* Single steps can be slow too. */
     BASE_SECONDS = 20,
     NODES_PER_SECOND = 1000,
-    MAX_VALUE_BYTES = 65536
+    MAX_VALUE_BYTES = 65536,
+    MAX_PATTERNS = 256
 };
 
 typedef struct guard {
@@ -35,6 +37,8 @@ struct mr_guards {
     sqlite3 *db;
     int64_t ticks_left;
     mr_deadline deadline;
+    mr_map patterns; /* by text: the counts of mr_pattern_count_readers */
+    mr_arena arena;
     guard rules[];
 };
 
@@ -81,8 +85,8 @@ bool mr_guards_are_plain(const mr_target *target)
     for (size_t i = 0; i < target->rule_count; i++)
         if (target->rules[i].effect == MR_RULE_PLACE || target->rules[i].effect == MR_RULE_COPY)
             return false;
-    return !needs_table(target) && !mr_guards_reach(target, MR_FACT_ALIAS) &&
-           !mr_guards_reach(target, MR_FACT_CHAIN);
+    return !needs_table(target) && !target_mentions(target, "readers_in") &&
+           !mr_guards_reach(target, MR_FACT_ALIAS) && !mr_guards_reach(target, MR_FACT_CHAIN);
 }
 
 /* Recognises only the plain way to ask about another operand of the same node. */
@@ -99,6 +103,12 @@ static bool reads_other_nodes(const char *sql)
     return false;
 }
 
+bool mr_guards_see_other_readers(const mr_target *target)
+{
+    return !target->plain_guards || target_mentions(target, "readers") ||
+           target_mentions(target, "later_readers") || target_mentions(target, "is_output");
+}
+
 bool mr_guards_see_other_nodes(const mr_target *target)
 {
     for (size_t i = 0; i < target->term_count; i++)
@@ -107,7 +117,7 @@ bool mr_guards_see_other_nodes(const mr_target *target)
     for (size_t i = 0; i < target->rule_count; i++)
         if (reads_other_nodes(target->rules[i].when))
             return true;
-    return false;
+    return target_mentions(target, "readers_in");
 }
 
 static int on_progress(void *context)
@@ -160,6 +170,75 @@ static void give_attribute(sqlite3_context *context, int count, sqlite3_value **
         sqlite3_result_text(context, attr->strings[0].bytes, -1, SQLITE_STATIC);
     else if (attr->type == MR_ATTR_INTS)
         give_list(context, attr);
+}
+
+/* dim(tensor, axis) */
+static void give_dim(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    (void)count;
+    const mr_sharing *sharing = ((const mr_guards *)sqlite3_user_data(context))->uses->sharing;
+    const int64_t id = sqlite3_value_int64(values[0]);
+    if (sqlite3_value_type(values[0]) == SQLITE_NULL ||
+        sqlite3_value_type(values[1]) == SQLITE_NULL || id < 0 ||
+        id >= sharing->graph->tensor_count)
+        return;
+    const mr_shape shape =
+        mr_shape_seen(sharing->graph->tensors[id], sharing->target->doubts_declarations);
+    if (shape.rank == MR_UNKNOWN)
+        return;
+    int64_t axis = sqlite3_value_int64(values[1]);
+    axis += axis < 0 ? shape.rank : 0;
+    const int64_t size = axis >= 0 && axis < shape.rank ? shape.dims[axis] : 0;
+    if (size >= 0)
+        sqlite3_result_int64(context, size);
+}
+
+static mr_status find_pattern(int **out, mr_guards *guards, const char *text, mr_error *err)
+{
+    *out = mr_map_get(&guards->patterns, text);
+    if (*out)
+        return MR_OK;
+    if (guards->patterns.count == MAX_PATTERNS)
+        return mr_fail(err, MR_LIMIT, "a target may have %d patterns", MAX_PATTERNS);
+    MR_TRY(mr_pattern_count_readers(out, &guards->arena, text, guards->uses->sharing, err));
+    const char *key = mr_arena_string(&guards->arena, text);
+    return key && mr_map_put(&guards->patterns, &guards->arena, key, *out) ? MR_OK
+                                                                           : mr_no_memory(err);
+}
+
+/* readers_in(tensor, pattern) */
+static void give_readers_in(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    (void)count;
+    mr_guards *guards = sqlite3_user_data(context);
+    const int64_t id = sqlite3_value_int64(values[0]);
+    const char *text = (const char *)sqlite3_value_text(values[1]);
+    if (!text || sqlite3_value_type(values[0]) == SQLITE_NULL || id < 0 ||
+        id >= guards->uses->sharing->graph->tensor_count)
+        return;
+    int *readers = NULL;
+    mr_error err;
+    const mr_status status = find_pattern(&readers, guards, text, &err);
+    if (status == MR_OK)
+        sqlite3_result_int(context, readers[id]);
+    else if (status == MR_NO_MEMORY)
+        sqlite3_result_error_nomem(context);
+    else
+        sqlite3_result_error(context, err.message, -1);
+}
+
+/* Finds the slips that SQL would not: in a dtype's name, and in a pattern that no graph has yet
+ * made a guard ask about. */
+static mr_status check_texts(const char *sql, mr_error *err)
+{
+    for (const char *at = strcasestr(sql, "readers_in"); at;
+         at = strcasestr(at + 1, "readers_in")) {
+        int start = 0;
+        (void)sscanf(at, "%*[a-zA-Z_] (%*[^,(], '%n", &start);
+        if (start)
+            MR_TRY(mr_pattern_check(at + start, strcspn(at + start, "'"), err));
+    }
+    return mr_guard_check_dtypes(sql, err);
 }
 
 static mr_status fail_unknown_name(const mr_guards *guards, const char *name, mr_error *err)
@@ -281,7 +360,7 @@ static mr_status fill_table(mr_guards *guards, mr_error *err)
 
 static mr_status add_term(mr_guards *guards, const mr_term *term, mr_error *err)
 {
-    MR_TRY(mr_guard_check_dtypes(term->sql, err));
+    MR_TRY(check_texts(term->sql, err));
     mr_text sql = {0};
     sqlite3_stmt *trial = NULL; /* before its column exists, so that a term cannot use itself */
     mr_text_format(&sql, "SELECT (%s\n) FROM operands AS this", term->sql);
@@ -324,7 +403,7 @@ static mr_status make_table(mr_guards *guards, mr_error *err)
 
 static mr_status prepare_rule(guard *out, mr_guards *guards, const char *when, mr_error *err)
 {
-    MR_TRY(mr_guard_check_dtypes(when, err));
+    MR_TRY(check_texts(when, err));
     /* Only as a condition do AND and OR stop early, which spares the subqueries. */
     mr_text sql = {0};
     mr_text_format(&sql, "SELECT CASE WHEN (%s\n) THEN 1 WHEN NOT (%s\n) THEN 0 END", when, when);
@@ -348,14 +427,20 @@ static mr_status prepare_rule(guard *out, mr_guards *guards, const char *when, m
 
 static mr_status open_database(mr_guards *guards, mr_error *err)
 {
+    static const struct {
+        const char *name;
+        int count;
+        void (*give)(sqlite3_context *, int, sqlite3_value **);
+    } functions[] = {
+        {"attribute", 3, give_attribute}, {"dim", 2, give_dim}, {"readers_in", 2, give_readers_in}};
     int nodes = guards->uses ? guards->uses->sharing->graph->node_count : 0;
     guards->ticks_left = BASE_TICKS + (int64_t)nodes * TICKS_PER_NODE;
     guards->deadline = mr_deadline_after(BASE_SECONDS + (double)nodes / NODES_PER_SECOND);
     int rc =
         sqlite3_open_v2(":memory:", &guards->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
-    if (rc == SQLITE_OK)
-        rc = sqlite3_create_function(guards->db, "attribute", 3, SQLITE_UTF8, guards,
-                                     give_attribute, NULL, NULL);
+    for (size_t i = 0; i < MR_COUNT(functions) && rc == SQLITE_OK; i++)
+        rc = sqlite3_create_function(guards->db, functions[i].name, functions[i].count, SQLITE_UTF8,
+                                     guards, functions[i].give, NULL, NULL);
     if (rc != SQLITE_OK)
         return fail(guards, rc, err);
     /* Otherwise a misspelt name in double quotes would pass for a string. */
@@ -411,6 +496,7 @@ void mr_guards_close(mr_guards *guards)
     for (size_t i = 0; i < guards->target->rule_count; i++)
         sqlite3_finalize(guards->rules[i].statement);
     sqlite3_close(guards->db);
+    mr_arena_free(&guards->arena);
     free(guards);
 }
 

@@ -18,6 +18,9 @@ bool mr_guards_are_plain(const mr_target *target);
 /* Whether a subquery may tell who a tensor's other readers are. Facts only count them. */
 bool mr_guards_see_other_nodes(const mr_target *target);
 
+/* Whether a guard may depend on a tensor's other uses at all. */
+bool mr_guards_see_other_readers(const mr_target *target);
+
 /* Whether any guard or term uses a fact of that reach. */
 bool mr_guards_reach(const mr_target *target, mr_fact_reach reach);
 

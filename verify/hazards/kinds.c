@@ -20,6 +20,14 @@ const mr_kind mr_kinds[MR_KIND_COUNT] = {
         .meaning = "A result is larger than the memory that it is given.",
         .repair = MR_REPAIR_ENLARGED_COPY,
         .unrepaired = "no copy of the operand has room for the result"},
+    [MR_KIND_FUSED_AWAY] = {
+        .name = "fused-away",
+        .meaning = "A node is merged with the maker of a tensor that another node or an output "
+                   "needs.",
+        .need = "still needs %",
+        .python_advice = "clone() the tensor for this node",
+        .repair = MR_REPAIR_COPY,
+        .at_load = true},
     [MR_KIND_INPUT_OVERWRITTEN] = {
         .name = "input-overwritten",
         .meaning = "A node damages the caller's input.",
@@ -74,6 +82,14 @@ const mr_kind mr_kinds[MR_KIND_COUNT] = {
         .python_advice = "clone() the expanded tensor before writing to it, or use the operator's "
                          "out-of-place form",
         .repair = MR_REPAIR_COPY},
+    [MR_KIND_SHARED_CONSTANT] = {
+        .name = "shared-constant",
+        .meaning = "The runtime rewrites a constant for one node, but another use needs it as it "
+                   "was.",
+        .need = "needs % as the file has it",
+        .python_advice = "give this node a parameter of its own",
+        .repair = MR_REPAIR_OWN_CONSTANT,
+        .at_load = true},
     [MR_KIND_STALE_READ] = {
         .name = "stale-read",
         .meaning = "A node damages a tensor that a later node reads.",

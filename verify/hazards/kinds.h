@@ -9,6 +9,7 @@
 typedef enum mr_kind_id {
     MR_KIND_CONSTANT_OVERWRITTEN,
     MR_KIND_DOES_NOT_FIT,
+    MR_KIND_FUSED_AWAY,
     MR_KIND_INPUT_OVERWRITTEN,
     MR_KIND_LIFETIME_OVERLAP,
     MR_KIND_OPERAND_OVERLAP,
@@ -17,6 +18,7 @@ typedef enum mr_kind_id {
     MR_KIND_PLACEMENT_CONFLICT,
     MR_KIND_RACE,
     MR_KIND_SELF_OVERLAP,
+    MR_KIND_SHARED_CONSTANT,
     MR_KIND_STALE_READ,
     MR_KIND_COUNT
 } mr_kind_id;
@@ -36,7 +38,8 @@ typedef enum mr_repair {
     MR_REPAIR_COPY,          /* of the operand; of a bound input, for all its readers */
     MR_REPAIR_ENLARGED_COPY, /* broadcast to the result's shape, if the writer allows it */
     MR_REPAIR_COPY_ALL,      /* of the operand and those after it */
-    MR_REPAIR_COPY_OUTPUT    /* which takes over the name */
+    MR_REPAIR_COPY_OUTPUT,   /* which takes over the name */
+    MR_REPAIR_OWN_CONSTANT   /* an equal one; a copy if the file does not fix its value */
 } mr_repair;
 
 typedef struct mr_kind {
@@ -53,6 +56,7 @@ typedef struct mr_kind {
     mr_repair repair;
     const char *unrepaired; /* why that may not help, if there is more to say than that it recurs */
     bool safe_if_dead;      /* a plan may still work in place once nothing needs the operand */
+    bool at_load;           /* the runtime's optimiser does it, whatever the buffers and the plan */
 } mr_kind;
 
 extern const mr_kind mr_kinds[MR_KIND_COUNT];

@@ -102,7 +102,8 @@ static mr_status find_alternative(bool *out, pass *p, size_t taken, mr_site oper
     mr_answer holds = MR_NO;
     for (size_t i = taken; i < target->rule_count && holds != MR_YES && !*out; i++) {
         const mr_rule *rule = &target->rules[i];
-        if (rule->effect == MR_RULE_COPY || !rule_names(rule, node, p->sharing->graph->format))
+        if (rule->effect == MR_RULE_COPY || mr_rule_optimises(rule->effect) ||
+            !rule_names(rule, node, p->sharing->graph->format))
             continue;
         mr_site other = operand;
         other.slot = i == taken ? operand.slot + 1 : 0;
@@ -198,7 +199,7 @@ static mr_status try_rule(pass *p, size_t index, const mr_node *node, int result
     const mr_rule *rule = &p->sharing->target->rules[index];
     const mr_effect *first = first_effect(p, node);
     const bool for_each = rule->effect == MR_RULE_COPY || rule->effect == MR_RULE_PLACE;
-    if ((for_each && result > 0) ||
+    if ((for_each && result > 0) || mr_rule_optimises(rule->effect) ||
         (mr_effect_of(first, result)->rule && rule->effect != MR_RULE_COPY) ||
         !rule_names(rule, node, p->sharing->graph->format))
         return MR_OK;
@@ -209,6 +210,45 @@ static mr_status try_rule(pass *p, size_t index, const mr_node *node, int result
          site.slot++)
         if (applies_to(rule, &site) && !(writes(rule->effect) && is_taken(p, &site)))
             MR_TRY(try_site(p, index, site, err));
+    return MR_OK;
+}
+
+/* Nothing is merged across the edge of a body, or with a Copy. */
+static bool can_optimise(const mr_sharing *sharing, const mr_rule *rule, const mr_site *site)
+{
+    const mr_node *node = site->node;
+    const mr_tensor *operand = node->inputs[site->slot];
+    if (!operand || (rule->slot != MR_ANY_SLOT && rule->slot != site->slot) || rule->result > 0 ||
+        mr_operand_is_private(sharing, node, site->slot))
+        return false;
+    if (mr_is_constant(sharing, operand))
+        return rule->effect == MR_RULE_REPACK;
+    return rule->effect == MR_RULE_FUSE && operand->producer && operand->block == node->block &&
+           !mr_node_is_copy(operand->producer);
+}
+
+/* Each operand takes the first rule that certainly holds, or else the first that may. A `none`
+ * that the node has taken ends this search too. */
+static mr_status try_optimisations(pass *p, const mr_node *node, mr_error *err)
+{
+    mr_sharing *sharing = p->sharing;
+    mr_effect *first = first_effect(p, node);
+    const bool ended = first->kind == MR_EFFECT_NONE && first->rule;
+    for (size_t i = 0; i < (ended ? (size_t)first->rule : sharing->target->rule_count); i++) {
+        const mr_rule *rule = &sharing->target->rules[i];
+        if (!mr_rule_optimises(rule->effect) || !rule_names(rule, node, sharing->graph->format))
+            continue;
+        for (mr_site site = {.uses = &p->uses, .node = node}; site.slot < node->input_count;
+             site.slot++) {
+            const mr_optimisation had = mr_optimisation_of(first, site.slot);
+            mr_answer holds = MR_NO;
+            if (!had.certain && can_optimise(sharing, rule, &site))
+                MR_TRY(mr_guard_holds(&holds, p->guards, i, &site, err));
+            const mr_optimisation found = {rule->effect, (int)i + 1, holds == MR_YES};
+            if (holds == MR_YES || (holds == MR_MAYBE && !had.rule))
+                MR_TRY(mr_effect_optimise(first, &sharing->arena, node, site.slot, found, err));
+        }
+    }
     return MR_OK;
 }
 
@@ -229,7 +269,7 @@ static mr_status try_rules(pass *p, const mr_node *node, mr_error *err)
             return mr_no_memory(err);
         *part = (mr_effect){MR_EFFECT_VIEW, first->slot, first->rule, .certain = first->certain};
     }
-    return MR_OK;
+    return try_optimisations(p, node, err);
 }
 
 /* A rule vouches for one operand, and not for another that names the same tensor. */
@@ -265,6 +305,7 @@ static mr_status bind_results(pass *p, const mr_node *node, mr_error *err)
             .updates_carried = effect->updates_carried,
             .bound = input,
             .others = effect->others,
+            .optimised = effect->optimised,
             .is_private = effect->is_private,
         };
     }

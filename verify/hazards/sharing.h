@@ -72,6 +72,8 @@ extern const char *const mr_effect_names[MR_EFFECT_KIND_COUNT];
 mr_effect *mr_effect_edit(mr_effect *first, mr_arena *arena, const mr_node *node, int result);
 mr_status mr_effect_flag(bool **flags, mr_arena *arena, const mr_node *node, int slot,
                          mr_error *err);
+mr_status mr_effect_optimise(mr_effect *first, mr_arena *arena, const mr_node *node, int slot,
+                             mr_optimisation optimisation, mr_error *err);
 
 /* Fails because the tables name something that the graph does not have. */
 mr_status mr_analysis_damaged(mr_error *err);

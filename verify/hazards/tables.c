@@ -60,6 +60,25 @@ static mr_status store_operand_effects(const mr_analysis *analysis, const mr_sha
     return mr_query_close(&insert, err);
 }
 
+static mr_status store_optimisations(const mr_analysis *analysis, const mr_sharing *sharing,
+                                     mr_error *err)
+{
+    mr_query insert = mr_query_open(
+        analysis->store, "INSERT INTO optimised_operand VALUES (?, ?, ?, ?, ?, ?, ?)", MR_NO_ARGS);
+    for (int position = 0; position < sharing->graph->node_count; position++) {
+        const mr_node *node = sharing->graph->nodes[position];
+        const mr_optimisation *all = sharing->decisions[position].effect.optimised;
+        for (int slot = 0; all && slot < node->input_count; slot++)
+            if (all[slot].rule)
+                mr_query_run(&insert,
+                             MR_ARGS(mr_int(analysis->id),
+                                     mr_string(mr_rule_effect_names[all[slot].effect]),
+                                     mr_int(position), mr_int(slot), mr_int(node->inputs[slot]->id),
+                                     mr_int(all[slot].rule), mr_int(all[slot].certain)));
+    }
+    return mr_query_close(&insert, err);
+}
+
 static const char *strides_json(mr_text *out, const mr_alias *alias, const mr_shape *shape)
 {
     if (!alias->known)
@@ -194,6 +213,7 @@ mr_status mr_sharing_store(const mr_analysis *analysis, const mr_sharing *sharin
 {
     MR_TRY(store_effects(analysis, sharing, err));
     MR_TRY(store_operand_effects(analysis, sharing, err));
+    MR_TRY(store_optimisations(analysis, sharing, err));
     MR_TRY(store_placements(analysis, sharing, err));
     MR_TRY(store_other_roots(analysis, sharing, err));
     MR_TRY(store_nesting(analysis, sharing->graph, err));

@@ -16,12 +16,21 @@ typedef enum mr_rule_effect {
     MR_RULE_OVERWRITE,
     MR_RULE_TAKE,
     MR_RULE_PLACE,
-    MR_RULE_COPY, /* a private copy of an operand, besides whatever other rule the node takes */
+    /* These are about operands, and a node takes them besides the rules for its results. */
+    MR_RULE_COPY,   /* the node gets a private copy */
+    MR_RULE_FUSE,   /* the node is merged with the operand's maker */
+    MR_RULE_REPACK, /* the constant is rewritten for this node */
     MR_RULE_EFFECT_COUNT
 } mr_rule_effect;
 
 /* As a target file spells them. */
 extern const char *const mr_rule_effect_names[MR_RULE_EFFECT_COUNT];
+
+/* Whether the runtime does this to the graph as it loads it, and not to a buffer as it runs. */
+static inline bool mr_rule_optimises(mr_rule_effect effect)
+{
+    return effect == MR_RULE_FUSE || effect == MR_RULE_REPACK;
+}
 
 enum {
     MR_ANY_SLOT = -1,

@@ -15,7 +15,7 @@ enum {
 };
 
 const char *const mr_rule_effect_names[MR_RULE_EFFECT_COUNT] = {
-    "none", "view", "drop", "overwrite", "take", "place", "copy"};
+    "none", "view", "drop", "overwrite", "take", "place", "copy", "fuse", "repack"};
 
 /* Finds `word` among `choices`. `what` names the kind of word in the message. */
 static mr_status choose(size_t *out, const char *word, const char *what, const char *const *choices,

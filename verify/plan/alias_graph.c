@@ -74,7 +74,7 @@ static mr_status judge_writers(verdict *verdicts, mr_alias_graph *s, mr_error *e
     for (size_t i = 0; i < s->hazard_count; i++) {
         if (mr_kind_find(hazards[i].kind) == &mr_kinds[MR_KIND_OUTPUT_ALIASED])
             s->aliased[hazards[i].tensor_id] = &hazards[i];
-        if (hazards[i].slot < 0)
+        if (hazards[i].slot < 0 || mr_kind_find(hazards[i].kind)->at_load)
             continue;
         verdict *v = &verdicts[hazards[i].position];
         s->unsafe_count += *v == SAFE;

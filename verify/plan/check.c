@@ -240,19 +240,24 @@ static mr_status check_distinct(checker *c, const mr_tensor *output, mr_error *e
                        err);
 }
 
-/* The caller binds its buffers whatever the plan says, so those hazards stand. */
-static mr_status add_bound_hazards(checker *c, mr_error *err)
+/* The caller binds its buffers, and the runtime optimises the graph, whatever the plan says. So
+ * those hazards stand. */
+static mr_status add_standing_hazards(checker *c, mr_error *err)
 {
     const mr_alias_graph *s = c->aliases;
     mr_finding *findings = NULL;
-    if (s->target->bound_count == 0)
+    bool any = s->target->bound_count > 0;
+    for (size_t i = 0; i < s->hazard_count; i++)
+        any |= mr_kind_find(s->hazards[i].kind)->at_load;
+    if (!any)
         return MR_OK;
     MR_TRY(mr_hazards_explain(&findings, c->arena, s->hazards, s->hazard_count, &s->analysis,
                               c->graph, s->target, err));
     for (size_t i = 0; i < s->hazard_count; i++) {
         const mr_tensor *written = findings[i].tensor;
-        if (findings[i].slot >= 0 || written->role != MR_ROLE_INPUT || written->block->owner ||
-            !findings[i].node)
+        const bool bound = findings[i].slot < 0 && written->role == MR_ROLE_INPUT &&
+                           !written->block->owner && findings[i].node;
+        if (!bound && !mr_kind_find(findings[i].kind)->at_load)
             continue;
         if (!mr_arena_grow(c->arena, (void *)&c->findings, c->count, sizeof(mr_finding)))
             return mr_no_memory(err);
@@ -271,7 +276,7 @@ static mr_status check_outputs(checker *c, mr_error *err)
         if (c->aliases->target->distinct_outputs)
             MR_TRY(check_distinct(c, main->outputs[i], err));
     }
-    return c->plan->partial ? MR_OK : add_bound_hazards(c, err);
+    return c->plan->partial ? MR_OK : add_standing_hazards(c, err);
 }
 
 static bool put_tensor(checker *c, mr_query *put, const mr_tensor *tensor)

@@ -28,6 +28,7 @@ static mr_status start(mr_candidate *out, const mr_candidate *from, mr_error *er
     MR_TRY(mr_deadline_check(&(mr_deadline){0}, "the rewrite", err));
     MR_TRY(mr_db_run(from->scratch,
                      "DELETE FROM copy_site; DELETE FROM boundary_site; DELETE FROM removal;"
+                     "DELETE FROM constant_site; DELETE FROM constant_removal;"
                      "DELETE FROM node_map; DELETE FROM tensor_map",
                      MR_NO_ARGS, err));
     return mr_version_add_empty(&out->version, from->scratch, &from->version, err);
@@ -39,17 +40,15 @@ static mr_status run(mr_candidate *out, const mr_candidate *from, const char *sq
                      err);
 }
 
-static mr_status put_sites(const mr_candidate *from, const mr_copy_site *sites, size_t count,
-                           mr_error *err)
+/* `sql` takes a position, a slot, a fresh name and how the copy broadcasts. */
+static mr_status put_sites(const mr_candidate *from, const char *sql, const mr_copy_site *sites,
+                           size_t count, mr_error *err)
 {
     static const char *const broadcasts[] = {NULL, "to shape", "like operands"};
     mr_arena arena = {0};
     mr_names names;
     mr_status status = mr_names_open(&names, &arena, from->graph) ? MR_OK : mr_no_memory(err);
-    mr_query put = mr_query_open(from->scratch,
-                                 "INSERT INTO copy_site VALUES (?1, ?2, ?3, ?4) ON CONFLICT "
-                                 "DO UPDATE SET broadcasts = coalesce(broadcasts, ?4)",
-                                 MR_NO_ARGS);
+    mr_query put = mr_query_open(from->scratch, sql, MR_NO_ARGS);
     for (const mr_copy_site *site = sites; status == MR_OK && site < sites + count; site++) {
         const mr_tensor *operand = from->graph->nodes[site->position]->inputs[site->slot];
         const char *name = mr_names_fresh(&names, operand->name, "copy");
@@ -77,8 +76,30 @@ mr_status mr_candidate_insert(mr_candidate *out, const mr_candidate *from,
                               const mr_copy_site *sites, size_t count, mr_error *err)
 {
     MR_TRY(start(out, from, err));
-    MR_TRY(put_sites(from, sites, count, err));
+    MR_TRY(put_sites(from,
+                     "INSERT INTO copy_site VALUES (?1, ?2, ?3, ?4) "
+                     "ON CONFLICT DO UPDATE SET broadcasts = coalesce(broadcasts, ?4)",
+                     sites, count, err));
     return insert(out, from, mr_sql_rewrite_insert_copies, err);
+}
+
+mr_status mr_candidate_insert_constants(mr_candidate *out, const mr_candidate *from,
+                                        const mr_copy_site *sites, size_t count, mr_error *err)
+{
+    MR_TRY(start(out, from, err));
+    MR_TRY(put_sites(from, "INSERT INTO constant_site SELECT ?1, ?2, ?3 WHERE ?4 IS NULL", sites,
+                     count, err));
+    return insert(out, from, mr_sql_rewrite_insert_constants, err);
+}
+
+mr_status mr_candidate_source_of(const mr_tensor **out, const mr_candidate *candidate,
+                                 const mr_tensor *constant, mr_error *err)
+{
+    int64_t id = 0;
+    MR_TRY(mr_db_int(&id, candidate->scratch, "SELECT source_id FROM own_constant WHERE name = ?1",
+                     MR_ARGS(mr_string(constant->name)), err));
+    *out = candidate->graph->tensors[id];
+    return MR_OK;
 }
 
 static mr_status put_boundary_sites(const mr_candidate *from, const mr_tensor *const *tensors,
@@ -115,12 +136,18 @@ mr_status mr_candidate_insert_at_boundary(mr_candidate *out, const mr_candidate 
     return insert(out, from, mr_sql_rewrite_insert_boundary_copies, err);
 }
 
-static mr_status put_removals(const mr_candidate *from, const bool *removed, mr_error *err)
+static mr_status put_removals(const mr_candidate *from, const bool *removed,
+                              const mr_tensor *const *sources, mr_error *err)
 {
     mr_query put = mr_query_open(from->scratch, "INSERT INTO removal VALUES (?1)", MR_NO_ARGS);
     for (int position = 0; position < from->graph->node_count; position++)
         if (removed[position])
             mr_query_run(&put, MR_ARGS(mr_int(position)));
+    MR_TRY(mr_query_close(&put, err));
+    put = mr_query_open(from->scratch, "INSERT INTO constant_removal VALUES (?1, ?2)", MR_NO_ARGS);
+    for (int id = from->first_new_id; id < from->graph->tensor_count; id++)
+        if (sources[id])
+            mr_query_run(&put, MR_ARGS(mr_int(id), mr_int(sources[id]->id)));
     return mr_query_close(&put, err);
 }
 
@@ -138,10 +165,10 @@ static mr_status read_old_positions(int **out, mr_candidate *candidate, mr_error
 }
 
 mr_status mr_candidate_remove(mr_candidate *out, int **was, const mr_candidate *from,
-                              const bool *removed, mr_error *err)
+                              const bool *removed, const mr_tensor *const *sources, mr_error *err)
 {
     MR_TRY(start(out, from, err));
-    MR_TRY(put_removals(from, removed, err));
+    MR_TRY(put_removals(from, removed, sources, err));
     MR_TRY(run(out, from, mr_sql_rewrite_remove_copies, err));
     MR_TRY(run(out, from, mr_sql_rewrite_clone, err));
     MR_TRY(mr_version_load(&out->graph, out->scratch, out->version.id, err));

@@ -10,7 +10,7 @@ typedef struct mr_candidate {
     mr_store *scratch; /* borrowed */
     mr_version version;
     mr_graph *graph;  /* as loaded from the tables */
-    int first_new_id; /* inserted copies have the tensors from this one on */
+    int first_new_id; /* inserted copies and constants have the tensors from this one on */
 
     /* Set by mr_candidate_check. */
     mr_analysis analysis;
@@ -55,11 +55,25 @@ mr_status mr_candidate_insert_at_boundary(mr_candidate *out, const mr_candidate 
                                           const mr_tensor *const *tensors, size_t count,
                                           mr_error *err);
 
+/* Gives each operand, a private weight, an equal constant of its own. */
+mr_status mr_candidate_insert_constants(mr_candidate *out, const mr_candidate *from,
+                                        const mr_copy_site *sites, size_t count, mr_error *err);
+
+static inline bool mr_is_new_constant(const mr_candidate *candidate, const mr_tensor *tensor)
+{
+    return tensor && tensor->id >= candidate->first_new_id && tensor->role == MR_ROLE_CONSTANT;
+}
+
+/* The constant that a new one is equal to. */
+mr_status mr_candidate_source_of(const mr_tensor **out, const mr_candidate *candidate,
+                                 const mr_tensor *constant, mr_error *err);
+
 /* Removes the nodes that `removed` marks by position. Each only copies its first operand, and no
- * two outputs may become one tensor. `was` gets the old position of each node that is left, and
- * lives as long as the new candidate. */
+ * two outputs may become one tensor. Also removes each new constant whose source `sources` gives,
+ * by tensor id. `was` gets the old position of each node that is left, and lives as long as the new
+ * candidate. */
 mr_status mr_candidate_remove(mr_candidate *out, int **was, const mr_candidate *from,
-                              const bool *removed, mr_error *err);
+                              const bool *removed, const mr_tensor *const *sources, mr_error *err);
 
 /* Finds its hazards or, if it has none, those of its lowered form (see mr_lowered_hazards). */
 mr_status mr_candidate_check(mr_candidate *candidate, const mr_criteria *criteria, mr_error *err);

@@ -88,13 +88,21 @@ static mr_status prove_entry(const char **unproved, mr_arena *arena, const mr_lo
     return status;
 }
 
-static int size_of(const mr_block *entry)
+/* A rewrite adds or removes nodes, or gives one a constant of its own, which has no origin yet. */
+static bool is_untouched(const mr_block *before, const mr_graph *graph, const mr_block *after)
 {
-    return entry->owner->last_position - entry->owner->position;
+    const mr_node *entry = after->owner;
+    for (int position = entry->position + 1; position <= entry->last_position; position++) {
+        const mr_node *node = graph->nodes[position];
+        for (int slot = 0; slot < node->input_count; slot++)
+            if (node->inputs[slot] && !node->inputs[slot]->origin)
+                return false;
+    }
+    return entry->last_position - entry->position ==
+           before->owner->last_position - before->owner->position;
 }
 
-/* A rewrite only adds nodes or only removes them, so it has not touched an entry point of the old
- * size. Of those, only the main block is run. */
+/* Of the entry points that the rewrite has not touched, only the main block is run. */
 mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_loaded_model *loaded,
                         const mr_graph *graph, const mr_effect *effects, mr_error *err)
 {
@@ -102,7 +110,7 @@ mr_status mr_prove_same(const char **unproved, mr_arena *arena, const mr_loaded_
     const mr_block *before = loaded->graph->main;
     for (const mr_block *after = graph->main; before && after;
          after = mr_entry_next(graph, after)) {
-        if (!after->owner || size_of(after) != size_of(before))
+        if (!after->owner || !is_untouched(before, graph, after))
             MR_TRY(prove_entry(unproved, arena, loaded, before, graph, after, effects, err));
         before = mr_entry_next(loaded->graph, before);
     }

@@ -1,5 +1,5 @@
-/* Gives each writer that has a hazard a copy of its operand, or the readers of a bound input a copy
- * of that, and prunes the copies that are not needed.
+/* Gives each writer that has a hazard a copy of its operand, the readers of a bound input a copy
+ * of that, or a node that repacks a constant an equal one, and prunes those that are not needed.
  * Copies are added in rounds, because one can change what a guard decides. If hazards
  * appear once the copies are lowered, both steps are repeated against the lowered graph. */
 #include "verify/rewrite/fix.h"
@@ -28,6 +28,8 @@ typedef struct site_list {
     size_t count;
     const mr_tensor **boundary; /* inputs of blocks and outputs of the graph */
     size_t boundary_count;
+    mr_copy_site *constants;
+    size_t constant_count;
     const mr_effect *effects;
     int *use_counts;         /* by tensor id: operands and outputs */
     const mr_node **readers; /* by tensor id: the first */
@@ -121,6 +123,19 @@ static bool add_site(site_list *sites, const mr_candidate *candidate, mr_copy_si
     return true;
 }
 
+/* The last use of a constant keeps it. */
+static bool add_constant_site(site_list *sites, const mr_tensor *constant, mr_copy_site site)
+{
+    if (sites->use_counts[constant->id] == 1)
+        return true;
+    sites->use_counts[constant->id]--;
+    if (!mr_arena_grow(&sites->arena, (void *)&sites->constants, sites->constant_count,
+                       sizeof site))
+        return false;
+    sites->constants[sites->constant_count++] = site;
+    return true;
+}
+
 static bool can_enlarge_operand(const mr_graph *graph, const mr_node *node)
 {
     const mr_copy_hooks *hooks = mr_format_named(graph->format)->copies;
@@ -151,6 +166,8 @@ static bool add_sites(site_list *sites, const mr_candidate *candidate, const mr_
         return add_boundary_sites(sites, candidate, writer, hazard->result, how);
     if (how == MR_REPAIR_NONE || mr_node_is_copy(writer))
         return true;
+    if (how == MR_REPAIR_OWN_CONSTANT && mr_is_private_weight(writer->inputs[site.slot]))
+        return add_constant_site(sites, writer->inputs[site.slot], site);
     if (how == MR_REPAIR_COPY_ALL) {
         /* The finding names only the first operand that cannot be placed. */
         for (; site.slot < writer->input_count; site.slot++)
@@ -186,6 +203,9 @@ static mr_status add_round(mr_candidate *next, const mr_candidate *candidate, mr
                                                  sites.boundary_count, err);
     else if (status == MR_OK && sites.count)
         status = mr_candidate_insert(next, candidate, sites.items, sites.count, err);
+    else if (status == MR_OK && sites.constant_count)
+        status = mr_candidate_insert_constants(next, candidate, sites.constants,
+                                               sites.constant_count, err);
     mr_arena_free(&sites.arena);
     return status;
 }
@@ -201,7 +221,7 @@ static mr_status copy_for_last_readers(mr_candidate *candidate, const mr_criteri
     bool allocated = damaged && count_uses(&sites, graph);
     for (size_t i = 0; allocated && i < candidate->hazard_count; i++) {
         const int slot = candidate->hazards[i].slot;
-        if (slot < 0)
+        if (slot < 0 || mr_kind_find(candidate->hazards[i].kind)->at_load)
             continue;
         const mr_node *writer = graph->nodes[candidate->hazards[i].position];
         if (slot < writer->input_count && writer->inputs[slot])
@@ -311,10 +331,9 @@ static mr_status list_obstacles(mr_rewrite *out, const mr_candidate *candidate, 
 
 /* A copy is listed with its first reader; one that is only an output, with that name and no slot.
  */
-static mr_status list_copy(mr_rewrite *out, const mr_node *copy, const mr_node *reader,
-                           mr_error *err)
+static mr_status list_copy(mr_rewrite *out, const mr_tensor *source, const mr_tensor *result,
+                           const mr_node *reader, mr_error *err)
 {
-    const mr_tensor *result = copy->outputs[0];
     if (!mr_arena_grow(&out->arena, (void *)&out->copies, out->copy_count, sizeof(mr_fix_copy)))
         return mr_no_memory(err);
     int slot = reader ? 0 : -1;
@@ -324,7 +343,7 @@ static mr_status list_copy(mr_rewrite *out, const mr_node *copy, const mr_node *
     out->copies[out->copy_count++] =
         (mr_fix_copy){.writer = reader ? mr_node_label(reader) : result->name,
                       .slot = slot,
-                      .tensor = copy->inputs[0]->name,
+                      .tensor = source->name,
                       .size_bytes = size_bytes};
     if (size_bytes < 0 || out->copied_bytes < 0 ||
         !mr_add(&out->copied_bytes, out->copied_bytes, size_bytes))
@@ -340,7 +359,15 @@ static mr_status list_copies(mr_rewrite *out, const mr_candidate *candidate, mr_
     for (int position = 0; status == MR_OK && position < graph->node_count; position++) {
         const mr_node *node = graph->nodes[position];
         if (is_new_copy(candidate, node))
-            status = list_copy(out, node, uses.readers[node->outputs[0]->id], err);
+            status = list_copy(out, node->inputs[0], node->outputs[0],
+                               uses.readers[node->outputs[0]->id], err);
+    }
+    for (int id = candidate->first_new_id; status == MR_OK && id < graph->tensor_count; id++) {
+        const mr_tensor *source = NULL;
+        if (mr_is_new_constant(candidate, graph->tensors[id]))
+            status = mr_candidate_source_of(&source, candidate, graph->tensors[id], err);
+        if (source)
+            status = list_copy(out, source, graph->tensors[id], uses.readers[id], err);
     }
     mr_arena_free(&uses.arena);
     return status;
@@ -451,18 +478,21 @@ mr_status mr_fix_model(mr_rewrite *out, mr_loaded_model *loaded, bool dry_run,
     return mr_rewrite_finish(out, loaded, MR_BY_FIX, dry_run, err);
 }
 
-mr_status mr_insert_copy(mr_graph **out, const mr_graph *graph, int position, int slot,
-                         mr_error *err)
+static mr_status insert_one(mr_graph **out, const mr_graph *graph, int position, int slot,
+                            bool constant, mr_error *err)
 {
     if (position < 0 || position >= graph->node_count || slot < 0 ||
         slot >= graph->nodes[position]->input_count || !graph->nodes[position]->inputs[slot])
         return mr_fail(err, MR_INVALID, "node %d has no operand %d", position, slot);
+    if (constant && !mr_is_private_weight(graph->nodes[position]->inputs[slot]))
+        return mr_fail(err, MR_INVALID, "operand %d of node %d is no fixed weight", slot, position);
+    const mr_copy_site site = {.position = position, .slot = slot};
     mr_candidate candidate;
     mr_candidate next = {0};
     mr_status status = mr_candidate_open(&candidate, graph, NULL, err);
     if (status == MR_OK)
-        status = mr_candidate_insert(&next, &candidate,
-                                     &(mr_copy_site){.position = position, .slot = slot}, 1, err);
+        status = constant ? mr_candidate_insert_constants(&next, &candidate, &site, 1, err)
+                          : mr_candidate_insert(&next, &candidate, &site, 1, err);
     if (status == MR_OK) {
         *out = next.graph;
         next.graph = NULL;
@@ -471,4 +501,16 @@ mr_status mr_insert_copy(mr_graph **out, const mr_graph *graph, int position, in
     mr_candidate_free(&next);
     mr_candidate_free(&candidate);
     return status;
+}
+
+mr_status mr_insert_copy(mr_graph **out, const mr_graph *graph, int position, int slot,
+                         mr_error *err)
+{
+    return insert_one(out, graph, position, slot, false, err);
+}
+
+mr_status mr_insert_constant(mr_graph **out, const mr_graph *graph, int position, int slot,
+                             mr_error *err)
+{
+    return insert_one(out, graph, position, slot, true, err);
 }

@@ -24,4 +24,9 @@ void mr_fix_update_gaps(mr_loaded_model *loaded, const mr_rewrite *fix);
 mr_status mr_insert_copy(mr_graph **out, const mr_graph *graph, int position, int slot,
                          mr_error *err);
 
+/* The same with an equal constant of its own for that operand, which must be a weight that the
+ * caller cannot replace. */
+mr_status mr_insert_constant(mr_graph **out, const mr_graph *graph, int position, int slot,
+                             mr_error *err);
+
 #endif

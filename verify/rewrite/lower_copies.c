@@ -60,7 +60,8 @@ static bool may_share(const mr_target *target, const char *op)
 {
     for (size_t r = 0; r < target->rule_count; r++) {
         const mr_rule *rule = &target->rules[r];
-        const bool shares = rule->effect != MR_RULE_NONE && rule->effect != MR_RULE_COPY;
+        const bool shares = rule->effect != MR_RULE_NONE && rule->effect != MR_RULE_COPY &&
+                            !mr_rule_optimises(rule->effect);
         for (size_t i = 0; op && shares && i < rule->op_count; i++)
             if (strcmp(rule->ops[i], op) == 0 || strcmp(rule->ops[i], "*") == 0)
                 return true;

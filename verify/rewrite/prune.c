@@ -9,6 +9,8 @@
  * writer, unless a guard asks who the readers are. Such copies may also lead into one copy-free
  * Concat. They then compete for places in it, so only a hazard of its own writer blames each.
  *
+ * An equal constant that a repair has added counts as a copy that no node makes.
+ *
  * Removing a copy can make another needless, so passes repeat until one removes nothing. */
 #include "verify/rewrite/prune.h"
 
@@ -25,7 +27,9 @@ enum {
 };
 
 typedef struct removable {
-    const mr_node *node;
+    const mr_node *node; /* NULL for a constant */
+    const mr_tensor *original;
+    const mr_tensor *copy;
     int source; /* groups */
     int result;
     bool shares_source; /* may be in a batch with others like it from the same group */
@@ -52,10 +56,11 @@ typedef struct pass {
     int stamp;
     bool *is_output;
     bool *keeps_name;
-    int *replacement; /* the tensor that replaces it once the marked nodes are gone */
-    bool *renamed;    /* it has taken the name of an output */
-    bool *removed;    /* by position */
-    int *has_hazard;  /* by position: a stamp */
+    int *replacement;          /* the tensor that replaces it once the marked nodes are gone */
+    bool *renamed;             /* it has taken the name of an output */
+    bool *removed;             /* by position */
+    const mr_tensor **sources; /* of the constants that are removed */
+    int *has_hazard;           /* by position: a stamp */
     size_t removed_count;
     mr_arena arena;
 } pass;
@@ -115,6 +120,32 @@ static bool feeds_only_next_writer(const pass *p, const mr_node *node, const mr_
            writer->block == node->block;
 }
 
+static mr_status add_removable(pass *p, removable c, mr_error *err)
+{
+    if (!mr_arena_grow(&p->arena, (void *)&p->copies, p->count, sizeof c))
+        return mr_no_memory(err);
+    c.source = mr_sets_find(p->parents, c.original->id);
+    c.result = mr_sets_find(p->parents, c.copy->id);
+    p->copies[p->count++] = c;
+    return MR_OK;
+}
+
+/* While the source has a use, it matters to no guard how many more it has, unless one asks. */
+static mr_status find_constants(pass *p, const int *use_counts, mr_error *err)
+{
+    const mr_graph *graph = p->base->graph;
+    const bool blind = !mr_guards_see_other_readers(p->criteria->target);
+    for (int id = p->base->first_new_id; id < graph->tensor_count; id++) {
+        removable c = {.copy = graph->tensors[id]};
+        if (!mr_is_new_constant(p->base, c.copy))
+            continue;
+        MR_TRY(mr_candidate_source_of(&c.original, p->base, c.copy, err));
+        c.shares_source = blind && use_counts[c.original->id] > 0;
+        MR_TRY(add_removable(p, c, err));
+    }
+    return MR_OK;
+}
+
 static mr_status find_removable(pass *p, const mr_pruning *pruning, const mr_effect *effects,
                                 mr_error *err)
 {
@@ -132,15 +163,12 @@ static mr_status find_removable(pass *p, const mr_pruning *pruning, const mr_eff
         const mr_node *node = graph->nodes[position];
         if (!pruning->is_removable(p->base, node))
             continue;
-        if (!mr_arena_grow(&p->arena, (void *)&p->copies, p->count, sizeof(removable)))
-            return mr_no_memory(err);
-        p->copies[p->count++] = (removable){
-            .node = node,
-            .source = mr_sets_find(p->parents, node->inputs[0]->id),
-            .result = mr_sets_find(p->parents, node->outputs[0]->id),
-            .shares_source = anonymous && feeds_only_next_writer(p, node, effects, use_counts)};
+        const removable c = {node, node->inputs[0], node->outputs[0],
+                             .shares_source =
+                                 anonymous && feeds_only_next_writer(p, node, effects, use_counts)};
+        MR_TRY(add_removable(p, c, err));
     }
-    return MR_OK;
+    return find_constants(p, use_counts, err);
 }
 
 /* Files refer to tensors by name, and a body may shadow one. Moving the definition or the reads of
@@ -172,9 +200,10 @@ static mr_status open_pass(pass *p, const mr_pruning *pruning, mr_error *err)
     p->replacement = mr_arena_alloc(&p->arena, tensors, sizeof(int));
     p->renamed = mr_arena_alloc(&p->arena, tensors, sizeof(bool));
     p->removed = mr_arena_alloc(&p->arena, (size_t)graph->node_count, sizeof(bool));
+    p->sources = (const mr_tensor **)mr_arena_alloc(&p->arena, tensors, sizeof(mr_tensor *));
     p->has_hazard = mr_arena_alloc(&p->arena, (size_t)graph->node_count, sizeof(int));
     if (!p->has_hazard || !p->parents || !p->groups || !p->is_output || !p->keeps_name ||
-        !p->replacement || !p->renamed || !p->removed)
+        !p->replacement || !p->renamed || !p->removed || !p->sources)
         return mr_no_memory(err);
     mr_effect *effects = NULL;
     MR_TRY(mr_analysis_effects(&effects, &p->arena, &p->base->analysis, graph, err));
@@ -210,11 +239,11 @@ static size_t keep_mergeable(pass *p, removable **batch, size_t count)
         p->renamed[id] = false;
     }
     for (size_t i = 0; i < p->count; i++)
-        if (p->removed[p->copies[i].node->position])
+        if (p->copies[i].node && p->removed[p->copies[i].node->position])
             merge(p, p->copies[i].node);
     size_t left = 0;
     for (size_t i = 0; i < count; i++)
-        if (merge(p, batch[i]->node))
+        if (!batch[i]->node || merge(p, batch[i]->node))
             batch[left++] = batch[i];
     return left;
 }
@@ -226,7 +255,7 @@ static mr_status run_trial(bool *clean, pass *p, mr_error *err)
     MR_TRY(mr_db_run(scratch, "SAVEPOINT trial", MR_NO_ARGS, err));
     mr_candidate trial = {0};
     int *was = NULL;
-    mr_status status = mr_candidate_remove(&trial, &was, p->base, p->removed, err);
+    mr_status status = mr_candidate_remove(&trial, &was, p->base, p->removed, p->sources, err);
     if (status == MR_OK)
         status = mr_candidate_check(&trial, p->criteria, err);
     p->stamp++;
@@ -247,7 +276,7 @@ static mr_status run_trial(bool *clean, pass *p, mr_error *err)
 
 static bool fills_concat(const pass *p, const removable *c)
 {
-    return c->shares_source && p->groups[c->result].has_concat;
+    return c->node && c->shares_source && p->groups[c->result].has_concat;
 }
 
 static bool is_blamed(const pass *p, const removable *c)
@@ -261,7 +290,10 @@ static bool is_blamed(const pass *p, const removable *c)
 static void mark(pass *p, removable *const *batch, size_t count, bool removed)
 {
     for (size_t i = 0; i < count; i++)
-        p->removed[batch[i]->node->position] = removed;
+        if (batch[i]->node)
+            p->removed[batch[i]->node->position] = removed;
+        else
+            p->sources[batch[i]->copy->id] = removed ? batch[i]->original : NULL;
 }
 
 /* Removes all of the batch or none. `*count` becomes the number of those that hazards keep. */
@@ -362,7 +394,7 @@ static mr_status try_all_at_once(pass *p, removable **batch, mr_error *err)
 static mr_status apply(mr_candidate *next, const pass *p, int *labels, mr_error *err)
 {
     int *was = NULL;
-    MR_TRY(mr_candidate_remove(next, &was, p->base, p->removed, err));
+    MR_TRY(mr_candidate_remove(next, &was, p->base, p->removed, p->sources, err));
     for (int position = 0; labels && position < next->graph->node_count; position++)
         labels[position] = labels[was[position]];
     /* Its lowered form passed in the last clean trial. */

@@ -38,6 +38,7 @@ static struct {
     long repaired;
     long beyond_repair;
     long copies;
+    long constants;
     long removed;
 } seen;
 
@@ -278,6 +279,33 @@ static bool is_output(const mr_graph *graph, const mr_tensor *tensor)
     return false;
 }
 
+/* Gives each operand that has a new constant the old one back, which must bring a hazard back. */
+static mr_status check_constants(example *e, mr_graph *graph, const mr_graph *original,
+                                 mr_error *err)
+{
+    for (int i = 0, old = 0; i < graph->node_count; i++) {
+        mr_node *node = graph->nodes[i];
+        if (mr_node_is_copy(node) && node->outputs[0]->id >= original->tensor_count)
+            continue;
+        const mr_node *was = original->nodes[old++];
+        for (int slot = 0; slot < node->input_count; slot++) {
+            mr_tensor *own = node->inputs[slot];
+            if (!own || own->role != MR_ROLE_CONSTANT || own->id < original->tensor_count)
+                continue;
+            bool clean = false;
+            seen.constants++;
+            node->inputs[slot] = graph->tensors[was->inputs[slot]->id];
+            assert_ok(mr_graph_finish(graph, &test_error));
+            MR_TRY(is_clean_also_lowered(&clean, e, graph, err));
+            node->inputs[slot] = own;
+            assert_ok(mr_graph_finish(graph, &test_error));
+            if (clean)
+                return mr_fail(err, MR_INVALID, "%s can be dropped", own->name);
+        }
+    }
+    return MR_OK;
+}
+
 /* The graph is clean and gives the same bits, and would not be without any one of its copies. With
  * `original`, the copies that this already had are left alone. */
 static mr_status check_rewritten(example *e, mr_graph *graph, const mr_graph *original,
@@ -287,6 +315,8 @@ static mr_status check_rewritten(example *e, mr_graph *graph, const mr_graph *or
     MR_TRY(is_clean_also_lowered(&clean, e, graph, err));
     if (!clean)
         return mr_fail(err, MR_INVALID, "a hazard is left");
+    if (original)
+        MR_TRY(check_constants(e, graph, original, err));
     for (int i = 0; i < graph->node_count; i++) {
         mr_node *node = graph->nodes[i];
         if (!mr_node_is_copy(node) || is_output(graph, node->outputs[0]) ||
@@ -316,6 +346,9 @@ static mr_status check_obstacles(const mr_rewrite *fix, mr_error *err)
             !strstr(o->reason, "no operator") && !strstr(o->reason, "does not depend on the old"))
             return mr_fail(err, MR_INVALID, "gave up on %s at %s", o->kind, o->writer);
     }
+    const mr_fix_obstacle *first = &fix->obstacles[0];
+    if (getenv("OBSTACLES"))
+        printf("%s %s: %s\n", first->kind, first->op, first->reason);
     seen.beyond_repair++;
     return MR_OK;
 }
@@ -461,9 +494,10 @@ static void test_rules_and_rewrites_agree_with_tracked_execution(void **state)
     long failures = 0;
     for (long i = 0; i < sweep.count && failures < most_failures; i++)
         failures += !holds_for(sweep.first_seed + i);
-    printf("%ld graphs, %ld unsafe; %ld repaired with %ld copies, %ld beyond repair; "
-           "optimize removed %ld nodes\n",
-           sweep.count, seen.unsafe, seen.repaired, seen.copies, seen.beyond_repair, seen.removed);
+    printf("%ld graphs, %ld unsafe; %ld repaired with %ld copies (%ld of them constants), "
+           "%ld beyond repair; optimize removed %ld nodes\n",
+           sweep.count, seen.unsafe, seen.repaired, seen.copies, seen.constants, seen.beyond_repair,
+           seen.removed);
     for (mr_kind_id fault = 0; fault < MR_KIND_COUNT; fault++)
         printf("  %8ld %s\n", seen.faults[fault], mr_kinds[fault].name);
     key_counts_print(&seen.keys);

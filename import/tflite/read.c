@@ -41,7 +41,8 @@ static mr_status read_list(mr_tfl_reader *r, mr_node *node, int64_t table,
 static mr_status read_choice(mr_tfl_reader *r, mr_node *node, const mr_tfl_option *option,
                              int64_t value)
 {
-    if (value == 0 && strcmp(option->name, "activation") == 0)
+    if (value == 0 &&
+        (strcmp(option->name, "activation") == 0 || option->choices == mr_tfl_type_names))
         return MR_OK;
     for (int64_t i = 0; option->choices[i]; i++)
         if (i == value)
@@ -65,8 +66,9 @@ static mr_status read_option(mr_tfl_reader *r, mr_node *node, int64_t table,
                              const mr_tfl_option *option, int depth)
 {
     mr_flat *flat = &r->file.flat;
-    int64_t value =
-        mr_flat_int(flat, table, option->slot, mr_tfl_option_size(option), option->in_file);
+    /* Without a table the runtime leaves every option zero, whatever its default. */
+    int64_t value = mr_flat_int(flat, table, option->slot, mr_tfl_option_size(option),
+                                table ? option->in_file : 0);
     float real;
     MR_TRY(flat->status);
     switch (option->kind) {

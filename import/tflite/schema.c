@@ -82,24 +82,27 @@ static const char *const activations[] = {
 #define POOL \
     5, OPTIONS(WINDOW, OPTION(INT, 3, "filter_width", 1), OPTION(INT, 4, "filter_height", 1), \
                ACTIVATION(5))
+#define SUM OPTIONS(ACTIVATION(0), {"pot_scale_int16", 1, MR_TFL_BOOL, 1, 1, NULL})
+#define BIAS_TYPE(slot) CHOICE(slot, "quantized_bias_type", 0, mr_tfl_type_names)
+#define HYBRID(slot) BOOL(slot, "asymmetric_quantize_inputs")
 #define REDUCER 27, OPTIONS(BOOL(0, "keep_dims"))
 
 static const mr_tfl_operator with_options[] = {
-    {"ADD", 11, OPTIONS(ACTIVATION(0))},
-    {"SUB", 28, OPTIONS(ACTIVATION(0))},
+    {"ADD", 11, SUM},
+    {"SUB", 28, SUM},
     {"MUL", 21, OPTIONS(ACTIVATION(0))},
     {"DIV", 29, OPTIONS(ACTIVATION(0))},
-    {"CONV_2D", 1, OPTIONS(WINDOW, ACTIVATION(3), DILATION(4))},
+    {"CONV_2D", 1, OPTIONS(WINDOW, ACTIVATION(3), DILATION(4), BIAS_TYPE(6))},
     {"DEPTHWISE_CONV_2D", 2,
      OPTIONS(WINDOW, OPTION(INT, 3, "depth_multiplier", 1), ACTIVATION(4), DILATION(5))},
-    {"TRANSPOSE_CONV", 49, OPTIONS(WINDOW, ACTIVATION(3))},
+    {"TRANSPOSE_CONV", 49, OPTIONS(WINDOW, ACTIVATION(3), BIAS_TYPE(4))},
     {"AVERAGE_POOL_2D", POOL},
     {"MAX_POOL_2D", POOL},
     {"L2_POOL_2D", POOL},
     {"FULLY_CONNECTED", 8,
      OPTIONS(ACTIVATION(0), CHOICE(1, "weights_format", 0, weight_formats),
-             BOOL(2, "keep_num_dims"))},
-    {"BATCH_MATMUL", 101, OPTIONS(BOOL(0, "adj_x"), BOOL(1, "adj_y"))},
+             BOOL(2, "keep_num_dims"), HYBRID(3), BIAS_TYPE(4))},
+    {"BATCH_MATMUL", 101, OPTIONS(BOOL(0, "adj_x"), BOOL(1, "adj_y"), HYBRID(2))},
     {"CONCATENATION", 10, OPTIONS(INT(0, "axis"), ACTIVATION(1))},
     {"RESHAPE", 17, OPTIONS(OPTION(INTS, 0, "new_shape", 0))},
     {"SQUEEZE", 30, OPTIONS(OPTION(INTS, 0, "squeeze_dims", 0))},
@@ -115,6 +118,7 @@ static const mr_tfl_operator with_options[] = {
     {"SHAPE", 55, OPTIONS(TYPE(0, "out_type", 2))},
     {"CAST", 37, OPTIONS(TYPE(0, "in_data_type", 0), TYPE(1, "out_data_type", 0))},
     {"ARG_MAX", 40, OPTIONS(TYPE(0, "output_type", 4))},
+    {"ARG_MIN", 57, OPTIONS(TYPE(0, "output_type", 4))},
     {"MEAN", REDUCER},
     {"SUM", REDUCER},
     {"REDUCE_MAX", REDUCER},
@@ -135,7 +139,7 @@ static const mr_tfl_operator with_options[] = {
     {"SPACE_TO_DEPTH", 19, OPTIONS(INT(0, "block_size"))},
     {"UNIDIRECTIONAL_SEQUENCE_LSTM", 71,
      OPTIONS(ACTIVATION(0), OPTION(FLOAT, 1, "cell_clip", 0), OPTION(FLOAT, 2, "proj_clip", 0),
-             BOOL(3, "time_major"), BOOL(4, "asymmetric_quantize_inputs"),
+             BOOL(3, "time_major"), HYBRID(4),
              BOOL(5, "diagonal_recurrent_tensors"))},
     {"CALL_ONCE", 103, OPTIONS(OPTION(SUBGRAPH, 0, "init_subgraph_index", 0))},
     {"IF", 92,

@@ -1,16 +1,16 @@
-/* TFLite's convolutions, matrix products, pooling and resizing, on NHWC images. Quantised sums are
- * exact, and are rescaled as the runtime's integer kernels do it. */
+/* TFLite's convolutions, matrix products, pooling and resizing, on NHWC images. What differs
+ * for quantised tensors is in integer_layers.c. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/checked.h"
-#include "engine/ops/tflite/tflite.h"
+#include "engine/ops/tflite/integer.h"
 
 enum {
     IMAGE_RANK = 4,
     CHANNELS = 3,
-    WEIGHTS = 1 /* the slot */
+    WEIGHTS = MR_TFLITE_WEIGHTS
 };
 
 static int64_t option(const mr_composer *c, const char *name)
@@ -31,19 +31,12 @@ static const char *auto_pad(const mr_composer *c)
     return pads_same(c) ? "SAME_UPPER" : "VALID";
 }
 
-static const mr_array *weights_for(mr_composer *c, int data)
+/* Adds the bias and makes the result. Axis `outputs` of the weights has become the last of `sums`.
+ */
+static const mr_array *finish(mr_composer *c, mr_tflite_layer layer, const mr_array *sums,
+                              int outputs)
 {
-    if (mr_dtype_is_float(c->in[data]->dtype) && !mr_dtype_is_float(c->in[WEIGHTS]->dtype))
-        return mr_compose_fail(c, MR_UNSUPPORTED,
-                               "a hybrid layer, whose float data the runtime quantises on the fly "
-                               "to meet integer weights");
-    return mr_tflite_centred(c, WEIGHTS);
-}
-
-/* The end of a layer that multiplies operand `data` by weights whose axis `outputs` becomes the
- * last of `sums`. The bias is the operand after both. */
-static const mr_array *finish(mr_composer *c, const mr_array *sums, int data, int outputs)
-{
+    const int data = mr_tflite_data_slot(layer);
     const mr_array *bias = mr_call_input(c->call, data > WEIGHTS ? data + 1 : WEIGHTS + 1);
     if (bias) {
         const int64_t given = mr_shape_count(&bias->shape);
@@ -56,14 +49,7 @@ static const mr_array *finish(mr_composer *c, const mr_array *sums, int data, in
         if (sums->dtype != MR_DTYPE_UNKNOWN)
             sums = mr_apply2(c, "Add", sums, mr_apply_cast(c, bias, sums->dtype));
     }
-    if (!mr_tflite_is_quantised(c, data))
-        return mr_tflite_from_real(c, sums);
-    const mr_quantisation weights = mr_tflite_quantisation(c, WEIGHTS);
-    if (weights.count > 1 && weights.dimension != outputs)
-        return mr_compose_fail(c, MR_UNSUPPORTED, "scales that are not for the output channels");
-    const double factor = (double)mr_tflite_quantisation(c, data).scales[0] /
-                          mr_tflite_quantisation(c, MR_TFLITE_RESULT).scales[0];
-    return mr_tflite_from_steps(c, mr_tflite_rescale(c, sums, factor, &weights));
+    return mr_tflite_layer_result(c, layer, sums, outputs);
 }
 
 static const mr_array *refuse_channels(mr_composer *c, int data)
@@ -77,10 +63,12 @@ static const mr_array *refuse_channels(mr_composer *c, int data)
 static const mr_array *convolve(mr_composer *c)
 {
     const bool depthwise = c->detail != NULL;
+    const mr_tflite_layer layer = depthwise ? MR_TFLITE_DEPTHWISE : MR_TFLITE_CONV;
     if (!mr_tflite_has_rank(c, 0, IMAGE_RANK) || !mr_tflite_has_rank(c, WEIGHTS, IMAGE_RANK))
         return mr_compose_unknown();
-    const mr_array *w = mr_apply_transpose(
-        c, weights_for(c, 0), depthwise ? (int64_t[]){3, 0, 1, 2} : (int64_t[]){0, 3, 1, 2}, 4);
+    const mr_array *w =
+        mr_apply_transpose(c, mr_tflite_layer_weights(c, layer),
+                           depthwise ? (int64_t[]){3, 0, 1, 2} : (int64_t[]){0, 3, 1, 2}, 4);
     const int64_t channels = c->in[0]->shape.dims[CHANNELS];
     const int64_t last = c->in[WEIGHTS]->shape.dims[CHANNELS];
     if (channels < 0 || last < 0)
@@ -88,18 +76,19 @@ static const mr_array *convolve(mr_composer *c)
     if (channels == 0 || last == 0 || (depthwise ? last % channels : channels % last) != 0)
         return refuse_channels(c, 0);
     const mr_array *sums = mr_apply(
-        c, "Conv", MR_OPERANDS(mr_tflite_nchw(c, mr_tflite_centred(c, 0)), w),
+        c, "Conv", MR_OPERANDS(mr_tflite_nchw(c, mr_tflite_layer_data(c, layer)), w),
         MR_ATTRS(MR_STRING_ATTR("auto_pad", auto_pad(c)), MR_INTS_ATTR("strides", STRIDES(c), 2),
                  MR_INTS_ATTR("dilations", PAIR(c, "dilation_h_factor", "dilation_w_factor"), 2),
                  MR_INT_ATTR("group", depthwise ? channels : channels / last)));
-    return finish(c, mr_tflite_nhwc(c, sums), 0, depthwise ? CHANNELS : 0);
+    return finish(c, layer, mr_tflite_nhwc(c, sums), depthwise ? CHANNELS : 0);
 }
 
 /* The whole product is cut or padded to the size in operand 0, from where the padding of the
  * forward convolution ends. */
 static const mr_array *convolve_transposed(mr_composer *c)
 {
-    const int data = 2;
+    const mr_tflite_layer layer = MR_TFLITE_TRANSPOSED;
+    const int data = mr_tflite_data_slot(layer);
     if (!mr_tflite_has_rank(c, data, IMAGE_RANK) || !mr_tflite_has_rank(c, WEIGHTS, IMAGE_RANK))
         return mr_compose_unknown();
     const int64_t *filter = c->in[WEIGHTS]->shape.dims;
@@ -107,11 +96,12 @@ static const mr_array *convolve_transposed(mr_composer *c)
     if (channels >= 0 && filter[CHANNELS] >= 0 && channels != filter[CHANNELS])
         return refuse_channels(c, data);
     const int64_t *strides = STRIDES(c);
-    const mr_array *w = mr_apply_transpose(c, weights_for(c, data), (int64_t[]){3, 0, 1, 2}, 4);
-    const mr_array *whole =
-        mr_tflite_nhwc(c, mr_apply(c, "ConvTranspose",
-                                   MR_OPERANDS(mr_tflite_nchw(c, mr_tflite_centred(c, data)), w),
-                                   MR_ATTRS(MR_INTS_ATTR("strides", strides, 2))));
+    const mr_array *w =
+        mr_apply_transpose(c, mr_tflite_layer_weights(c, layer), (int64_t[]){3, 0, 1, 2}, 4);
+    const mr_array *whole = mr_tflite_nhwc(
+        c, mr_apply(c, "ConvTranspose",
+                    MR_OPERANDS(mr_tflite_nchw(c, mr_tflite_layer_data(c, layer)), w),
+                    MR_ATTRS(MR_INTS_ATTR("strides", strides, 2))));
     mr_tflite_list size;
     if (!mr_tflite_ints(&size, c, 0, IMAGE_RANK) || !mr_shape_known(&whole->shape))
         return mr_compose_unknown();
@@ -133,21 +123,22 @@ static const mr_array *convolve_transposed(mr_composer *c)
                  MR_OPERANDS(whole, mr_literal_ints(c, starts, 2), mr_literal_ints(c, ends, 2),
                              mr_literal_ints(c, (int64_t[]){1, 2}, 2)),
                  MR_NO_ATTRS);
-    return finish(c, sums, data, 0);
+    return finish(c, layer, sums, 0);
 }
 
 static const mr_array *fully_connected(mr_composer *c)
 {
     if (strcmp(mr_node_string(c->node, "weights_format", "DEFAULT"), "DEFAULT") != 0)
         return mr_compose_fail(c, MR_UNSUPPORTED, "shuffled weights");
-    const mr_array *w = weights_for(c, 0);
+    const mr_array *w = mr_tflite_layer_weights(c, MR_TFLITE_DENSE);
     if (!mr_tflite_has_rank(c, WEIGHTS, 2) || c->in[WEIGHTS]->shape.dims[1] < 0)
         return mr_compose_unknown();
     const int64_t *dims = c->in[WEIGHTS]->shape.dims;
-    const mr_array *rows = mr_apply2(c, "Reshape", mr_tflite_centred(c, 0),
+    const mr_array *rows = mr_apply2(c, "Reshape", mr_tflite_layer_data(c, MR_TFLITE_DENSE),
                                      mr_literal_ints(c, (int64_t[]){-1, dims[1]}, 2));
-    const mr_array *y = finish(
-        c, mr_apply(c, "Gemm", MR_OPERANDS(rows, w), MR_ATTRS(MR_INT_ATTR("transB", 1))), 0, 0);
+    const mr_array *y =
+        finish(c, MR_TFLITE_DENSE,
+               mr_apply(c, "Gemm", MR_OPERANDS(rows, w), MR_ATTRS(MR_INT_ATTR("transB", 1))), 0);
     mr_shape kept = c->in[0]->shape;
     if (!mr_node_int(c->node, "keep_num_dims", 0) || kept.rank == 0)
         return y;
@@ -168,28 +159,28 @@ static const mr_array *adjoint(mr_composer *c, const mr_array *x, const char *fl
 
 static const mr_array *batch_matmul(mr_composer *c)
 {
-    const mr_array *b = adjoint(c, weights_for(c, 0), "adj_y");
-    const mr_array *sums = mr_apply2(c, "MatMul", adjoint(c, mr_tflite_centred(c, 0), "adj_x"), b);
-    return finish(c, sums, 0,
+    const mr_array *b = adjoint(c, mr_tflite_layer_weights(c, MR_TFLITE_MATMUL), "adj_y");
+    const mr_array *a = adjoint(c, mr_tflite_layer_data(c, MR_TFLITE_MATMUL), "adj_x");
+    return finish(c, MR_TFLITE_MATMUL, mr_apply2(c, "MatMul", a, b),
                   c->in[WEIGHTS]->shape.rank - (mr_node_int(c->node, "adj_y", 0) ? 2 : 1));
 }
 
-/* Pooling and interpolation keep the scale, so they work on the stored values. */
-static const mr_array *stored_image(mr_composer *c)
-{
-    const mr_array *x = c->in[0];
-    if (!mr_tflite_has_rank(c, 0, IMAGE_RANK))
-        return mr_compose_unknown();
-    return mr_tflite_nchw(c, mr_tflite_is_quantised(c, 0) ? mr_apply_cast(c, x, MR_F64) : x);
-}
-
+/* Pooling keeps the scale, so it works on the stored values. */
 static const mr_array *pool(mr_composer *c)
 {
+    if (!mr_tflite_has_rank(c, 0, IMAGE_RANK))
+        return mr_compose_unknown();
+    const bool quantised = mr_tflite_is_quantised(c, 0);
+    const mr_array *x = quantised ? mr_apply_cast(c, c->in[0], MR_F64) : c->in[0];
     const mr_array *y = mr_apply(
-        c, c->detail, MR_OPERANDS(stored_image(c)),
+        c, c->detail, MR_OPERANDS(mr_tflite_nchw(c, x)),
         MR_ATTRS(MR_STRING_ATTR("auto_pad", auto_pad(c)), MR_INTS_ATTR("strides", STRIDES(c), 2),
                  MR_INTS_ATTR("kernel_shape", PAIR(c, "filter_height", "filter_width"), 2)));
-    return mr_tflite_from_raw(c, mr_tflite_nhwc(c, y));
+    y = mr_tflite_nhwc(c, y);
+    if (!quantised)
+        return mr_tflite_activate(c, y, NULL);
+    const mr_tflite_limits limits = mr_tflite_limits_of(c, NULL);
+    return mr_tflite_from_steps(c, y, (mr_tflite_limits){0, limits.low, limits.high});
 }
 
 static bool read_size(mr_tflite_list *size, mr_composer *c)
@@ -206,14 +197,17 @@ static const mr_array *resize_bilinear(mr_composer *c)
     mr_tflite_list size;
     if (!read_size(&size, c))
         return mr_compose_unknown();
+    if (!mr_dtype_is_float(c->in[0]->dtype))
+        return mr_tflite_integer_bilinear(c, size.at);
     const char *mode = mr_node_int(c->node, "align_corners", 0)        ? "align_corners"
                        : mr_node_int(c->node, "half_pixel_centers", 0) ? "half_pixel"
                                                                        : "asymmetric";
     const mr_array *y = mr_apply(
-        c, "Resize", MR_OPERANDS(stored_image(c), NULL, NULL, mr_literal_ints(c, size.at, 2)),
+        c, "Resize",
+        MR_OPERANDS(mr_tflite_nchw(c, c->in[0]), NULL, NULL, mr_literal_ints(c, size.at, 2)),
         MR_ATTRS(MR_STRING_ATTR("mode", "linear"), MR_INTS_ATTR("axes", ((int64_t[]){2, 3}), 2),
                  MR_STRING_ATTR("coordinate_transformation_mode", mode)));
-    return mr_tflite_from_raw(c, mr_tflite_nhwc(c, y));
+    return mr_tflite_nhwc(c, y);
 }
 
 /* Positions are worked out in float32, since the runtime's rounding decides the ties. */
@@ -247,31 +241,32 @@ static const mr_array *move_blocks(mr_composer *c)
 }
 
 #define WINDOW "padding:s stride_w:i stride_h:i activation:s "
-#define DILATED WINDOW "dilation_w_factor:i dilation_h_factor:i "
+#define BIASED "quantized_bias_type:s "
+#define HYBRID "asymmetric_quantize_inputs:i "
+#define DILATED WINDOW BIASED "dilation_w_factor:i dilation_h_factor:i "
 #define POOLED WINDOW "filter_width:i filter_height:i"
 #define RESIZED "align_corners:i half_pixel_centers:i"
 
 const mr_op mr_ops_tflite_layers[] = {
-    {MR_TFLITE_OP("CONV_2D", 2, 3, DILATED), MR_COMPOSED(convolve)},
+    {MR_TFLITE_OP("CONV_2D", 2, 3, DILATED), MR_COMPOSED(convolve), MR_TFLITE_CORRECTED},
     {MR_TFLITE_OP("DEPTHWISE_CONV_2D", 2, 3, DILATED "depth_multiplier:i"),
-     MR_COMPOSED_WITH(convolve, "depthwise")},
-    {MR_TFLITE_OP("TRANSPOSE_CONV", 3, 4, WINDOW), MR_COMPOSED(convolve_transposed)},
-    {MR_TFLITE_OP("FULLY_CONNECTED", 2, 3, "activation:s weights_format:s keep_num_dims:i"),
-     MR_COMPOSED(fully_connected)},
-    {MR_TFLITE_OP("BATCH_MATMUL", 2, 2, "adj_x:i adj_y:i"), MR_COMPOSED(batch_matmul)},
+     MR_COMPOSED_WITH(convolve, "depthwise"), MR_TFLITE_CORRECTED},
+    {MR_TFLITE_OP("TRANSPOSE_CONV", 3, 4, WINDOW BIASED), MR_COMPOSED(convolve_transposed),
+     MR_TFLITE_CORRECTED},
+    {MR_TFLITE_OP("FULLY_CONNECTED", 2, 3,
+                  BIASED HYBRID "activation:s weights_format:s keep_num_dims:i"),
+     MR_COMPOSED(fully_connected), MR_TFLITE_CORRECTED},
+    {MR_TFLITE_OP("BATCH_MATMUL", 2, 2, HYBRID "adj_x:i adj_y:i"), MR_COMPOSED(batch_matmul),
+     MR_TFLITE_CORRECTED},
     {MR_TFLITE_OP("AVERAGE_POOL_2D", 1, 1, POOLED), MR_COMPOSED_WITH(pool, "AveragePool")},
     {MR_TFLITE_OP("MAX_POOL_2D", 1, 1, POOLED), MR_COMPOSED_WITH(pool, "MaxPool")},
     {MR_TFLITE_OP("RESIZE_BILINEAR", 2, 2, RESIZED), MR_COMPOSED(resize_bilinear),
-     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 4)})},
+     MR_TFLITE_CORRECTED, MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 4)})},
     {MR_TFLITE_OP("RESIZE_NEAREST_NEIGHBOR", 2, 2, RESIZED), MR_COMPOSED(resize_nearest),
      MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 4)})},
     {MR_TFLITE_OP("DEPTH_TO_SPACE", 1, 1, "block_size:i"),
      MR_COMPOSED_WITH(move_blocks, "DepthToSpace")},
     {MR_TFLITE_OP("SPACE_TO_DEPTH", 1, 1, "block_size:i"),
      MR_COMPOSED_WITH(move_blocks, "SpaceToDepth")},
-    {MR_TFLITE_OP("UNIDIRECTIONAL_SEQUENCE_LSTM", 1, 24,
-                  "activation:s cell_clip:f proj_clip:f time_major:i asymmetric_quantize_inputs:i "
-                  "diagonal_recurrent_tensors:i"),
-     .detail = "it keeps state from run to run, so its inputs do not settle its outputs"},
     {0},
 };

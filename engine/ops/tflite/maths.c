@@ -1,133 +1,97 @@
-/* TFLite's element-wise operators, reductions and normalisations.
- *
- * On quantised tensors ADD, SUB and MUL follow the runtime's integer arithmetic. The rest work on
- * the real numbers, or on the stored values where the runtime does. */
-#include <math.h>
+/* TFLite's element-wise operators, reductions and normalisations. integer.h has their definitions
+ * for quantised tensors. */
+#include "engine/ops/tflite/integer.h"
 
-#include "engine/ops/tflite/tflite.h"
+/* An operator's definitions. `real` is given `onnx` as its detail, and so is `integer`. */
+typedef struct forms {
+    mr_definition *real;
+    const char *onnx;
+    mr_definition *integer; /* NULL if the runtime has no such kernel */
+} forms;
 
-static const mr_array *x_of(mr_composer *c)
+static const mr_array *by_type(mr_composer *c)
 {
-    return mr_tflite_real(c, 0);
-}
-
-static double scale_of(mr_composer *c, int slot)
-{
-    return mr_tflite_quantisation(c, slot).scales[0];
-}
-
-static const mr_array *unary(mr_composer *c)
-{
-    return mr_tflite_from_real(c, mr_apply1(c, c->detail, x_of(c)));
-}
-
-static const mr_array *binary(mr_composer *c)
-{
-    const mr_array *a = x_of(c);
-    return mr_tflite_from_real(c, mr_apply2(c, c->detail, a, mr_tflite_real(c, 1)));
-}
-
-/* Both operands are brought to a finer common scale first. */
-static const mr_array *add(mr_composer *c)
-{
+    const forms *f = c->detail;
+    c->detail = f->onnx;
     if (!mr_tflite_is_quantised(c, 0))
-        return binary(c);
-    const double finer = c->in[0]->dtype == MR_I16 ? 0x1p15 : 0x1p20;
-    const double common = 2 * fmax(scale_of(c, 0), scale_of(c, 1));
-    const mr_array *terms[2];
-    for (int i = 0; i < 2; i++) {
-        terms[i] = mr_apply2(c, "Mul", mr_tflite_centred(c, i), mr_literal(c, MR_F64, finer));
-        terms[i] = mr_tflite_rescale(c, terms[i], scale_of(c, i) / common, NULL);
-    }
-    const mr_array *sum = mr_apply2(c, c->detail, terms[0], terms[1]);
-    const double factor = common / (finer * scale_of(c, MR_TFLITE_RESULT));
-    return mr_tflite_from_steps(c, mr_tflite_rescale(c, sum, factor, NULL));
+        return f->real(c);
+    return f->integer ? f->integer(c) : mr_compose_fail(c, MR_UNSUPPORTED, "quantised operands");
 }
 
-static const mr_array *multiply(mr_composer *c)
-{
-    if (!mr_tflite_is_quantised(c, 0))
-        return binary(c);
-    const mr_array *a = mr_tflite_centred(c, 0);
-    const mr_array *product = mr_apply2(c, "Mul", a, mr_tflite_centred(c, 1));
-    const float factor =
-        (float)scale_of(c, 0) * (float)scale_of(c, 1) / (float)scale_of(c, MR_TFLITE_RESULT);
-    return mr_tflite_from_steps(c, mr_tflite_rescale(c, product, factor, NULL));
-}
-
-static const mr_array *add_all(mr_composer *c)
-{
-    const mr_array *sum = x_of(c);
-    for (int i = 1; i < c->in_count; i++)
-        sum = mr_apply2(c, "Add", sum, mr_tflite_real(c, i));
-    return mr_tflite_from_real(c, sum);
-}
-
-static const mr_array *on_stored_values(mr_composer *c)
+static const mr_array *direct(mr_composer *c)
 {
     return mr_apply(c, c->detail, c->in, c->in_count, MR_NO_ATTRS);
 }
 
+static const mr_array *activated(mr_composer *c)
+{
+    return mr_tflite_activate(c, direct(c), NULL);
+}
+
+static const mr_array *add_all(mr_composer *c)
+{
+    const mr_array *sum = c->in[0];
+    for (int i = 1; i < c->in_count; i++)
+        sum = mr_apply2(c, "Add", sum, c->in[i]);
+    return sum;
+}
+
 static const mr_array *square(mr_composer *c)
 {
-    const mr_array *x = x_of(c);
-    if (c->in_count > 1)
-        x = mr_apply2(c, "Sub", x, mr_tflite_real(c, 1));
-    return mr_tflite_from_real(c, mr_apply2(c, "Mul", x, x));
+    const mr_array *x = c->in_count > 1 ? mr_apply2(c, "Sub", c->in[0], c->in[1]) : c->in[0];
+    return mr_apply2(c, "Mul", x, x);
+}
+
+static const mr_array *compare(mr_composer *c)
+{
+    if (!mr_tflite_is_quantised(c, 0))
+        return direct(c);
+    const mr_array *a = mr_tflite_comparable(c, 0);
+    return mr_apply2(c, c->detail, a, mr_tflite_comparable(c, 1));
 }
 
 static const mr_array *not_equal(mr_composer *c)
 {
-    return mr_apply1(c, "Not", binary(c));
+    return mr_apply1(c, "Not", compare(c));
 }
 
 static const mr_array *power(mr_composer *c)
 {
     if (!mr_dtype_is_float(c->in[1]->dtype))
         mr_compose_not_negative(c, c->in[1], "an integer exponent");
-    return binary(c);
+    return direct(c);
 }
 
-/* With a detail, that operator is applied to the root. Quantised values have no NaN to give. */
-static const mr_array *root(mr_composer *c)
+static const mr_array *inverse_root(mr_composer *c)
 {
-    const mr_array *x = x_of(c);
-    if (mr_tflite_is_quantised(c, 0))
-        mr_compose_not_negative(c, x, "a quantised operand");
-    x = mr_apply1(c, "Sqrt", x);
-    return mr_tflite_from_real(c, c->detail ? mr_apply1(c, c->detail, x) : x);
+    return mr_apply1(c, "Reciprocal", mr_apply1(c, "Sqrt", c->in[0]));
 }
 
 static const mr_array *clamp(mr_composer *c)
 {
-    return mr_tflite_from_real(c, mr_tflite_activate(c, x_of(c), c->node->op));
-}
-
-static const mr_array *with_attribute(mr_composer *c, const char *op, mr_attr attr)
-{
-    return mr_tflite_from_real(c, mr_apply(c, op, MR_OPERANDS(x_of(c)), &attr, 1));
+    return mr_tflite_activate(c, c->in[0], c->node->op);
 }
 
 static const mr_array *leaky(mr_composer *c)
 {
-    const float alpha = mr_node_float(c->node, "alpha", 0);
-    return with_attribute(c, "LeakyRelu", (mr_attr)MR_FLOAT_ATTR("alpha", alpha));
+    return mr_apply(c, "LeakyRelu", MR_OPERANDS(c->in[0]),
+                    MR_ATTRS(MR_FLOAT_ATTR("alpha", mr_node_float(c->node, "alpha", 0))));
 }
 
 /* Unlike ONNX's, its slope may be larger than its operand. */
 static const mr_array *parametric(mr_composer *c)
 {
-    const mr_array *x = x_of(c);
+    const mr_array *x = c->in[0];
     const mr_array *negative = mr_apply2(c, "Less", x, mr_literal(c, x->dtype, 0));
-    const mr_array *sloped = mr_apply2(c, "Mul", x, mr_tflite_real(c, 1));
-    return mr_tflite_from_real(c,
-                               mr_apply(c, "Where", MR_OPERANDS(negative, sloped, x), MR_NO_ATTRS));
+    const mr_array *sloped = mr_apply2(c, "Mul", x, c->in[1]);
+    return mr_apply(c, "Where", MR_OPERANDS(negative, sloped, x), MR_NO_ATTRS);
 }
 
 static const mr_array *gelu(mr_composer *c)
 {
     const char *form = mr_node_int(c->node, "approximate", 0) ? "tanh" : "none";
-    return with_attribute(c, "Gelu", (mr_attr)MR_STRING_ATTR("approximate", form));
+    return mr_apply(c, "Gelu", MR_OPERANDS(c->in[0]),
+                    MR_ATTRS(MR_STRING_ATTR("approximate", form)));
 }
 
 static const mr_array *cast(mr_composer *c)
@@ -137,44 +101,38 @@ static const mr_array *cast(mr_composer *c)
 
 static const mr_array *dequantise(mr_composer *c)
 {
-    return mr_apply_cast(c, x_of(c), mr_tflite_result_type(c));
-}
-
-static const mr_array *quantise(mr_composer *c)
-{
-    if (!mr_tflite_is_quantised(c, MR_TFLITE_RESULT))
-        return mr_compose_fail(c, MR_UNSUPPORTED, "a result that is not quantised to 8 or 16 bits");
-    if (!mr_tflite_is_quantised(c, 0))
-        return mr_tflite_from_real(c, c->in[0]);
-    const double factor = scale_of(c, 0) / scale_of(c, MR_TFLITE_RESULT);
-    return mr_tflite_from_steps(c, mr_tflite_rescale(c, mr_tflite_centred(c, 0), factor, NULL));
+    if (!mr_dtype_is_float(c->in[0]->dtype) && !mr_tflite_is_quantised(c, 0))
+        return mr_compose_fail(c, MR_UNSUPPORTED, "%s without a scale",
+                               mr_dtype_name(c->in[0]->dtype));
+    return mr_apply_cast(c, mr_tflite_real(c, 0), mr_tflite_result_type(c));
 }
 
 static const mr_array *softmax(mr_composer *c)
 {
-    const mr_array *x = x_of(c);
-    const mr_array *beta = mr_literal(c, x->dtype, mr_node_float(c->node, "beta", 0));
-    return mr_tflite_from_real(c, mr_apply1(c, "Softmax", mr_apply2(c, "Mul", x, beta)));
+    const mr_array *x = c->in[0];
+    const float beta = mr_node_float(c->node, "beta", 0);
+    return mr_apply1(c, "Softmax",
+                     beta == 1 ? x : mr_apply2(c, "Mul", x, mr_literal(c, x->dtype, beta)));
 }
 
 static const mr_array *normalise(mr_composer *c)
 {
-    const mr_array *x = x_of(c);
+    const mr_array *x = c->in[0];
     const mr_array *norm = mr_apply2(c, "ReduceL2", x, mr_literal_ints(c, (int64_t[]){-1}, 1));
     norm = mr_apply2(c, "Max", norm, mr_literal(c, x->dtype, 1e-6));
-    return mr_tflite_from_real(c, mr_apply2(c, "Div", x, norm));
+    return mr_tflite_activate(c, mr_apply2(c, "Div", x, norm), NULL);
 }
 
 static const mr_array *local_response(mr_composer *c)
 {
     const int64_t size = 2 * (int64_t)(int32_t)mr_node_int(c->node, "radius", 0) + 1;
     const mr_array *y =
-        mr_apply(c, "LRN", MR_OPERANDS(mr_tflite_nchw(c, x_of(c))),
+        mr_apply(c, "LRN", MR_OPERANDS(mr_tflite_nchw(c, c->in[0])),
                  MR_ATTRS(MR_INT_ATTR("size", size),
                           MR_FLOAT_ATTR("alpha", mr_node_float(c->node, "alpha", 0) * (float)size),
                           MR_FLOAT_ATTR("beta", mr_node_float(c->node, "beta", 0)),
                           MR_FLOAT_ATTR("bias", mr_node_float(c->node, "bias", 0))));
-    return mr_tflite_from_real(c, mr_tflite_nhwc(c, y));
+    return mr_tflite_nhwc(c, y);
 }
 
 static const mr_array *reduce(mr_composer *c)
@@ -182,100 +140,112 @@ static const mr_array *reduce(mr_composer *c)
     mr_tflite_list axes;
     if (!mr_tflite_ints(&axes, c, 1, MR_UNKNOWN))
         return mr_compose_unknown();
-    const mr_array *x = x_of(c);
-    return mr_tflite_from_real(
-        c, mr_apply(c, c->detail, MR_OPERANDS(x, mr_tflite_axes(c, axes.at, (size_t)axes.count)),
+    return mr_apply(c, c->detail,
+                    MR_OPERANDS(c->in[0], mr_tflite_axes(c, axes.at, (size_t)axes.count)),
                     MR_ATTRS(MR_INT_ATTR("keepdims", mr_node_int(c->node, "keep_dims", 0)),
-                             MR_INT_ATTR("noop_with_empty_axes", 1))));
+                             MR_INT_ATTR("noop_with_empty_axes", 1)));
 }
 
-static const mr_array *arg_max(mr_composer *c)
+static const mr_array *find_extreme(mr_composer *c)
 {
     mr_tflite_list axis;
     if (!mr_tflite_ints(&axis, c, 1, 1))
         return mr_compose_unknown();
     const mr_array *y =
-        mr_apply(c, "ArgMax", MR_OPERANDS(c->in[0]),
+        mr_apply(c, c->detail, MR_OPERANDS(c->in[0]),
                  MR_ATTRS(MR_INT_ATTR("axis", axis.at[0]), MR_INT_ATTR("keepdims", 0)));
     return mr_apply_cast(c, y, mr_tflite_result_type(c));
 }
 
-#define EACH_WITH(op, count, attributes, definition, with, ...)                            \
-    {                                                                                      \
-        MR_TFLITE_OP(op, count, count, attributes), MR_COMPOSED_WITH(definition, with),    \
-            .flags = MR_OP_ELEMENTWISE | ((count) > 1 ? MR_OP_BROADCASTS : 0), __VA_ARGS__ \
+/* Definitions for floats alone, for both, and for either from their stored values. */
+#define FLOAT(real, onnx) MR_COMPOSED_WITH(by_type, (&(const forms){real, onnx, NULL}))
+#define BOTH(real, onnx, integer)                                                         \
+    MR_COMPOSED_WITH(by_type, (&(const forms){real, onnx, mr_tflite_integer_##integer})), \
+        MR_TFLITE_CORRECTED
+#define STORED MR_COMPOSED_WITH
+
+#define EACH(op, count, attributes, ...)                                      \
+    {                                                                         \
+        MR_TFLITE_OP(op, count, count, attributes), __VA_ARGS__,              \
+            .flags = MR_OP_ELEMENTWISE | ((count) > 1 ? MR_OP_BROADCASTS : 0) \
     }
-#define EACH(...) EACH_WITH(__VA_ARGS__, )
+#define REDUCTION(op, ...)                                                                        \
+    {                                                                                             \
+        MR_TFLITE_OP(op, 2, 2, "keep_dims:i"), __VA_ARGS__, MR_DOMAINS({MR_OPERAND(1), MR_AXES}), \
+            .flags = MR_OP_CHEAP                                                                  \
+    }
+#define COMPARISON(op, definition, onnx) \
+    EACH(op, 2, "", STORED(definition, onnx), MR_TFLITE_CORRECTED)
 #define REAL .rule = mr_tflite_domain_real
-#define UNARY(op, onnx) EACH(op, 1, "", unary, onnx)
-#define BINARY(op, onnx) EACH(op, 2, "", binary, onnx)
-#define REDUCTION(op, onnx)                                                    \
-    {                                                                          \
-        MR_TFLITE_OP(op, 2, 2, "keep_dims:i"), MR_COMPOSED_WITH(reduce, onnx), \
-            MR_DOMAINS({MR_OPERAND(1), MR_AXES}), .flags = MR_OP_CHEAP         \
-    }
+#define POSITIVE MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE, REAL})
+#define SUMMED "activation:s pot_scale_int16:i"
 
 const mr_op mr_ops_tflite_maths[] = {
-    EACH_WITH("ADD", 2, "activation:s", add, "Add",
-              MR_DOMAINS({MR_OPERANDS_FROM(0), .rule = mr_domain_addend})),
-    EACH_WITH("SUB", 2, "activation:s", add, "Sub",
-              MR_DOMAINS({MR_OPERAND(0), .rule = mr_domain_minuend})),
-    EACH("MUL", 2, "activation:s", multiply, "Mul"),
-    EACH_WITH("DIV", 2, "activation:s", binary, "Div",
-              MR_DOMAINS({MR_OPERAND(1), MR_NONZERO, REAL})),
-    EACH("MAXIMUM", 2, "", on_stored_values, "Max"),
-    EACH("MINIMUM", 2, "", on_stored_values, "Min"),
-    EACH_WITH("SELECT_V2", 3, "", on_stored_values, "Where",
-              MR_DOMAINS({MR_OPERANDS_FROM(1), MR_AS_RESULT})),
-    EACH("SQUARED_DIFFERENCE", 2, "", square, NULL),
-    EACH("PRELU", 2, "", parametric, NULL),
-    EACH("NOT_EQUAL", 2, "", not_equal, "Equal"),
-    BINARY("EQUAL", "Equal"),
-    BINARY("LESS", "Less"),
-    BINARY("LESS_EQUAL", "LessOrEqual"),
-    BINARY("GREATER", "Greater"),
-    BINARY("GREATER_EQUAL", "GreaterOrEqual"),
-    EACH_WITH("POW", 2, "", power, "Pow",
-              MR_DOMAINS({MR_OPERANDS_FROM(0), .rule = mr_domain_power})),
-    {MR_TFLITE_OP("ADD_N", 1, MR_VARIADIC, ""), MR_COMPOSED(add_all), .flags = MR_OP_ELEMENTWISE},
+    EACH("ADD", 2, SUMMED, BOTH(activated, "Add", add),
+         MR_DOMAINS({MR_OPERANDS_FROM(0), .rule = mr_domain_addend})),
+    EACH("SUB", 2, SUMMED, BOTH(activated, "Sub", sub),
+         MR_DOMAINS({MR_OPERAND(0), .rule = mr_domain_minuend})),
+    EACH("MUL", 2, "activation:s", BOTH(activated, "Mul", mul)),
+    EACH("DIV", 2, "activation:s", BOTH(activated, "Div", div),
+         MR_DOMAINS({MR_OPERAND(1), MR_NONZERO, REAL})),
+    EACH("MAXIMUM", 2, "", STORED(direct, "Max")),
+    EACH("MINIMUM", 2, "", STORED(direct, "Min")),
+    EACH("SELECT_V2", 3, "", STORED(direct, "Where"),
+         MR_DOMAINS({MR_OPERANDS_FROM(1), MR_AS_RESULT})),
+    EACH("SQUARED_DIFFERENCE", 2, "", BOTH(square, NULL, squared_difference)),
+    EACH("PRELU", 2, "", BOTH(parametric, NULL, prelu)),
+    COMPARISON("NOT_EQUAL", not_equal, "Equal"),
+    COMPARISON("EQUAL", compare, "Equal"),
+    COMPARISON("LESS", compare, "Less"),
+    COMPARISON("LESS_EQUAL", compare, "LessOrEqual"),
+    COMPARISON("GREATER", compare, "Greater"),
+    COMPARISON("GREATER_EQUAL", compare, "GreaterOrEqual"),
+    EACH("POW", 2, "", FLOAT(power, "Pow"),
+         MR_DOMAINS({MR_OPERANDS_FROM(0), .rule = mr_domain_power})),
+    {MR_TFLITE_OP("ADD_N", 1, MR_VARIADIC, ""), FLOAT(add_all, NULL), .flags = MR_OP_ELEMENTWISE},
 
-    EACH("RELU", 1, "", clamp, NULL),
-    EACH("RELU6", 1, "", clamp, NULL),
-    EACH("RELU_N1_TO_1", 1, "", clamp, NULL),
-    EACH("RELU_0_TO_1", 1, "", clamp, NULL),
-    EACH("LEAKY_RELU", 1, "alpha:f", leaky, NULL),
-    EACH("GELU", 1, "approximate:i", gelu, NULL),
-    EACH("SQUARE", 1, "", square, NULL),
-    EACH_WITH("RSQRT", 1, "", root, "Reciprocal", MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE, REAL})),
-    UNARY("LOGISTIC", "Sigmoid"),
-    UNARY("TANH", "Tanh"),
-    UNARY("ELU", "Elu"),
-    UNARY("HARD_SWISH", "HardSwish"),
-    UNARY("EXP", "Exp"),
-    EACH_WITH("LOG", 1, "", unary, "Log", MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE, REAL})),
-    EACH_WITH("SQRT", 1, "", root, NULL, MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE, REAL})),
-    UNARY("NEG", "Neg"),
-    UNARY("ABS", "Abs"),
-    UNARY("FLOOR", "Floor"),
-    UNARY("CEIL", "Ceil"),
-    UNARY("ROUND", "Round"),
-    UNARY("SIN", "Sin"),
-    UNARY("COS", "Cos"),
-    EACH_WITH("CAST", 1, "", cast, NULL, MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})),
-    EACH_WITH("QUANTIZE", 1, "", quantise, NULL, MR_DOMAINS({MR_OPERAND(0), REAL})),
-    EACH("DENSIFY", 1, "", cast, NULL), /* the reader has made its operand dense already */
-    EACH_WITH("DEQUANTIZE", 1, "", dequantise, NULL, MR_DOMAINS({MR_OPERAND(0), REAL})),
+    EACH("RELU", 1, "", BOTH(clamp, NULL, relu)),
+    EACH("RELU6", 1, "", BOTH(clamp, NULL, relu)),
+    EACH("RELU_N1_TO_1", 1, "", BOTH(clamp, NULL, relu)),
+    EACH("RELU_0_TO_1", 1, "", BOTH(clamp, NULL, relu)),
+    EACH("LEAKY_RELU", 1, "alpha:f", BOTH(leaky, NULL, leaky_relu)),
+    EACH("GELU", 1, "approximate:i", BOTH(gelu, NULL, gelu)),
+    EACH("LOGISTIC", 1, "", BOTH(direct, "Sigmoid", logistic)),
+    EACH("TANH", 1, "", BOTH(direct, "Tanh", tanh)),
+    EACH("ELU", 1, "", BOTH(direct, "Elu", elu)),
+    EACH("HARD_SWISH", 1, "", BOTH(direct, "HardSwish", hard_swish)),
+    EACH("EXP", 1, "", BOTH(direct, "Exp", exp)),
+    EACH("LOG", 1, "", BOTH(direct, "Log", log), POSITIVE),
+    EACH("SQRT", 1, "", BOTH(direct, "Sqrt", sqrt), POSITIVE),
+    EACH("RSQRT", 1, "", BOTH(inverse_root, NULL, rsqrt), POSITIVE),
+    EACH("ABS", 1, "", BOTH(direct, "Abs", abs)),
+    EACH("SQUARE", 1, "", FLOAT(square, NULL)),
+    EACH("NEG", 1, "", FLOAT(direct, "Neg")),
+    EACH("FLOOR", 1, "", FLOAT(direct, "Floor")),
+    EACH("CEIL", 1, "", FLOAT(direct, "Ceil")),
+    EACH("ROUND", 1, "", FLOAT(direct, "Round")),
+    EACH("SIN", 1, "", FLOAT(direct, "Sin")),
+    EACH("COS", 1, "", FLOAT(direct, "Cos")),
+    EACH("CAST", 1, "", MR_COMPOSED(cast), MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})),
+    EACH("QUANTIZE", 1, "", MR_COMPOSED(mr_tflite_integer_quantise),
+         MR_DOMAINS({MR_OPERAND(0), REAL})),
+    EACH("DENSIFY", 1, "", MR_COMPOSED(cast)), /* the reader has made its operand dense already */
+    EACH("DEQUANTIZE", 1, "", MR_COMPOSED(dequantise), MR_DOMAINS({MR_OPERAND(0), REAL})),
 
-    {MR_TFLITE_OP("SOFTMAX", 1, 1, "beta:f"), MR_COMPOSED(softmax)},
-    {MR_TFLITE_OP("LOG_SOFTMAX", 1, 1, ""), MR_COMPOSED_WITH(unary, "LogSoftmax")},
-    {MR_TFLITE_OP("L2_NORMALIZATION", 1, 1, "activation:s"), MR_COMPOSED(normalise)},
+    {MR_TFLITE_OP("SOFTMAX", 1, 1, "beta:f"), BOTH(softmax, NULL, softmax)},
+    {MR_TFLITE_OP("LOG_SOFTMAX", 1, 1, ""), BOTH(direct, "LogSoftmax", log_softmax)},
+    {MR_TFLITE_OP("L2_NORMALIZATION", 1, 1, "activation:s"),
+     BOTH(normalise, NULL, l2_normalisation)},
     {MR_TFLITE_OP("LOCAL_RESPONSE_NORMALIZATION", 1, 1, "radius:i bias:f alpha:f beta:f"),
-     MR_COMPOSED(local_response)},
-    REDUCTION("MEAN", "ReduceMean"),
-    REDUCTION("SUM", "ReduceSum"),
-    REDUCTION("REDUCE_MAX", "ReduceMax"),
-    REDUCTION("REDUCE_MIN", "ReduceMin"),
-    REDUCTION("REDUCE_PROD", "ReduceProd"),
-    {MR_TFLITE_OP("ARG_MAX", 2, 2, ""), MR_COMPOSED(arg_max), MR_DOMAINS({MR_OPERAND(1), MR_AXES})},
+     FLOAT(local_response, NULL)},
+    REDUCTION("MEAN", BOTH(reduce, "ReduceMean", mean)),
+    REDUCTION("SUM", BOTH(reduce, "ReduceSum", sum)),
+    REDUCTION("REDUCE_PROD", BOTH(reduce, "ReduceProd", product)),
+    REDUCTION("REDUCE_MAX", STORED(reduce, "ReduceMax")),
+    REDUCTION("REDUCE_MIN", STORED(reduce, "ReduceMin")),
+    {MR_TFLITE_OP("ARG_MAX", 2, 2, ""), STORED(find_extreme, "ArgMax"),
+     MR_DOMAINS({MR_OPERAND(1), MR_AXES})},
+    {MR_TFLITE_OP("ARG_MIN", 2, 2, ""), STORED(find_extreme, "ArgMin"),
+     MR_DOMAINS({MR_OPERAND(1), MR_AXES})},
     {0},
 };

@@ -7,7 +7,7 @@
 #include "base/checked.h"
 #include "engine/graph/convert.h"
 #include "engine/op/shape_helpers.h"
-#include "engine/ops/tflite/tflite.h"
+#include "engine/ops/tflite/integer.h"
 
 static const mr_array *integers(mr_composer *c, int slot)
 {
@@ -94,11 +94,13 @@ static const mr_array *join(mr_composer *c)
     if (!parts)
         return mr_compose_fail(c, MR_NO_MEMORY, "out of memory");
     for (int i = 0; i < c->in_count; i++)
-        parts[i] =
-            packs ? mr_apply2(c, "Unsqueeze", c->in[i], one_int(c, axis)) : mr_tflite_real(c, i);
+        parts[i] = packs ? mr_apply2(c, "Unsqueeze", c->in[i], one_int(c, axis))
+                         : mr_tflite_joinable(c, i);
     const mr_array *y =
         mr_apply(c, "Concat", parts, c->in_count, MR_ATTRS(MR_INT_ATTR("axis", axis)));
-    return packs ? y : mr_tflite_from_real(c, y);
+    if (mr_node_attr(c->node, "activation") && mr_tflite_is_quantised(c, 0))
+        return mr_compose_fail(c, MR_UNSUPPORTED, "an activation on quantised tensors");
+    return mr_tflite_activate(c, y, NULL);
 }
 
 /* One that applies an activation, or changes the scale of integers, has more than its axis. */

@@ -24,5 +24,9 @@ const mr_op mr_ops_tflite_not_run[] = {
     {MR_TFLITE_OP("FILL", 2, 2, ""), MR_DOMAINS({MR_OPERAND(0), MR_RANGE(1, 3)})},
     {MR_TFLITE_OP("FLOOR_DIV", 2, 2, ""), DIVIDES},
     {MR_TFLITE_OP("FLOOR_MOD", 2, 2, ""), DIVIDES},
+    {MR_TFLITE_OP("UNIDIRECTIONAL_SEQUENCE_LSTM", 1, 24,
+                  "activation:s cell_clip:f proj_clip:f time_major:i asymmetric_quantize_inputs:i "
+                  "diagonal_recurrent_tensors:i"),
+     .detail = "it keeps state from run to run, so its inputs do not settle its outputs"},
     {0},
 };

@@ -27,14 +27,11 @@ class Operand:
 
 @dataclass(frozen=True)
 class Case:
-    """`steps` is how far a quantised result may be from the runtime's."""
-
     op: str
     inputs: tuple[Operand, ...]
     options: str = ""
     result: Operand = Operand()
     results: int = 1
-    steps: int = 0
 
     def text(self, name: str) -> str:
         inputs = {f"{name}_x{i}": operand for i, operand in enumerate(self.inputs)}
@@ -190,12 +187,12 @@ def integer_layers() -> Iterator[Case]:
         for op in ["AveragePool2D", "MaxPool2D"]:
             yield Case(op, (Q_IMAGE,), window + " filter_width: 2 filter_height: 2", Q_IMAGE)
     yield Case("TransposeConv", (ints([1, 11, 8, 4]), filters, Q_IMAGE, bias), WINDOWS[1], Q_OUT)
-    yield Case("FullyConnected", (Q, per_channel((4, 5), 0, 0.001, "INT8"), bias), "", Q_OUT, 1, 1)
-    yield Case("BatchMatMul", (Q, quantised((5, 3), 0.004, 2)), result=Q_OUT, steps=1)
+    yield Case("FullyConnected", (Q, per_channel((4, 5), 0, 0.001, "INT8"), bias), "", Q_OUT)
+    yield Case("BatchMatMul", (Q, quantised((5, 3), 0.004, 2)), result=Q_OUT)
     for op in ["ResizeBilinear", "ResizeNearestNeighbor"]:
-        yield Case(op, (Q_IMAGE, ints([7, 4])), result=Q_IMAGE, steps=1)
+        yield Case(op, (Q_IMAGE, ints([7, 4])), result=Q_IMAGE)
     for op in ["Mean", "Sum"]:
-        yield Case(op, (Q_IMAGE, ints([1, 2])), result=Q_OUT, steps=1)
+        yield Case(op, (Q_IMAGE, ints([1, 2])), result=Q_OUT)
     yield Case("ReduceMax", (Q, ints(1)), result=Q)
 
 
@@ -206,14 +203,14 @@ def integer_elementwise() -> Iterator[Case]:
         unsigned = quantised((2, 5), 0.05, 120, "UINT8")
         yield Case(op, (unsigned, unsigned), result=quantised((), 0.13, 99, "UINT8"))
     for op in ["ReLU", "ReLU6", "LeakyRelu", "HardSwish", "Abs", "Gelu", "Exp", "ELU"]:
-        yield Case(op, (Q,), result=Q_OUT, steps=1)
+        yield Case(op, (Q,), result=Q_OUT)
     for op in ["SquaredDifference", "PRelu"]:
-        yield Case(op, (Q, other), result=Q_OUT, steps=1)
-    yield Case("Logistic", (Q,), result=quantised((), 1 / 256, -128), steps=1)
-    yield Case("Softmax", (Q,), "beta: 1", quantised((), 1 / 256, -128), steps=1)
-    yield Case("LogSoftmax", (Q,), result=quantised((), 1 / 16, 127), steps=1)
+        yield Case(op, (Q, other), result=Q_OUT)
+    yield Case("Logistic", (Q,), result=quantised((), 1 / 256, -128))
+    yield Case("Softmax", (Q,), "beta: 1", quantised((), 1 / 256, -128))
+    yield Case("LogSoftmax", (Q,), result=quantised((), 1 / 16, 127))
     for op in ["Tanh", "L2Normalize"]:
-        yield Case(op, (Q,), result=quantised((), 1 / 128, 0), steps=1)
+        yield Case(op, (Q,), result=quantised((), 1 / 128, 0))
     yield Case("Less", (Q, other), result=BOOL)
     yield Case("Maximum", (Q, Q), result=Q)
     yield Case("Pad", (Q, ints([[1, 0], [0, 2]])), result=Q)

@@ -87,12 +87,12 @@ def inputs_of(case: Case, name: str) -> Arrays:
     return inputs
 
 
-def agree(got: np.ndarray, want: np.ndarray, steps: int) -> bool:
+def agree(got: np.ndarray, want: np.ndarray) -> bool:
     if (got.shape, got.dtype) != (want.shape, want.dtype):
         return False
     if want.dtype == np.float32:
         return np.allclose(got, want, rtol=1e-4, atol=1e-4)
-    return np.allclose(got.astype(np.int64), want.astype(np.int64), rtol=0, atol=steps)
+    return np.array_equal(got, want)
 
 
 def kernels_for(case: Case) -> OpResolverType:
@@ -114,7 +114,7 @@ def operator_faults(bench: Bench) -> Iterator[str]:
             yield f"{name}: {error}"
             continue
         for key, value in want.items():
-            if not agree(got[key], value, case.steps):
+            if not agree(got[key], value):
                 yield f"{case.text(name)}gives {got[key]!r}, but in LiteRT {value!r}"
 
 
@@ -305,11 +305,10 @@ def name_faults(bench: Bench) -> Iterator[str]:
 
 
 def pin(bench: Bench) -> None:
-    """The first case of each operator and type that must match closely, as one model."""
+    """The first case of each operator and type, as one model."""
     chosen = {}
     for case in all_cases():
-        if case.steps == 0:
-            chosen.setdefault(case.op + ("Q" if case.result.quant else ""), case)
+        chosen.setdefault(case.op + ("Q" if case.result.quant else ""), case)
     text = "# Written by litert.py --pin.\n" + "".join(c.text(name) for name, c in chosen.items())
     inputs = {k: v for name, case in chosen.items() for k, v in inputs_of(case, name).items()}
     outputs = {}

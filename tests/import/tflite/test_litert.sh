@@ -8,4 +8,9 @@ test_litert_agrees() {
     expect 0 "$PYTHON" "$ROOT/tests/import/tflite/litert.py" "$BUILD/modelrepo"
 }
 
+test_drawn_operators_equal_the_reference_kernels() {
+    needs_peers
+    expect 0 "$PYTHON" "$ROOT/tests/import/tflite/drawn.py" "$BUILD/modelrepo" 1 12
+}
+
 run_tests

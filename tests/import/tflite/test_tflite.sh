@@ -168,7 +168,7 @@ test_recipe_errors_give_line_and_column() {
 test_samples_match_or_are_refused_for_their_reason() {
     needs_samples
     local folder model
-    local -A reasons=([kws_hybrid]='hybrid' [mnist_lstm_float]='keeps state' [person_detect_vela]='ethos-u'
+    local -A reasons=([mnist_lstm_float]='keeps state' [person_detect_vela]='ethos-u'
         [person_detect_int8]='quantized_dimension' [TransposeConv_000]='channels')
     for folder in "$SAMPLES"/tflite/* "$SAMPLES"/recipe/*; do
         model=$folder/model.tflite

@@ -1,11 +1,14 @@
 """ONNX Runtime with a planted flaw, as a resident runner.
 
 usage: altered_runtime.py float16 | bfloat16 | half-scaled NAME FACTOR | scaled NAME FACTOR
+                          | forgets PREFIX REQUEST
 
-The first two round every input, weight and result to that type. The others multiply the first half,
-or all, of the initializer NAME, in whichever part of the model they are given.
+The first two round every input, weight and result to that type. The next two multiply the first
+half, or all, of the initializer NAME, in whichever part of the model they are given. The last takes
+zeros for the inputs whose names start with PREFIX, in one request, counted from 0.
 """
 
+import functools
 import sys
 
 import numpy as np
@@ -48,23 +51,31 @@ def scale(model: onnx.ModelProto, name: str, factor: float, only_half: bool) -> 
             tensor.CopyFrom(numpy_helper.from_array(values, name))
 
 
-def run(flaw: list[str], model_path: str, inputs: str, outputs: str) -> None:
+@functools.lru_cache(maxsize=1)
+def load(flaw: tuple[str, ...], model_path: str) -> onnxruntime.InferenceSession:
     model = onnx.load(model_path)
     if flaw[0].endswith("scaled"):
         scale(model, flaw[1], float(flaw[2]), flaw[0] == "half-scaled")
-    else:
+    elif flaw[0].endswith("float16"):
         narrow(model, TensorProto.FLOAT16 if flaw[0] == "float16" else TensorProto.BFLOAT16)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def run(flaw: tuple[str, ...], request: int, model_path: str, inputs: str, outputs: str) -> None:
+    session = load(flaw, model_path)
+    feed = dict(np.load(inputs))
+    if flaw[0] == "forgets" and request == int(flaw[2]):
+        feed |= {name: np.zeros_like(x) for name, x in feed.items() if name.startswith(flaw[1])}
     names = [output.name for output in session.get_outputs()]
-    np.savez(outputs, **dict(zip(names, session.run(None, dict(np.load(inputs))), strict=True)))
+    np.savez(outputs, **dict(zip(names, session.run(None, feed), strict=True)))
 
 
 if __name__ == "__main__":
     print("modelrepo: ready", flush=True)
-    for line in sys.stdin:
-        run(sys.argv[1:], *line.split("\t")[:3])
+    for number, line in enumerate(sys.stdin):
+        run(tuple(sys.argv[1:]), number, *line.split("\t")[:3])
         print("modelrepo: ok", flush=True)

@@ -7,17 +7,21 @@ FOLDER is as for `make bench`: NAME.legacy.onnx, with PyTorch's inputs and outpu
 
 import json
 import os
+import random
 import shlex
 import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 from onnxruntime import quantization
 
+Case = dict[str, Any]
+UNSATURATED = "session.x64quantprecision=1"
 PASSES = ("identical", "rounding")
 PRODUCTS = ("Conv", "MatMul", "Gemm")
 
@@ -28,20 +32,29 @@ class Table:
         self.rows: dict[str, list[tuple[float, bool]]] = defaultdict(list)
 
     def add(
-        self, row: str, verdicts: tuple[str, ...], *words: str | Path, culprit: str | None = None
+        self, row: str, verdicts: tuple[str, ...], *words: str | Path, **fields: object
     ) -> None:
+        """The case is as expected if it has one of the verdicts and these fields of the JSON."""
+        self.record(row, words[0], self.verify(*words), verdicts, fields)
+
+    def verify(self, *words: str | Path) -> Case:
         command = [self.program, "verify", "--json", *map(str, words)]
         environment = os.environ | {"MODELREPO_PYTHON": sys.executable}
         ran = subprocess.run(command, stdout=subprocess.PIPE, env=environment, check=False)
         answer = json.loads(ran.stdout)
-        case = answer["cases"][0] if answer.get("cases") else answer
-        right = case.get("verdict") in verdicts and case["culprit"] == culprit
+        return answer["cases"][0] if answer.get("cases") else answer
+
+    def record(
+        self, row: str, model: str | Path, case: Case, verdicts: tuple[str, ...], fields: Case
+    ) -> None:
+        wanted = ({"culprit": None} | fields).items()
+        right = case.get("verdict") in verdicts and all(case[key] == x for key, x in wanted)
         self.rows[row].append((float(case.get("noise_ratio") or 0), right))
         details = [case.get(key) for key in ("verdict", "noise_ratio", "notes", "error")]
-        print("ok  " if right else "FAIL", Path(words[0]).name, row, *details, file=sys.stderr)
+        print("ok  " if right else "FAIL", Path(model).name, row, *details, file=sys.stderr)
 
     def show(self) -> bool:
-        print("| The other side | Models | As expected | Noise ratio |\n|---|--:|--:|---|")
+        print("| The other side | Cases | As expected | Noise ratio |\n|---|--:|--:|---|")
         for row, cases in self.rows.items():
             ratios = [float(f"{ratio:.2g}") for ratio, _ in cases]
             right = sum(right for _, right in cases)
@@ -54,24 +67,28 @@ def altered(*flaw: str) -> tuple[str, ...]:
     return "--resident", "--runner", shlex.join([sys.executable, str(runner), *flaw])
 
 
-def middle_layer(graph: onnx.GraphProto, weights: set[str]) -> onnx.NodeProto:
-    layers = [n for n in graph.node if n.op_type in PRODUCTS and n.input[1] in weights]
-    return layers[len(layers) // 2]
+def some_layers(graph: onnx.GraphProto, weights: set[str]) -> list[onnx.NodeProto]:
+    """The first and last product with a weight, and two others."""
+    first, *rest = (n for n in graph.node if n.op_type in PRODUCTS and n.input[1] in weights)
+    return [first, *random.Random(0).sample(rest[:-1], min(2, len(rest[:-1]))), *rest[-1:]]
+
+
+def try_faults(table: Table, model: Path, arrays: Path) -> None:
+    graph = onnx.load(model).graph
+    for layer in some_layers(graph, {tensor.name for tensor in graph.initializer}):
+        flaw = altered("half-scaled", layer.input[1], "1.01")
+        row = "Half of one layer's weights 1% too large"
+        table.add(row, ("wrong",), model, "--inputs", arrays, *flaw, culprit=layer.name)
 
 
 def try_floats(table: Table, model: Path, arrays: Path) -> None:
     given = (model, "--inputs", arrays)
-    graph = onnx.load(model).graph
-    layer = middle_layer(graph, {tensor.name for tensor in graph.initializer})
     table.add("PyTorch's outputs", PASSES, *given, "--outputs", arrays)
     table.add("ONNX Runtime", PASSES, *given, "--runtime", "onnxruntime")
     table.add("OpenVINO", PASSES, *given, "--runtime", "openvino")
     half = (*given, *altered("float16"))
     table.add("Everything rounded to float16", ("reduced-precision",), *half)
     table.add("The same, with `--precision float16`", PASSES, *half, "--precision", "float16")
-    flaw = altered("half-scaled", layer.input[1], "1.01")
-    row = "Half of one layer's weights 1% too large"
-    table.add(row, ("wrong",), *given, *flaw, culprit=layer.name)
 
 
 class OneSample(quantization.CalibrationDataReader):
@@ -83,21 +100,30 @@ class OneSample(quantization.CalibrationDataReader):
         return next(self.samples, None)
 
 
-def try_int8(table: Table, model: Path, arrays: Path, quantised: Path) -> None:
-    given = (quantised, "--inputs", arrays)
-    real = ("--runtime", "onnxruntime", "--runtime-option", "session.x64quantprecision=1")
-    if "bert" in model.name:
+def try_int8(table: Table, row: str, model: Path, arrays: Path) -> None:
+    given = (model, "--inputs", arrays, "--runtime", "onnxruntime")
+    table.add(f"ONNX Runtime, {row}", PASSES, *given, "--runtime-option", UNSATURATED)
+    case = table.verify(*given)
+    if UNSATURATED in (case.get("notes") or ""):
+        fields = {"culprit": case["culprit"]}
+        table.record(f"Saturating {row}, named as such", model, case, ("wrong",), fields)
+    else:
+        table.record(f"ONNX Runtime, {row}", model, case, PASSES, {})
+
+
+def try_quantised(table: Table, model: Path, arrays: Path, quantised: Path) -> None:
+    if "minilm" in model.name:
         quantization.quantize_dynamic(model, quantised)
-        table.add("ONNX Runtime, dynamic int8", PASSES, *given, *real)
+        try_int8(table, "dynamic int8", quantised, arrays)
     if "resnet" in model.name:
-        quantization.quantize_static(model, quantised, OneSample(model, arrays))
-        table.add("ONNX Runtime, QDQ int8", PASSES, *given, *real)
+        quantization.quantize_static(model, quantised, OneSample(model, arrays), per_channel=True)
+        try_int8(table, "QDQ int8", quantised, arrays)
         graph = onnx.load(quantised).graph
         scales = {n.output[0]: n.input[1] for n in graph.node if n.op_type == "DequantizeLinear"}
-        layer = middle_layer(graph, set(scales))
-        flaw = altered("scaled", scales[layer.input[1]], "2")
-        row = "QDQ int8, one weight scale doubled"
-        table.add(row, ("wrong",), *given, *flaw, culprit=layer.name)
+        for layer in some_layers(graph, set(scales)):
+            flaw = altered("scaled", scales[layer.input[1]], "2")
+            row = "QDQ int8, one layer's weight scales doubled"
+            table.add(row, ("wrong",), quantised, "--inputs", arrays, *flaw, culprit=layer.name)
 
 
 def main() -> int:
@@ -106,8 +132,9 @@ def main() -> int:
     for name in sys.argv[3:] or sorted(path.stem for path in folder.glob("*.npz")):
         model, arrays = folder / f"{name}.legacy.onnx", folder / f"{name}.npz"
         try_floats(table, model, arrays)
+        try_faults(table, model, arrays)
         with tempfile.TemporaryDirectory() as scratch:
-            try_int8(table, model, arrays, Path(scratch, f"{name}.int8.onnx"))
+            try_quantised(table, model, arrays, Path(scratch, f"{name}.int8.onnx"))
     return 0 if table.rows and table.show() else 1
 
 

@@ -123,7 +123,6 @@ static mr_status run_in(run_files *files, mr_tensor_map *out, const mr_runner *r
                         const char *model_path, const mr_graph *graph, const mr_tensor_map *inputs,
                         mr_error *err)
 {
-    MR_TRY(mr_adapter_check_format(runner->adapter, graph->format, err));
     const char *extension = runner->io == MR_IO_NPZ ? ".npz" : "";
     const char *paths[] = {model_path, NULL, NULL, NULL};
     MR_TRY(run_files_path(&paths[1], files, "inputs", extension, err));
@@ -155,6 +154,7 @@ mr_status mr_runner_run_graph(mr_tensor_map *out, const mr_runner *runner, const
                               const mr_target *target, const mr_source *source,
                               const mr_tensor_map *inputs, mr_error *err)
 {
+    MR_TRY(mr_adapter_check_format(runner->adapter, graph->format, err));
     run_files files = {0};
     const char *path = NULL;
     mr_status status =
@@ -186,6 +186,7 @@ static void close_producer(mr_producer *producer)
 mr_status mr_producer_open_runner(mr_producer **out, const mr_loaded_model *loaded,
                                   const mr_runner *runner, mr_error *err)
 {
+    MR_TRY(mr_adapter_check_format(runner->adapter, loaded->graph->format, err));
     runner_producer *self = calloc(1, sizeof *self);
     if (!self)
         return mr_no_memory(err);

@@ -214,13 +214,20 @@ mr_status mr_result_add(mr_store *store, const mr_version *version, int64_t reco
                         const mr_result *result, mr_error *err)
 {
     MR_TRY(mr_store_begin(store, err));
-    const mr_status status = mr_db_run(
-        store, mr_sql_cases_add_result,
-        MR_ARGS(mr_int(version->id), mr_int(recording_id), mr_string(result->runner),
-                mr_int(result->passed), real_or_null(result->max_error >= 0, result->max_error),
-                mr_string(result->override), mr_string(result->verdict),
-                real_or_null(result->noise_ratio >= 0, result->noise_ratio),
-                mr_int_or_null(result->wrong_sample)),
-        err);
+    mr_status status = mr_db_run(
+        store,
+        "UPDATE result SET details = NULL WHERE version_id = ?1 AND recording_id = ?2 "
+        "AND runner = ?3 AND details NOT NULL",
+        MR_ARGS(mr_int(version->id), mr_int(recording_id), mr_string(result->runner)), err);
+    if (status == MR_OK)
+        status = mr_db_run(store, mr_sql_cases_add_result,
+                           MR_ARGS(mr_int(version->id), mr_int(recording_id),
+                                   mr_string(result->runner), mr_int(result->passed),
+                                   real_or_null(result->max_error >= 0, result->max_error),
+                                   mr_string(result->override), mr_string(result->verdict),
+                                   real_or_null(result->noise_ratio >= 0, result->noise_ratio),
+                                   mr_int_or_null(result->wrong_sample), mr_string(result->culprit),
+                                   mr_string(result->details)),
+                           err);
     return mr_store_end(store, status, err);
 }

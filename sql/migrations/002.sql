@@ -25,6 +25,8 @@ ALTER TABLE result ADD COLUMN override TEXT;
 ALTER TABLE result ADD COLUMN verdict TEXT;
 ALTER TABLE result ADD COLUMN noise_ratio REAL;
 ALTER TABLE result ADD COLUMN wrong_sample INTEGER;
+ALTER TABLE result ADD COLUMN culprit TEXT;
+ALTER TABLE result ADD COLUMN details TEXT;
 
 CREATE TABLE cache_entry (
     name TEXT PRIMARY KEY,

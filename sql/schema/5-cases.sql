@@ -67,7 +67,9 @@ CREATE TABLE result (
     override     TEXT,  -- the options that replaced the case's tolerance, if any did
     verdict      TEXT,
     noise_ratio  REAL,
-    wrong_sample INTEGER  -- the first sample or step that failed, from 0, if there are several
+    wrong_sample INTEGER,  -- the first sample or step that failed, from 0, if there are several
+    culprit      TEXT,
+    details      TEXT  -- of a runner's latest result, if it failed: JSON, which a report shows
 ) STRICT;
 
 CREATE INDEX result_by_version ON result (version_id);

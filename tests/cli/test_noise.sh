@@ -150,6 +150,33 @@ test_a_wrong_kernel_is_the_culprit_in_few_runs() {
     out_has 'culprit: d (Abs)'
 }
 
+test_a_fixed_tolerance_gets_a_culprit_and_a_crash_a_verdict() {
+    mkmodel m.onnx "$NET"
+    modelrepo import m.onnx --target none --record
+    expect 1 modelrepo verify --runner "$(standin_for wrong=Abs)" --json
+    json_is '.cases[0] | [.verdict, .culprit]' '["wrong","d"]'
+    expect 0 modelrepo verify --runner "echo >>runs; $(standin_for wrong=Abs)" --atol 1e9 --json
+    equal "$(wc -l <runs)" 1
+    expect 1 modelrepo verify --runner 'false {model}' --json
+    json_is '.cases[0] | [.verdict, .noise_ratio, .culprit]' '["wrong","inf",null]'
+}
+
+# The runner's Sub goes wrong in any model that also has a Mul.
+test_the_pair_that_shares_a_weight_is_named() {
+    local start='input x: float32[8]; const v: float32[8]; const w: float32[8];' body
+    local runner="f=; grep -q Mul {model} && f=wrong=Sub; standin \"\$f\" {model} {inputs} {outputs}"
+    for body in 'a = Mul(x, w); b = Add(a, v); y = Sub(b, w); z = Add(y, v); return z' \
+        'a = Mul(x, w); y = Sub(a, w); return y'; do
+        mkmodel m.onnx "$start $body"
+        expect 1 modelrepo verify m.onnx --runner "$runner"
+        out_has 'y (Sub) is right alone, and wrong beside a (Mul), which shares its weight w'
+        out_has 'modelrepo reduce'
+    done
+    mkmodel m.onnx "$start a = Mul(x, w); y = Sub(a, v); z = Add(y, v); return z"
+    expect 1 modelrepo verify m.onnx --runner "$runner"
+    out_lacks 'shares its weight'
+}
+
 test_a_sharing_bug_is_left_to_reduce() {
     local runner
     runner=$(standin_for 'overwrite=PRelu spare=outputs,inputs')
@@ -199,7 +226,32 @@ test_real_float16_is_told_from_a_fault_of_its_size() {
     out_has reduced-precision
 }
 
-# A CPU with VNNI does not saturate, so a module in the runtime's place spoils its results.
+# Two products of 255 and 127 exceed the 16 bits in which AVX2 adds them. Other CPUs get it right.
+test_real_saturation_is_named_if_this_cpu_has_it() {
+    needs_peers
+    export MODELREPO_PYTHON=$PYTHON
+    "$PYTHON" - <<'END'
+import numpy as np, onnx, onnxruntime, pathlib
+model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 17]>
+    g (uint8[4,32] x) => (uint8[4,16] y) <float s = {1}, float ys = {5000}, uint8 z = {0}, int8 wz = {0}>
+    { y = QLinearMatMul(x, s, z, w, s, wz, ys, z) }""")
+model.graph.initializer.append(onnx.numpy_helper.from_array(np.full([32, 16], 127, np.int8), "w"))
+onnx.save(model, "m.onnx")
+x = np.full([4, 32], 255, np.uint8)
+np.save("x.npy", x)
+if (onnxruntime.InferenceSession("m.onnx").run(None, {"x": x})[0] != 207).any():
+    pathlib.Path("saturates").touch()
+END
+    local words=(modelrepo verify m.onnx --inputs x.npy --runtime onnxruntime)
+    if [[ -e saturates ]]; then
+        expect 1 "${words[@]}"
+        out_has 'passes with: --runtime-option session.x64quantprecision=1'
+        words+=(--runtime-option session.x64quantprecision=1)
+    fi
+    expect 0 "${words[@]}"
+}
+
+# So that the message is tested on any CPU, a module in the runtime's place spoils its results.
 test_saturation_is_confirmed_with_its_option() {
     needs_peers
     mkdir fake

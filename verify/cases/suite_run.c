@@ -163,11 +163,14 @@ static mr_status report_in_order(work_queue *queue, worker *own, mr_error *err)
     return MR_OK;
 }
 
-static mr_status add_results(const mr_suite *suite, mr_store *store, mr_error *err)
+static mr_status add_results(mr_suite *suite, mr_store *store, mr_error *err)
 {
     for (size_t i = 0; i < suite->count; i++) {
-        const mr_suite_case *item = &suite->cases[i];
+        mr_suite_case *item = &suite->cases[i];
         const mr_judgement *judgement = &item->outcome.judgement;
+        const char *details = NULL;
+        if (!item->outcome.passed && !(details = mr_outcome_details(&item->arena, &item->outcome)))
+            return mr_no_memory(err);
         const mr_result result = {.runner = item->runner,
                                   .passed = item->outcome.passed,
                                   .max_error = item->outcome.max_error,
@@ -175,7 +178,9 @@ static mr_status add_results(const mr_suite *suite, mr_store *store, mr_error *e
                                   .verdict = mr_error_kind_name(judgement->verdict),
                                   .noise_ratio = judgement->verdict ? judgement->noise_ratio : -1,
                                   .wrong_sample =
-                                      item->outcome.failed_at ? item->outcome.wrong_sample : -1};
+                                      item->outcome.failed_at ? item->outcome.wrong_sample : -1,
+                                  .culprit = judgement->culprit,
+                                  .details = details};
         if (item->status == MR_OK)
             MR_TRY(mr_result_add(store, item->version, item->recording.id, &result, err));
     }

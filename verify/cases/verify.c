@@ -2,6 +2,7 @@
  * same with them as without, and looking at them cannot make a failure go away. */
 #include "verify/cases/verify.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "engine/graph/convert.h"
@@ -123,8 +124,8 @@ static mr_status examine_step(mr_judgement *judgement, mr_text *notes, const mr_
     return v->options->examine(judgement, notes, &whole, noise, narrower, err);
 }
 
-/* Under a fixed tolerance the verdict is only advice, so it never costs a run of the producer, and
- * is left out if the engine cannot give it. */
+/* Under a fixed tolerance the verdict is only advice, so only a failure costs more runs of the
+ * producer, and it is left out if the engine cannot give it. */
 static mr_status judge(verifier *v, mr_error *err)
 {
     mr_outcome *outcome = v->outcome;
@@ -139,6 +140,7 @@ static mr_status judge(verifier *v, mr_error *err)
         v->noise.last = NULL;
         return MR_OK;
     }
+    mr_examiner *examine = options->examine ? examine_step : NULL;
     const mr_judge_job job = {.loaded = v->loaded,
                               .inputs = &v->inputs,
                               .expected = &v->expected,
@@ -148,7 +150,7 @@ static mr_status judge(verifier *v, mr_error *err)
                               .says_doubts = measured && !v->has_notes,
                               .steps = v->series->state_count > 0 ? &v->noise : NULL,
                               .limits = &options->limits,
-                              .examine = measured && options->examine ? examine_step : NULL,
+                              .examine = measured || !outcome->passed ? examine : NULL,
                               .examiner_context = v,
                               .arena = v->arena};
     mr_comparison *comparisons =
@@ -180,13 +182,13 @@ static const mr_array *in_type_of(verifier *v, const mr_array *layer, const mr_a
 }
 
 /* One side's layers are the engine's own, and it is run on those of the other. */
-static mr_status blame_layer(verifier *v, size_t all_layers, mr_error *err)
+static mr_status blame_layer(verifier *v, bool has_all, mr_error *err)
 {
     mr_outcome *outcome = v->outcome;
     const bool by_engine = mr_producer_session(v->producer) != NULL;
     if (!outcome->divergence || outcome->judgement.culprit ||
         outcome->judgement.verdict != MR_WRONG ||
-        (!by_engine && (v->producer->numerics || outcome->layer_count < all_layers)))
+        (!by_engine && (v->producer->numerics || !has_all)))
         return MR_OK;
     const mr_node *node = NULL;
     const mr_status status =
@@ -202,6 +204,28 @@ static mr_status blame_layer(verifier *v, size_t all_layers, mr_error *err)
     if (mr_graph_find_tensor(v->loaded->graph, outcome->divergence->name)->producer != node)
         outcome->diverging_node = NULL;
     return judgement->culprit && judgement->notes ? MR_OK : mr_no_memory(err);
+}
+
+/* The noise stays unknown if the engine cannot run the model, or has no room for all its layers. */
+static mr_status gauge_layers(verifier *v, const mr_checked_array *layers, size_t count,
+                              mr_error *err)
+{
+    mr_layer_error *items = mr_arena_alloc(v->arena, count, sizeof *items);
+    if (!items)
+        return mr_no_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        const mr_comparison *c = &layers[i].comparison;
+        const bool alike = c->verdict == MR_MATCHES || c->verdict == MR_OTHER_VALUES;
+        items[i] = (mr_layer_error){layers[i].name, alike ? c->max_error : (double)INFINITY,
+                                    (double)NAN, c->verdict != MR_MATCHES};
+    }
+    v->outcome->judgement.layers = (mr_layer_errors){.items = items, .count = count};
+    if (v->outcome->judgement.verdict == MR_NOT_JUDGED)
+        return MR_OK;
+    const mr_status status =
+        mr_noise_of_layers(items, count, v->loaded->graph, &v->inputs,
+                           tolerance_in_force(v).precision, &v->options->limits, err);
+    return fails_case_alone(status) ? MR_OK : status;
 }
 
 static mr_status check_layers(verifier *v, mr_error *err)
@@ -223,15 +247,16 @@ static mr_status check_layers(verifier *v, mr_error *err)
     if (status != MR_OK)
         return fails_case_alone(status) ? MR_OK : status;
 
-    outcome->layers = mr_arena_alloc(v->arena, watch.count, sizeof *outcome->layers);
-    if (!outcome->layers || !mr_tensor_map_index(&expected, &v->scratch, &v->expected) ||
+    mr_checked_array *layers = mr_arena_alloc(v->arena, watch.count, sizeof *layers);
+    size_t count = 0;
+    if (!layers || !mr_tensor_map_index(&expected, &v->scratch, &v->expected) ||
         !mr_tensor_map_index(&actual, &v->scratch, &v->actual))
         return mr_no_memory(err);
     for (size_t i = 0; i < watch.count; i++) {
         const char *name = watch.tensors[i]->name;
         if (!mr_map_get(&actual, name) || !mr_map_get(&expected, name))
             continue;
-        mr_checked_array *layer = &outcome->layers[outcome->layer_count++];
+        mr_checked_array *layer = &layers[count++];
         const mr_array *reference = mr_map_get(&expected, name);
         const mr_array *array = in_type_of(v, mr_map_get(&actual, name), reference);
         MR_TRY(array ? check(layer, v, name, array, reference, err) : mr_no_memory(err));
@@ -245,12 +270,14 @@ static mr_status check_layers(verifier *v, mr_error *err)
         }
     }
     /* A producer that shows nothing but outputs has not shown where they began to differ. */
-    if (outcome->layer_count <= outcome->output_count && outcome->layer_count < watch.count &&
-        outcome->layer_count < v->expected.count) {
+    if (count <= outcome->output_count && count < watch.count && count < v->expected.count) {
         outcome->divergence = NULL;
         outcome->diverging_node = NULL;
+        return MR_OK;
     }
-    return blame_layer(v, watch.count, err);
+    if (outcome->judgement.layers.count == 0)
+        MR_TRY(gauge_layers(v, layers, count, err));
+    return blame_layer(v, count == watch.count, err);
 }
 
 static bool differs_by_rounding(const verifier *v)
@@ -353,6 +380,9 @@ mr_status mr_verifier_try_sample(verifier *v, mr_error *err)
     MR_TRY(get_references(v, err));
     const mr_status status = produce(v, err);
     if (fails_case_alone(status)) {
+        if (!v->producer->numerics && !v->producer->ignores_inputs)
+            outcome->judgement =
+                (mr_judgement){.verdict = MR_WRONG, .noise_ratio = (double)INFINITY};
         outcome->output_count = 0;
         outcome->error = mr_arena_string(v->arena, err->message);
         return outcome->error ? MR_OK : mr_no_memory(err);
@@ -369,34 +399,4 @@ mr_status mr_verifier_explain(verifier *v, mr_error *err)
     return outcome->passed || outcome->error || v->recording->layer_count == 0
                ? MR_OK
                : check_layers(v, err);
-}
-
-void mr_outcome_describe(mr_text *out, const mr_outcome *outcome)
-{
-    if (outcome->failed_at)
-        mr_text_format(out, "first wrong at %s, counting from 0\n", outcome->failed_at);
-    if (outcome->error)
-        mr_text_format(out, "%s\n", outcome->error);
-    for (size_t i = 0; i < outcome->output_count; i++) {
-        if (outcome->outputs[i].comparison.verdict == MR_MATCHES)
-            continue;
-        mr_text_format(out, "output %s: ", outcome->outputs[i].name);
-        mr_comparison_describe(out, &outcome->outputs[i].comparison);
-        mr_text_add(out, "\n");
-    }
-    if (outcome->divergence && outcome->diverging_node) {
-        mr_text_format(out, "first diverging tensor: %s, made by %s\n  ", outcome->divergence->name,
-                       outcome->diverging_node);
-        mr_comparison_describe(out, &outcome->divergence->comparison);
-        mr_text_add(out, "\n");
-    }
-    const mr_judgement *judgement = &outcome->judgement;
-    if (!outcome->passed && !outcome->measured && judgement->verdict > MR_IDENTICAL)
-        mr_text_format(out, "%s%s\n", mr_judgement_label(judgement).text,
-                       judgement->verdict == MR_ROUNDING ? "; --tolerance measured allows that"
-                                                         : "");
-    if (judgement->notes && (outcome->measured || !outcome->passed))
-        mr_text_add(out, judgement->notes);
-    if (outcome->doubt)
-        mr_text_format(out, "%s\n", outcome->doubt);
 }

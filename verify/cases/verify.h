@@ -10,7 +10,7 @@ typedef struct mr_case_options {
     bool exact;
     bool judges_passes;        /* measure the noise even for a case that passes a fixed tolerance */
     mr_session_options limits; /* for the engine's runs that measure it */
-    mr_examiner *examine;      /* of a failure under a measured tolerance; or NULL */
+    mr_examiner *examine;      /* of a failure that is beyond the noise; or NULL */
     const void *examiner_context;
     const mr_observer *observer;
 } mr_case_options;
@@ -29,10 +29,7 @@ typedef struct mr_outcome {
     /* Under a fixed tolerance it has no say, and no verdict if the engine cannot run the model. */
     mr_judgement judgement;
     double max_error; /* negative if no values could be compared */
-    /* If the case failed and has layers: those that could be compared, in execution order, and the
-     * first of them that differs, or NULL. */
-    mr_checked_array *layers;
-    size_t layer_count;
+    /* If the case failed and has layers: the first of them that differs, or NULL. */
     const mr_checked_array *divergence;
     const char *diverging_node; /* its maker, as "name (Conv, step 3)", unless another is blamed */
     /* If the case failed and the engine has been corrected since it made the reference: in what,
@@ -59,5 +56,10 @@ mr_status mr_verify_inputs(mr_outcome *out, mr_arena *arena, const mr_loaded_mod
 
 /* Appends a line for each thing that is wrong, or that makes a pass doubtful. */
 void mr_outcome_describe(mr_text *out, const mr_outcome *outcome);
+
+/* That text and the errors by layer, as a store keeps them for a failure: JSON such as
+ * {"text": "...", "own": true, "layers": [[NAME, ERROR, NOISE, FAILS]]}, with null for a number
+ * that is not finite. NULL when out of memory. */
+const char *mr_outcome_details(mr_arena *arena, const mr_outcome *outcome);
 
 #endif

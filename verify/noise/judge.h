@@ -14,11 +14,19 @@ typedef enum mr_error_kind {
     MR_WRONG
 } mr_error_kind;
 
+/* In execution order. */
+typedef struct mr_layer_errors {
+    mr_layer_error *items;
+    size_t count;
+    bool own; /* each layer ran on the engine's operands; else errors add up from the inputs */
+} mr_layer_errors;
+
 typedef struct mr_judgement {
     mr_error_kind verdict;
-    double noise_ratio;  /* of the worst output, if there is a verdict */
-    const char *culprit; /* the node that adds error of its own, or NULL */
-    const char *notes;   /* whole lines, or NULL */
+    double noise_ratio;     /* of the worst output, if there is a verdict */
+    const char *culprit;    /* the node that adds error of its own, or NULL */
+    const char *notes;      /* whole lines, or NULL */
+    mr_layer_errors layers; /* of a failure, if they could be compared */
 } mr_judgement;
 
 typedef struct mr_judge_job mr_judge_job;

@@ -166,6 +166,13 @@ static mr_status measure(mr_noise *noise, mr_error *err)
     return find_ties(noise, &options, err);
 }
 
+static mr_session_options limits_of(const mr_session_options *options)
+{
+    return (mr_session_options){.threads = options->threads,
+                                .memory_limit_bytes = options->memory_limit_bytes,
+                                .timeout_seconds = options->timeout_seconds};
+}
+
 mr_status mr_noise_measure_step(mr_noise_steps *steps, const mr_graph *graph,
                                 const mr_tensor_map *inputs, mr_dtype precision,
                                 const mr_session_options *limits, mr_error *err)
@@ -176,9 +183,7 @@ mr_status mr_noise_measure_step(mr_noise_steps *steps, const mr_graph *graph,
     noise->graph = graph;
     noise->inputs = inputs;
     noise->precision = precision;
-    noise->limits = (mr_session_options){.threads = limits->threads,
-                                         .memory_limit_bytes = limits->memory_limit_bytes,
-                                         .timeout_seconds = limits->timeout_seconds};
+    noise->limits = limits_of(limits);
     noise->steps = steps->last ? steps : NULL;
     const mr_status status = measure(noise, err);
     noise->steps = NULL;
@@ -201,14 +206,18 @@ mr_status mr_noise_measure(mr_noise **out, const mr_graph *graph, const mr_tenso
     return MR_OK;
 }
 
-void mr_noise_free(mr_noise *noise)
+static void clear(mr_noise *noise)
 {
-    if (!noise)
-        return;
     mr_tensor_map_free(&noise->references);
     for (size_t i = 0; i < MR_COUNT(RUNS); i++)
         mr_tensor_map_free(&noise->runs[i]);
     mr_arena_free(&noise->arena);
+}
+
+void mr_noise_free(mr_noise *noise)
+{
+    if (noise)
+        clear(noise);
     free(noise);
 }
 
@@ -299,6 +308,46 @@ double mr_noise_compare(mr_comparison *out, const mr_noise *noise, const char *n
         out->differing = 0;
     }
     return worst.ratio;
+}
+
+void mr_noise_gauge(mr_layer_error *out, const mr_noise *noise, const char *name,
+                    const mr_array *actual, const mr_array *expected)
+{
+    out->error = out->fails ? (double)INFINITY : 0;
+    out->noise = (double)NAN;
+    if (!actual || expected->kind != MR_DENSE)
+        return;
+    const double below = mr_mask_threshold(expected);
+    const mr_deviation d = mr_deviation_within(actual, expected, 0, below);
+    out->error = d.unlike ? (double)INFINITY : d.largest;
+    out->noise = noise_within(noise, name, -1, expected, 0, below).largest;
+}
+
+mr_status mr_noise_of_layers(mr_layer_error *layers, size_t count, const mr_graph *graph,
+                             const mr_tensor_map *inputs, mr_dtype precision,
+                             const mr_session_options *limits, mr_error *err)
+{
+    mr_noise noise = {.graph = graph, .inputs = inputs, .precision = precision};
+    const mr_tensor **watch =
+        (const mr_tensor **)mr_arena_alloc(&noise.arena, count, sizeof(mr_tensor *));
+    if (!watch)
+        return mr_no_memory(err);
+    for (size_t i = 0; i < count; i++)
+        watch[i] = mr_graph_find_tensor(graph, layers[i].name);
+    mr_session_options options = limits_of(limits);
+    options.watch = watch;
+    options.watch_count = count;
+    const mr_status status =
+        run_engine(&noise.references, noise.runs, SIZE_RUNS, &noise, options, err);
+    for (size_t i = 0; status == MR_OK && i < count; i++) {
+        const mr_array *value = mr_tensor_map_find(&noise.references, layers[i].name);
+        if (value->kind == MR_DENSE)
+            layers[i].noise =
+                noise_within(&noise, layers[i].name, -1, value, 0, mr_mask_threshold(value))
+                    .largest;
+    }
+    clear(&noise);
+    return status;
 }
 
 /* The largest share of a tensor that is noise in any of the runs. */

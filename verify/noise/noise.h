@@ -44,6 +44,24 @@ bool mr_noise_untie(const mr_noise *noise, mr_tensor_map *actual, const mr_tenso
 double mr_noise_compare(mr_comparison *out, const mr_noise *noise, const char *name,
                         const mr_array *actual, const mr_array *expected);
 
+/* The largest error in a tensor, beside the largest that rounding alone makes there. */
+typedef struct mr_layer_error {
+    const char *name;
+    double error; /* infinite for another form, or for a NaN on one side only */
+    double noise; /* NaN if it is not known */
+    bool fails;
+} mr_layer_error;
+
+/* Sets the error and the noise of one output, leaving out what a mask has made huge. */
+void mr_noise_gauge(mr_layer_error *out, const mr_noise *noise, const char *name,
+                    const mr_array *actual, const mr_array *expected);
+
+/* Sets the noise of the main block's tensors that `layers` name, as it has added up from the
+ * inputs. It takes as many runs as mr_noise_measure. */
+mr_status mr_noise_of_layers(mr_layer_error *layers, size_t count, const mr_graph *graph,
+                             const mr_tensor_map *inputs, mr_dtype precision,
+                             const mr_session_options *limits, mr_error *err);
+
 /* Appends a line for each output of which a pass means little, and says why. */
 mr_status mr_noise_add_doubts(mr_text *out, const mr_noise *noise, mr_error *err);
 

@@ -13,6 +13,7 @@
 
 enum {
     MAX_PARTS = 16, /* with the halves of those that the runtime cannot run */
+    MAX_PAIRS = 8,  /* of layers with a weight in common, that are run together */
     NO_PART = -1
 };
 
@@ -25,6 +26,7 @@ typedef struct node_facts {
     int part;            /* of a head */
     bool checked;
     double ratio; /* of a head: its own error over its own noise */
+    mr_layer_error largest;
 } node_facts;
 
 typedef struct blame {
@@ -32,7 +34,7 @@ typedef struct blame {
     const mr_block *main;
     mr_trials trials;
     node_facts *nodes;
-    mr_part_model parts[MAX_PARTS + 1]; /* the last is for one layer alone */
+    mr_part_model parts[MAX_PARTS + 1]; /* the last is for one layer alone, or a pair */
     int part_count;
     mr_error refusal; /* why a part did not run */
 } blame;
@@ -125,6 +127,7 @@ static mr_status run_part(blame *b, int index, mr_error *err)
         }
     }
     mr_part_model *part = &b->parts[index];
+    mr_part_free(part);
     mr_status status = mr_part_cut(part, &b->trials, kept, err);
     if (status == MR_OK)
         status = mr_runner_run_graph(&part->actual, b->trials.runner, part->graph,
@@ -177,12 +180,16 @@ static mr_status judge_part(blame *b, int index, mr_dtype precision, mr_error *e
         for (int slot = 0; slot < node->output_count; slot++) {
             const char *name = node->outputs[slot] ? node->outputs[slot]->name : NULL;
             const mr_array *expected = name ? mr_tensor_map_find(&part->expected, name) : NULL;
+            if (!expected)
+                continue;
+            const mr_array *actual = mr_tensor_map_find(&part->actual, name);
             mr_comparison unused;
-            if (expected)
-                head->ratio =
-                    fmax(head->ratio,
-                         mr_noise_compare(&unused, noise, name,
-                                          mr_tensor_map_find(&part->actual, name), expected));
+            const double ratio = mr_noise_compare(&unused, noise, name, actual, expected);
+            if (ratio < head->ratio)
+                continue;
+            head->ratio = ratio;
+            head->largest.fails = ratio > MR_NOISE_LIMIT;
+            mr_noise_gauge(&head->largest, noise, name, actual, expected);
         }
     }
     mr_noise_free(noise);
@@ -248,6 +255,110 @@ static mr_status judge_parts(tally *out, blame *b, mr_dtype precision, mr_error 
     return MR_OK;
 }
 
+static mr_status keep_errors(mr_judgement *judgement, const blame *b, mr_error *err)
+{
+    mr_layer_errors *kept = &judgement->layers;
+    *kept = (mr_layer_errors){.own = true};
+    kept->items = mr_arena_alloc(b->job->arena, (size_t)b->main->node_count, sizeof *kept->items);
+    if (!kept->items)
+        return mr_no_memory(err);
+    for (int i = 0; i < b->main->node_count; i++) {
+        const mr_node *node = b->main->nodes[i];
+        if (!facts_of(b, node)->checked)
+            continue;
+        mr_layer_error *item = &kept->items[kept->count++];
+        *item = facts_of(b, node)->largest;
+        if (!(item->name = mr_arena_string(b->job->arena, mr_node_label(node))))
+            return mr_no_memory(err);
+    }
+    return MR_OK;
+}
+
+/* Gives a layer, and another if there is one, a model of their own, and judges them anew. */
+static mr_status run_apart(blame *b, const mr_node *node, const mr_node *other, mr_dtype precision,
+                           mr_error *err)
+{
+    other = other ? other : node;
+    facts_of(b, node)->part = facts_of(b, other)->part = MAX_PARTS;
+    MR_TRY(run_part(b, MAX_PARTS, err));
+    MR_TRY(judge_part(b, MAX_PARTS, precision, err));
+    facts_of(b, node)->part = facts_of(b, other)->part = NO_PART;
+    return MR_OK;
+}
+
+/* The stored weight that an operand is, or is made from by transposing or dequantising; or NULL. */
+static const mr_tensor *weight_behind(const blame *b, const mr_tensor *operand)
+{
+    while (operand && operand->producer && operand->producer->input_count > 0 &&
+           facts_of(b, operand->producer)->constant)
+        operand = operand->producer->inputs[0];
+    if (!operand || operand->value.dtype == MR_I64)
+        return NULL;
+    return operand->role == MR_ROLE_CONSTANT ||
+                   (operand->producer && facts_of(b, operand->producer)->constant)
+               ? operand
+               : NULL;
+}
+
+typedef struct pair {
+    const mr_node *wrong; /* to begin with, the one that is tried as such */
+    const mr_node *beside;
+    const mr_tensor *weight;
+} pair;
+
+/* Keeps the pairs with the largest weights, in that order. The last place is spare. */
+static void add_pair(pair *pairs, pair next)
+{
+    int at = MAX_PAIRS;
+    for (int i = 0; i < MAX_PAIRS; i++)
+        if (pairs[i].wrong == next.wrong && pairs[i].beside == next.beside)
+            return;
+    const int64_t size = mr_shape_count(&next.weight->value.shape);
+    for (; at > 0 &&
+           (!pairs[at - 1].weight || mr_shape_count(&pairs[at - 1].weight->value.shape) < size);
+         at--)
+        pairs[at] = pairs[at - 1];
+    pairs[at] = next;
+}
+
+/* Pairs each reader of a weight with the suspect if there is one, else with its first reader. */
+static mr_status list_pairs(pair *pairs, blame *b, const mr_node *suspect, mr_error *err)
+{
+    const mr_node **first = (const mr_node **)mr_arena_alloc(
+        &b->trials.arena, (size_t)b->job->loaded->graph->tensor_count, sizeof(mr_node *));
+    if (!first)
+        return mr_no_memory(err);
+    for (int i = suspect ? -1 : 0; i < b->main->node_count; i++) {
+        const mr_node *node = i < 0 ? suspect : b->main->nodes[i];
+        for (int slot = 0; is_head(b, node) && slot < node->input_count; slot++) {
+            const mr_tensor *weight = weight_behind(b, node->inputs[slot]);
+            if (weight && !first[weight->id] && (!suspect || node == suspect))
+                first[weight->id] = node;
+            if (weight && first[weight->id] && first[weight->id] != node)
+                add_pair(pairs, (pair){node, first[weight->id], weight});
+        }
+    }
+    return MR_OK;
+}
+
+/* Of layers that are right alone, finds one that is wrong beside another with the same weight. */
+static mr_status find_pair(pair *out, blame *b, const mr_node *suspect, mr_dtype precision,
+                           mr_error *err)
+{
+    pair pairs[MAX_PAIRS + 1] = {0};
+    *out = (pair){0};
+    MR_TRY(list_pairs(pairs, b, suspect, err));
+    for (const pair *p = pairs; !out->wrong && p < pairs + MAX_PAIRS && p->weight; p++) {
+        facts_of(b, p->wrong)->ratio = facts_of(b, p->beside)->ratio = 0;
+        MR_TRY(run_apart(b, p->wrong, p->beside, precision, err));
+        if (facts_of(b, p->wrong)->ratio > MR_NOISE_LIMIT)
+            *out = *p;
+        else if (facts_of(b, p->beside)->ratio > MR_NOISE_LIMIT)
+            *out = (pair){p->beside, p->wrong, p->weight};
+    }
+    return MR_OK;
+}
+
 static void point_to_reduce(mr_text *notes, const blame *b)
 {
     const mr_runner *runner = b->trials.runner;
@@ -273,28 +384,41 @@ static void point_to_reduce(mr_text *notes, const blame *b)
     mr_text_free(&words);
 }
 
+static mr_status name_pair(mr_judgement *judgement, mr_text *notes, const blame *b, pair p,
+                           mr_error *err)
+{
+    mr_text_format(notes, "%s (%s) is right alone, and wrong beside ", mr_node_label(p.wrong),
+                   p.wrong->op);
+    if (p.beside)
+        mr_text_format(notes, "%s (%s), which shares its weight %s\n", mr_node_label(p.beside),
+                       p.beside->op, p.weight->name);
+    else
+        mr_text_add(notes, "other nodes\n");
+    point_to_reduce(notes, b);
+    judgement->culprit = mr_arena_string(b->job->arena, mr_node_label(p.wrong));
+    return judgement->culprit ? MR_OK : mr_no_memory(err);
+}
+
 /* The layers of a part may share a constant, so the culprit runs once more by itself. */
 static mr_status name_culprit(mr_judgement *judgement, mr_text *notes, blame *b, tally t,
                               mr_dtype precision, mr_error *err)
 {
     node_facts *f = facts_of(b, t.culprit);
     const char *name = mr_node_label(t.culprit);
-    f->part = MAX_PARTS;
-    MR_TRY(run_part(b, MAX_PARTS, err));
-    MR_TRY(judge_part(b, MAX_PARTS, precision, err));
+    MR_TRY(run_apart(b, t.culprit, NULL, precision, err));
     if (f->ratio <= MR_NOISE_LIMIT) {
-        mr_text_format(notes, "%s (%s) is right alone, and wrong beside other nodes\n", name,
-                       t.culprit->op);
-        point_to_reduce(notes, b);
-    } else {
-        mr_text_format(notes, "culprit: %s (%s) is wrong on the engine's own operands", name,
-                       t.culprit->op);
-        if (isfinite(f->ratio))
-            mr_text_format(notes, ", by %.0f times its noise", f->ratio);
-        if (t.faulty > 1)
-            mr_text_format(notes, "; in all, %d of %d layers are", t.faulty, t.layers);
-        mr_text_add(notes, "\n");
+        pair found;
+        MR_TRY(find_pair(&found, b, t.culprit, precision, err));
+        return name_pair(judgement, notes, b, found.wrong ? found : (pair){.wrong = t.culprit},
+                         err);
     }
+    mr_text_format(notes, "culprit: %s (%s) is wrong on the engine's own operands", name,
+                   t.culprit->op);
+    if (isfinite(f->ratio))
+        mr_text_format(notes, ", by %.0f times its noise", f->ratio);
+    if (t.faulty > 1)
+        mr_text_format(notes, "; in all, %d of %d layers are", t.faulty, t.layers);
+    mr_text_add(notes, "\n");
     judgement->culprit = mr_arena_string(b->job->arena, name);
     return judgement->culprit ? MR_OK : mr_no_memory(err);
 }
@@ -302,6 +426,8 @@ static mr_status name_culprit(mr_judgement *judgement, mr_text *notes, blame *b,
 static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_dtype narrower,
                          mr_error *err)
 {
+    if (!b->trials.runner->residents && !strstr(b->trials.runner->command, "{model}"))
+        return mr_fail(err, MR_INVALID, "the runner's command has no {model}");
     MR_TRY(mr_trials_learn(&b->trials, b->job->inputs, err));
     MR_TRY(plan_parts(b, err));
     for (int i = 0; i < b->part_count; i++) {
@@ -312,6 +438,7 @@ static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_d
     tally t;
     mr_dtype precision = b->job->precision;
     MR_TRY(judge_parts(&t, b, precision, err));
+    MR_TRY(keep_errors(judgement, b, err));
     if (t.unchecked > 0)
         mr_text_format(notes, "%d of %d layers could not be run apart: %.*s\n", t.unchecked,
                        t.layers, (int)strcspn(b->refusal.message, "\n"), b->refusal.message);
@@ -340,6 +467,11 @@ static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_d
     if (judgement->verdict == MR_REDUCED_PRECISION)
         mr_text_add(notes, "the error is no larger than float16 would give, which --precision "
                            "float16 allows; without those layers, a small fault looks the same\n");
+    pair found = {0};
+    if (t.unchecked == 0 && t.faulty == 0)
+        MR_TRY(find_pair(&found, b, NULL, precision, err));
+    if (found.wrong)
+        return name_pair(judgement, notes, b, found, err);
     if (t.unchecked == 0) {
         mr_text_format(notes,
                        "every layer is %sright alone, and the whole is wrong, as when a runtime "
@@ -350,8 +482,19 @@ static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_d
     return MR_OK;
 }
 
-/* Runs the whole model again with the option that keeps the runtime's int8 sums from saturating. */
-static mr_status saturates(bool *out, const blame *b, const mr_noise *noise, mr_error *err)
+/* The engine's outputs are followed by other tensors, which the runtime did not give. */
+static bool agrees_with_engine(const mr_tensor_map *actual, const mr_judge_job *job,
+                               const mr_noise *noise)
+{
+    mr_tensor_map own = *mr_noise_references(noise);
+    own.count = (size_t)job->loaded->graph->main->output_count;
+    return mr_worst_ratio(NULL, noise, actual, &own) <= MR_NOISE_LIMIT;
+}
+
+/* Runs the whole model again with the option that keeps the runtime's int8 sums from saturating.
+ * It saturates if it then agrees with the engine, and `passes` if with the references too. */
+static mr_status saturates(bool *out, bool *passes, const blame *b, const mr_noise *noise,
+                           mr_error *err)
 {
     const mr_judge_job *job = b->job;
     mr_runner runner = *b->trials.runner;
@@ -378,7 +521,9 @@ static mr_status saturates(bool *out, const blame *b, const mr_noise *noise, mr_
     MR_TRY(mr_producer_open_runner(&producer, job->loaded, &runner, err));
     const mr_status status = producer->produce(&again, producer, job->inputs, (mr_watch){0}, err);
     mr_noise_untie(noise, &again, job->expected);
-    *out = status == MR_OK && mr_worst_ratio(NULL, noise, &again, job->expected) <= MR_NOISE_LIMIT;
+    *passes =
+        status == MR_OK && mr_worst_ratio(NULL, noise, &again, job->expected) <= MR_NOISE_LIMIT;
+    *out = *passes || (status == MR_OK && agrees_with_engine(&again, job, noise));
     mr_tensor_map_free(&again);
     mr_producer_close(producer);
     return status == MR_INVALID ? MR_OK : status;
@@ -387,10 +532,7 @@ static mr_status saturates(bool *out, const blame *b, const mr_noise *noise, mr_
 mr_status mr_blame_by_parts(mr_judgement *judgement, mr_text *notes, const mr_judge_job *job,
                             const mr_noise *noise, mr_dtype narrower, mr_error *err)
 {
-    /* The engine's outputs are followed by other tensors, which the runtime did not give. */
-    mr_tensor_map own = *mr_noise_references(noise);
-    own.count = (size_t)job->loaded->graph->main->output_count;
-    if (mr_worst_ratio(NULL, noise, job->actual, &own) <= MR_NOISE_LIMIT) {
+    if (agrees_with_engine(job->actual, job, noise)) {
         judgement->verdict = MR_WRONG;
         mr_text_add(notes, "the runtime agrees with the engine on this version, so it is the "
                            "model or the reference that differs\n");
@@ -401,10 +543,11 @@ mr_status mr_blame_by_parts(mr_judgement *judgement, mr_text *notes, const mr_ju
         .main = job->loaded->graph->main,
         .trials = {.loaded = job->loaded, .runner = job->examiner_context, .limits = *job->limits}};
     bool saturated = false;
-    mr_status status = saturates(&saturated, &b, noise, err);
+    bool passes = false;
+    mr_status status = saturates(&saturated, &passes, &b, noise, err);
     if (status == MR_OK)
         status = mr_trials_open_source(&b.trials, err);
-    if (status == MR_OK)
+    if (status == MR_OK && saturated == passes)
         status = examine(judgement, notes, &b, saturated ? MR_DTYPE_UNKNOWN : narrower, err);
     if (status == MR_LIMIT || status == MR_UNSUPPORTED || status == MR_INVALID) {
         mr_text_format(notes, "the layers could not be run apart: %s\n", err->message);
@@ -414,7 +557,8 @@ mr_status mr_blame_by_parts(mr_judgement *judgement, mr_text *notes, const mr_ju
         judgement->verdict = MR_WRONG;
         mr_text_format(notes,
                        "the runtime's int8 kernels saturate, as they do on x86 without VNNI; it "
-                       "passes with: --runtime-option %s\n",
+                       "%s with: --runtime-option %s\n",
+                       passes ? "passes" : "agrees with the engine, though not with the reference,",
                        b.trials.runner->adapter->unsaturated_int8);
     }
     for (int i = 0; i <= MAX_PARTS; i++)

@@ -1,5 +1,7 @@
-/* Error by layer: a bar for each on a logarithmic scale, and figures from where they diverge. */
+/* Error and noise by layer: a bar and a line for each on a logarithmic scale, and figures from
+ * where the fault is. */
 #include <math.h>
+#include <string.h>
 
 #include "base/markup.h"
 #include "verify/report/caption.h"
@@ -22,27 +24,15 @@ typedef struct scale {
     int high;
 } scale;
 
-static bool differs(const mr_checked_array *layer)
-{
-    return layer->comparison.verdict != MR_MATCHES;
-}
-
-/* Another type or shape is as wrong as can be. */
-static double error_of(const mr_checked_array *layer)
-{
-    const mr_comparison *c = &layer->comparison;
-    return c->verdict == MR_MATCHES || c->verdict == MR_OTHER_VALUES ? c->max_error : INFINITY;
-}
-
-static scale scale_of(const mr_outcome *outcome)
+static scale scale_of(const mr_layer_errors *layers)
 {
     double least = INFINITY;
     double most = 0;
-    for (size_t i = 0; i < outcome->layer_count; i++) {
-        const double error = error_of(&outcome->layers[i]);
-        if (error > 0 && isfinite(error)) {
-            least = fmin(least, error);
-            most = fmax(most, error);
+    for (size_t i = 0; i < 2 * layers->count; i++) {
+        const double size = i % 2 ? layers->items[i / 2].noise : layers->items[i / 2].error;
+        if (size > 0 && isfinite(size)) {
+            least = fmin(least, size);
+            most = fmax(most, size);
         }
     }
     if (most == 0)
@@ -68,73 +58,96 @@ static void draw_grid(mr_text *out, scale s)
     }
 }
 
-static const mr_checked_array *worst_of(const mr_checked_array *layers, size_t count)
+static const mr_layer_error *worst_of(const mr_layer_error *layers, size_t count)
 {
-    const mr_checked_array *worst = layers;
-    for (const mr_checked_array *layer = layers; layer < layers + count; layer++)
-        if (differs(layer) != differs(worst) ? differs(layer) : error_of(layer) > error_of(worst))
+    const mr_layer_error *worst = layers;
+    for (const mr_layer_error *layer = layers; layer < layers + count; layer++)
+        if (layer->fails != worst->fails ? layer->fails : layer->error > worst->error)
             worst = layer;
     return worst;
 }
 
-static void mark_divergence(mr_text *out, const mr_checked_array *layer, double x)
+/* The culprit among layers that ran apart, else the first that diverges; or NULL. */
+static const mr_layer_error *marked_of(const mr_layer_errors *layers, const char *culprit)
+{
+    for (const mr_layer_error *layer = layers->items; layer < layers->items + layers->count;
+         layer++)
+        if (layers->own ? strcmp(layer->name, culprit) == 0 : layer->fails)
+            return layer;
+    return NULL;
+}
+
+static void mark(mr_text *out, const char *what, const mr_layer_error *layer, double x)
 {
     const bool on_right = x > WIDTH / 2.0;
     mr_markup_format(out,
                      "<path class=\"moment\" d=\"M%.1f 4V%d\"/><text class=\"bad %s\" x=\"%.1f\" "
-                     "y=\"14\">first to diverge: %s</text>\n",
+                     "y=\"14\">%s: %s</text>\n",
                      x, TOP + PLOT_HEIGHT, on_right ? "end" : "start", on_right ? x - 6 : x + 6,
-                     mr_caption_of(layer->name, NAME_COLUMNS).text);
+                     what, mr_caption_of(layer->name, NAME_COLUMNS).text);
 }
 
-static void draw_chart(mr_text *out, const mr_outcome *outcome)
+static void draw_layer(mr_text *out, const mr_layer_error *layer, scale s, double x, double pitch)
 {
-    const size_t count = outcome->layer_count;
+    const double width = fmin(32, 0.75 * pitch);
+    const double reach = fmin(40, pitch);
+    const double height = height_of(s, layer->error > 0 ? log10(layer->error) : s.low);
+    mr_markup_format(out,
+                     "<rect class=\"bar %s\" x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" "
+                     "height=\"%.1f\"><title>%s: %.3g</title></rect>\n",
+                     layer->fails ? "collision" : "other", x - width / 2,
+                     TOP + PLOT_HEIGHT - height, width, height, layer->name, layer->error);
+    if (layer->noise > 0)
+        mr_markup_format(
+            out, "<path class=\"noise\" d=\"M%.1f %.1fh%.1f\"><title>noise: %.3g</title></path>\n",
+            x - reach / 2, TOP + PLOT_HEIGHT - height_of(s, log10(layer->noise)), reach,
+            layer->noise);
+}
+
+static void draw_chart(mr_text *out, const mr_layer_errors *layers, const mr_layer_error *marked)
+{
+    const size_t count = layers->count;
     const size_t bars = count < MAX_BARS ? count : MAX_BARS;
     const double pitch = (double)(WIDTH - LEFT) / (double)bars;
-    const double width = fmin(32, 0.75 * pitch);
-    const scale s = scale_of(outcome);
+    const scale s = scale_of(layers);
     mr_markup_format(out,
                      "<figure><svg class=\"layers\" role=\"img\" aria-label=\"Error by layer\" "
                      "width=\"%d\" viewBox=\"0 0 %d %d\">\n",
                      WIDTH, WIDTH, TOP + PLOT_HEIGHT + 4);
     draw_grid(out, s);
     for (size_t bar = 0; bar < bars; bar++) {
-        const mr_checked_array *first = outcome->layers + bar * count / bars;
-        const mr_checked_array *end = outcome->layers + (bar + 1) * count / bars;
-        const mr_checked_array *layer = worst_of(first, (size_t)(end - first));
+        const mr_layer_error *first = layers->items + bar * count / bars;
+        const mr_layer_error *end = layers->items + (bar + 1) * count / bars;
         const double x = LEFT + ((double)bar + 0.5) * pitch;
-        const double height = height_of(s, log10(error_of(layer)));
-        if (outcome->divergence && outcome->divergence >= first && outcome->divergence < end)
-            mark_divergence(out, outcome->divergence, x);
-        mr_markup_format(out,
-                         "<rect class=\"bar %s\" x=\"%.1f\" y=\"%.1f\" width=\"%.1f\" "
-                         "height=\"%.1f\"><title>%s: %.3g</title></rect>\n",
-                         differs(layer) ? "collision" : "other", x - width / 2,
-                         TOP + PLOT_HEIGHT - height, width, height, layer->name, error_of(layer));
+        if (marked && marked >= first && marked < end)
+            mark(out, layers->own ? "culprit" : "first to diverge", marked, x);
+        draw_layer(out, worst_of(first, (size_t)(end - first)), s, x, pitch);
     }
-    mr_markup_format(
-        out,
-        "</svg><figcaption>Largest error by layer, in execution order (%zu compared%s):"
-        "<i class=\"other\"></i>within tolerance<i class=\"collision\"></i>beyond it"
-        "</figcaption></figure>\n",
-        count, bars < count ? "; a bar is the worst of several" : "");
+    mr_markup_format(out,
+                     "</svg><figcaption>Largest error %s, in execution order (%zu compared%s):"
+                     "<i class=\"other\"></i>within tolerance<i class=\"collision\"></i>beyond it"
+                     "<i class=\"noise\"></i>noise</figcaption></figure>\n",
+                     layers->own ? "of each layer on the engine's operands" : "by layer", count,
+                     bars < count ? "; a bar is the worst of several" : "");
 }
 
-void mr_report_layers(mr_text *out, const mr_outcome *outcome)
+void mr_report_layers(mr_text *out, const mr_layer_errors *layers, const char *culprit)
 {
-    draw_chart(out, outcome);
-    size_t first = outcome->divergence ? (size_t)(outcome->divergence - outcome->layers) : 0;
+    const mr_layer_error *marked = marked_of(layers, culprit);
+    draw_chart(out, layers, marked);
+    size_t first = marked ? (size_t)(marked - layers->items) : 0;
     first -= first > 0;
     mr_text_add(out, "<table class=\"layers\"><tr><th>Layer</th><th class=\"number\">Largest error"
-                     "</th><th class=\"number\">Elements beyond tolerance</th></tr>\n");
-    for (size_t i = first; i < outcome->layer_count && i < first + MAX_ROWS; i++) {
-        const mr_checked_array *layer = &outcome->layers[i];
+                     "</th><th class=\"number\">Noise</th></tr>\n");
+    for (size_t i = first; i < layers->count && i < first + MAX_ROWS; i++) {
+        const mr_layer_error *layer = &layers->items[i];
         mr_markup_format(out,
                          "<tr><td><code class=\"%s\">%s</code></td><td class=\"number\">%.3g</td>"
-                         "<td class=\"number\">%zu of %zu</td></tr>\n",
-                         differs(layer) ? "bad" : "", layer->name, error_of(layer),
-                         (size_t)layer->comparison.differing, (size_t)layer->comparison.compared);
+                         "<td class=\"number\">",
+                         layer->fails ? "bad" : "", layer->name, layer->error);
+        if (!isnan(layer->noise))
+            mr_markup_format(out, "%.3g", layer->noise);
+        mr_text_add(out, "</td></tr>\n");
     }
     mr_text_add(out, "</table>\n");
 }

@@ -1,9 +1,11 @@
-/* A model's latest results on the page. A store keeps only verdicts, so the errors behind a failure
- * are worked out again, if the engine or the emulator gave it. A runner's command is never run:
- * it would come from the store. */
+/* A model's latest results on the page. A failure from store format 1 has no details, so they are
+ * worked out again if the engine or the emulator gave it. A runner's command is never run: it would
+ * come from the store. */
+#include <math.h>
 #include <string.h>
 
 #include "base/hint.h"
+#include "base/json.h"
 #include "base/markup.h"
 #include "repo/db.h"
 #include "verify/report/sections.h"
@@ -18,6 +20,8 @@ static const char EMULATOR[] = "emulator:";
 typedef struct failure {
     const mr_recording *recording;
     const char *runner;
+    const char *details; /* or NULL */
+    const char *culprit; /* or empty */
 } failure;
 
 typedef struct failures {
@@ -32,7 +36,8 @@ static mr_status add_rows(failures *failed, mr_report *report, mr_loaded_model *
     mr_text *out = &report->sections;
     mr_query q = mr_query_open(loaded->store,
                                "SELECT runner, passed, max_error, "
-                               "strftime('%Y-%m-%d %H:%M', verified_at), override, max(id) "
+                               "strftime('%Y-%m-%d %H:%M', verified_at), override, "
+                               "verdict, noise_ratio, details, culprit, max(id) "
                                "FROM result "
                                "WHERE version_id = ?1 AND recording_id = ?2 GROUP BY runner",
                                MR_ARGS(mr_int(loaded->version.id), mr_int(recording->id)));
@@ -47,6 +52,10 @@ static mr_status add_rows(failures *failed, mr_report *report, mr_loaded_model *
         if (!mr_column_is_null(&q, 4))
             mr_markup_format(out, " tolerance overridden by <code>%s</code>",
                              mr_column_text(&q, 4));
+        mr_markup_format(out, "</td><td>%s</td><td class=\"number\">",
+                         mr_column_is_null(&q, 5) ? "" : mr_column_text(&q, 5));
+        if (!mr_column_is_null(&q, 6))
+            mr_markup_format(out, "%.3g", mr_column_real(&q, 6));
         mr_text_add(out, "</td><td class=\"number\">");
         if (!mr_column_is_null(&q, 2))
             mr_markup_format(out, "%.3g", mr_column_real(&q, 2));
@@ -54,8 +63,12 @@ static mr_status add_rows(failures *failed, mr_report *report, mr_loaded_model *
         *(passed ? &report->totals.passed : &report->totals.failed) += 1;
         if (passed)
             continue;
-        const failure item = {recording, mr_arena_string(&loaded->arena, mr_column_text(&q, 0))};
-        if (!item.runner ||
+        const bool detailed = !mr_column_is_null(&q, 7);
+        const failure item = {
+            recording, mr_arena_string(&loaded->arena, mr_column_text(&q, 0)),
+            detailed ? mr_arena_string(&loaded->arena, mr_column_text(&q, 7)) : NULL,
+            mr_arena_string(&loaded->arena, mr_column_is_null(&q, 8) ? "" : mr_column_text(&q, 8))};
+        if (!item.runner || !item.culprit || (detailed && !item.details) ||
             !mr_arena_grow(&loaded->arena, &failed->items, failed->count, sizeof item))
             return mr_query_finish(&q, mr_no_memory(err), err);
         failed->items[failed->count++] = item;
@@ -63,7 +76,7 @@ static mr_status add_rows(failures *failed, mr_report *report, mr_loaded_model *
     if (rows == 0)
         mr_markup_format(out,
                          "<tr><td>%s</td><td></td><td><span class=\"pill\">not verified</span>"
-                         "</td><td></td><td></td></tr>\n",
+                         "</td><td colspan=\"4\"></td></tr>\n",
                          recording->name);
     return mr_query_close(&q, err);
 }
@@ -82,29 +95,62 @@ static mr_status rerun(mr_outcome *out, mr_loaded_model *loaded, const mr_record
     return status;
 }
 
-static void add_outcome(mr_text *out, const mr_outcome *outcome, const mr_recording *recording)
+/* See mr_outcome_details. Its strings stay those of `rows`. False when out of memory. */
+static bool read_layers(mr_layer_errors *out, mr_arena *arena, const json_t *rows)
 {
-    if (outcome->passed) {
-        mr_text_add(out, "<p>Run again for this page, it passes at the case's own tolerance.</p>");
-        return;
+    out->items = mr_arena_alloc(arena, json_array_size(rows), sizeof *out->items);
+    for (size_t i = 0; out->items && i < json_array_size(rows); i++) {
+        mr_layer_error *layer = &out->items[out->count];
+        json_t *error = NULL;
+        json_t *noise = NULL;
+        int fails = 0;
+        if (json_unpack(json_array_get(rows, i), "[s, o, o, b]", &layer->name, &error, &noise,
+                        &fails) != 0)
+            continue;
+        layer->error = json_is_number(error) ? json_number_value(error) : (double)INFINITY;
+        layer->noise = json_is_number(noise) ? json_number_value(noise) : (double)NAN;
+        layer->fails = fails;
+        out->count++;
     }
-    mr_text lines = {0};
-    mr_outcome_describe(&lines, outcome);
+    return out->items != NULL;
+}
+
+static mr_status add_details(mr_text *out, mr_arena *arena, const failure *item, mr_error *err)
+{
+    json_t *details = json_loads(item->details, 0, NULL);
+    const char *text = json_string_value(json_object_get(details, "text"));
     mr_text_add(out, "<pre>");
-    for (const char *line = mr_text_string(&lines); *line; line += strspn(line, "\n")) {
+    for (const char *line = text ? text : "The details cannot be read."; *line;
+         line += strspn(line, "\n")) {
         const size_t length = strcspn(line, "\n");
         mr_markup_add(out, line, length);
         mr_text_add(out, "\n");
         line += length;
     }
     mr_text_add(out, "</pre>\n");
-    out->failed |= lines.failed;
-    mr_text_free(&lines);
-    if (outcome->layer_count > 0)
-        mr_report_layers(out, outcome);
-    else if (recording->layer_count == 0)
+    mr_layer_errors layers = {.own = json_is_true(json_object_get(details, "own"))};
+    const bool read = read_layers(&layers, arena, json_object_get(details, "layers"));
+    if (layers.count > 0)
+        mr_report_layers(out, &layers, item->culprit);
+    else if (item->recording->layer_count == 0)
         mr_text_add(out,
                     "<p>For the error by layer, record the case with <code>--layers</code>.</p>");
+    json_decref(details);
+    return read ? MR_OK : mr_no_memory(err);
+}
+
+static mr_status add_outcome(mr_text *out, mr_arena *arena, const mr_outcome *outcome,
+                             const mr_recording *recording, mr_error *err)
+{
+    if (outcome->passed) {
+        mr_text_add(out, "<p>Run again for this page, it passes at the case's own tolerance.</p>");
+        return MR_OK;
+    }
+    const char *culprit = outcome->judgement.culprit;
+    const failure item = {.recording = recording,
+                          .details = mr_outcome_details(arena, outcome),
+                          .culprit = culprit ? culprit : ""};
+    return item.details ? add_details(out, arena, &item, err) : mr_no_memory(err);
 }
 
 static mr_status explain(mr_report *report, mr_loaded_model *loaded, const failure *item,
@@ -113,9 +159,11 @@ static mr_status explain(mr_report *report, mr_loaded_model *loaded, const failu
     mr_text *out = &report->sections;
     const bool emulated = strncmp(item->runner, EMULATOR, strlen(EMULATOR)) == 0;
     const char *target = emulated ? item->runner + strlen(EMULATOR) : loaded->target->name;
+    if (item->details)
+        return add_details(out, &loaded->arena, item, err);
     if (!emulated && strcmp(item->runner, "engine") != 0) {
         mr_text_add(out, "<p>These outputs came from outside and are not kept. Verifying "
-                         "them again names the first layer that diverges.</p>");
+                         "them again adds the details.</p>");
     } else if (strcmp(target, loaded->target->name) != 0) {
         mr_markup_format(out, "<p>For the errors, report with <code>--target %s</code>.</p>",
                          mr_shell_quote(target).text);
@@ -127,8 +175,8 @@ static mr_status explain(mr_report *report, mr_loaded_model *loaded, const failu
         report->reruns++;
         const mr_status status = rerun(&outcome, loaded, item->recording, emulated, err);
         if (status == MR_OK)
-            add_outcome(out, &outcome, item->recording);
-        else if (status == MR_UNSUPPORTED || status == MR_INVALID || status == MR_LIMIT)
+            return add_outcome(out, &loaded->arena, &outcome, item->recording, err);
+        if (status == MR_UNSUPPORTED || status == MR_INVALID || status == MR_LIMIT)
             mr_markup_format(out, "<p>It could not be run again: %s</p>", err->message);
         else
             return status;
@@ -148,7 +196,8 @@ mr_status mr_report_results(mr_report *report, mr_loaded_model *loaded, mr_error
         return MR_OK;
     failures failed = {0};
     mr_text_add(out, "<div class=\"card\"><table class=\"results\"><tr><th>Case</th><th>Runner</th>"
-                     "<th>Latest result</th><th class=\"number\">Largest error</th>"
+                     "<th>Latest result</th><th>Verdict</th><th class=\"number\">Noise ratio</th>"
+                     "<th class=\"number\">Largest error</th>"
                      "<th>Verified (UTC)</th></tr>\n");
     for (size_t i = 0; i < count; i++)
         MR_TRY(add_rows(&failed, report, loaded, &recordings[i], err));

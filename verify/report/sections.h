@@ -12,7 +12,7 @@ mr_status mr_report_hazards(mr_report *report, mr_loaded_model *loaded, mr_error
 /* Also counts the results in the report's totals. */
 mr_status mr_report_results(mr_report *report, mr_loaded_model *loaded, mr_error *err);
 
-/* A chart and a table of the errors of an outcome that has layers. */
-void mr_report_layers(mr_text *out, const mr_outcome *outcome);
+/* A chart and a table of at least one layer. `culprit` may be empty. */
+void mr_report_layers(mr_text *out, const mr_layer_errors *layers, const char *culprit);
 
 #endif

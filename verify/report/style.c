@@ -65,4 +65,6 @@ const char mr_report_style[] =
     ".shared path { stroke-width: 2.25 }\n"
     ".harm path, .moment { stroke: var(--bad); stroke-dasharray: 4 3 }\n"
     ".arrow polygon, .bar { fill: var(--tone) }\n"
+    ".noise { --tone: var(--reader); stroke: var(--tone); stroke-width: 2 }\n"
+    "figcaption i.noise { height: 2px; vertical-align: middle }\n"
     ".grid { stroke: var(--line) }\n";

@@ -92,7 +92,7 @@ test_only_the_latest_result_of_each_runner_counts_and_no_command_is_run() {
     rm ran
     expect 0 modelrepo report -o page.html --json
     json_is '[.models, .hazards, .passed, .failed]' '[1,0,1,1]'
-    has page.html 'came from outside'
+    has page.html 'exited with'
     [[ ! -e ran ]]
 }
 
@@ -106,7 +106,28 @@ test_a_failure_shows_the_first_layer_that_diverges() {
     expect 0 modelrepo report -o page.html
     has page.html 'first to diverge: b<'
     equal "$(count 'class="bar other"' page.html) $(count 'class="bar collision"' page.html)" '1 2'
+    equal "$(count '<path class="noise"' page.html)" 3
     sql_is 'SELECT count(*) FROM results' 1
+
+    # Store format 1 kept no details.
+    sqlite3 models.db 'UPDATE result SET details = NULL'
+    expect 0 modelrepo report -o again.html
+    has again.html 'first to diverge: b<'
+}
+
+test_an_outside_runtime_is_charted_from_what_verify_kept() {
+    mkmodel m.onnx 'input x: float32[2,4]; a = Softmax(x); b = Abs(a); y = Exp(b); return y'
+    expect 0 modelrepo import m.onnx --target none --record
+    local runner='touch ran; standin wrong=Abs {model} {inputs} {outputs}'
+    expect 1 modelrepo verify m --runner "$runner"
+    expect 1 modelrepo verify m --runner "$runner"
+    sql_is 'SELECT count(*), count(details), min(culprit) FROM result' '2|1|b'
+    rm ran
+    expect 0 modelrepo report -o page.html
+    has page.html 'culprit: b</text>'
+    equal "$(count 'class="bar other"' page.html) $(count 'class="bar collision"' page.html)" '2 1'
+    equal "$(count '<path class="noise"' page.html)" 3
+    [[ ! -e ran ]]
 }
 
 test_of_10000_nodes_all_hazards_are_listed_and_each_kind_is_drawn() {

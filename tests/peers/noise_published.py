@@ -1,4 +1,4 @@
-"""Prints the rows of docs/noise.md for published models, and exits 1 if a verdict is not as it says.
+"""Prints the rows of docs/noise.md for published models. Exits 1 if a verdict is not as expected.
 
 usage: noise_published.py MODELREPO FOLDER SILERO_VAD.onnx
 

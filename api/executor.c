@@ -13,9 +13,9 @@ mr_status mr_executor_open(mr_producer **out, const mr_executor *executor, mr_lo
         return status;
     if (loaded->plan_fault_count > 0)
         return mr_fail(err, status,
-                       "%s\nChange the plan %s in its file, or pass --unverified to give every "
+                       "%s\nRepair its plan %s with: %s\nOr pass --unverified to give every "
                        "result its own buffer.",
-                       err->message, loaded->plan_name);
+                       err->message, loaded->plan_name, mr_loaded_repair_hint(loaded).text);
     return mr_fail(
         err, status,
         "%s\nRepair it with: %s\nOr choose another --target, or pass --unverified to give "

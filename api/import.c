@@ -63,10 +63,10 @@ static mr_status record(mr_import_result *out, const mr_import_options *spec, mr
     if (status != MR_UNVERIFIED && status != MR_UNSUPPORTED)
         return status;
     out->refused = status;
-    const bool fixable = status == MR_UNVERIFIED && out->loaded->plan_fault_count == 0;
-    mr_error_set(&out->refusal, "%s%s", err->message,
-                 fixable ? "\nAdd --fix, or choose another --target.\n" MR_WAYS_WITHOUT_TARGET
-                         : "");
+    const char *advice = out->loaded->plan_fault_count > 0
+                             ? "\nAdd --fix."
+                             : "\nAdd --fix, or choose another --target.\n" MR_WAYS_WITHOUT_TARGET;
+    mr_error_set(&out->refusal, "%s%s", err->message, status == MR_UNVERIFIED ? advice : "");
     return MR_OK;
 }
 

@@ -180,10 +180,8 @@ static void print_part(cli *c, const mr_loaded_model *loaded, const mr_check_res
             cli_json_append(c, "hazards",
                             hazard_json(c, loaded, result->latest, &findings[i], proof));
     }
-    if (part->kind == MR_CHECK_TARGET)
+    if (part->kind == MR_CHECK_TARGET || part->kind == MR_CHECK_EMBEDDED_PLAN)
         advise_fix(c, loaded, findings, part->count);
-    else if (part->kind == MR_CHECK_EMBEDDED_PLAN)
-        cli_print(c, "  repair: change the plan in the file's metadata, %s\n", part->name);
     else if (part->kind == MR_CHECK_PLAN)
         cli_print(c, "  repair: change the plan, or write one with: %s\n",
                   mr_hint(loaded->store_path, "plan", loaded->label,

@@ -7,6 +7,7 @@
 #include "import/common/external_write.h"
 #include "import/onnx/onnx.h"
 #include "import/pt2/pt2.h"
+#include "import/pte/pte.h"
 #include "import/sadl/sadl.h"
 #include "import/tflite/recipe/recipe.h"
 #include "import/tflite/tflite.h"
@@ -14,7 +15,7 @@
 /* The first that recognises a file reads it. ONNX has no magic number, so it stays last. A recipe
  * is read as TFLite, so it follows the format whose name it shares. */
 static const mr_format *const formats[] = {&mr_sadl_format, &mr_tflite_format, &mr_recipe_format,
-                                           &mr_pt2_format, &mr_onnx_format};
+                                           &mr_pt2_format,  &mr_pte_format,    &mr_onnx_format};
 
 const mr_format *mr_format_named(const char *name)
 {

@@ -10,6 +10,13 @@ static json_t *copy_json(const mr_fix_copy *copy)
                      copy->size_bytes < 0 ? json_null() : json_integer(copy->size_bytes));
 }
 
+static json_t *move_json(const mr_fix_move *move)
+{
+    return json_pack("{s:o, s:I, s:I, s:I}", "tensor", mr_json_string(move->tensor), "from",
+                     (json_int_t)move->from, "to", (json_int_t)move->to, "bytes",
+                     (json_int_t)move->size_bytes);
+}
+
 static json_t *obstacle_json(const mr_fix_obstacle *obstacle)
 {
     return json_pack("{s:s, s:o, s:o, s:o, s:s}", "kind", obstacle->kind, "node",
@@ -24,6 +31,10 @@ static void set_json(cli *c, const mr_loaded_model *loaded, const mr_rewrite *fi
     cli_json_set(c, "added", json_array());
     for (size_t i = 0; i < fix->copy_count; i++)
         cli_json_append(c, "added", copy_json(&fix->copies[i]));
+    cli_json_set(c, "moved", json_array());
+    for (size_t i = 0; i < fix->move_count; i++)
+        cli_json_append(c, "moved", move_json(&fix->moves[i]));
+    cli_json_set(c, "arena_growth_bytes", json_integer(fix->grown_bytes));
     cli_json_set(c, "unrepaired", json_array());
     for (size_t i = 0; i < fix->obstacle_count; i++)
         cli_json_append(c, "unrepaired", obstacle_json(&fix->obstacles[i]));
@@ -57,9 +68,9 @@ const cli_command cli_fix = {
     .summary = "Repair hazards with copies, as a new version",
     .description = "Adds only copies that cannot be left out and, where the engine can run the "
                    "model, proves that the outputs keep their bits. The new version takes the "
-                   "target and dimensions given. If no copy repairs a hazard, it names that, makes "
-                   "no version and "
-                   "exits with 1.",
+                   "target and dimensions given. The memory plan in a model's file is repaired by "
+                   "moving tensors. If nothing repairs a hazard, it names that, makes no version "
+                   "and exits with 1.",
     .example = "modelrepo fix two_branch\nmodelrepo fix two_branch:1 --target sadl-v9 --dry-run",
     .group = CLI_MAIN_JOB,
     .order = 30,
@@ -67,7 +78,7 @@ const cli_command cli_fix = {
     .max_operands = 1,
     .options = (const cli_option[]){CLI_OPTION_TARGET,
                                     CLI_OPTIONS_BINDINGS,
-                                    {.name = "dry-run", .help = "list the copies, store nothing"},
+                                    {.name = "dry-run", .help = "list the changes, store nothing"},
                                     {0}},
     .run = run_fix,
 };

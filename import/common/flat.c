@@ -41,7 +41,7 @@ static bool holds(mr_flat *flat, int64_t at, int64_t size)
     return flat->status == MR_OK;
 }
 
-static bool spend(mr_flat *flat, int64_t bytes)
+bool mr_flat_spend(mr_flat *flat, int64_t bytes)
 {
     if (flat->status == MR_OK && (flat->budget_bytes -= bytes) < 0)
         mr_flat_fail(flat, MR_LIMIT, "its shared parts stand for over %d times its size",
@@ -51,7 +51,7 @@ static bool spend(mr_flat *flat, int64_t bytes)
 
 void mr_flat_read(void *out, mr_flat *flat, int64_t at, size_t size)
 {
-    if (size > 0 && holds(flat, at, (int64_t)size) && spend(flat, (int64_t)size))
+    if (size > 0 && holds(flat, at, (int64_t)size) && mr_flat_spend(flat, (int64_t)size))
         flat->status = mr_stream_read(out, flat->stream, at, size, flat->err);
     if (size > 0 && flat->status != MR_OK)
         memset(out, 0, size);
@@ -139,7 +139,7 @@ int64_t mr_flat_int_at(mr_flat *flat, mr_flat_vector ints, int64_t index)
 
 void *mr_flat_allocate(mr_flat *flat, mr_arena *arena, int64_t count, size_t item_bytes)
 {
-    if (!spend(flat, count * (int64_t)item_bytes))
+    if (!mr_flat_spend(flat, count * (int64_t)item_bytes))
         return NULL;
     void *memory = mr_arena_alloc(arena, (size_t)count, item_bytes);
     if (!memory)

@@ -52,6 +52,9 @@ int64_t mr_flat_int_at(mr_flat *flat, mr_flat_vector ints, int64_t index);
 /* A string field as a name (base/name.h); "" if it is absent, and after a failure. */
 const char *mr_flat_name(mr_flat *flat, mr_arena *arena, int64_t table, int slot);
 
+/* Charges other work to the budget. False after a failure. */
+bool mr_flat_spend(mr_flat *flat, int64_t bytes);
+
 /* Zeroed memory for what is about to be read, charged to the budget. NULL after a failure. */
 void *mr_flat_allocate(mr_flat *flat, mr_arena *arena, int64_t count, size_t item_bytes);
 

@@ -48,6 +48,8 @@ typedef struct mr_format {
                                mr_error *err);
     /* Optional. Adds what the model's files hold and an analysis of `graph` does not cover. */
     mr_status (*gaps)(mr_gaps *out, const mr_graph *graph, const mr_source *source, mr_error *err);
+    /* Optional. The size that generated inputs give a named dimension which is not bound. */
+    int64_t (*default_size)(const char *symbol);
     mr_data_lister *list_data;        /* NULL if its models are always one file */
     mr_data_relocator *relocate_data; /* likewise */
 } mr_format;

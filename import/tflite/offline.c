@@ -85,7 +85,8 @@ mr_status mr_tfl_offline_read(mr_tfl_offline *out, mr_arena *arena, mr_tfl_file 
         const mr_tensor *tensor = graph->tensors[id];
         const int64_t first = out->firsts[tensor->block->span.offset];
         out->by_id[id] = out->holds && tensor->span.size > 0
-                             ? mr_flat_int_at(flat, out->offsets, first + tensor->span.offset)
+                             ? mr_plan_moved_to(tensor, mr_flat_int_at(flat, out->offsets,
+                                                                       first + tensor->span.offset))
                              : -1;
     }
     for (int i = 0; i < graph->node_count; i++)
@@ -114,6 +115,22 @@ static bool can_be_checked(const mr_tensor *tensor)
            mr_array_bytes(&tensor->value) >= 0;
 }
 
+static bool has_npu(const mr_graph *graph)
+{
+    for (int i = 0; i < graph->node_count; i++)
+        if (is_npu(graph->nodes[i]))
+            return true;
+    return false;
+}
+
+static int count_unchecked(const mr_tfl_offline *plan, const mr_graph *graph)
+{
+    int count = 0;
+    for (int id = 0; id < graph->tensor_count; id++)
+        count += plan->by_id[id] >= 0 && !can_be_checked(graph->tensors[id]);
+    return count;
+}
+
 mr_status mr_tfl_embedded_plan(mr_plan *out, const mr_graph *graph, const mr_source *source,
                                mr_error *err)
 {
@@ -128,14 +145,19 @@ mr_status mr_tfl_embedded_plan(mr_plan *out, const mr_graph *graph, const mr_sou
         return MR_OK;
     out->origin = MR_TFLITE_OFFLINE_PLAN;
     out->partial = true;
+    out->owns_inputs = true; /* TFLite Micro's own planner frees them after their last reader */
+    /* An NPU's commands hold addresses, and offsets that are not checked could be anywhere. */
+    const bool pinned = has_npu(graph) || count_unchecked(&plan, graph) > 0;
     for (int i = 0; i < graph->node_count; i++)
         leave_out_scratch(plan.by_id, graph->nodes[i]);
     for (int id = 0; id < graph->tensor_count; id++) {
         const mr_tensor *tensor = graph->tensors[id];
         const mr_plan_entry entry = {.tensor = tensor->name,
+                                     .of = tensor,
                                      .offset = plan.by_id[id],
                                      .size_bytes = mr_array_bytes(&tensor->value),
-                                     .over_operands = is_npu(tensor->producer)};
+                                     .over_operands = is_npu(tensor->producer),
+                                     .pinned = pinned};
         if (entry.offset >= 0 && can_be_checked(tensor) && entry.size_bytes > 0 &&
             !mr_plan_add(out, entry))
             return mr_no_memory(err);
@@ -157,17 +179,12 @@ mr_status mr_tfl_offline_gaps(mr_gaps *out, mr_tfl_file *file, const mr_graph *g
     MR_TRY(status);
     if (!plan.holds)
         return MR_OK;
-    bool has_npu = false;
-    for (int i = 0; i < graph->node_count; i++)
-        has_npu |= is_npu(graph->nodes[i]);
-    if (has_npu)
+    if (has_npu(graph))
         mr_gaps_add(out,
                     (mr_gap){"plan", .reason =
                                          "the scratch tensors of ethos-u in " MR_TFLITE_OFFLINE_PLAN
                                          ", which that operator lays out itself"});
-    int count = 0;
-    for (int id = 0; id < graph->tensor_count; id++)
-        count += plan.by_id[id] >= 0 && !can_be_checked(graph->tensors[id]);
+    const int count = count_unchecked(&plan, graph);
     if (count > 0)
         mr_gaps_add(
             out, (mr_gap){"plan",

@@ -212,5 +212,6 @@ CREATE TABLE plan_fault (
     reader_position INTEGER,
     certain         INTEGER NOT NULL,
     explanation     TEXT NOT NULL,
+    advice          TEXT,     -- what to change, if no other offset repairs it
     PRIMARY KEY (analysis_id, kind, tensor_id)
 ) STRICT, WITHOUT ROWID;

@@ -1,5 +1,6 @@
 /* Seeded inputs. Each input has a stream of its own, so adding an input to a model leaves the
  * others as they were, and only exact arithmetic is used, so every machine draws the same. */
+#include "import/model.h"
 #include "verify/arrays/inputs.h"
 
 #include <math.h>
@@ -199,11 +200,15 @@ static mr_status choose_shape(mr_shape *shape, const mr_graph *graph, const mr_t
 
     mr_text advice = {0};
     advise_bindings(&advice, graph, input->name, shape);
-    for (int axis = 0; axis < shape->rank; axis++)
+    const mr_format *format = mr_format_named(graph->format);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const char *symbol = mr_graph_symbol_name(graph, shape->dims[axis]);
         if (shape->dims[axis] < 0)
-            shape->dims[axis] = 1;
-    mr_notice(observer, "input '%s' has unbound dimensions, which become 1: %s; choose with%s",
-              input->name, mr_shape_label(shape).text, mr_text_string(&advice));
+            shape->dims[axis] = symbol && format->default_size ? format->default_size(symbol) : 1;
+    }
+    mr_notice(observer, "input '%s' has unbound dimensions, which become %s: %s; choose with%s",
+              input->name, format->default_size ? "their bounds" : "1", mr_shape_label(shape).text,
+              mr_text_string(&advice));
     mr_text_free(&advice);
     return MR_OK;
 }

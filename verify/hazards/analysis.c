@@ -8,6 +8,7 @@
 #include "repo/db.h"
 #include "repo/schema.h"
 #include "repo/version.h"
+#include "verify/hazards/kinds.h"
 #include "verify/hazards/sharing.h"
 
 mr_status mr_analysis_find(mr_analysis *out, mr_store *store, int64_t version_id,
@@ -151,10 +152,10 @@ mr_status mr_analysis_damaged(mr_error *err)
                    "the stored analysis does not match its graph: the store is damaged");
 }
 
-static mr_status read_hazard(mr_hazard *out, mr_arena *arena, mr_query *row, mr_error *err)
+static mr_status read_hazard(mr_hazard *out, mr_query *row, mr_error *err)
 {
     *out = (mr_hazard){
-        .kind = mr_arena_string(arena, mr_column_text(row, 0)),
+        .kind = mr_kind_find(mr_column_text(row, 0))->name,
         .position = (int)mr_column_int(row, 1),
         .slot = (int)mr_column_int(row, 2),
         .tensor_id = (int)mr_column_int(row, 3),
@@ -164,9 +165,7 @@ static mr_status read_hazard(mr_hazard *out, mr_arena *arena, mr_query *row, mr_
         .result = (int)mr_column_int(row, 7),
         .root_id = (int)mr_column_int(row, 8),
     };
-    if (!mr_column_int(row, 9))
-        return mr_analysis_damaged(err);
-    return out->kind ? MR_OK : mr_no_memory(err);
+    return out->kind && mr_column_int(row, 9) ? MR_OK : mr_analysis_damaged(err);
 }
 
 mr_status mr_analysis_hazards(mr_hazard **out, size_t *count, mr_arena *arena,
@@ -189,7 +188,7 @@ mr_status mr_analysis_hazards(mr_hazard **out, size_t *count, mr_arena *arena,
     mr_status status = MR_OK;
     while (status == MR_OK && mr_query_next(&q))
         status = mr_arena_grow(arena, (void *)out, *count, sizeof **out)
-                     ? read_hazard(&(*out)[(*count)++], arena, &q, err)
+                     ? read_hazard(&(*out)[(*count)++], &q, err)
                      : mr_no_memory(err);
     return mr_query_finish(&q, status, err);
 }

@@ -237,19 +237,25 @@ static void keep_events(explainer *t, mr_finding *finding)
     t->event_count = 0;
 }
 
+/* Gives the node's place in the Python, or NULL if its file has none. */
+static const char *quote_source(explainer *t, mr_finding *finding, const mr_node *node)
+{
+    const char *source = mr_node_string(node, "source", NULL);
+    const char *code = mr_node_string(node, "code", NULL);
+    finding->source = source && code ? SAY(t, "%s: %s", source, code) : source;
+    return source;
+}
+
 /* A PyTorch model is made anew from its Python, so that is where a repair lasts. */
 static void advise_python(explainer *t, mr_finding *finding)
 {
-    const char *source = mr_node_string(finding->node, "source", NULL);
-    const char *code = mr_node_string(finding->node, "code", NULL);
+    const char *source = quote_source(t, finding, finding->node);
     const char *change = t->kind->python_advice;
     if (!change)
         change = "use the operator's out-of-place form, or clone() the tensor first";
     finding->advice = SAY(t, "in the Python, %s", change);
-    if (!source)
-        return;
-    finding->source = code ? SAY(t, "%s: %s", source, code) : source;
-    finding->summary = SAY(t, "%s See %s.", finding->summary, source);
+    if (source)
+        finding->summary = SAY(t, "%s See %s.", finding->summary, source);
 }
 
 static bool is_about_output(const explainer *t)
@@ -383,9 +389,17 @@ static mr_status explain_plan_fault(mr_finding *finding, explainer *t, const mr_
 {
     mr_query q = mr_query_open(
         analysis->store,
-        "SELECT explanation FROM plan_fault WHERE (analysis_id, kind, tensor_id) = (?1, ?2, ?3)",
+        "SELECT explanation, advice FROM plan_fault"
+        " WHERE (analysis_id, kind, tensor_id) = (?1, ?2, ?3)",
         MR_ARGS(mr_int(analysis->id), mr_string(finding->kind), mr_int(finding->tensor->id)));
-    finding->summary = mr_query_next(&q) ? SAY(t, "%s", mr_column_text(&q, 0)) : "";
+    const bool found = mr_query_next(&q);
+    finding->summary = found ? SAY(t, "%s", mr_column_text(&q, 0)) : "";
+    if (found && !mr_column_is_null(&q, 1))
+        finding->advice = SAY(t, "%s", mr_column_text(&q, 1));
+    const mr_node *node = finding->node && !finding->node->added ? finding->node : finding->reader;
+    const char *source = node ? quote_source(t, finding, node) : NULL;
+    if (source)
+        finding->summary = SAY(t, "%s; see %s", finding->summary, source);
     return mr_query_close(&q, err);
 }
 

@@ -4,7 +4,7 @@
 #define MR_VERIFY_MODEL_ANALYSE_H
 
 #include "repo/version.h"
-#include "verify/hazards/explain.h"
+#include "verify/plan/plan.h"
 
 typedef struct mr_model_view {
     const mr_graph *graph;
@@ -20,6 +20,9 @@ mr_status mr_model_analyse(mr_analysis *out, const mr_model_view *model, mr_erro
 /* As mr_analyse_apart. */
 mr_status mr_model_analyse_apart(mr_analysis *out, const mr_model_view *model, const char *name,
                                  int64_t number, mr_error *err);
+
+/* See mr_format.embedded_plan. */
+mr_status mr_model_plan(mr_plan *out, const mr_model_view *model, mr_error *err);
 
 typedef struct mr_plan_verdict {
     const char *name; /* NULL if the model has no plan */

@@ -66,8 +66,8 @@ bool mr_alias_graph_folds(const mr_alias_graph *aliases, const mr_tensor *tensor
 /* The input whose buffer the caller gives to this output, or NULL. */
 const mr_tensor *mr_alias_graph_bound(const mr_alias_graph *aliases, const mr_tensor *output);
 
-/* mr_plan_check, with every tensor still in a group of its own. */
-mr_status mr_alias_graph_check(mr_finding **out, size_t *count, mr_arena *arena,
-                               const mr_plan *plan, mr_alias_graph *aliases, mr_error *err);
+/* mr_plan_survey_make, with every tensor still in a group of its own. */
+mr_status mr_alias_graph_check(mr_plan_survey *out, mr_arena *arena, const mr_plan *plan,
+                               mr_alias_graph *aliases, mr_error *err);
 
 #endif

@@ -1,14 +1,12 @@
 /* Checking a plan. C matches its entries to tensors and works out their bytes from the strides;
  * lifetimes and overlaps are SQL, in sql/plan/. */
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/checked.h"
 #include "engine/op/op.h"
-#include "gen/sql.h"
 #include "repo/db.h"
 #include "verify/plan/alias_graph.h"
+#include "verify/plan/overlaps.h"
 
 typedef struct place {
     const mr_plan_entry *entry;
@@ -25,8 +23,7 @@ typedef struct checker {
     const mr_graph *graph;
     place *places; /* by tensor id */
     mr_arena *arena;
-    mr_finding *findings;
-    size_t count;
+    mr_overlaps overlaps;
 } checker;
 
 static mr_status refuse(const checker *c, const mr_plan_entry *entry, const char *problem,
@@ -143,17 +140,6 @@ static mr_status require_complete(const checker *c, mr_error *err)
     return MR_OK;
 }
 
-static mr_status add_finding(checker *c, mr_finding finding, mr_error *err)
-{
-    finding.slot = -1;
-    finding.node = finding.tensor->role == MR_ROLE_RESULT ? finding.tensor->producer : NULL;
-    if (!finding.summary ||
-        !mr_arena_grow(c->arena, (void *)&c->findings, c->count, sizeof(mr_finding)))
-        return mr_no_memory(err);
-    c->findings[c->count++] = finding;
-    return MR_OK;
-}
-
 static mr_status check_size(checker *c, const mr_tensor *tensor, mr_error *err)
 {
     const place *p = &c->places[tensor->id];
@@ -175,7 +161,7 @@ static mr_status check_size(checker *c, const mr_tensor *tensor, mr_error *err)
         finding.summary = mr_arena_format(
             c->arena, "%s is %s, which may need more than its %" PRId64 " bytes; try --dim",
             tensor->name, mr_array_label(&tensor->value).text, given);
-    return add_finding(c, finding, err);
+    return mr_overlaps_add_fault(&c->overlaps, finding, err);
 }
 
 static mr_status check_bound(checker *c, const mr_tensor *output, mr_error *err)
@@ -188,13 +174,13 @@ static mr_status check_bound(checker *c, const mr_tensor *output, mr_error *err)
     const char *summary = mr_arena_format(
         c->arena, "%s is bound to the buffer of %s, but the plan gives it other bytes",
         output->name, input->name);
-    return add_finding(c,
-                       (mr_finding){.kind = mr_kinds[MR_KIND_PLACEMENT_CONFLICT].name,
-                                    .tensor = output,
-                                    .victim = input,
-                                    .certain = true,
-                                    .summary = summary},
-                       err);
+    return mr_overlaps_add_fault(&c->overlaps,
+                                 (mr_finding){.kind = mr_kinds[MR_KIND_PLACEMENT_CONFLICT].name,
+                                              .tensor = output,
+                                              .victim = input,
+                                              .certain = true,
+                                              .summary = summary},
+                                 err);
 }
 
 static bool share_bytes(const checker *c, const mr_tensor *a, const mr_tensor *b)
@@ -231,13 +217,13 @@ static mr_status check_distinct(checker *c, const mr_tensor *output, mr_error *e
             : mr_arena_format(c->arena,
                               "the output %s lies in the bytes of %s, and must be distinct from it",
                               output->name, other->name);
-    return add_finding(c,
-                       (mr_finding){.kind = mr_kinds[MR_KIND_OUTPUT_ALIASED].name,
-                                    .tensor = output,
-                                    .victim = other,
-                                    .certain = true,
-                                    .summary = summary},
-                       err);
+    return mr_overlaps_add_fault(&c->overlaps,
+                                 (mr_finding){.kind = mr_kinds[MR_KIND_OUTPUT_ALIASED].name,
+                                              .tensor = output,
+                                              .victim = other,
+                                              .certain = true,
+                                              .summary = summary},
+                                 err);
 }
 
 /* The caller binds its buffers, and the runtime optimises the graph, whatever the plan says. So
@@ -259,10 +245,7 @@ static mr_status add_standing_hazards(checker *c, mr_error *err)
                            !written->block->owner && findings[i].node;
         if (!bound && !mr_kind_find(findings[i].kind)->at_load)
             continue;
-        if (!mr_arena_grow(c->arena, (void *)&c->findings, c->count, sizeof(mr_finding)))
-            return mr_no_memory(err);
-        findings[i].kind = mr_kind_find(findings[i].kind)->name; /* outlives the alias graph */
-        c->findings[c->count++] = findings[i];
+        MR_TRY(mr_overlaps_add_fault(&c->overlaps, findings[i], err));
     }
     return MR_OK;
 }
@@ -279,23 +262,32 @@ static mr_status check_outputs(checker *c, mr_error *err)
     return c->plan->partial ? MR_OK : add_standing_hazards(c, err);
 }
 
-static bool put_tensor(checker *c, mr_query *put, const mr_tensor *tensor)
+static mr_status add_row(checker *c, const mr_tensor *tensor, mr_error *err)
 {
     const mr_tensor *head = mr_alias_graph_group(c->aliases, tensor);
     const place *p = &c->places[tensor->id];
     const mr_plan_entry *buffer = c->places[head->id].entry;
+    c->overlaps.survey->units[tensor->id] = head->id;
     if (!buffer)
-        return true;
+        return MR_OK;
     mr_extent extent = mr_alias_graph_within_group(c->aliases, tensor);
     /* Padding belongs to the tensor that it was given to. */
     if (tensor == head || extent.size_bytes < 0)
         extent.size_bytes = mr_max(extent.size_bytes, buffer->size_bytes);
-    const int replaces = p->replaces ? mr_alias_graph_group(c->aliases, p->replaces)->id : -1;
-    return mr_query_run(
-        put, MR_ARGS(mr_int(tensor->id), mr_int(buffer->arena), mr_int(buffer->offset + extent.low),
-                     mr_int(extent.size_bytes), mr_int(head->id), mr_int(p->shows->id),
-                     mr_int_or_null(replaces), mr_int(p->entry && p->entry->over_operands),
-                     mr_int(mr_alias_graph_folds(c->aliases, tensor))));
+    const mr_planned row = {
+        .tensor = tensor,
+        .arena = buffer->arena,
+        .offset = buffer->offset + extent.low,
+        .size_bytes = extent.size_bytes,
+        .storage = head,
+        .group = head,
+        .shows = p->shows,
+        .block = c->graph->main,
+        .replaces = p->replaces ? mr_alias_graph_group(c->aliases, p->replaces) : NULL,
+        .over_operands = p->entry && p->entry->over_operands,
+        .given = p->shows->role != MR_ROLE_RESULT || mr_alias_graph_folds(c->aliases, p->shows),
+        .kept = mr_alias_graph_folds(c->aliases, tensor)};
+    return mr_overlaps_add_row(&c->overlaps, row, err);
 }
 
 static bool makes_only_views(const checker *c, const mr_node *node)
@@ -310,15 +302,12 @@ static mr_status put_plan(checker *c, mr_error *err)
 {
     const mr_alias_graph *s = c->aliases;
     mr_store *scratch = s->analysis.store;
-    MR_TRY(mr_db_run(scratch, mr_sql_plan_workspace, MR_NO_ARGS, err));
-    mr_query put = mr_query_open(scratch, "INSERT INTO planned VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                                 MR_NO_ARGS);
+    MR_TRY(mr_overlaps_open(&c->overlaps, err));
     for (int id = 0; id < c->graph->tensor_count; id++)
-        if (!put_tensor(c, &put, c->graph->tensors[id]))
-            break;
-    MR_TRY(mr_query_close(&put, err));
+        MR_TRY(add_row(c, c->graph->tensors[id], err));
 
-    put = mr_query_open(scratch, "INSERT OR IGNORE INTO unread VALUES (?1, ?2)", MR_NO_ARGS);
+    mr_query put =
+        mr_query_open(scratch, "INSERT OR IGNORE INTO unread VALUES (?1, ?2)", MR_NO_ARGS);
     for (int position = 0; position < c->graph->node_count; position++)
         for (int slot = 0; slot < c->graph->nodes[position]->input_count; slot++)
             if (!mr_node_reads_data(c->graph->nodes[position], slot))
@@ -339,63 +328,21 @@ static mr_status put_plan(checker *c, mr_error *err)
     return mr_query_close(&put, err);
 }
 
-static mr_status add_overlap(checker *c, mr_query *row, mr_error *err)
-{
-    const mr_tensor *tensor = c->graph->tensors[mr_column_int(row, 0)];
-    const mr_tensor *victim = c->graph->tensors[mr_column_int(row, 1)];
-    const int64_t step = mr_column_int(row, 2);
-    const mr_node *reader = step >= 0 && step < c->graph->node_count ? c->graph->nodes[step] : NULL;
-    const char *explanation = mr_arena_format(
-        c->arena, "%s is given bytes %" PRId64 " to %" PRId64 ", which %s holds %s%s", tensor->name,
-        mr_column_int(row, 3), mr_column_int(row, 4) - 1, victim->name,
-        reader     ? "for "
-        : step < 0 ? "from the start"
-                   : "to the end of the run",
-        reader ? mr_node_label(reader) : "");
-    if (explanation && reader && reader == tensor->producer)
-        explanation = mr_arena_format(c->arena, "%s; %s cannot work in place there under target %s",
-                                      explanation, mr_node_label(reader), c->aliases->target->name);
-    return add_finding(c,
-                       (mr_finding){.kind = mr_kinds[MR_KIND_LIFETIME_OVERLAP].name,
-                                    .tensor = tensor,
-                                    .victim = victim,
-                                    .reader = reader == victim->producer ? NULL : reader,
-                                    .certain = true,
-                                    .summary = explanation},
-                       err);
-}
-
 static mr_status find_overlaps(checker *c, mr_error *err)
 {
-    const mr_analysis *analysis = &c->aliases->analysis;
     MR_TRY(put_plan(c, err));
-    MR_TRY(mr_db_run(
-        analysis->store, mr_sql_plan_lifetimes,
-        MR_ARGS(mr_int(analysis->id), mr_int(analysis->version_id), mr_int(c->graph->node_count)),
-        err));
-    mr_status status = MR_OK;
-    mr_query rows =
-        mr_query_open(analysis->store, mr_sql_plan_lifetime_overlap, MR_ARGS(mr_int(analysis->id)));
-    while (status == MR_OK && mr_query_next(&rows))
-        status = add_overlap(c, &rows, err);
-    return mr_query_finish(&rows, status, err);
+    return mr_overlaps_find(&c->overlaps, err);
 }
 
-static int by_position(const void *a, const void *b)
-{
-    const mr_finding *x = a;
-    const mr_finding *y = b;
-    const int order = (x->node ? x->node->position : -1) - (y->node ? y->node->position : -1);
-    if (order || x->tensor != y->tensor)
-        return order ? order : x->tensor->id - y->tensor->id;
-    return strcmp(x->kind, y->kind);
-}
-
-mr_status mr_alias_graph_check(mr_finding **out, size_t *count, mr_arena *arena,
-                               const mr_plan *plan, mr_alias_graph *aliases, mr_error *err)
+mr_status mr_alias_graph_check(mr_plan_survey *out, mr_arena *arena, const mr_plan *plan,
+                               mr_alias_graph *aliases, mr_error *err)
 {
     const mr_graph *graph = aliases->graph;
-    checker c = {.plan = plan, .aliases = aliases, .graph = graph, .arena = arena};
+    checker c = {.plan = plan,
+                 .aliases = aliases,
+                 .graph = graph,
+                 .arena = arena,
+                 .overlaps = {out, arena, plan, graph, aliases->target, &aliases->analysis}};
     c.places = mr_arena_alloc(&aliases->arena, (size_t)graph->tensor_count, sizeof(place));
     if (!c.places)
         return mr_no_memory(err);
@@ -407,21 +354,29 @@ mr_status mr_alias_graph_check(mr_finding **out, size_t *count, mr_arena *arena,
             MR_TRY(check_size(&c, graph->tensors[id], err));
     MR_TRY(check_outputs(&c, err));
     MR_TRY(mr_store_begin(aliases->analysis.store, err));
-    MR_TRY(mr_store_end(aliases->analysis.store, find_overlaps(&c, err), err));
-    if (c.count)
-        qsort(c.findings, c.count, sizeof(mr_finding), by_position);
-    *out = c.findings;
-    *count = c.count;
-    return MR_OK;
+    return mr_store_end(aliases->analysis.store, find_overlaps(&c, err), err);
+}
+
+mr_status mr_plan_survey_make(mr_plan_survey *out, mr_arena *arena, const mr_plan *plan,
+                              const mr_graph *graph, const mr_target *target, mr_error *err)
+{
+    if (plan->is_explicit)
+        return mr_explicit_plan_survey(&(mr_overlaps){out, arena, plan, graph, .target = target},
+                                       err);
+    mr_alias_graph aliases;
+    mr_status status = mr_alias_graph_open(&aliases, graph, target, err);
+    if (status == MR_OK)
+        status = mr_alias_graph_check(out, arena, plan, &aliases, err);
+    mr_alias_graph_close(&aliases);
+    return status;
 }
 
 mr_status mr_plan_check(mr_finding **out, size_t *count, mr_arena *arena, const mr_plan *plan,
                         const mr_graph *graph, const mr_target *target, mr_error *err)
 {
-    mr_alias_graph aliases;
-    mr_status status = mr_alias_graph_open(&aliases, graph, target, err);
-    if (status == MR_OK)
-        status = mr_alias_graph_check(out, count, arena, plan, &aliases, err);
-    mr_alias_graph_close(&aliases);
+    mr_plan_survey survey = {0};
+    const mr_status status = mr_plan_survey_make(&survey, arena, plan, graph, target, err);
+    *out = survey.faults;
+    *count = survey.fault_count;
     return status;
 }

@@ -114,10 +114,11 @@ static bool add_entries(mr_plan *plan, planner *p, mr_tensor *const *tensors, in
 
 static mr_status verify(const mr_plan *plan, mr_alias_graph *aliases, mr_error *err)
 {
-    mr_finding *findings = NULL;
-    size_t count = 0;
+    mr_plan_survey survey = {0};
     mr_sets_reset(aliases->groups, aliases->graph->tensor_count);
-    MR_TRY(mr_alias_graph_check(&findings, &count, &aliases->arena, plan, aliases, err));
+    MR_TRY(mr_alias_graph_check(&survey, &aliases->arena, plan, aliases, err));
+    const mr_finding *findings = survey.faults;
+    const size_t count = survey.fault_count;
     if (count &&
         (findings[0].rule || mr_kind_find(findings[0].kind) == &mr_kinds[MR_KIND_OUTPUT_ALIASED]))
         return mr_fail(err, MR_UNSUPPORTED,

@@ -17,6 +17,7 @@ typedef struct gallery {
     bool *drawn;     /* by finding */
     mr_picture *pictures;
     size_t count;
+    size_t arena_count; /* of the pictures that show those */
 } gallery;
 
 /* The first of each kind, so that a rare one is not crowded out, and then the earliest. */
@@ -126,7 +127,8 @@ static void add_table(mr_text *out, const gallery *g)
                      "<details class=\"card\"%s><summary>All %zu hazards; %zu of them are drawn"
                      "</summary>\n<table class=\"hazards\"><tr><th class=\"number\">Step</th>"
                      "<th>Kind</th><th>What happens</th></tr>\n",
-                     g->drawable < g->finding_count ? " open" : "", g->finding_count, g->count);
+                     g->drawable < g->finding_count ? " open" : "", g->finding_count,
+                     g->count + g->arena_count);
     for (size_t i = 0; i < g->finding_count; i++) {
         const mr_finding *finding = &g->findings[i];
         mr_markup_format(out, "<tr><td class=\"number\">%d</td><td>%s%s</td><td>%s</td></tr>\n",
@@ -147,9 +149,17 @@ mr_status mr_report_hazards(mr_report *report, mr_loaded_model *loaded, mr_error
                  .finding_count = loaded->hazard_count,
                  .drawable = loaded->hazard_count - loaded->plan_fault_count};
     MR_TRY(make_pictures(&g, report, loaded, err));
-    if (g.count < g.finding_count)
+    mr_text arenas = {0};
+    const mr_status status =
+        loaded->plan_fault_count > 0
+            ? mr_report_arenas(&arenas, &g.arena_count, loaded, findings + g.drawable, err)
+            : MR_OK;
+    if (g.count + g.arena_count < g.finding_count)
         add_table(&report->sections, &g);
     for (size_t i = 0; i < g.count; i++)
         add_card(&report->sections, &g.pictures[i], !*report->no_layout.message);
-    return MR_OK;
+    mr_text_add(&report->sections, mr_text_string(&arenas));
+    report->sections.failed |= arenas.failed;
+    mr_text_free(&arenas);
+    return status;
 }

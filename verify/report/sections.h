@@ -15,4 +15,8 @@ mr_status mr_report_results(mr_report *report, mr_loaded_model *loaded, mr_error
 /* A chart and a table of at least one layer. `culprit` may be empty. */
 void mr_report_layers(mr_text *out, const mr_layer_errors *layers, const char *culprit);
 
+/* A card for each of the first faults of the model's plan in which two tensors clash. */
+mr_status mr_report_arenas(mr_text *out, size_t *drawn, mr_loaded_model *loaded,
+                           const mr_finding *faults, mr_error *err);
+
 #endif

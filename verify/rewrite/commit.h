@@ -13,7 +13,15 @@ typedef struct mr_fix_copy {
     int64_t size_bytes; /* MR_UNKNOWN if its shape is not known */
 } mr_fix_copy;
 
-/* A hazard that no copy repairs. */
+/* A tensor that has another offset in the memory plan of the model's file. */
+typedef struct mr_fix_move {
+    const char *tensor;
+    int64_t from;
+    int64_t to;
+    int64_t size_bytes;
+} mr_fix_move;
+
+/* A hazard that no copy or move repairs. */
 typedef struct mr_fix_obstacle {
     const char *kind;
     const char *writer;
@@ -31,6 +39,10 @@ typedef struct mr_rewrite {
     mr_fix_copy *copies;
     size_t copy_count;
     int64_t copied_bytes; /* MR_UNKNOWN if any copy's size is */
+    mr_fix_move *moves;
+    size_t move_count;
+    int64_t arena_bytes; /* of that plan, after the moves */
+    int64_t grown_bytes;
     mr_fix_obstacle *obstacles;
     size_t obstacle_count;
     bool trusts_declarations; /* no copies would cover every shape that the model might have */

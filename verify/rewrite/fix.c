@@ -12,6 +12,7 @@
 #include "verify/hazards/kinds.h"
 #include "verify/hazards/operators.h"
 #include "verify/rewrite/lower_copies.h"
+#include "verify/rewrite/move.h"
 #include "verify/rewrite/prune.h"
 
 enum {
@@ -446,7 +447,7 @@ static mr_status target_matters(bool *out, const mr_loaded_model *loaded, mr_err
     return status;
 }
 
-/* An export keeps the offsets of the file's plan, so faults that remain are obstacles. */
+/* The faults that the plan of an export would still have are obstacles. */
 static mr_status list_plan_faults(mr_rewrite *out, const mr_loaded_model *loaded, mr_error *err)
 {
     mr_arena *arena = &out->arena;
@@ -456,11 +457,14 @@ static mr_status list_plan_faults(mr_rewrite *out, const mr_loaded_model *loaded
     if (plan.count == 0)
         return MR_OK;
     *out = (mr_rewrite){.graph = out->graph, .arena = out->arena};
-    for (const mr_finding *f = plan.faults; f < plan.faults + plan.count; f++)
-        MR_TRY(add_obstacle(
-            out, f->kind, f->node, f->tensor,
-            mr_arena_format(arena, "%s; change the plan %s in the file", f->summary, plan.name),
-            err));
+    for (const mr_finding *f = plan.faults; f < plan.faults + plan.count; f++) {
+        const char *reason =
+            f->advice
+                ? mr_arena_format(arena, "%s; %s", f->summary, f->advice)
+                : mr_arena_format(arena, "%s; the offsets cannot be changed here, so plan %s anew",
+                                  f->summary, plan.name);
+        MR_TRY(add_obstacle(out, f->kind, f->node, f->tensor, reason, err));
+    }
     mr_graph_free(out->graph);
     out->graph = NULL;
     return MR_OK;
@@ -470,9 +474,11 @@ mr_status mr_fix_model(mr_rewrite *out, mr_loaded_model *loaded, bool dry_run,
                        const mr_observer *observer, mr_error *err)
 {
     MR_TRY(mr_fix_graph(out, loaded->graph, loaded->target, observer, err));
-    if (out->graph)
+    if (out->graph) {
+        MR_TRY(mr_move_tensors(out, loaded, err));
         MR_TRY(list_plan_faults(out, loaded, err));
-    out->changed = out->copy_count > 0;
+    }
+    out->changed = out->copy_count + out->move_count > 0;
     if (out->graph && !out->changed && loaded->store)
         MR_TRY(target_matters(&out->changed, loaded, err));
     return mr_rewrite_finish(out, loaded, MR_BY_FIX, dry_run, err);

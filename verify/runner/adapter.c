@@ -24,6 +24,7 @@ const mr_adapter mr_adapters[] = {
     {"tract", "tract", {"onnx"}, SOURCE(for_tract), NULL},
     /* Only the converter's program is used, which needs no PyTorch. */
     {"ncnn", "--no-deps ncnn pnnx numpy", {"onnx"}, SOURCE(for_ncnn), NULL},
+    {"executorch", "executorch", {"pte"}, SOURCE(for_executorch), NULL},
     {0},
 };
 

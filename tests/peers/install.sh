@@ -2,7 +2,7 @@
 # Installs the pinned peers under FOLDER, unless they are there. usage: install.sh FOLDER
 #
 #   python/     a virtual environment with requirements.txt
-#   torch/      PyTorch for the CPU, from conda-forge
+#   torch/      PyTorch for the CPU, from conda-forge, with executorch.txt
 #   seaweedfs/  an S3 server, from conda-forge
 set -euo pipefail
 
@@ -34,4 +34,6 @@ from_conda_forge() {
 torch=(pytorch-cpu=2.14.1 python=3.13 numpy=2)
 once python "$(<"$requirements")" from_pypi
 once torch "${torch[*]}" from_conda_forge "${torch[@]}"
+"$folder/torch/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps \
+    --requirement "$(dirname "$0")/executorch.txt"
 once seaweedfs seaweedfs=4.18 from_conda_forge seaweedfs=4.18

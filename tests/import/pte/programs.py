@@ -84,7 +84,12 @@ class Draft:
 def draw_source(seed: int) -> str:
     draft = Draft(random.Random(seed))
     weights = {"unary": 3.0, "binary": 3.0, "mixing": 5.0}
-    for kind, share, weight in ("state", 0.4, 2), ("cond", 0.4, 2), ("map", 0.1, 2), ("scan", 0.1, 2):
+    for kind, share, weight in (
+        ("state", 0.4, 2),
+        ("cond", 0.4, 2),
+        ("map", 0.1, 2),
+        ("scan", 0.1, 2),
+    ):
         weights[kind] = weight * (draft.draw.random() < share)
     for kind in draft.draw.choices(list(weights), list(weights.values()), k=4 + seed % 6):
         draft.step(kind)

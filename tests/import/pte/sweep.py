@@ -1,0 +1,145 @@
+"""Holds check, fix and the engine to ExecuTorch on random programs from its exporter.
+
+usage: sweep.py MODELREPO CACHE COUNT
+
+Each program is judged as exported, and with one offset changed. It runs right if ExecuTorch gives
+eager PyTorch's outputs in consecutive calls that take every branch. CACHE keeps the exports.
+"""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import programs
+import torch
+from executorch.runtime import Runtime
+
+MAX_FALSE_ALARMS = 0.02
+MODELREPO = os.path.abspath(sys.argv[1])
+Case = dict[str, Any]
+Outputs = list[list[torch.Tensor]]  # of each call
+
+
+def case_of(seed: int, cache: Path) -> Case:
+    path, source = cache / f"{seed}.pt", programs.draw_source(seed)
+    if path.exists() and (case := torch.load(path))["source"] == source:
+        return dict(case)
+    torch.manual_seed(seed)
+    model, calls = programs.build(source), programs.draw_calls()
+    program = programs.export(model, calls[0], run_reinplace_pass=seed % 2 == 1)
+    case = {
+        "source": source,
+        "program": program,
+        "edited": programs.change_one_offset(program, random.Random(seed)),
+        "calls": calls,
+        "expected": [[y.clone() for y in model(*[x.clone() for x in call])] for call in calls],
+    }
+    torch.save(case, path)
+    torch._dynamo.reset()
+    return case
+
+
+def agree(actual: Outputs, expected: Outputs) -> bool:
+    return all(
+        torch.allclose(a, b, rtol=1e-3, atol=1e-4)
+        for call, wanted in zip(actual, expected, strict=True)
+        for a, b in zip(call, wanted, strict=True)
+    )
+
+
+def runtime_gives(path: Path, case: Case, expected: Outputs) -> bool:
+    """In a process of its own, since a wrong plan can make the runtime abort."""
+    if (child := os.fork()) == 0:
+        try:
+            signal.alarm(60)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            program = Runtime.get().load_program(path)
+            method = program.load_method("forward")
+            actual = [[y.clone() for y in method.execute(call)] for call in case["calls"]]
+            os._exit(not agree(actual, expected))
+        finally:
+            os._exit(2)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def modelrepo(*arguments: object, allowed: tuple[int, ...] = (0, 1)) -> Any:
+    done = subprocess.run([MODELREPO, *map(str, arguments), "--json"], capture_output=True)
+    if done.returncode not in allowed:
+        raise RuntimeError(f"{arguments}: {done.stderr.decode()}")
+    return json.loads(done.stdout)
+
+
+def engine_outputs(path: Path, case: Case) -> Outputs:
+    """Of the graph in the file, with a buffer for each tensor."""
+    steps = zip(*case["calls"], strict=True)
+    np.savez("in.npz", **{f"input_{k}": torch.stack(x).numpy() for k, x in enumerate(steps)})
+    count = len(case["calls"])
+    options = ["--unverified", "--steps", count, "--inputs", "in.npz", "-o", "out.npz"]
+    modelrepo("run", path, *options, allowed=(0,))
+    with np.load("out.npz") as arrays:
+        outputs = [torch.from_numpy(arrays[f"output_{k}"]) for k in range(len(arrays))]
+    return [[output[call] for output in outputs] for call in range(count)]
+
+
+def judge(data: bytes, case: Case) -> list[str]:
+    """Words in capitals are failures."""
+    path = Path("model.pte")
+    path.write_bytes(data)
+    hazards = modelrepo("check", path)["hazards"]
+    right = runtime_gives(path, case, case["expected"])
+    if not hazards:
+        graph = engine_outputs(path, case)
+        if not runtime_gives(path, case, graph):
+            return ["ENGINE DIFFERS" if right else "MISSED"]
+        return ["right, clean" if right else "wrong, but a right plan for another graph"]
+    verdict = "right, flagged" if right else "wrong, flagged"
+    Path("models.db").unlink(missing_ok=True)
+    modelrepo("import", path, "--name", "m")
+    if modelrepo("fix", "m")["unrepaired"]:
+        return [verdict, "repair refused"]
+    modelrepo("export", "m", "-o", "fixed.pte", allowed=(0,))
+    fixed = Path("fixed.pte")
+    if modelrepo("check", fixed)["hazards"]:
+        return [verdict, "REPAIR FLAGGED"]
+    if runtime_gives(fixed, case, case["expected"]):
+        return [verdict, "repaired"]
+    is_graph = runtime_gives(fixed, case, engine_outputs(path, case))
+    return [verdict, "repaired, but of another graph" if is_graph else "REPAIR WRONG"]
+
+
+def main() -> int:
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    cache = Path(sys.argv[2]).resolve() / version("executorch")
+    cache.mkdir(parents=True, exist_ok=True)
+    counts: dict[str, Counter[str]] = {"program": Counter(), "edited": Counter()}
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for seed in range(int(sys.argv[3])):
+            case = case_of(seed, cache)
+            for form, count in counts.items():
+                words = judge(case[form], case)
+                count.update(words)
+                if words not in (["right, clean"], ["wrong, flagged", "repaired"]):
+                    print(f"seed {seed}, {form}: {'; '.join(words)}", flush=True)
+    failed = False
+    for form, count in counts.items():
+        print(f"{form}: " + "; ".join(f"{n} {words}" for words, n in sorted(count.items())))
+        right = count["right, clean"] + count["right, flagged"]
+        failed |= any(words.isupper() for words in count)
+        failed |= count["right, flagged"] > MAX_FALSE_ALARMS * right
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

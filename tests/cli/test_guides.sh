@@ -33,6 +33,12 @@ test_the_guide_leads_from_wrong_outputs_to_a_passing_job() {
     expect 1 modelrepo verify PRelu-0 --runner './runtime {model} {inputs} {outputs}'
 }
 
+test_the_page_on_executorch_is_true() {
+    needs_peers
+    cp "$ROOT/tests/data/pte/wrong_two_conds/model.pte" two_conds.pte
+    MODELREPO_PYTHON=$TORCH_PYTHON follow docs/executorch.md
+}
+
 test_links_between_pages_lead_somewhere() {
     local page link
     for page in "$ROOT"/README.md "$ROOT"/docs/*.md; do

@@ -41,7 +41,7 @@ all_refuse() {
     modelrepo report m -o page.html --json >"$OUT" || true
     json_is .hazards "$2"
     has page.html 'is given bytes'
-    for job in run record fix optimize; do
+    for job in run record optimize; do
         expect 1 modelrepo "$job" m
         cat "$OUT" "$ERR" >said
         has said OfflineMemoryAllocation
@@ -49,6 +49,11 @@ all_refuse() {
     done
     expect 0 modelrepo run m --unverified
     sql_is 'SELECT count(*) FROM versions' 1
+    expect 0 modelrepo fix m
+    out_has 'moved (the arena grows by'
+    expect 0 modelrepo export m -o fixed.tflite
+    expect 0 modelrepo check fixed.tflite --target none
+    out_has 'no hazards in its plan'
 }
 
 test_no_command_calls_a_bad_plan_clean() {
@@ -60,6 +65,12 @@ test_inputs_that_overlap_are_a_finding_without_a_node() {
     replan inputs.tflite x 64 one 72
     all_refuse inputs.tflite 1
     sql_is 'SELECT position IS NULL, tensor, victim FROM hazards' '1|one|x'
+}
+
+test_an_inputs_bytes_are_free_after_its_last_reader() {
+    replan reused.tflite m 0
+    expect 0 modelrepo check reused.tflite --target none
+    out_has 'no hazards in its plan'
 }
 
 test_a_plans_faults_survive_a_pull_and_are_audited() {
@@ -75,9 +86,10 @@ test_a_plans_faults_survive_a_pull_and_are_audited() {
 }
 
 test_fix_succeeds_only_if_its_export_is_right() {
-    expect 1 modelrepo import "$DATA/planned_badly.tflite" --fix
-    out_has 'o1 is given bytes 24 to 31, which t holds'
-    sql_is 'SELECT count(*) FROM versions' 1
+    expect 0 modelrepo import "$DATA/planned_badly.tflite" --target none
+    expect 0 modelrepo fix planned_badly --dry-run
+    out_has '1 tensor moved'
+    out_has 'move o1 from offset 24'
     # The runtime places the result of the node that gets a copy, which happens to cure this plan.
     # The file's own needless copies become NEGs, since removing one would void the plan.
     replan cured.tflite m 16 last_op "$NEG" second_last_op "$NEG"

@@ -72,10 +72,10 @@ static bool draw_span(mr_text *out, const window *w, const mr_plan_span *span, c
     if (span->arena != w->arena || width <= 0 || height <= 0)
         return false;
     mr_markup_format(out,
-                     "<g class=\"box %s\"><title>%s: %lld bytes at %lld</title><rect x=\"%.1f\" "
+                     "<g class=\"box %s\"><title>%s: %zu bytes at %zu</title><rect x=\"%.1f\" "
                      "y=\"%.1f\" width=\"%.1f\" height=\"%.1f\"/>",
-                     style, span->tensor->name, (long long)span->size_bytes,
-                     (long long)span->offset, x, y, width, height);
+                     style, span->tensor->name, (size_t)span->size_bytes, (size_t)span->offset, x,
+                     y, width, height);
     const int columns = (int)mr_min((int64_t)width / COLUMN_WIDTH - 1, 30);
     if (line >= 0 && height > LINE_HEIGHT && columns > 3)
         mr_markup_format(out, "<text x=\"%.1f\" y=\"%.1f\">%s</text>", x + 4,
@@ -91,9 +91,9 @@ static void draw_axes(mr_text *out, const window *w, const mr_plan_span *damage)
     for (int i = 0; i < 2; i++)
         mr_markup_format(out,
                          "<path class=\"grid\" d=\"M%d %.1fH%d\"/><text class=\"faint end\" "
-                         "x=\"%d\" y=\"%.1f\">%lld</text>\n",
+                         "x=\"%d\" y=\"%.1f\">%zu</text>\n",
                          LEFT, y_of(w, edges[i]), LEFT + WIDTH, LEFT - 8,
-                         y_of(w, edges[i]) + (i ? 10 : 0), (long long)edges[i]);
+                         y_of(w, edges[i]) + (i ? 10 : 0), (size_t)edges[i]);
     mr_markup_format(out,
                      "<path class=\"moment\" d=\"M%.1f %dV%d\"/><text class=\"bad middle\" "
                      "x=\"%.1f\" y=\"14\">step %d</text>\n",

@@ -68,7 +68,7 @@ test_inputs_that_overlap_are_a_finding_without_a_node() {
 }
 
 test_an_inputs_bytes_are_free_after_its_last_reader() {
-    replan reused.tflite m 0
+    replan reused.tflite x 16
     expect 0 modelrepo check reused.tflite --target none
     out_has 'no hazards in its plan'
 }

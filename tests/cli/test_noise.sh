@@ -139,6 +139,60 @@ test_tied_scores_may_come_in_any_order() {
     expect 1 modelrepo verify m.onnx --outputs o.npz
 }
 
+# chose STATUS INDICES [LOOKUP]: verifies outputs that are made from these indices by $after.
+chose() {
+    # shellcheck disable=SC2059
+    outputs_of o.npz "$start $(printf "$after" "$2" "${3:-$2}")"
+    expect "$1" modelrepo verify m.onnx --outputs o.npz
+}
+
+test_a_tie_may_decide_what_is_among_the_best() {
+    local ones start after='i = Identity(%s); v = Gather(p, i); box = Gather(table, %s); return v, i, box'
+    ones=$(printf ', 1%.0s' {1..61})
+    start="input x: float32[64]; const table: float32[64,2]; const s: float32[64] = [0, 2, 0.999$ones];
+           z = Mul(x, 0.0); p = Add(s, z);"
+    mkmodel m.onnx "$start v, i = TopK(p, [3]); box = Gather(table, i); return v, i, box"
+    chose 0 '[1, 63, 17]'
+    out_has 'tied scores'
+    out_lacks 'means little'
+    chose 1 '[1, 63, 17]' '[1, 3, 4]'
+    chose 1 '[1, 63, 63]'
+    chose 1 '[1, 63, 2]'
+    chose 1 '[5, 63, 17]'
+}
+
+test_ties_are_along_any_axis_and_unsorted_results_have_any_order() {
+    local start='input x: float32[3,2]; const s: float32[3,2] = [5, 4, 5, 2, 3, 3]; z = Mul(x, 0.0); p = Add(s, z);'
+    local after='i = Reshape(%s, [2, 2]); j = Reshape(%s, [2, 2]); y = GatherElements(x, j); return y'
+    mkmodel m.onnx "$start v, i = TopK(p, [2], axis=0); y = GatherElements(x, i); return y"
+    chose 0 '[1, 0, 0, 2]'
+    out_lacks 'means little'
+    chose 1 '[0, 2, 1, 0]'
+    mkmodel m.onnx "$start v, i = TopK(p, [2], axis=0, sorted=0); y = GatherElements(x, i); return y"
+    chose 0 '[0, 2, 1, 0]'
+    chose 1 '[0, 1, 1, 0]'
+}
+
+# Boxes 0 to 2 are the same, and the others lie apart. All but the last have one score.
+test_tied_boxes_may_be_kept_in_any_order_and_in_place_of_each_other() {
+    local start='input x: float32[1,1,6]; const table: float32[6,2];
+        const b: float32[1,6,4] = [0,0,1,1, 0,0,1,1, 0,0,1,1, 2,2,3,3, 4,4,5,5, 6,6,7,7];
+        const s: float32[6] = [0.9, 0.9, 0.9, 0.9, 0.9, 0.5]; z = Mul(x, 0.0); p = Add(s, z);'
+    local kept='rows = NonMaxSuppression(b, p, [9], [0.5]); i = Gather(rows, 2, axis=1); y = Gather(table, i);'
+    local after='i = Reshape(%s, [4, 1]); rows = Mul(i, [0, 0, 1]); y = Gather(table, %s); return rows, y'
+    mkmodel m.onnx "$start $kept return rows, y"
+    chose 0 '[4, 2, 3, 5]'
+    out_lacks 'means little'
+    chose 1 '[4, 2, 3, 5]' '[4, 0, 3, 5]'
+    chose 1 '[0, 2, 3, 5]'
+    chose 1 '[0, 3, 5, 4]'
+
+    start=${start/0.9, 0.9, 0.9/0.9, 0.2, 0.2} after='i = Identity(%s); y = Gather(table, %s); return y'
+    mkmodel m.onnx "$start $kept return y"
+    chose 0 '[4, 0, 3, 5]'
+    chose 1 '[0, 3, 5, 4]'
+}
+
 test_a_wrong_kernel_is_the_culprit_in_few_runs() {
     mkmodel m.onnx "$NET"
     expect 1 modelrepo verify m.onnx --runner "echo >>runs; $(standin_for wrong=Abs)" --json

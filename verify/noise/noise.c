@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/graph/convert.h"
+#include "verify/noise/choices.h"
 #include "verify/noise/deviation.h"
 #include "verify/noise/perturb.h"
 #include "verify/noise/ties.h"
@@ -31,7 +32,7 @@ struct mr_noise {
     mr_dtype precision;
     mr_session_options limits;
     const mr_noise_steps *steps;        /* while it is being measured, if there was a step before */
-    mr_tensor_map references;           /* the outputs, then the scores of the rankings */
+    mr_tensor_map references;           /* the outputs, then what the rankings need */
     mr_tensor_map runs[MR_COUNT(RUNS)]; /* likewise; empty if the run failed or was left out */
     mr_ranking *rankings;
     size_t ranking_count;
@@ -117,53 +118,69 @@ static mr_deviation noise_within(const mr_noise *noise, const char *name, int64_
     return worst;
 }
 
-static bool ranks(const mr_node *node)
+static bool reorder(const mr_noise *noise, mr_tensor_map *actual, const mr_tensor_map *expected)
 {
-    const mr_op *op = mr_op_find(node);
-    return op && op->arithmetic == MR_RANKS && node->outputs[0];
+    bool moved = false;
+    for (size_t i = 0; i < noise->ranking_count; i++)
+        moved |= mr_ranking_untie(&noise->rankings[i], actual, expected);
+    return moved;
 }
 
-static mr_status find_ties(mr_noise *noise, const mr_session_options *options, mr_error *err)
+bool mr_noise_untie(const mr_noise *noise, mr_tensor_map *actual, const mr_tensor_map *expected)
 {
-    noise->rankings = mr_arena_alloc(&noise->arena, options->watch_count, sizeof(mr_ranking));
-    if (!noise->rankings)
-        return mr_no_memory(err);
-    for (size_t i = 0; i < options->watch_count; i++) {
-        const mr_tensor *tensor = options->watch[i];
-        const mr_array *scores = mr_tensor_map_find(&noise->references, tensor->name);
-        const int64_t axis = mr_node_int(tensor->producer, "axis", -1);
-        if (scores->shape.rank < 1 || (axis != -1 && axis != scores->shape.rank - 1))
-            continue;
-        const mr_deviation d =
-            noise_within(noise, tensor->name, -1, scores, 0, mr_mask_threshold(scores));
-        mr_ranking *ranking = &noise->rankings[noise->ranking_count++];
-        *ranking = (mr_ranking){.scores = scores, .margin = MR_NOISE_LIMIT * d.largest};
-        if (!mr_ranking_follow(ranking, &noise->arena, noise->graph, tensor->producer))
+    const mr_choices choices = {noise->graph, noise->inputs, &noise->limits, noise->rankings,
+                                noise->ranking_count};
+    const bool moved = reorder(noise, actual, expected);
+    if (!mr_choices_align(&choices, actual, expected))
+        return moved;
+    reorder(noise, actual, expected);
+    return true;
+}
+
+/* A tie that a perturbed run broke otherwise is no noise, and must give faults no room. */
+static mr_status find_ties(mr_noise *noise, mr_error *err)
+{
+    for (size_t i = 0; i < noise->ranking_count; i++) {
+        mr_ranking *ranking = &noise->rankings[i];
+        const char *name = ranking->scored->name;
+        const mr_array *scores = mr_tensor_map_find(&noise->references, name);
+        ranking->margin =
+            MR_NOISE_LIMIT *
+            noise_within(noise, name, -1, scores, 0, mr_mask_threshold(scores)).largest;
+        if (!mr_ranking_follow(ranking, &noise->arena, noise->graph, &noise->references))
             return mr_no_memory(err);
     }
     for (size_t i = 0; i < MR_COUNT(RUNS); i++)
-        mr_noise_untie(noise, &noise->runs[i], &noise->references);
+        (i < SIZE_RUNS ? mr_noise_untie : reorder)(noise, &noise->runs[i], &noise->references);
     return MR_OK;
 }
 
 static mr_status measure(mr_noise *noise, mr_error *err)
 {
     const mr_block *main = noise->graph->main;
-    const mr_tensor **scores = (const mr_tensor **)mr_arena_alloc(
-        &noise->arena, (size_t)main->node_count, sizeof(mr_tensor *));
-    if (!scores)
+    const mr_tensor **watch = (const mr_tensor **)mr_arena_alloc(
+        &noise->arena, 2 * (size_t)main->node_count, sizeof(mr_tensor *));
+    if (!watch)
         return mr_no_memory(err);
     mr_session_options options = noise->limits;
-    options.watch = scores;
-    for (int i = 0; i < main->node_count; i++)
-        if (ranks(main->nodes[i]))
-            scores[options.watch_count++] = main->nodes[i]->outputs[0];
+    options.watch = watch;
+    for (int i = 0; i < main->node_count; i++) {
+        mr_ranking ranking;
+        if (!mr_ranking_of(&ranking, main->nodes[i]))
+            continue;
+        if (!mr_arena_grow(&noise->arena, &noise->rankings, noise->ranking_count, sizeof ranking))
+            return mr_no_memory(err);
+        noise->rankings[noise->ranking_count++] = ranking;
+        watch[options.watch_count++] = ranking.scored;
+        if (mr_ranking_suppresses(&ranking))
+            watch[options.watch_count++] = ranking.indices;
+    }
     size_t count = SIZE_RUNS;
     for (int slot = 0; slot < main->output_count; slot++)
         if (is_discrete(main->outputs[slot], main->outputs[slot]->value.dtype))
             count = MR_COUNT(RUNS);
     MR_TRY(run_engine(&noise->references, noise->runs, count, noise, options, err));
-    return find_ties(noise, &options, err);
+    return find_ties(noise, err);
 }
 
 static mr_session_options limits_of(const mr_session_options *options)
@@ -224,14 +241,6 @@ void mr_noise_free(mr_noise *noise)
 const mr_tensor_map *mr_noise_references(const mr_noise *noise)
 {
     return &noise->references;
-}
-
-bool mr_noise_untie(const mr_noise *noise, mr_tensor_map *actual, const mr_tensor_map *expected)
-{
-    bool moved = false;
-    for (size_t i = 0; i < noise->ranking_count; i++)
-        moved |= mr_ranking_untie(&noise->rankings[i], actual, expected);
-    return moved;
 }
 
 static bool same_at(const mr_array *a, const mr_array *b, int64_t index)

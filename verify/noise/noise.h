@@ -33,7 +33,7 @@ mr_status mr_noise_measure_step(mr_noise_steps *steps, const mr_graph *graph,
 /* The engine's unperturbed outputs. */
 const mr_tensor_map *mr_noise_references(const mr_noise *noise);
 
-/* Puts whatever has tied scores in `actual` into the order that it has in `expected`, alike in all
+/* Makes `actual` what it would be had its ties been broken as in `expected`, alike in all
  * outputs. Returns whether anything moved. */
 bool mr_noise_untie(const mr_noise *noise, mr_tensor_map *actual, const mr_tensor_map *expected);
 

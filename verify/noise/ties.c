@@ -5,10 +5,54 @@
 #include <math.h>
 
 #include "engine/graph/convert.h"
+#include "engine/op/op.h"
+
+bool mr_ranking_of(mr_ranking *out, const mr_node *node)
+{
+    const mr_op *op = mr_op_find(node);
+    if (!op || op->arithmetic != MR_RANKS || !node->outputs[0])
+        return false;
+    if (op->max_outputs < 2)
+        *out = (mr_ranking){.node = node, .scored = node->inputs[1], .indices = node->outputs[0]};
+    else
+        *out = (mr_ranking){.node = node,
+                            .scored = node->outputs[0],
+                            .indices = node->output_count > 1 ? node->outputs[1] : NULL};
+    return true;
+}
+
+bool mr_ranking_suppresses(const mr_ranking *ranking)
+{
+    return ranking->indices == ranking->node->outputs[0];
+}
+
+static bool list_entries(mr_ranking *ranking, mr_arena *arena, const mr_tensor_map *values)
+{
+    const mr_array *scores = mr_tensor_map_find(values, ranking->scored->name);
+    const mr_shape *shape = &scores->shape;
+    const mr_array *rows =
+        mr_ranking_suppresses(ranking) ? mr_tensor_map_find(values, ranking->indices->name) : NULL;
+    const int axis = (int)(mr_node_int(ranking->node, "axis", -1) + shape->rank) % shape->rank;
+    ranking->shape = rows ? (mr_shape){1, {rows->shape.dims[0]}} : *shape;
+    ranking->stride = mr_shape_product(shape, axis + 1, shape->rank);
+    const int64_t count = mr_shape_count(&ranking->shape);
+    ranking->scores = mr_arena_alloc(arena, (size_t)count, sizeof(double));
+    ranking->lines = mr_arena_alloc(arena, (size_t)count, sizeof(int64_t));
+    if (!ranking->scores || !ranking->lines)
+        return false;
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t *row = rows ? (const int64_t *)rows->data + 3 * i : NULL;
+        const int64_t at = row ? (row[0] * shape->dims[1] + row[1]) * shape->dims[2] + row[2] : i;
+        ranking->scores[i] = mr_get_double(scores->data, scores->dtype, at);
+        ranking->lines[i] = at / ranking->stride / shape->dims[axis];
+    }
+    return true;
+}
 
 bool mr_ranking_follow(mr_ranking *ranking, mr_arena *arena, const mr_graph *graph,
-                       const mr_node *node)
+                       const mr_tensor_map *values)
 {
+    const mr_node *node = ranking->node;
     const mr_block *main = graph->main;
     bool *follows = mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof(bool));
     ranking->outputs =
@@ -29,7 +73,7 @@ bool mr_ranking_follow(mr_ranking *ranking, mr_arena *arena, const mr_graph *gra
             ranking->outputs[ranking->output_count++] = main->outputs[slot]->name;
         follows[main->outputs[slot]->id] = false;
     }
-    return true;
+    return list_entries(ranking, arena, values);
 }
 
 /* One output as entries. */
@@ -42,7 +86,7 @@ typedef struct entries {
 static entries entries_of(const mr_ranking *ranking, size_t output, const mr_tensor_map *actual,
                           const mr_tensor_map *expected)
 {
-    const mr_shape *scores = &ranking->scores->shape;
+    const mr_shape *scores = &ranking->shape;
     entries e = {mr_tensor_map_find(actual, ranking->outputs[output]),
                  mr_tensor_map_find(expected, ranking->outputs[output]), 0};
     if (!e.actual || !e.expected || e.actual->kind != MR_DENSE || e.expected->kind != MR_DENSE ||
@@ -50,8 +94,9 @@ static entries entries_of(const mr_ranking *ranking, size_t output, const mr_ten
         !mr_shape_same(&e.actual->shape, &e.expected->shape))
         return e;
     const mr_shape *shape = &e.actual->shape;
+    const int64_t last = scores->dims[scores->rank - 1];
     for (int axis = shape->rank - 1; axis >= 0; axis--)
-        if (shape->dims[axis] == scores->dims[scores->rank - 1] &&
+        if ((shape->dims[axis] == last || last == 1) &&
             mr_shape_product(shape, 0, axis + 1) == mr_shape_count(scores))
             e.width = mr_shape_product(shape, axis + 1, shape->rank);
     return e;
@@ -85,24 +130,25 @@ static void exchange(const mr_ranking *ranking, mr_tensor_map *actual,
     }
 }
 
+/* A node that is not asked to sort may give any order. */
 static bool are_tied(const mr_ranking *ranking, int64_t a, int64_t b)
 {
-    const mr_array *scores = ranking->scores;
-    const int64_t length = scores->shape.dims[scores->shape.rank - 1];
-    const double x = mr_get_double(scores->data, scores->dtype, a);
-    const double y = mr_get_double(scores->data, scores->dtype, b);
-    return a / length == b / length && (x == y || fabs(x - y) <= ranking->margin);
+    const double x = ranking->scores[a];
+    const double y = ranking->scores[b];
+    return ranking->lines[a] == ranking->lines[b] && (x == y || fabs(x - y) <= ranking->margin ||
+                                                      mr_node_int(ranking->node, "sorted", 1) == 0);
 }
 
 bool mr_ranking_untie(const mr_ranking *ranking, mr_tensor_map *actual,
                       const mr_tensor_map *expected)
 {
-    const int64_t count = mr_shape_count(&ranking->scores->shape);
+    const int64_t count = mr_shape_count(&ranking->shape);
+    const int64_t step = ranking->stride;
     bool moved = false;
     for (int64_t place = 0; place < count; place++) {
         int64_t best = place;
         double least = distance(ranking, actual, place, expected, place);
-        for (int64_t other = place + 1; least > 0 && other < count; other++) {
+        for (int64_t other = place + step; least > 0 && other < count; other += step) {
             if (!are_tied(ranking, place, other))
                 break;
             const double d = distance(ranking, actual, other, expected, place);

@@ -367,6 +367,7 @@ const mr_op mr_ops_order[] = {
      .dtypes = MR_ONLY(MR_F32),
      .result_types = mr_result_int64,
      .infer = infer_suppression,
-     .run = run_suppression},
+     .run = run_suppression,
+     .arithmetic = MR_RANKS},
     {0},
 };

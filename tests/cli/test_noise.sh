@@ -303,6 +303,7 @@ END
         words+=(--runtime-option session.x64quantprecision=1)
     fi
     expect 0 "${words[@]}"
+    out_lacks saturate
 }
 
 # So that the message is tested on any CPU, a module in the runtime's place spoils its results.
@@ -310,20 +311,23 @@ test_saturation_is_confirmed_with_its_option() {
     needs_peers
     mkdir fake
     cat >fake/sitecustomize.py <<'END'
-import onnxruntime
+import os, onnxruntime
 class Session(onnxruntime.InferenceSession):
     def run(self, names, inputs):
         try:
             self.get_session_options().get_session_config_entry("session.x64quantprecision")
             return super().run(names, inputs)
         except RuntimeError:
-            return [y.clip(-1, 1) for y in super().run(names, inputs)]
+            return [y + float(os.environ["SPOILT_BY"]) for y in super().run(names, inputs)]
 onnxruntime.InferenceSession = Session
 END
     export PYTHONPATH=$PWD/fake MODELREPO_PYTHON=$PYTHON
     mkmodel m.onnx 'input x: float32[64]; q = QuantizeLinear(x, 0.02); y = DequantizeLinear(q, 0.02); return y'
-    expect 1 modelrepo verify m.onnx --runtime onnxruntime
-    out_has '--runtime-option session.x64quantprecision=1'
+    SPOILT_BY=1 expect 1 modelrepo verify m.onnx --runtime onnxruntime --json
+    out_has 'passes with: --runtime-option session.x64quantprecision=1'
+    # The ratio grows with the error, so this one passes, but only just.
+    SPOILT_BY=$(jq '2.5 / .cases[0].noise_ratio' "$OUT") expect 0 modelrepo verify m.onnx --runtime onnxruntime
+    out_has 'half the error with: --runtime-option session.x64quantprecision=1'
     expect 0 modelrepo verify m.onnx --runtime onnxruntime --runtime-option session.x64quantprecision=1
 }
 

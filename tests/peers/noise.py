@@ -106,7 +106,8 @@ def try_int8(table: Table, row: str, model: Path, arrays: Path) -> None:
     case = table.verify(*given)
     if UNSATURATED in (case.get("notes") or ""):
         fields = {"culprit": case["culprit"]}
-        table.record(f"Saturating {row}, named as such", model, case, ("wrong",), fields)
+        verdicts = ("rounding", "wrong")
+        table.record(f"Saturating {row}, named as such", model, case, verdicts, fields)
     else:
         table.record(f"ONNX Runtime, {row}", model, case, PASSES, {})
 

@@ -106,7 +106,7 @@ static mr_status examine_step(mr_judgement *judgement, mr_text *notes, const mr_
     const verifier *v = job->examiner_context;
     mr_tensor_map again = {0};
     mr_status status = MR_INVALID;
-    if (v->series->state_count > 0 && v->sample > 0)
+    if (v->series->state_count > 0 && v->sample > 0 && judgement->verdict != MR_ROUNDING)
         status = v->producer->produce(&again, v->producer, job->inputs, (mr_watch){0}, err);
     const bool is_right =
         status == MR_OK && mr_worst_ratio(NULL, noise, &again, job->expected) <= MR_NOISE_LIMIT;

@@ -3,13 +3,28 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/checked.h"
 #include "engine/graph/convert.h"
 
 enum {
     /* Masked values are at least 2^10, and nothing lies in the six binades below them. */
     LEAST_MASK_EXPONENT = 10,
-    MASK_GAP = 6
+    MASK_GAP = 6,
+    CHUNK = 512
 };
+
+/* Reads up to CHUNK elements. */
+static void read_chunk(double *out, const mr_array *array, int64_t first)
+{
+    const int64_t count = mr_min(CHUNK, mr_shape_count(&array->shape) - first);
+    if (array->dtype == MR_F32) {
+        for (int64_t i = 0; i < count; i++)
+            out[i] = (double)((const float *)array->data)[first + i];
+    } else {
+        for (int64_t i = 0; i < count; i++)
+            out[i] = mr_get_double(array->data, array->dtype, first + i);
+    }
+}
 
 mr_deviation mr_deviation_within(const mr_array *array, const mr_array *reference, double from,
                                  double to)
@@ -19,9 +34,15 @@ mr_deviation mr_deviation_within(const mr_array *array, const mr_array *referenc
         return (mr_deviation){.unlike = true};
     mr_deviation d = {0};
     const int64_t count = mr_shape_count(&reference->shape);
+    double xs[CHUNK];
+    double ys[CHUNK];
     for (int64_t i = 0; i < count; i++) {
-        const double x = mr_get_double(array->data, array->dtype, i);
-        const double y = mr_get_double(reference->data, reference->dtype, i);
+        if (i % CHUNK == 0) {
+            read_chunk(xs, array, i);
+            read_chunk(ys, reference, i);
+        }
+        const double x = xs[i % CHUNK];
+        const double y = ys[i % CHUNK];
         if (!isfinite(x) || !isfinite(y)) {
             d.unlike |= x != y && !(isnan(x) && isnan(y));
         } else if (fabs(y) >= from && fabs(y) < to) {
@@ -50,8 +71,11 @@ double mr_mask_threshold(const mr_array *array)
 {
     bool held[DBL_MAX_EXP] = {false}; /* by exponent; the first stands for all below it too */
     const int64_t count = array->kind == MR_DENSE ? mr_shape_count(&array->shape) : 0;
+    double values[CHUNK];
     for (int64_t i = 0; i < count; i++) {
-        const double size = fabs(mr_get_double(array->data, array->dtype, i));
+        if (i % CHUNK == 0)
+            read_chunk(values, array, i);
+        const double size = fabs(values[i % CHUNK]);
         if (size > 0 && isfinite(size))
             held[size < 2 ? 0 : ilogb(size)] = true;
     }

@@ -19,6 +19,15 @@ double mr_worst_ratio(mr_comparison *comparisons, const mr_noise *noise,
     return worst;
 }
 
+bool mr_agrees_with_engine(const mr_noise *noise, const mr_judge_job *job,
+                           const mr_tensor_map *actual)
+{
+    /* The engine's outputs are followed by other tensors, which the runtime did not give. */
+    mr_tensor_map own = *mr_noise_references(noise);
+    own.count = (size_t)job->loaded->graph->main->output_count;
+    return mr_worst_ratio(NULL, noise, actual, &own) <= MR_NOISE_LIMIT;
+}
+
 /* bfloat16's noise would cover gross faults, so it is tried only if an examiner will check it. */
 static mr_status find_narrower(mr_dtype *out, const mr_judge_job *job, mr_error *err)
 {
@@ -62,6 +71,8 @@ static mr_status judge(mr_judgement *out, mr_comparison *comparisons, mr_text *n
     out->verdict = out->noise_ratio > 0 || untied ? MR_ROUNDING : MR_IDENTICAL;
     if (untied)
         mr_text_add(notes, "tied scores are ranked in another order, which is no fault\n");
+    if (job->says_doubts && job->examine && out->noise_ratio > MR_NOISE_LIMIT / 2)
+        MR_TRY(job->examine(out, notes, job, noise, MR_DTYPE_UNKNOWN, err));
     return job->says_doubts ? mr_noise_add_doubts(notes, noise, err) : MR_OK;
 }
 

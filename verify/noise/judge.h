@@ -32,7 +32,8 @@ typedef struct mr_judgement {
 typedef struct mr_judge_job mr_judge_job;
 
 /* Looks into outputs that are beyond the noise, and may change the verdict. `narrower` is the half
- * type whose noise would cover them, or unknown. */
+ * type whose noise would cover them, or unknown. It also sees a narrow pass, as MR_ROUNDING, and
+ * may add a note to that. */
 typedef mr_status mr_examiner(mr_judgement *judgement, mr_text *notes, const mr_judge_job *job,
                               const mr_noise *noise, mr_dtype narrower, mr_error *err);
 
@@ -58,6 +59,10 @@ mr_status mr_judge(mr_judgement *out, mr_comparison *comparisons, const mr_judge
 /* The largest noise ratio of the expected arrays; `comparisons` as above. */
 double mr_worst_ratio(mr_comparison *comparisons, const mr_noise *noise,
                       const mr_tensor_map *actual, const mr_tensor_map *expected);
+
+/* Whether outputs are within the noise of the engine's own, which need not be the expected ones. */
+bool mr_agrees_with_engine(const mr_noise *noise, const mr_judge_job *job,
+                           const mr_tensor_map *actual);
 
 /* As in JSON; NULL if there is no verdict. */
 const char *mr_error_kind_name(mr_error_kind verdict);

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "verify/noise/perturb.h"
+#include "verify/reduce/saturation.h"
 #include "verify/reduce/trial.h"
 
 enum {
@@ -482,87 +483,41 @@ static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_d
     return MR_OK;
 }
 
-/* The engine's outputs are followed by other tensors, which the runtime did not give. */
-static bool agrees_with_engine(const mr_tensor_map *actual, const mr_judge_job *job,
-                               const mr_noise *noise)
+static mr_status examine_parts(mr_judgement *judgement, mr_text *notes, const mr_judge_job *job,
+                               mr_dtype narrower, mr_error *err)
 {
-    mr_tensor_map own = *mr_noise_references(noise);
-    own.count = (size_t)job->loaded->graph->main->output_count;
-    return mr_worst_ratio(NULL, noise, actual, &own) <= MR_NOISE_LIMIT;
-}
-
-/* Runs the whole model again with the option that keeps the runtime's int8 sums from saturating.
- * It saturates if it then agrees with the engine, and `passes` if with the references too. */
-static mr_status saturates(bool *out, bool *passes, const blame *b, const mr_noise *noise,
-                           mr_error *err)
-{
-    const mr_judge_job *job = b->job;
-    mr_runner runner = *b->trials.runner;
-    const char *option = runner.adapter ? runner.adapter->unsaturated_int8 : NULL;
-    bool quantised = false;
-    for (int i = 0; option && i < job->loaded->graph->node_count; i++) {
-        const mr_op *op = mr_op_find(job->loaded->graph->nodes[i]);
-        quantised |= op && op->arithmetic == MR_QUANTISED;
-    }
-    *out = false;
-    if (!quantised)
-        return MR_OK;
-    const char **options =
-        (const char **)mr_arena_alloc(job->arena, runner.options.count + 1, sizeof(char *));
-    if (!options)
-        return mr_no_memory(err);
-    for (size_t i = 0; i < runner.options.count; i++)
-        options[i] = runner.options.items[i];
-    options[runner.options.count++] = option;
-    runner.options.items = options;
-
-    mr_producer *producer = NULL;
-    mr_tensor_map again = {0};
-    MR_TRY(mr_producer_open_runner(&producer, job->loaded, &runner, err));
-    const mr_status status = producer->produce(&again, producer, job->inputs, (mr_watch){0}, err);
-    mr_noise_untie(noise, &again, job->expected);
-    *passes =
-        status == MR_OK && mr_worst_ratio(NULL, noise, &again, job->expected) <= MR_NOISE_LIMIT;
-    *out = *passes || (status == MR_OK && agrees_with_engine(&again, job, noise));
-    mr_tensor_map_free(&again);
-    mr_producer_close(producer);
-    return status == MR_INVALID ? MR_OK : status;
-}
-
-mr_status mr_blame_by_parts(mr_judgement *judgement, mr_text *notes, const mr_judge_job *job,
-                            const mr_noise *noise, mr_dtype narrower, mr_error *err)
-{
-    if (agrees_with_engine(job->actual, job, noise)) {
-        judgement->verdict = MR_WRONG;
-        mr_text_add(notes, "the runtime agrees with the engine on this version, so it is the "
-                           "model or the reference that differs\n");
-        return MR_OK;
-    }
     blame b = {
         .job = job,
         .main = job->loaded->graph->main,
         .trials = {.loaded = job->loaded, .runner = job->examiner_context, .limits = *job->limits}};
-    bool saturated = false;
-    bool passes = false;
-    mr_status status = saturates(&saturated, &passes, &b, noise, err);
+    mr_status status = mr_trials_open_source(&b.trials, err);
     if (status == MR_OK)
-        status = mr_trials_open_source(&b.trials, err);
-    if (status == MR_OK && saturated == passes)
-        status = examine(judgement, notes, &b, saturated ? MR_DTYPE_UNKNOWN : narrower, err);
+        status = examine(judgement, notes, &b, narrower, err);
     if (status == MR_LIMIT || status == MR_UNSUPPORTED || status == MR_INVALID) {
         mr_text_format(notes, "the layers could not be run apart: %s\n", err->message);
         status = MR_OK;
-    }
-    if (saturated) {
-        judgement->verdict = MR_WRONG;
-        mr_text_format(notes,
-                       "the runtime's int8 kernels saturate, as they do on x86 without VNNI; it "
-                       "%s with: --runtime-option %s\n",
-                       passes ? "passes" : "agrees with the engine, though not with the reference,",
-                       b.trials.runner->adapter->unsaturated_int8);
     }
     for (int i = 0; i <= MAX_PARTS; i++)
         mr_part_free(&b.parts[i]);
     mr_trials_free(&b.trials);
     return status;
+}
+
+mr_status mr_blame_by_parts(mr_judgement *judgement, mr_text *notes, const mr_judge_job *job,
+                            const mr_noise *noise, mr_dtype narrower, mr_error *err)
+{
+    const bool passes = judgement->verdict == MR_ROUNDING;
+    if (!passes && mr_agrees_with_engine(noise, job, job->actual)) {
+        judgement->verdict = MR_WRONG;
+        mr_text_add(notes, "the runtime agrees with the engine on this version, so it is the "
+                           "model or the reference that differs\n");
+        return MR_OK;
+    }
+    bool saturates = false;
+    MR_TRY(mr_note_saturation(&saturates, notes, judgement, job, noise, err));
+    if (saturates && !passes)
+        judgement->verdict = MR_WRONG;
+    return passes
+               ? MR_OK
+               : examine_parts(judgement, notes, job, saturates ? MR_DTYPE_UNKNOWN : narrower, err);
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "api/guard.h"
 #include "base/deadline.h"
@@ -83,9 +84,13 @@ static mr_status time_runs(mr_run_result *run, mr_loaded_model *loaded, mr_watch
         return mr_no_memory(err);
     for (size_t i = 0; i < count; i++) {
         mr_tensor_map_free(&run->outputs);
+        const clock_t cpu_start = clock();
         const double start = mr_now();
         MR_TRY(execute(run, loaded, watch, err));
         seconds[i] = mr_now() - start;
+        const double cpu_seconds = (double)(clock() - cpu_start) / CLOCKS_PER_SEC;
+        if (i == 0 || cpu_seconds < run->min_cpu_seconds)
+            run->min_cpu_seconds = cpu_seconds;
         if (profile)
             MR_TRY(keep_profile(run, &loaded->arena, err));
     }

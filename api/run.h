@@ -25,6 +25,7 @@ typedef struct mr_run_result {
     mr_tensor_map outputs;
     double median_seconds; /* of the timed runs */
     double min_seconds;
+    double min_cpu_seconds; /* of all this process's threads together */
     int64_t arena_bytes;    /* negative unless the engine ran */
     mr_step_profile *steps; /* if the session profiles: each step's least time in a warm run */
     size_t step_count;

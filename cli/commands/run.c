@@ -18,6 +18,7 @@ static void print_timing(cli *c, const mr_graph *graph, const mr_run_result *res
               1000 * result->min_seconds, cli_count(c, (int64_t)runs, "warm run", "warm runs"));
     cli_json_set(c, "median_ms", json_real(1000 * result->median_seconds));
     cli_json_set(c, "min_ms", json_real(1000 * result->min_seconds));
+    cli_json_set(c, "min_cpu_ms", json_real(1000 * result->min_cpu_seconds));
     cli_json_set(c, "runs", json_integer((json_int_t)runs));
     cli_json_set(c, "weight_bytes", json_integer(mr_graph_weight_bytes(graph)));
     if (result->arena_bytes >= 0)

@@ -1,12 +1,15 @@
-# The engine against ONNX Runtime. docs/performance.md says what MODELS must hold; PYTHON needs
-# numpy and onnxruntime. BENCH passes options, as in BENCH='--only resnet --rounds 5'.
+# The engine against ONNX Runtime and LiteRT. docs/performance.md says what MODELS and PUBLISHED must
+# hold, and what PYTHON needs. BENCH passes options, as in BENCH='--only resnet --rounds 5'.
 
 .PHONY: bench check-models
 
-needs_models = $(if $(MODELS),,$(error set MODELS to a folder of models; see docs/performance.md))
+PUBLISHED ?= $(if $(SAMPLES),$(wildcard $(SAMPLES)/published))
+
+engine_bench = $(PYTHON) tests/bench/engine.py $(PROGRAM) $(if $(MODELS),--models '$(MODELS)') \
+    $(if $(PUBLISHED),--published $(PUBLISHED))
 
 bench: $(PROGRAM)
-	$(needs_models)$(PYTHON) tests/bench/engine.py $(PROGRAM) '$(MODELS)' $(BENCH)
+	$(engine_bench) $(BENCH)
 
 check-models: $(PROGRAM)
-	$(needs_models)$(PYTHON) tests/bench/engine.py $(PROGRAM) '$(MODELS)' --check $(BENCH)
+	$(engine_bench) --check $(BENCH)

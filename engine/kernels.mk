@@ -9,7 +9,7 @@ ISAS := scalar $(if $(filter x86_64-%,$(MACHINE)),scalar_fma avx2 avx512) \
     $(if $(filter aarch64-% arm64-%,$(MACHINE)),neon)
 
 ISA_FLAGS_scalar_fma := -mfma
-ISA_FLAGS_avx2 := -DMR_VECTOR_AVX2 -mavx2 -mfma
+ISA_FLAGS_avx2 := -DMR_VECTOR_AVX2 -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := -DMR_VECTOR_AVX512 -mavx512f -mavx512dq -mfma
 ISA_FLAGS_neon := -DMR_VECTOR_NEON
 

@@ -123,6 +123,9 @@ struct mr_node {
     mr_tensor **captures; /* tensors from outside this node that its bodies use, each once */
     int capture_count;
     mr_span span;
+    /* Only in the graph that a session derives for itself (engine/runtime/expand.h): */
+    const mr_node *part_of;         /* the file's node that it helps to compute, or NULL */
+    const struct mr_op *descriptor; /* if its operator is one that no file can name */
 };
 
 struct mr_block {

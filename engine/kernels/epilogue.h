@@ -13,6 +13,7 @@ typedef struct mr_epilogue {
     const float *shift;
     const float *residual;
     int64_t residual_stride;
+    bool rounds; /* to float16: the sums, and again after the shift and after the residual */
     bool clips;
     float low;
     float high;

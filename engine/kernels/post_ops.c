@@ -99,32 +99,48 @@ static const mr_post_op *leading(mr_post_ops *list, mr_post_op_kind kind)
     return list->count > 0 && list->ops[0].kind == kind && !is_read(list, 0, 1) ? list->ops : NULL;
 }
 
-/* The memory that the first op adds to the list's input, or NULL. */
-static const mr_operand *leading_addend(mr_post_ops *list)
+/* The memory that the first op adds to the list's input, or NULL. If the epilogue rounds, the
+ * second op must round that sum. */
+static const mr_operand *leading_addend(mr_epilogue *epilogue)
 {
+    mr_post_ops *list = &epilogue->rest;
     const mr_post_op *op = leading(list, MR_POST_ADD);
     const mr_operand *addend = op ? partner_of(op, 0) : NULL;
+    if (op && epilogue->rounds &&
+        (list->count < 2 || op[1].kind != MR_POST_ROUND_TO_HALF || !is_value(&op[1].a, 1) ||
+         is_read(list, 1, 2)))
+        return NULL;
     return addend && addend->data && addend->column_stride == 1 ? addend : NULL;
+}
+
+static void remove_addition(mr_epilogue *epilogue)
+{
+    for (int i = 0; i <= epilogue->rounds; i++)
+        remove_op(&epilogue->rest, 0);
 }
 
 static void take_register_ops(mr_epilogue *epilogue)
 {
     mr_post_ops *list = &epilogue->rest;
-    const mr_post_op *op = leading(list, MR_POST_FMA);
-    const mr_operand *addend = leading_addend(list);
+    const mr_post_op *op = leading(list, MR_POST_ROUND_TO_HALF);
+    epilogue->rounds = op && is_value(&op->a, 0);
+    if (epilogue->rounds)
+        remove_op(list, 0);
+    op = epilogue->rounds ? NULL : leading(list, MR_POST_FMA);
+    const mr_operand *addend = leading_addend(epilogue);
     if (op && is_value(&op->a, 0) && is_columns(&op->b) && is_columns(&op->c)) {
         epilogue->scale = op->b.data;
         epilogue->shift = op->c.data;
         remove_op(list, 0);
     } else if (addend && is_columns(addend)) {
         epilogue->shift = addend->data;
-        remove_op(list, 0);
+        remove_addition(epilogue);
     }
-    addend = leading_addend(list);
+    addend = leading_addend(epilogue);
     if (addend) {
         epilogue->residual = addend->data;
         epilogue->residual_stride = addend->row_stride;
-        remove_op(list, 0);
+        remove_addition(epilogue);
     }
     op = leading(list, MR_POST_CLIP);
     if (op && is_value(&op->a, 0)) {

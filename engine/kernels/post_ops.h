@@ -34,6 +34,7 @@ typedef enum mr_post_op_kind {
     MR_POST_MISH,
     MR_POST_SOFTPLUS,
     MR_POST_SOFTSIGN,
+    MR_POST_ROUND_TO_HALF, /* the nearest float16 */
     /* Of a and b. */
     MR_POST_ADD,
     MR_POST_SUB,
@@ -65,7 +66,7 @@ typedef struct mr_post_op {
 } mr_post_op;
 
 enum {
-    MR_MAX_POST_OPS = 12
+    MR_MAX_POST_OPS = 20
 };
 
 /* Its result is that of its last op, or its input if it has none. */

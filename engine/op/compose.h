@@ -1,5 +1,6 @@
 /* Operators of other formats, defined by ONNX's. One function is both the shape rule and the
- * kernel: before a run its steps only infer, and in a run they compute.
+ * kernel: before a run its steps only infer, and in a run they compute. A session records the steps
+ * and plans them as nodes, unless the definition looks at data in a run.
  *
  *     static const mr_array *scaled_relu(mr_composer *c)
  *     {
@@ -30,6 +31,7 @@ typedef struct mr_composer {
 
     mr_call *call;
     bool running;
+    struct mr_recording *recording;
     struct mr_composed_array *made;
     mr_error *err;
 } mr_composer;
@@ -116,6 +118,13 @@ const mr_array *mr_compose_reshaped(mr_composer *c, const mr_array *x, const mr_
  * unless something has failed, and then so have all other arrays. */
 mr_array *mr_compose_array(mr_composer *c, mr_dtype dtype, const mr_shape *shape);
 
+/* The same for a table that depends only on shapes and attributes, such as the indices of a Gather.
+ * It does not keep the steps from being recorded. */
+mr_array *mr_compose_table(mr_composer *c, mr_dtype dtype, const mr_shape *shape);
+
+/* Whether all arrays have their data. Asking keeps the steps from being recorded. */
+bool mr_compose_is_running(mr_composer *c);
+
 /* Returns `x`. In a run it fails if an element is negative, which `what` names. */
 const mr_array *mr_compose_not_negative(mr_composer *c, const mr_array *x, const char *what);
 
@@ -128,5 +137,32 @@ const mr_array *mr_compose_fail(mr_composer *c, mr_status status, const char *fo
 
 /* What a definition returns when its result depends on something that is not yet known. */
 const mr_array *mr_compose_unknown(void);
+
+/* Recording. Values are numbered: the call's operands come first. */
+
+typedef struct mr_recorded_step {
+    mr_node node;  /* without its tensors */
+    int *operands; /* -1 for an omitted one */
+    int first_result;
+    bool checks; /* it matters even if nothing reads its result */
+} mr_recorded_step;
+
+typedef struct mr_recording {
+    mr_recorded_step *steps;
+    int step_count;
+    mr_array *values; /* those that are neither operands nor results of steps have data */
+    int value_count;
+    int *results; /* of the call; -1 for an omitted one */
+    bool whole;   /* running the steps is the same as running the definition */
+} mr_recording;
+
+static inline bool mr_op_is_composed(const mr_op *op)
+{
+    return op->run == mr_composed_run;
+}
+
+/* Records an inferred call whose shapes are all known, in its scratch arena. Only constants may
+ * have data. Fails only when out of memory. */
+mr_status mr_composed_record(mr_recording *out, const mr_call *call, mr_error *err);
 
 #endif

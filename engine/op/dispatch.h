@@ -5,8 +5,15 @@
 
 #include "engine/op/call.h"
 
-#define mr_fail_at(err, status, node) \
-    mr_fail_in((err), (status), "node %s (%s)", mr_node_label(node), (node)->op)
+/* The node that messages and profiles name. */
+static inline const mr_node *mr_file_node(const mr_node *node)
+{
+    return node && node->part_of ? node->part_of : node;
+}
+
+#define mr_fail_at(err, status, node)                                              \
+    mr_fail_in((err), (status), "node %s (%s)", mr_node_label(mr_file_node(node)), \
+               mr_file_node(node)->op)
 
 /* The type letter of an attribute in a descriptor's list, or 0. */
 char mr_op_attr_type(const mr_op *op, const char *name);

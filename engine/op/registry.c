@@ -61,6 +61,8 @@ static const mr_op *newest_until(const char *domain, const char *name, int opset
 
 const mr_op *mr_op_find(const mr_node *node)
 {
+    if (node->descriptor)
+        return node->descriptor;
     if (strcmp(node->domain, MR_DOMAIN) == 0)
         return mr_op_named(node->domain, node->op);
     return newest_until(node->domain, node->op, node->opset);

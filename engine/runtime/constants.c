@@ -3,8 +3,13 @@
  * buffers that packing went through have been freed. */
 #include <string.h>
 
+#include "base/checked.h"
 #include "engine/op/eval.h"
 #include "engine/runtime/program.h"
+
+enum {
+    MAX_GROWTH_IN_BODY = 8 /* from 4 bits to float32 */
+};
 
 static bool needs_loading(const mr_program *program, const mr_tensor *tensor)
 {
@@ -38,7 +43,7 @@ mr_status mr_load_constant(mr_program *program, const mr_tensor *tensor, mr_erro
         return transpose_weight(program, tensor, err);
     if (!needs_loading(program, tensor))
         return MR_OK;
-    mr_array *loaded = &program->weights[tensor->id].loaded;
+    mr_array *loaded = &mr_cache_of(program, tensor)->loaded;
     if (!loaded->data) {
         MR_TRY(check_memory_for(program, tensor, err));
         MR_TRY(mr_tensor_load(loaded, tensor, err));
@@ -55,8 +60,8 @@ static mr_status load_operand(mr_program *program, const mr_tensor *tensor, mr_e
     if (!needs_loading(program, tensor))
         return mr_load_constant(program, tensor, err);
     const mr_tensor_plan *plan = mr_plan_of(program, tensor);
-    if (program->current->block->owner || plan->readers_left != 1 || plan->pinned ||
-        plan->returned || program->weights[tensor->id].loaded.data)
+    if (program->folding || plan->readers_left != 1 || plan->pinned || plan->returned ||
+        mr_cache_of(program, tensor)->loaded.data)
         return mr_load_constant(program, tensor, err);
 
     const size_t size = (size_t)tensor->weight.size_bytes;
@@ -78,7 +83,7 @@ mr_status mr_load_operands(mr_program *program, const mr_node *node, mr_error *e
 
 static void drop(mr_program *program, const mr_tensor *tensor)
 {
-    mr_release(program, &program->weights[tensor->id].loaded);
+    mr_release(program, &mr_cache_of(program, tensor)->loaded);
     mr_array *value = mr_value(program, tensor);
     /* Small constants stay, since shape rules look at them again in every run. */
     if (tensor->role == MR_ROLE_CONSTANT)
@@ -97,7 +102,7 @@ void mr_drop_if_unused(mr_program *program, const mr_tensor *tensor)
 static mr_status move_out_of_staging(mr_program *program, const mr_tensor *tensor, mr_error *err)
 {
     mr_array *value = mr_value(program, tensor);
-    mr_array *loaded = &program->weights[tensor->id].loaded;
+    mr_array *loaded = &mr_cache_of(program, tensor)->loaded;
     if (tensor->role != MR_ROLE_CONSTANT || !value->data || tensor->value.data || loaded->data)
         return MR_OK;
     MR_TRY(check_memory_for(program, tensor, err));
@@ -109,8 +114,8 @@ static mr_status move_out_of_staging(mr_program *program, const mr_tensor *tenso
 
 mr_status mr_finish_reads(mr_program *program, const mr_node *node, mr_error *err)
 {
-    for (int i = 0; i < mr_node_read_count(node); i++) {
-        const mr_tensor *tensor = mr_node_read(node, i);
+    for (int i = 0; i < node->input_count; i++) {
+        const mr_tensor *tensor = node->inputs[i];
         if (!tensor)
             continue;
         mr_tensor_plan *plan = mr_plan_of(program, tensor);
@@ -140,15 +145,31 @@ mr_status mr_settle_constants(mr_program *program, mr_error *err)
     return MR_OK;
 }
 
+static mr_status load_for_bodies(mr_program *program, const mr_node *node, mr_error *err)
+{
+    for (int i = 0; i < node->attr_count; i++) {
+        if (node->attrs[i].type != MR_ATTR_BLOCK)
+            continue;
+        const mr_block *body = node->attrs[i].block;
+        for (const mr_buffer *buffer = program->block_plans[body->id].buffers; buffer;
+             buffer = buffer->next)
+            MR_TRY(mr_load_constant(program, buffer->tensor, err));
+        for (int k = 0; k < body->node_count; k++)
+            MR_TRY(load_for_bodies(program, body->nodes[k], err));
+    }
+    return MR_OK;
+}
+
 /* The bodies are about to run, so every constant that their steps have pinned is needed now. */
 static mr_status prepare_bodies(mr_program *program, const mr_node *node, mr_error *err)
 {
-    const mr_buffer *older = program->buffers;
+    program->folding = true;
     MR_TRY(mr_lower_bodies(program, node, err));
-    for (const mr_buffer *buffer = program->buffers; buffer != older; buffer = buffer->next)
-        MR_TRY(mr_load_constant(program, buffer->tensor, err));
+    program->folding = false;
+    MR_TRY(load_for_bodies(program, node, err));
     for (int i = 0; i < node->capture_count; i++)
-        MR_TRY(mr_load_constant(program, node->captures[i], err));
+        if (mr_plan_of(program, node->captures[i])->pinned)
+            MR_TRY(mr_load_constant(program, node->captures[i], err));
     return MR_OK;
 }
 
@@ -183,6 +204,21 @@ static bool transposes_weight(mr_program *program, const mr_node *node)
            node->inputs[0]->role == MR_ROLE_CONSTANT && order.count == 2 && order.at[0] == 1;
 }
 
+/* A body may never run, so only what makes its weights ready is worth doing beforehand. */
+static bool prepares_weights(const mr_program *program, const mr_node *node)
+{
+    int64_t bytes = MR_SMALL_WEIGHT_BYTES;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && mr_is_planned(program, node->inputs[i]))
+            bytes = mr_max(bytes, mr_array_bytes(mr_value(program, node->inputs[i])));
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i] &&
+            (!mr_is_planned(program, node->outputs[i]) ||
+             mr_array_bytes(mr_value(program, node->outputs[i])) / MAX_GROWTH_IN_BODY > bytes))
+            return false;
+    return !mr_node_has_bodies(node);
+}
+
 mr_status mr_fold_constants(mr_program *program, const mr_node *node, mr_error *err)
 {
     for (int i = 0; i < mr_node_read_count(node); i++)
@@ -194,8 +230,14 @@ mr_status mr_fold_constants(mr_program *program, const mr_node *node, mr_error *
         program->done[node->position] = true;
         return MR_OK;
     }
+    const bool in_body = node->block->owner != NULL;
+    if (in_body && !prepares_weights(program, node))
+        return MR_OK;
+    /* Not into staging, since after a failure the node's step needs them. */
+    for (int i = 0; in_body && i < node->input_count; i++)
+        MR_TRY(mr_load_constant(program, node->inputs[i], err));
     mr_arena lists = {0};
     const mr_status status = compute(program, node, &lists, err);
     mr_arena_free(&lists);
-    return status;
+    return in_body && (status == MR_INVALID || status == MR_UNSUPPORTED) ? MR_OK : status;
 }

@@ -57,7 +57,7 @@ mr_status mr_view_in_space(mr_view **out, mr_program *program, const mr_node *no
 void mr_fusion_begin(mr_fusion *fusion, const mr_iter_space *space, const mr_tensor *input)
 {
     fusion->space = *space;
-    fusion->post_ops.count = 0;
+    fusion->post_ops.count = fusion->node_count = 0;
     fusion->values[0] = input;
     fusion->source_count = 0;
 }
@@ -94,8 +94,10 @@ static bool connect(mr_fusion *fusion, const mr_program *program, const mr_tenso
     if (!mr_shape_same(&mr_value(program, tensor)->shape, &fusion->space.shape) &&
         !is_readable(fusion, program, tensor))
         return false;
-    fusion->sources[fusion->source_count++] =
-        (mr_post_op_input){.tensor = tensor, .post_op = fusion->post_ops.count, .second = second};
+    fusion->sources[fusion->source_count++] = (mr_post_op_input){.tensor = tensor,
+                                                                 .post_op = fusion->post_ops.count,
+                                                                 .second = second,
+                                                                 .space = fusion->space};
     return true;
 }
 
@@ -144,7 +146,7 @@ mr_status mr_fusion_add(bool *added, mr_fusion *fusion, mr_program *program, con
 {
     *added = false;
     if (fusion->post_ops.count == MR_MAX_POST_OPS || node->input_count > MAX_OPERANDS ||
-        !has_one_result_in_space(fusion, program, node))
+        node->block != program->current->block || !has_one_result_in_space(fusion, program, node))
         return MR_OK;
     mr_call call;
     if (mr_program_call(&call, program, node, &program->scratch, err) != MR_OK ||
@@ -163,17 +165,19 @@ mr_status mr_fusion_add(bool *added, mr_fusion *fusion, mr_program *program, con
     const int earlier_sources = fusion->source_count;
     *added = operands > 0 && connect(fusion, program, node->inputs[0], false) &&
              (operands == 1 || connect(fusion, program, node->inputs[1], true));
-    if (*added)
-        fusion->values[++fusion->post_ops.count] = node->outputs[0];
-    else
+    if (!*added) {
         fusion->source_count = earlier_sources;
+        return MR_OK;
+    }
+    fusion->values[++fusion->post_ops.count] = node->outputs[0];
+    fusion->nodes[fusion->node_count++] = node;
     return MR_OK;
 }
 
 static bool is_fused(const mr_fusion *fusion, const mr_node *node)
 {
-    for (int i = 1; i <= fusion->post_ops.count; i++)
-        if (fusion->values[i]->producer == node)
+    for (int i = 0; i < fusion->node_count; i++)
+        if (fusion->nodes[i] == node)
             return true;
     return false;
 }
@@ -222,6 +226,7 @@ mr_status mr_fusion_extend(mr_fusion *fusion, mr_program *program, bool input_st
             break;
         looks_at_input = looks_at_input && added;
     }
+    fusion->node_count -= fusion->post_ops.count - ops;
     fusion->post_ops.count = ops;
     fusion->source_count = sources;
     return MR_OK;
@@ -231,14 +236,14 @@ mr_status mr_fusion_commit(mr_bound_post_ops *out, mr_fusion *fusion, mr_program
                            const mr_node *node, mr_error *err)
 {
     program->done[node->position] = true;
-    for (int i = 1; i <= fusion->post_ops.count; i++)
-        program->done[fusion->values[i]->producer->position] = true;
+    for (int i = 0; i < fusion->node_count; i++)
+        program->done[fusion->nodes[i]->position] = true;
     mr_post_op_input *const end = fusion->sources + fusion->source_count;
     for (mr_post_op_input *source = fusion->sources; source < end; source++)
-        MR_TRY(mr_view_in_space(&source->view, program, node, source->tensor, &fusion->space, err));
+        MR_TRY(mr_view_in_space(&source->view, program, node, source->tensor, &source->space, err));
     for (mr_post_op_input *source = fusion->sources; source < end; source++) {
         mr_space_strides strides;
-        mr_strides_in_space(&strides, &fusion->space, source->view->layout,
+        mr_strides_in_space(&strides, &source->space, source->view->layout,
                             &mr_value(program, source->tensor)->shape);
         mr_post_op *post_op = &fusion->post_ops.ops[source->post_op];
         *(source->second ? &post_op->b : &post_op->a) = (mr_operand){
@@ -255,17 +260,77 @@ mr_status mr_fusion_commit(mr_bound_post_ops *out, mr_fusion *fusion, mr_program
     return out->ops && out->sources ? MR_OK : mr_no_memory(err);
 }
 
+/* The layout of a node's result, if that is all of its operand's elements in the same memory. */
+static bool rearranges(mr_layout *layout, mr_program *program, const mr_node *node)
+{
+    mr_call call;
+    mr_error ignored;
+    if (node->output_count != 1 || !node->outputs[0] || !mr_is_planned(program, node->outputs[0]) ||
+        mr_program_call(&call, program, node, &program->scratch, &ignored) != MR_OK ||
+        mr_call_supported(&call, &ignored) != MR_OK)
+        return false;
+    if (mr_op_lowering(call.op)->permutation)
+        return call.op->view(layout, &call, 0);
+    return mr_only_reshapes(&call) &&
+           mr_layout_reshape(layout, &call.in[0]->shape, &call.out[0]->shape);
+}
+
+/* If the one reader of a single matrix only rearranges it, goes on with the same rows and columns
+ * in that reader's shape. */
+static bool pass_view(mr_fusion *fusion, mr_program *program)
+{
+    const mr_tensor *last = mr_fusion_result(fusion);
+    const mr_tensor_plan *plan = mr_plan_of(program, last);
+    if (plan->reader_count != 1 || plan->returned ||
+        fusion->node_count - fusion->post_ops.count == MR_MAX_FUSED_VIEWS)
+        return false;
+    const mr_node *node = plan->readers[0];
+    const mr_iter_space *old = &fusion->space;
+    mr_layout layout = mr_layout_ordered(&old->shape, old->order);
+    if (node->block != program->current->block || !node->inputs[0] ||
+        mr_original(program, node->inputs[0]) != last || !rearranges(&layout, program, node))
+        return false;
+    int64_t columns = 1;
+    for (int i = old->first_column_axis; i < old->shape.rank; i++)
+        columns *= old->shape.dims[old->order[i]];
+    mr_iter_space space = {.shape = mr_value(program, node->outputs[0])->shape};
+    mr_layout_order(space.order, &layout, &space.shape);
+    int64_t found = 1;
+    for (space.first_column_axis = space.shape.rank; found < columns;)
+        found *= space.shape.dims[space.order[--space.first_column_axis]];
+    if (found != columns)
+        return false;
+    fusion->space = space;
+    fusion->values[fusion->post_ops.count] = node->outputs[0];
+    fusion->nodes[fusion->node_count++] = node;
+    return true;
+}
+
 mr_status mr_fuse_epilogue(mr_view **result, mr_bound_post_ops *out, mr_program *program,
                            const mr_node *node, mr_memory_format format, mr_error *err)
 {
-    const mr_iter_space space =
-        mr_space_of_rows(&mr_value(program, node->outputs[0])->shape, format);
+    const mr_shape *shape = &mr_value(program, node->outputs[0])->shape;
+    const mr_iter_space space = mr_space_of_rows(shape, format);
     mr_fusion fusion;
     mr_fusion_begin(&fusion, &space, node->outputs[0]);
     MR_TRY(mr_fusion_extend(&fusion, program, false, err));
+    for (mr_fusion further = fusion; pass_view(&further, program);) {
+        MR_TRY(mr_fusion_extend(&further, program, false, err));
+        if (further.post_ops.count > fusion.post_ops.count)
+            fusion = further;
+    }
     MR_TRY(mr_fusion_commit(out, &fusion, program, node, err));
-    *result = mr_result_view(program, mr_fusion_result(&fusion), format);
-    return *result ? MR_OK : mr_no_memory(err);
+    const bool rearranged = fusion.node_count > fusion.post_ops.count;
+    mr_view *view =
+        mr_result_view(program, mr_fusion_result(&fusion), rearranged ? MR_ROW_MAJOR : format);
+    *result = view && rearranged ? mr_arena_copy(&program->plan_arena, view, sizeof *view) : view;
+    if (!*result)
+        return mr_no_memory(err);
+    if (rearranged) {
+        view->layout = mr_layout_ordered(&fusion.space.shape, fusion.space.order);
+        (*result)->layout = mr_format_layout(shape, format);
+    }
+    return MR_OK;
 }
 
 const mr_post_ops *mr_post_ops_for_run(mr_post_ops *post_ops, const mr_bound_post_ops *bound,

@@ -24,14 +24,21 @@ typedef struct mr_space_strides {
 typedef struct mr_post_op_input {
     const mr_tensor *tensor;
     int post_op;
-    bool second; /* the post-op's b, not its a */
+    bool second;         /* the post-op's b, not its a */
+    mr_iter_space space; /* the fusion's when it was added */
     mr_view *view;
     mr_address address;
     int64_t batch_stride;
 } mr_post_op_input;
 
+enum {
+    MR_MAX_FUSED_VIEWS = 4
+};
+
 typedef struct mr_fusion {
-    mr_iter_space space;
+    mr_iter_space space; /* in the shape of the last value */
+    const mr_node *nodes[MR_MAX_POST_OPS + MR_MAX_FUSED_VIEWS];
+    int node_count;
     mr_post_ops post_ops;
     const mr_tensor *values[MR_MAX_POST_OPS + 1]; /* the input, then each result */
     mr_post_op_input sources[2 * MR_MAX_POST_OPS];
@@ -84,7 +91,8 @@ static inline const mr_tensor *mr_fusion_result(const mr_fusion *fusion)
 mr_status mr_fusion_commit(mr_bound_post_ops *out, mr_fusion *fusion, mr_program *program,
                            const mr_node *node, mr_error *err);
 
-/* All of the above for the nodes that follow a layer or a product. Gives the last result a view. */
+/* All of the above for the nodes that follow a layer or a product, also behind a Transpose or a
+ * Reshape. Gives the last result a view, and `*result` the same memory in the node's own shape. */
 mr_status mr_fuse_epilogue(mr_view **result, mr_bound_post_ops *out, mr_program *program,
                            const mr_node *node, mr_memory_format format, mr_error *err);
 

@@ -126,13 +126,11 @@ static mr_status prepare(uint32_t *absorbed, mr_program *program, mr_call *call,
     return call->op->prepare(&call->state, absorbed, call, &program->plan_arena, err);
 }
 
-/* The node that owns a body binds the tensors that the body captures. */
-static bool needs_view(const mr_program *program, const mr_node *node, int index, uint32_t absorbed)
+static bool needs_view(const mr_program *program, const mr_node *node, int slot, uint32_t absorbed)
 {
-    const mr_tensor *tensor = mr_node_read(node, index);
-    if (!tensor || tensor->block != program->current->block)
-        return false;
-    return !mr_plan_of(program, tensor)->constant || index >= 32 || !(absorbed >> index & 1);
+    const mr_tensor *tensor = node->inputs[slot];
+    return tensor &&
+           (!mr_plan_of(program, tensor)->constant || slot >= 32 || !(absorbed >> slot & 1));
 }
 
 static mr_status bind_operands(plain_work *work, mr_program *program, uint32_t absorbed,
@@ -141,10 +139,10 @@ static mr_status bind_operands(plain_work *work, mr_program *program, uint32_t a
     const mr_node *node = work->call.node;
     /* Copies are steps of their own, so they are all added before this step's uses are noted. */
     for (int pass = 0; pass < 2; pass++) {
-        for (int i = 0; i < mr_node_read_count(node); i++) {
+        for (int i = 0; i < node->input_count; i++) {
             if (!needs_view(program, node, i, absorbed))
                 continue;
-            const mr_tensor *tensor = mr_node_read(node, i);
+            const mr_tensor *tensor = node->inputs[i];
             mr_view *view;
             MR_TRY(mr_view_in_format(&view, program, node, tensor, MR_ROW_MAJOR, err));
             if (pass == 0)
@@ -160,7 +158,7 @@ static mr_status bind_operands(plain_work *work, mr_program *program, uint32_t a
 static mr_status make_result_views(plain_work *work, mr_program *program, mr_error *err)
 {
     const mr_node *node = work->call.node;
-    const bool in_arena = !node->block->owner && !mr_node_has_bodies(node) &&
+    const bool in_arena = !program->folding && !mr_node_has_bodies(node) &&
                           all_planned(program, node->inputs, node->input_count);
     for (int i = 0; i < work->call.out_count; i++) {
         const mr_tensor *result = node->outputs[i];
@@ -208,16 +206,16 @@ mr_status mr_lower_plain(mr_program *program, const mr_node *node, mr_error *err
     plain_work *work = mr_arena_alloc(arena, 1, sizeof *work);
     if (!work)
         return mr_no_memory(err);
-    work->operands = mr_arena_alloc(arena, (size_t)mr_node_read_count(node), sizeof(binding));
+    work->operands = mr_arena_alloc(arena, (size_t)node->input_count, sizeof(binding));
     work->results = mr_arena_alloc(arena, (size_t)node->output_count, sizeof(result_binding));
     if (!work->operands || !work->results)
         return mr_no_memory(err);
     MR_TRY(mr_program_call(&work->call, program, node, arena, err));
-    MR_TRY(mr_lower_bodies(program, node, err));
 
     uint32_t absorbed;
     MR_TRY(prepare(&absorbed, program, &work->call, err));
     MR_TRY(bind_operands(work, program, absorbed, err));
+    MR_TRY(mr_lower_bodies(program, node, err));
     MR_TRY(make_result_views(work, program, err));
     mr_step step = {.node = node,
                     .kernel = work->call.op->name,

@@ -46,9 +46,8 @@ static mr_status pack_weight(mr_product *product, mr_program *program, const mr_
         weight = original;
         transposed = !transposed;
     }
-    const bool per_session = weight->role == MR_ROLE_CONSTANT;
-    const mr_packed **packed = per_session ? &program->weights[weight->id].packed[transposed]
-                                           : &mr_plan_of(program, weight)->packed[transposed];
+    const bool per_session = mr_is_file_weight(program, weight);
+    const mr_packed **packed = &mr_cache_of(program, weight)->packed[transposed];
     if (!*packed) {
         const mr_array *value = mr_value(program, weight);
         MR_TRY(original ? mr_load_constant(program, original, err)
@@ -154,7 +153,8 @@ mr_status mr_lower_product(mr_program *program, const mr_call *call, mr_error *e
     MR_TRY(describe_operands(work, operands, program, call, transposed, err));
     mr_view *c;
     MR_TRY(mr_fuse_epilogue(&c, &work->post_ops, program, node, MR_ROW_MAJOR, err));
-    anticipate_transpose(&c->layout, program, c->buffer->tensor);
+    if (mr_plan_of(program, c->buffer->tensor)->view == c)
+        anticipate_transpose(&c->layout, program, c->buffer->tensor);
 
     mr_product *product = &work->product;
     product->c_row_stride = c->layout.strides[shape->rank - 2];

@@ -21,7 +21,7 @@ static mr_status copy_reshaped(mr_program *program, const mr_call *call, const m
     return mr_add_copy(program, call->node, &to, from, from_shape, err);
 }
 
-static bool only_reshapes(const mr_call *call)
+bool mr_only_reshapes(const mr_call *call)
 {
     for (int i = 1; i < call->out_count; i++)
         if (call->out[i])
@@ -35,7 +35,7 @@ static bool only_reshapes(const mr_call *call)
 mr_status mr_lower_view(mr_program *program, const mr_call *call, mr_error *err)
 {
     const mr_node *node = call->node;
-    if (!call->op->view && !only_reshapes(call))
+    if (!call->op->view && !mr_only_reshapes(call))
         return MR_OK;
     for (int i = 1; i < call->in_count; i++)
         if (call->in[i] && !call->in[i]->data)
@@ -85,7 +85,8 @@ static bool joins_channels(const mr_program *program, const mr_node *node)
         !can_be_nhwc(program, node->outputs[0]))
         return false;
     for (int i = 0; i < node->input_count; i++)
-        if (!can_be_nhwc(program, node->inputs[i]))
+        if (!can_be_nhwc(program, node->inputs[i]) ||
+            mr_original(program, node->inputs[i])->block != node->block)
             return false;
     return concat_axis(program, node) == 1;
 }
@@ -140,9 +141,8 @@ static int nhwc_operands(const mr_program *program, const mr_node *node)
 
 void mr_choose_formats(mr_program *program)
 {
-    const mr_block *block = program->graph->main;
-    for (int i = block->node_count - 1; i >= 0; i--) {
-        const mr_node *node = block->nodes[i];
+    for (int i = program->graph->node_count - 1; i >= 0; i--) {
+        const mr_node *node = program->graph->nodes[i];
         if (program->done[node->position])
             continue;
         if (joins_channels(program, node))

@@ -14,6 +14,7 @@
 
 typedef struct mr_program mr_program;
 typedef struct mr_buffer mr_buffer;
+typedef struct mr_block_plan mr_block_plan;
 
 typedef enum mr_buffer_kind {
     MR_BUFFER_ARENA,
@@ -26,10 +27,11 @@ struct mr_buffer {
     mr_buffer_kind kind;
     const mr_tensor *tensor; /* the one that it was made for */
     int64_t size_bytes;
-    int first; /* steps of the tensor's block, or -1 before any has used it */
+    mr_block_plan *block_plan; /* the one that made it */
+    int first;                 /* steps of that block, or -1 before any has used it */
     int last;
-    mr_array *holder;           /* if not NULL, the array whose data is this buffer */
-    char *data;                 /* otherwise */
+    mr_array *holder;           /* the array whose data it is, or is part of */
+    int64_t offset_bytes;       /* within that */
     mr_buffer *in_place_parent; /* whose memory this one takes over; or NULL */
     mr_buffer *next;
     mr_buffer *next_released;
@@ -64,22 +66,36 @@ typedef struct mr_step {
 } mr_step;
 
 /* The steps of one block. */
-typedef struct mr_block_plan {
+struct mr_block_plan {
     const mr_block *block;
     mr_step *steps;
     int count;
-    mr_buffer *released; /* heap buffers that last until its outputs have been taken */
-} mr_block_plan;
+    bool open; /* it is being written, or a body in it is */
+    mr_buffer *buffers;
+    mr_buffer *released;     /* heap buffers that last until its outputs have been taken */
+    const mr_array **inputs; /* what the steps rely on of each; NULL for nothing */
+    const mr_tensor *const *returned;
+    size_t returned_count;
+    mr_address *results; /* of `returned` */
+    mr_array *arena;     /* shared by all blocks of its depth, of which one runs at a time */
+    int64_t arena_bytes;
+};
+
+/* What a weight keeps from one plan to the next, and any other constant within a plan. */
+typedef struct mr_cached_weight {
+    mr_array loaded;
+    const mr_packed *packed[2]; /* as a right-hand matrix, and as a transposed one */
+} mr_cached_weight;
 
 /* What planning knows of a tensor, beside its value. */
 typedef struct mr_tensor_plan {
     const mr_tensor *original; /* the operand, if this is the result of an eliminated copy */
     bool constant;             /* the same in every run of this program */
     bool pinned;               /* a constant that a step reads while it runs */
-    bool returned;             /* an output, or watched */
+    bool returned;             /* an output of some block, or watched */
     bool wants_nhwc;           /* some reader would like MR_NHWC */
     bool in_concat;            /* its data is in its concat parent */
-    int readers_left;          /* reads by main-block nodes that are not yet lowered */
+    int readers_left;          /* reads by nodes that are not yet lowered */
     const mr_node **readers;   /* those not folded, in order, once for each read */
     int reader_count;
     const mr_tensor *concat_parent; /* the Concat result to compute it in, or NULL */
@@ -88,18 +104,13 @@ typedef struct mr_tensor_plan {
     mr_view *view;
     mr_view *copies[2];               /* by mr_memory_format */
     const mr_tensor *transposed_from; /* the weight, if it is a lazily transposed one */
-    const mr_packed *packed[2];       /* as a right-hand matrix, and as a transposed one */
+    mr_cached_weight cached;          /* unless it is a weight of the file */
 } mr_tensor_plan;
-
-/* What a weight keeps from one plan to the next. */
-typedef struct mr_cached_weight {
-    mr_array loaded;
-    const mr_packed *packed[2];
-} mr_cached_weight;
 
 struct mr_program {
     mr_runtime runtime; /* first, so that run_block finds the program */
-    const mr_graph *graph;
+    const mr_graph *source;
+    const mr_graph *graph; /* the source, or while there is a plan perhaps `expanded` */
     mr_session_options options;
     const mr_tensor **returned; /* the outputs, then the watched tensors */
     size_t returned_count;
@@ -112,17 +123,16 @@ struct mr_program {
     /* The rest belongs to one plan. */
     mr_arena plan_arena;
     mr_arena staging; /* weights on their way to being packed */
+    mr_graph *expanded;
     mr_inference inference;
+    bool folding;                 /* the bodies being lowered will run once, during planning */
     mr_array *values;             /* by tensor id: planned types, and in a run plain steps' data */
     mr_tensor_plan *tensor_plans; /* by tensor id */
     bool *eliminated;             /* by position: folded, or a copy that changes nothing */
     bool *done;                   /* by position: eliminated, lowered, or part of an earlier step */
     mr_block_plan *block_plans;   /* by block id */
     mr_block_plan *current;       /* the one being written */
-    mr_buffer *buffers;
-    mr_address *results; /* of `returned` */
-    mr_array arena;
-    int64_t arena_bytes; /* those that the plan uses */
+    mr_array *arenas;             /* by the depth of a block */
     mr_step_profile *profile;
 };
 
@@ -143,6 +153,18 @@ static inline mr_tensor_plan *mr_plan_of(const mr_program *program, const mr_ten
     return &program->tensor_plans[mr_original(program, tensor)->id];
 }
 
+static inline bool mr_is_file_weight(const mr_program *program, const mr_tensor *tensor)
+{
+    return tensor->id < program->source->tensor_count &&
+           program->source->tensors[tensor->id]->role == MR_ROLE_CONSTANT;
+}
+
+static inline mr_cached_weight *mr_cache_of(const mr_program *program, const mr_tensor *tensor)
+{
+    return mr_is_file_weight(program, tensor) ? &program->weights[tensor->id]
+                                              : &mr_plan_of(program, tensor)->cached;
+}
+
 /* The buffer that owns the memory of one which may work in place. */
 static inline mr_buffer *mr_buffer_root(mr_buffer *buffer)
 {
@@ -152,7 +174,7 @@ static inline mr_buffer *mr_buffer_root(mr_buffer *buffer)
 static inline void *mr_at(mr_address address)
 {
     const mr_buffer *buffer = address.buffer;
-    return (buffer->holder ? (char *)buffer->holder->data : buffer->data) + address.offset_bytes;
+    return (char *)buffer->holder->data + buffer->offset_bytes + address.offset_bytes;
 }
 
 /* One array that the caller feeds: an input, or a constant's replacement. */
@@ -203,7 +225,7 @@ mr_status mr_load_operands(mr_program *program, const mr_node *node, mr_error *e
 /* Frees a constant's data if no node is left to read it and no step does. */
 void mr_drop_if_unused(mr_program *program, const mr_tensor *tensor);
 
-/* Notes that a node of the main block has been lowered, and drops the constants that only it
+/* Notes that a node has been lowered, and drops the constants that only it
  * needed. */
 mr_status mr_finish_reads(mr_program *program, const mr_node *node, mr_error *err);
 
@@ -231,8 +253,11 @@ void mr_staging_to_scratch(mr_program *program);
 /* Frees a value whose bytes count as heap_bytes. */
 void mr_release(mr_program *program, mr_array *value);
 
-/* Once all steps are written: decides what works in place, and lays out and allocates the arena. */
-mr_status mr_plan_memory(mr_program *program, mr_error *err);
+/* Once a block's steps are written: decides what works in place, and lays out its arena. */
+mr_status mr_plan_memory(mr_program *program, mr_block_plan *block_plan, mr_error *err);
+
+/* Gives a block its arena, unless it has it. A body asks only when it runs, since it may never. */
+mr_status mr_allocate_arena(mr_program *program, const mr_block_plan *block_plan, mr_error *err);
 
 /* views.c. Functions that return a pointer give NULL when out of memory. */
 
@@ -282,6 +307,9 @@ mr_status mr_lower_product(mr_program *program, const mr_call *call, mr_error *e
 mr_status mr_lower_layer(mr_program *program, const mr_call *call, mr_error *err);
 mr_status mr_lower_elementwise(mr_program *program, const mr_call *call, mr_error *err);
 mr_status mr_lower_plain(mr_program *program, const mr_node *node, mr_error *err);
+
+/* Whether the call's one result is operand 0 in another shape. */
+bool mr_only_reshapes(const mr_call *call);
 
 /* Decides, from the last node back, which tensors want NHWC and which have a concat parent. */
 void mr_choose_formats(mr_program *program);

@@ -44,7 +44,8 @@ static mr_status run_steps(mr_program *program, const mr_block_plan *block_plan,
         release_all(program, step->released);
         const double seconds = profile ? mr_now() - start : 0;
         if (profile && (!profile[i].node || seconds < profile[i].seconds))
-            profile[i] = (mr_step_profile){step->node, step->kernel, seconds, step->flops};
+            profile[i] =
+                (mr_step_profile){mr_file_node(step->node), step->kernel, seconds, step->flops};
     }
     return MR_OK;
 }
@@ -68,24 +69,73 @@ static mr_status copy(mr_array *out, const mr_program *program, const mr_array *
     return mr_array_clone(out, value, err);
 }
 
+static mr_status take_output(mr_array *out, mr_program *program, const mr_block_plan *block_plan,
+                             size_t index, mr_error *err)
+{
+    const mr_tensor *tensor = block_plan->returned[index];
+    const mr_address address = block_plan->results[index];
+    const mr_buffer *buffer = mr_buffer_root(address.buffer);
+    mr_array value = *mr_value(program, tensor);
+    if (value.kind == MR_DENSE)
+        value.data = mr_at(address);
+    const bool fills = buffer->kind == MR_BUFFER_OUTPUT
+                           ? buffer->size_bytes == mr_array_bytes(&value)
+                           : buffer->kind == MR_BUFFER_HEAP && buffer->tensor->id == tensor->id;
+    return fills && buffer->block_plan == block_plan && buffer->holder->owned
+               ? move(out, program, &value, buffer->holder)
+               : copy(out, program, &value, err);
+}
+
+static mr_status allocate_outputs(mr_program *program, const mr_block_plan *block_plan,
+                                  mr_error *err)
+{
+    for (size_t i = 0; i < block_plan->returned_count; i++) {
+        const mr_buffer *buffer = mr_buffer_root(block_plan->results[i].buffer);
+        if (buffer->kind != MR_BUFFER_OUTPUT || buffer->holder->owned)
+            continue;
+        const mr_array type = *buffer->holder;
+        const mr_node *producer =
+            buffer->tensor->producer ? buffer->tensor->producer : block_plan->returned[i]->producer;
+        const mr_status status =
+            mr_check_memory(program, buffer->size_bytes, mr_array_label(&type).text, err);
+        if (status != MR_OK)
+            return mr_fail_at(err, status, producer);
+        MR_TRY(mr_array_new(buffer->holder, type.dtype, &type.shape, err));
+        program->heap_bytes += buffer->size_bytes;
+    }
+    return MR_OK;
+}
+
+static mr_status lend_inputs(mr_program *program, const mr_block_plan *block_plan,
+                             const mr_array *inputs, mr_error *err)
+{
+    const mr_block *block = block_plan->block;
+    for (int i = 0; i < block->input_count; i++) {
+        const mr_array *planned = block_plan->inputs[i];
+        if (planned && (inputs[i].kind != MR_DENSE || inputs[i].dtype != planned->dtype ||
+                        !mr_shape_same(&inputs[i].shape, &planned->shape)))
+            return mr_fail(err, MR_INVALID, "%s is %s, where the operands implied %s",
+                           block->inputs[i]->name, mr_array_label(&inputs[i]).text,
+                           mr_array_label(planned).text);
+        mr_array *value = mr_value(program, block->inputs[i]);
+        *value = inputs[i];
+        value->owned = false;
+    }
+    return MR_OK;
+}
+
 mr_status mr_program_run_block(mr_array *outputs, mr_runtime *runtime, const mr_block *block,
                                const mr_array *inputs, mr_error *err)
 {
     mr_program *program = (mr_program *)runtime;
     const mr_block_plan *block_plan = &program->block_plans[block->id];
-    for (int i = 0; i < block->input_count; i++) {
-        mr_array *value = mr_value(program, block->inputs[i]);
-        *value = inputs[i];
-        value->owned = false;
-    }
+    MR_TRY(lend_inputs(program, block_plan, inputs, err));
+    MR_TRY(mr_allocate_arena(program, block_plan, err));
+    MR_TRY(allocate_outputs(program, block_plan, err));
     mr_status status = run_steps(program, block_plan, NULL, err);
-    int taken = 0;
-    while (status == MR_OK && taken < block->output_count) {
-        const mr_tensor *tensor = block->outputs[taken];
-        mr_array *value = mr_value(program, tensor);
-        const bool movable = tensor->block == block && !mr_plan_of(program, tensor)->constant;
-        status = movable && value->owned ? move(&outputs[taken], program, value, value)
-                                         : copy(&outputs[taken], program, value, err);
+    size_t taken = 0;
+    while (status == MR_OK && taken < block_plan->returned_count) {
+        status = take_output(&outputs[taken], program, block_plan, taken, err);
         taken += status == MR_OK;
     }
     while (status != MR_OK && taken > 0)
@@ -117,39 +167,12 @@ static mr_status return_output(mr_tensor_map *outputs, mr_program *program, size
                                mr_error *err)
 {
     const mr_tensor *tensor = program->returned[index];
-    const mr_address address = program->results[index];
-    const mr_buffer *buffer = mr_buffer_root(address.buffer);
-    mr_array value = *mr_value(program, tensor);
-    if (value.kind == MR_DENSE)
-        value.data = mr_at(address);
-    const bool movable = buffer->kind == MR_BUFFER_OUTPUT
-                             ? buffer->size_bytes == mr_array_bytes(&value)
-                             : buffer->kind == MR_BUFFER_HEAP && buffer->tensor == tensor;
     mr_array result;
-    MR_TRY(movable && buffer->holder->owned ? move(&result, program, &value, buffer->holder)
-                                            : copy(&result, program, &value, err));
+    MR_TRY(take_output(&result, program, program->current, index, err));
     if (tensor->declared)
         result.optional = tensor->declared->optional || result.kind == MR_NOTHING;
     canonicalise(program->runtime.pool, &result);
     return mr_tensor_map_add(outputs, tensor->name, &result, err);
-}
-
-static mr_status allocate_outputs(mr_program *program, mr_error *err)
-{
-    for (size_t i = 0; i < program->returned_count; i++) {
-        const mr_buffer *buffer = mr_buffer_root(program->results[i].buffer);
-        if (buffer->kind != MR_BUFFER_OUTPUT || buffer->holder->owned)
-            continue;
-        const mr_array type = *buffer->holder;
-        const mr_node *producer = program->returned[i]->producer;
-        const mr_status status =
-            mr_check_memory(program, buffer->size_bytes, mr_array_label(&type).text, err);
-        if (status != MR_OK)
-            return mr_fail_at(err, status, producer);
-        MR_TRY(mr_array_new(buffer->holder, type.dtype, &type.shape, err));
-        program->heap_bytes += buffer->size_bytes;
-    }
-    return MR_OK;
 }
 
 mr_status mr_program_run(mr_tensor_map *outputs, mr_program *program, const mr_feed *feeds,
@@ -157,7 +180,7 @@ mr_status mr_program_run(mr_tensor_map *outputs, mr_program *program, const mr_f
 {
     for (size_t i = 0; i < count; i++)
         *mr_value(program, feeds[i].tensor) = feeds[i].array;
-    mr_status status = allocate_outputs(program, err);
+    mr_status status = allocate_outputs(program, program->current, err);
     if (status == MR_OK)
         status = run_steps(program, program->current, program->profile, err);
     for (size_t i = 0; status == MR_OK && i < program->returned_count; i++)
@@ -166,8 +189,10 @@ mr_status mr_program_run(mr_tensor_map *outputs, mr_program *program, const mr_f
     if (status == MR_OK)
         return MR_OK;
 
-    for (const mr_buffer *buffer = program->buffers; buffer; buffer = buffer->next)
-        if (buffer->kind == MR_BUFFER_HEAP || buffer->kind == MR_BUFFER_OUTPUT)
-            mr_release(program, buffer->holder);
+    for (int i = 0; i < program->graph->block_count; i++)
+        for (const mr_buffer *buffer = program->block_plans[i].buffers; buffer;
+             buffer = buffer->next)
+            if (buffer->kind == MR_BUFFER_HEAP || buffer->kind == MR_BUFFER_OUTPUT)
+                mr_release(program, buffer->holder);
     return status;
 }

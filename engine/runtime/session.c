@@ -106,7 +106,7 @@ mr_status mr_session_new(mr_session **out, const mr_graph *graph, const mr_sessi
     mr_session *session = calloc(1, sizeof *session);
     if (!session)
         return mr_no_memory(err);
-    session->program.graph = graph;
+    session->program.graph = session->program.source = graph;
     if (options)
         session->program.options = *options;
     const mr_status status = set_up(session, err);
@@ -269,7 +269,7 @@ const mr_step_profile *mr_session_profile(size_t *count, const mr_session *sessi
 
 int64_t mr_session_arena_bytes(const mr_session *session)
 {
-    return session->program.arena_bytes;
+    return session->program.current ? session->program.current->arena_bytes : 0;
 }
 
 bool mr_session_placement(mr_placement *out, const mr_session *session, const mr_tensor *tensor)
@@ -279,12 +279,14 @@ bool mr_session_placement(mr_placement *out, const mr_session *session, const mr
     if (!view)
         return false;
     const mr_buffer *buffer = mr_buffer_root(view->buffer);
-    if (buffer->kind != MR_BUFFER_ARENA)
+    if (buffer->kind != MR_BUFFER_ARENA || buffer->block_plan != program->current)
         return false;
-    *out = (mr_placement){.owner = buffer->tensor,
-                          .offset = buffer->data - (const char *)program->arena.data,
-                          .size_bytes = buffer->size_bytes,
-                          .first_step = buffer->first,
-                          .last_step = buffer->last};
+    const int owner = buffer->tensor->id;
+    *out = (mr_placement){
+        .owner = owner < program->source->tensor_count ? program->source->tensors[owner] : tensor,
+        .offset = buffer->offset_bytes,
+        .size_bytes = buffer->size_bytes,
+        .first_step = buffer->first,
+        .last_step = buffer->last};
     return true;
 }

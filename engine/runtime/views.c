@@ -41,8 +41,12 @@ mr_view *mr_new_view(mr_program *program, const mr_tensor *tensor, mr_memory_for
     mr_buffer *buffer = mr_arena_alloc(&program->plan_arena, 1, sizeof *buffer);
     if (!view || !buffer)
         return NULL;
-    *buffer = (mr_buffer){.tensor = tensor, .first = -1, .last = -1, .next = program->buffers};
-    program->buffers = buffer;
+    *buffer = (mr_buffer){.tensor = tensor,
+                          .first = -1,
+                          .last = -1,
+                          .block_plan = program->current,
+                          .next = program->current->buffers};
+    program->current->buffers = buffer;
     view->buffer = buffer;
     if (mr_is_planned(program, tensor)) {
         const mr_array *value = mr_value(program, tensor);
@@ -108,7 +112,8 @@ mr_status mr_view_in_format(mr_view **out, mr_program *program, const mr_node *n
         return MR_OK;
 
     mr_view **copy = &mr_plan_of(program, tensor)->copies[format];
-    if (!*copy) {
+    /* One that a body has made is not there after it. */
+    if (!*copy || !(*copy)->buffer->block_plan->open) {
         *copy = mr_new_view(program, tensor, format);
         if (!*copy)
             return mr_no_memory(err);
@@ -121,9 +126,10 @@ mr_status mr_view_in_format(mr_view **out, mr_program *program, const mr_node *n
 mr_address mr_use_view(mr_program *program, const mr_view *view)
 {
     mr_buffer *buffer = view->buffer;
+    /* From within a body, this is the step of the body's owner. */
+    buffer->last = buffer->block_plan->count;
     if (buffer->first < 0)
-        buffer->first = program->current->count;
-    buffer->last = program->current->count;
+        buffer->first = buffer->last;
     if (view->layout.offset == 0)
         return (mr_address){buffer, 0};
     const size_t element_bytes = mr_dtype_size(mr_value(program, buffer->tensor)->dtype);

@@ -87,6 +87,40 @@ static const char *const templates[] = {
     "const g#: float32[$W]; t# = LayerNormalization($A, g#, g#)",
 };
 
+#define FLOAT32 "result_type=\"float32\""
+
+static const char *const other_templates[] = {
+    ("const w#: float32[$K,1,1,$W]; const b#: float32[$K];"
+     "t# = tflite.CONV_2D($A, w#, b#, activation=\"RELU6\")"),
+    ("const w#: float32[$W,3,3,$W]; const b#: float32[$W]; c# = tflite.CONV_2D($A, w#, b#);"
+     "t# = tflite.ADD(c#, $B, activation=\"RELU\")"),
+    ("const w#: float32[1,3,3,$W]; const b#: float32[$W]; const p#: float32[1,1,$W];"
+     "c# = tflite.DEPTHWISE_CONV_2D($A, w#, b#, stride_w=2); t# = tflite.PRELU(c#, p#)"),
+    ("const w#: float32[$K,$W]; const b#: float32[$K];"
+     "t# = tflite.FULLY_CONNECTED($A, w#, b#, keep_num_dims=1, activation=\"RELU\")"),
+    "p# = tflite.MAX_POOL_2D($A, filter_width=2, filter_height=3); t# = tflite.MUL(p#, $B)",
+    "m# = tflite.MEAN($A, [1,2], keep_dims=1); s# = tflite.LOGISTIC(m#); t# = tflite.MUL($B, s#)",
+    "t# = tflite.RESIZE_BILINEAR($A, [5,7], half_pixel_centers=1)",
+    "t# = tflite.RESIZE_NEAREST_NEIGHBOR($A, [5,7])",
+    "t# = tflite.CONCATENATION($A, $B, axis=-1)",
+    "const p#: int32[4,2] = [0,0,1,0,0,1,0,2]; t# = tflite.PAD($A, p#)",
+    "t# = tflite.GATHER($A, [0,0], axis=1)",
+    "t# = tflite.HARD_SWISH($A)",
+    ("const w#: float32[3,3,$W,$K]; const b#: float32[$K];"
+     "c# = sadl.Conv2D($A, w#, strides=[1,1], pads=[1,1,1,1]); a# = sadl.BiasAdd(c#, b#);"
+     "t# = sadl.LeakyRelu(a#, 0.25)"),
+    "t# = sadl.Identity($A)",
+    ("const w#: float32[$K,$W]; const b#: float32[$K];"
+     "l# = aten.linear($A, w#, b#, operands=[\"input\",\"weight\",\"bias\"], " FLOAT32 ");"
+     "t# = aten.gelu(l#, operands=[\"self\"], " FLOAT32 ")"),
+    ("const w#: float32[$K,$C,1,1];"
+     "t# = aten.conv2d($A, w#, operands=[\"input\",\"weight\"], " FLOAT32 ")"),
+    ("t#, m#, r# = aten.native_layer_norm($A, normalized_shape=[$W], eps=0.001,"
+     "operands=[\"input\"], " FLOAT32 ")"),
+    ("t# = aten.scaled_dot_product_attention($A, $B, $B, is_causal=1,"
+     "operands=[\"query\",\"key\",\"value\"], " FLOAT32 ")"),
+};
+
 typedef struct network {
     uint64_t state;
     mr_shape shapes[MAX_TENSORS];
@@ -159,7 +193,7 @@ static bool admit(network *n, const mr_text *statement)
     return valid;
 }
 
-void random_network(mr_text *out, uint64_t seed, int statement_count)
+void random_network(mr_text *out, uint64_t seed, int statement_count, bool other_formats)
 {
     network n = {.state = seed, .count = 1};
     const int64_t side = 1 + random_below(&n.state, 18);
@@ -172,7 +206,10 @@ void random_network(mr_text *out, uint64_t seed, int statement_count)
         network next = n;
         /* Convolutions, which come first, bring the images that the rest is about. */
         const int choices = random_below(&next.state, 4) == 0 ? 5 : MR_COUNT(templates);
-        write_statement(&statement, &next, templates[random_below(&next.state, choices)]);
+        const char *template = templates[random_below(&next.state, choices)];
+        if (other_formats && random_below(&next.state, 2) == 0)
+            template = other_templates[random_below(&next.state, MR_COUNT(other_templates))];
+        write_statement(&statement, &next, template);
         n.state = next.state;
         if (admit(&next, &statement)) {
             mr_text_add(out, mr_text_string(&statement));

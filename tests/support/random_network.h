@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 
-void random_network(mr_text *out, uint64_t seed, int statement_count);
+/* The input, each statement and the `return` have a line each. With `other_formats`, half of the
+ * statements are of TFLite, PyTorch and SADL. */
+void random_network(mr_text *out, uint64_t seed, int statement_count, bool other_formats);
 
 #endif

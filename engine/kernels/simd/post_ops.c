@@ -49,6 +49,7 @@ INLINE vec hard_sigmoid(vec a, vec alpha, vec beta)
     X(MISH, vec_mish(a))                                               \
     X(SOFTPLUS, vec_softplus(a))                                       \
     X(SOFTSIGN, a / (vec_set(1) + vec_abs(a)))                         \
+    X(ROUND_TO_HALF, vec_round_to_half(a))                             \
     X(ADD, a + b)                                                      \
     X(SUB, a - b)                                                      \
     X(MUL, a * b)                                                      \

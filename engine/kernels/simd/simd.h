@@ -38,12 +38,23 @@ void SIMD(column_means)(float *y, const float *x, int64_t x_stride, int64_t rows
 void SIMD(softmax)(float *y, const float *x, int64_t count, bool logarithm);
 void SIMD(normalise)(float *y, const float *x, int64_t count, const mr_row_norm *norm, int64_t row);
 
+INLINE void round_rows(vec *v, int count, bool rounds)
+{
+    if (__builtin_expect(rounds, 0)) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            v[i] = vec_round_to_half(v[i]);
+    }
+}
+
 /* Applies the register ops of y's epilogue to `count` vectors, one for each row from `row` on, and
  * stores the first `valid` of them. `count` is a constant. */
 INLINE void store_rows(const mr_destination *y, int64_t row, int64_t column, vec *v, int count,
                        int64_t valid, vec_part part)
 {
     const mr_epilogue *epilogue = y->epilogue;
+    const bool rounds = epilogue && epilogue->rounds;
+    round_rows(v, count, rounds);
     if (epilogue && epilogue->scale) {
         const vec scale = vec_load_part(epilogue->scale + y->column + column, part);
         const vec shift = vec_load_part(epilogue->shift + y->column + column, part);
@@ -55,6 +66,7 @@ INLINE void store_rows(const mr_destination *y, int64_t row, int64_t column, vec
         UNROLL
         for (int i = 0; i < count; i++)
             v[i] += shift;
+        round_rows(v, count, rounds);
     }
     if (epilogue && epilogue->residual) {
         const int64_t stride = epilogue->residual_stride;
@@ -63,6 +75,7 @@ INLINE void store_rows(const mr_destination *y, int64_t row, int64_t column, vec
         for (int i = 0; i < count; i++)
             if (i < valid)
                 v[i] += vec_load_part(residual + i * stride, part);
+        round_rows(v, count, rounds);
     }
     if (epilogue && epilogue->clips) {
         UNROLL

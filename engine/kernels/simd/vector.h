@@ -13,6 +13,7 @@
  *     vec_max(a, b), vec_min(a, b)                  a > b ? a : b and a < b ? a : b, so b for NaN
  *     vec_if_less(a, b, yes, no), vec_if_nan(a, yes, no)
  *     vec_sqrt(a), vec_abs(a)
+ *     vec_round_to_half(a)                          to the nearest float16, and back
  *     vec_with_sign(a, b)                           a, which is not negative, with the sign of b
  *     vec_shift_to_exponent(a)                      the bits of a, 23 places to the left
  *     vec_transpose(v)                              of LANES vectors, in place */

@@ -1,4 +1,4 @@
-/* vector.h for AVX2 with FMA. */
+/* vector.h for AVX2 with FMA and F16C. */
 #ifndef MR_ENGINE_KERNELS_SIMD_VECTOR_AVX2_H
 #define MR_ENGINE_KERNELS_SIMD_VECTOR_AVX2_H
 
@@ -91,6 +91,11 @@ INLINE vec vec_if_nan(vec a, vec yes, vec no)
 INLINE vec vec_sqrt(vec a)
 {
     return _mm256_sqrt_ps(a);
+}
+
+INLINE vec vec_round_to_half(vec a)
+{
+    return _mm256_cvtph_ps(_mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
 }
 
 INLINE vec vec_abs(vec a)

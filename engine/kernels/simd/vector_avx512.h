@@ -79,6 +79,11 @@ INLINE vec vec_sqrt(vec a)
     return _mm512_sqrt_ps(a);
 }
 
+INLINE vec vec_round_to_half(vec a)
+{
+    return _mm512_cvtph_ps(_mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+}
+
 INLINE vec vec_abs(vec a)
 {
     return _mm512_andnot_ps(vec_set(-0.0F), a);

@@ -94,6 +94,11 @@ INLINE vec vec_sqrt(vec a)
     return vsqrtq_f32(a);
 }
 
+INLINE vec vec_round_to_half(vec a)
+{
+    return vcvt_f32_f16(vcvt_f16_f32(a));
+}
+
 INLINE vec vec_abs(vec a)
 {
     return vabsq_f32(a);

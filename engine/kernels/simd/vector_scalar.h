@@ -83,6 +83,16 @@ INLINE vec vec_sqrt(vec a)
     return sqrtf(a);
 }
 
+INLINE vec vec_round_to_half(vec a)
+{
+    /* Beside 2^13 times its power of two, a number loses the bits that float16 has not. */
+    const float size = fabsf(a);
+    if (!(size < 65520))
+        return a * INFINITY;
+    const float large = size < 0x1p-14F ? 0.5F : ldexpf(0x1p13F, ilogbf(size));
+    return copysignf(size + large - large, a);
+}
+
 INLINE vec vec_abs(vec a)
 {
     return fabsf(a);

@@ -327,6 +327,8 @@ static mr_status infer_early(mr_call *call, mr_error *err)
     .name = (op), .since = (opset), .min_inputs = (most) == 2 ? 2 : 1, .max_inputs = (most), \
     .dtypes = (types), .flags = MR_OP_ELEMENTWISE | (more_flags)
 #define PAIR(op, opset, types) OPERATION(op, opset, 2, types, MR_OP_BROADCASTS)
+/* float32 has over twice the bits of float16, so rounding through it changes nothing here. */
+#define ARITHMETIC(op) OPERATION(op, 7, 2, MR_NUMBERS, MR_OP_BROADCASTS | MR_OP_WIDENS)
 #define BINARY(op, opset, types, ...)                                             \
     PAIR(op, opset, types), .infer = mr_infer_broadcast_alike, .run = run_binary, \
                             .detail = (&(const operation){.binary = __VA_ARGS__})
@@ -348,16 +350,15 @@ static mr_status infer_early(mr_call *call, mr_error *err)
 
 const mr_op mr_ops_arithmetic[] = {
     {EARLY("Add", 6, MR_NUMBERS), .symbolic = MR_SYMBOLIC_ADD, FUSABLE(&addition), ADDS},
-    {PAIR("Add", 7, MR_NUMBERS), .symbolic = MR_SYMBOLIC_ADD, .infer = mr_infer_broadcast_alike,
+    {ARITHMETIC("Add"), .symbolic = MR_SYMBOLIC_ADD, .infer = mr_infer_broadcast_alike,
      FUSABLE(&addition), ADDS},
     {EARLY("Sub", 6, MR_NUMBERS), FUSABLE(&subtraction), SUBTRACTS},
-    {PAIR("Sub", 7, MR_NUMBERS), .infer = mr_infer_broadcast_alike, FUSABLE(&subtraction),
-     SUBTRACTS},
+    {ARITHMETIC("Sub"), .infer = mr_infer_broadcast_alike, FUSABLE(&subtraction), SUBTRACTS},
     {EARLY("Mul", 6, MR_NUMBERS), .symbolic = MR_SYMBOLIC_MUL, FUSABLE(&multiplication)},
-    {PAIR("Mul", 7, MR_NUMBERS), .symbolic = MR_SYMBOLIC_MUL, .infer = mr_infer_broadcast_alike,
+    {ARITHMETIC("Mul"), .symbolic = MR_SYMBOLIC_MUL, .infer = mr_infer_broadcast_alike,
      FUSABLE(&multiplication)},
     {EARLY("Div", 6, MR_NUMBERS), .symbolic = MR_SYMBOLIC_DIV, FUSABLE(&division), DIVIDES},
-    {PAIR("Div", 7, MR_NUMBERS), .symbolic = MR_SYMBOLIC_DIV, .infer = mr_infer_broadcast_alike,
+    {ARITHMETIC("Div"), .symbolic = MR_SYMBOLIC_DIV, .infer = mr_infer_broadcast_alike,
      FUSABLE(&division), DIVIDES},
     {EARLY("Pow", 1, MR_FLOATS), .run = run_power, POWER, .lowering = &fusable_power},
     {PAIR("Pow", 7, MR_FLOATS | MR_INDEX_TYPES), .supports = supports_power,

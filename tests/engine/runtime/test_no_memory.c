@@ -42,7 +42,9 @@ static const char graph_text[] =
     "h = Cast(p, to=10); g = Softmax(h); e = SequenceEmpty(); q, all = Loop(2, _, e, body={"
     "input i: int64[]; input go: bool[]; input l: float16; j = SequenceInsert(l, g);"
     "return go, j, i }); y = ConcatFromSequence(q, axis=0); z = NonZero(y);"
-    "o = Scan(p, num_scan_inputs=1, body={ input d: float32; return d }); return y, z, all, n, o";
+    "const f1: float32[2,1,1,5]; l1 = tflite.CONV_2D(r, f1, activation=\"RELU\");"
+    "o = Scan(p, num_scan_inputs=1, body={ input d: float32; return d });"
+    "return y, z, all, n, o, l1";
 
 static void expect_outputs(mr_tensor_map *outputs, const mr_tensor_map *expected)
 {

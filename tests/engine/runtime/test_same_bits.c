@@ -1,9 +1,13 @@
 /* Nothing about how a graph is run may change a bit: fusion, layout, sharing of memory, threads,
  * the instruction set or being watched. The reference is mr_node_eval, one node at a time. */
 #include <fenv.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "engine/graph/convert.h"
+#include "engine/infer/infer.h"
 #include "engine/kernels/isa.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/random_network.h"
@@ -60,9 +64,9 @@ static void expect_same_when_watched(const loaded *s, int every)
     free(watch);
 }
 
-static void check_every_way(const char *text, int variant)
+static void check_graph_every_way(mr_graph *graph, const char *text, int variant)
 {
-    loaded s = {.text = text, .graph = inferred_graph(text)};
+    loaded s = {.text = text, .graph = graph};
     s.inputs = seeded_inputs(s.graph);
     s.expected = run_node_by_node(s.graph, &s.inputs);
     expect_same(&s, (mr_session_options){.threads = 1}, "when tuned");
@@ -78,15 +82,139 @@ static void check_every_way(const char *text, int variant)
     mr_graph_free(s.graph);
 }
 
+static void check_every_way(const char *text, int variant)
+{
+    check_graph_every_way(inferred_graph(text), text, variant);
+}
+
 static void test_random_networks_give_the_same_bits_every_way(void **state)
 {
     (void)state;
     for (int seed = 0; seed < sweep_size(100); seed++) {
         mr_text text = {0};
-        random_network(&text, seed, 3 + seed % 14);
+        random_network(&text, seed, 3 + seed % 14, false);
         check_every_way(mr_text_string(&text), seed);
         mr_text_free(&text);
     }
+}
+
+static void test_operators_of_other_formats_give_the_same_bits_every_way(void **state)
+{
+    (void)state;
+    for (int seed = 0; seed < sweep_size(60); seed++) {
+        mr_text text = {0};
+        random_network(&text, seed, 3 + seed % 10, true);
+        check_every_way(mr_text_string(&text), seed);
+        mr_text_free(&text);
+    }
+}
+
+/* Moves the statements from `first` on into a body: each branch of an If, or that of a Loop. */
+static void write_with_body(mr_text *out, const char *network, int first, bool loops)
+{
+    const char *inner = network;
+    for (int line = 0; line <= first; line++)
+        inner = strchr(inner, '\n') + 1;
+    const char *returned = strstr(inner, "return ") + strlen("return ");
+    mr_text results = {0};
+    mr_text inputs = {0};
+    int count = 0;
+    for (const char *at = returned; at; at = strchr(at + 1, ','), count++) {
+        mr_text_format(&results, "%sy%d", count ? "," : "", count);
+        mr_text_add(&inputs, count ? ",t0" : "t0");
+    }
+    mr_text_append(out, network, (size_t)(inner - network));
+    mr_text_format(out, "lowest = ReduceMin(t0, keepdims=0); taken = Less(lowest, 9000.0); %s = %s",
+                   mr_text_string(&results),
+                   loops ? "Loop(2, _, body={ input i: int64[]; input go: bool[];"
+                         : "If(taken, then_branch={");
+    mr_text_append(out, inner, (size_t)(returned - inner));
+    if (loops)
+        mr_text_format(out, "go, %s });", returned);
+    else
+        mr_text_format(out, "%s }, else_branch={ return %s });", returned, mr_text_string(&inputs));
+    /* What the body has done to a tensor from outside shows here. */
+    mr_text_format(out, "after = Softmax(t%d); return after, %s", first, mr_text_string(&results));
+    mr_text_free(&results);
+    mr_text_free(&inputs);
+}
+
+static void test_networks_in_bodies_give_the_same_bits_every_way(void **state)
+{
+    (void)state;
+    for (int seed = 0; seed < sweep_size(60); seed++) {
+        mr_text network = {0};
+        mr_text text = {0};
+        random_network(&network, 1000 + seed, 5 + seed % 8, seed % 3 == 0);
+        write_with_body(&text, mr_text_string(&network), seed % 5, seed % 2);
+        check_every_way(mr_text_string(&text), seed);
+        mr_text_free(&network);
+        mr_text_free(&text);
+    }
+}
+
+static void make_float16(mr_graph *graph, mr_tensor *tensor)
+{
+    if (tensor->role == MR_ROLE_INPUT) {
+        mr_array type = *tensor->declared;
+        type.dtype = MR_F16;
+        assert_true(mr_graph_declare(graph, tensor, &type));
+    }
+    if (tensor->role != MR_ROLE_CONSTANT || tensor->value.dtype != MR_F32)
+        return;
+    const mr_shape shape = tensor->value.shape;
+    const int64_t count = mr_shape_count(&shape);
+    void *halves = mr_arena_alloc(&graph->arena, (size_t)count, sizeof(uint16_t));
+    mr_convert(halves, MR_F16, tensor->value.data, MR_F32, count);
+    const mr_weight weight = {.size_bytes = 2 * count, .memory = halves};
+    assert_ok(mr_graph_set_weight(graph, tensor, MR_F16, &shape, &weight, &test_error));
+}
+
+static void test_float16_networks_round_after_each_node_every_way(void **state)
+{
+    (void)state;
+    for (int seed = 0; seed < sweep_size(60); seed++) {
+        mr_text text = {0};
+        random_network(&text, 2000 + seed, 3 + seed % 12, false);
+        mr_graph *graph = test_graph("%s", mr_text_string(&text));
+        make_float16(graph, graph->main->inputs[0]);
+        for (int i = 0; i < graph->node_count; i++) {
+            const mr_node *node = graph->nodes[i];
+            for (int k = 0; k < node->input_count && !mr_node_is(node, "Resize"); k++)
+                if (node->inputs[k])
+                    make_float16(graph, node->inputs[k]);
+        }
+        assert_ok(mr_graph_infer(graph, &test_error));
+        check_graph_every_way(graph, mr_text_string(&text), seed);
+        mr_text_free(&text);
+    }
+}
+
+/* Every tie between two float16 numbers, and its neighbours, against the portable conversion. */
+static void test_rounding_to_float16_is_the_same_on_every_set(void **state)
+{
+    (void)state;
+    loaded s = {.text =
+                    "input x: float32[3,65536]; h = Cast(x, to=10); y = Cast(h, to=1); return y"};
+    s.graph = inferred_graph(s.text);
+    s.inputs = seeded_inputs(s.graph);
+    float *x = s.inputs.items[0].array.data;
+    for (int code = 0; code <= UINT16_MAX; code++, x += 3) {
+        const double low = mr_get_double(&(uint16_t){(uint16_t)code}, MR_F16, 0);
+        const double high = mr_get_double(&(uint16_t){(uint16_t)(code + 1)}, MR_F16, 0);
+        x[0] = (float)((low + (isinf(high) ? copysign(65536, low) : high)) / 2);
+        x[1] = nextafterf(x[0], INFINITY);
+        x[2] = nextafterf(x[0], -INFINITY);
+    }
+    s.expected = run_node_by_node(s.graph, &s.inputs);
+    for (size_t i = 0; mr_isa_at(i); i++) {
+        assert_ok(mr_isa_use(mr_isa_at(i), &test_error));
+        expect_same(&s, (mr_session_options){.threads = 1}, "when tuned");
+    }
+    assert_ok(mr_isa_use(NULL, &test_error));
+    mr_tensor_map_free(&s.inputs);
+    mr_tensor_map_free(&s.expected);
+    mr_graph_free(s.graph);
 }
 
 static void test_random_views_and_bodies_give_the_same_bits_every_way(void **state)
@@ -134,6 +262,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_random_networks_give_the_same_bits_every_way),
+        cmocka_unit_test(test_operators_of_other_formats_give_the_same_bits_every_way),
+        cmocka_unit_test(test_networks_in_bodies_give_the_same_bits_every_way),
+        cmocka_unit_test(test_float16_networks_round_after_each_node_every_way),
+        cmocka_unit_test(test_rounding_to_float16_is_the_same_on_every_set),
         cmocka_unit_test(test_random_views_and_bodies_give_the_same_bits_every_way),
         cmocka_unit_test(test_concats_that_share_operands_give_the_same_bits),
         cmocka_unit_test(test_the_callers_rounding_mode_is_neither_used_nor_lost),

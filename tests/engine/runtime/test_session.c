@@ -271,6 +271,58 @@ static void test_attention_moves_no_data(void **state)
         "p m s a v");
 }
 
+static void test_layers_of_other_formats_are_fused_and_never_transposed(void **state)
+{
+    (void)state;
+    assert_steps("input x: float32[2,5,5,8]; const w: float32[8,1,1,8]; const k: float32[8];"
+                 "const v: float32[3,3,8,8]; a = tflite.CONV_2D(x, w, k, activation=\"RELU6\");"
+                 "b = tflite.CONV_2D(a, w, k); r = tflite.ADD(b, a); p = tflite.MUL(r, k);"
+                 "c = sadl.Conv2D(p, v, strides=[1,1], pads=[1,1,1,1]); d = sadl.BiasAdd(c, k);"
+                 "const m: float32[4,8]; l = aten.linear(d, m, operands=[\"input\",\"weight\"],"
+                 "result_type=\"float32\"); y = Tanh(l); return y",
+                 "a b c l");
+}
+
+static void test_float16_is_fused_between_its_first_and_last_cast(void **state)
+{
+    (void)state;
+    assert_steps("input x: float16[1,1,5,5]; const w: float16[8,1,1,1]; const v: float16[8,8,1,1];"
+                 "a = Conv(x, w); r = Relu(a); b = Conv(r, v); s = Add(b, r); t = Tanh(s);"
+                 "y = GlobalMaxPool(t); return y",
+                 "a a b y y");
+}
+
+static void test_a_failure_in_a_step_of_a_composition_names_the_files_node(void **state)
+{
+    (void)state;
+    fixture f;
+    start(&f,
+          inferred_graph(
+              "input i: int32[1]; const w: float32[3,2]; y = tflite.GATHER(w, i); return y"),
+          (mr_session_options){0});
+    assert_fails(run(&f, WITH("i", "int32[1] = [3]")), MR_INVALID, "node y (GATHER): ");
+    assert_fails(run(&f, WITH("i", "int32[1] = [-1]")), MR_INVALID,
+                 "node y (GATHER): an index is negative");
+    assert_ok(run(&f, WITH("i", "int32[1] = [2]")));
+    finish(&f);
+}
+
+static void test_a_branch_takes_no_memory_until_it_runs(void **state)
+{
+    (void)state;
+    fixture f;
+    start(&f,
+          inferred_graph("input c: bool[]; input x: float32[]; y = If(c, then_branch={"
+                         "e = Expand(x, [100000000]); n = Softmax(e); k = Expand(1.0, [100000000]);"
+                         "a = Add(n, k); s = ReduceSum(a, keepdims=0); return s },"
+                         "else_branch={ return x }); return y"),
+          (mr_session_options){.memory_limit_bytes = 1 << 24});
+    assert_ok(run(&f, WITH("c", "bool[] = 0", "x", "float32[] = 2")));
+    assert_fails(run(&f, WITH("c", "bool[] = 1", "x", "float32[] = 2")), MR_LIMIT, "memory limit");
+    assert_ok(run(&f, WITH("c", "bool[] = 0", "x", "float32[] = 2")));
+    finish(&f);
+}
+
 static void test_a_hundred_thousand_nodes_are_planned_and_run(void **state)
 {
     (void)state;
@@ -303,6 +355,10 @@ int main(void)
         cmocka_unit_test(test_what_follows_a_convolution_is_fused_into_it),
         cmocka_unit_test(test_concats_splits_and_permutations_of_images_copy_nothing),
         cmocka_unit_test(test_attention_moves_no_data),
+        cmocka_unit_test(test_layers_of_other_formats_are_fused_and_never_transposed),
+        cmocka_unit_test(test_float16_is_fused_between_its_first_and_last_cast),
+        cmocka_unit_test(test_a_failure_in_a_step_of_a_composition_names_the_files_node),
+        cmocka_unit_test(test_a_branch_takes_no_memory_until_it_runs),
         cmocka_unit_test(test_a_hundred_thousand_nodes_are_planned_and_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -65,6 +65,18 @@ test_a_long_sum_may_be_added_in_turn() {
     expect 0 modelrepo verify m.onnx --outputs o.npz
 }
 
+test_the_room_for_long_sums_and_sigmoid_hides_no_fault() {
+    local start='input x: float32[16384]; a = Abs(x);'
+    mkmodel m.onnx "$start y = ReduceSum(a); return y"
+    outputs_of o.npz "$start b = Slice(a, [16], [16384]); y = ReduceSum(b); return y"
+    expect 1 modelrepo verify m.onnx --outputs o.npz
+
+    start='input x: float32[64]; t = Sub(x, 9.0);'
+    mkmodel m.onnx "$start y = Sigmoid(t); return y"
+    outputs_of o.npz "$start s = Sigmoid(t); y = Mul(s, 1.01); return y"
+    expect 1 modelrepo verify m.onnx --outputs o.npz
+}
+
 test_a_stored_case_is_fixed_unless_it_is_told() {
     outputs_of x.npz 'input x: float32[64]; y = Identity(x); return y'
     mkmodel far.onnx 'input x: float32[64]; t = Add(x, 4096.0); y = Sub(t, 4096.0); return y'
@@ -300,6 +312,7 @@ END
     if [[ -e saturates ]]; then
         expect 1 "${words[@]}"
         out_has 'passes with: --runtime-option session.x64quantprecision=1'
+        out_lacks reduce
         words+=(--runtime-option session.x64quantprecision=1)
     fi
     expect 0 "${words[@]}"
@@ -325,8 +338,8 @@ END
     mkmodel m.onnx 'input x: float32[64]; q = QuantizeLinear(x, 0.02); y = DequantizeLinear(q, 0.02); return y'
     SPOILT_BY=1 expect 1 modelrepo verify m.onnx --runtime onnxruntime --json
     out_has 'passes with: --runtime-option session.x64quantprecision=1'
-    # The ratio grows with the error, so this one passes, but only just.
-    SPOILT_BY=$(jq '2.5 / .cases[0].noise_ratio' "$OUT") expect 0 modelrepo verify m.onnx --runtime onnxruntime
+    # The ratio grows with the error, so this one is within the limit, but only just.
+    SPOILT_BY=$(jq '2.5 / .cases[0].noise_ratio' "$OUT") expect 1 modelrepo verify m.onnx --runtime onnxruntime
     out_has 'half the error with: --runtime-option session.x64quantprecision=1'
     expect 0 modelrepo verify m.onnx --runtime onnxruntime --runtime-option session.x64quantprecision=1
 }

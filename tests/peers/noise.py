@@ -105,9 +105,7 @@ def try_int8(table: Table, row: str, model: Path, arrays: Path) -> None:
     table.add(f"ONNX Runtime, {row}", PASSES, *given, "--runtime-option", UNSATURATED)
     case = table.verify(*given)
     if UNSATURATED in (case.get("notes") or ""):
-        fields = {"culprit": case["culprit"]}
-        verdicts = ("rounding", "wrong")
-        table.record(f"Saturating {row}, named as such", model, case, verdicts, fields)
+        table.record(f"Saturating {row}, named as such", model, case, ("wrong",), {})
     else:
         table.record(f"ONNX Runtime, {row}", model, case, PASSES, {})
 

@@ -5,6 +5,8 @@
 
 #include "verify/noise/perturb.h"
 
+static const double NARROW_PASS = MR_NOISE_LIMIT / 2;
+
 double mr_worst_ratio(mr_comparison *comparisons, const mr_noise *noise,
                       const mr_tensor_map *actual, const mr_tensor_map *expected)
 {
@@ -61,6 +63,19 @@ static mr_status explain(mr_judgement *out, mr_text *notes, const mr_judge_job *
     return MR_OK;
 }
 
+/* Their error has turned out to be a fault's, so its largest half is shown as beyond tolerance. */
+static void fail_narrow_passes(mr_comparison *comparisons, const mr_judge_job *job,
+                               const mr_noise *noise)
+{
+    for (size_t i = 0; i < job->expected->count; i++) {
+        const mr_named_array *item = &job->expected->items[i];
+        const mr_array *actual = mr_tensor_map_find(job->actual, item->name);
+        mr_comparison *c = &comparisons[i];
+        if (mr_noise_compare(c, noise, item->name, actual, &item->array) > NARROW_PASS)
+            *c = mr_compare(actual, &item->array, (mr_bounds){.atol = c->max_error / 2});
+    }
+}
+
 static mr_status judge(mr_judgement *out, mr_comparison *comparisons, mr_text *notes,
                        const mr_judge_job *job, const mr_noise *noise, mr_error *err)
 {
@@ -71,9 +86,12 @@ static mr_status judge(mr_judgement *out, mr_comparison *comparisons, mr_text *n
     out->verdict = out->noise_ratio > 0 || untied ? MR_ROUNDING : MR_IDENTICAL;
     if (untied)
         mr_text_add(notes, "tied scores are ranked in another order, which is no fault\n");
-    if (job->says_doubts && job->examine && out->noise_ratio > MR_NOISE_LIMIT / 2)
+    if (job->examine && out->noise_ratio > NARROW_PASS)
         MR_TRY(job->examine(out, notes, job, noise, MR_DTYPE_UNKNOWN, err));
-    return job->says_doubts ? mr_noise_add_doubts(notes, noise, err) : MR_OK;
+    if (comparisons && out->verdict == MR_WRONG)
+        fail_narrow_passes(comparisons, job, noise);
+    return job->says_doubts && out->verdict != MR_WRONG ? mr_noise_add_doubts(notes, noise, err)
+                                                        : MR_OK;
 }
 
 mr_status mr_judge(mr_judgement *out, mr_comparison *comparisons, const mr_judge_job *job,

@@ -515,9 +515,7 @@ mr_status mr_blame_by_parts(mr_judgement *judgement, mr_text *notes, const mr_ju
     }
     bool saturates = false;
     MR_TRY(mr_note_saturation(&saturates, notes, judgement, job, noise, err));
-    if (saturates && !passes)
+    if (saturates)
         judgement->verdict = MR_WRONG;
-    return passes
-               ? MR_OK
-               : examine_parts(judgement, notes, job, saturates ? MR_DTYPE_UNKNOWN : narrower, err);
+    return passes || saturates ? MR_OK : examine_parts(judgement, notes, job, narrower, err);
 }

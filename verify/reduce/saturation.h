@@ -5,7 +5,7 @@
 #include "verify/noise/judge.h"
 
 /* If the model is quantised and the job's runner has such an option, runs it again with that.
- * If that cures a failure, or halves the error of a pass, sets `*out` and adds a note. */
+ * If that cures a failure, or halves the error of a narrow pass, sets `*out` and adds a note. */
 mr_status mr_note_saturation(bool *out, mr_text *notes, const mr_judgement *judgement,
                              const mr_judge_job *job, const mr_noise *noise, mr_error *err);
 

@@ -177,7 +177,7 @@ mr_status mr_folder_make_temporary(mr_text *out, mr_error *err)
     if (!parent || !*parent)
         parent = "/tmp";
     const size_t start = out->size;
-    mr_text_format(out, "%s/modelrepo-XXXXXX", parent);
+    mr_text_format(out, "%s/modelrepo-scratch-XXXXXX", parent);
     MR_TRY(mr_text_status(out, err));
     if (mkdtemp(out->bytes + start))
         return MR_OK;

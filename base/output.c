@@ -135,7 +135,10 @@ mr_status mr_output_copy(mr_output *output, mr_stream *from, int64_t offset, int
 
 mr_status mr_output_sync(mr_output *output, mr_error *err)
 {
-    if (fflush(output->file) != 0 || (output->temporary.bytes && fsync(fileno(output->file)) != 0))
+    /* What is in a folder of mr_folder_make_temporary need not outlast a power cut, and waiting for
+     * the disk can take longer than a small model's whole run. */
+    const bool lasts = output->temporary.bytes && !strstr(output->path, "/modelrepo-scratch-");
+    if (fflush(output->file) != 0 || (lasts && fsync(fileno(output->file)) != 0))
         return mr_fail_errno(err, "cannot write %s", output->path);
     return MR_OK;
 }

@@ -29,6 +29,7 @@ test_every_output_is_guarded() {
     refused d/model.onnx reduce m --runner false -o d
     refused d/test_data_set_0/input_0.pb reduce m --runner false -o d
     refused t.json target probe --runner false --name t -o t.json
+    refused d/target.json hunt --runner false -o d
     refused t.evidence/x/model.onnx target probe --runner false --name t -o t.json
 }
 

@@ -432,3 +432,23 @@ bool mr_tensor_is_output(const mr_tensor *tensor)
             return true;
     return false;
 }
+
+static bool are_twins(const mr_node *a, const mr_node *b)
+{
+    bool same = a->input_count > 0 && a->input_count == b->input_count && strcmp(a->op, b->op) == 0;
+    for (int slot = 0; same && slot < a->input_count; slot++)
+        same = a->inputs[slot] == b->inputs[slot];
+    return same;
+}
+
+int mr_most_twins(const mr_graph *graph)
+{
+    int most = 1;
+    for (int i = 0; i < graph->node_count; i++) {
+        int count = 1;
+        for (int k = 0; k < i; k++)
+            count += are_twins(graph->nodes[k], graph->nodes[i]);
+        most = count > most ? count : most;
+    }
+    return most;
+}

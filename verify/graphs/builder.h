@@ -111,4 +111,7 @@ void mr_build_undo(mr_builder *b, mr_build_mark mark);
 int mr_tensor_reader_count(const mr_tensor *tensor);
 bool mr_tensor_is_output(const mr_tensor *tensor);
 
+/* The size of the largest set of nodes with one operator and the same operands. */
+int mr_most_twins(const mr_graph *graph);
+
 #endif

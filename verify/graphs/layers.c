@@ -59,11 +59,23 @@ static void write_window(mr_drawing *d, const window *w, bool may_pad_itself)
         mr_draw_list(d, "pads", 2 * w->axes, w->pads, 0);
 }
 
+/* That of an earlier kernel, if the two are to share their weights. */
+static int64_t kernel_side(mr_drawing *d)
+{
+    const mr_block *main = d->b->example.graph->main;
+    for (int i = 0; d->b->shares_weights && i < main->node_count; i++) {
+        const mr_node *node = main->nodes[i];
+        if (mr_node_is(node, "Conv") || mr_node_is(node, "ConvTranspose"))
+            return node->inputs[1]->value.shape.dims[2];
+    }
+    return mr_build_one_in(d->b, 2) ? 1 : 3;
+}
+
 static bool convolution(mr_drawing *d)
 {
     mr_builder *b = d->b;
     const bool transposed = mr_drawing_is(d, "ConvTranspose");
-    const window w = draw_window(d, mr_build_one_in(b, 2) ? 1 : 3, true);
+    const window w = draw_window(d, kernel_side(d), true);
     if (w.axes > 3 || (!transposed && !window_fits(d, &w)))
         return false;
     const int64_t in = d->shape.dims[1];
@@ -313,8 +325,8 @@ static bool resize(mr_drawing *d)
 #define NUMBERS .dtypes = MR_NUMBERS
 
 const mr_recipe mr_layer_recipes[] = {
-    {.op = "Conv", NULL, convolution, 3},
-    {.op = "ConvTranspose", NULL, convolution, 3},
+    {.op = "Conv", "convolution", convolution, 3},
+    {.op = "ConvTranspose", "convolution", convolution, 3},
     {.op = "MaxPool", "pooling", pool, 3},
     {.op = "AveragePool", "pooling", pool, 3},
     {.op = "LpPool", "pooling", pool, 3},

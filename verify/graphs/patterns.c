@@ -50,7 +50,8 @@ static const pattern patterns[] = {
     {4, INNER_USES, {"Add _ x|Mul _ x|Sub _ c|Max _ x|BatchNormalization", "Relu|Clip|Tanh"}},
     {4, INNER_USES, {"InstanceNormalization|MaxPool|AveragePool|Concat", "Relu|Mul _ c"}},
     {4, ALONE_TOO, {"Conv", "Add _ x|Add x _|Add _ y|Mul _ x|Add _ 0", "Relu"}},
-    {4, ALONE_TOO, {"Conv", "Conv @x|Conv @y|Conv @0", "Add 1 2|Concat 1 2 axis=1"}},
+    {4, ALONE_TOO, {"Conv", "Conv @x|Conv @y|Conv @0", "Add 1 2"}},
+    {4, ALONE_TOO, {"Conv", "Conv @x|Conv @0", "Concat 1 2 axis=1"}},
     /* Scales and shifts that fold into weights or each other. */
     {4, ALONE, {"Conv|ConvTranspose", AFFINE, "BatchNormalization|Mul _ c|Add _ c"}},
     {4, INNER_USES, {"BatchNormalization|Mul _ c|Add _ c", "Conv|BatchNormalization|Add _ c"}},

@@ -1,0 +1,210 @@
+/* Whatever is left in a shrunk graph is needed for its failure, so the graph shows what sets a bug
+ * off. Failures with different triggers are different bugs. Those with the same are compared by
+ * the families of their operators, since runtimes treat a family in one place. */
+#include "verify/hunt/duplicates.h"
+
+#include <string.h>
+
+#include "verify/graphs/operators.h"
+#include "verify/trial/shrink.h"
+
+/* The first that fits counts. */
+typedef enum trigger {
+    DEFAULT_ATTRIBUTE,
+    SHAPE_ARITHMETIC,
+    SHARED_CONSTANT,
+    EQUAL_NODES,
+    INNER_TENSOR, /* one that a node reads is needed elsewhere too */
+    NODES_TOGETHER,
+    ONE_NODE
+} trigger;
+
+static bool is_result(const mr_tensor *tensor)
+{
+    return tensor && tensor->role == MR_ROLE_RESULT;
+}
+
+static bool is_needed_twice(const mr_graph *graph, const mr_tensor *tensor)
+{
+    return is_result(tensor) && mr_use_count(graph, tensor) > 1;
+}
+
+static trigger trigger_of(const mr_failure *f)
+{
+    const mr_graph *graph = f->trial->graph;
+    bool computes_sizes = false;
+    const bool has_twins = mr_most_twins(graph) > 1;
+    bool has_inner = false;
+    for (int i = 0; i < graph->node_count; i++) {
+        const mr_node *node = graph->nodes[i];
+        for (int slot = 0; slot < node->input_count; slot++) {
+            const mr_tensor *operand = node->inputs[slot];
+            has_inner |= is_needed_twice(graph, operand);
+            /* Inference knows the values of what follows from shapes and constants. */
+            computes_sizes |=
+                is_result(operand) && operand->value.dtype == MR_I64 && operand->value.data;
+        }
+    }
+    if (f->cure.edit.kind == MR_EDIT_DEFAULTS)
+        return DEFAULT_ATTRIBUTE;
+    if (computes_sizes)
+        return SHAPE_ARITHMETIC;
+    if (f->cure.edit.kind == MR_EDIT_OWN_CONSTANT && !has_twins)
+        return SHARED_CONSTANT;
+    if (has_twins)
+        return EQUAL_NODES;
+    if (has_inner)
+        return INNER_TENSOR;
+    return mr_trial_node_count(f->trial) > 1 ? NODES_TOGETHER : ONE_NODE;
+}
+
+static bool same_family(const mr_node *a, const mr_node *b)
+{
+    return strcmp(mr_op_family(a->op), mr_op_family(b->op)) == 0;
+}
+
+/* The node that the cure edits, else the last. */
+static const mr_node *culprit(const mr_failure *f)
+{
+    const mr_edit *edit = &f->cure.edit;
+    const mr_graph *graph = f->trial->graph;
+    const bool placed = edit->kind != MR_EDIT_NONE && edit->position >= 0;
+    return graph->nodes[placed ? edit->position : graph->node_count - 1];
+}
+
+/* Whether each operator of `part` has one of its family in `whole`. */
+static bool has_families(const mr_graph *whole, const mr_graph *part)
+{
+    for (int i = 0; i < part->node_count; i++) {
+        bool found = mr_node_is_constant(part->nodes[i]);
+        for (int k = 0; k < whole->node_count; k++)
+            found |= same_family(part->nodes[i], whole->nodes[k]);
+        if (!found)
+            return false;
+    }
+    return true;
+}
+
+/* Whether its operators stand in `whole` in the same order. */
+static bool has_operators(const mr_graph *whole, const mr_graph *part)
+{
+    int k = 0;
+    for (int i = 0; i < part->node_count; i++) {
+        if (mr_node_is_constant(part->nodes[i]))
+            continue;
+        while (k < whole->node_count && strcmp(whole->nodes[k]->op, part->nodes[i]->op) != 0)
+            k++;
+        if (k++ >= whole->node_count)
+            return false;
+    }
+    return true;
+}
+
+/* Whether some node of the graph reads a result as `reader` reads `operand`. Both families must
+ * agree, or at a tensor that is needed twice, either. */
+static bool has_edge(const mr_graph *graph, const mr_node *reader, const mr_tensor *operand,
+                     bool needed_twice)
+{
+    for (int i = 0; i < graph->node_count; i++) {
+        for (int slot = 0; slot < graph->nodes[i]->input_count; slot++) {
+            const mr_tensor *other = graph->nodes[i]->inputs[slot];
+            if (!is_result(other))
+                continue;
+            const int alike = same_family(graph->nodes[i], reader) +
+                              same_family(other->producer, operand->producer);
+            if (alike == 2 || (alike == 1 && needed_twice && is_needed_twice(graph, other)))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool share_an_edge(const mr_graph *a, const mr_graph *b)
+{
+    for (int i = 0; i < a->node_count; i++) {
+        for (int slot = 0; slot < a->nodes[i]->input_count; slot++) {
+            const mr_tensor *operand = a->nodes[i]->inputs[slot];
+            if (is_result(operand) &&
+                has_edge(b, a->nodes[i], operand, is_needed_twice(a, operand)))
+                return true;
+        }
+    }
+    return false;
+}
+
+enum {
+    ODD_SCALAR = 1,
+    ODD_INTEGER = 2,
+    ODD_BOOL = 4,
+    ODD_DOUBLE = 8
+};
+
+/* What sets the inputs apart from the float32 arrays that runtimes are mostly given. */
+static unsigned oddities(const mr_graph *graph)
+{
+    unsigned found = 0;
+    for (int i = 0; i < graph->main->input_count; i++) {
+        const mr_array *x = &graph->main->inputs[i]->value;
+        found |= (x->shape.rank == 0 ? ODD_SCALAR : 0) |
+                 (mr_dtype_in(x->dtype, MR_INTEGERS) ? ODD_INTEGER : 0) |
+                 (x->dtype == MR_BOOL ? ODD_BOOL : 0) | (x->dtype == MR_F64 ? ODD_DOUBLE : 0);
+    }
+    return found;
+}
+
+static bool same_among_several_nodes(const mr_failure *a, const mr_failure *b)
+{
+    const mr_graph *one = a->trial->graph;
+    const mr_graph *other = b->trial->graph;
+    if (has_families(one, other) && has_families(other, one))
+        return true;
+    const mr_symptom *symptom = &a->trial->symptom;
+    if (symptom->kind != b->trial->symptom.kind)
+        return false;
+    const bool says_more = symptom->kind == MR_SYMPTOM_ERROR ||
+                           symptom->kind == MR_SYMPTOM_MISSING_OUTPUT ||
+                           (symptom->kind == MR_SYMPTOM_CRASH && *symptom->signature);
+    return (says_more && mr_symptom_same(symptom, &b->trial->symptom)) ||
+           has_families(one, other) || has_families(other, one) || share_an_edge(one, other) ||
+           (a->cure.edit.kind == MR_EDIT_EXCHANGE && b->cure.edit.kind == MR_EDIT_EXCHANGE) ||
+           (oddities(one) & oddities(other));
+}
+
+bool mr_same_bug(const mr_failure *known, const mr_failure *other)
+{
+    const mr_graph *a = known->trial->graph;
+    const mr_graph *b = other->trial->graph;
+    const bool same_symptom = known->trial->symptom.kind == other->trial->symptom.kind;
+    const trigger first = trigger_of(known);
+    const trigger second = trigger_of(other);
+    /* A kernel that strays out of its memory may well pass when it runs alone. */
+    if (first == ONE_NODE && second == NODES_TOGETHER)
+        return same_symptom && other->cure.edit.kind == MR_EDIT_NONE && has_operators(b, a);
+    if (first != second)
+        return false;
+    switch (first) {
+    case EQUAL_NODES:
+        return true;
+    case SHAPE_ARITHMETIC:
+        return same_symptom || same_among_several_nodes(known, other);
+    case DEFAULT_ATTRIBUTE:
+        return same_family(culprit(known), culprit(other));
+    case ONE_NODE:
+        return same_family(culprit(known), culprit(other)) ||
+               (same_symptom && (oddities(a) & oddities(b)));
+    default:
+        return same_among_several_nodes(known, other);
+    }
+}
+
+bool mr_plainly_repeats(const mr_failure *known, const mr_trial *trial)
+{
+    const mr_graph *graph = known->trial->graph;
+    if (!mr_symptom_same(&trial->symptom, &known->trial->symptom))
+        return false;
+    if (trigger_of(known) == EQUAL_NODES && trial->symptom.kind != MR_SYMPTOM_WRONG_VALUES)
+        return mr_most_twins(trial->graph) >= mr_most_twins(graph);
+    return mr_ends_process(&trial->symptom) &&
+           (mr_trial_node_count(known->trial) > 1) == (mr_trial_node_count(trial) > 1) &&
+           has_operators(trial->graph, graph);
+}

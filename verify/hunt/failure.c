@@ -1,0 +1,157 @@
+/* An error is the hardest to judge, as few runtimes say plainly what they lack. It counts as a bug
+ * only if the runtime shows that it can do the work: it runs an equivalent graph, or each node by
+ * itself. */
+#include "verify/hunt/failure.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "verify/rewrite/clone.h"
+#include "verify/trial/shrink.h"
+
+void mr_failure_free(mr_failure *failure)
+{
+    mr_trial_free(failure->trial);
+    mr_example_free(&failure->example);
+    *failure = (mr_failure){0};
+}
+
+static bool has_other(const mr_symptom *symptom, const char *what)
+{
+    return symptom->kind == MR_SYMPTOM_WRONG_FORM && strcmp(symptom->signature, what) == 0;
+}
+
+bool mr_gave_right_values(const mr_symptom *symptom)
+{
+    return mr_symptom_passes(symptom) || has_other(symptom, "shape");
+}
+
+bool mr_ends_process(const mr_symptom *symptom)
+{
+    return symptom->kind == MR_SYMPTOM_CRASH || symptom->kind == MR_SYMPTOM_HANG;
+}
+
+void mr_tell_odds(mr_odds *odds, const mr_trial *trial)
+{
+    if (mr_gave_right_values(&trial->symptom))
+        mr_odds_pass(odds, trial->graph);
+    else
+        mr_odds_blame(odds, trial->graph, mr_ends_process(&trial->symptom) ? 3 : 1);
+}
+
+static void replace_trial(mr_failure *failure, mr_trial *smaller)
+{
+    smaller->basis = failure->trial;
+    failure->trial = smaller;
+}
+
+static mr_status cut_node(mr_trial **out, mr_trial *from, int position, mr_error *err)
+{
+    bool *kept = calloc((size_t)from->graph->node_count, sizeof *kept);
+    if (!kept)
+        return mr_no_memory(err);
+    kept[position] = true;
+    const mr_status status = mr_trial_cut(out, from, kept, err);
+    free(kept);
+    return status;
+}
+
+mr_status mr_failure_try_nodes(mr_failure *failure, mr_tester *tester, mr_odds *odds, mr_error *err)
+{
+    const mr_graph *graph = failure->trial->graph;
+    for (int i = 0; mr_trial_node_count(failure->trial) > 1 && i < graph->node_count; i++) {
+        if (mr_node_is_constant(graph->nodes[i]))
+            continue;
+        mr_trial *alone = NULL;
+        MR_TRY(cut_node(&alone, failure->trial, i, err));
+        const mr_status status = mr_trial_run(alone, tester, err);
+        if (status == MR_OK && !mr_gave_right_values(&alone->symptom) &&
+            !has_other(&alone->symptom, "type")) {
+            replace_trial(failure, alone);
+            break;
+        }
+        if (status == MR_OK)
+            mr_tell_odds(odds, alone);
+        mr_trial_free(alone);
+        MR_TRY(status);
+    }
+    return MR_OK;
+}
+
+static mr_status skip_constant_node(mr_cloner *cloner, mr_block *block, const mr_node *node,
+                                    mr_error *err)
+{
+    return mr_node_is_constant(node) ? MR_OK : mr_clone_node(cloner, block, node, err);
+}
+
+/* Constant nodes become initializers, if the failure stays. */
+static mr_status try_initializers(mr_failure *failure, mr_tester *tester, mr_error *err)
+{
+    mr_trial *trial = failure->trial;
+    if (mr_trial_node_count(trial) == trial->graph->node_count)
+        return MR_OK;
+    mr_cloner cloner;
+    mr_status status = mr_cloner_open(&cloner, trial->graph, NULL, err);
+    cloner.visit = skip_constant_node;
+    if (status == MR_OK)
+        status = mr_clone_block(&cloner, cloner.to->main, trial->graph->main, err);
+    if (status == MR_OK)
+        status = mr_cloner_finish(&cloner, err);
+    mr_graph *graph = NULL;
+    mr_trial *plainer = NULL;
+    MR_TRY(mr_cloner_close(&graph, &cloner, status));
+    MR_TRY(mr_trial_derive(&plainer, trial, graph, err));
+    bool fails = false;
+    status = mr_trial_shows(&fails, plainer, tester, &trial->symptom, err);
+    if (status == MR_OK && fails)
+        replace_trial(failure, plainer);
+    else
+        mr_trial_free(plainer);
+    return status;
+}
+
+static mr_status require_runs(const mr_tester *tester, mr_error *err)
+{
+    return tester->exhausted ? mr_fail(err, MR_LIMIT, "the time is up") : MR_OK;
+}
+
+mr_status mr_failure_examine(mr_failure_kind *out, mr_failure *failure, mr_tester *tester,
+                             mr_odds *odds, mr_error *err)
+{
+    *out = MR_FAILURE_UNREPEATED;
+    const mr_symptom symptom = failure->trial->symptom;
+    if (mr_trial_node_count(failure->trial) > 1) {
+        bool repeats = false;
+        MR_TRY(mr_trial_shows(&repeats, failure->trial, tester, &symptom, err));
+        if (!repeats)
+            return MR_OK;
+        MR_TRY(mr_trial_shrink(&failure->trial, tester, NULL, err));
+        MR_TRY(require_runs(tester, err));
+    }
+    mr_tell_odds(odds, failure->trial);
+    *out = MR_FAILURE_REFUSAL;
+    if (symptom.kind == MR_SYMPTOM_UNSUPPORTED || has_other(&symptom, "type"))
+        return MR_OK;
+
+    MR_TRY(try_initializers(failure, tester, err));
+    MR_TRY(mr_trial_find_cure(&failure->cure, failure->trial, tester, err));
+    MR_TRY(require_runs(tester, err));
+    if (symptom.kind != MR_SYMPTOM_ERROR || failure->cure.edit.kind != MR_EDIT_NONE ||
+        mr_trial_node_count(failure->trial) > 1)
+        *out = MR_FAILURE_BUG;
+    return MR_OK;
+}
+
+mr_status mr_failure_confirm(bool *out, mr_failure *failure, mr_tester *tester, mr_error *err)
+{
+    /* A crash may come of a damaged heap, and then only now and then. */
+    mr_trial *trial = failure->trial;
+    const int runs = trial->symptom.kind == MR_SYMPTOM_CRASH ? 2 : 1;
+    *out = true;
+    for (int run = 0; run < runs && *out; run++) {
+        if (tester->runner->residents)
+            mr_residents_stop(tester->runner->residents);
+        MR_TRY(mr_trial_shows(out, trial, tester, &trial->symptom, err));
+    }
+    return MR_OK;
+}

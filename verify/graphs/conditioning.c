@@ -7,9 +7,12 @@
 
 enum {
     MAX_AXES = 6,
-    MAX_ELEMENTS = 4096,
-    MAX_MAGNITUDE = 1000
+    MAX_ELEMENTS = 4096
 };
+
+/* A runtime may flush what is tiny to zero, of which a later Log or Div would make an infinity. */
+static const double min_magnitude = 1e-12;
+static const double max_magnitude = 1e3;
 
 /* Their results are whole numbers or operands' elements, so correct runtimes agree to the bit. */
 static const char *const exact_ops[] = {"Abs", "Cast", "Ceil", "Clip",  "Floor", "Max",
@@ -30,9 +33,11 @@ bool mr_array_is_moderate(const mr_array *array)
     if (array->kind != MR_DENSE || !mr_shape_is_small(&array->shape))
         return false;
     const int64_t count = mr_shape_count(&array->shape);
-    for (int64_t i = 0; i < count; i++)
-        if (!(fabs(mr_get_double(array->data, array->dtype, i)) <= MAX_MAGNITUDE))
+    for (int64_t i = 0; i < count; i++) {
+        const double size = fabs(mr_get_double(array->data, array->dtype, i));
+        if (size != 0 && !(size >= min_magnitude && size <= max_magnitude))
             return false;
+    }
     return true;
 }
 

@@ -7,7 +7,7 @@
 /* Whether it has some elements but few, in at most six axes. */
 bool mr_shape_is_small(const mr_shape *shape);
 
-/* Whether it is small, and all its values are far from overflowing. */
+/* Whether it is small, and all its values are far from overflow and underflow. */
 bool mr_array_is_moderate(const mr_array *array);
 
 /* Whether the node is discontinuous, as Floor and Less are, in an operand that was rounded. */

@@ -34,8 +34,8 @@ mr_deviation mr_deviation_within(const mr_array *array, const mr_array *referenc
         return (mr_deviation){.unlike = true};
     mr_deviation d = {0};
     const int64_t count = mr_shape_count(&reference->shape);
-    double xs[CHUNK];
-    double ys[CHUNK];
+    double xs[CHUNK] = {0};
+    double ys[CHUNK] = {0};
     for (int64_t i = 0; i < count; i++) {
         if (i % CHUNK == 0) {
             read_chunk(xs, array, i);
@@ -71,7 +71,7 @@ double mr_mask_threshold(const mr_array *array)
 {
     bool held[DBL_MAX_EXP] = {false}; /* by exponent; the first stands for all below it too */
     const int64_t count = array->kind == MR_DENSE ? mr_shape_count(&array->shape) : 0;
-    double values[CHUNK];
+    double values[CHUNK] = {0};
     for (int64_t i = 0; i < count; i++) {
         if (i % CHUNK == 0)
             read_chunk(values, array, i);

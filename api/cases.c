@@ -1,5 +1,7 @@
 #include "api/cases.h"
 
+#include <string.h>
+
 #include "api/guard.h"
 #include "api/verify_file.h"
 #include "base/checked.h"
@@ -7,6 +9,7 @@
 #include "repo/db.h"
 #include "verify/reduce/blame.h"
 #include "verify/report/junit.h"
+#include "verify/rewrite/entry.h"
 
 #define NOTHING_TO_VERIFY(why) "nothing to verify: " why "; record a case with: %s"
 
@@ -45,6 +48,28 @@ static mr_shell_text one_case_hint(mr_store *store, const mr_suite_case *item,
     return hint;
 }
 
+/* Keeps those of the cases from `first` on that are of a signature. */
+static mr_status keep_signature(mr_suite *suite, size_t first, mr_store *store,
+                                const mr_version *version, const char *name, mr_error *err)
+{
+    mr_loaded_model *loaded = NULL;
+    MR_TRY(mr_loaded_open(&loaded, store, version, &(mr_load_options){0}, err));
+    mr_status status = mr_loaded_choose_entry(loaded, name, err);
+    size_t kept = first;
+    for (size_t i = first; i < suite->count; i++) {
+        const char *own = suite->cases[i].recording.signature;
+        if (own ? strcmp(own, name) == 0 : !loaded->signature)
+            suite->cases[kept++] = suite->cases[i];
+    }
+    suite->count = kept;
+    if (status == MR_OK && kept == first)
+        status =
+            mr_fail(err, MR_NOT_FOUND, "nothing to verify: %s has no such case of signature '%s'",
+                    version->label, name);
+    mr_loaded_close(loaded);
+    return status;
+}
+
 static mr_status add_version(mr_suite *suite, mr_store *store, const char *ref,
                              const mr_verify_options *options, mr_error *err)
 {
@@ -53,6 +78,8 @@ static mr_status add_version(mr_suite *suite, mr_store *store, const char *ref,
     mr_version version;
     MR_TRY(mr_version_find(&version, store, ref, err));
     MR_TRY(mr_suite_add(suite, store, &version, name, err));
+    if (options->load.signature)
+        MR_TRY(keep_signature(suite, before, store, &version, options->load.signature, err));
     if (suite->count > before)
         return MR_OK;
     if (options->refs.count > 0 && name)

@@ -52,7 +52,8 @@ mr_status mr_options_load(mr_load_options *out, mr_options *o, mr_error *err)
         MR_TRY(parse_binding(&bindings[count++], o, text, false, err));
     for (size_t i = 0; (text = mr_option_at(o, "shape", i)); i++)
         MR_TRY(parse_binding(&bindings[count++], o, text, true, err));
-    *out = (mr_load_options){mr_option(o, "target"), bindings, count, o->observer};
+    *out = (mr_load_options){mr_option(o, "target"), bindings, count, o->observer,
+                             mr_option(o, "signature")};
     return MR_OK;
 }
 

@@ -140,6 +140,7 @@ static mr_status run_sample(mr_run_result *run, const mr_series *series, int64_t
     mr_tensor_map_free(&run->inputs);
     MR_TRY(mr_series_inputs(&run->inputs, series, index, &run->outputs, err));
     mr_tensor_map_free(&run->outputs);
+    mr_series_announce(series, run->producer, index);
     MR_TRY(execute(run, series->loaded, watch, err));
     if (takes_each(options->save_outputs, series))
         MR_TRY(mr_data_set_write(options->save_outputs, index, &run->outputs, err));

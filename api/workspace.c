@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "gen/sql.h"
 #include "verify/model/audit.h"
+#include "verify/rewrite/entry.h"
 
 /* A full disk or a damaged page must not keep the store shut. What is left shows as not checked,
  * and the next command goes on with it. */
@@ -85,7 +86,7 @@ static mr_status load_file(mr_loaded_model **out, mr_workspace *workspace, const
     return MR_OK;
 }
 
-mr_status mr_workspace_load(mr_loaded_model **out, mr_workspace *workspace, const char *ref,
+static mr_status load_whole(mr_loaded_model **out, mr_workspace *workspace, const char *ref,
                             mr_accepts accepts, const mr_load_options *options, mr_error *err)
 {
     /* A bare word is a model's name first, as a test folder is named like the model from it. */
@@ -108,6 +109,19 @@ mr_status mr_workspace_load(mr_loaded_model **out, mr_workspace *workspace, cons
         return load_file(out, workspace, ref, options, err);
     return mr_fail(err, status, "'%s' is a file, but this needs a stored model; import it first",
                    ref);
+}
+
+mr_status mr_workspace_load(mr_loaded_model **out, mr_workspace *workspace, const char *ref,
+                            mr_accepts accepts, const mr_load_options *options, mr_error *err)
+{
+    mr_loaded_model *loaded = NULL;
+    MR_TRY(load_whole(&loaded, workspace, ref, accepts, options, err));
+    const mr_status status = mr_loaded_choose_entry(loaded, options->signature, err);
+    if (status == MR_OK)
+        *out = loaded;
+    else
+        mr_loaded_close(loaded);
+    return status;
 }
 
 mr_status mr_workspace_refs(mr_strings *out, mr_arena *arena, mr_workspace *workspace,

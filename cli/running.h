@@ -11,6 +11,7 @@
     {.name = "seed", .value = "N", .help = "generate the inputs from this seed"}
 
 #define CLI_OPTIONS_STEPPING \
+    {.name = "signature", .value = "NAME", .help = "take this entry point of the model; else the first"}, \
     {.name = "state", .value = "OUT=IN", .repeats = true, \
      .help = "feed this output to that input at the next step; * matches a part of both"}, \
     {.name = "steps", .value = "N", .help = "run N steps; else one for each sample"}

@@ -55,6 +55,8 @@ typedef struct mr_recording {
     int64_t sample_count;    /* of a data set, or the steps of a case with state; else 0 */
     mr_state_pattern *state; /* whole names; only the first sample holds these inputs */
     size_t state_count;
+    bool stepped;          /* state inside the model carries over from sample to sample */
+    const char *signature; /* the entry point that was run; NULL for the first */
     /* Covers the case's name, the version's digest, the producer, the settings and the arrays,
      * and so is the same in every store. */
     char digest[2 * MR_DIGEST_BYTES + 1];

@@ -26,6 +26,11 @@ mr_status mr_settings_store(mr_store *store, const mr_recording *recording, mr_e
         if (own->has_atol)
             MR_TRY(mr_setting_add(store, id, "atol", output, mr_real(own->atol), err));
     }
+    if (recording->stepped)
+        MR_TRY(mr_setting_add(store, id, "stepped", mr_string(""), mr_int(1), err));
+    if (recording->signature)
+        MR_TRY(mr_setting_add(store, id, "signature", mr_string(""),
+                              mr_string(recording->signature), err));
     for (size_t i = 0; i < recording->state_count; i++)
         MR_TRY(mr_setting_add(store, id, "state", mr_string(recording->state[i].output),
                               mr_string(recording->state[i].input), err));
@@ -98,6 +103,11 @@ static bool read_setting(mr_recording *recording, mr_arena *arena, mr_query *q)
             !mr_arena_grow(arena, &recording->state, recording->state_count, sizeof pair))
             return false;
         recording->state[recording->state_count++] = pair;
+    } else if (strcmp(key, "stepped") == 0) {
+        recording->stepped = true;
+    } else if (strcmp(key, "signature") == 0) {
+        recording->signature = mr_arena_string(arena, mr_column_text(q, 2));
+        return recording->signature != NULL;
     } else if (strcmp(key, "tolerance") == 0) {
         recording->tolerance.kind = MR_TOLERANCE_MEASURED;
     } else if (strcmp(key, "precision") == 0) {

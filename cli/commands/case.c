@@ -72,7 +72,8 @@ static mr_status list(cli *c, mr_suite *suite, mr_error *err)
         row[1] = r->name;
         row[2] = cli_format(c, "%s:%lld", item->version->model, (long long)r->version);
         row[3] = r->producer;
-        row[4] = cli_samples(c, r->sample_count ? r->sample_count : 1, r->state_count > 0);
+        row[4] =
+            cli_samples(c, r->sample_count ? r->sample_count : 1, r->state_count > 0 || r->stepped);
         row[5] = tolerance_text(c, r);
         add_json(c, item);
     }

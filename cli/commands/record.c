@@ -5,7 +5,7 @@
 static void print_recording(cli *c, const mr_loaded_model *loaded, const mr_recording *recording)
 {
     const int64_t samples = recording->sample_count;
-    const char *series = cli_samples(c, samples, recording->state_count > 0);
+    const char *series = cli_samples(c, samples, recording->state_count > 0 || recording->stepped);
     cli_print(c, "%s  recorded case %s from %s: %s%s%s\n", loaded->label, recording->name,
               recording->producer, samples ? cli_format(c, "%s, ", series) : "",
               cli_count(c, loaded->graph->main->output_count, "output", "outputs"),

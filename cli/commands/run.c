@@ -153,7 +153,8 @@ static mr_status run(cli *c, mr_error *err)
     if (status == MR_OK) {
         if (result.sample_count > 0) {
             cli_print(c, "the last of %s:\n",
-                      cli_samples(c, result.sample_count, options.stepping.state.count > 0));
+                      cli_samples(c, result.sample_count,
+                                  options.stepping.state.count > 0 || result.producer->step > 0));
             cli_json_set(c, "samples", json_integer(result.sample_count));
         }
         cli_json_set(c, "outputs", json_array());

@@ -66,7 +66,7 @@ static mr_status check_arity(const mr_call *call, mr_error *err)
     if (call->out_count > max_outputs)
         return mr_fail(err, MR_INVALID, "has %d results, but gives at most %d", call->out_count,
                        max_outputs);
-    if (call->out_count == 0 || (max_outputs == 1 && !node->outputs[0]))
+    if (call->out_count == 0 ? !mr_node_has_state(node) : max_outputs == 1 && !node->outputs[0])
         return mr_fail(err, MR_INVALID, "has no result");
 
     int required = op->min_inputs;
@@ -253,13 +253,16 @@ static mr_status allocate_and_run(mr_call *call, mr_error *err)
         if (!settled || mr_shape_count(&result->shape) != 0)
             all_empty = false;
     }
-    if (all_empty)
+    if (all_empty && !mr_node_has_state(call->node))
         return MR_OK;
     return mr_call_widens(call) ? run_widened(call, err) : call->op->run(call, err);
 }
 
 mr_status mr_call_run(mr_call *call, mr_error *err)
 {
+    if ((call->op->flags & MR_OP_STATEFUL) && !call->runtime->variables)
+        return mr_fail(err, MR_UNSUPPORTED,
+                       "it has state, so it cannot be run apart from its model");
     mr_status status = allocate_and_run(call, err);
     if (status == MR_OK)
         status = mr_budget_check(err);

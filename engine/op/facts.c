@@ -1,12 +1,24 @@
 /* What the descriptors say of a node. */
 #include <string.h>
 
+#include "engine/graph/entry.h"
 #include "engine/op/op.h"
 
 bool mr_node_has(const mr_node *node, unsigned flags)
 {
     const mr_op *op = mr_op_find(node);
     return op && (op->flags & flags);
+}
+
+bool mr_node_has_state(const mr_node *node)
+{
+    for (int i = 0; i < node->attr_count && !mr_node_is_entry(node); i++) {
+        const mr_block *body = node->attrs[i].type == MR_ATTR_BLOCK ? node->attrs[i].block : NULL;
+        for (int k = 0; body && k < body->node_count; k++)
+            if (mr_node_has_state(body->nodes[k]))
+                return true;
+    }
+    return mr_node_has(node, MR_OP_STATEFUL);
 }
 
 bool mr_node_reads_data(const mr_node *node, int slot)

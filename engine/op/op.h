@@ -24,6 +24,7 @@ struct mr_runtime {
     /* Runs a body of If, Loop or Scan, and gives one owned array for each of its outputs. */
     mr_status (*run_block)(mr_array *outputs, mr_runtime *runtime, const mr_block *block,
                            const mr_array *inputs, mr_error *err);
+    struct mr_tensor_map *variables; /* without them, nothing with MR_OP_STATEFUL runs */
 };
 
 /* One node with its operands and results. Messages need not name the node: the caller does. */
@@ -72,7 +73,10 @@ enum {
      * other operator may repeat. */
     MR_OP_BRANCHES = 1 << 12,
     /* Result 0 is the slices of operand 0 that operand 1 names, so one index makes it injective. */
-    MR_OP_GATHERS = 1 << 13
+    MR_OP_GATHERS = 1 << 13,
+    /* It reads or changes variables (variables.h), so it is never folded, skipped or reordered with
+     * another such node. It need have no result. */
+    MR_OP_STATEFUL = 1 << 14
 };
 
 /* Sets of operands. The last bit stands for all later ones too. */
@@ -224,6 +228,9 @@ static inline bool mr_op_reads_data(const mr_op *op, int slot)
 
 /* Whether it has any of these MR_OP_ flags. */
 bool mr_node_has(const mr_node *node, unsigned flags);
+
+/* Whether running it, or any node in its bodies, runs an operator with MR_OP_STATEFUL. */
+bool mr_node_has_state(const mr_node *node);
 
 /* Whether it reads an operand's elements, and not only its shape and type. */
 bool mr_node_reads_data(const mr_node *node, int slot);

@@ -224,6 +224,8 @@ mr_status mr_fold_constants(mr_program *program, const mr_node *node, mr_error *
     for (int i = 0; i < mr_node_read_count(node); i++)
         if (mr_node_read(node, i) && !mr_plan_of(program, mr_node_read(node, i))->constant)
             return MR_OK;
+    if (mr_node_has_state(node))
+        return MR_OK;
     if (transposes_weight(program, node)) {
         mr_plan_of(program, node->outputs[0])->transposed_from = node->inputs[0];
         mr_plan_of(program, node->outputs[0])->constant = true;

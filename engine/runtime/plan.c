@@ -107,6 +107,8 @@ static void schedule_releases(mr_block_plan *block_plan)
 /* Inference has left data in the results that are the same in every iteration. */
 static bool was_folded(mr_program *program, const mr_node *node)
 {
+    if (mr_node_has_state(node))
+        return false;
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i] && !mr_value(program, node->outputs[i])->data)
             return mr_node_is_constant(node);

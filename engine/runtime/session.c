@@ -5,9 +5,11 @@
 #include <string.h>
 
 #include "base/budget.h"
+#include "engine/graph/state.h"
 #include "engine/infer/infer.h"
 #include "engine/kernels/host.h"
 #include "engine/kernels/isa.h"
+#include "engine/op/variables.h"
 #include "engine/runtime/program.h"
 
 struct mr_session {
@@ -18,6 +20,8 @@ struct mr_session {
     mr_feed *feeds; /* in this run, and in the one that was planned for */
     mr_feed *planned;
     size_t planned_count;
+    mr_state_pair *updates; /* whose results are returned last, and not to the caller */
+    size_t update_count;
 };
 
 static mr_status refuse_unsupported(const mr_graph *graph, mr_error *err)
@@ -37,11 +41,30 @@ static mr_status refuse_unsupported(const mr_graph *graph, mr_error *err)
     return status;
 }
 
+static mr_status list_updates(mr_session *session, mr_error *err)
+{
+    const mr_graph *graph = session->program.graph;
+    for (int i = 0; i < graph->main->node_count; i++) {
+        const mr_node *node = graph->main->nodes[i];
+        for (int result = 0; result < node->output_count; result++) {
+            const mr_state_pair pair = {node->outputs[result],
+                                        mr_node_updates(graph, node, result)};
+            if (!pair.input)
+                continue;
+            if (!mr_arena_grow(&session->program.session_arena, &session->updates,
+                               session->update_count, sizeof pair))
+                return mr_no_memory(err);
+            session->updates[session->update_count++] = pair;
+        }
+    }
+    return MR_OK;
+}
+
 static mr_status list_slots(mr_session *session, mr_error *err)
 {
     const mr_graph *graph = session->program.graph;
     mr_arena *arena = &session->program.session_arena;
-    size_t count = (size_t)graph->main->input_count;
+    size_t count = (size_t)graph->main->input_count + session->update_count;
     for (int i = 0; i < graph->tensor_count; i++)
         count += graph->tensors[i]->replaceable;
     session->slots = mr_arena_alloc(arena, count, 3 * sizeof *session->slots);
@@ -61,13 +84,14 @@ static mr_status list_slots(mr_session *session, mr_error *err)
     return MR_OK;
 }
 
-static mr_status list_returned(mr_program *program, mr_error *err)
+static mr_status list_returned(mr_session *session, mr_error *err)
 {
+    mr_program *program = &session->program;
     const mr_block *block = program->graph->main;
     const mr_session_options *options = &program->options;
-    program->returned =
-        mr_arena_alloc(&program->session_arena, (size_t)block->output_count + options->watch_count,
-                       sizeof(void *));
+    program->returned = mr_arena_alloc(
+        &program->session_arena,
+        (size_t)block->output_count + options->watch_count + session->update_count, sizeof(void *));
     if (!program->returned)
         return mr_no_memory(err);
     for (int i = 0; i < block->output_count; i++)
@@ -79,6 +103,8 @@ static mr_status list_returned(mr_program *program, mr_error *err)
                            options->watch[i]->name);
         program->returned[program->returned_count++] = options->watch[i];
     }
+    for (size_t i = 0; i < session->update_count; i++)
+        program->returned[program->returned_count++] = session->updates[i].output;
     return MR_OK;
 }
 
@@ -93,8 +119,9 @@ static mr_status set_up(mr_session *session, mr_error *err)
                                       sizeof *program->weights);
     if (!program->weights)
         return mr_no_memory(err);
+    MR_TRY(list_updates(session, err));
     MR_TRY(list_slots(session, err));
-    MR_TRY(list_returned(program, err));
+    MR_TRY(list_returned(session, err));
     return mr_pool_new(&program->runtime.pool, program->options.threads, err);
 }
 
@@ -215,6 +242,39 @@ static mr_status gather_inputs(size_t *count, mr_session *session, const mr_tens
     return MR_OK;
 }
 
+/* A constant that is updated is fed, so that nothing is folded from its first value. */
+static mr_status feed_updated(size_t *count, mr_session *session, mr_tensor_map *variables,
+                              mr_error *err)
+{
+    for (size_t i = 0; i < session->update_count; i++) {
+        const mr_tensor *constant = session->updates[i].input;
+        size_t place = 0;
+        MR_TRY(mr_variable_find(&place, variables, constant->name, err));
+        mr_array *variable = &variables->items[place].array;
+        if (variable->kind == MR_NOTHING)
+            MR_TRY(mr_tensor_load(variable, constant, err));
+        mr_feed *feed = &session->feeds[(*count)++];
+        feed->tensor = constant;
+        MR_TRY(accept(feed, variable, err));
+    }
+    return MR_OK;
+}
+
+static mr_status keep_updated(mr_tensor_map *outputs, const mr_session *session,
+                              mr_tensor_map *variables, mr_error *err)
+{
+    const size_t first = outputs->count - session->update_count;
+    for (size_t i = 0; i < session->update_count; i++) {
+        size_t place = 0;
+        MR_TRY(mr_variable_find(&place, variables, session->updates[i].input->name, err));
+        const mr_array old = variables->items[place].array;
+        variables->items[place].array = outputs->items[first + i].array;
+        outputs->items[first + i].array = old;
+    }
+    mr_tensor_map_truncate(outputs, first);
+    return MR_OK;
+}
+
 static bool is_planned_for(const mr_session *session, size_t count)
 {
     if (!session->program.values || count != session->planned_count)
@@ -233,9 +293,20 @@ static bool is_planned_for(const mr_session *session, size_t count)
 mr_status mr_session_run(mr_tensor_map *outputs, mr_session *session, const mr_tensor_map *inputs,
                          mr_error *err)
 {
+    mr_tensor_map variables = {0};
+    const mr_status status = mr_session_step(outputs, session, inputs, &variables, err);
+    mr_tensor_map_free(&variables);
+    return status;
+}
+
+mr_status mr_session_step(mr_tensor_map *outputs, mr_session *session, const mr_tensor_map *inputs,
+                          mr_tensor_map *variables, mr_error *err)
+{
     mr_program *program = &session->program;
     size_t count;
     MR_TRY(gather_inputs(&count, session, inputs, err));
+    MR_TRY(feed_updated(&count, session, variables, err));
+    program->runtime.variables = variables;
     program->runtime.deadline = mr_deadline_after(program->options.timeout_seconds);
     mr_budget budget = {program->runtime.deadline, program->options.memory_limit_bytes,
                         .used_bytes = mr_program_held_bytes(program)};
@@ -250,6 +321,8 @@ mr_status mr_session_run(mr_tensor_map *outputs, mr_session *session, const mr_t
     }
     if (status == MR_OK)
         status = mr_program_run(outputs, program, session->feeds, count, err);
+    if (status == MR_OK)
+        status = keep_updated(outputs, session, variables, err);
     (void)fesetenv(&mode);
     status = mr_budget_end(status, err);
     if (status != MR_OK)

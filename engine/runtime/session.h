@@ -50,6 +50,11 @@ void mr_session_free(mr_session *session);
 mr_status mr_session_run(mr_tensor_map *outputs, mr_session *session, const mr_tensor_map *inputs,
                          mr_error *err);
 
+/* The same as one step of a model with state inside (engine/op/variables.h). It goes on from
+ * `variables` and leaves their next values there, where mr_session_run always starts fresh. */
+mr_status mr_session_step(mr_tensor_map *outputs, mr_session *session, const mr_tensor_map *inputs,
+                          mr_tensor_map *variables, mr_error *err);
+
 /* The steps of the last run, if the options asked for a profile. */
 const mr_step_profile *mr_session_profile(size_t *count, const mr_session *session);
 

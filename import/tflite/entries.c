@@ -55,6 +55,7 @@ mr_status mr_tfl_find_signatures(mr_tfl_reader *reader)
         add_entry(reader, mr_flat_int(flat, table, MR_SIGNATURE_SUBGRAPH, 4, 0),
                   mr_flat_name(flat, &reader->graph->arena, table, SIGNATURE_KEY));
     }
+    reader->first_has_signature = flat->status == MR_OK && count > 0 && reader->entry_names[0];
     add_entry(reader, 0, "");
     return flat->status;
 }

@@ -74,6 +74,10 @@ static mr_status read_option(mr_tfl_reader *r, mr_node *node, int64_t table,
     switch (option->kind) {
     case MR_TFL_INTS:
         return read_list(r, node, table, option);
+    case MR_TFL_STRING:
+        return added(mr_graph_add_string(r->graph, node, option->name,
+                                         mr_flat_name(flat, &r->scratch, table, option->slot)),
+                     r);
     case MR_TFL_CHOICE:
         return read_choice(r, node, option, value);
     case MR_TFL_SUBGRAPH:
@@ -237,6 +241,8 @@ static mr_status read_model(mr_tfl_reader *r, bool *unsupported, bool trial)
 {
     MR_TRY(mr_tfl_find_signatures(r));
     MR_TRY(read_block(r, r->graph->main, 0, 0));
+    if (r->first_has_signature)
+        r->graph->main->name = r->entry_names[0];
     for (int64_t i = 0; i < r->entry_count; i++) {
         const int64_t index = r->entries[i];
         const char *name = r->entry_names[index];

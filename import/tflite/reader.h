@@ -13,6 +13,7 @@ typedef struct mr_tfl_reader {
     const char **entry_names; /* by subgraph; NULL for one that is no entry point */
     int64_t *entries;         /* the subgraphs of those found so far, but for the first */
     int64_t entry_count;
+    bool first_has_signature;
     mr_arena scratch;
     mr_error *err;
 } mr_tfl_reader;

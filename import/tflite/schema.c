@@ -55,7 +55,7 @@ const char *const mr_tfl_type_names[] = {
 
 static const mr_dtype dtypes[] = {
     MR_F32, MR_F16, MR_I32, MR_U8, MR_I64, MR_STRING, MR_BOOL, MR_I16, MR_COMPLEX64, MR_I8,
-    MR_F64, MR_COMPLEX128, MR_U64, MR_DTYPE_UNKNOWN, MR_DTYPE_UNKNOWN, MR_U32, MR_U16, MR_I4,
+    MR_F64, MR_COMPLEX128, MR_U64, MR_I32, MR_DTYPE_UNKNOWN, MR_U32, MR_U16, MR_I4,
     MR_BF16, MR_I2, MR_U4, MR_F8E4M3FN, MR_F8E5M2
 };
 
@@ -141,6 +141,8 @@ static const mr_tfl_operator with_options[] = {
      OPTIONS(ACTIVATION(0), OPTION(FLOAT, 1, "cell_clip", 0), OPTION(FLOAT, 2, "proj_clip", 0),
              BOOL(3, "time_major"), HYBRID(4),
              BOOL(5, "diagonal_recurrent_tensors"))},
+    {"VAR_HANDLE", 111,
+     OPTIONS(OPTION(STRING, 0, "container", 0), OPTION(STRING, 1, "shared_name", 0))},
     {"CALL_ONCE", 103, OPTIONS(OPTION(SUBGRAPH, 0, "init_subgraph_index", 0))},
     {"IF", 92,
      OPTIONS(OPTION(SUBGRAPH, 0, "then_subgraph_index", 0),

@@ -49,6 +49,7 @@ typedef enum mr_tfl_kind {
     MR_TFL_BOOL,
     MR_TFL_FLOAT,
     MR_TFL_INTS,
+    MR_TFL_STRING,
     MR_TFL_CHOICE,  /* a byte that indexes `choices` */
     MR_TFL_TYPE,    /* a tensor type, which the result's own makes redundant */
     MR_TFL_SUBGRAPH /* the index of a body */
@@ -81,7 +82,7 @@ size_t mr_tfl_option_size(const mr_tfl_option *option);
 /* The names of tensor types by their numbers, ended by NULL. */
 extern const char *const mr_tfl_type_names[];
 
-/* Unknown for a resource, a variant, and a number that is not known. */
+/* A resource is an int32 handle. Unknown for a variant, and for a number that is not known. */
 mr_dtype mr_tfl_dtype(int64_t type);
 
 #endif

@@ -15,7 +15,7 @@ WHERE version_id IN (SELECT id FROM version) AND target_id IN (SELECT id FROM ta
 CREATE TABLE recording_setting (
     recording_id INTEGER NOT NULL REFERENCES recording ON DELETE CASCADE,
     key          TEXT NOT NULL CHECK (key IN ('tolerance', 'precision', 'rtol', 'atol', 'sample',
-                                              'state', 'removed')),
+                                              'state', 'stepped', 'signature', 'removed')),
     subject      ANY NOT NULL,
     value        ANY NOT NULL,
     PRIMARY KEY (recording_id, key, subject)

@@ -27,11 +27,13 @@ CREATE INDEX recording_by_case ON recording (model_id, name, family, recorded_at
 --   rtol, atol an output's name    that output's own bound
 --   sample     its number, from 0  the name of its file, or ''
 --   state      an output's name    the input that it becomes at the next sample
+--   stepped    ''                  1: state inside the model carries over from sample to sample
+--   signature  ''                  the entry point that was run, unless that is the first
 --   removed    ''                  1: see the view live_recording
 CREATE TABLE recording_setting (
     recording_id INTEGER NOT NULL REFERENCES recording ON DELETE CASCADE,
     key          TEXT NOT NULL CHECK (key IN ('tolerance', 'precision', 'rtol', 'atol', 'sample',
-                                              'state', 'removed')),
+                                              'state', 'stepped', 'signature', 'removed')),
     subject      ANY NOT NULL,
     value        ANY NOT NULL,
     PRIMARY KEY (recording_id, key, subject)

@@ -15,6 +15,10 @@ SELECT m.name AS model, r.name, r.version, r.producer, r.recorded_at, r.family, 
        (SELECT max(1, count(*)) FROM recording_setting WHERE (recording_id, key) = (r.id, 'sample'))
            AS samples,
        (SELECT nullif(json_group_object(subject, value), '{}')
-        FROM recording_setting WHERE (recording_id, key) = (r.id, 'state')) AS state
+        FROM recording_setting WHERE (recording_id, key) = (r.id, 'state')) AS state,
+       EXISTS (SELECT 1 FROM recording_setting WHERE (recording_id, key) = (r.id, 'stepped'))
+           AS stepped,
+       (SELECT value FROM recording_setting WHERE (recording_id, key) = (r.id, 'signature'))
+           AS signature
 FROM live_recording AS r
 JOIN model AS m ON m.id = r.model_id;

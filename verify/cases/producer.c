@@ -5,6 +5,8 @@
 
 #include "base/file.h"
 #include "base/name.h"
+#include "engine/graph/entry.h"
+#include "engine/op/variables.h"
 #include "verify/arrays/data_set.h"
 #include "verify/emulate/emulate.h"
 
@@ -12,6 +14,9 @@ typedef struct engine_producer {
     mr_producer producer;
     mr_emulation emulation; /* the session needs only its graph and options */
     mr_session *session;
+    int64_t last_step;
+    mr_tensor_map before; /* the model's variables around that step */
+    mr_tensor_map after;
     mr_arena arena;
 } engine_producer;
 
@@ -37,6 +42,23 @@ static mr_status set_watch(engine_producer *p, mr_watch watch, mr_error *err)
     return options->watch ? MR_OK : mr_no_memory(err);
 }
 
+static mr_status begin_step(engine_producer *p, mr_error *err)
+{
+    const int64_t step = p->producer.step;
+    if (step > 0 && step != p->last_step && step != p->last_step + 1)
+        return mr_fail(err, MR_UNSUPPORTED,
+                       "the model has state inside, so its steps can only be run from the first");
+    if (step == 0 || step > p->last_step)
+        mr_tensor_map_free(&p->before);
+    if (step > p->last_step)
+        p->before = p->after;
+    else
+        mr_tensor_map_free(&p->after);
+    p->after = (mr_tensor_map){0};
+    p->last_step = step;
+    return mr_variables_copy(&p->after, &p->before, err);
+}
+
 static mr_status run_session(mr_tensor_map *out, mr_producer *producer, const mr_tensor_map *inputs,
                              mr_watch watch, mr_error *err)
 {
@@ -44,13 +66,17 @@ static mr_status run_session(mr_tensor_map *out, mr_producer *producer, const mr
     MR_TRY(set_watch(p, watch, err));
     if (!p->session)
         MR_TRY(mr_session_new(&p->session, p->emulation.graph, &p->emulation.options, err));
-    return mr_session_run(out, p->session, inputs, err);
+    MR_TRY(begin_step(p, err));
+    return mr_session_step(out, p->session, inputs, &p->after, err);
 }
 
 static mr_status run_emulator(mr_tensor_map *out, mr_producer *producer,
                               const mr_tensor_map *inputs, mr_watch watch, mr_error *err)
 {
     engine_producer *p = (engine_producer *)producer;
+    if (producer->step > 0)
+        return mr_fail(err, MR_UNSUPPORTED,
+                       "the emulator does not carry the state inside a model from step to step");
     MR_TRY(set_watch(p, watch, err));
     const mr_status status = mr_emulate(out, &p->emulation, inputs, err);
     p->emulation.observer = NULL; /* it would say the same after each run */
@@ -61,6 +87,8 @@ static void close_engine(mr_producer *producer)
 {
     engine_producer *p = (engine_producer *)producer;
     mr_session_free(p->session);
+    mr_tensor_map_free(&p->before);
+    mr_tensor_map_free(&p->after);
     mr_arena_free(&p->arena);
     free(p);
 }
@@ -68,10 +96,14 @@ static void close_engine(mr_producer *producer)
 static mr_status start_emulator(engine_producer *p, mr_loaded_model *loaded,
                                 const mr_observer *observer, mr_error *err)
 {
+    const mr_graph *whole = mr_loaded_whole(loaded);
     mr_effect *effects = NULL;
     MR_TRY(mr_loaded_analyse(loaded, false, err));
-    MR_TRY(mr_analysis_effects(&effects, &p->arena, &loaded->analysis, loaded->graph, err));
-    p->emulation.effects = effects;
+    MR_TRY(mr_analysis_effects(&effects, &p->arena, &loaded->analysis, whole, err));
+    const mr_block *entry = whole->main;
+    while (loaded->signature && entry->name != loaded->signature)
+        entry = mr_entry_next(whole, entry);
+    p->emulation.effects = effects + mr_entry_first_position(entry);
     p->emulation.any_order = loaded->target->any_order;
     p->emulation.owns_inputs = loaded->target->owns_inputs;
     p->emulation.distinct_outputs = loaded->target->distinct_outputs;

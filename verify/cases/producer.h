@@ -33,6 +33,9 @@ struct mr_producer {
     /* A data set of outputs has this many, and gives the one that the caller has chosen. */
     int64_t sample_count;
     int64_t sample;
+    /* State inside the model starts fresh at step 0, and else goes on from the step before. Steps
+     * come in order, and only the engine can repeat one. */
+    int64_t step;
     /* Appends the outputs by name, and those watched tensors that it can give. MR_INVALID and
      * MR_LIMIT are failures on these inputs alone; any other ends the job. */
     mr_status (*produce)(mr_tensor_map *out, mr_producer *producer, const mr_tensor_map *inputs,

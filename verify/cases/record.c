@@ -215,7 +215,7 @@ static mr_status make_sample(recorder *r, int64_t index, mr_error *err)
     MR_TRY(mr_series_inputs(&r->inputs, &r->series, index, &r->parts[MR_PART_OUTPUTS], err));
     free_parts(r->parts);
     mr_tensor_map_free(&r->produced);
-    producer->sample = index;
+    mr_series_announce(&r->series, producer, index);
     const mr_status status = producer->produce(&r->produced, producer, &r->inputs, r->watch, err);
     if (status != MR_OK)
         return mr_fail_in(err, status, "%s", r->loaded->label);
@@ -278,6 +278,8 @@ static mr_status record(recorder *r, mr_error *err)
     if (recording->state_count > 0)
         recording->state = mr_arena_copy(&loaded->arena, r->series.state,
                                          recording->state_count * sizeof *recording->state);
+    recording->stepped = r->series.stepped;
+    recording->signature = loaded->signature;
     if (!recording->producer || (recording->state_count > 0 && !recording->state))
         return mr_no_memory(err);
     MR_TRY(mr_store_begin(loaded->store, err));

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/name.h"
 #include "engine/infer/infer.h"
+#include "engine/op/variables.h"
 #include "verify/arrays/data_set.h"
 #include "verify/arrays/inputs.h"
 
@@ -80,6 +81,28 @@ static mr_status let_state_grow(const mr_series *s, mr_error *err)
     return MR_OK;
 }
 
+static mr_status check_signature(const mr_series *s, mr_error *err)
+{
+    const mr_recording *recording = s->options.recording;
+    const char *chosen = s->loaded->signature;
+    if (!recording || (recording->signature && chosen ? strcmp(recording->signature, chosen) == 0
+                                                      : recording->signature == chosen))
+        return MR_OK;
+    return mr_fail(
+        err, MR_UNSUPPORTED, "case '%s' is of signature '%s', not of '%s'", recording->name,
+        recording->signature ? recording->signature : mr_loaded_whole(s->loaded)->main->name,
+        s->loaded->graph->main->name);
+}
+
+/* The samples of a data set are independent, unless they are said to be steps. */
+static bool is_stepped(const mr_series *s)
+{
+    const mr_series_options *o = &s->options;
+    const bool asked = o->stepping.steps > 0 || o->stepping.state.count > 0;
+    return (asked || (o->recording && o->recording->stepped)) &&
+           mr_graph_has_state(s->loaded->graph);
+}
+
 mr_status mr_series_open(mr_series *out, const mr_loaded_model *loaded,
                          const mr_series_options *options, mr_error *err)
 {
@@ -92,7 +115,9 @@ mr_status mr_series_open(mr_series *out, const mr_loaded_model *loaded,
     }
     if (!out->options.origin)
         out->options.origin = "the inputs";
+    MR_TRY(check_signature(out, err));
     MR_TRY(find_state(out, err));
+    out->stepped = is_stepped(out);
     const int64_t samples = sample_count(out);
     const int64_t steps = options->stepping.steps;
     if (samples > 0 && steps > samples)
@@ -228,7 +253,7 @@ mr_status mr_series_name(mr_text *out, const mr_series *series, int64_t index, m
 void mr_series_describe(mr_text *out, const mr_series *series, int64_t index)
 {
     mr_text name = {0};
-    mr_text_format(out, "%s %" PRId64, series->state_count ? "step" : "sample", index);
+    mr_text_format(out, "%s %" PRId64, mr_series_has_state(series) ? "step" : "sample", index);
     if (mr_series_name(&name, series, index, &(mr_error){0}) == MR_OK && name.size > 0)
         mr_text_format(out, " (%s)", name.bytes);
     mr_text_free(&name);

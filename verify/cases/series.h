@@ -29,6 +29,7 @@ typedef struct mr_series {
     bool numbered;           /* it has samples or steps, if only one */
     mr_state_pattern *state; /* whole names */
     size_t state_count;
+    bool stepped; /* the model has state inside, which carries over from sample to sample */
 
     const mr_loaded_model *loaded;
     mr_series_options options;
@@ -47,6 +48,19 @@ void mr_series_close(mr_series *series);
  * read for the first. State that the first sample lacks starts as zeros, or as an empty cache. */
 mr_status mr_series_inputs(mr_tensor_map *out, const mr_series *series, int64_t index,
                            const mr_tensor_map *before, mr_error *err);
+
+/* Whether a sample depends on those before it. */
+static inline bool mr_series_has_state(const mr_series *series)
+{
+    return series->state_count > 0 || series->stepped;
+}
+
+/* Tells a producer which sample it is about to be given. */
+static inline void mr_series_announce(const mr_series *series, mr_producer *producer, int64_t index)
+{
+    producer->sample = index;
+    producer->step = series->stepped ? index : 0;
+}
 
 /* The output that becomes this input, or NULL. */
 const char *mr_series_state_of(const mr_series *series, const char *input);

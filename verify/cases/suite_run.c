@@ -3,10 +3,12 @@
  * output does not depend on the number of workers. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/deadline.h"
 #include "repo/db.h"
 #include "verify/cases/suite.h"
+#include "verify/rewrite/entry.h"
 
 typedef struct work_queue {
     mr_suite *suite;
@@ -26,6 +28,7 @@ typedef struct worker {
     mr_suite_case *current;
     /* Kept from one case to the next of the same version, as is a failure to open them. */
     const mr_version *version;
+    const char *signature;
     mr_loaded_model *loaded;
     mr_producer *producer;
     mr_status open_status;
@@ -66,6 +69,7 @@ static mr_status open_version(worker *w, mr_error *err)
     if (!w->store)
         MR_TRY(mr_store_connect(&w->store, w->queue->store_path, false, NULL, err));
     MR_TRY(mr_loaded_open(&w->loaded, w->store, w->version, &loaded, err));
+    MR_TRY(mr_loaded_choose_entry(w->loaded, w->current->recording.signature, err));
     return options->open_producer(&w->producer, options->producer_context, w->loaded, &w->observer,
                                   err);
 }
@@ -84,7 +88,9 @@ mr_status mr_suite_note_override(mr_suite_case *item, const mr_tolerance *given,
 static mr_status try_case(worker *w, mr_suite_case *item, mr_error *err)
 {
     MR_TRY(mr_deadline_check(&(mr_deadline){0}, "verifying", err));
-    if (!w->version || w->version != item->version) {
+    const char *signature = item->recording.signature ? item->recording.signature : "";
+    if (!w->version || w->version != item->version || strcmp(w->signature, signature) != 0) {
+        w->signature = signature;
         w->version = item->version;
         w->open_status = open_version(w, &w->open_error);
     }

@@ -12,7 +12,8 @@ typedef struct verifier {
     mr_producer *producer;
     const mr_case_options *options;
     const mr_series *series;
-    mr_session *session; /* which gives the references, if they are not stored */
+    mr_session *session;     /* which gives the references, if they are not stored */
+    mr_tensor_map variables; /* inside the model, as the session has left them */
     mr_noise_steps noise;
     bool has_notes;
     /* Of one sample. Each side has its own state, from its own outputs of the step before. */

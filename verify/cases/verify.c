@@ -140,7 +140,9 @@ static mr_status judge(verifier *v, mr_error *err)
         v->noise.last = NULL;
         return MR_OK;
     }
-    mr_examiner *examine = options->examine ? examine_step : NULL;
+    /* An examiner runs parts of the first entry point, from fresh state. */
+    mr_examiner *examine =
+        options->examine && !v->series->stepped && !v->loaded->signature ? examine_step : NULL;
     const mr_judge_job job = {.loaded = v->loaded,
                               .inputs = &v->inputs,
                               .expected = &v->expected,
@@ -148,7 +150,7 @@ static mr_status judge(verifier *v, mr_error *err)
                               .precision = tolerance.precision,
                               .may_be_narrower = !v->producer->numerics,
                               .says_doubts = measured && !v->has_notes,
-                              .steps = v->series->state_count > 0 ? &v->noise : NULL,
+                              .steps = mr_series_has_state(v->series) ? &v->noise : NULL,
                               .limits = &options->limits,
                               .examine = measured || !outcome->passed ? examine : NULL,
                               .examiner_context = v,
@@ -186,7 +188,7 @@ static mr_status blame_layer(verifier *v, bool has_all, mr_error *err)
 {
     mr_outcome *outcome = v->outcome;
     const bool by_engine = mr_producer_session(v->producer) != NULL;
-    if (!outcome->divergence || outcome->judgement.culprit ||
+    if (!outcome->divergence || outcome->judgement.culprit || v->producer->step > 0 ||
         outcome->judgement.verdict != MR_WRONG ||
         (!by_engine && (v->producer->numerics || !has_all)))
         return MR_OK;
@@ -346,7 +348,10 @@ static mr_status get_references(verifier *v, mr_error *err)
     v->expected = (mr_tensor_map){0};
     if (v->session) {
         MR_TRY(load_inputs(v, err));
-        const mr_status status = mr_session_run(&v->expected, v->session, &v->inputs, err);
+        if (!v->series->stepped)
+            mr_tensor_map_free(&v->variables);
+        const mr_status status =
+            mr_session_step(&v->expected, v->session, &v->inputs, &v->variables, err);
         return status == MR_OK ? MR_OK
                                : mr_fail_in(err, status, "%s has no references", v->loaded->label);
     }
@@ -366,7 +371,7 @@ static mr_status produce(verifier *v, mr_error *err)
     if (!producer->ignores_inputs && producer_inputs(v) == &v->own_inputs)
         MR_TRY(mr_series_inputs(&v->own_inputs, v->series, v->sample, &v->actual, err));
     mr_tensor_map_free(&v->actual);
-    producer->sample = v->sample;
+    mr_series_announce(v->series, producer, v->sample);
     return producer->produce(&v->actual, producer, producer_inputs(v), (mr_watch){0}, err);
 }
 

@@ -51,8 +51,8 @@ static mr_status verify_samples(verifier *v, mr_error *err)
     mr_outcome *outcome = v->outcome;
     mr_outcome all = {0};
     outcome->sample_count = series->numbered ? series->count : 0;
-    outcome->has_state = series->state_count > 0;
-    v->noise = (mr_noise_steps){series->state, series->state_count, NULL};
+    outcome->has_state = mr_series_has_state(series);
+    v->noise = (mr_noise_steps){series->state, series->state_count, NULL, series->stepped};
     MR_TRY(mr_series_check_producer(series, v->producer, err));
     for (; v->sample < series->count; v->sample++) {
         MR_TRY(mr_series_fail(series, v->sample, mr_verifier_try_sample(v, err), err));
@@ -87,6 +87,7 @@ mr_status mr_verify_inputs(mr_outcome *out, mr_arena *arena, const mr_loaded_mod
                              : mr_fail_in(err, status, "%s has no references", loaded->label);
     mr_session_free(v.session);
     mr_noise_free(v.noise.last);
+    mr_tensor_map_free(&v.variables);
     mr_tensor_map_free(&v.inputs);
     mr_tensor_map_free(&v.own_inputs);
     mr_tensor_map_free(&v.expected);

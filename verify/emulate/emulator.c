@@ -126,8 +126,11 @@ static void mark_early(mr_emulator *emu)
         return;
     for (const mr_node *node = emu->scenario.focus; node; node = node->block->owner)
         emu->early[node->position] = true;
+    bool needs_state = false;
     for (int position = emu->scenario.focus->position; position >= 0; position--) {
         const mr_node *node = graph->nodes[position];
+        if (mr_node_has_state(node))
+            needs_state = emu->early[position] |= needs_state;
         if (emu->early[position]) {
             mark_producers(emu->early, node->inputs, node->input_count);
             mark_producers(emu->early, node->captures, node->capture_count);
@@ -229,7 +232,11 @@ static mr_status run_once(mr_tensor_map *outputs, mr_emulator *emu, mr_error *er
     mr_budget budget = {emu->runtime.deadline, emu->runtime.memory_limit_bytes,
                         .used_bytes = held_bytes(emu)};
     mr_budget_use(&budget);
+    mr_tensor_map variables = {0};
+    emu->runtime.variables = &variables;
     mr_status status = run_block(emu->main_outputs, &emu->runtime, block, emu->main_inputs, err);
+    emu->runtime.variables = NULL;
+    mr_tensor_map_free(&variables);
     for (int i = 0; status == MR_OK && i < block->output_count; i++)
         status = add_output(outputs, block->outputs[i]->name, &emu->main_outputs[i], err);
     for (size_t i = 0; status == MR_OK && i < options->watch_count; i++)

@@ -350,7 +350,8 @@ static mr_status bind_state(mr_sharing *sharing, mr_error *err)
 /* A shape is as good as a weight if it is the same in every run of the exported model. */
 static bool folds(const mr_sharing *sharing, const mr_node *node)
 {
-    if (mr_node_is_copy(node) || node->input_count == 0 || node->output_count == 0)
+    if (mr_node_is_copy(node) || node->input_count == 0 || node->output_count == 0 ||
+        mr_node_has_state(node))
         return false;
     for (int a = 0; a < node->attr_count; a++)
         if (node->attrs[a].type == MR_ATTR_BLOCK)

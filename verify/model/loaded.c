@@ -179,7 +179,7 @@ mr_model_view mr_loaded_view(const mr_loaded_model *loaded, const mr_graph *grap
 static mr_status find_analysis(mr_loaded_model *loaded, bool remember, mr_error *err)
 {
     const mr_version *version = &loaded->version;
-    const mr_model_view model = mr_loaded_view(loaded, loaded->graph);
+    const mr_model_view model = mr_loaded_view(loaded, mr_loaded_whole(loaded));
     if (loaded->store && !loaded->rebound) {
         const mr_status status =
             mr_analysis_find(&loaded->analysis, loaded->store, version->id, loaded->target, err);
@@ -242,8 +242,8 @@ static bool spell_remedy(mr_gap *gap, mr_loaded_model *loaded)
     if (target)
         mr_text_format(&options, "--target %s", mr_shell_quote(target).text);
     if (loaded->rebound || gap->remedy == MR_REMEDY_IMPORT_AGAIN)
-        add_binding_options(&options, loaded->graph->bindings,
-                            (size_t)loaded->graph->binding_count);
+        add_binding_options(&options, mr_loaded_whole(loaded)->bindings,
+                            (size_t)mr_loaded_whole(loaded)->binding_count);
     if (gap->remedy == MR_REMEDY_FIX)
         mr_text_add(&line, mr_loaded_repair_hint(loaded).text);
     else if (gap->remedy == MR_REMEDY_IMPORT_AGAIN)
@@ -307,15 +307,15 @@ mr_status mr_loaded_require_verified(mr_loaded_model *loaded, mr_error *err)
     if (count == 0)
         return MR_OK;
 
+    const mr_graph *graph = mr_loaded_whole(loaded);
     mr_text list = {0};
     for (size_t i = 0; i < count && i < HAZARDS_NAMED; i++) {
         const mr_hazard *hazard = &loaded->hazards[i];
-        const mr_node *writer =
-            hazard->position < 0 ? NULL : loaded->graph->nodes[hazard->position];
-        mr_text_format(
-            &list, "\n%s at %.100s (%.40s)%s", hazard->kind,
-            writer ? mr_node_label(writer) : loaded->graph->tensors[hazard->tensor_id]->name,
-            writer ? writer->op : "no node", hazard->certain ? "" : ", unless --dim rules it out");
+        const mr_node *writer = hazard->position < 0 ? NULL : graph->nodes[hazard->position];
+        mr_text_format(&list, "\n%s at %.100s (%.40s)%s", hazard->kind,
+                       writer ? mr_node_label(writer) : graph->tensors[hazard->tensor_id]->name,
+                       writer ? writer->op : "no node",
+                       hazard->certain ? "" : ", unless --dim rules it out");
     }
     if (count > HAZARDS_NAMED)
         mr_text_format(
@@ -349,6 +349,7 @@ void mr_loaded_close(mr_loaded_model *loaded)
         return;
     forget_analysis(loaded);
     mr_graph_free(loaded->graph);
+    mr_graph_free(loaded->whole);
     mr_source_close(&loaded->source);
     mr_target_free(loaded->target);
     mr_arena_free(&loaded->arena);

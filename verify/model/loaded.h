@@ -13,6 +13,7 @@ typedef struct mr_load_options {
     const mr_binding *bindings;
     size_t binding_count;
     const mr_observer *observer;
+    const char *signature; /* for mr_loaded_choose_entry, which mr_workspace_load calls */
 } mr_load_options;
 
 typedef struct mr_loaded_model {
@@ -22,6 +23,10 @@ typedef struct mr_loaded_model {
     mr_graph *graph;    /* inferred, with the bindings of the options */
     mr_target *target;
     bool rebound; /* the options bound dimensions, so the stored shapes do not hold */
+
+    /* Set if an entry point other than the first was chosen, of which `graph` is then a clone. */
+    const char *signature;
+    mr_graph *whole;
 
     /* How it was asked for, which hints repeat. */
     const char *store_path;    /* borrowed; may be NULL */
@@ -50,6 +55,12 @@ mr_status mr_loaded_open(mr_loaded_model **out, mr_store *store, const mr_versio
  * targets. */
 mr_status mr_loaded_open_file(mr_loaded_model **out, mr_store *store, const char *path,
                               const mr_load_options *options, mr_error *err);
+
+/* The graph with all entry points, which is the one that is analysed and exported. */
+static inline const mr_graph *mr_loaded_whole(const mr_loaded_model *loaded)
+{
+    return loaded->whole ? loaded->whole : loaded->graph;
+}
 
 /* The model with `graph`, which is its own or a rewrite of that. */
 mr_model_view mr_loaded_view(const mr_loaded_model *loaded, const mr_graph *graph);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/graph/convert.h"
+#include "engine/op/variables.h"
 #include "verify/noise/choices.h"
 #include "verify/noise/deviation.h"
 #include "verify/noise/perturb.h"
@@ -34,6 +35,7 @@ struct mr_noise {
     const mr_noise_steps *steps;        /* while it is being measured, if there was a step before */
     mr_tensor_map references;           /* the outputs, then what the rankings need */
     mr_tensor_map runs[MR_COUNT(RUNS)]; /* likewise; empty if the run failed or was left out */
+    mr_tensor_map variables[1 + MR_COUNT(RUNS)]; /* inside the model, after each of those */
     mr_ranking *rankings;
     size_t ranking_count;
     mr_arena arena;
@@ -46,12 +48,14 @@ static bool is_discrete(const mr_tensor *tensor, mr_dtype dtype)
 
 /* `run` is the place of a perturbed run, or -1. One that went astray at the step before goes on
  * from the state in the inputs. */
-static mr_status run_once(mr_tensor_map *out, mr_session *session, const mr_noise *noise, int run,
-                          mr_error *err)
+static mr_status run_once(mr_tensor_map *out, mr_tensor_map *variables, mr_session *session,
+                          const mr_noise *noise, int run, mr_error *err)
 {
     const mr_noise_steps *steps = noise->steps;
     if (!steps)
-        return mr_session_run(out, session, noise->inputs, err);
+        return mr_session_step(out, session, noise->inputs, variables, err);
+    if (steps->stepped)
+        MR_TRY(mr_variables_copy(variables, &steps->last->variables[run + 1], err));
     const mr_tensor_map *before = run < 0 ? &steps->last->references : &steps->last->runs[run];
     mr_tensor_map inputs = {0};
     mr_status status = MR_OK;
@@ -64,29 +68,34 @@ static mr_status run_once(mr_tensor_map *out, mr_session *session, const mr_nois
         status = mr_tensor_map_add_copy(&inputs, item->name, own ? own : &item->array, err);
     }
     if (status == MR_OK)
-        status = mr_session_run(out, session, &inputs, err);
+        status = mr_session_step(out, session, &inputs, variables, err);
     mr_tensor_map_free(&inputs);
     return status;
 }
 
 /* Makes the unperturbed run and the first `count` others. A run that an error has led astray, as to
- * an index out of range, shows nothing. */
+ * an index out of range, shows nothing. `kept` is NULL, or takes the variables of each. */
 static mr_status run_engine(mr_tensor_map *reference, mr_tensor_map *runs, size_t count,
-                            const mr_noise *noise, mr_session_options options, mr_error *err)
+                            const mr_noise *noise, mr_session_options options, mr_tensor_map *kept,
+                            mr_error *err)
 {
+    mr_tensor_map dropped[1 + MR_COUNT(RUNS)] = {0};
+    mr_tensor_map *variables = kept ? kept : dropped;
     mr_perturbation perturbation = {0};
     mr_session *session = NULL;
     options.run_node = mr_perturb_node;
     options.run_node_context = &perturbation;
     MR_TRY(mr_session_new(&session, noise->graph, &options, err));
-    mr_status status = run_once(reference, session, noise, -1, err);
+    mr_status status = run_once(reference, variables, session, noise, -1, err);
     for (size_t i = 0; status == MR_OK && i < count; i++) {
         perturbation = RUNS[i];
         perturbation.precision = noise->precision;
-        status = run_once(&runs[i], session, noise, (int)i, err);
+        status = run_once(&runs[i], &variables[i + 1], session, noise, (int)i, err);
         status = status == MR_INVALID ? MR_OK : status;
     }
     mr_session_free(session);
+    for (size_t i = 0; i <= count; i++)
+        mr_tensor_map_free(&dropped[i]);
     return status;
 }
 
@@ -179,7 +188,8 @@ static mr_status measure(mr_noise *noise, mr_error *err)
     for (int slot = 0; slot < main->output_count; slot++)
         if (is_discrete(main->outputs[slot], main->outputs[slot]->value.dtype))
             count = MR_COUNT(RUNS);
-    MR_TRY(run_engine(&noise->references, noise->runs, count, noise, options, err));
+    MR_TRY(
+        run_engine(&noise->references, noise->runs, count, noise, options, noise->variables, err));
     return find_ties(noise, err);
 }
 
@@ -228,6 +238,8 @@ static void clear(mr_noise *noise)
     mr_tensor_map_free(&noise->references);
     for (size_t i = 0; i < MR_COUNT(RUNS); i++)
         mr_tensor_map_free(&noise->runs[i]);
+    for (size_t i = 0; i < MR_COUNT(noise->variables); i++)
+        mr_tensor_map_free(&noise->variables[i]);
     mr_arena_free(&noise->arena);
 }
 
@@ -347,7 +359,7 @@ mr_status mr_noise_of_layers(mr_layer_error *layers, size_t count, const mr_grap
     options.watch = watch;
     options.watch_count = count;
     const mr_status status =
-        run_engine(&noise.references, noise.runs, SIZE_RUNS, &noise, options, err);
+        run_engine(&noise.references, noise.runs, SIZE_RUNS, &noise, options, NULL, err);
     for (size_t i = 0; status == MR_OK && i < count; i++) {
         const mr_array *value = mr_tensor_map_find(&noise.references, layers[i].name);
         if (value->kind == MR_DENSE)
@@ -412,7 +424,7 @@ static mr_status find_amplifier(const mr_node **out, const mr_noise *noise, cons
             watch[options.watch_count++] = graph->tensors[id];
     mr_tensor_map reference = {0};
     mr_tensor_map runs[SIZE_RUNS] = {0};
-    const mr_status status = run_engine(&reference, runs, SIZE_RUNS, noise, options, err);
+    const mr_status status = run_engine(&reference, runs, SIZE_RUNS, noise, options, NULL, err);
     *out = status == MR_OK ? amplifier_of(output, noise, &reference, runs) : NULL;
     mr_tensor_map_free(&reference);
     for (size_t i = 0; i < SIZE_RUNS; i++)

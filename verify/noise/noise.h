@@ -23,6 +23,7 @@ typedef struct mr_noise_steps {
     const mr_state_pattern *state; /* whole names */
     size_t state_count;
     mr_noise *last; /* of the step before; if NULL, all runs start from the state in the inputs */
+    bool stepped;   /* state inside the model carries over too */
 } mr_noise_steps;
 
 /* As mr_noise_measure, and replaces `last`. */

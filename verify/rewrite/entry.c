@@ -48,3 +48,38 @@ mr_status mr_entry_graph(mr_graph **out, const mr_graph *graph, const mr_block *
     free(wanted);
     return mr_cloner_close(out, &cloner, status);
 }
+
+static mr_status refuse_name(const mr_loaded_model *loaded, const char *name, mr_error *err)
+{
+    const mr_graph *graph = loaded->graph;
+    mr_text names = {0};
+    for (const mr_block *entry = graph->main; entry; entry = mr_entry_next(graph, entry))
+        mr_text_format(&names, "%s'%s'", names.size ? ", " : "", entry->name ? entry->name : "");
+    mr_error_set(err, "%s has no signature '%s', only %s", loaded->label, name,
+                 mr_text_string(&names));
+    mr_text_free(&names);
+    return MR_NOT_FOUND;
+}
+
+mr_status mr_loaded_choose_entry(mr_loaded_model *loaded, const char *name, mr_error *err)
+{
+    if (loaded->whole) {
+        mr_graph_free(loaded->graph);
+        loaded->graph = loaded->whole;
+        loaded->whole = NULL;
+        loaded->signature = NULL;
+    }
+    const mr_block *entry = loaded->graph->main;
+    while (name && entry && !(entry->name && strcmp(entry->name, name) == 0))
+        entry = mr_entry_next(loaded->graph, entry);
+    if (!entry)
+        return refuse_name(loaded, name, err);
+    if (!entry->owner)
+        return MR_OK;
+    mr_graph *chosen = NULL;
+    MR_TRY(mr_entry_graph(&chosen, loaded->graph, entry, err));
+    loaded->whole = loaded->graph;
+    loaded->graph = chosen;
+    loaded->signature = entry->name;
+    return MR_OK;
+}

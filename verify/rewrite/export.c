@@ -28,7 +28,7 @@ mr_status mr_loaded_export(const mr_loaded_model *loaded, const char *path, mr_e
     if (status == MR_OK && loaded->version.made_by == MR_BY_IMPORT && source.count > 0)
         status = mr_model_write_source(path, &source, err);
     else if (status == MR_OK)
-        status = mr_graph_export(path, loaded->graph, loaded->target, &source, err);
+        status = mr_graph_export(path, mr_loaded_whole(loaded), loaded->target, &source, err);
     mr_source_close(&source);
     return status;
 }

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "engine/op/variables.h"
 
 #define MARKER "modelrepo: "
 
@@ -20,6 +21,8 @@ typedef struct mr_resident {
     mr_text folder; /* of an adapter's source */
     char reply[512];
     char version[512];
+    bool has_state; /* inside its model, so only the thread that last used it may do so again */
+    pthread_t user;
     struct mr_resident *next;
 } mr_resident;
 
@@ -115,12 +118,26 @@ static mr_status await_ready(mr_resident *r, const mr_runner *runner, mr_error *
     return MR_NOT_FOUND;
 }
 
+/* A thread's own process comes first, as its next step needs that one. */
+static mr_resident **find_idle(mr_residents *residents)
+{
+    mr_resident **found = NULL;
+    for (mr_resident **link = &residents->idle; *link; link = &(*link)->next) {
+        if (pthread_equal((*link)->user, pthread_self()))
+            return link;
+        found = found || (*link)->has_state ? found : link;
+    }
+    return found;
+}
+
 /* Takes an idle process, or starts one. */
 static mr_status take(mr_resident **out, const mr_runner *runner, mr_error *err)
 {
     pthread_mutex_lock(&idle_lock);
-    *out = runner->residents->idle;
-    runner->residents->idle = *out ? (*out)->next : NULL;
+    mr_resident **link = find_idle(runner->residents);
+    *out = link ? *link : NULL;
+    if (link)
+        *link = (*out)->next;
     pthread_mutex_unlock(&idle_lock);
     if (*out)
         return MR_OK;
@@ -140,6 +157,7 @@ static mr_status take(mr_resident **out, const mr_runner *runner, mr_error *err)
 static void give_back(mr_resident *r, const mr_runner *runner)
 {
     pthread_mutex_lock(&idle_lock);
+    r->user = pthread_self();
     r->next = runner->residents->idle;
     runner->residents->idle = r;
     pthread_mutex_unlock(&idle_lock);
@@ -203,9 +221,10 @@ static mr_status write_request(mr_text *line, const mr_runner *runner, const cha
     }
     const mr_block *block = graph->main;
     json_t *details =
-        json_pack("{sososo}", "inputs", describe_tensors(block->inputs, block->input_count),
+        json_pack("{sosososIss?}", "inputs", describe_tensors(block->inputs, block->input_count),
                   "outputs", describe_tensors(block->outputs, block->output_count), "options",
-                  describe_options(runner->options));
+                  describe_options(runner->options), "step", (json_int_t)runner->step, "signature",
+                  runner->signature);
     char *text = details ? json_dumps(details, JSON_COMPACT | JSON_ENSURE_ASCII) : NULL;
     json_decref(details);
     if (!text)
@@ -217,10 +236,11 @@ static mr_status write_request(mr_text *line, const mr_runner *runner, const cha
 
 /* A process that has replied in good order is kept, even after an error. */
 static mr_status serve(mr_process_end *end, const mr_runner *runner, const char *request,
-                       mr_error *err)
+                       bool has_state, mr_error *err)
 {
     mr_resident *r = NULL;
     MR_TRY(take(&r, runner, err));
+    r->has_state = has_state;
     mr_status status = ask(r, runner, request, runner->timeout_seconds, err);
     const bool in_order = after(r, "ok") || after(r, "error");
     *end = r->process.end;
@@ -244,7 +264,7 @@ mr_status mr_resident_run(mr_process_end *end, const mr_runner *runner, const ch
     mr_text request = {0};
     mr_status status = write_request(&request, runner, paths, graph, err);
     if (status == MR_OK)
-        status = serve(end, runner, request.bytes, err);
+        status = serve(end, runner, request.bytes, mr_graph_has_state(graph), err);
     mr_text_free(&request);
     return status;
 }

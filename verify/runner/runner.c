@@ -174,7 +174,13 @@ static mr_status produce(mr_tensor_map *out, mr_producer *producer, const mr_ten
 {
     (void)watch; /* making a tensor an output would change how the runtime shares buffers */
     const runner_producer *self = (const runner_producer *)producer;
-    return mr_runner_run(out, &self->runner, self->model_path, self->graph, inputs, err);
+    mr_runner runner = self->runner;
+    runner.step = producer->step;
+    if (runner.step > 0 && !runner.residents)
+        return mr_fail(err, MR_UNSUPPORTED,
+                       "the model has state inside, which only a runner with --resident can carry "
+                       "from step to step");
+    return mr_runner_run(out, &runner, self->model_path, self->graph, inputs, err);
 }
 
 static void close_producer(mr_producer *producer)
@@ -193,6 +199,7 @@ mr_status mr_producer_open_runner(mr_producer **out, const mr_loaded_model *load
     self->producer =
         (mr_producer){.name = runner->command, .produce = produce, .close = close_producer};
     self->runner = *runner;
+    self->runner.signature = loaded->signature;
     self->graph = loaded->graph;
     mr_status status = run_files_path(&self->model_path, &self->files, "model",
                                       mr_format_named(loaded->graph->format)->extension, err);

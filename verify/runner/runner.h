@@ -31,6 +31,9 @@ typedef struct mr_runner {
     const mr_adapter *adapter; /* needs `residents` */
     mr_strings options;        /* KEY=VALUE, for a resident runner */
     mr_process_end *end;       /* optional, for one thread: is told how each run ended */
+    /* Of one request to a resident runner; see mr_producer and mr_loaded_model. */
+    int64_t step;
+    const char *signature;
 } mr_runner;
 
 /* Ends the processes. The runner can still be used, and then starts fresh ones. */

@@ -97,6 +97,12 @@ static int64_t bits_of(mr_document *d, const mr_field *field, const mr_tfl_optio
                                        : mr_field_int(d, field, INT32_MIN, INT32_MAX);
 }
 
+/* Recipes have no strings among their options. Those come last. */
+static bool in_recipes(const mr_tfl_option *option)
+{
+    return option->name && option->kind != MR_TFL_STRING;
+}
+
 static void check_options(mr_document *d, const mr_field *message, const mr_tfl_operator *known)
 {
     const char *names[MR_BUILD_MAX_SLOTS + 1] = {0};
@@ -104,7 +110,7 @@ static void check_options(mr_document *d, const mr_field *message, const mr_tfl_
         !matches_name(message->name, strlen(message->name) - strlen("_options"), known->name))
         mr_document_fail(d, MR_INVALID, message->name_place, "%s are not the options of %s",
                          message->name, known->name);
-    for (int i = 0; known->options[i].name; i++) {
+    for (int i = 0; in_recipes(&known->options[i]); i++) {
         const char *name = name_in(message, &known->options[i]);
         const bool repeats = known->options[i].kind == MR_TFL_INTS;
         const char *pattern = repeats ? mr_arena_format(&d->arena, "%s*", name) : NULL;
@@ -117,7 +123,7 @@ static void add_options(mr_recipe_compiler *c, int64_t from, const mr_field *mes
                         const mr_tfl_option *options)
 {
     mr_fields fields = {0};
-    for (const mr_tfl_option *option = options; option->name; option++)
+    for (const mr_tfl_option *option = options; in_recipes(option); option++)
         mr_fields_set(
             &fields, option->slot, mr_tfl_option_size(option),
             bits_of(&c->document, mr_field_find(message, name_in(message, option)), option));

@@ -173,15 +173,49 @@ def call_once() -> schema.ModelT:
     init.constant("x", np.array([[1, 2, 3, 4]], np.int32))
     init.add("ADD", "o1 o2", "sum")
     for subgraph in (main, init):
-        subgraph.tensor("handle", "RESOURCE", ())
-        handle = subgraph.add("VAR_HANDLE", "", "handle")
-        handle.builtinOptionsType = schema.BuiltinOptions.VarHandleOptions
-        handle.builtinOptions = schema.VarHandleOptionsT("", "state")
+        add_handle(subgraph, "handle")
     init.add("ASSIGN_VARIABLE", "handle sum", "")
     init.finish("", "")
     main.add("READ_VARIABLE", "handle", "state")
     main.add("ADD", "state p", "q")
     main.finish("p", "q", "main")
+    return model
+
+
+def add_handle(subgraph: Subgraph, name: str) -> None:
+    subgraph.tensor(name, "RESOURCE", ())
+    handle = subgraph.add("VAR_HANDLE", "", name)
+    handle.builtinOptionsType = schema.BuiltinOptions.VarHandleOptions
+    handle.builtinOptions = schema.VarHandleOptionsT("", name)
+
+
+def counter() -> schema.ModelT:
+    """A variable starts at 100. Each call of "add" or "subtract" gives it, and then changes it by
+    the input. The first does that in a branch whose result nothing reads."""
+    model = new_model()
+    add, subtract, init, branch = (Subgraph(model, "INT32") for _ in range(4))
+    for subgraph, op, x, y in [(add, "ADD", "p", "q"), (subtract, "SUB", "r", "s")]:
+        call = subgraph.add("CALL_ONCE", "", "")
+        call.builtinOptionsType = schema.BuiltinOptions.CallOnceOptions
+        call.builtinOptions = schema.CallOnceOptionsT(init.index)
+        add_handle(subgraph, "total")
+        subgraph.add("READ_VARIABLE", "total", y)
+        subgraph.add(op, f"{y} {x}", "next")
+    add.constant("always", np.array([True]))
+    choice = add.add("IF", "always total next", "unused")
+    choice.builtinOptionsType = schema.BuiltinOptions.IfOptions
+    choice.builtinOptions = schema.IfOptionsT(branch.index, branch.index)
+    add.finish("p", "q", "add")
+    subtract.add("ASSIGN_VARIABLE", "total next", "")
+    subtract.finish("r", "s", "subtract")
+    add_handle(init, "total")
+    init.constant("first", np.full((1, 4), 100, np.int32))
+    init.add("ASSIGN_VARIABLE", "total first", "")
+    init.finish("", "")
+    branch.tensor("handle", "RESOURCE", ())
+    branch.add("ASSIGN_VARIABLE", "handle value", "")
+    branch.add("NEG", "value", "negated")
+    branch.finish("handle value", "negated")
     return model
 
 

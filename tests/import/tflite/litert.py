@@ -324,10 +324,13 @@ def pin(bench: Bench) -> None:
         files.blockwise,
         files.composite,
         files.call_once,
+        files.counter,
         files.sparse,
         files.narrow,
     ]:
         (DATA / f"{build.__name__}.tflite").write_bytes(files.pack(build()))
+    for name, step in [("p", [1, 2, 3, 4]), ("r", [10, 20, 30, 40])]:
+        np.save(DATA / f"counter.{name}.npy", np.array([step], np.int32))
     (DATA / "planned.tflite").write_bytes(furnished(SOUND_PLAN))
     (DATA / "planned_badly.tflite").write_bytes(furnished(SOUND_PLAN | {"o1": 24}))
 

@@ -29,6 +29,8 @@ class Request:
     output_dtypes: list[str]
     options: dict[str, str]
     scratch: Path  # removed after the request
+    step: int  # past 0, state inside the model goes on from the request before
+    signature: str | None  # None for the first
 
 
 def per_model(request: Request) -> Hashable:
@@ -41,7 +43,7 @@ def per_shapes(request: Request) -> Hashable:
 
 
 def per_request(request: Request) -> Hashable:
-    """For a runtime that keeps a model's state from one run to the next."""
+    """For a runtime that keeps a model's state from one run to the next, and must lose it."""
     return object()
 
 
@@ -63,6 +65,8 @@ def read_request(line: bytes) -> tuple[Request, Path]:
             output_dtypes=[tensor["dtype"] for tensor in details["outputs"]],
             options=details["options"],
             scratch=Path(outputs).parent,
+            step=details["step"],
+            signature=details["signature"],
         )
     return request, Path(outputs)
 
@@ -84,7 +88,8 @@ def serve(
     reuse: Callable[[Request], Hashable] = per_model,
     takes_options: bool = False,
 ) -> None:
-    """Serves requests until stdin ends. A model stays loaded for as long as `reuse` is equal."""
+    """Serves requests until stdin ends. A model stays loaded for as long as `reuse` is equal,
+    and for the steps that follow."""
     loaded: dict[Hashable, Run] = {}
     reply(f"ready {version}")
     for line in sys.stdin.buffer:
@@ -93,11 +98,14 @@ def serve(
             reply("fatal it takes no --runtime-option")
             continue
         try:
-            key = reuse(request), tuple(request.options.items())
-            if key not in loaded:
+            key = reuse(request), request.signature, tuple(request.options.items())
+            if request.step == 0 and key not in loaded:
                 loaded.clear()
                 loaded[key] = load(request)
-            write_outputs(outputs, request.output_names, loaded[key](request.inputs))
+            if not loaded:
+                raise RuntimeError("the state of the step before is lost")
+            (run,) = loaded.values()
+            write_outputs(outputs, request.output_names, run(request.inputs))
         except Exception as error:  # each runtime has exceptions of its own
             loaded.clear()
             reply(f"error {str(error) or type(error).__name__}")

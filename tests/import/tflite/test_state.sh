@@ -16,10 +16,10 @@ make_data_set() {
 record_cases() {
     make_data_set
     expect 0 modelrepo import "$COUNTER"
-    expect 0 modelrepo record counter --case a "${ADD[@]}" --steps 4 --layers "$@"
-    expect 0 modelrepo record counter --case b --inputs three "$@"
-    expect 0 modelrepo record counter --case c --inputs three --steps 3 "$@"
-    expect 0 modelrepo record counter --case d "${SUBTRACT[@]}" --steps 3 "$@"
+    expect 0 modelrepo record counter --case a "${ADD[@]}" --steps 4 --layers
+    expect 0 modelrepo record counter --case b --inputs three
+    expect 0 modelrepo record counter --case c --inputs three --steps 3
+    expect 0 modelrepo record counter --case d "${SUBTRACT[@]}" --steps 3
 }
 
 test_state_starts_fresh_and_carries_over_steps() {
@@ -27,7 +27,7 @@ test_state_starts_fresh_and_carries_over_steps() {
     out_has '100 100 100 100'
     expect 0 modelrepo run "$COUNTER" "${ADD[@]}" --steps 4
     out_has '103 106 109 112'
-    expect 0 modelrepo run "$COUNTER" "${ADD[@]}" --steps 4 --repeat 3 --unverified
+    expect 0 modelrepo run "$COUNTER" "${ADD[@]}" --steps 4 --bench 3 --unverified
     out_has '103 106 109 112'
     make_data_set
     expect 0 modelrepo run "$COUNTER" --inputs three
@@ -60,7 +60,7 @@ test_cases_keep_their_steps_and_their_signature() {
     out_has '4 steps'
     out_has '3 samples'
     expect 0 modelrepo verify counter --signature subtract --json
-    json_is '[.cases[].case]' '["d"]'
+    json_is '[.cases[].name]' '["d"]'
     expect 2 modelrepo record counter --case d
     err_has "case 'd' is of signature 'subtract', not of 'add'"
     expect 0 modelrepo report counter -o page.html

@@ -136,6 +136,8 @@ static bool clip(mr_drawing *d)
 static bool prelu(mr_drawing *d)
 {
     mr_shape slope = mr_channel_shape(d->shape);
+    if (d->b->plain && slope.rank > 1) /* as PyTorch's first exporter writes it */
+        memmove(slope.dims, slope.dims + 1, (size_t)--slope.rank * sizeof *slope.dims);
     if (mr_build_rarely(d->b, 2))
         slope = mr_build_broadcast_shape(d->b, d->shape);
     mr_draft_operand(&d->draft, mr_draw_weight(d, slope));

@@ -90,9 +90,21 @@ static bool transpose(mr_drawing *d)
     return true;
 }
 
+/* The first half of the channels. */
+static bool plain_slice(mr_drawing *d)
+{
+    const int64_t axis = d->shape.rank > 1;
+    const int64_t operands[] = {0, (d->shape.dims[axis] + 1) / 2, axis, 1};
+    for (size_t i = 0; i < MR_COUNT(operands); i++)
+        mr_draft_operand(&d->draft, mr_build_ints(d->b, 1, &operands[i]));
+    return true;
+}
+
 static bool slice(mr_drawing *d)
 {
     mr_builder *b = d->b;
+    if (b->plain)
+        return plain_slice(d);
     int64_t axes[MR_MAX_RANK];
     int64_t starts[MR_MAX_RANK];
     int64_t ends[MR_MAX_RANK];

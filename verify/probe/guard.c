@@ -5,10 +5,15 @@
 
 #include <string.h>
 
+#include "verify/trial/pack.h"
+
 /* Where two explain equally much, the earlier wins, so weaker clauses come first. */
 static const char *const clauses[] = {
     "later_readers = 0",
-    "readers = 1",
+    [MR_CLAUSE_SOLE_READER] = "readers = 1",
+    /* Its other readers, if any, work in place too. */
+    [MR_CLAUSE_ALL_IN_PLACE] =
+        "NOT EXISTS (SELECT 1 FROM operands WHERE tensor = this.tensor AND only_reads)",
     "NOT is_output",
     "NOT is_constant",
     "NOT is_input",
@@ -32,6 +37,7 @@ static const char *const clauses[] = {
     "NOT alias_is_constant",
     "NOT alias_is_input",
     "NOT is_view",
+    "is_view",
     /* A runtime that checks everything but the size. */
     "NOT fits",
 };
@@ -46,7 +52,7 @@ static void add(mr_pattern_set *set, mr_pattern pattern)
 static void add_variants(mr_pattern_set *set, mr_pattern pattern)
 {
     add(set, pattern);
-    if (pattern.depth == MR_MAX_VIEW_DEPTH || pattern.side == MR_SIDE_AFTER)
+    if (pattern.depth == MR_MAX_VIEW_DEPTH || pattern.side == MR_AFTER)
         return;
     for (int place = 0; place <= pattern.depth; place++) {
         mr_pattern busy = pattern;
@@ -67,24 +73,33 @@ static void list_patterns(mr_pattern_set *set)
 {
     set->count = 0;
     for (int depth = 0; depth <= MR_MAX_VIEW_DEPTH; depth++) {
-        for (mr_side_view side = MR_SIDE_NONE; side <= MR_SIDE_AFTER; side++)
+        for (mr_place side = MR_ABSENT; side <= MR_AFTER; side++)
             for (int victim = 0; victim <= depth; victim++)
                 for (mr_victim_use use = MR_VICTIM_LATER; use <= MR_VICTIM_OUTPUT; use++)
                     add_variants(
                         set,
                         (mr_pattern){.depth = depth, .victim = victim, .side = side, .use = use});
         for (mr_victim_use use = MR_VICTIM_EARLIER; depth == 0 && use <= MR_VICTIM_ROOM; use++)
-            add(set, (mr_pattern){.use = use});
+            add(set,
+                (mr_pattern){.use = use, .peer = use == MR_VICTIM_PEER ? MR_AFTER : MR_ABSENT});
+        if (depth == 0)
+            add(set, (mr_pattern){.use = MR_VICTIM_OUTPUT, .peer = MR_AFTER});
     }
 }
 
+static bool writes(const mr_effect *effects, int position)
+{
+    return position >= 0 && effects[position].kind != MR_EFFECT_NONE;
+}
+
 /* Asks the analysis itself, so that a clause means here what it will mean in the target. */
-static mr_status try_clause(mr_pattern_set *set, size_t clause, const mr_test_batch *batch,
+static mr_status try_clause(mr_pattern_set *set, size_t clause, const mr_graph *graph,
                             const mr_test_marks *marks, mr_arena *arena, mr_error *err)
 {
     const char *definition =
         mr_arena_format(arena,
-                        "{\"rules\": [{\"ops\": [\"Identity\"], \"effect\": \"view\"},"
+                        "{\"terms\": [{\"name\": \"only_reads\", \"is\": \"op <> 'Add'\"}],"
+                        "\"rules\": [{\"ops\": [\"Identity\"], \"effect\": \"view\"},"
                         "{\"ops\": [\"Add\"], \"effect\": \"take\", \"when\": \"%s\"}]}",
                         clauses[clause]);
     if (!definition)
@@ -93,37 +108,55 @@ static mr_status try_clause(mr_pattern_set *set, size_t clause, const mr_test_ba
     mr_analysis analysis = {0};
     mr_effect *effects = NULL;
     MR_TRY(mr_target_parse(&target, definition, "clause", err));
-    mr_status status = mr_analyse_apart(&analysis, batch->graph, target, "patterns", 1, err);
+    mr_status status = mr_analyse_apart(&analysis, graph, target, "patterns", 1, err);
     if (status == MR_OK) {
-        status = mr_analysis_effects(&effects, arena, &analysis, batch->graph, err);
+        status = mr_analysis_effects(&effects, arena, &analysis, graph, err);
         mr_store_close(analysis.store);
     }
     for (size_t i = 0; status == MR_OK && i < set->count; i++)
-        if (effects[marks[i].writer->position].kind == MR_EFFECT_NONE)
+        if (!writes(effects, marks[i].writer) &&
+            (set->patterns[i].use == MR_VICTIM_PEER || !writes(effects, marks[i].peer)))
             set->blocked_by[i] |= 1U << clause;
     mr_target_free(target);
     return status;
 }
 
-mr_status mr_pattern_set_make(mr_pattern_set *out, mr_error *err)
+void mr_pattern_set_list(mr_pattern_set *out)
 {
-    mr_test_graph tests[MR_MAX_PATTERNS];
-    mr_test_marks marks[MR_MAX_PATTERNS];
+    *out = (mr_pattern_set){0};
     list_patterns(out);
-    for (size_t i = 0; i < out->count; i++) {
-        out->blocked_by[i] = 0;
-        tests[i] = (mr_test_graph){.pattern = out->patterns[i],
-                                   .writer = mr_op_spec_named("Add"),
-                                   .view = mr_op_spec_named("Identity"),
-                                   .neutral = mr_op_spec_named("MatMul")};
+}
+
+mr_status mr_pattern_set_analyse(mr_pattern_set *set, mr_error *err)
+{
+    static const mr_probed_op writer = {"Add", .slot_count = 2, .opset = 13};
+    static const mr_probed_op view = {"Identity", .slot_count = 1, .opset = 13};
+    static const mr_probed_op neutral = {"Neg", .slot_count = 1, .opset = 13};
+    const mr_neutrals neutrals = {{&neutral}, 1};
+    mr_trial *trials[MR_MAX_PATTERNS] = {0};
+    mr_test_marks marks[MR_MAX_PATTERNS];
+    mr_status status = MR_OK;
+    int first = 0;
+    for (size_t i = 0; status == MR_OK && i < set->count; i++) {
+        const mr_test_graph test = {set->patterns[i], &writer, .view = &view,
+                                    .neutrals = &neutrals};
+        status = mr_test_graph_build(&trials[i], &marks[i], &test, err);
+        if (status != MR_OK)
+            break;
+        marks[i].writer += first;
+        marks[i].peer += marks[i].peer >= 0 ? first : 0;
+        first += trials[i]->graph->node_count;
     }
-    mr_test_batch batch;
+    mr_graph *graph = NULL;
     mr_arena arena = {0};
-    mr_status status = mr_test_batch_build(&batch, marks, tests, out->count, err);
+    if (status == MR_OK)
+        status = mr_pack_graphs(&graph, trials, set->count, err);
     for (size_t clause = 0; status == MR_OK && clause < MR_COUNT(clauses); clause++)
-        status = try_clause(out, clause, &batch, marks, &arena, err);
+        status = try_clause(set, clause, graph, marks, &arena, err);
     mr_arena_free(&arena);
-    mr_test_batch_free(&batch);
+    mr_graph_free(graph);
+    for (size_t i = 0; i < set->count; i++)
+        mr_trial_free(trials[i]);
     return status;
 }
 
@@ -154,8 +187,7 @@ static uint32_t sparing_constants(uint32_t ruled_out)
     return open;
 }
 
-mr_guard_doubts mr_guard_fit(mr_text *when, const mr_pattern_set *set,
-                             const mr_test_outcome *outcomes)
+mr_guard_fit mr_fit_guard(const mr_pattern_set *set, const mr_test_outcome *outcomes)
 {
     uint32_t ruled_out = 0;
     for (size_t i = 0; i < set->count; i++)
@@ -177,9 +209,12 @@ mr_guard_doubts mr_guard_fit(mr_text *when, const mr_pattern_set *set,
         if (count_unexplained(set, outcomes, chosen & ~bit) == unexplained)
             chosen &= ~bit;
     const uint32_t assumed = sparing_constants(ruled_out) & ~chosen;
-    chosen |= assumed;
+    return (mr_guard_fit){chosen | assumed, unexplained, assumed != 0};
+}
+
+void mr_guard_write(mr_text *when, mr_guard guard)
+{
     for (size_t clause = 0; clause < MR_COUNT(clauses); clause++)
-        if (chosen >> clause & 1)
+        if (guard >> clause & 1)
             mr_text_format(when, "%s%s", when->size ? " AND " : "", clauses[clause]);
-    return (mr_guard_doubts){unexplained, assumed != 0};
 }

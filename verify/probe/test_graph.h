@@ -9,126 +9,110 @@
 #ifndef MR_VERIFY_PROBE_TEST_GRAPH_H
 #define MR_VERIFY_PROBE_TEST_GRAPH_H
 
-#include "engine/graph/graph.h"
-#include "engine/graph/tensor_map.h"
+#include "verify/trial/trial.h"
 
-/* The operands and attributes that an operator is given. From MR_FORM_SAME on, it changes no value
- * and so may be a view. */
-typedef enum mr_op_form {
-    MR_FORM_UNARY,
-    MR_FORM_BINARY,
-    MR_FORM_WHERE,
-    MR_FORM_PRELU,
-    MR_FORM_CLIP,
-    MR_FORM_CHANNEL_NORM,
-    MR_FORM_LAYER_NORM,
-    MR_FORM_MATMUL,
-    MR_FORM_CONV,
-    MR_FORM_POOL,
-    MR_FORM_SAME,
-    MR_FORM_RESHAPE,
-    MR_FORM_FLATTEN,
-    MR_FORM_SQUEEZE,
-    MR_FORM_UNSQUEEZE,
-    MR_FORM_TRANSPOSE,
-    MR_FORM_SLICE,
-    MR_FORM_SPLIT,
-    MR_FORM_EXPAND,
-    MR_FORM_CAST,
-    MR_FORM_CONCAT
-} mr_op_form;
+/* An operator, and how it is spelled in every test graph. */
+typedef struct mr_probed_op {
+    const char *name;
+    int first_slot; /* those in which it takes the tensor under test */
+    int slot_count;
+    int opset;
+    int range; /* of the values that it is given */
+    uint64_t seed;
+} mr_probed_op;
 
-typedef struct mr_op_spec {
-    const char *op;
-    mr_op_form form;
-    int opset; /* if it needs a later one than the usual */
-    float low; /* the range of its operands, if that is not about -4 to 4 */
-    float high;
-} mr_op_spec;
+enum {
+    MR_MAX_PROBED_OPS = 80,
+    MR_MAX_NEUTRALS = 3,
+    MR_MAX_VIEW_DEPTH = 3
+};
 
-/* The operators that are probed, the likeliest views first among the views. */
-extern const mr_op_spec mr_op_specs[];
-extern const size_t mr_op_spec_count;
+/* Lists the operators, the likeliest views first. */
+mr_status mr_probed_ops(mr_probed_op out[MR_MAX_PROBED_OPS], size_t *count, mr_error *err);
 
-const mr_op_spec *mr_op_spec_named(const char *op);
+bool mr_probed_op_may_be_view(const mr_probed_op *op);
 
 typedef enum mr_root {
     MR_ROOT_RESULT,
     MR_ROOT_INPUT,
-    MR_ROOT_CONSTANT
+    MR_ROOT_CONSTANT,
+    MR_ROOT_COUNT
 } mr_root;
 
 typedef enum mr_victim_use {
     MR_VICTIM_LATER,   /* a later node reads the victim */
     MR_VICTIM_OUTPUT,  /* the victim is a graph output */
     MR_VICTIM_EARLIER, /* an earlier node reads it, which only another order can damage */
+    MR_VICTIM_PEER,    /* the later peer reads it */
     /* In the rest there is no victim, and the writer's own result is the witness. */
     MR_VICTIM_NOTHING,
     MR_VICTIM_TWICE, /* the operand is in both slots */
     MR_VICTIM_ROOM   /* the result is larger than the operand */
 } mr_victim_use;
 
-typedef enum mr_side_view {
-    MR_SIDE_NONE,
-    MR_SIDE_BEFORE, /* made before the writer runs */
-    MR_SIDE_AFTER
-} mr_side_view;
+/* Whether a further node is there, and if it runs before or after the writer. */
+typedef enum mr_place {
+    MR_ABSENT,
+    MR_BEFORE,
+    MR_AFTER
+} mr_place;
 
 /* Positions on the chain of views count from the root, 0, to the writer's operand, `depth`. */
 typedef struct mr_pattern {
     mr_root root;
     int depth;
     int victim;
-    mr_side_view side;
+    mr_place side; /* the side view */
+    mr_place peer; /* a second writer of the operand */
     mr_victim_use use;
     unsigned read_earlier; /* bit k: position k has a further reader, before the writer */
     bool result_is_output;
 } mr_pattern;
 
-enum {
-    MR_MAX_VIEW_DEPTH = 3
-};
+/* The writer's other operand, if it has two. */
+typedef enum mr_other_operand {
+    MR_OTHER_INPUT,
+    MR_OTHER_BUSY, /* a result with a later reader of its own */
+    MR_OTHER_CONSTANT
+} mr_other_operand;
+
+/* Operators that make and read tensors without sharing them. The first that suits is taken. */
+typedef struct mr_neutrals {
+    const mr_probed_op *ops[MR_MAX_NEUTRALS];
+    size_t count;
+} mr_neutrals;
 
 typedef struct mr_test_graph {
     mr_pattern pattern;
-    const mr_op_spec *writer;
+    const mr_probed_op *writer;
     int slot;
-    const mr_op_spec *view;
-    const mr_op_spec *neutral; /* makes and reads tensors without sharing them */
-    bool other_is_busy;        /* the writer's other operand has a later reader of its own */
-    bool operand_is_busy;      /* the operand is an output and has a later reader, as a control */
-    bool copied;               /* a Copy comes before the writer */
+    mr_other_operand other;
+    const mr_probed_op *view;
+    const mr_probed_op *maker; /* of the root; NULL for a neutral */
+    const mr_probed_op *peer;  /* NULL for the writer's operator */
+    const mr_neutrals *neutrals;
+    bool operand_is_busy; /* the operand is an output and has a later reader, as a control */
 } mr_test_graph;
 
-/* One model made of test graphs that share no tensor, and inputs for it. */
-typedef struct mr_test_batch {
-    mr_graph *graph;
-    mr_tensor_map inputs;
-} mr_test_batch;
-
-/* Where a test graph is in its batch. */
+/* The positions of its nodes. */
 typedef struct mr_test_marks {
-    const mr_node *writer;
-    const mr_tensor *witness;
+    int writer;
+    int peer; /* or -1 */
 } mr_test_marks;
 
-/* The first slot, and one past the last, in which an operator takes the tensor under test. */
-int mr_op_spec_first_slot(const mr_op_spec *spec);
-int mr_op_spec_end_slot(const mr_op_spec *spec);
+static inline bool mr_pattern_is_direct(const mr_pattern *pattern)
+{
+    return pattern->depth == 0 && pattern->side == MR_ABSENT;
+}
 
 /* Whether its witness is the root itself. */
-bool mr_pattern_outputs_root(const mr_pattern *pattern);
+static inline bool mr_pattern_outputs_root(const mr_pattern *pattern)
+{
+    return pattern->use == MR_VICTIM_OUTPUT && pattern->victim == 0 && pattern->side == MR_ABSENT;
+}
 
-/* Whether its operators and its pattern can be combined. */
-bool mr_test_graph_possible(const mr_test_graph *test);
-
-/* All test graphs of a batch must have the same. */
-int mr_test_graph_opset(const mr_test_graph *test);
-
-/* Builds an inferred graph, and sets one of `marks` for each test graph. Free the batch either
- * way. */
-mr_status mr_test_batch_build(mr_test_batch *out, mr_test_marks *marks, const mr_test_graph *tests,
-                              size_t count, mr_error *err);
-void mr_test_batch_free(mr_test_batch *batch);
+/* A trial that is judged by its witness alone; NULL if the operators do not suit the pattern. */
+mr_status mr_test_graph_build(mr_trial **out, mr_test_marks *marks, const mr_test_graph *test,
+                              mr_error *err);
 
 #endif

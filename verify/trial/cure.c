@@ -37,7 +37,7 @@ static mr_status try_edit(search *s, mr_edit edit, mr_error *err)
     return MR_OK;
 }
 
-static bool may_be_view(const mr_node *node)
+bool mr_may_be_view(const mr_node *node)
 {
     const mr_op *op = node ? mr_op_find(node) : NULL;
     return op && (op->view || op->flags & MR_OP_RESHAPES) && !mr_node_is_copy(node);
@@ -47,7 +47,7 @@ static bool may_be_view(const mr_node *node)
 static const mr_tensor *shared_tensor(const mr_graph *graph, const mr_tensor *operand)
 {
     while (mr_use_count(graph, operand) < 2) {
-        if (!may_be_view(operand->producer))
+        if (!mr_may_be_view(operand->producer))
             return NULL;
         operand = operand->producer->inputs[0];
     }
@@ -110,39 +110,46 @@ static mr_status find_edit(search *s, mr_error *err)
     return try_nodes(s, MR_EDIT_EXCHANGE, NULL, err);
 }
 
-static bool agree(const mr_tensor_map *actual, const mr_tensor_map *emulated)
+static bool agree(const mr_trial *trial, const mr_tensor_map *arrays, const mr_tensor_map *emulated)
 {
-    for (size_t i = 0; i < emulated->count; i++)
-        if (mr_compare(mr_tensor_map_find(actual, emulated->items[i].name),
+    for (size_t i = 0; i < (trial->judged ? trial->judged : emulated->count); i++)
+        if (mr_compare(mr_tensor_map_find(arrays, emulated->items[i].name),
                        &emulated->items[i].array, (mr_bounds){.rtol = 1e-2, .atol = 1e-3})
                 .verdict != MR_MATCHES)
             return false;
     return true;
 }
 
-/* Whether the runtime's outputs are just those that the overwrite would give. */
-static mr_status emulation_agrees(bool *out, const mr_trial *trial, const mr_edit *copy,
-                                  mr_error *err)
+static mr_status emulate(bool *out, const mr_trial *trial, const mr_edit *copy, bool strided_views,
+                         mr_error *err)
 {
     const mr_graph *graph = trial->graph;
     mr_arena arena = {0};
     mr_effect *effects = mr_arena_alloc(&arena, (size_t)graph->node_count, sizeof *effects);
     if (!effects)
         return mr_no_memory(err);
-    for (int i = 0; i < graph->node_count; i++) {
-        const bool view = mr_node_has(graph->nodes[i], MR_OP_RESHAPES);
-        effects[i] = (mr_effect){.kind = view ? MR_EFFECT_VIEW : MR_EFFECT_NONE, .slot = view - 1};
-    }
-    effects[copy->position] = (mr_effect){.kind = MR_EFFECT_OVERWRITE, .slot = copy->slot};
+    for (int i = 0; i < graph->node_count; i++)
+        if (strided_views ? mr_may_be_view(graph->nodes[i])
+                          : mr_node_has(graph->nodes[i], MR_OP_RESHAPES))
+            effects[i].kind = MR_EFFECT_VIEW;
+    effects[copy->position] =
+        (mr_effect){.kind = MR_EFFECT_OVERWRITE, .slot = copy->slot, .vouched = true};
     const mr_emulation emulation = {
         .graph = graph, .effects = effects, .owns_inputs = true, .options = trial->limits};
     mr_tensor_map emulated = {0};
     const mr_status status = mr_emulate(&emulated, &emulation, &trial->inputs, err);
-    *out =
-        status == MR_OK && agree(&trial->actual, &emulated) && !agree(&trial->expected, &emulated);
+    *out = status == MR_OK && agree(trial, &trial->actual, &emulated) &&
+           !agree(trial, &trial->expected, &emulated);
     mr_tensor_map_free(&emulated);
     mr_arena_free(&arena);
     return status == MR_INVALID || status == MR_UNSUPPORTED ? MR_OK : status;
+}
+
+mr_status mr_overwrite_explains(bool *out, const mr_trial *trial, const mr_edit *copy,
+                                mr_error *err)
+{
+    MR_TRY(emulate(out, trial, copy, false, err));
+    return *out ? MR_OK : emulate(out, trial, copy, true, err);
 }
 
 static bool is_used_after(const mr_graph *graph, const mr_tensor *tensor, int position)
@@ -154,7 +161,7 @@ static bool is_used_after(const mr_graph *graph, const mr_tensor *tensor, int po
         const mr_node *node = graph->nodes[i];
         for (int k = 0; i != position && k < mr_node_read_count(node); k++)
             if (mr_node_read(node, k) == tensor &&
-                (i > position || (may_be_view(node) && node->outputs[0] &&
+                (i > position || (mr_may_be_view(node) && node->outputs[0] &&
                                   is_used_after(graph, node->outputs[0], position))))
                 return true;
     }
@@ -170,7 +177,7 @@ static mr_status find_overwrite(bool *out, const search *s, mr_error *err)
         shared_tensor(trial->graph, trial->graph->nodes[s->found.position]->inputs[s->found.slot]);
     if (!shared || trial->symptom.kind != MR_SYMPTOM_WRONG_VALUES || trial->symptom.misshapen)
         return MR_OK;
-    MR_TRY(emulation_agrees(out, trial, &s->found, err));
+    MR_TRY(mr_overwrite_explains(out, trial, &s->found, err));
     if (*out || !is_used_after(trial->graph, shared, s->found.position))
         return MR_OK;
     *out = shared->role != MR_ROLE_RESULT;

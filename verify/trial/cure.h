@@ -19,6 +19,14 @@ mr_status mr_trial_find_cure(mr_cure *out, mr_trial *trial, mr_tester *tester, m
 mr_status mr_edit_cures(bool *out, mr_trial *trial, const mr_edit *edit, mr_tester *tester,
                         mr_error *err);
 
+/* Whether the outputs of the trial's last run are just those that it would give if the node which
+ * `copy` names overwrote that operand. */
+mr_status mr_overwrite_explains(bool *out, const mr_trial *trial, const mr_edit *copy,
+                                mr_error *err);
+
+/* Whether a runtime could make the node, which may be NULL, a view of operand 0. */
+bool mr_may_be_view(const mr_node *node);
+
 /* As in JSON: "copy", "own-constant", "exchanged-operands" or "explicit-defaults"; else NULL. */
 const char *mr_cure_name(const mr_cure *cure);
 

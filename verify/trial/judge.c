@@ -39,6 +39,7 @@ static mr_bounds bounds_for(const mr_tester *tester, const mr_named_array *expec
         bounds.atol = fmax(bounds.atol,
                            mr_bounds_for(array->dtype, &(mr_tolerance){0}).atol * fmax(1, largest));
     bounds.atol = fmax(bounds.atol, tester->floor * largest);
+    bounds.atol = fmax(bounds.atol, is_real(array) ? tester->negligible : 0);
     return bounds;
 }
 
@@ -86,7 +87,7 @@ mr_status mr_trial_judge(mr_trial *trial, const mr_tester *tester, mr_error *err
 {
     mr_symptom *symptom = &trial->symptom;
     *symptom = (mr_symptom){.output = -1};
-    for (size_t i = 0; i < trial->expected.count; i++) {
+    for (size_t i = 0; i < trial->expected.count && (!trial->judged || i < trial->judged); i++) {
         const mr_named_array *expected = &trial->expected.items[i];
         const mr_array *actual = mr_tensor_map_find(&trial->actual, expected->name);
         const mr_comparison exact = mr_compare(actual, &expected->array, (mr_bounds){0});

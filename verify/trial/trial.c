@@ -6,6 +6,9 @@
 #include "import/model.h"
 #include "verify/rewrite/export.h"
 
+/* For small graphs. Asking what the process may use would take longer than running one. */
+static const mr_session_options small_limits = {.threads = 1, .memory_limit_bytes = 256 << 20};
+
 static mr_status run_engine(mr_tensor_map *out, const mr_trial *trial,
                             const mr_session_options *options, mr_error *err)
 {
@@ -35,12 +38,26 @@ mr_status mr_trial_new(mr_trial **out, const mr_graph *graph, const mr_tensor_ma
     if (!trial)
         return mr_no_memory(err);
     trial->graph = graph;
-    trial->limits = limits ? *limits : (mr_session_options){.threads = 1};
+    trial->limits = limits ? *limits : small_limits;
     mr_status status = MR_OK;
     for (size_t i = 0; status == MR_OK && i < inputs->count; i++)
         status =
             mr_tensor_map_lend(&trial->inputs, inputs->items[i].name, &inputs->items[i].array, err);
     return finish(out, trial, status, err);
+}
+
+mr_status mr_trial_of_example(mr_trial **out, mr_example *example, mr_error *err)
+{
+    mr_trial *trial = calloc(1, sizeof *trial);
+    if (!trial) {
+        mr_example_free(example);
+        return mr_no_memory(err);
+    }
+    trial->graph = trial->own_graph = example->graph;
+    trial->inputs = example->inputs;
+    trial->limits = small_limits;
+    *example = (mr_example){0};
+    return finish(out, trial, MR_OK, err);
 }
 
 static mr_status take_inputs(mr_trial *trial, mr_trial *from, mr_error *err)
@@ -70,6 +87,7 @@ mr_status mr_trial_derive(mr_trial **out, mr_trial *from, mr_graph *graph, mr_er
     }
     trial->graph = trial->own_graph = graph;
     trial->limits = from->limits;
+    trial->judged = from->judged;
     trial->open_sizes = from->open_sizes;
     return finish(out, trial, take_inputs(trial, from, err), err);
 }

@@ -3,6 +3,7 @@
 #ifndef MR_VERIFY_TRIAL_TRIAL_H
 #define MR_VERIFY_TRIAL_TRIAL_H
 
+#include "verify/graphs/builder.h"
 #include "verify/noise/noise.h"
 #include "verify/runner/runner.h"
 #include "verify/trial/symptom.h"
@@ -15,6 +16,7 @@ typedef struct mr_trial {
     mr_symptom symptom;     /* likewise */
     /* Optional. The model whose graph this is, so that the runtime gets its very file. */
     const mr_loaded_model *loaded;
+    size_t judged;   /* if not 0, only so many outputs count; likewise in derived trials */
     bool open_sizes; /* its parts keep the dimensions that it leaves open */
 
     mr_session_options limits;
@@ -25,9 +27,13 @@ typedef struct mr_trial {
     struct mr_trial *basis; /* a trial that it borrows from, if that is freed with it */
 } mr_trial;
 
-/* Runs the engine. The graph and the arrays must outlive the trial. `limits` may be NULL. */
+/* Runs the engine. The graph and the arrays must outlive the trial. `limits` may be NULL for a
+ * small graph. */
 mr_status mr_trial_new(mr_trial **out, const mr_graph *graph, const mr_tensor_map *inputs,
                        const mr_session_options *limits, mr_error *err);
+
+/* As above. Takes the example over, even on failure. */
+mr_status mr_trial_of_example(mr_trial **out, mr_example *example, mr_error *err);
 
 /* As above, for a graph that was made from that of `from`, which must outlive the trial. Takes the
  * graph over, even on failure. Its inputs get the values of their namesakes in `from`. */
@@ -51,7 +57,8 @@ typedef struct mr_tester {
     const mr_graph *model;
     /* An error within this share of an output's largest value is rounding, whatever the noise. */
     double floor;
-    int attempts; /* for a flaky runtime: the runs before a trial counts as passing; 0 is 1 */
+    double negligible; /* and so is an error up to this, however small the values */
+    int attempts;      /* for a flaky runtime: the runs before a trial counts as passing; 0 is 1 */
     const mr_observer *observer; /* gets a notice for each run */
 
     int max_runs; /* 0 for no limit */

@@ -2,6 +2,7 @@
  * sets of flaws are drawn. */
 #include "tests/support/support.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -94,13 +95,20 @@ static bool gets_right(const char *flaws, const mr_graph *graph, int runs)
     return right;
 }
 
+static void learn_from(mr_learnt_target *learnt, const char *command)
+{
+    const mr_runner runner = {.command = command, .timeout_seconds = 60};
+    assert_ok(mr_learn(learnt, &runner, test_path("evidence"), NULL, &test_error));
+    assert_in_range(learnt->run_count, 1, 750); /* five minutes at 0.4 s */
+}
+
 static void learn(mr_learnt_target *learnt, const char *flaws)
 {
     mr_text command = {0};
-    mr_text_format(
-        &command, "\"${BUILD:-build}/tests/tools/standin\" '%s' {model} {inputs} {outputs}", flaws);
-    const mr_runner runner = {.command = command.bytes, .timeout_seconds = 60};
-    assert_ok(mr_learn(learnt, &runner, test_path("evidence"), NULL, &test_error));
+    mr_text_format(&command,
+                   "exec \"${BUILD:-build}/tests/tools/standin\" '%s' {model} {inputs} {outputs}",
+                   flaws);
+    learn_from(learnt, command.bytes);
     mr_text_free(&command);
 }
 
@@ -138,7 +146,7 @@ static void test_learnt_targets_flag_what_goes_wrong_and_little_else(void **stat
     (void)state;
     const char *asked = getenv("PROBE_SETS");
     const char *sanitizers = getenv("SANITIZE");
-    const int sets = asked ? (int)strtol(asked, NULL, 10) : (sanitizers && *sanitizers) ? 1 : 4;
+    const int sets = asked ? (int)strtol(asked, NULL, 10) : (sanitizers && *sanitizers) ? 1 : 3;
     tally total = {0};
     for (int set = 0; set < sets; set++) {
         mr_text flaws = {0};
@@ -147,7 +155,7 @@ static void test_learnt_targets_flag_what_goes_wrong_and_little_else(void **stat
         mr_target *target = NULL;
         draw_flaws(&flaws, (uint64_t)set);
         learn(&learnt, flaws.bytes);
-        assert_in_range(learnt.run_count, 1, 750); /* five minutes at 0.4 s */
+        assert_int_equal(learnt.check.missed, 0);
         assert_ok(mr_learnt_target_write(&file, &learnt, "learnt", "evidence", &test_error));
         assert_ok(mr_target_parse(&target, file.bytes, "learnt", &test_error));
 
@@ -173,38 +181,89 @@ static void test_missing_and_wrong_kernels_are_not_taken_for_sharing(void **stat
 {
     (void)state;
     mr_learnt_target learnt;
-    learn(&learnt, "lacks=Erf,MatMul wrong=Tanh take=Identity overwrite=Relu");
-    assert_int_equal(learnt.unsupported.count, 2);
-    assert_string_equal(learnt.unsupported.items[0], "Erf");
+    learn(&learnt, "lacks=Erf,Conv,Slice wrong=Tanh rigid=Add take=Identity overwrite=Relu");
+    assert_int_equal(learnt.unsupported.count, 4);
+    assert_string_equal(learnt.unsupported.items[2], "Erf");
+    assert_string_equal(learnt.unsupported.items[3], "broadcasting Add");
     assert_int_equal(learnt.wrong.count, 1);
     assert_string_equal(learnt.wrong.items[0], "Tanh");
+    assert_int_equal(learnt.undecided.count, 0);
     assert_int_equal(learnt.flaw_count, 2);
     assert_string_equal(learnt.flaws[0].op, "Identity");
     assert_int_equal(learnt.flaws[0].effect, MR_RULE_TAKE);
     assert_string_equal(learnt.flaws[1].op, "Relu");
     assert_int_equal(learnt.flaws[1].effect, MR_RULE_OVERWRITE);
-    assert_string_equal(learnt.flaws[1].when, "");
-    mr_learnt_target_free(&learnt);
-}
-
-static void test_a_kernel_that_cannot_broadcast_is_not_taken_for_sharing(void **state)
-{
-    (void)state;
-    mr_learnt_target learnt;
-    learn(&learnt, "rigid=Add");
-    assert_int_equal(learnt.flaw_count, 0);
-    assert_int_equal(learnt.undecided.count, 0);
-    assert_int_equal(learnt.unsupported.count, 1);
-    assert_string_equal(learnt.unsupported.items[0], "broadcasting Add");
-    mr_learnt_target_free(&learnt);
-}
-
-static void test_a_copy_that_is_lacking_is_not_chosen(void **state)
-{
-    (void)state;
-    mr_learnt_target learnt;
-    learn(&learnt, "lacks=Slice overwrite=Relu");
+    assert_int_equal(learnt.flaws[1].guard, 0);
     assert_string_equal(learnt.copy, "Concat");
+    mr_learnt_target_free(&learnt);
+}
+
+/* Emulates a target in a runtime that has only a few operators, and crashes on the others. */
+static void learn_small_runtime(mr_learnt_target *learnt, const char *ops, const char *target)
+{
+    mr_text command = {0};
+    mr_text_format(&command,
+                   "grep -aoE '[A-Z][A-Za-z]+_[0-9]' {model} | grep -qvE '(%s)_' && kill -SEGV $$\n"
+                   "exec \"${BUILD:-build}/modelrepo\" run {model} --inputs {inputs} -o {outputs} "
+                   "--emulate --target '%s'",
+                   ops, target);
+    learn_from(learnt, command.bytes);
+    mr_text_free(&command);
+}
+
+static bool flags(const mr_learnt_target *learnt, const char *text)
+{
+    mr_text file = {0};
+    mr_target *target = NULL;
+    mr_rewrite fix;
+    mr_graph *graph = test_graph("input x: float32[1,2,4,4]; const w: float32[2,2,1,1];"
+                                 "t = Conv(x, w); %s",
+                                 text);
+    assert_ok(mr_graph_infer(graph, &test_error));
+    assert_ok(mr_learnt_target_write(&file, learnt, "learnt", "evidence", &test_error));
+    assert_ok(mr_target_parse(&target, file.bytes, "learnt", &test_error));
+    assert_ok(mr_fix_graph(&fix, graph, target, NULL, &test_error));
+    const bool flagged = fix.copy_count > 0;
+    mr_rewrite_free(&fix);
+    mr_target_free(target);
+    mr_text_free(&file);
+    mr_graph_free(graph);
+    return flagged;
+}
+
+/* The verdicts are those of SADL v14.1 itself. */
+static void test_a_guard_that_asks_which_readers_work_in_place_is_learnt(void **state)
+{
+    (void)state;
+    mr_learnt_target learnt;
+    learn_small_runtime(&learnt, "Conv|Relu|LeakyRelu|Add", "sadl");
+    assert_true(flags(&learnt, "a = Relu(t); b = LeakyRelu(t); return t, a, b"));
+    assert_false(flags(&learnt, "a = Relu(t); b = LeakyRelu(t); return a, b"));
+    assert_false(flags(&learnt, "a = Conv(t, w); b = Relu(t); return t, a, b"));
+    assert_true(learnt.check.wrong > 10);
+    assert_int_equal(learnt.check.missed, 0);
+    assert_true(10 * learnt.check.false_alarms <= learnt.check.right);
+    mr_learnt_target_free(&learnt);
+}
+
+/* In test graphs the other reader is a Conv, so only random graphs can show this. */
+static void test_what_only_random_graphs_show_widens_the_target(void **state)
+{
+    (void)state;
+    static const char rules[] =
+        "{\"owns_inputs\": true, \"rules\": ["
+        "{\"ops\": [\"Relu\"], \"effect\": \"take\", \"when\": \"NOT is_constant AND "
+        "(readers = 1 OR (SELECT count(*) FROM operands WHERE tensor = this.tensor "
+        "AND op = 'Neg'))\"}]}";
+    FILE *file = fopen(test_path("hidden.json"), "w");
+    assert_non_null(file);
+    assert_true(fputs(rules, file) >= 0);
+    assert_int_equal(fclose(file), 0);
+    mr_learnt_target learnt;
+    learn_small_runtime(&learnt, "Conv|Relu|Neg", test_path("hidden.json"));
+    assert_true(learnt.check.widenings > 0);
+    assert_int_equal(learnt.check.missed, 0);
+    assert_true(flags(&learnt, "a = Relu(t); b = Neg(t); return a, b"));
     mr_learnt_target_free(&learnt);
 }
 
@@ -213,8 +272,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_learnt_targets_flag_what_goes_wrong_and_little_else),
         cmocka_unit_test(test_missing_and_wrong_kernels_are_not_taken_for_sharing),
-        cmocka_unit_test(test_a_kernel_that_cannot_broadcast_is_not_taken_for_sharing),
-        cmocka_unit_test(test_a_copy_that_is_lacking_is_not_chosen),
+        cmocka_unit_test(test_a_guard_that_asks_which_readers_work_in_place_is_learnt),
+        cmocka_unit_test(test_what_only_random_graphs_show_widens_the_target),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

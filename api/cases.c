@@ -153,6 +153,7 @@ static mr_status run_suite(mr_suite *suite, mr_store *store, const mr_verify_opt
     if (how.jobs > 1 && shared.executor.session.threads == 0)
         shared.executor.session.threads = (int)mr_max(1, mr_host_threads() / how.jobs);
     how.compare.limits = shared.executor.session;
+    how.compare.stepping = options->stepping;
     if (!how.open_producer) {
         how.open_producer = open_executor;
         how.producer_context = &shared;
@@ -173,12 +174,10 @@ static mr_status are_files(bool *out, mr_workspace *workspace, const mr_verify_o
             return mr_fail(err, MR_INVALID, "verify either files or stored models, not both");
         *out = is_file;
     }
-    if (!*out && (options->inputs_path || options->seeded || options->load.binding_count > 0 ||
-                  options->stepping.steps > 0 || options->stepping.state.count > 0))
+    if (!*out && (options->inputs_path || options->seeded || options->load.binding_count > 0))
         return mr_fail(err, MR_INVALID,
-                       "--inputs, --seed, --state, --steps, --dim and --shape are for a model "
-                       "file; a stored model is "
-                       "verified as its cases were recorded");
+                       "--inputs, --seed, --dim and --shape are for a model file; a stored model "
+                       "is verified as its cases were recorded");
     return MR_OK;
 }
 

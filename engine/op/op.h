@@ -123,7 +123,7 @@ typedef enum mr_arithmetic {
     MR_ROUNDS,   /* in floats by rounding, and in integers not at all */
     MR_SQUASHES, /* by a rounding of 1 too, however small the result, as in 0.5 + tanh(x / 2) / 2 */
     MR_SELECTS,  /* not at all, as it only picks elements. MR_OP_MOVES implies it. */
-    MR_RANKS,    /* in the order of ties: result 0 is elements sorted along the attribute `axis` */
+    MR_RANKS,    /* in ties; with two results it is like TopK, and with one NonMaxSuppression */
     MR_QUANTISED /* also by a step, as its narrow integers stand for real numbers */
 } mr_arithmetic;
 

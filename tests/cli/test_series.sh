@@ -122,7 +122,10 @@ test_a_runner_that_drops_its_state_once_is_caught_at_that_step() {
     expect 0 modelrepo record m --inputs samples --state '*_out=*_in'
     expect 1 modelrepo verify --runner "$forgetful" --json
     json_is '.cases[0].wrong_sample' 2
+    expect 0 modelrepo verify m --state '*_out=*_in' --steps 4
+    expect 2 modelrepo verify m --state sum_out=sum_in
     expect 2 modelrepo verify m --steps 1
+    err_has 'recorded with another --state or --steps'
 }
 
 # Each step is within the tolerance, given the reference's state.

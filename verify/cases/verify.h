@@ -8,6 +8,7 @@
 typedef struct mr_case_options {
     mr_tolerance tolerance; /* what it gives replaces the case's own */
     bool exact;
+    mr_stepping stepping;      /* if it is given for a stored case, it must be that case's own */
     bool judges_passes;        /* measure the noise even for a case that passes a fixed tolerance */
     mr_session_options limits; /* for the engine's runs that measure it */
     mr_examiner *examine;      /* of a failure that is beyond the noise; or NULL */

@@ -1,5 +1,6 @@
 /* Verifying a case one sample or step after another, until one fails. */
 #include <math.h>
+#include <string.h>
 
 #include "verify/cases/verifier.h"
 
@@ -97,15 +98,36 @@ mr_status mr_verify_inputs(mr_outcome *out, mr_arena *arena, const mr_loaded_mod
     return status;
 }
 
+/* Other state has other references, and fewer steps must not be taken for a pass of the case. */
+static mr_status check_stepping(const mr_series *series, const mr_recording *recording,
+                                mr_error *err)
+{
+    bool same = series->state_count == recording->state_count &&
+                series->count == (recording->sample_count ? recording->sample_count : 1);
+    for (size_t i = 0; same && i < recording->state_count; i++) {
+        const char *output = mr_series_state_of(series, recording->state[i].input);
+        same = output && strcmp(output, recording->state[i].output) == 0;
+    }
+    return same ? MR_OK
+                : mr_fail(err, MR_INVALID,
+                          "case '%s' was recorded with another --state or --steps; leave them out, "
+                          "or record it again",
+                          recording->name);
+}
+
 mr_status mr_verify_case(mr_outcome *out, mr_arena *arena, const mr_loaded_model *loaded,
                          const mr_recording *recording, mr_producer *producer,
                          const mr_case_options *options, mr_error *err)
 {
-    const mr_series_options source = {
-        .recording = recording, .origin = "the case", .observer = options->observer};
+    const mr_series_options source = {.recording = recording,
+                                      .origin = "the case",
+                                      .stepping = options->stepping,
+                                      .observer = options->observer};
     mr_series series;
     *out = (mr_outcome){.max_error = -1};
     mr_status status = mr_series_open(&series, loaded, &source, err);
+    if (status == MR_OK && (options->stepping.steps > 0 || options->stepping.state.count > 0))
+        status = check_stepping(&series, recording, err);
     if (status == MR_OK)
         status = mr_verify_inputs(out, arena, loaded, recording, &series, producer, options, err);
     mr_series_close(&series);

@@ -179,6 +179,20 @@ static mr_tensor *add_step(mr_copy_writer *w, const char *suffix, const char *op
     return result;
 }
 
+/* For a target that shares through Slice, Concat and Identity alike: the one item of a list. */
+static void as_gather(mr_copy_writer *w, mr_tensor *result, mr_tensor *operand)
+{
+    if (!has_type(w, SLICEABLE)) {
+        as_identity(w, result, operand);
+        return;
+    }
+    int64_t first = 0;
+    mr_tensor *list = mr_copy_add_tensor(w, "list");
+    add_axes_node(w, list, "Unsqueeze", operand, 1);
+    mr_copy_add_node(w, result, "Gather", list, 2);
+    mr_copy_add_constant(w, 1, "index", &(mr_array){.dtype = MR_I64, .data = &first});
+}
+
 /* The input's first element, or none if it is empty. */
 static mr_tensor *add_first_element(mr_copy_writer *w, const mr_tensor *input)
 {
@@ -278,6 +292,7 @@ static const mr_copy_spelling spellings[] = {
     {.emit = as_slice, .name = "Slice", .depends_on_rank = true},
     {.emit = as_concat, .name = "Concat", .depends_on_rank = true},
     {.emit = as_identity, .name = "Identity"},
+    {.emit = as_gather, .depends_on_rank = true},
     {.emit = as_swapped_identity},
 };
 

@@ -2,6 +2,7 @@
 # Installs the pinned peers under FOLDER, unless they are there. usage: install.sh FOLDER
 #
 #   python/     a virtual environment with requirements.txt
+#   opencv4/    the last OpenCV 4, to put in front of that on PYTHONPATH
 #   torch/      PyTorch for the CPU, from conda-forge, with executorch.txt
 #   seaweedfs/  an S3 server, from conda-forge
 set -euo pipefail
@@ -25,6 +26,11 @@ from_pypi() {
     "$1/bin/pip" install --quiet --disable-pip-version-check --no-deps --requirement "$requirements"
 }
 
+# beside_python PACKAGE PREFIX
+beside_python() {
+    "$folder/python/bin/pip" install --quiet --disable-pip-version-check --no-deps --target "$2" "$1"
+}
+
 # from_conda_forge PACKAGE... PREFIX
 from_conda_forge() {
     command -v micromamba >/dev/null || { echo "micromamba is needed to install $1" >&2 && exit 1; }
@@ -33,6 +39,8 @@ from_conda_forge() {
 
 torch=(pytorch-cpu=2.14.1 python=3.13 numpy=2)
 once python "$(<"$requirements")" from_pypi
+opencv4=opencv-python-headless==4.14.0.94
+once opencv4 "$opencv4" beside_python "$opencv4"
 once torch "${torch[*]}" from_conda_forge "${torch[@]}"
 "$folder/torch/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps \
     --requirement "$(dirname "$0")/executorch.txt"

@@ -54,7 +54,7 @@ static mr_status read_word(char *out, pattern *p, mr_error *err)
     size_t length = 0;
     skip_spaces(p);
     for (; p->at < p->end && length < MAX_WORD_BYTES - 1 &&
-           (isalnum((unsigned char)*p->at) || *p->at == '_' || *p->at == '.');
+           (isalnum((unsigned char)*p->at) || (*p->at && strchr("_.*", *p->at)));
          p->at++)
         out[length++] = *p->at;
     out[length] = '\0';
@@ -68,6 +68,8 @@ static mr_status read_operands(pattern *p, int index, mr_error *err)
     const bool unordered = p->items[index].unordered;
     if (unordered && ++p->unordered_count > MAX_UNORDERED)
         return mr_fail(err, MR_INVALID, "a pattern may have %d pairs of braces", MAX_UNORDERED);
+    if (!unordered && takes(p, ')'))
+        return MR_OK;
     int count = 0;
     do
         MR_TRY(read_item(p, index, count++, err));

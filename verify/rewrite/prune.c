@@ -4,10 +4,11 @@
  *
  * Tensors that share memory form a group, and a copy leads from one group to another. Removing it
  * joins those two and changes nothing else, so copies that touch different groups are independent.
- * So are copies from one group that each stand just before the only node that uses and overwrites
- * them: that node then reads the source when the copy did, which looks the same to every other
- * writer, unless a guard asks who the readers are. Such copies may also lead into one copy-free
- * Concat. They then compete for places in it, so only a hazard of its own writer blames each.
+ * So are copies from one group that each stand just before the only node that uses them, and makes
+ * no view of them: that node then reads the source when the copy did, which looks the same to every
+ * other writer, unless a guard asks who the readers are. Such copies may also lead into one
+ * copy-free Concat. They then compete for places in it, so only a hazard of its own writer blames
+ * each.
  *
  * An equal constant that a repair has added counts as a copy that no node makes.
  *
@@ -116,8 +117,12 @@ static bool feeds_only_next_writer(const pass *p, const mr_node *node, const mr_
         return false;
     const mr_node *writer = p->base->graph->nodes[next];
     const mr_effect *effect = &effects[next];
-    return mr_effect_writes(effect) && mr_effect_tensor(effect, writer) == result &&
-           writer->block == node->block;
+    bool only_reads = false; /* as a node does that would be fused with the source's maker */
+    for (int slot = 0; slot < writer->input_count; slot++)
+        only_reads |= writer->inputs[slot] == result && effect->kind == MR_EFFECT_NONE &&
+                      !effect->others && writer->last_position == next;
+    return writer->block == node->block &&
+           (only_reads || (mr_effect_writes(effect) && mr_effect_tensor(effect, writer) == result));
 }
 
 static mr_status add_removable(pass *p, removable c, mr_error *err)

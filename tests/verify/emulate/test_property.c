@@ -37,6 +37,10 @@ static struct {
     long faults[MR_KIND_COUNT];
     long repaired;
     long beyond_repair;
+    struct {
+        const char *reason;
+        long count;
+    } causes[16]; /* of the first obstacle of each */
     long copies;
     long constants;
     long removed;
@@ -331,6 +335,16 @@ static mr_status check_rewritten(example *e, mr_graph *graph, const mr_graph *or
     return MR_OK;
 }
 
+/* A reason is a literal, unless it is about a plan. */
+static void count_cause(const char *reason)
+{
+    size_t i = 0;
+    while (seen.causes[i].reason && strcmp(seen.causes[i].reason, reason) != 0)
+        assert_true(++i < MR_COUNT(seen.causes));
+    seen.causes[i].reason = reason;
+    seen.causes[i].count++;
+}
+
 /* No copy helps a kernel that overwrites what it still reads, or a result that outgrows an operand
  * of any shape, and a target may leave no operator that copies. */
 static mr_status check_obstacles(const mr_rewrite *fix, mr_error *err)
@@ -346,9 +360,7 @@ static mr_status check_obstacles(const mr_rewrite *fix, mr_error *err)
             !strstr(o->reason, "no operator") && !strstr(o->reason, "does not depend on the old"))
             return mr_fail(err, MR_INVALID, "gave up on %s at %s", o->kind, o->writer);
     }
-    const mr_fix_obstacle *first = &fix->obstacles[0];
-    if (getenv("OBSTACLES"))
-        printf("%s %s: %s\n", first->kind, first->op, first->reason);
+    count_cause(fix->obstacles[0].reason);
     seen.beyond_repair++;
     return MR_OK;
 }
@@ -498,6 +510,8 @@ static void test_rules_and_rewrites_agree_with_tracked_execution(void **state)
            "%ld beyond repair; optimize removed %ld nodes\n",
            sweep.count, seen.unsafe, seen.repaired, seen.copies, seen.constants, seen.beyond_repair,
            seen.removed);
+    for (size_t i = 0; i < MR_COUNT(seen.causes) && seen.causes[i].reason; i++)
+        printf("  %8ld refused: %s\n", seen.causes[i].count, seen.causes[i].reason);
     for (mr_kind_id fault = 0; fault < MR_KIND_COUNT; fault++)
         printf("  %8ld %s\n", seen.faults[fault], mr_kinds[fault].name);
     key_counts_print(&seen.keys);

@@ -129,6 +129,60 @@ static void test_acl_guards_only_the_first_operand(void **state)
     expect("acl", IMAGE, "j = Concat(t, u, axis=-1); a = Relu(j);" THEN_CONV, "");
 }
 
+/* Each was run in the runtime, which goes wrong just where there is a finding. */
+static void test_mnn_forgets_outputs_in_front_of_activations(void **state)
+{
+    (void)state;
+    static const char lost[] = "fused-away a";
+#define NORM(x) "BatchNormalization(" x ", k, k, k, k)"
+    expect("mnn", IMAGE, "s = Max(t, u); a = Relu(s); return a, s", lost);
+    expect("mnn", IMAGE, "s = Add(t, u); a = Sigmoid(s); return a, s", "");
+    expect("mnn", IMAGE, "s = Add(t, u); a = Relu(s); b = Sin(s); return a, b", "");
+    expect("mnn", IMAGE, "s = Add(t, u); a = Flatten(s); b = Relu(a); return b, s", lost);
+    expect("mnn", IMAGE, "s = Add(t, u); a = Identity(s); b = Relu(a); return b, s", lost);
+    expect("mnn", IMAGE, "f = Flatten(t); a = Erf(f); return a, f", lost);
+    expect("mnn", IMAGE, "f = Flatten(t); a = Elu(f); return a, f", "");
+    expect("mnn", IMAGE, "f = Flatten(t); r = Tanh(f); a = Sigmoid(r); return a, r", lost);
+    expect("mnn", IMAGE, "f = Flatten(t); a = Sigmoid(f); b = Mul(f, a); return b, f",
+           "fused-away a, fused-away b");
+    expect("mnn", IMAGE, "const m: float32[8,8]; p = MatMul(t, m); a = Exp(p); return a, p", lost);
+    expect("mnn", IMAGE, "p = MatMul(t, u); a = Exp(p); return a, p", "");
+    expect("mnn", IMAGE, "a = Relu(t); return a, t", "");
+    expect("mnn", IMAGE, "r = Relu(t); a = Relu(r); return a, r", lost);
+    expect("mnn", IMAGE "const k: float32[4];", "n = " NORM("t") "; a = " NORM("n") "; return a, n",
+           lost);
+    expect("mnn", IMAGE "const k: float32[4];", "n = " NORM("t") "; a = Relu(n); return a, n", "");
+}
+
+static void test_opencv_forgets_outputs_inside_patterns(void **state)
+{
+    (void)state;
+#define MISH "s = Softplus(t); h = Tanh(s); a = Mul(h, t);"
+    expect("opencv", IMAGE, MISH "return a, s", "fused-away h");
+    expect("opencv", IMAGE, MISH "return a, t", "");
+    expect("opencv", IMAGE, MISH "b = Sin(h); return a, b", "");
+    expect("opencv", IMAGE, "s = Sigmoid(t); a = Mul(u, s); return a, s", "");
+    expect("opencv", IMAGE, "const m: float32[8,8]; p = MatMul(t, m); a = Add(p, 0.7); return a, p",
+           "fused-away a");
+    expect("opencv", IMAGE, "a = Mul(t, slope); b = PRelu(u, slope); return a, b",
+           "shared-constant a");
+    expect("opencv", IMAGE, "b = PRelu(u, slope); a = Mul(t, slope); return a, b", "");
+    expect("opencv", IMAGE, "a = Mul(t, slope); b = Sub(u, slope); return a, b", "");
+}
+
+static void test_openvino_confuses_the_two_sides_of_a_square_weight(void **state)
+{
+    (void)state;
+    static const char square[] = "input x: float32[2,4]; const w: float32[4,4]; t = MatMul(x, w);";
+    static const char oblong[] = "input x: float32[2,4]; const w: float32[4,8]; t = MatMul(x, w);";
+    static const char both[] = "shared-constant t, shared-constant a";
+    expect("openvino", square, "a = Gemm(t, w, transB=1); return a", both);
+    expect("openvino", oblong, "a = Gemm(t, w, transB=1); return a", "");
+    expect("openvino", square, "a = Transpose(w); y = MatMul(t, a); return y", both);
+    expect("openvino", square, "a = Gemm(t, w); return a", "");
+    expect("openvino", IMAGE, "return t, u", "");
+}
+
 static void test_torch_says_where_an_in_place_form_may_stand(void **state)
 {
     (void)state;
@@ -227,6 +281,9 @@ int main(void)
         cmocka_unit_test(test_sadl_foresees_its_converter),
         cmocka_unit_test(test_tflite_counts_only_the_ends_of_a_chain),
         cmocka_unit_test(test_acl_guards_only_the_first_operand),
+        cmocka_unit_test(test_mnn_forgets_outputs_in_front_of_activations),
+        cmocka_unit_test(test_opencv_forgets_outputs_inside_patterns),
+        cmocka_unit_test(test_openvino_confuses_the_two_sides_of_a_square_weight),
         cmocka_unit_test(test_torch_says_where_an_in_place_form_may_stand),
         cmocka_unit_test(test_inplace_spares_integers_constants_and_small_operands),
         cmocka_unit_test(test_reported_bugs_are_found),

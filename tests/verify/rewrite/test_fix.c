@@ -236,7 +236,7 @@ static void assert_fan_fixed(const char *target, const char *view, const char *w
 static void test_copies_that_share_a_trial_under_guards_are_all_needed(void **state)
 {
     (void)state;
-    assert_fan_fixed("acl", "Split(t, axis=1, num_outputs=1)", "Add", false, 39);
+    assert_fan_fixed("acl", "Split(t, axis=1, num_outputs=1)", "Add", false, 40);
     assert_fan_fixed("acl", "Split(t, axis=1, num_outputs=1)", "Add", true, 40);
     assert_fan_fixed("tflite", "Reshape(t, [1,2,2,2])", "Sub", false, 40);
 }
@@ -251,6 +251,44 @@ static void test_hazard_that_moves_from_reader_to_reader_gets_one_copy(void **st
                  1, "h=Relu(t_copy");
 }
 
+#define FUSE "{'ops': ['Relu', 'Tanh'], 'effect': 'fuse'}"
+#define REPACK(when) \
+    RULES("{'ops': ['MatMul'], 'effect': 'repack', 'input': 1, 'when': '" when "'}")
+
+static void test_a_copy_parts_a_node_from_the_maker_of_its_operand(void **state)
+{
+    (void)state;
+    assert_fixed(RULES(FUSE), WITH_T "y = Relu(t); return y, t", 1,
+                 "t_copy=Copy(t); y=Relu(t_copy)");
+    assert_fixed(RULES(FUSE), WITH_T "a = Relu(t); b = Tanh(t); return a, b", 2, "b=Tanh(t_copy2)");
+    /* One copy breaks the whole pattern. */
+    assert_fixed(RULES("{'ops': ['*'], 'effect': 'fuse', 'input': 'any', 'when':"
+                       "'is_output AND readers_in(tensor, \\u0027Div(e=Exp(), Neg(e))\\u0027)'}"),
+                 WITH_T "e = Exp(t); n = Neg(e); y = Div(e, n); return y, e, n", 1, "Copy(");
+}
+
+static void test_a_repacked_constant_gets_an_equal_one_and_no_node(void **state)
+{
+    (void)state;
+    assert_fixed(REPACK("1"), WITH_T "y = Add(t, w); return y", 1,
+                 "t=MatMul(x,w_copy); y=Add(t,w)");
+    assert_fixed(REPACK("1"), WITH_T "return t, w", 1, "t=MatMul(x,w_copy); return t,w");
+#define THREE_USES WITH_T "u = MatMul(t, w); y = MatMul(u, w); return y"
+    assert_fixed(REPACK("1"), THREE_USES, 2, "u=MatMul(t,w_copy2); y=MatMul(u,w)");
+    assert_fixed(REPACK("readers > 2"), THREE_USES, 1, "t=MatMul(x,w); u=MatMul(t,w_copy2)");
+    /* The file does not hold the value of a folded constant. */
+    assert_fixed("'folds_constants': true," REPACK("1"),
+                 WITH_T "k = Neg(w); y = MatMul(x, k); return y, k", 2,
+                 "k_copy=Copy(k); y=MatMul(x,k_copy)");
+}
+
+static void test_gather_copies_where_no_other_spelling_does(void **state)
+{
+    (void)state;
+    assert_fixed(RULES(OVERWRITE("'Neg'") "," VIEW("'Slice', 'Concat', 'Identity'")),
+                 WITH_T "y = Neg(t); return y, t", 1, "y=Neg(t_copy)");
+}
+
 static void test_hazards_beyond_repair_are_named(void **state)
 {
     (void)state;
@@ -258,8 +296,9 @@ static void test_hazards_beyond_repair_are_named(void **state)
                          WITH_T "y = Gemm(t, w); return y", "operand-overlap", "already written");
     assert_beyond_repair(RULES(OVERWRITE("'Cast'")), WITH_T "y = Cast(t, to=11); return y",
                          "does-not-fit", "no copy of the operand has room");
-    assert_beyond_repair(RULES(OVERWRITE("'Neg'") "," VIEW("'Slice', 'Concat', 'Identity'")),
-                         WITH_T "y = Neg(t); return y, t", "output-overwritten", "no operator");
+    assert_beyond_repair(
+        RULES(OVERWRITE("'Neg'") "," VIEW("'Slice', 'Concat', 'Identity', 'Gather', 'Unsqueeze'")),
+        WITH_T "y = Neg(t); return y, t", "output-overwritten", "no operator");
     assert_beyond_repair(
         RULES(OVERWRITE("'Add'")),
         "input x: float32[N]; input z: float32[M]; t = Neg(x); y = Add(t, z); return y",
@@ -362,6 +401,9 @@ int main(void)
         cmocka_unit_test(test_many_writers_of_one_tensor_and_of_a_chain),
         cmocka_unit_test(test_copies_that_share_a_trial_under_guards_are_all_needed),
         cmocka_unit_test(test_hazard_that_moves_from_reader_to_reader_gets_one_copy),
+        cmocka_unit_test(test_a_copy_parts_a_node_from_the_maker_of_its_operand),
+        cmocka_unit_test(test_a_repacked_constant_gets_an_equal_one_and_no_node),
+        cmocka_unit_test(test_gather_copies_where_no_other_spelling_does),
         cmocka_unit_test(test_hazards_beyond_repair_are_named),
         cmocka_unit_test(test_operand_is_not_enlarged_in_a_format_that_cannot_write_that),
         cmocka_unit_test(test_proof_refuses_a_graph_that_the_target_damages),

@@ -161,7 +161,7 @@ test_a_teams_rule_cannot_write() {
 test_built_in_targets_say_what_they_rest_on() {
     expect 0 modelrepo target list --json
     json_is '[.targets[] | select(.evidence) | .name + ":" + .evidence] | sort | join(" ")' \
-        'acl:read executorch:run pt2:run sadl-v9:run sadl:run tflite:run torch:read'
+        'acl-nhwc:run acl:run executorch:run mnn:run onnxruntime:run opencv:run openvino:run pt2:run sadl-v9:run sadl:run tflite:run torch:read'
     expect 0 modelrepo target show tflite
     out_has 'TensorFlow 2.19.1'
     modelrepo target show sadl-v9 --json >mine.json

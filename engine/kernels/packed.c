@@ -39,6 +39,17 @@ void mr_pack_rows(float *to, const mr_kernels *kernels, const float *b, const mr
     }
 }
 
+void mr_packed_read_column(float *to, const mr_packed *packed, int64_t column)
+{
+    /* The last panel that starts at or before the column's vector. */
+    const int64_t vector = column / packed->kernels->lanes;
+    const int64_t panel = ((vector + 1) * packed->panels - 1) / packed->vectors;
+    const mr_columns columns = mr_packed_columns(packed, panel);
+    const float *from = mr_packed_panel(packed, 0, columns) + column - columns.first;
+    for (int64_t k = 0; k < packed->k; k++)
+        to[k] = from[k * columns.width];
+}
+
 typedef struct pack_job {
     const mr_packed *packed;
     const mr_matrices *b;

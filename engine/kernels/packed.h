@@ -49,6 +49,9 @@ mr_status mr_packed_fill(mr_packed *packed, const mr_matrices *b, int64_t taps, 
 void mr_pack_rows(float *to, const mr_kernels *kernels, const float *b, const mr_matrices *strides,
                   int64_t depth, mr_columns columns);
 
+/* Copies one column of a single packed matrix. */
+void mr_packed_read_column(float *to, const mr_packed *packed, int64_t column);
+
 /* Raises a number of blocks, each of `each` items, to at most `most`, until the threads get equal
  * shares. */
 int64_t mr_even_blocks(int64_t blocks, int64_t each, int64_t most, const mr_pool *pool);

@@ -228,6 +228,7 @@ mr_status mr_fold_constants(mr_program *program, const mr_node *node, mr_error *
         return MR_OK;
     if (transposes_weight(program, node)) {
         mr_plan_of(program, node->outputs[0])->transposed_from = node->inputs[0];
+        mr_plan_of(program, node->inputs[0])->transposed_as = node->outputs[0];
         mr_plan_of(program, node->outputs[0])->constant = true;
         program->done[node->position] = true;
         return MR_OK;

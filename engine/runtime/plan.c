@@ -73,7 +73,8 @@ static bool can_be_tuned(const mr_program *program, const mr_node *node)
 static mr_status lower(mr_program *program, const mr_node *node, mr_error *err)
 {
     static mr_status (*const lowerings[])(mr_program *, const mr_call *, mr_error *) = {
-        mr_lower_view, mr_lower_concat, mr_lower_product, mr_lower_layer, mr_lower_elementwise};
+        mr_lower_embedding, mr_lower_view,  mr_lower_concat,
+        mr_lower_product,   mr_lower_layer, mr_lower_elementwise};
     if (can_be_tuned(program, node)) {
         mr_call call;
         MR_TRY(mr_program_call(&call, program, node, &program->scratch, err));

@@ -104,6 +104,7 @@ typedef struct mr_tensor_plan {
     mr_view *view;
     mr_view *copies[2];               /* by mr_memory_format */
     const mr_tensor *transposed_from; /* the weight, if it is a lazily transposed one */
+    const mr_tensor *transposed_as;   /* the other way round */
     mr_cached_weight cached;          /* unless it is a weight of the file */
 } mr_tensor_plan;
 
@@ -302,6 +303,7 @@ mr_status mr_add_copy(mr_program *program, const mr_node *node, const mr_view *t
  * planned and not empty, and marks the node as done unless it has to decline. */
 
 mr_status mr_lower_view(mr_program *program, const mr_call *call, mr_error *err);
+mr_status mr_lower_embedding(mr_program *program, const mr_call *call, mr_error *err);
 mr_status mr_lower_concat(mr_program *program, const mr_call *call, mr_error *err);
 mr_status mr_lower_product(mr_program *program, const mr_call *call, mr_error *err);
 mr_status mr_lower_layer(mr_program *program, const mr_call *call, mr_error *err);

@@ -241,6 +241,16 @@ static void test_concats_that_share_operands_give_the_same_bits(void **state)
                     0);
 }
 
+static void test_a_tied_embedding_gives_the_same_bits(void **state)
+{
+    (void)state;
+    check_every_way("input x: float32[1,5]; const w: float32[203,5]; n = Range(-203, 203, 1);"
+                    "s = ReduceSum(x, keepdims=0); l = Less(s, 9000.0); i = Where(l, n, 0);"
+                    "e = Gather(w, i); t = Transpose(w); y = MatMul(e, t);"
+                    "z = Gemm(x, w, transB=1); return e, y, z",
+                    0);
+}
+
 static void test_the_callers_rounding_mode_is_neither_used_nor_lost(void **state)
 {
     (void)state;
@@ -268,6 +278,7 @@ int main(void)
         cmocka_unit_test(test_rounding_to_float16_is_the_same_on_every_set),
         cmocka_unit_test(test_random_views_and_bodies_give_the_same_bits_every_way),
         cmocka_unit_test(test_concats_that_share_operands_give_the_same_bits),
+        cmocka_unit_test(test_a_tied_embedding_gives_the_same_bits),
         cmocka_unit_test(test_the_callers_rounding_mode_is_neither_used_nor_lost),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -276,7 +276,7 @@ static void test_layers_of_other_formats_are_fused_and_never_transposed(void **s
     (void)state;
     assert_steps("input x: float32[2,5,5,8]; const w: float32[8,1,1,8]; const k: float32[8];"
                  "const v: float32[3,3,8,8]; a = tflite.CONV_2D(x, w, k, activation=\"RELU6\");"
-                 "b = tflite.CONV_2D(a, w, k); r = tflite.ADD(b, a); p = tflite.MUL(r, k);"
+                 "b = tflite.CONV_2D(a, w, k); r = tflite.ADD(b, a); p = tflite.PRELU(r, k);"
                  "c = sadl.Conv2D(p, v, strides=[1,1], pads=[1,1,1,1]); d = sadl.BiasAdd(c, k);"
                  "const m: float32[4,8]; l = aten.linear(d, m, operands=[\"input\",\"weight\"],"
                  "result_type=\"float32\"); y = Tanh(l); return y",
@@ -304,6 +304,25 @@ static void test_a_failure_in_a_step_of_a_composition_names_the_files_node(void 
     assert_fails(run(&f, WITH("i", "int32[1] = [-1]")), MR_INVALID,
                  "node y (GATHER): an index is negative");
     assert_ok(run(&f, WITH("i", "int32[1] = [2]")));
+    finish(&f);
+}
+
+static void test_a_tied_embedding_is_held_once(void **state)
+{
+    (void)state;
+    fixture f;
+    counting_stream source = {.stream = {"weights", 1 << 24, read_zeros, NULL}};
+    mr_graph *graph = test_graph("input i: int64[1]; const w: float32[1]; e = Gather(w, i);"
+                                 "t = Transpose(w); y = MatMul(e, t); return y");
+    assert_ok(mr_graph_set_weight(
+        graph, mr_graph_find_tensor(graph, "w"), MR_F32, &(mr_shape){2, {4096, 1024}},
+        &(mr_weight){.size_bytes = 1 << 24, .stream = &source.stream}, &test_error));
+    assert_ok(mr_graph_infer(graph, &test_error));
+    start(&f, graph, (mr_session_options){.memory_limit_bytes = 5 << 22});
+    assert_ok(run(&f, WITH("i", "int64[1] = [-4096]")));
+    assert_int_equal(source.read_bytes, 1 << 24);
+    assert_fails(run(&f, WITH("i", "int64[1] = [4096]")), MR_INVALID,
+                 "node e (Gather): index 4096 is out of range");
     finish(&f);
 }
 
@@ -358,6 +377,7 @@ int main(void)
         cmocka_unit_test(test_layers_of_other_formats_are_fused_and_never_transposed),
         cmocka_unit_test(test_float16_is_fused_between_its_first_and_last_cast),
         cmocka_unit_test(test_a_failure_in_a_step_of_a_composition_names_the_files_node),
+        cmocka_unit_test(test_a_tied_embedding_is_held_once),
         cmocka_unit_test(test_a_branch_takes_no_memory_until_it_runs),
         cmocka_unit_test(test_a_hundred_thousand_nodes_are_planned_and_run),
     };

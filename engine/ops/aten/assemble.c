@@ -75,7 +75,7 @@ static const mr_array *repeat_each(mr_composer *c)
     mr_shape size = {1, {MR_UNKNOWN}};
     if (times >= 0 && x->shape.dims[axis] >= 0 && !mr_mul(size.dims, times, x->shape.dims[axis]))
         return mr_compose_fail(c, MR_INVALID, "the result is too large");
-    mr_array *index = mr_compose_array(c, MR_I64, &size);
+    mr_array *index = mr_compose_table(c, MR_I64, &size);
     for (int64_t i = 0; index->data && i < size.dims[0]; i++)
         ((int64_t *)index->data)[i] = i / times;
     return mr_aten_along(c, "Gather", MR_OPERANDS(x, index), axis);

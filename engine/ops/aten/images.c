@@ -189,7 +189,7 @@ static const mr_array *nearest_along(mr_composer *c, const mr_array *x, const mr
     if (small && (size == have || size - have == have))
         factor = 0;
     const float step = factor > 0 ? (float)(1.0 / (double)factor) : (float)have / (float)size;
-    mr_array *index = mr_compose_array(c, MR_I64, &(mr_shape){1, {size}});
+    mr_array *index = mr_compose_table(c, MR_I64, &(mr_shape){1, {size}});
     for (int64_t i = 0; index->data && i < size; i++)
         ((int64_t *)index->data)[i] = mr_min((int64_t)((float)i * step), have - 1);
     return mr_aten_along(c, "Gather", MR_OPERANDS(x, index), 2 + axis);

@@ -63,7 +63,7 @@ static void index_by_axis(const mr_array **by_axis, mr_composer *c)
         }
         const mr_array *found = mask ? mr_apply1(c, "NonZero", index) : NULL;
         for (int k = 0; k < width; k++, axis++) {
-            if (mask && c->running && index->shape.dims[k] != shape->dims[axis])
+            if (mask && mr_compose_is_running(c) && index->shape.dims[k] != shape->dims[axis])
                 mr_compose_fail(c, MR_INVALID, "the mask does not go with axis %d", axis);
             by_axis[axis] = mask ? mr_apply2(c, "Gather", found, mr_literal(c, MR_I64, k)) : index;
         }

@@ -85,7 +85,7 @@ static const mr_array *for_all_heads(mr_composer *c, const mr_array *x)
     if (!mr_aten_int(c, "enable_gqa", 0) || axis < 0)
         return x;
     const int64_t heads = c->in[0]->shape.dims[axis];
-    mr_array *index = mr_compose_array(c, MR_I64, &(mr_shape){1, {heads}});
+    mr_array *index = mr_compose_table(c, MR_I64, &(mr_shape){1, {heads}});
     for (int64_t i = 0; index->data && i < heads; i++)
         ((int64_t *)index->data)[i] = i * x->shape.dims[axis] / heads;
     return mr_apply(c, "Gather", MR_OPERANDS(x, index), MR_ATTRS(MR_INT_ATTR("axis", axis)));

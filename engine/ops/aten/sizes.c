@@ -45,7 +45,8 @@ static const mr_array *holds(mr_composer *c)
 static const mr_array *must_hold(mr_composer *c)
 {
     const mr_array *x = c->in[0];
-    if (c->running && (mr_shape_count(&x->shape) != 1 || mr_get_double(x->data, x->dtype, 0) == 0))
+    if (mr_compose_is_running(c) &&
+        (mr_shape_count(&x->shape) != 1 || mr_get_double(x->data, x->dtype, 0) == 0))
         return mr_compose_fail(c, MR_INVALID, "the model's assertion fails: %s",
                                mr_node_string(c->node, "assert_msg", "a tensor is zero"));
     return holds(c);

@@ -117,7 +117,8 @@ static const mr_array *convolve_transposed(mr_composer *c)
         ends[i] = starts[i] + wanted;
         pads[IMAGE_RANK + 1 + i] = mr_max(ends[i] - whole->shape.dims[1 + i], 0);
     }
-    whole = mr_apply2(c, "Pad", whole, mr_literal_ints(c, pads, MR_COUNT(pads)));
+    if (pads[IMAGE_RANK + 1] > 0 || pads[IMAGE_RANK + 2] > 0)
+        whole = mr_apply2(c, "Pad", whole, mr_literal_ints(c, pads, MR_COUNT(pads)));
     const mr_array *sums =
         mr_apply(c, "Slice",
                  MR_OPERANDS(whole, mr_literal_ints(c, starts, 2), mr_literal_ints(c, ends, 2),
@@ -224,7 +225,7 @@ static const mr_array *resize_nearest(mr_composer *c)
         const int64_t to = size.at[axis - 1];
         const int64_t ends = aligned && to > 1;
         const float step = (float)(from - ends) / (float)(to - ends);
-        mr_array *sources = mr_compose_array(c, MR_I64, &(mr_shape){1, {to}});
+        mr_array *sources = mr_compose_table(c, MR_I64, &(mr_shape){1, {to}});
         for (int64_t i = 0; sources->data && i < to; i++) {
             const float at = ((float)i + centre) * step;
             ((int64_t *)sources->data)[i] = mr_min((int64_t)(aligned ? roundf(at) : at), from - 1);

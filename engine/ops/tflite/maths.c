@@ -1,5 +1,7 @@
 /* TFLite's element-wise operators, reductions and normalisations. integer.h has their definitions
  * for quantised tensors. */
+#include <string.h>
+
 #include "engine/ops/tflite/integer.h"
 
 /* An operator's definitions. `real` is given `onnx` as its detail, and so is `integer`. */
@@ -82,6 +84,11 @@ static const mr_array *leaky(mr_composer *c)
 static const mr_array *parametric(mr_composer *c)
 {
     const mr_array *x = c->in[0];
+    mr_shape both = x->shape;
+    mr_error ignored;
+    if (mr_shape_known(&both) && mr_shape_known(&c->in[1]->shape) &&
+        mr_broadcast(&both, &c->in[1]->shape, &ignored) == MR_OK && mr_shape_same(&both, &x->shape))
+        return mr_apply2(c, "PRelu", x, c->in[1]);
     const mr_array *negative = mr_apply2(c, "Less", x, mr_literal(c, x->dtype, 0));
     const mr_array *sloped = mr_apply2(c, "Mul", x, c->in[1]);
     return mr_apply(c, "Where", MR_OPERANDS(negative, sloped, x), MR_NO_ATTRS);
@@ -140,6 +147,16 @@ static const mr_array *reduce(mr_composer *c)
     mr_tflite_list axes;
     if (!mr_tflite_ints(&axes, c, 1, MR_UNKNOWN))
         return mr_compose_unknown();
+    /* In NCHW a mean over the pixels is a layer. */
+    if (strcmp(c->detail, "ReduceMean") == 0 && c->in[0]->dtype == MR_F32 &&
+        c->in[0]->shape.rank == 4 && axes.count == 2 && axes.at[0] == 1 && axes.at[1] == 2) {
+        const int64_t keeps = mr_node_int(c->node, "keep_dims", 0) != 0;
+        const mr_array *y = mr_apply(
+            c, c->detail,
+            MR_OPERANDS(mr_tflite_nchw(c, c->in[0]), mr_literal_ints(c, (int64_t[]){2, 3}, 2)),
+            MR_ATTRS(MR_INT_ATTR("keepdims", keeps)));
+        return keeps ? mr_tflite_nhwc(c, y) : y;
+    }
     return mr_apply(c, c->detail,
                     MR_OPERANDS(c->in[0], mr_tflite_axes(c, axes.at, (size_t)axes.count)),
                     MR_ATTRS(MR_INT_ATTR("keepdims", mr_node_int(c->node, "keep_dims", 0)),

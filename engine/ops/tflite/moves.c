@@ -336,7 +336,7 @@ static const mr_array *mirror_pad(mr_composer *c)
         if (length >= 0 &&
             (mr_max(before, after) - edge >= length || !mr_add(&total, length, before + after)))
             return mr_compose_fail(c, MR_INVALID, "axis %" PRId64 " is shorter than its pad", axis);
-        mr_array *sources = mr_compose_array(c, MR_I64, &(mr_shape){1, {total}});
+        mr_array *sources = mr_compose_table(c, MR_I64, &(mr_shape){1, {total}});
         for (int64_t i = -before; sources->data && i < length + after; i++)
             ((int64_t *)sources->data)[before + i] = i < 0        ? -i - edge
                                                      : i < length ? i

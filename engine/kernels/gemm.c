@@ -14,6 +14,10 @@ enum {
     RESIDENT_FLOATS = 128 * 1024,
     /* so blocks can be short, and whole rows of c are written close together in time. */
     SHORT_ROWS = 48,
+    /* Starting an item costs the same however small it is, so a block is made longer if its panel
+     * is narrower than this and its k shorter than that. */
+    FULL_WIDTH = 64,
+    FULL_DEPTH = 128,
     /* A larger one comes from memory for each block, and needs many rows to pay for that. */
     TALL_ROWS = 256,
     /* Up to this k a tile ends too soon for one prefetch for each k to cover the next tile. */
@@ -144,6 +148,41 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
     }
 }
 
+static bool is_single_row(const gemm_job *job, int64_t count)
+{
+    return count == 1 && job->product->m == 1 && job->b.data &&
+           (!job->gather || (!job->gather->rows && job->gather->run_count == 1));
+}
+
+/* One row has too few sums in a panel to hide their latency, so an item is several panels. */
+static void run_row_items(void *context, int64_t begin, int64_t end, int worker)
+{
+    const gemm_job *job = context;
+    const mr_product *product = job->product;
+    const mr_kernels *kernels = job->b.kernels;
+    const int64_t group = MR_ROW_VECTORS / kernels->panel_vectors;
+    const mr_destination c = {product->c, product->c_row_stride, job->epilogue, 0, 0};
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t first = (product->backwards ? begin + end - 1 - i : i) * group;
+        const int64_t last = mr_min(first + group, job->b.panels) - 1;
+        const mr_columns left = mr_packed_columns(&job->b, first);
+        const mr_columns right = mr_packed_columns(&job->b, last);
+        const int64_t columns = right.first + right.count - left.first;
+        if (columns != MR_ROW_VECTORS * kernels->lanes) {
+            run_items(context, first, last + 1, worker);
+            continue;
+        }
+        const mr_panel panels = {.rows = 1,
+                                 .columns = columns,
+                                 .a = job->a.data,
+                                 .run_length = product->k,
+                                 .b = mr_packed_panel(&job->b, 0, left),
+                                 .start = product->bias ? product->bias + left.first : NULL,
+                                 .c = mr_destination_at(&c, 0, left.first)};
+        kernels->multiply_row(&panels);
+    }
+}
+
 /* Copies `a` so that the elements of each row are adjacent. */
 static mr_status gather_rows(gemm_job *job, int64_t count, mr_arena *scratch, mr_pool *pool,
                              mr_error *err)
@@ -205,7 +244,16 @@ mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, m
             return mr_no_memory(err);
     }
     job.resident = product->packed && job.b.count * product->k * product->n <= RESIDENT_FLOATS;
-    job.blocks = mr_even_blocks(job.resident ? mr_max(product->m / SHORT_ROWS, 1)
+    if (is_single_row(&job, count)) {
+        const int64_t group = MR_ROW_VECTORS / job.b.kernels->panel_vectors;
+        job.blocks = 1;
+        mr_pool_for(pool, mr_ceil_div(job.b.panels, group), 16 * (product->k + 8) * width * group,
+                    run_row_items, &job);
+        return MR_OK;
+    }
+    const int64_t short_rows =
+        SHORT_ROWS * mr_max(mr_min(FULL_WIDTH / width, FULL_DEPTH / (product->k + 1)), 1);
+    job.blocks = mr_even_blocks(job.resident ? mr_max(product->m / short_rows, 1)
                                              : mr_ceil_div(product->m, TALL_ROWS),
                                 count * job.b.panels, product->m / MIN_ROWS, pool);
     /* However few the rows, reading a panel takes as long as eight of them. */

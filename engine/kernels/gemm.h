@@ -34,6 +34,9 @@ typedef struct mr_product {
     int64_t c_batch_strides[MR_MAX_RANK];
     const float *bias; /* if not NULL, what each column's sums start from in place of zero */
     const mr_post_ops *post_ops; /* may be NULL */
+    /* For a single row. A caller that repeats a product turns this over each time, so that it
+     * starts with the part of b that is still in the cache. */
+    bool backwards;
 } mr_product;
 
 /* Where the matrix with a flat index in the batch starts, for one operand's batch strides. */

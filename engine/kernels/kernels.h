@@ -11,6 +11,8 @@
 enum {
     MR_CACHE_LINE = 64,
     MR_LINE_FLOATS = MR_CACHE_LINE / sizeof(float),
+    /* So many independent sums keep two FMA units with a latency of four busy. */
+    MR_ROW_VECTORS = 8,
     /* Winograd's F(4,3) turns 6 x 6 pixels into 4 x 4. */
     MR_WINOGRAD_IN = 6,
     MR_WINOGRAD_OUT = 4,
@@ -120,6 +122,9 @@ typedef struct mr_kernels {
     int64_t panel_vectors; /* the widest panel */
 
     void (*multiply)(const mr_panel *panel);
+
+    /* One row of one run, times the adjacent widest panels that hold MR_ROW_VECTORS vectors. */
+    void (*multiply_row)(const mr_panel *panels);
 
     /* Runs the post-ops in `rest` of y's epilogue. */
     void (*post_ops)(const mr_destination *y, const float *x, int64_t x_stride, int64_t rows,

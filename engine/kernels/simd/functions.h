@@ -60,6 +60,18 @@ INLINE vec exp_in_range(vec x)
     return scale_by_power(vec_fma(e.r, e.q, vec_set(1)), e.n);
 }
 
+/* The same bits for x in [-80, 89], where no result is denormal and one factor can scale it. */
+INLINE vec exp_of_normal(vec x)
+{
+#ifdef MR_VECTOR_AVX512
+    return exp_in_range(x);
+#else
+    const exp_parts e = split_exp(x);
+    const vec near_one = vec_fma(e.r, e.q, vec_set(1));
+    return (near_one + near_one) * vec_shift_to_exponent(e.n + vec_set(ROUNDER + 126));
+#endif
+}
+
 /* e^x - 1, for x <= 0. */
 INLINE vec vec_expm1(vec x)
 {
@@ -81,7 +93,7 @@ INLINE vec vec_exp(vec x)
 /* Past 20, e^-x is lost in the sum. */
 INLINE vec vec_sigmoid(vec x)
 {
-    return vec_set(1) / (vec_set(1) + exp_in_range(vec_clip(-x, vec_set(-20), vec_set(89))));
+    return vec_set(1) / (vec_set(1) + exp_of_normal(vec_clip(-x, vec_set(-20), vec_set(89))));
 }
 
 /* 1 - 2 / (e^2x + 1) cancels near 0, where a polynomial takes over. */
@@ -92,7 +104,7 @@ INLINE vec vec_tanh(vec x)
     const vec a = vec_min(vec_set(10), vec_abs(x));
     const vec square = a * a;
     const vec near = vec_fma(POLYNOMIAL(square, terms) * square, a, a);
-    const vec far = vec_set(1) - vec_set(2) / (exp_in_range(a + a) + vec_set(1));
+    const vec far = vec_set(1) - vec_set(2) / (exp_of_normal(a + a) + vec_set(1));
     return vec_with_sign(vec_if_less(a, vec_set(0.625F), near, far), x);
 }
 

@@ -8,7 +8,9 @@ enum {
     NARROW_ROWS = 8,
     WIDE_ROWS = 6,
     /* Post-ops run once this many results wait: 4 KB, still in the first-level cache. */
-    FINISH_FLOATS = 1024
+    FINISH_FLOATS = 1024,
+    /* Past this k, what a tile does beside its sums no longer shows. */
+    LEAN_DEPTH = 256
 };
 
 /* One prefetch is issued for each k, a few bytes further on each time. Spread so thinly, operands
@@ -117,41 +119,151 @@ INLINE void fetch_tile(const mr_panel *panel, int64_t row, int64_t rows)
                    c.epilogue->residual_stride, rows, panel->columns);
 }
 
+/* How far the tiles of a panel have come. */
+typedef struct progress {
+    int64_t row;
+    int64_t finished; /* rows that have had all their post-ops */
+    int span;         /* of the prefetch, and the bytes of it that are done */
+    int64_t fetched;
+    int64_t step;
+    int64_t depth;
+} progress;
+
+INLINE prefetcher begin_tile(progress *at, const mr_panel *panel, int64_t rows)
+{
+    fetch_tile(panel, at->row, rows);
+    if (at->span == panel->prefetch.count)
+        return (prefetcher){(uintptr_t)panel->b, 0};
+    const prefetcher prefetch = {panel->prefetch.spans[at->span].address + (uintptr_t)at->fetched,
+                                 (uintptr_t)at->step};
+    at->fetched += at->step * at->depth;
+    if (at->fetched >= panel->prefetch.spans[at->span].bytes) {
+        at->fetched = 0;
+        at->span++;
+    }
+    return prefetch;
+}
+
+INLINE void end_tile(progress *at, const mr_panel *panel, int64_t rows)
+{
+    at->row += rows;
+    if ((at->row - at->finished + rows) * panel->columns > FINISH_FLOATS ||
+        at->row == panel->rows) {
+        finish_rows(&panel->c, at->finished, at->row - at->finished, panel->columns);
+        at->finished = at->row;
+    }
+}
+
+/* With a short k, a tile that provides for every case spends as long on that as on its sums. These
+ * are for whole vectors of a plain matrix product. `rows` is a constant. */
+INLINE void lean_tiles(progress *given, const mr_panel *panel, int64_t count, int rows)
+{
+    progress at = *given;
+    const simple_ops ops = simple_ops_of(&panel->c);
+    const int64_t a_stride = panel->a_stride;
+    for (; count > 0; count--) {
+        prefetcher prefetch = begin_tile(&at, panel, rows);
+        vec sums[WIDE_ROWS * PANEL_VECTORS];
+        UNROLL
+        for (int64_t j = 0; j < PANEL_VECTORS; j++) {
+            const vec start = panel->start ? vec_load(panel->start + j * LANES) : vec_set(0);
+            UNROLL
+            for (int64_t i = 0; i < rows; i++)
+                sums[i * PANEL_VECTORS + j] = start;
+        }
+        const float *a = panel->a + at.row * a_stride + panel->runs[0];
+        const float *lower = a + 3 * a_stride;
+        const float *b = panel->b;
+        for (const float *end = a + at.depth; a < end; a++, lower++) {
+            vec weights[PANEL_VECTORS];
+            UNROLL
+            for (int j = 0; j < PANEL_VECTORS; j++, b += LANES)
+                weights[j] = vec_load(b);
+            __builtin_prefetch((const void *)prefetch.address, 0, 2); /* NOLINT(*-int-to-ptr) */
+            prefetch.address += prefetch.step;
+            UNROLL
+            for (int i = 0; i < rows; i++) {
+                const vec x = vec_set((i < 3 ? a : lower)[i % 3 * a_stride]);
+                UNROLL
+                for (int j = 0; j < PANEL_VECTORS; j++)
+                    sums[i * PANEL_VECTORS + j] =
+                        vec_fma(x, weights[j], sums[i * PANEL_VECTORS + j]);
+            }
+        }
+        store_whole(panel->c.data, panel->c.stride, &ops, at.row, 0, sums, rows, PANEL_VECTORS);
+        end_tile(&at, panel, rows);
+    }
+    *given = at;
+}
+
+static __attribute__((noinline)) void lean_tall_tiles(progress *at, const mr_panel *panel,
+                                                      int64_t count)
+{
+    lean_tiles(at, panel, count, WIDE_ROWS);
+}
+
+static __attribute__((noinline)) void lean_short_tiles(progress *at, const mr_panel *panel,
+                                                       int64_t count)
+{
+    lean_tiles(at, panel, count, WIDE_ROWS - 1);
+}
+
+static bool suits_lean_tiles(const mr_panel *panel)
+{
+    return panel->columns == (int64_t)PANEL_VECTORS * LANES && panel->run_count == 1 &&
+           panel->run_length <= LEAN_DEPTH && !panel->a_rows &&
+           (!panel->start || panel->start_stride == 0) && has_simple_ops(&panel->c);
+}
+
 /* Rows are spread evenly over the tiles, since a last tile of one row would run at half speed. */
 void SIMD(multiply)(const mr_panel *panel)
 {
     const int64_t vectors = mr_ceil_div(panel->columns, LANES);
     const int64_t count = vectors == PANEL_VECTORS ? mr_ceil_div(panel->rows, WIDE_ROWS)
                                                    : mr_ceil_div(panel->rows, NARROW_ROWS);
-    const int64_t depth = panel->run_count * panel->run_length;
-    const int64_t least = panel->rows / count;
-    const int64_t taller = panel->rows % count;
+    progress at = {.depth = panel->run_count * panel->run_length};
     int64_t bytes = 0;
     for (int i = 0; i < panel->prefetch.count; i++)
         bytes += panel->prefetch.spans[i].bytes;
-    const int64_t step = bytes ? mr_min(bytes / (count * depth + 1) + 1, MR_CACHE_LINE) : 0;
-    int span = 0;
-    int64_t fetched = 0;
-    int64_t row = 0;
-    int64_t finished = 0;
+    at.step = bytes ? mr_min(bytes / (count * at.depth + 1) + 1, MR_CACHE_LINE) : 0;
+    const int64_t short_count = count * WIDE_ROWS - panel->rows;
+    if (suits_lean_tiles(panel) && short_count <= count) {
+        if (short_count < count)
+            lean_tall_tiles(&at, panel, count - short_count);
+        if (short_count > 0)
+            lean_short_tiles(&at, panel, short_count);
+        return;
+    }
+    const int64_t least = panel->rows / count;
+    const int64_t taller = panel->rows % count;
     for (int64_t i = 0; i < count; i++) {
         const int64_t rows = least + (i < taller);
-        prefetcher prefetch = {(uintptr_t)panel->b, 0};
-        if (span < panel->prefetch.count) {
-            prefetch = (prefetcher){panel->prefetch.spans[span].address + (uintptr_t)fetched,
-                                    (uintptr_t)step};
-            fetched += step * depth;
-            if (fetched >= panel->prefetch.spans[span].bytes) {
-                fetched = 0;
-                span++;
-            }
-        }
-        fetch_tile(panel, row, rows);
-        tiles[rows - 1][vectors - 1](panel, row, prefetch);
-        row += rows;
-        if ((row - finished + rows) * panel->columns > FINISH_FLOATS || row == panel->rows) {
-            finish_rows(&panel->c, finished, row - finished, panel->columns);
-            finished = row;
-        }
+        const prefetcher prefetch = begin_tile(&at, panel, rows);
+        tiles[rows - 1][vectors - 1](panel, at.row, prefetch);
+        end_tile(&at, panel, rows);
     }
+}
+
+void SIMD(multiply_row)(const mr_panel *panels)
+{
+    const int64_t width = (int64_t)PANEL_VECTORS * LANES;
+    const int64_t depth = panels->run_length;
+    const float *a = panels->a;
+    const float *b = panels->b;
+    vec sums[MR_ROW_VECTORS];
+    UNROLL
+    for (int64_t j = 0; j < MR_ROW_VECTORS; j++)
+        sums[j] = panels->start ? vec_load(panels->start + j * LANES) : vec_set(0);
+    for (int64_t k = 0; k < depth; k++, b += width) {
+        const vec x = vec_set(a[k]);
+        UNROLL
+        for (int64_t j = 0; j < MR_ROW_VECTORS; j++)
+            sums[j] = vec_fma(
+                x, vec_load(b + j / PANEL_VECTORS * depth * width + j % PANEL_VECTORS * LANES),
+                sums[j]);
+    }
+    UNROLL
+    for (int64_t j = 0; j < MR_ROW_VECTORS; j++)
+        store_rows(&panels->c, 0, j * LANES, &sums[j], 1, 1, part_of(LANES));
+    finish_rows(&panels->c, 0, 1, panels->columns);
 }

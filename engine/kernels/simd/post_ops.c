@@ -85,9 +85,27 @@ INLINE void run_op(mr_post_op_kind kind, const op_block *given)
     const int64_t whole = block.columns / LANES * LANES;
     const vec_part tail = part_of(mr_max(block.columns - whole, 1));
     _Alignas(MR_CACHE_LINE) float spread[3][LANES];
+    vec v[3] = {alpha, alpha, alpha};
+    /* The rows of a panel's epilogue are too short to pay for anything else. */
+    bool all_adjacent = true;
+    UNROLL
+    for (int i = 0; i < arity; i++)
+        all_adjacent = all_adjacent && block.operands[i].column_stride == 1;
+    if (all_adjacent && block.columns == (int64_t)PANEL_VECTORS * LANES && PANEL_VECTORS == 2) {
+        for (int64_t row = 0; row < block.rows; row++) {
+            UNROLL
+            for (int64_t j = 0; j < PANEL_VECTORS; j++) {
+                UNROLL
+                for (int i = 0; i < arity; i++)
+                    v[i] = vec_load(block.operands[i].data + row * block.operands[i].row_stride +
+                                    j * LANES);
+                vec_store(block.y + row * block.y_stride + j * LANES, apply(kind, v, alpha, beta));
+            }
+        }
+        return;
+    }
     for (int64_t row = 0; row < block.rows; row++) {
         const float *from[3] = {NULL, NULL, NULL};
-        vec v[3] = {alpha, alpha, alpha};
         UNROLL
         for (int i = 0; i < arity; i++) {
             from[i] = block.operands[i].data + row * block.operands[i].row_stride;

@@ -21,6 +21,7 @@ enum {
 
 /* These are described in mr_kernels. */
 void SIMD(multiply)(const mr_panel *panel);
+void SIMD(multiply_row)(const mr_panel *panels);
 void SIMD(post_ops)(const mr_destination *y, const float *x, int64_t x_stride, int64_t rows,
                     int64_t columns);
 void SIMD(transpose)(float *y, int64_t y_stride, const float *x, int64_t x_stride, int64_t rows,
@@ -88,6 +89,78 @@ INLINE void store_rows(const mr_destination *y, int64_t row, int64_t column, vec
     for (int i = 0; i < count; i++)
         if (i < valid)
             vec_store_part(to + i * stride, v[i], part);
+}
+
+/* The commonest register ops, copied out of an epilogue so that a loop need not read them again
+ * after every store. The pointers are to y's own first element. */
+typedef struct simple_ops {
+    const float *shift;
+    const float *residual;
+    int64_t residual_stride;
+    bool clips;
+    bool rounds;
+    float low;
+    float high;
+} simple_ops;
+
+INLINE bool has_simple_ops(const mr_destination *y)
+{
+    return !y->epilogue || !y->epilogue->scale;
+}
+
+INLINE simple_ops simple_ops_of(const mr_destination *y)
+{
+    const mr_epilogue *e = y->epilogue;
+    if (!e)
+        return (simple_ops){0};
+    return (simple_ops){e->shift ? e->shift + y->column : NULL,
+                        e->residual ? e->residual + y->row * e->residual_stride + y->column : NULL,
+                        e->residual_stride,
+                        e->clips,
+                        e->rounds,
+                        e->low,
+                        e->high};
+}
+
+/* store_rows for `rows` x `vectors` whole vectors, one row after another. Both are constants. */
+INLINE void store_whole(float *y, int64_t stride, const simple_ops *ops, int64_t row,
+                        int64_t column, vec *v, int rows, int vectors)
+{
+    const int count = rows * vectors;
+    round_rows(v, count, ops->rounds);
+    if (ops->shift) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            v[i] += vec_load(ops->shift + column + (int64_t)(i % vectors) * LANES);
+        round_rows(v, count, ops->rounds);
+    }
+    if (ops->residual) {
+        const float *residual = ops->residual + row * ops->residual_stride + column;
+        UNROLL
+        for (int i = 0; i < rows; i++, residual += ops->residual_stride) {
+            UNROLL
+            for (int64_t j = 0; j < vectors; j++)
+                v[(int64_t)i * vectors + j] += vec_load(residual + j * LANES);
+        }
+        round_rows(v, count, ops->rounds);
+    }
+    if (ops->clips) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            v[i] = vec_max(vec_set(ops->low), v[i]);
+    }
+    if (ops->clips && ops->high != INFINITY) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            v[i] = vec_min(vec_set(ops->high), v[i]);
+    }
+    y += row * stride + column;
+    UNROLL
+    for (int i = 0; i < rows; i++, y += stride) {
+        UNROLL
+        for (int64_t j = 0; j < vectors; j++)
+            vec_store(y + j * LANES, v[(int64_t)i * vectors + j]);
+    }
 }
 
 /* Runs the rest of the epilogue on rows that store_rows has written. */

@@ -6,6 +6,7 @@ const mr_kernels SIMD(kernels) = {
     .lanes = LANES,
     .panel_vectors = PANEL_VECTORS,
     .multiply = SIMD(multiply),
+    .multiply_row = SIMD(multiply_row),
     .post_ops = SIMD(post_ops),
     .transpose = SIMD(transpose),
     .winograd_input = SIMD(winograd_input),

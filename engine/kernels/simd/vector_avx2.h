@@ -48,12 +48,24 @@ INLINE vec vec_load_part(const float *p, vec_part part)
     return _mm256_maskload_ps(p, mask_of(part));
 }
 
+/* A masked store is microcode on AMD's CPUs, and takes many times as long as these. */
 INLINE void vec_store_part(float *p, vec v, vec_part part)
 {
-    if (__builtin_expect(part == LANES, 1))
+    if (__builtin_expect(part == LANES, 1)) {
         vec_store(p, v);
-    else
-        _mm256_maskstore_ps(p, mask_of(part), v);
+        return;
+    }
+    __m128 rest = _mm256_castps256_ps128(v);
+    if (part & 4) {
+        _mm_storeu_ps(p, rest);
+        rest = _mm256_extractf128_ps(v, 1);
+    }
+    if (part & 2) {
+        _mm_storeu_si64(p + (part & 4), _mm_castps_si128(rest));
+        rest = _mm_movehl_ps(rest, rest);
+    }
+    if (part & 1)
+        _mm_store_ss(p + (part & 6), rest);
 }
 
 INLINE vec vec_keep(vec v, vec_part part, vec other)

@@ -32,11 +32,14 @@ typedef struct job {
                          (accepts.greater & (a > b)));                           \
     }
 
-static void compare(uint8_t *y, const void *left, const void *right, int64_t count, const job *work)
+static void compare(uint8_t *restrict y, const void *left, const void *right, int64_t count,
+                    const job *work)
 {
     const comparison accepts = work->accepts;
     if (work->wide == MR_F32) {
         COMPARE(float)
+    } else if (work->wide == MR_I32) {
+        COMPARE(int32_t)
     } else if (work->wide == MR_F64) {
         COMPARE(double)
     } else if (work->wide == MR_I64) {
@@ -75,9 +78,10 @@ static mr_status run_compare(mr_call *call, mr_error *err)
 {
     (void)err;
     const mr_dtype dtype = call->in[0]->dtype;
-    const job work = {*(const comparison *)call->op->detail, dtype,
-                      mr_dtype_in(dtype, MR_ONLY(MR_F32) | MR_HALVES) ? MR_F32
-                                                                      : mr_wide_dtype(dtype)};
+    job work = {*(const comparison *)call->op->detail, dtype,
+                dtype == MR_I32 ? MR_I32 : mr_wide_dtype(dtype)};
+    if (mr_dtype_in(dtype, MR_ONLY(MR_F32) | MR_HALVES))
+        work.wide = MR_F32;
     mr_loop_broadcast(call->runtime->pool, call->out[0], call->in, 2, compare_row, &work, COST);
     return MR_OK;
 }

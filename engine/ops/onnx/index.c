@@ -157,11 +157,16 @@ static mr_status locate_tuples(runs *out, const mr_call *call, mr_error *err)
     const int64_t per_batch = mr_shape_product(indices, batch, indices->rank - 1);
     MR_TRY(new_runs(out, call, mr_shape_product(indices, 0, indices->rank - 1),
                     mr_shape_product(data, batch + depth, data->rank), err));
+    /* Exporters write an assignment to a slice as a tuple for each element. */
+    const int64_t *wide = call->in[1]->dtype == MR_I64 ? call->in[1]->data : NULL;
     for (int64_t i = 0; i < out->count; i++) {
-        int64_t offset = i / per_batch;
+        if (!mr_keeps_going(i))
+            return mr_budget_check(err);
+        int64_t offset = batch > 0 ? i / per_batch : 0;
         for (int k = 0; k < depth; k++) {
-            int64_t index = 0;
-            MR_TRY(read_index(&index, call, i * depth + k, batch + k, err));
+            int64_t index = wide ? wide[i * depth + k] : -1;
+            if (index < 0 || index >= data->dims[batch + k])
+                MR_TRY(read_index(&index, call, i * depth + k, batch + k, err));
             offset = offset * data->dims[batch + k] + index;
         }
         out->offsets[i] = offset * out->length;
@@ -354,6 +359,11 @@ static mr_status run_scatter(mr_call *call, mr_error *err)
     if (averages(call))
         return scatter_means(call, &to, err);
     const mr_binary *reduction = reductions[mr_choice(call, "reduction", reduction_names)];
+    if (!reduction && to.length == 1 && y->dtype == MR_F32) {
+        for (int64_t run = 0; run < to.count && mr_keeps_going(run); run++)
+            ((uint32_t *)y->data)[to.offsets[run]] = ((const uint32_t *)updates->data)[run];
+        return MR_OK;
+    }
     for (int64_t run = 0; run < to.count && !mr_should_stop(16 * (1 + to.length)); run++) {
         const int64_t at = to.offsets[run];
         if (!reduction)

@@ -182,7 +182,8 @@ static mr_status prepare_recurrent(const void **state, uint32_t *absorbed, const
     return MR_OK;
 }
 
-static mr_status multiply(const mr_pass *run, void *y, const void *x, int which, mr_error *err)
+static mr_status multiply(const mr_pass *run, void *y, const void *x, int which, int64_t step,
+                          mr_error *err)
 {
     mr_product product = product_of(run, which);
     mr_pool *pool = run->call->runtime->pool;
@@ -190,6 +191,7 @@ static mr_status multiply(const mr_pass *run, void *y, const void *x, int which,
         product.a.data = x;
         product.c = y;
         product.packed = run->packed[which];
+        product.backwards = step % 2 != 0;
         return mr_gemm(&product, run->call->scratch, pool, err);
     }
     mr_loop_strided_product(
@@ -258,7 +260,7 @@ static mr_status begin_pass(mr_pass *run, mr_error *err)
     if (!run->all.given || !run->all.fed || !run->all.h || !run->all.c)
         return mr_no_memory(err);
     MR_TRY(read_activations(run->activations, call, run->direction, err));
-    MR_TRY(multiply(run, run->all.given, call->in[X]->data, 0, err));
+    MR_TRY(multiply(run, run->all.given, call->in[X]->data, 0, 0, err));
     /* GRU's reset gate may apply to the last bias of the state, so that one is added later. */
     const char *bias = operand_at(run, B, 2 * gates, 0);
     for (int64_t row = 0; row < rows && bias; row++) {
@@ -278,11 +280,11 @@ static mr_status run_steps(const mr_pass *run, mr_error *err)
 {
     for (int64_t step = 0; step < run->steps; step++) {
         MR_TRY(mr_deadline_check(&run->call->runtime->deadline, "the run", err));
-        MR_TRY(multiply(run, run->all.fed, run->all.h, 1, err));
+        MR_TRY(multiply(run, run->all.fed, run->all.h, 1, step, err));
         if (run->cell->before)
             advance(run, step, run->cell->before);
         if (run->split)
-            MR_TRY(multiply(run, run->all.fed + 2 * run->span, run->all.c, 2, err));
+            MR_TRY(multiply(run, run->all.fed + 2 * run->span, run->all.c, 2, step, err));
         advance(run, step, run->cell->update);
     }
     move_state(run, run->all.h, mr_call_output(run->call, FINAL_H), false);

@@ -32,7 +32,7 @@ FROM (SELECT DISTINCT o.tensor_id
       FROM removal AS r
       CROSS JOIN operand AS o ON o.version_id = ?1 AND o.position = r.position AND o.slot > 0)
 CROSS JOIN tensor AS t ON t.version_id = ?1 AND t.id = tensor_id
-WHERE t.role = 'constant'
+WHERE t.role = 'constant' AND t.id NOT IN (SELECT source_id FROM own_constant)
   AND NOT EXISTS (SELECT 1 FROM block_output WHERE version_id = ?1 AND tensor_id = t.id)
   AND NOT EXISTS (SELECT 1 FROM operand AS o INDEXED BY operand_by_tensor
                   WHERE o.version_id = ?1 AND o.tensor_id = t.id

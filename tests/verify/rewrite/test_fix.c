@@ -276,6 +276,10 @@ static void test_a_repacked_constant_gets_an_equal_one_and_no_node(void **state)
 #define THREE_USES WITH_T "u = MatMul(t, w); y = MatMul(u, w); return y"
     assert_fixed(REPACK("1"), THREE_USES, 2, "u=MatMul(t,w_copy2); y=MatMul(u,w)");
     assert_fixed(REPACK("readers > 2"), THREE_USES, 1, "t=MatMul(x,w); u=MatMul(t,w_copy2)");
+    /* A copy that follows the other operand's shape names the constant too. */
+    assert_fixed(RULES(OVERWRITE("'Add'") ", {'ops': ['Add'], 'effect': 'repack', 'input': 1}"),
+                 "input x: float32[N,1]; const k: float32[4]; t = Neg(x); y = Add(t, k); return y",
+                 2, "t_copy=Copy(t,k); y=Add(t_copy,k_copy)");
     /* The file does not hold the value of a folded constant. */
     assert_fixed("'folds_constants': true," REPACK("1"),
                  WITH_T "k = Neg(w); y = MatMul(x, k); return y, k", 2,

@@ -32,9 +32,12 @@ static void test_every_plan_that_is_made_passes_and_fits_its_arena(void **state)
         random_target(&json, seed, seed % 2);
         assert_ok(mr_target_parse(&target, json.bytes, "random", &test_error));
         const mr_status status = mr_plan_make(&plan, &summary, graph, target, 4, &test_error);
-        /* No plan moves a bound output or a weight. */
-        const bool excused = status != MR_OK && (strstr(test_error.message, "into the buffer of") ||
-                                                 strstr(test_error.message, "is itself"));
+        /* No plan moves a bound output or a weight, or undoes what the runtime's optimiser does. */
+        const bool excused =
+            status != MR_OK && (strstr(test_error.message, "into the buffer of") ||
+                                strstr(test_error.message, "is itself") ||
+                                strstr(test_error.message, "is fused with") ||
+                                strstr(test_error.message, "rewritten for its own use"));
         if (status != MR_OK && !excused)
             fail_msg("seed %d: %s\n%s", (int)seed, test_error.message, json.bytes);
         assert_true(summary.arena_bytes >= summary.lower_bound_bytes);

@@ -68,13 +68,18 @@ static mr_status infer_body(bool *sound, mr_inference *inference, const mr_block
 
 static mr_status infer_if(mr_inference *inference, mr_call *call, mr_error *err)
 {
-    const mr_block *branches[2] = {mr_node_block(call->node, "else_branch"),
-                                   mr_node_block(call->node, "then_branch")};
+    const char *otherwise = call->op->domain ? "else" : "else_branch";
+    const mr_block *branches[2] = {mr_node_block(call->node, otherwise),
+                                   mr_node_then_body(call->node)};
     bool possible[2];
-    for (int i = 0; i < 2; i++)
+    for (int i = 0; i < 2; i++) {
+        /* TFLite's branches are given the operands after the condition. */
+        for (int k = 0; k < branches[i]->input_count; k++)
+            set_input(inference, branches[i]->inputs[k], call->in[1 + k]);
         MR_TRY(infer_body(&possible[i], inference, branches[i], err));
+    }
     const mr_array *condition = call->in[0];
-    if (condition->data) {
+    if (condition->data && condition->dtype == MR_BOOL && mr_shape_count(&condition->shape) == 1) {
         possible[1] = *(const uint8_t *)condition->data != 0;
         possible[0] = !possible[1];
     }
@@ -202,6 +207,18 @@ static mr_status infer_loop(mr_inference *inference, mr_call *call, mr_error *er
     return MR_OK;
 }
 
+/* TFLite's loop, which carries all its operands and has a second body for the condition. */
+static mr_status infer_while(mr_inference *inference, mr_call *call, const mr_block *test,
+                             mr_error *err)
+{
+    carried state = {mr_node_block(call->node, "body"), .count = call->in_count};
+    MR_TRY(infer_carried(inference, call, &state, 0, err));
+    for (int i = 0; i < state.count; i++)
+        set_input(inference, test->inputs[i], &state.types[i]);
+    bool sound;
+    return infer_body(&sound, inference, test, err);
+}
+
 static mr_status infer_scan(mr_inference *inference, mr_call *call, mr_error *err)
 {
     const mr_node *node = call->node;
@@ -274,11 +291,19 @@ mr_status mr_infer_foreign_bodies(mr_inference *inference, const mr_node *node, 
 
 mr_status mr_infer_control(mr_inference *inference, mr_call *call, mr_error *err)
 {
+    /* Until a session has real inputs, the bodies of other formats go by what they declare. Their
+     * rules check the bodies' signatures only if the operands are tensors. */
+    bool ruled = !inference->takes_hints;
+    for (int i = 0; i < call->in_count; i++)
+        ruled = ruled && call->in[i] && call->in[i]->kind == MR_DENSE;
+    if (call->op->domain && !ruled)
+        return mr_infer_foreign_bodies(inference, call->node, err);
+    const mr_block *test = mr_node_block(call->node, "cond");
     switch (call->op->symbolic) {
     case MR_SYMBOLIC_IF:
         return infer_if(inference, call, err);
     case MR_SYMBOLIC_LOOP:
-        return infer_loop(inference, call, err);
+        return test ? infer_while(inference, call, test, err) : infer_loop(inference, call, err);
     case MR_SYMBOLIC_SCAN:
         return infer_scan(inference, call, err);
     case MR_SYMBOLIC_SEQUENCE_MAP:

@@ -202,7 +202,8 @@ mr_status mr_expansion_emit(mr_expansion *x, const mr_node *node, mr_error *err)
     mr_status status = MR_OK;
     bool done = false;
     if (x->room > 0 && open_call(&call, x, node, &status, err)) {
-        MR_TRY(mr_expand_float16(&done, x, &call, err));
+        if (x->widens)
+            MR_TRY(mr_expand_float16(&done, x, &call, err));
         if (!done)
             MR_TRY(expand_composition(&done, x, call, err));
     }
@@ -353,13 +354,22 @@ static mr_status expand(mr_expansion *x, const mr_graph *source, const mr_array 
     return mr_graph_finish(graph, err);
 }
 
+/* The weights double, and the largest is there once more while it is packed. Half the memory is
+ * left for that and for the tensors. Otherwise each node widens its own operands as it runs. */
+static bool has_room_to_widen(const mr_graph *source, const mr_runtime *runtime)
+{
+    return mr_graph_weight_bytes(source) <= runtime->memory_limit_bytes / 4;
+}
+
 mr_status mr_graph_expand(mr_graph **out, const mr_graph *source, const mr_array *values,
                           const mr_tensor *const *returned, size_t returned_count,
                           mr_runtime *runtime, mr_error *err)
 {
     MR_TRY(mr_graph_new(out, source->format, err));
-    mr_expansion x = {
-        .graph = *out, .runtime = runtime, .room = MR_MAX_NODES / 2 - source->node_count};
+    mr_expansion x = {.graph = *out,
+                      .runtime = runtime,
+                      .room = MR_MAX_NODES / 2 - source->node_count,
+                      .widens = has_room_to_widen(source, runtime)};
     const mr_status status = expand(&x, source, values, returned, returned_count, err);
     mr_arena_free(&x.scratch);
     return status;

@@ -20,6 +20,7 @@ typedef struct mr_expansion {
     const mr_node *file_node; /* the one being expanded */
     mr_runtime *runtime;
     int64_t room; /* for more nodes than the file has */
+    bool widens;  /* there is memory for float16 weights as float32 */
     mr_arena scratch;
 } mr_expansion;
 

@@ -86,8 +86,8 @@ static mr_status run_while(mr_call *call, mr_error *err)
 
 const mr_op mr_ops_tflite_control[] = {
     {CONTROL("IF", "then:b else:b"), .flags = MR_OP_ANY_RANK | MR_OP_BRANCHES, .infer = infer_if,
-     .run = run_if},
+     .run = run_if, .symbolic = MR_SYMBOLIC_IF},
     {CONTROL("WHILE", "cond:b body:b"), .flags = MR_OP_ANY_RANK, .infer = infer_while,
-     .run = run_while},
+     .run = run_while, .symbolic = MR_SYMBOLIC_LOOP},
     {0},
 };

@@ -149,6 +149,19 @@ static void test_a_loop_builds_a_sequence(void **state)
                  "float32[6] = [5,6,3,4,1,2]", NULL);
 }
 
+static void test_the_bodies_of_tflite_are_planned_for_their_operands(void **state)
+{
+    (void)state;
+    assert_gives(TOTAL "c = Greater(total, 0.0); y = tflite.IF(c, x, then={ input a: float32;"
+                       "n = tflite.NEG(a); return n }, else={ input b: float32; return b });"
+                       "z, g = tflite.WHILE(total, x, cond={ input t: float32; input u: float32;"
+                       "more = tflite.LESS(t, 80.0, output_type=\"bool\"); return more },"
+                       "body={ input v: float32; input w: float32; d = tflite.ADD(v, v);"
+                       "j = tflite.CONCATENATION(w, w, axis=0); return d, j });"
+                       "s = tflite.SUM(g, [0]); r = Add(s, z); return y, r",
+                 "float32[3,2] = [-1,-2,-3,-4,-5,-6]", "float32[2] = [120,132]");
+}
+
 static void test_optionals_say_whether_they_are_empty(void **state)
 {
     (void)state;
@@ -170,6 +183,7 @@ int main(void)
         cmocka_unit_test(test_scan_of_opset_8_has_a_length_for_each_entry),
         cmocka_unit_test(test_sequences_are_cut_edited_and_joined),
         cmocka_unit_test(test_a_loop_builds_a_sequence),
+        cmocka_unit_test(test_the_bodies_of_tflite_are_planned_for_their_operands),
         cmocka_unit_test(test_optionals_say_whether_they_are_empty),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,8 +16,9 @@ enum {
     /* Larger ones are made for each block, a slice at a time, and a block is as long as the cache
      * allows, to share that cost. */
     LONG_TILES = 64,
-    /* A slice is then at most 300 KB. */
+    /* A slice is then at most 300 KB. One of a narrow panel is twice as deep, and half as large. */
     SLICE_DEPTH = 32,
+    NARROW_PANEL = 16,
     /* Fewer would not fill one tile of the product. */
     MIN_TILES = 8
 };
@@ -41,6 +42,7 @@ typedef struct winograd_job {
     int64_t blocks;
     int64_t depth; /* the channels, padded to whole vectors */
     bool resident;
+    int64_t slice_depth;
     int64_t input_stride; /* from point to point */
     int64_t sum_stride;
     int64_t weight_stride;
@@ -124,7 +126,7 @@ static void multiply_points(const winograd_job *job, const workspace *space, int
                         .start_stride = columns.width,
                         .c.stride = columns.width};
     for (int64_t k = 0; k < channels; k += product.run_length) {
-        product.run_length = job->resident ? channels : mr_min(SLICE_DEPTH, channels - k);
+        product.run_length = mr_min(job->slice_depth, channels - k);
         const int64_t given_count = 9 * product.run_length * columns.width;
         if (!job->resident) {
             packed->kernels->winograd_weights(weights, job->weight_stride, given,
@@ -211,7 +213,10 @@ static mr_status make_spaces(winograd_job *job, mr_error *err)
     const int64_t tiles = mr_ceil_div(job->tiles, job->blocks);
     job->input_stride = point_stride(tiles * job->depth);
     job->sum_stride = point_stride(tiles * width);
-    job->weight_stride = point_stride((job->resident ? job->conv->channels : SLICE_DEPTH) * width);
+    job->slice_depth = job->resident           ? job->conv->channels
+                       : width <= NARROW_PANEL ? 2 * SLICE_DEPTH
+                                               : SLICE_DEPTH;
+    job->weight_stride = point_stride(job->slice_depth * width);
     const int64_t each = POINTS * (job->input_stride + job->sum_stride +
                                    job->weight_stride * (job->resident ? packed->panels : 1));
     float *memory = mr_floats(job->io->scratch, threads, each);

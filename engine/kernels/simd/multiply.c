@@ -158,18 +158,20 @@ INLINE void end_tile(progress *at, const mr_panel *panel, int64_t rows)
  * are for whole vectors of a plain matrix product. `rows` is a constant. */
 INLINE void lean_tiles(progress *given, const mr_panel *panel, int64_t count, int rows)
 {
+    static const float zeros[PANEL_VECTORS * LANES];
     progress at = *given;
+    const int64_t start_stride = panel->start ? panel->start_stride : 0;
     const simple_ops ops = simple_ops_of(&panel->c);
     const int64_t a_stride = panel->a_stride;
     for (; count > 0; count--) {
         prefetcher prefetch = begin_tile(&at, panel, rows);
         vec sums[WIDE_ROWS * PANEL_VECTORS];
+        const float *start = panel->start ? panel->start + at.row * start_stride : zeros;
         UNROLL
-        for (int64_t j = 0; j < PANEL_VECTORS; j++) {
-            const vec start = panel->start ? vec_load(panel->start + j * LANES) : vec_set(0);
+        for (int64_t i = 0; i < rows; i++) {
             UNROLL
-            for (int64_t i = 0; i < rows; i++)
-                sums[i * PANEL_VECTORS + j] = start;
+            for (int64_t j = 0; j < PANEL_VECTORS; j++)
+                sums[i * PANEL_VECTORS + j] = vec_load(start + i * start_stride + j * LANES);
         }
         const float *a = panel->a + at.row * a_stride + panel->runs[0];
         const float *lower = a + 3 * a_stride;
@@ -211,8 +213,7 @@ static __attribute__((noinline)) void lean_short_tiles(progress *at, const mr_pa
 static bool suits_lean_tiles(const mr_panel *panel)
 {
     return panel->columns == (int64_t)PANEL_VECTORS * LANES && panel->run_count == 1 &&
-           panel->run_length <= LEAN_DEPTH && !panel->a_rows &&
-           (!panel->start || panel->start_stride == 0) && has_simple_ops(&panel->c);
+           panel->run_length <= LEAN_DEPTH && !panel->a_rows && has_simple_ops(&panel->c);
 }
 
 /* Rows are spread evenly over the tiles, since a last tile of one row would run at half speed. */

@@ -33,12 +33,14 @@ bool mr_array_is_moderate(const mr_array *array)
     if (array->kind != MR_DENSE || !mr_shape_is_small(&array->shape))
         return false;
     const int64_t count = mr_shape_count(&array->shape);
+    double largest = 0;
     for (int64_t i = 0; i < count; i++) {
         const double size = fabs(mr_get_double(array->data, array->dtype, i));
         if (size != 0 && !(size >= min_magnitude && size <= max_magnitude))
             return false;
+        largest = fmax(largest, size);
     }
-    return true;
+    return largest == 0 || largest >= 1 / max_magnitude;
 }
 
 static bool is_among(const mr_node *node, const char *const *ops, size_t count)

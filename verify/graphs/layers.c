@@ -1,6 +1,7 @@
 /* Recipes of the operators that compute across positions. They keep to what ONNX defines one way
  * in every opset: no window starts in the padding, and no sample falls between two nearest. */
 #include "base/checked.h"
+#include "engine/graph/convert.h"
 #include "verify/graphs/recipes.h"
 
 static const int64_t channel_counts[] = {1, 2, 3, 4, 8, 16};
@@ -186,8 +187,12 @@ static int64_t last_or_any_axis(mr_drawing *d)
     return mr_build_rarely(d->b, 2) ? mr_draw_wrapped(d, mr_draw_any_axis(d), d->shape.rank) : -1;
 }
 
+/* Not of zeros, whose norm ONNX was late to define. */
 static bool lp_norm(mr_drawing *d)
 {
+    for (int64_t i = 0; i < mr_shape_count(&d->shape); i++)
+        if (mr_get_double(d->x->value.data, d->dtype, i) == 0)
+            return false;
     mr_draw_int(d, "axis", last_or_any_axis(d), -1);
     mr_draw_int(d, "p", mr_build_between(d->b, 1, 2), 2);
     return true;

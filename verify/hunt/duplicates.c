@@ -10,10 +10,10 @@
 
 /* The first that fits counts. */
 typedef enum trigger {
+    EQUAL_NODES,
     DEFAULT_ATTRIBUTE,
     SHAPE_ARITHMETIC,
     SHARED_CONSTANT,
-    EQUAL_NODES,
     INNER_TENSOR, /* one that a node reads is needed elsewhere too */
     NODES_TOGETHER,
     ONE_NODE
@@ -33,7 +33,6 @@ static trigger trigger_of(const mr_failure *f)
 {
     const mr_graph *graph = f->trial->graph;
     bool computes_sizes = false;
-    const bool has_twins = mr_most_twins(graph) > 1;
     bool has_inner = false;
     for (int i = 0; i < graph->node_count; i++) {
         const mr_node *node = graph->nodes[i];
@@ -45,14 +44,14 @@ static trigger trigger_of(const mr_failure *f)
                 is_result(operand) && operand->value.dtype == MR_I64 && operand->value.data;
         }
     }
+    if (mr_most_twins(graph) > 1)
+        return EQUAL_NODES;
     if (f->cure.edit.kind == MR_EDIT_DEFAULTS)
         return DEFAULT_ATTRIBUTE;
     if (computes_sizes)
         return SHAPE_ARITHMETIC;
-    if (f->cure.edit.kind == MR_EDIT_OWN_CONSTANT && !has_twins)
+    if (f->cure.edit.kind == MR_EDIT_OWN_CONSTANT)
         return SHARED_CONSTANT;
-    if (has_twins)
-        return EQUAL_NODES;
     if (has_inner)
         return INNER_TENSOR;
     return mr_trial_node_count(f->trial) > 1 ? NODES_TOGETHER : ONE_NODE;
@@ -152,22 +151,61 @@ static unsigned oddities(const mr_graph *graph)
     return found;
 }
 
+/* Whether both say what went wrong, in words that differ at most in one, such as an operator. */
+static bool say_the_same(const mr_symptom *a, const mr_symptom *b)
+{
+    if (a->kind != b->kind ||
+        !(a->kind == MR_SYMPTOM_MISSING_OUTPUT || (!mr_symptom_has_outputs(a) && *a->signature)))
+        return false;
+    const char *one = a->signature;
+    const char *other = b->signature;
+    int differences = 0;
+    while (*one || *other) {
+        const size_t length = strcspn(one, " ");
+        const size_t other_length = strcspn(other, " ");
+        differences += length != other_length || memcmp(one, other, length) != 0;
+        one += length + (one[length] == ' ');
+        other += other_length + (other[other_length] == ' ');
+    }
+    return differences <= 1;
+}
+
+static bool end_alike(const mr_graph *a, const mr_graph *b)
+{
+    return strcmp(a->nodes[a->node_count - 1]->op, b->nodes[b->node_count - 1]->op) == 0;
+}
+
 static bool same_among_several_nodes(const mr_failure *a, const mr_failure *b)
 {
     const mr_graph *one = a->trial->graph;
     const mr_graph *other = b->trial->graph;
     if (has_families(one, other) && has_families(other, one))
         return true;
-    const mr_symptom *symptom = &a->trial->symptom;
-    if (symptom->kind != b->trial->symptom.kind)
-        return false;
-    const bool says_more = symptom->kind == MR_SYMPTOM_ERROR ||
-                           symptom->kind == MR_SYMPTOM_MISSING_OUTPUT ||
-                           (symptom->kind == MR_SYMPTOM_CRASH && *symptom->signature);
-    return (says_more && mr_symptom_same(symptom, &b->trial->symptom)) ||
-           has_families(one, other) || has_families(other, one) || share_an_edge(one, other) ||
-           (a->cure.edit.kind == MR_EDIT_EXCHANGE && b->cure.edit.kind == MR_EDIT_EXCHANGE) ||
-           (oddities(one) & oddities(other));
+    return a->trial->symptom.kind == b->trial->symptom.kind &&
+           (has_families(one, other) || has_families(other, one) || share_an_edge(one, other) ||
+            (end_alike(one, other) && a->trial->symptom.kind != MR_SYMPTOM_ERROR) ||
+            (a->cure.edit.kind == MR_EDIT_EXCHANGE && b->cure.edit.kind == MR_EDIT_EXCHANGE) ||
+            (oddities(one) & oddities(other)));
+}
+
+static bool has_negative_parameter(const mr_node *node)
+{
+    for (int slot = 1; slot < node->input_count; slot++) {
+        const mr_array *value = node->inputs[slot] ? &node->inputs[slot]->value : NULL;
+        const bool known = value && value->data && value->dtype == MR_I64;
+        for (int64_t i = 0; known && i < mr_shape_count(&value->shape); i++)
+            if (((const int64_t *)value->data)[i] < 0)
+                return true;
+    }
+    return false;
+}
+
+/* A negative size or index that is used as it stands may crash or give wrong results, but explains
+ * no wrong result where there is none. */
+static bool parted_by_sign(const mr_failure *a, const mr_failure *b)
+{
+    return mr_ends_process(&a->trial->symptom) && !mr_ends_process(&b->trial->symptom) &&
+           has_negative_parameter(culprit(a)) && !has_negative_parameter(culprit(b));
 }
 
 bool mr_same_bug(const mr_failure *known, const mr_failure *other)
@@ -177,9 +215,16 @@ bool mr_same_bug(const mr_failure *known, const mr_failure *other)
     const bool same_symptom = known->trial->symptom.kind == other->trial->symptom.kind;
     const trigger first = trigger_of(known);
     const trigger second = trigger_of(other);
+    /* Some runtimes have one message for all that goes wrong, so a sharp trigger outweighs it. */
+    if (second != EQUAL_NODES && second != DEFAULT_ATTRIBUTE &&
+        say_the_same(&known->trial->symptom, &other->trial->symptom))
+        return true;
     /* A kernel that strays out of its memory may well pass when it runs alone. */
     if (first == ONE_NODE && second == NODES_TOGETHER)
-        return same_symptom && other->cure.edit.kind == MR_EDIT_NONE && has_operators(b, a);
+        return same_symptom &&
+               (end_alike(a, b) || (other->cure.edit.kind == MR_EDIT_NONE && has_operators(b, a)));
+    if (first == NODES_TOGETHER && second == ONE_NODE)
+        return same_symptom && end_alike(a, b) && known->cure.edit.kind == MR_EDIT_NONE;
     if (first != second)
         return false;
     switch (first) {
@@ -190,7 +235,8 @@ bool mr_same_bug(const mr_failure *known, const mr_failure *other)
     case DEFAULT_ATTRIBUTE:
         return same_family(culprit(known), culprit(other));
     case ONE_NODE:
-        return same_family(culprit(known), culprit(other)) ||
+        return (same_family(culprit(known), culprit(other)) && !parted_by_sign(known, other) &&
+                !parted_by_sign(other, known)) ||
                (same_symptom && (oddities(a) & oddities(b)));
     default:
         return same_among_several_nodes(known, other);

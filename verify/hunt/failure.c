@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "verify/noise/perturb.h"
 #include "verify/rewrite/clone.h"
 #include "verify/trial/shrink.h"
 
@@ -110,6 +111,19 @@ static mr_status try_initializers(mr_failure *failure, mr_tester *tester, mr_err
     return status;
 }
 
+/* Approximate kernels have absolute errors, which are a large share of a small result. */
+static bool is_off_by_little(const mr_trial *trial)
+{
+    bool little = trial->symptom.kind == MR_SYMPTOM_WRONG_VALUES;
+    for (size_t i = 0; little && i < trial->expected.count; i++) {
+        const mr_named_array *expected = &trial->expected.items[i];
+        little = mr_compare(mr_tensor_map_find(&trial->actual, expected->name), &expected->array,
+                            (mr_bounds){.rtol = MR_HUNT_FLOOR, .atol = MR_HUNT_FLOOR})
+                     .verdict == MR_MATCHES;
+    }
+    return little;
+}
+
 static mr_status require_runs(const mr_tester *tester, mr_error *err)
 {
     return tester->exhausted ? mr_fail(err, MR_LIMIT, "the time is up") : MR_OK;
@@ -130,7 +144,8 @@ mr_status mr_failure_examine(mr_failure_kind *out, mr_failure *failure, mr_teste
     }
     mr_tell_odds(odds, failure->trial);
     *out = MR_FAILURE_REFUSAL;
-    if (symptom.kind == MR_SYMPTOM_UNSUPPORTED || has_other(&symptom, "type"))
+    if (symptom.kind == MR_SYMPTOM_UNSUPPORTED || has_other(&symptom, "type") ||
+        is_off_by_little(failure->trial))
         return MR_OK;
 
     MR_TRY(try_initializers(failure, tester, err));
@@ -142,8 +157,30 @@ mr_status mr_failure_examine(mr_failure_kind *out, mr_failure *failure, mr_teste
     return MR_OK;
 }
 
+/* The engine fuses nodes too, and a fault of that would be blamed on the runtime. */
+static mr_status check_references(const mr_trial *trial, mr_error *err)
+{
+    mr_perturbation none = {0};
+    const mr_session_options unfused = {
+        .threads = 1, .run_node = mr_perturb_node, .run_node_context = &none};
+    mr_session *session = NULL;
+    mr_tensor_map plain = {0};
+    mr_status status = mr_session_new(&session, trial->graph, &unfused, err);
+    if (status == MR_OK)
+        status = mr_session_run(&plain, session, &trial->inputs, err);
+    for (size_t i = 0; status == MR_OK && i < trial->expected.count; i++)
+        if (mr_compare(&plain.items[i].array, &trial->expected.items[i].array,
+                       (mr_bounds){.rtol = 1e-3, .atol = 1e-3})
+                .verdict != MR_MATCHES)
+            status = mr_fail(err, MR_INVALID, "the engine's results depend on what it fuses");
+    mr_tensor_map_free(&plain);
+    mr_session_free(session);
+    return status;
+}
+
 mr_status mr_failure_confirm(bool *out, mr_failure *failure, mr_tester *tester, mr_error *err)
 {
+    MR_TRY(check_references(failure->trial, err));
     /* A crash may come of a damaged heap, and then only now and then. */
     mr_trial *trial = failure->trial;
     const int runs = trial->symptom.kind == MR_SYMPTOM_CRASH ? 2 : 1;

@@ -6,6 +6,9 @@
 #include "verify/hunt/odds.h"
 #include "verify/trial/cure.h"
 
+/* An error up to this size, or this share of its output's largest value, is no bug. */
+#define MR_HUNT_FLOOR 0.02
+
 typedef struct mr_failure {
     mr_example example; /* as it was generated */
     mr_trial *trial;    /* which borrows from that */
@@ -39,7 +42,8 @@ mr_status mr_failure_try_nodes(mr_failure *failure, mr_tester *tester, mr_odds *
 mr_status mr_failure_examine(mr_failure_kind *out, mr_failure *failure, mr_tester *tester,
                              mr_odds *odds, mr_error *err);
 
-/* Whether it fails alike as the first graph of a fresh process. */
+/* Whether it fails alike as the first graph of a fresh process. Fails with MR_INVALID if the
+ * engine's own results are in doubt. */
 mr_status mr_failure_confirm(bool *out, mr_failure *failure, mr_tester *tester, mr_error *err);
 
 #endif

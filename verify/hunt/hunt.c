@@ -27,6 +27,7 @@ enum {
 typedef struct hunter {
     mr_hunt *hunt;
     const mr_hunt_options *options;
+    mr_runner runner;
     mr_tester tester;
     mr_odds odds;
     uint64_t random;
@@ -34,8 +35,16 @@ typedef struct hunter {
     double steps; /* of the next random graph */
     double started_at;
     double noticed_at;
+    double slowest_seconds; /* of the runs that ended */
+    int skipped_count;
     mr_error last_failure;
 } hunter;
+
+/* Such as a graph that the engine cannot run, or that the runner's files cannot hold. */
+static bool spoils_one_graph(mr_status status)
+{
+    return status == MR_INVALID || status == MR_UNSUPPORTED;
+}
 
 static double share_spent(const hunter *h)
 {
@@ -102,12 +111,14 @@ static const char *operators_of(mr_arena *arena, const mr_failure *failure, cons
 static mr_status add_duplicate(hunter *h, mr_bug *bug, mr_failure *failure, mr_error *err)
 {
     mr_arena *arena = &h->hunt->arena;
-    const char *name = operators_of(arena, failure, ", ");
+    const char *symptom = mr_symptom_name(failure->trial->symptom.kind);
+    const char *ops = operators_of(arena, failure, " ");
+    const char *name = ops ? mr_arena_format(arena, "%s %s", symptom, ops) : NULL;
     if (!name)
         return mr_no_memory(err);
     bug->duplicate_count++;
-    if (!mr_map_get(&bug->guise_names, name) && bug->guise_names.count <= MAX_GUISES) {
-        mr_text_format(&bug->guises, "    %s: ", mr_symptom_name(failure->trial->symptom.kind));
+    if (!mr_map_get(&bug->guise_names, name) && bug->guise_names.count < MAX_GUISES) {
+        mr_text_format(&bug->guises, "    %s: ", symptom);
         mr_add_listing(&bug->guises, failure->trial->graph, "; ");
         mr_text_add(&bug->guises, "\n");
         if (!mr_map_put(&bug->guise_names, arena, name, h->hunt))
@@ -130,12 +141,13 @@ static mr_status add_bug(hunter *h, mr_failure *failure, mr_error *err)
         .operators = operators_of(&hunt->arena, failure, ", "),
         .node_count = mr_trial_node_count(failure->trial)};
     if (!bug.folder || !bug.operators ||
-        !mr_map_put(&bug.guise_names, &hunt->arena, bug.operators, hunt) ||
         !mr_arena_grow(&hunt->arena, &hunt->bugs, hunt->bug_count, sizeof bug))
         return mr_no_memory(err);
     mr_bug *added = &hunt->bugs[hunt->bug_count];
     *added = bug;
-    MR_TRY(h->options->found(h->options->context, hunt, added, err));
+    const mr_status saved = h->options->found(h->options->context, hunt, added, err);
+    if (saved != MR_OK)
+        return spoils_one_graph(saved) ? MR_IO : saved;
     hunt->bug_count++;
     *failure = (mr_failure){0};
     mr_notice(h->options->observer, "%s: %s", bug.folder,
@@ -149,6 +161,9 @@ static mr_status examine(hunter *h, mr_failure *failure, mr_error *err)
     mr_hunt *hunt = h->hunt;
     mr_failure_kind kind;
     h->last_failure = failure->trial->symptom.what;
+    /* Only a hang's first and last runs need wait for the whole time-out. */
+    if (failure->trial->symptom.kind == MR_SYMPTOM_HANG && h->slowest_seconds > 0)
+        h->runner.timeout_seconds = fmin(h->runner.timeout_seconds, 1 + 4 * h->slowest_seconds);
     MR_TRY(mr_failure_try_nodes(failure, &h->tester, &h->odds, err));
     for (mr_bug *bug = hunt->bugs; bug && bug < hunt->bugs + hunt->bug_count; bug++) {
         if (mr_plainly_repeats(&bug->failure, failure->trial)) {
@@ -167,6 +182,7 @@ static mr_status examine(hunter *h, mr_failure *failure, mr_error *err)
     for (size_t i = 0; repeats && i < hunt->bug_count; i++)
         if (mr_same_bug(&hunt->bugs[i].failure, failure))
             return add_duplicate(h, &hunt->bugs[i], failure, err);
+    h->runner.timeout_seconds = h->options->runner->timeout_seconds;
     if (repeats)
         MR_TRY(mr_failure_confirm(&repeats, failure, &h->tester, err));
     hunt->unrepeated_count += !repeats;
@@ -178,8 +194,12 @@ static mr_status try_graph(hunter *h, mr_failure *f, mr_error *err)
     for (int draws = 0; !f->example.graph; draws++)
         MR_TRY(draw(&f->example, h, draws < MAX_DRAWS, err));
     MR_TRY(mr_trial_new(&f->trial, f->example.graph, &f->example.inputs, NULL, err));
+    h->runner = *h->options->runner;
+    const double started_at = mr_now();
     MR_TRY(mr_trial_run(f->trial, &h->tester, err));
     h->hunt->graph_count++;
+    if (f->trial->symptom.kind != MR_SYMPTOM_HANG)
+        h->slowest_seconds = fmax(h->slowest_seconds, mr_now() - started_at);
     const bool right = mr_gave_right_values(&f->trial->symptom);
     h->steps = fmin(fmax(h->steps + (right ? 0.05 : -0.5), 1), MAX_STEPS);
     if (!right)
@@ -206,9 +226,9 @@ mr_status mr_hunt_run(mr_hunt *out, const mr_hunt_options *options, mr_error *er
     /* Runtimes trade accuracy for speed, as in Winograd's convolution, and that is no bug. */
     hunter h = {.hunt = out,
                 .options = options,
-                .tester = {.runner = options->runner,
+                .tester = {.runner = &h.runner,
                            .tolerance = {.kind = MR_TOLERANCE_MEASURED, .precision = MR_BF16},
-                           .floor = 0.02,
+                           .floor = MR_HUNT_FLOOR,
                            .deadline = mr_deadline_after(options->seconds)},
                 .odds.random = ~options->seed,
                 .random = options->seed,
@@ -221,6 +241,11 @@ mr_status mr_hunt_run(mr_hunt *out, const mr_hunt_options *options, mr_error *er
         mr_failure failure = {0};
         status = try_graph(&h, &failure, err);
         mr_failure_free(&failure);
+        if (spoils_one_graph(status) && h.tester.ever_ran &&
+            ++h.skipped_count <= out->graph_count) {
+            mr_notice(options->observer, "a graph is left out: %s", err->message);
+            status = MR_OK;
+        }
         show_progress(&h);
     }
     mr_progress(options->observer, "", 1, 1);

@@ -64,6 +64,20 @@ static void test_guises_of_one_bug_are_merged_and_others_are_not(void **state)
         mr_example_free(&failures[i].example);
 }
 
+static void test_messages_that_differ_in_one_word_are_of_one_bug(void **state)
+{
+    (void)state;
+    mr_graph *one = inferred(IMAGE "t = Flatten(x); y = Relu(t); return y");
+    mr_graph *other = inferred(IMAGE "t = Transpose(x); y = Softmax(t); return y");
+    mr_trial a = {.graph = one, .symptom = {MR_SYMPTOM_ERROR, .signature = "bad axis in Relu"}};
+    mr_trial b = {.graph = other, .symptom = {MR_SYMPTOM_ERROR, .signature = "bad axis in Max"}};
+    assert_true(mr_same_bug(&(mr_failure){.trial = &a}, &(mr_failure){.trial = &b}));
+    b.symptom = (mr_symptom){MR_SYMPTOM_ERROR, .signature = "bad size in Max"};
+    assert_false(mr_same_bug(&(mr_failure){.trial = &a}, &(mr_failure){.trial = &b}));
+    mr_graph_free(one);
+    mr_graph_free(other);
+}
+
 static int allowed_of_100(mr_odds *odds, const char *text)
 {
     mr_graph *graph = inferred(text);
@@ -156,6 +170,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_guises_of_one_bug_are_merged_and_others_are_not),
+        cmocka_unit_test(test_messages_that_differ_in_one_word_are_of_one_bug),
         cmocka_unit_test(test_only_what_sets_a_failure_apart_is_avoided),
         cmocka_unit_test(test_plain_graphs_keep_to_the_given_operators),
         cmocka_unit_test(test_every_pattern_can_be_built),

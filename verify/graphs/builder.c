@@ -228,8 +228,13 @@ mr_tensor *mr_build_weight(mr_builder *b, mr_dtype dtype, mr_shape shape)
             mr_shape_same(&earlier->value.shape, &shape))
             return earlier;
     }
-    const double high = mr_dtype_is_float(dtype) ? 1.25 : 3;
-    return draw_constant(b, dtype, &shape, (value_range){0.25, high, true});
+    if (!mr_dtype_is_float(dtype))
+        return draw_constant(b, dtype, &shape, (value_range){1, 3, true});
+    /* Long sums would saturate activations and drown a bias. No batch is larger than 2. */
+    const bool is_kernel = shape.rank > 1 && shape.dims[0] > 2;
+    const double terms = is_kernel ? (double)mr_shape_product(&shape, 1, shape.rank) : 1;
+    const double scale = fmin(1, 2 / sqrt(terms));
+    return draw_constant(b, dtype, &shape, (value_range){0.25 * scale, 1.25 * scale, true});
 }
 
 void mr_draft_operand(mr_draft *draft, mr_tensor *operand)

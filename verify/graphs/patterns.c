@@ -21,6 +21,7 @@
 
 enum {
     MAX_STEPS = 8,
+    ATTEMPTS = 8, /* as some values are refused */
     PATTERN_OPSET = 17
 };
 
@@ -288,14 +289,15 @@ static void build_enumerated(mr_builder *b, const pattern *p, size_t index)
 
 mr_status mr_example_of_pattern(mr_example *out, size_t index, uint64_t seed, mr_error *err)
 {
-    mr_builder b;
-    mr_builder_open(&b, PATTERN_OPSET, seed, err);
-    for (size_t i = 0; i < MR_COUNT(patterns); i++) {
-        if (index < graph_count(&patterns[i])) {
-            build_enumerated(&b, &patterns[i], index);
-            break;
-        }
-        index -= graph_count(&patterns[i]);
+    const pattern *p = patterns;
+    for (index %= mr_pattern_count(); index >= graph_count(p); p++)
+        index -= graph_count(p);
+    *out = (mr_example){0};
+    for (uint64_t attempt = 0; attempt < ATTEMPTS && !out->graph; attempt++) {
+        mr_builder b;
+        mr_builder_open(&b, PATTERN_OPSET, seed + attempt, err);
+        build_enumerated(&b, p, index);
+        MR_TRY(mr_builder_finish(out, &b));
     }
-    return mr_builder_finish(out, &b);
+    return MR_OK;
 }

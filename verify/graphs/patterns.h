@@ -5,7 +5,8 @@
 #include "verify/graphs/builder.h"
 
 /* The enumerated graphs: each pattern by itself, and with each inner tensor as an output or read
- * again. The seed chooses the sizes and values. `out` is zeroed if the graph cannot be built. */
+ * again. The index wraps around, and the seed chooses the sizes and values. `out` is zeroed if the
+ * graph cannot be built. */
 size_t mr_pattern_count(void);
 mr_status mr_example_of_pattern(mr_example *out, size_t index, uint64_t seed, mr_error *err);
 

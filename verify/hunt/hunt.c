@@ -85,7 +85,7 @@ static mr_status draw(mr_example *out, hunter *h, bool choosy, mr_error *err)
     bool allowed;
     if (h->patterns_taken < pattern_count && share_spent(h) < 0.5) {
         const size_t place = (h->options->seed % pattern_count) + h->patterns_taken++;
-        MR_TRY(mr_example_of_pattern(out, place * PATTERN_STRIDE % pattern_count, seed, err));
+        MR_TRY(mr_example_of_pattern(out, place * PATTERN_STRIDE, seed, err));
         allowed = out->graph && allows_nodes(h, out->graph);
     } else {
         const mr_draw_options options = {.max_steps = (int)h->steps,

@@ -4,7 +4,7 @@ source "$(dirname "$0")/../../support/lib.sh"
 
 test_onnx_accepts_generated_graphs_and_its_runtime_agrees() {
     needs_peers
-    draw_graphs . patterns 0 "${GRAPHS:-1000}" "${STEP:-13}"
+    draw_graphs . patterns 0 600 "${STEP:-13}"
     draw_graphs . random 0 "${GRAPHS:-200}"
     draw_graphs . plain 0 "${GRAPHS:-30}"
     expect 0 "$PYTHON" "$ROOT/tests/verify/graphs/against_onnx.py" ./*-*

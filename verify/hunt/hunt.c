@@ -165,7 +165,8 @@ static mr_status examine(hunter *h, mr_failure *failure, mr_error *err)
     if (failure->trial->symptom.kind == MR_SYMPTOM_HANG && h->slowest_seconds > 0)
         h->runner.timeout_seconds = fmin(h->runner.timeout_seconds, 1 + 4 * h->slowest_seconds);
     MR_TRY(mr_failure_try_nodes(failure, &h->tester, &h->odds, err));
-    for (mr_bug *bug = hunt->bugs; bug && bug < hunt->bugs + hunt->bug_count; bug++) {
+    for (size_t i = 0; i < hunt->bug_count; i++) {
+        mr_bug *bug = &hunt->bugs[i];
         if (mr_plainly_repeats(&bug->failure, failure->trial)) {
             mr_tell_odds(&h->odds, bug->node_count > 1 ? bug->failure.trial : failure->trial);
             bug->duplicate_count++;

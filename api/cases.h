@@ -22,6 +22,7 @@ typedef struct mr_verify_options {
     bool stored_only;
     /* For refs that are model files, and so have no cases. */
     const char *inputs_path;
+    const mr_tensor_map *inputs; /* as in mr_series_options */
     bool seeded;
     uint64_t seed;
     mr_stepping stepping;

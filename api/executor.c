@@ -4,7 +4,8 @@ mr_status mr_executor_open(mr_producer **out, const mr_executor *executor, mr_lo
                            const mr_observer *observer, mr_error *err)
 {
     if (executor->outputs_path)
-        return mr_producer_open_file(out, executor->outputs_path, loaded->graph, observer, err);
+        return mr_producer_open_file(out, executor->outputs_path, executor->outputs, loaded->graph,
+                                     observer, err);
     if (executor->runner.command)
         return mr_producer_open_runner(out, loaded, &executor->runner, err);
     const mr_status status =

@@ -6,9 +6,10 @@
 
 /* A zeroed executor is the engine, which refuses a model with hazards as MR_UNVERIFIED. */
 typedef struct mr_executor {
-    const char *outputs_path; /* take this file's arrays, and run nothing */
-    mr_runner runner;         /* else run this, if it has a command */
-    mr_engine_mode mode;      /* else the engine */
+    const char *outputs_path;     /* take this file's arrays, and run nothing */
+    const mr_tensor_map *outputs; /* the arrays themselves, which that path then only names */
+    mr_runner runner;             /* else run this, if it has a command */
+    mr_engine_mode mode;          /* else the engine */
     mr_session_options session;
 } mr_executor;
 

@@ -20,6 +20,9 @@ mr_status mr_options_add(mr_options *o, const char *name, const char *value, mr_
 void mr_options_clear(mr_options *o)
 {
     mr_residents_stop(&o->residents);
+    for (size_t side = 0; side < MR_COUNT(o->arrays); side++)
+        if (o->arrays[side])
+            mr_tensor_map_free(o->arrays[side]);
     mr_arena_free(&o->arena);
     *o = (mr_options){0};
 }

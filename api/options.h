@@ -3,8 +3,8 @@
 #ifndef MR_API_OPTIONS_H
 #define MR_API_OPTIONS_H
 
-#include "api/executor.h"
-#include "verify/cases/series.h"
+#include "api/cases.h"
+#include "import/arrays.h"
 
 typedef struct mr_option_pair {
     const char *name;  /* without dashes */
@@ -12,16 +12,18 @@ typedef struct mr_option_pair {
 } mr_option_pair;
 
 /* Zero it to begin with. Whatever is read from it holds until it is cleared. */
-typedef struct mr_options {
+struct mr_options {
     mr_option_pair *items;
     size_t count;
     const mr_observer *observer;
     mr_residents residents; /* of "runtime" or "resident" */
     mr_arena arena;
-} mr_options;
 
-/* Copies both. `value` is NULL for a flag. */
-mr_status mr_options_add(mr_options *o, const char *name, const char *value, mr_error *err);
+    /* What only the C API can give. Each is among the items too. */
+    mr_tensor_map *arrays[2]; /* by mr_side */
+    mr_function_runner function;
+    mr_observer own_observer;
+};
 
 /* Also stops the resident runners. */
 void mr_options_clear(mr_options *o);
@@ -58,5 +60,11 @@ mr_status mr_options_runner(mr_runner *out, mr_options *o, mr_error *err);
 
 /* Reads those of the runner, --outputs, --emulate, and those of the engine. */
 mr_status mr_options_executor(mr_executor *out, mr_options *o, mr_error *err);
+
+/* All that the options say of these jobs. */
+mr_status mr_options_record(mr_record_options *out, mr_executor *executor, mr_options *o,
+                            mr_error *err);
+mr_status mr_options_compare(mr_case_options *out, const mr_options *o, mr_error *err);
+mr_status mr_options_verify(mr_verify_options *out, mr_options *o, mr_error *err);
 
 #endif

@@ -7,7 +7,8 @@
 #include "api/options.h"
 
 enum {
-    MAX_THREADS = 1024
+    MAX_THREADS = 1024,
+    MAX_JOBS = 1024
 };
 
 /* Reads "1,3,224,224". Brackets and "1x3x224x224" are understood too. */
@@ -82,11 +83,14 @@ mr_status mr_options_runner(mr_runner *out, mr_options *o, mr_error *err)
     MR_TRY(mr_options_exclusive(o, "runner", "runtime", err));
     MR_TRY(mr_option_real(&out->timeout_seconds, o, "timeout", err));
     MR_TRY(read_io(out, o, err));
-    if (mr_option_given(o, "runtime")) {
+    if (o->function.call) {
+        out->command = mr_option(o, "runtime");
+        out->function = o->function;
+    } else if (mr_option_given(o, "runtime")) {
         MR_TRY(mr_adapter_find(&out->adapter, mr_option(o, "runtime"), err));
         out->command = out->adapter->name;
     }
-    if (mr_option_given(o, "resident") && !out->command)
+    if (mr_option_given(o, "resident") && (!out->command || o->function.call))
         return mr_fail(err, MR_INVALID, "--resident goes with --runner");
     if (out->adapter || mr_option_given(o, "resident"))
         out->residents = &o->residents;
@@ -162,7 +166,7 @@ static mr_status read_size(int64_t *out, const char *text, mr_error *err)
 mr_status mr_options_executor(mr_executor *out, mr_options *o, mr_error *err)
 {
     int64_t threads = 0;
-    *out = (mr_executor){.outputs_path = mr_option(o, "outputs")};
+    *out = (mr_executor){.outputs_path = mr_option(o, "outputs"), .outputs = o->arrays[MR_OUTPUTS]};
     MR_TRY(mr_options_exclusive(o, "runner", "outputs", err));
     MR_TRY(mr_options_exclusive(o, "emulate", "outputs", err));
     MR_TRY(mr_options_exclusive(o, "emulate", "runner", err));
@@ -183,4 +187,60 @@ mr_status mr_options_executor(mr_executor *out, mr_options *o, mr_error *err)
     if (mr_option_given(o, "unverified"))
         out->mode = MR_ENGINE_UNVERIFIED;
     return MR_OK;
+}
+
+mr_status mr_options_record(mr_record_options *out, mr_executor *executor, mr_options *o,
+                            mr_error *err)
+{
+    *out = (mr_record_options){.name = mr_option(o, "case"),
+                               .inputs_path = mr_option(o, "inputs"),
+                               .inputs = o->arrays[MR_INPUTS],
+                               .seeded = mr_option_given(o, "seed"),
+                               .layers = mr_option_given(o, "layers"),
+                               .observer = o->observer};
+    MR_TRY(mr_options_seed(&out->seed, o, err));
+    MR_TRY(mr_options_stepping(&out->stepping, o, err));
+    MR_TRY(mr_options_tolerance(&out->tolerance, o, err));
+    return mr_options_executor(executor, o, err);
+}
+
+mr_status mr_options_compare(mr_case_options *out, const mr_options *o, mr_error *err)
+{
+    *out = (mr_case_options){.exact = mr_option_given(o, "exact"), .observer = o->observer};
+    MR_TRY(mr_options_exclusive(o, "exact", "tolerance", err));
+    MR_TRY(mr_options_exclusive(o, "exact", "precision", err));
+    MR_TRY(mr_options_exclusive(o, "exact", "rtol", err));
+    MR_TRY(mr_options_exclusive(o, "exact", "atol", err));
+    return mr_options_tolerance(&out->tolerance, o, err);
+}
+
+static mr_status read_shard(mr_verify_options *out, const char *text, mr_error *err)
+{
+    char *end = NULL;
+    const long index = strtol(text, &end, 10);
+    const long count = *end == '/' ? strtol(end + 1, &end, 10) : 0;
+    if (*end || index < 1 || index > count)
+        return mr_fail(err, MR_INVALID, "--shard needs I/N with I from 1 to N, as in 2/4, not '%s'",
+                       text);
+    out->shard_index = (size_t)index - 1;
+    out->shard_count = (size_t)count;
+    return MR_OK;
+}
+
+mr_status mr_options_verify(mr_verify_options *out, mr_options *o, mr_error *err)
+{
+    int64_t jobs = 1;
+    MR_TRY(mr_option_int(&jobs, o, "jobs", 1, MAX_JOBS, err));
+    *out = (mr_verify_options){.case_name = mr_option(o, "case"),
+                               .suite = {.jobs = (int)jobs, .target = mr_option(o, "target")},
+                               .junit_path = mr_option(o, "junit"),
+                               .inputs_path = mr_option(o, "inputs"),
+                               .inputs = o->arrays[MR_INPUTS],
+                               .seeded = mr_option_given(o, "seed")};
+    MR_TRY(mr_options_seed(&out->seed, o, err));
+    MR_TRY(mr_options_stepping(&out->stepping, o, err));
+    MR_TRY(mr_options_load(&out->load, o, err));
+    MR_TRY(mr_options_compare(&out->suite.compare, o, err));
+    MR_TRY(mr_options_executor(&out->executor, o, err));
+    return mr_option_given(o, "shard") ? read_shard(out, mr_option(o, "shard"), err) : MR_OK;
 }

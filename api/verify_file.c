@@ -24,6 +24,7 @@ static mr_status choose_inputs(mr_series *out, const mr_loaded_model *loaded, mr
                                const mr_verify_options *options, mr_error *err)
 {
     mr_series_options source = {.path = options->inputs_path,
+                                .arrays = options->inputs,
                                 .seed = options->seed,
                                 .stepping = options->stepping,
                                 .memory_limit_bytes = options->executor.session.memory_limit_bytes,

@@ -166,11 +166,11 @@ mr_status mr_workspace_list(mr_query *out, mr_workspace *workspace, mr_error *er
     return MR_OK;
 }
 
-mr_status mr_workspace_query(mr_query *out, mr_workspace *workspace, const char *sql,
+mr_status mr_workspace_query(mr_query *out, mr_workspace *workspace, const char *sql, mr_args args,
                              double timeout_seconds, mr_error *err)
 {
     mr_store *store = NULL;
     MR_TRY(store_for_query(&store, workspace, sql, false, err));
-    *out = mr_query_open_untrusted(store, sql, MR_NO_ARGS, timeout_seconds);
+    *out = mr_query_open_untrusted(store, sql, args, timeout_seconds);
     return MR_OK;
 }

@@ -37,7 +37,7 @@ mr_status mr_workspace_refs(mr_strings *out, mr_arena *arena, mr_workspace *work
 /* Open the query that lists the models, and a user's own (see mr_query_open_untrusted). The caller
  * closes it. */
 mr_status mr_workspace_list(mr_query *out, mr_workspace *workspace, mr_error *err);
-mr_status mr_workspace_query(mr_query *out, mr_workspace *workspace, const char *sql,
+mr_status mr_workspace_query(mr_query *out, mr_workspace *workspace, const char *sql, mr_args args,
                              double timeout_seconds, mr_error *err);
 
 #endif

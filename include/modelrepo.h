@@ -1,8 +1,9 @@
 /* modelrepo: find, repair and verify in-place hazards in neural network models.
  *
  * Link with `pkg-config --cflags --libs modelrepo`. Each function runs the same code as the command
- * of its name, with that command's defaults. A REF is "name", "name:3", "name@tag" or the start of
- * a digest, and never a file; a TARGET is a target's name or a target file.
+ * of its name, with that command's defaults unless it is given options. A REF is "name", "name:3",
+ * "name@tag" or the start of a digest, and never a file; a MODEL is a REF or a model file; a TARGET
+ * is a target's name or a target file.
  *
  * Functions take their results first, any of which may be NULL, and an mr_error last, which is
  * written only on failure. A call that fails adds no version and no case. An
@@ -72,8 +73,14 @@ typedef struct mr_hazard_info {
 typedef struct mr_case_info {
     const char *name;
     bool passed;
-    double max_error;   /* negative if no values could be compared */
-    const char *report; /* a line for each thing that is wrong; "" if it passed */
+    double max_error;     /* negative if no values could be compared */
+    const char *report;   /* a line for each thing that is wrong, or that makes a pass doubtful */
+    const char *model;    /* "name:3", or the file */
+    const char *summary;  /* what `modelrepo verify` prints after the case's name */
+    const char *verdict;  /* "identical", "rounding", "reduced-precision", "wrong" or NULL */
+    double noise_ratio;   /* if there is a verdict */
+    const char *culprit;  /* the node that adds error of its own, or NULL */
+    const char *override; /* the options that replaced the case's tolerance, or NULL */
 } mr_case_info;
 
 /* What a callback is given holds until it returns. */
@@ -129,6 +136,168 @@ MR_API mr_status mr_store_verify(size_t *failed_count, mr_store *store, const ch
 /* Writes a version in the format that it came in. A rewritten version of a format that can only be
  * read fails with MR_UNSUPPORTED. */
 MR_API mr_status mr_store_export(mr_store *store, const char *ref, const char *path, mr_error *err);
+
+/* Arrays in memory. */
+
+/* Dense, row-major, and aligned for its type. Its members are fixed, as it is passed in C arrays.
+ */
+typedef struct mr_ndarray {
+    const char *name;  /* NULL for the input or output at the same position */
+    const char *dtype; /* NumPy's name for it: "float32", "int64", "bool" */
+    int rank;
+    const int64_t *dims;
+    const void *data;
+    size_t size_bytes;
+} mr_ndarray;
+
+typedef struct mr_ndarrays {
+    const mr_ndarray *items;
+    size_t count;
+} mr_ndarrays;
+
+/* A runtime in this process. It sets `*outputs` to arrays that hold until it is called again or the
+ * job ends. MR_INVALID fails the case, and MR_INTERRUPTED ends the job. To find a culprit it is
+ * also given parts of the model, where any failure only leaves that part unjudged. */
+typedef mr_status mr_runtime_callback(mr_ndarrays *outputs, void *context, const char *model_path,
+                                      const mr_ndarrays *inputs, mr_error *err);
+
+/* Options. Each function below lists those that it takes, refuses others, and accepts NULL. */
+
+typedef struct mr_options mr_options;
+
+MR_API mr_status mr_options_new(mr_options **out, mr_error *err);
+
+/* Ends the runtimes that were kept running for jobs with these options. Accepts NULL. */
+MR_API void mr_options_free(mr_options *options);
+
+/* Adds the command's flag --NAME VALUE, as in ("dim", "batch=2"); `value` is NULL if it takes none.
+ * Copies both. */
+MR_API mr_status mr_options_add(mr_options *options, const char *name, const char *value,
+                                mr_error *err);
+
+/* Gives the option "inputs" or "outputs" as arrays, whose data must outlive its use. */
+MR_API mr_status mr_options_add_arrays(mr_options *options, const char *name,
+                                       const mr_ndarrays *arrays, mr_error *err);
+
+/* Gives the option "runtime" as a function. `name` stands for it in the store. */
+MR_API mr_status mr_options_add_runtime(mr_options *options, const char *name,
+                                        mr_runtime_callback *runtime, void *context, mr_error *err);
+
+/* Takes the notices of jobs with these options, in place of the store's callback. */
+MR_API void mr_options_on_notice(mr_options *options, mr_notice_callback *callback, void *context);
+
+/* The jobs above, with options. `store` may be NULL where the model is a file.
+ *
+ * "Loading" is target, dim and shape. "Limits" are threads, timeout and max-memory. "Running" is
+ * those and inputs, seed, state, steps, outputs, runtime, runtime-option, runner, resident, io and
+ * unverified. "Tolerances" are rtol, atol, tolerance and precision. */
+
+/* Takes loading, name and sha256. */
+MR_API mr_status mr_import_with(mr_ref *out, mr_store *store, const char *source,
+                                mr_options *options, mr_error *err);
+
+/* Takes loading. */
+MR_API mr_status mr_check_with(size_t *hazard_count, mr_store *store, const char *model,
+                               mr_options *options, mr_hazard_callback *each, void *context,
+                               mr_error *err);
+
+/* Takes loading. */
+MR_API mr_status mr_fix_with(mr_ref *out, size_t *copy_count, mr_store *store, const char *ref,
+                             mr_options *options, mr_error *err);
+
+/* Takes loading, running, tolerances, case and layers. */
+MR_API mr_status mr_record_with(mr_store *store, const char *ref, mr_options *options,
+                                mr_error *err);
+
+/* Takes loading, running, tolerances, case, exact, emulate and junit. `model` is NULL for the
+ * latest version of every model. */
+MR_API mr_status mr_verify_with(size_t *failed_count, mr_store *store, const char *model,
+                                mr_options *options, mr_case_callback *each, void *context,
+                                mr_error *err);
+
+/* Sessions: a model that is loaded once and run on the caller's memory, by one thread at a time. */
+
+typedef struct mr_model_session mr_model_session;
+
+/* Takes loading, limits and unverified. Fails with MR_UNVERIFIED as mr_store_run does, except that
+ * an ONNX file is held to a target only if one is named. It needs neither `store` nor `options`
+ * afterwards. */
+MR_API mr_status mr_model_session_open(mr_model_session **out, mr_store *store, const char *model,
+                                       mr_options *options, mr_error *err);
+
+/* Accepts NULL. */
+MR_API void mr_model_session_close(mr_model_session *session);
+
+/* Lends what the model declares, without data. An unknown rank or dimension is -1. */
+MR_API void mr_model_session_describe(mr_ndarrays *inputs, mr_ndarrays *outputs,
+                                      const mr_model_session *session);
+
+/* Reads the inputs where they are, unless one has to be converted, and lends the outputs until the
+ * next run has ended. */
+MR_API mr_status mr_model_session_run(mr_ndarrays *outputs, mr_model_session *session,
+                                      const mr_ndarrays *inputs, mr_error *err);
+
+/* Reading cases, for a test that runs them itself. */
+
+typedef struct mr_stored_case {
+    const char *model;     /* "name:3" */
+    const char *extension; /* of the model's file: ".onnx" */
+    const char *name;
+    int64_t sample_count; /* or steps; 1 for a single run */
+} mr_stored_case;
+
+typedef void mr_stored_case_callback(void *context, const mr_stored_case *item);
+typedef void mr_sample_callback(void *context, const mr_ndarrays *inputs,
+                                const mr_ndarrays *references);
+
+/* Lists the cases of a version, or with NULL those of the latest version of every model. */
+MR_API mr_status mr_store_cases(mr_store *store, const char *ref, mr_stored_case_callback *each,
+                                void *context, mr_error *err);
+
+/* Gives one sample, counted from 0. The inputs of a step include the reference's state. */
+MR_API mr_status mr_store_read_sample(mr_store *store, const char *ref, const char *case_name,
+                                      int64_t sample, mr_sample_callback *take, void *context,
+                                      mr_error *err);
+
+/* Holds the option "outputs" to one sample's references, as verify does, and stores no result.
+ * Also takes limits, tolerances and exact. */
+MR_API mr_status mr_store_verify_sample(mr_store *store, const char *ref, const char *case_name,
+                                        int64_t sample, mr_options *options, mr_case_callback *take,
+                                        void *context, mr_error *err);
+
+/* SQL. */
+
+typedef enum mr_sql_type {
+    MR_SQL_INTEGER = 1,
+    MR_SQL_REAL,
+    MR_SQL_TEXT,
+    MR_SQL_BLOB,
+    MR_SQL_NULL
+} mr_sql_type;
+
+/* Its members are fixed, as it is passed in C arrays. */
+typedef struct mr_sql_value {
+    mr_sql_type type;
+    int64_t integer;
+    double real;
+    const void *bytes; /* of text or a blob */
+    size_t size_bytes;
+} mr_sql_value;
+
+typedef void mr_row_callback(void *context, const char *const *columns, const mr_sql_value *values,
+                             size_t count);
+
+/* Runs one statement that only reads, with a value for each of its parameters and no time-out.
+ * `each` must not use the store. */
+MR_API mr_status mr_store_sql(mr_store *store, const char *query, const mr_sql_value *parameters,
+                              size_t parameter_count, mr_row_callback *each, void *context,
+                              mr_error *err);
+
+/* While `catching`, Ctrl-C also ends every job in the process with MR_INTERRUPTED. This is for
+ * hosts whose own SIGINT handler, which still runs, only sets a flag; without a handler it does
+ * nothing. Each call forgets an earlier Ctrl-C, and returns whether it was catching. Call it from
+ * one thread. */
+MR_API bool mr_catch_interrupts(bool catching);
 
 #ifdef __cplusplus
 }

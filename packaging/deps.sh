@@ -1,11 +1,13 @@
 #!/bin/sh
 # Installs what is missing to build and test modelrepo. usage: deps.sh [DEBIAN-PACKAGE...]
-# Further packages, such as the linters, are installed in the same way.
+# Further packages, such as the linters, are installed in the same way. With --check, it only says
+# what the build lacks.
 set -eu
 
 # Each line: the Debian package, how to tell that it is there, and what it is elsewhere.
 needs='
 build-essential    command:cc              a C11 compiler (GCC or Clang)
+make               command:make            GNU make
 pkg-config         command:pkg-config      pkg-config
 protobuf-compiler  command:protoc          the protobuf compiler, protoc
 protobuf-c-compiler command:protoc-gen-c   its plug-in from protobuf-c
@@ -33,6 +35,12 @@ present() {
     esac
 }
 
+check=
+if [ "${1-}" = --check ]; then
+    check=yes
+    needs=$(echo "$needs" | grep -v '(tests')
+    shift
+fi
 for package; do
     needs="$needs$package package:$package $package
 "
@@ -53,6 +61,11 @@ EOF
 if [ -z "$packages" ]; then
     echo 'Everything that is needed is installed.'
     exit
+fi
+if [ "$check" ]; then
+    printf 'Building modelrepo needs these, with their headers:\n%sOn Debian: apt-get install%s\n' \
+        "$descriptions" "$packages" >&2
+    exit 1
 fi
 if ! command -v apt-get >/dev/null; then
     printf 'This system has no apt-get. Install these, with their headers, and run make:\n%s' \

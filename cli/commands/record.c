@@ -36,19 +36,10 @@ static mr_status record_one(cli *c, const char *ref, const mr_executor *executor
 
 static mr_status run(cli *c, mr_error *err)
 {
-    mr_record_options options = {
-        .name = cli_value(c, "case"),
-        .inputs_path = cli_value(c, "inputs"),
-        .seeded = cli_has(c, "seed"),
-        .layers = cli_has(c, "layers"),
-        .observer = &c->observer,
-    };
+    mr_record_options options;
     mr_executor executor;
     mr_strings refs;
-    MR_TRY(mr_options_seed(&options.seed, &c->options, err));
-    MR_TRY(mr_options_stepping(&options.stepping, &c->options, err));
-    MR_TRY(mr_options_tolerance(&options.tolerance, &c->options, err));
-    MR_TRY(mr_options_executor(&executor, &c->options, err));
+    MR_TRY(mr_options_record(&options, &executor, &c->options, err));
     MR_TRY(cli_refs(&refs, c, err));
     if (executor.outputs_path && refs.count > 1)
         return mr_fail(err, MR_INVALID, "--outputs holds the outputs of one model; name it");

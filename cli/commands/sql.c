@@ -30,7 +30,7 @@ static mr_status ask(cli *c, const char *sql, mr_error *err)
     double timeout = DEFAULT_TIMEOUT_SECONDS;
     mr_query query;
     MR_TRY(mr_option_real(&timeout, &c->options, "timeout", err));
-    MR_TRY(mr_workspace_query(&query, &c->workspace, sql, timeout, err));
+    MR_TRY(mr_workspace_query(&query, &c->workspace, sql, MR_NO_ARGS, timeout, err));
     if (cli_has(c, "csv"))
         return cli_print_csv(&query, err);
     return cli_print_rows(c, &query, &(cli_rows){.key = "rows"}, err);

@@ -1,13 +1,8 @@
 /* modelrepo verify: compare outputs with the recorded cases. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "api/cases.h"
 #include "cli/running.h"
-
-enum {
-    MAX_JOBS = 1024
-};
 
 typedef struct printer {
     cli *c;
@@ -84,12 +79,9 @@ static void print_case(void *context, const mr_suite_case *item)
     cli_print(c, "  %s", item->version->label);
     if (item->recording.id != 0)
         cli_print(c, "  %s", item->recording.name);
-    if (outcome->sample_count > 0)
-        cli_print(c, "  %s", cli_samples(c, outcome->sample_count, outcome->has_state));
-    if (outcome->measured)
-        cli_print(c, "  %s", mr_judgement_label(&outcome->judgement).text);
-    else if (outcome->max_error >= 0)
-        cli_print(c, "  max error %.3g", outcome->max_error);
+    const mr_label summary = mr_outcome_summary(outcome);
+    if (*summary.text)
+        cli_print(c, "  %s", summary.text);
     if (item->recording.version != item->version->number)
         cli_print_styled(c, CLI_FAINT, "  (recorded on %s:%lld)", item->version->model,
                          (long long)item->recording.version);
@@ -110,56 +102,16 @@ static void print_case(void *context, const mr_suite_case *item)
     mr_text_free(&details);
 }
 
-static mr_status read_shard(mr_verify_options *out, const char *text, mr_error *err)
-{
-    char *end = NULL;
-    const long index = strtol(text, &end, 10);
-    const long count = *end == '/' ? strtol(end + 1, &end, 10) : 0;
-    if (*end || index < 1 || index > count)
-        return mr_fail(err, MR_INVALID, "--shard needs I/N with I from 1 to N, as in 2/4, not '%s'",
-                       text);
-    out->shard_index = (size_t)index - 1;
-    out->shard_count = (size_t)count;
-    return MR_OK;
-}
-
-static mr_status read_options(mr_verify_options *out, printer *p, mr_error *err)
-{
-    cli *c = p->c;
-    int64_t jobs = 1;
-    MR_TRY(mr_option_int(&jobs, &c->options, "jobs", 1, MAX_JOBS, err));
-    *out = (mr_verify_options){
-        .refs = {c->operands, (size_t)c->operand_count},
-        .case_name = cli_value(c, "case"),
-        .suite = {.jobs = (int)jobs,
-                  .target = cli_value(c, "target"),
-                  .compare = {.exact = cli_has(c, "exact"),
-                              .judges_passes = c->json != NULL,
-                              .observer = &c->observer},
-                  .report = print_case,
-                  .context = p},
-        .junit_path = cli_value(c, "junit"),
-        .inputs_path = cli_value(c, "inputs"),
-        .seeded = cli_has(c, "seed"),
-    };
-    MR_TRY(mr_options_seed(&out->seed, &c->options, err));
-    MR_TRY(mr_options_stepping(&out->stepping, &c->options, err));
-    MR_TRY(mr_options_load(&out->load, &c->options, err));
-    MR_TRY(mr_options_exclusive(&c->options, "exact", "tolerance", err));
-    MR_TRY(mr_options_exclusive(&c->options, "exact", "precision", err));
-    MR_TRY(mr_options_exclusive(&c->options, "exact", "rtol", err));
-    MR_TRY(mr_options_exclusive(&c->options, "exact", "atol", err));
-    MR_TRY(mr_options_tolerance(&out->suite.compare.tolerance, &c->options, err));
-    MR_TRY(mr_options_executor(&out->executor, &c->options, err));
-    return cli_has(c, "shard") ? read_shard(out, cli_value(c, "shard"), err) : MR_OK;
-}
-
 static mr_status run(cli *c, mr_error *err)
 {
     printer p = {.c = c};
     mr_verify_options options;
     mr_verify_result result;
-    MR_TRY(read_options(&options, &p, err));
+    MR_TRY(mr_options_verify(&options, &c->options, err));
+    options.refs = (mr_strings){c->operands, (size_t)c->operand_count};
+    options.suite.compare.judges_passes = c->json != NULL;
+    options.suite.report = print_case;
+    options.suite.context = &p;
     cli_json_set(c, "cases", json_array());
     const mr_status status = mr_verify(&result, &c->workspace, &options, err);
     if (status != MR_INTERRUPTED && result.passed + result.failed > 0) {

@@ -1,9 +1,29 @@
 /* An outcome in words, and as a store keeps it. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/json.h"
 #include "verify/cases/verify.h"
+
+mr_label mr_outcome_summary(const mr_outcome *outcome)
+{
+    mr_label label = {""};
+    const int64_t count = outcome->sample_count;
+    const bool has_error = outcome->measured || outcome->max_error >= 0;
+    size_t length = 0;
+    if (count > 0)
+        length = (size_t)snprintf(label.text, sizeof label.text, "%lld %s%s%s", (long long)count,
+                                  outcome->has_state ? "step" : "sample", count == 1 ? "" : "s",
+                                  has_error ? "  " : "");
+    char *rest = label.text + length;
+    if (outcome->measured)
+        (void)snprintf(rest, sizeof label.text - length, "%.100s",
+                       mr_judgement_label(&outcome->judgement).text);
+    else if (has_error)
+        (void)snprintf(rest, sizeof label.text - length, "max error %.3g", outcome->max_error);
+    return label;
+}
 
 void mr_outcome_describe(mr_text *out, const mr_outcome *outcome)
 {

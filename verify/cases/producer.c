@@ -8,6 +8,7 @@
 #include "engine/graph/entry.h"
 #include "engine/op/variables.h"
 #include "verify/arrays/data_set.h"
+#include "verify/arrays/ndarray.h"
 #include "verify/emulate/emulate.h"
 
 typedef struct engine_producer {
@@ -184,28 +185,34 @@ static void close_file(mr_producer *producer)
     free(producer);
 }
 
-mr_status mr_producer_open_file(mr_producer **out, const char *path, const mr_graph *graph,
-                                const mr_observer *observer, mr_error *err)
+static mr_status read_file(file_producer *p, const char *path, const mr_observer *observer,
+                           mr_error *err)
+{
+    const char *base = mr_path_base(path);
+    base = mr_name_from_bytes(&p->arrays.arena, base, strlen(base));
+    p->producer.path = path;
+    p->producer.name =
+        base ? mr_arena_format(&p->arrays.arena, "file%s%s", *base ? ":" : "", base) : NULL;
+    if (!p->producer.name)
+        return mr_no_memory(err);
+    MR_TRY(mr_data_set_list(&p->samples, &p->arrays.arena, path, p->graph, MR_OUTPUTS, err));
+    p->producer.sample_count = (int64_t)p->samples.count;
+    return p->samples.count > 0
+               ? MR_OK
+               : mr_arrays_read(&p->arrays, path, p->graph, MR_OUTPUTS, observer, err);
+}
+
+mr_status mr_producer_open_file(mr_producer **out, const char *path, const mr_tensor_map *arrays,
+                                const mr_graph *graph, const mr_observer *observer, mr_error *err)
 {
     file_producer *p = calloc(1, sizeof *p);
     if (!p)
         return mr_no_memory(err);
-    const char *base = mr_path_base(path);
-    base = mr_name_from_bytes(&p->arrays.arena, base, strlen(base));
     p->producer = (mr_producer){
-        .name = base ? mr_arena_format(&p->arrays.arena, "file%s%s", *base ? ":" : "", base) : NULL,
-        .ignores_inputs = true,
-        .path = path,
-        .produce = copy_file,
-        .close = close_file,
-    };
+        .name = path, .ignores_inputs = true, .produce = copy_file, .close = close_file};
     p->graph = graph;
-    mr_status status = p->producer.name ? mr_data_set_list(&p->samples, &p->arrays.arena, path,
-                                                           graph, MR_OUTPUTS, err)
-                                        : mr_no_memory(err);
-    p->producer.sample_count = (int64_t)p->samples.count;
-    if (status == MR_OK && p->samples.count == 0)
-        status = mr_arrays_read(&p->arrays, path, graph, MR_OUTPUTS, observer, err);
+    const mr_status status = arrays ? mr_arrays_lend(&p->arrays, arrays, graph, MR_OUTPUTS, err)
+                                    : read_file(p, path, observer, err);
     if (status == MR_OK)
         *out = &p->producer;
     else

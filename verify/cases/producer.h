@@ -46,6 +46,7 @@ struct mr_producer {
 typedef enum mr_engine_mode {
     MR_ENGINE_VERIFIED,   /* refuses a model with hazards, as MR_UNVERIFIED */
     MR_ENGINE_UNVERIFIED, /* gives every result its own buffer */
+    MR_ENGINE_UNCHECKED,  /* does not look for hazards, to which the engine is immune */
     MR_ENGINE_EMULATED    /* shares buffers as the model's target does, hazards included */
 } mr_engine_mode;
 
@@ -57,9 +58,10 @@ mr_status mr_producer_open_engine(mr_producer **out, mr_loaded_model *loaded, mr
 /* The session that a producer last ran, or NULL if it has none. */
 const mr_session *mr_producer_session(const mr_producer *producer);
 
-/* Gives the arrays of a tensor file or a data set as they are, whatever the inputs. */
-mr_status mr_producer_open_file(mr_producer **out, const char *path, const mr_graph *graph,
-                                const mr_observer *observer, mr_error *err);
+/* Gives the arrays of a tensor file or a data set as they are, whatever the inputs. If `arrays` is
+ * not NULL it stands for the file, and must outlive the producer. */
+mr_status mr_producer_open_file(mr_producer **out, const char *path, const mr_tensor_map *arrays,
+                                const mr_graph *graph, const mr_observer *observer, mr_error *err);
 
 void mr_producer_close(mr_producer *producer);
 

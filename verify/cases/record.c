@@ -79,6 +79,7 @@ static mr_status choose_inputs(recorder *r, mr_error *err)
     const mr_graph *graph = r->loaded->graph;
     mr_producer *producer = r->producer;
     mr_series_options source = {.path = options->inputs_path,
+                                .arrays = options->inputs,
                                 .seed = options->seed,
                                 .stepping = options->stepping,
                                 .memory_limit_bytes = options->memory_limit_bytes,

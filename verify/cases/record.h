@@ -11,6 +11,7 @@
 typedef struct mr_record_options {
     const char *name;
     const char *inputs_path;
+    const mr_tensor_map *inputs; /* as in mr_series_options */
     bool seeded;
     uint64_t seed;
     mr_stepping stepping;

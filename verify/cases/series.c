@@ -9,6 +9,7 @@
 #include "engine/op/variables.h"
 #include "verify/arrays/data_set.h"
 #include "verify/arrays/inputs.h"
+#include "verify/arrays/ndarray.h"
 
 static mr_status parse_pattern(mr_state_pattern *out, mr_arena *arena, const char *text,
                                mr_error *err)
@@ -56,6 +57,8 @@ static mr_status read_repeated(mr_series *s, mr_error *err)
 {
     const mr_series_options *o = &s->options;
     const mr_graph *graph = s->loaded->graph;
+    if (o->arrays)
+        return mr_arrays_lend(&s->repeated, o->arrays, graph, MR_INPUTS, err);
     if (o->path)
         return mr_arrays_read(&s->repeated, o->path, graph, MR_INPUTS, o->observer, err);
     if (o->recording)
@@ -110,6 +113,8 @@ mr_status mr_series_open(mr_series *out, const mr_loaded_model *loaded,
     if (options->path) {
         out->options.recording = NULL;
         out->options.origin = options->path;
+    }
+    if (options->path && !options->arrays) {
         MR_TRY(mr_data_set_list(&out->paths, &out->arena, options->path, loaded->graph, MR_INPUTS,
                                 err));
     }
@@ -130,6 +135,16 @@ mr_status mr_series_open(mr_series *out, const mr_loaded_model *loaded,
     if (samples == 0)
         MR_TRY(read_repeated(out, err));
     return let_state_grow(out, err);
+}
+
+mr_status mr_series_choose(mr_series *series, int64_t index, mr_error *err)
+{
+    if (index < 0 || index >= series->count)
+        return mr_fail(err, MR_NOT_FOUND, "the case has samples 0 to %" PRId64 ", not %" PRId64,
+                       series->count - 1, index);
+    series->first = index;
+    series->count = index + 1;
+    return MR_OK;
 }
 
 void mr_series_close(mr_series *series)
@@ -222,7 +237,13 @@ mr_status mr_series_inputs(mr_tensor_map *out, const mr_series *series, int64_t 
     const mr_series *s = series;
     mr_tensor_map sample = {0};
     mr_tensor_map given = {0};
-    mr_status status = index > 0 ? carry_state(&given, s, before, err) : MR_OK;
+    mr_tensor_map recorded = {0};
+    mr_status status = MR_OK;
+    if (index > 0 && index == s->first)
+        status = mr_sample_load(&recorded, s->loaded->store, s->options.recording->id, index - 1,
+                                MR_PART_OUTPUTS, err);
+    if (status == MR_OK && index > 0)
+        status = carry_state(&given, s, index == s->first ? &recorded : before, err);
     if (status == MR_OK && s->paths.count > 0)
         status = mr_arrays_read(&sample, s->paths.items[index], s->loaded->graph, MR_INPUTS,
                                 s->options.observer, err);
@@ -237,6 +258,7 @@ mr_status mr_series_inputs(mr_tensor_map *out, const mr_series *series, int64_t 
             s->loaded->graph, MR_INPUTS, index == 0 ? s->options.observer : NULL, err);
     mr_tensor_map_free(&given);
     mr_tensor_map_free(&sample);
+    mr_tensor_map_free(&recorded);
     return status;
 }
 
@@ -287,7 +309,7 @@ mr_status mr_series_check_producer(const mr_series *series, const mr_producer *p
                                    mr_error *err)
 {
     const int64_t held = producer->sample_count ? producer->sample_count : 1;
-    if (!producer->ignores_inputs || held == series->count)
+    if (!producer->ignores_inputs || held == series->count - series->first)
         return MR_OK;
     return mr_fail(err, MR_NOT_FOUND,
                    "--outputs holds the outputs of %" PRId64 " run%s, not of %" PRId64

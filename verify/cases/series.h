@@ -18,13 +18,15 @@ typedef struct mr_series_options {
     const mr_recording *recording; /* with its state, unless `stepping` has some */
     uint64_t seed;
 
-    const char *origin; /* what messages call inputs that have no path */
+    const mr_tensor_map *arrays; /* the file's arrays, which `path` then only names; or NULL */
+    const char *origin;          /* what messages call inputs that have no path */
     mr_stepping stepping;
     int64_t memory_limit_bytes; /* for generated inputs; 0: what the process may use */
     const mr_observer *observer;
 } mr_series_options;
 
 typedef struct mr_series {
+    int64_t first; /* the samples before it are left out */
     int64_t count;
     bool numbered;           /* it has samples or steps, if only one */
     mr_state_pattern *state; /* whole names */
@@ -43,6 +45,9 @@ typedef struct mr_series {
 mr_status mr_series_open(mr_series *out, const mr_loaded_model *loaded,
                          const mr_series_options *options, mr_error *err);
 void mr_series_close(mr_series *series);
+
+/* Keeps one sample of a recording. Its state is then the reference's. */
+mr_status mr_series_choose(mr_series *series, int64_t index, mr_error *err);
 
 /* Appends the fitted inputs of a sample. `before` has the outputs of the step before, and is not
  * read for the first. State that the first sample lacks starts as zeros, or as an empty cache. */

@@ -55,6 +55,9 @@ mr_status mr_verify_inputs(mr_outcome *out, mr_arena *arena, const mr_loaded_mod
                            const mr_recording *recording, const mr_series *inputs,
                            mr_producer *producer, const mr_case_options *options, mr_error *err);
 
+/* "3 samples  max error 1e-06", or as much of that as is known. */
+mr_label mr_outcome_summary(const mr_outcome *outcome);
+
 /* Appends a line for each thing that is wrong, or that makes a pass doubtful. */
 void mr_outcome_describe(mr_text *out, const mr_outcome *outcome);
 

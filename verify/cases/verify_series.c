@@ -10,7 +10,7 @@ static mr_status add_up(mr_outcome *all, verifier *v, mr_error *err)
 {
     mr_outcome *outcome = v->outcome;
     mr_judgement *judgement = &outcome->judgement;
-    if (v->sample > 0) {
+    if (v->sample > v->series->first) {
         const mr_judgement *before = &all->judgement;
         outcome->max_error = fmax(outcome->max_error, all->max_error);
         if (before->verdict == MR_NOT_JUDGED ||
@@ -51,7 +51,7 @@ static mr_status verify_samples(verifier *v, mr_error *err)
     const mr_series *series = v->series;
     mr_outcome *outcome = v->outcome;
     mr_outcome all = {0};
-    outcome->sample_count = series->numbered ? series->count : 0;
+    outcome->sample_count = series->numbered ? series->count - series->first : 0;
     outcome->has_state = mr_series_has_state(series);
     v->noise = (mr_noise_steps){series->state, series->state_count, NULL, series->stepped};
     MR_TRY(mr_series_check_producer(series, v->producer, err));
@@ -80,7 +80,8 @@ mr_status mr_verify_inputs(mr_outcome *out, mr_arena *arena, const mr_loaded_mod
                   .recording = recording,
                   .producer = producer,
                   .options = options,
-                  .series = inputs};
+                  .series = inputs,
+                  .sample = inputs->first};
     mr_status status = MR_OK;
     if (!inputs->options.recording)
         status = mr_session_new(&v.session, loaded->graph, &options->limits, err);

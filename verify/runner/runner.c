@@ -4,9 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/deadline.h"
 #include "base/file.h"
 #include "import/arrays.h"
 #include "import/model.h"
+#include "verify/arrays/ndarray.h"
 #include "verify/rewrite/export.h"
 #include "verify/runner/raw.h"
 #include "verify/runner/resident.h"
@@ -83,6 +85,16 @@ static mr_status run_once(mr_process_end *end, const mr_runner *runner, const ch
     return mr_process_judge(end, runner->command, runner->timeout_seconds, err);
 }
 
+static mr_status require_outputs(const mr_tensor_map *outputs, const mr_graph *graph,
+                                 const char *origin, mr_error *err)
+{
+    for (int k = 0; k < graph->main->output_count; k++)
+        if (!mr_tensor_map_find(outputs, graph->main->outputs[k]->name))
+            return mr_fail(err, MR_INVALID, "output '%s' is missing from what %s",
+                           graph->main->outputs[k]->name, origin);
+    return MR_OK;
+}
+
 static mr_status read_outputs(mr_tensor_map *out, const mr_runner *runner, const char *path,
                               const mr_graph *graph, const mr_tensor_map *inputs, mr_error *err)
 {
@@ -101,11 +113,28 @@ static mr_status read_outputs(mr_tensor_map *out, const mr_runner *runner, const
                        runner->residents || strstr(runner->command, "{outputs}")
                            ? ""
                            : "; its command has no {outputs}");
-    for (int k = 0; k < graph->main->output_count; k++)
-        if (!mr_tensor_map_find(out, graph->main->outputs[k]->name))
-            return mr_fail(err, MR_INVALID, "output '%s' is missing from what the runner wrote",
-                           graph->main->outputs[k]->name);
-    return MR_OK;
+    return require_outputs(out, graph, "the runner wrote", err);
+}
+
+static mr_status call_function(mr_tensor_map *out, mr_function_runner function,
+                               const char *model_path, const mr_graph *graph,
+                               const mr_tensor_map *inputs, mr_arena *arena, mr_error *err)
+{
+    mr_ndarrays given;
+    mr_ndarrays returned = {0};
+    MR_TRY(mr_ndarrays_from_map(&given, arena, inputs, err));
+    mr_error_set(err, "the runtime's function failed");
+    MR_TRY(function.call(&returned, function.context, model_path, &given, err));
+    mr_tensor_map lent = {0};
+    mr_tensor_map named = {0};
+    mr_status status = mr_ndarrays_to_map(&lent, &returned, err);
+    if (status == MR_OK)
+        status = mr_arrays_lend(&named, &lent, graph, MR_OUTPUTS, err);
+    for (size_t i = 0; status == MR_OK && i < named.count; i++)
+        status = mr_tensor_map_add_copy(out, named.items[i].name, &named.items[i].array, err);
+    mr_tensor_map_free(&named);
+    mr_tensor_map_free(&lent);
+    return status == MR_OK ? require_outputs(out, graph, "the function returned", err) : status;
 }
 
 static mr_status write_inputs(const char *path, const char *outputs_path, mr_io io,
@@ -123,6 +152,8 @@ static mr_status run_in(run_files *files, mr_tensor_map *out, const mr_runner *r
                         const char *model_path, const mr_graph *graph, const mr_tensor_map *inputs,
                         mr_error *err)
 {
+    if (runner->function.call)
+        return call_function(out, runner->function, model_path, graph, inputs, &files->arena, err);
     const char *extension = runner->io == MR_IO_NPZ ? ".npz" : "";
     const char *paths[] = {model_path, NULL, NULL, NULL};
     MR_TRY(run_files_path(&paths[1], files, "inputs", extension, err));
@@ -165,6 +196,9 @@ mr_status mr_runner_run_graph(mr_tensor_map *out, const mr_runner *runner, const
         status = MR_UNSUPPORTED; /* MR_INVALID would blame the runner */
     if (status == MR_OK)
         status = run_in(&files, out, runner, path, graph, inputs, err);
+    /* A function may know only the model that it was written for. */
+    if (runner->function.call && status != MR_OK && !mr_interrupted())
+        status = MR_INVALID;
     run_files_free(&files);
     return status;
 }

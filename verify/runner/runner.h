@@ -21,8 +21,13 @@ typedef struct mr_residents {
     struct mr_resident *idle;
 } mr_residents;
 
+typedef struct mr_function_runner {
+    mr_runtime_callback *call;
+    void *context;
+} mr_function_runner;
+
 typedef struct mr_runner {
-    const char *command; /* for /bin/sh; with `adapter`, only its name */
+    const char *command; /* for /bin/sh; with `adapter` or `function`, only a name */
     mr_io io;
     double timeout_seconds; /* for each run; 0 for none */
     /* If set, the command serves many runs, and there is a process for each thread that uses it.
@@ -34,6 +39,8 @@ typedef struct mr_runner {
     /* Of one request to a resident runner; see mr_producer and mr_loaded_model. */
     int64_t step;
     const char *signature;
+
+    mr_function_runner function; /* if set, it is called and no process is started */
 } mr_runner;
 
 /* Ends the processes. The runner can still be used, and then starts fresh ones. */

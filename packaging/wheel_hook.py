@@ -1,0 +1,22 @@
+"""Has make build the library and the program, and puts them in the wheel."""
+
+import os
+import subprocess
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class MakeHook(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        build = os.environ.get("BUILD", "build")
+        for command in (["packaging/deps.sh", "--check"], ["make", f"BUILD={build}", "stripped"]):
+            if subprocess.run(command, cwd=self.root, check=False, close_fds=False).returncode != 0:
+                raise SystemExit("modelrepo could not be built")
+        stripped = Path(self.root, build, "stripped")
+        build_data["force_include"][str(stripped / "libmodelrepo.so")] = "modelrepo/libmodelrepo.so"
+        build_data["shared_scripts"][str(stripped / "modelrepo")] = "modelrepo"
+        build_data["pure_python"] = False
+        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")

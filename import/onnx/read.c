@@ -13,8 +13,11 @@
 /* ONNX has no magic number. A model is protobuf that starts with one of its fields. */
 static bool recognise(const mr_sniff *sniff)
 {
-    /* The usual start. The producer's name follows, where other formats have their magic. */
-    if (sniff->head[0] == 0x08 && sniff->head[2] == 0x12 && sniff->head[3] != 0)
+    /* The usual start: the IR version, and then a name or the graph, which may hold any text where
+     * other formats have their magic. */
+    const int second = sniff->head[2] >> 3;
+    if (sniff->head[0] == 0x08 && (sniff->head[2] & 7) == MR_WIRE_BYTES && second >= 2 &&
+        second <= MODEL_OPSET && sniff->head[3] != 0)
         return true;
     if (sniff->size == 0 || mr_sniff_describe(sniff))
         return false;

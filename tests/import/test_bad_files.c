@@ -56,6 +56,7 @@ static void test_a_producers_name_is_not_taken_for_another_formats_magic(void **
 {
     (void)state;
     assert_ok(read_model_text("1:8 2:'ORTModule' 7{" INPUT("x") OUTPUT("x") "}" OPSET("", 18)));
+    assert_ok(read_model_text("1:8 3:'ORTM' 7{" INPUT("x") OUTPUT("x") "}" OPSET("", 18)));
 }
 
 static void test_a_model_cut_anywhere_is_called_truncated(void **state)

@@ -189,8 +189,8 @@ MR_API void mr_options_on_notice(mr_options *options, mr_notice_callback *callba
 /* The jobs above, with options. `store` may be NULL where the model is a file.
  *
  * "Loading" is target, dim and shape. "Limits" are threads, timeout and max-memory. "Running" is
- * those and inputs, seed, state, steps, outputs, runtime, runtime-option, runner, resident, io and
- * unverified. "Tolerances" are rtol, atol, tolerance and precision. */
+ * those and signature, inputs, seed, state, steps, outputs, runtime, runtime-option, runner,
+ * resident, io and unverified. "Tolerances" are rtol, atol, tolerance and precision. */
 
 /* Takes loading, name and sha256. */
 MR_API mr_status mr_import_with(mr_ref *out, mr_store *store, const char *source,
@@ -219,9 +219,9 @@ MR_API mr_status mr_verify_with(size_t *failed_count, mr_store *store, const cha
 
 typedef struct mr_model_session mr_model_session;
 
-/* Takes loading, limits and unverified. Fails with MR_UNVERIFIED as mr_store_run does, except that
- * an ONNX file is held to a target only if one is named. It needs neither `store` nor `options`
- * afterwards. */
+/* Takes loading, limits, signature and unverified. Fails with MR_UNVERIFIED as mr_store_run does,
+ * except that an ONNX file is held to a target only if one is named. It needs neither `store` nor
+ * `options` afterwards. */
 MR_API mr_status mr_model_session_open(mr_model_session **out, mr_store *store, const char *model,
                                        mr_options *options, mr_error *err);
 
@@ -237,13 +237,17 @@ MR_API void mr_model_session_describe(mr_ndarrays *inputs, mr_ndarrays *outputs,
 MR_API mr_status mr_model_session_run(mr_ndarrays *outputs, mr_model_session *session,
                                       const mr_ndarrays *inputs, mr_error *err);
 
+/* State inside the model carries over from run to run, until this makes it start fresh. */
+MR_API void mr_model_session_reset(mr_model_session *session);
+
 /* Reading cases, for a test that runs them itself. */
 
 typedef struct mr_stored_case {
     const char *model;     /* "name:3" */
     const char *extension; /* of the model's file: ".onnx" */
     const char *name;
-    int64_t sample_count; /* or steps; 1 for a single run */
+    int64_t sample_count;  /* or steps; 1 for a single run */
+    const char *signature; /* the model's entry point; NULL for its first */
 } mr_stored_case;
 
 typedef void mr_stored_case_callback(void *context, const mr_stored_case *item);
@@ -254,7 +258,8 @@ typedef void mr_sample_callback(void *context, const mr_ndarrays *inputs,
 MR_API mr_status mr_store_cases(mr_store *store, const char *ref, mr_stored_case_callback *each,
                                 void *context, mr_error *err);
 
-/* Gives one sample, counted from 0. The inputs of a step include the reference's state. */
+/* Gives one sample, counted from 0. The inputs of a step include the reference's state. If the
+ * state is inside the model, a step after the first is MR_UNSUPPORTED. */
 MR_API mr_status mr_store_read_sample(mr_store *store, const char *ref, const char *case_name,
                                       int64_t sample, mr_sample_callback *take, void *context,
                                       mr_error *err);

@@ -22,6 +22,7 @@ static mr_status list_cases(mr_suite *suite, mr_public_call *call, const char *r
         const mr_suite_case *item = &suite->cases[i];
         mr_stored_case info = {.model = item->version->label,
                                .name = item->recording.name,
+                               .signature = item->recording.signature,
                                .sample_count = mr_max(1, item->recording.sample_count)};
         MR_TRY(find_extension(&info.extension, call->workspace.store, item->version, &call->cause));
         each(context, &info);
@@ -54,7 +55,10 @@ static mr_status find_sample(sample_call *s, const char *ref, const char *name, 
 {
     mr_error *err = &s->call.cause;
     MR_TRY(mr_case_find(&s->suite, &s->call.workspace, ref, name, err));
-    MR_TRY(mr_public_load(&s->call, s->suite.cases->version->label, MR_STORED));
+    const mr_load_options load = {.observer = s->call.options->observer,
+                                  .signature = s->suite.cases->recording.signature};
+    MR_TRY(mr_workspace_load(&s->call.loaded, &s->call.workspace, s->suite.cases->version->label,
+                             MR_STORED, &load, err));
     const mr_series_options source = {.recording = &s->suite.cases->recording,
                                       .origin = "the case",
                                       .observer = s->call.options->observer};

@@ -76,8 +76,8 @@ mr_status mr_model_session_open(mr_model_session **out, mr_store *store, const c
 {
     mr_public_call call;
     mr_model_session *session = NULL;
-    mr_status status =
-        mr_public_begin(&call, store, options, MR_TAKES_LOADING MR_TAKES_LIMITS "unverified ");
+    mr_status status = mr_public_begin(&call, store, options,
+                                       MR_TAKES_LOADING MR_TAKES_LIMITS "signature= unverified ");
     if (status == MR_OK) {
         session = calloc(1, sizeof *session);
         status = session ? start(session, &call, model, &call.cause) : mr_no_memory(&call.cause);
@@ -111,6 +111,11 @@ void mr_model_session_describe(mr_ndarrays *inputs, mr_ndarrays *outputs,
         *outputs = session->declared[MR_OUTPUTS];
 }
 
+void mr_model_session_reset(mr_model_session *session)
+{
+    session->producer->step = 0;
+}
+
 static bool has_other_types(const mr_tensor_map *given, const mr_block *main)
 {
     for (int i = 0; i < main->input_count; i++) {
@@ -140,6 +145,7 @@ static mr_status run(mr_ndarrays *outputs, mr_model_session *s, const mr_ndarray
     if (status == MR_OK)
         status = s->producer->produce(&results, s->producer, converts ? &converted : &named,
                                       (mr_watch){0}, err);
+    s->producer->step += status == MR_OK;
     mr_tensor_map_free(&converted);
     mr_tensor_map_free(&named);
     mr_tensor_map_free(&given);

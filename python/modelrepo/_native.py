@@ -78,6 +78,7 @@ class StoredCase(Structure):
         ("extension", c_char_p),
         ("name", c_char_p),
         ("sample_count", c_int64),
+        ("signature", c_char_p),
     ]
 
 
@@ -146,5 +147,6 @@ verify_with = _fallible("verify_with", Count, Handle, Text, Handle, OnCase, Cont
 
 session_open = _fallible("model_session_open", POINTER(Handle), Handle, Text, Handle)
 session_close = _plain("model_session_close", Handle)
+session_reset = _plain("model_session_reset", Handle)
 session_describe = _plain("model_session_describe", Arrays, Arrays, Handle)
 session_run = _fallible("model_session_run", Arrays, Handle, Arrays)

@@ -38,3 +38,8 @@ class Session(Closing):
         with self._resource as session:
             call(native.session_run, outputs, session, lent.arrays)
             return copies(outputs)
+
+    def reset(self) -> None:
+        """Starts the state inside the model fresh. Otherwise it carries over from run to run."""
+        with self._resource as session:
+            native.session_reset(session)

@@ -175,6 +175,7 @@ class Case:
         self._store, self._extension = store, os.fsdecode(item.extension)
         self._key = (item.model, item.name, sample)
         self.version, self.name = os.fsdecode(item.model), os.fsdecode(item.name)
+        self.signature = os.fsdecode(item.signature) if item.signature else None
         self.sample = sample if item.sample_count > 1 else None
 
     def __repr__(self) -> str:

@@ -142,6 +142,10 @@ mr_status mr_series_choose(mr_series *series, int64_t index, mr_error *err)
     if (index < 0 || index >= series->count)
         return mr_fail(err, MR_NOT_FOUND, "the case has samples 0 to %" PRId64 ", not %" PRId64,
                        series->count - 1, index);
+    if (series->stepped && index > 0)
+        return mr_fail(
+            err, MR_UNSUPPORTED,
+            "the model has state inside, so a step cannot be taken alone; verify the whole case");
     series->first = index;
     series->count = index + 1;
     return MR_OK;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "engine/ops/tflite/tflite.h"
 #include "import/tflite/offline.h"
 #include "import/tflite/tflite.h"
 
@@ -44,6 +45,37 @@ static void add_unknown_operators(mr_gaps *out, const mr_graph *graph)
     }
 }
 
+static bool is_variable(mr_tfl_file *file, const mr_tensor *tensor)
+{
+    if (!tensor || tensor->role != MR_ROLE_CONSTANT || tensor->span.size == 0)
+        return false;
+    const mr_tfl_subgraph subgraph = mr_tfl_subgraph_at(file, tensor->block->span.offset);
+    const int64_t table =
+        mr_flat_table_at(&file->flat, subgraph.tensors, tensor->span.offset, "tensor");
+    return mr_flat_int(&file->flat, table, MR_TENSOR_IS_VARIABLE, 1, 0) != 0;
+}
+
+/* The graph has a variable tensor as a constant, which is harmless while one operator has it. */
+static void add_shared_variables(mr_gaps *out, mr_tfl_file *file, const mr_graph *graph)
+{
+    for (int i = 0; i < graph->node_count; i++) {
+        const mr_node *node = graph->nodes[i];
+        for (int slot = 0; slot < node->input_count; slot++) {
+            if (!is_variable(file, node->inputs[slot]) || !mr_tflite_has_other_uses(node, slot))
+                continue;
+            mr_gaps_add(
+                out,
+                (mr_gap){
+                    "operator",
+                    .reason = mr_arena_format(
+                        out->arena,
+                        "what is written to variable tensors that have several uses, such as '%s'",
+                        node->inputs[slot]->name)});
+            return;
+        }
+    }
+}
+
 mr_status mr_tflite_gaps(mr_gaps *out, const mr_graph *graph, const mr_source *source,
                          mr_error *err)
 {
@@ -51,5 +83,6 @@ mr_status mr_tflite_gaps(mr_gaps *out, const mr_graph *graph, const mr_source *s
     MR_TRY(mr_tfl_open(&file, source->files[0].stream, err));
     add_subgraphs(out, &file, graph);
     add_unknown_operators(out, graph);
+    add_shared_variables(out, &file, graph);
     return mr_tfl_offline_gaps(out, &file, graph);
 }

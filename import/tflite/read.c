@@ -177,9 +177,13 @@ static mr_status read_operator(mr_tfl_reader *r, mr_tfl_scope *scope, int64_t in
     const int64_t options = has_options ? mr_flat_child(flat, table, MR_OPERATOR_OPTIONS) : 0;
     for (const mr_tfl_option *option = known.options; option->name; option++)
         MR_TRY(read_option(r, node, options, option, scope->depth));
+    if (code == MR_TFL_CUSTOM)
+        MR_TRY(mr_tfl_read_custom_options(r, node, table));
+    if (mr_node_attr(node, "cell_clip"))
+        MR_TRY(mr_tfl_add_intermediates(r, scope, node, table));
     MR_TRY(mr_tfl_find_callees(r, table));
     MR_TRY(add_output_type(r, node));
-    return mr_tfl_add_quantisation(r, node, entries);
+    return mr_tfl_add_quantisation(r, scope, node, entries);
 }
 
 static void mark_written(mr_flat *flat, mr_tfl_scope *scope)

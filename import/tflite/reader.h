@@ -21,9 +21,10 @@ typedef struct mr_tfl_reader {
 /* A tensor of the file. Only those that something uses join the graph. */
 typedef struct mr_tfl_entry {
     mr_tensor *tensor;
-    bool written;   /* by an operator */
-    bool unset;     /* nothing gives it a value, so it can only be an operator's working memory */
-    int64_t scheme; /* of quantisation, as the schema numbers them: 0 is scales and zero points */
+    bool written;    /* by an operator */
+    bool unset;      /* nothing gives it a value, so it can only be an operator's working memory */
+    int64_t scheme;  /* of quantisation, as the schema numbers them: 0 is scales and zero points */
+    int64_t details; /* the table of any other */
     mr_flat_vector scales;
     mr_flat_vector zero_points;
     int64_t dimension;
@@ -43,8 +44,15 @@ mr_status mr_tfl_use_tensor(mr_tfl_entry **out, mr_tfl_reader *reader, mr_tfl_sc
 
 /* Gives a node the attributes that say how its tensors are quantised. `entries` has those of the
  * operands and then the results, NULL where one is omitted. */
-mr_status mr_tfl_add_quantisation(mr_tfl_reader *reader, mr_node *node,
+mr_status mr_tfl_add_quantisation(mr_tfl_reader *reader, const mr_tfl_scope *scope, mr_node *node,
                                   mr_tfl_entry *const *entries);
+
+/* Gives an LSTM the scales and zero points of its five intermediate tensors; 0 for none. */
+mr_status mr_tfl_add_intermediates(mr_tfl_reader *reader, const mr_tfl_scope *scope, mr_node *node,
+                                   int64_t operator_table);
+
+/* Gives a custom operator those of its options that its descriptor lists, if it has one. */
+mr_status mr_tfl_read_custom_options(mr_tfl_reader *reader, mr_node *node, int64_t operator_table);
 
 /* Places the values of a sparse tensor in `dense`, which is zeroed. */
 mr_status mr_tfl_densify(void *dense, mr_flat *flat, int64_t sparsity, mr_flat_vector data,

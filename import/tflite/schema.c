@@ -61,6 +61,7 @@ static const mr_dtype dtypes[] = {
 
 static const char *const paddings[] = {"SAME", "VALID", NULL};
 static const char *const mirrors[] = {"REFLECT", "SYMMETRIC", NULL};
+static const char *const lstm_kernels[] = {"FULL", "BASIC", NULL};
 static const char *const weight_formats[] = {"DEFAULT", "SHUFFLED4x16INT8", NULL};
 static const char *const activations[] = {
     "NONE", "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT", NULL
@@ -125,6 +126,10 @@ static const mr_tfl_operator with_options[] = {
     {"REDUCE_MIN", REDUCER},
     {"REDUCE_PROD", REDUCER},
     {"REDUCE_ANY", REDUCER},
+    {"REDUCE_ALL", REDUCER},
+    {"CUMSUM", 102, OPTIONS(BOOL(0, "exclusive"), BOOL(1, "reverse"))},
+    {"ONE_HOT", 61, OPTIONS(OPTION(INT, 0, "axis", -1))},
+    {"REVERSE_SEQUENCE", 87, OPTIONS(INT(0, "seq_dim"), INT(1, "batch_dim"))},
     {"SOFTMAX", 9, OPTIONS(OPTION(FLOAT, 0, "beta", 0))},
     {"LEAKY_RELU", 75, OPTIONS(OPTION(FLOAT, 0, "alpha", 0.2F))},
     {"GELU", 116, OPTIONS(BOOL(0, "approximate"))},
@@ -141,6 +146,12 @@ static const mr_tfl_operator with_options[] = {
      OPTIONS(ACTIVATION(0), OPTION(FLOAT, 1, "cell_clip", 0), OPTION(FLOAT, 2, "proj_clip", 0),
              BOOL(3, "time_major"), HYBRID(4),
              BOOL(5, "diagonal_recurrent_tensors"))},
+    {"LSTM", 14,
+     OPTIONS(ACTIVATION(0), OPTION(FLOAT, 1, "cell_clip", 0), OPTION(FLOAT, 2, "proj_clip", 0),
+             CHOICE(3, "kernel_type", 0, lstm_kernels), HYBRID(4))},
+    {"RNN", 7, OPTIONS(ACTIVATION(0), HYBRID(1))},
+    {"UNIDIRECTIONAL_SEQUENCE_RNN", 31, OPTIONS(BOOL(0, "time_major"), ACTIVATION(1), HYBRID(2))},
+    {"SVDF", 6, OPTIONS(INT(0, "rank"), ACTIVATION(1), HYBRID(2))},
     {"VAR_HANDLE", 111,
      OPTIONS(OPTION(STRING, 0, "container", 0), OPTION(STRING, 1, "shared_name", 0))},
     {"CALL_ONCE", 103, OPTIONS(OPTION(SUBGRAPH, 0, "init_subgraph_index", 0))},

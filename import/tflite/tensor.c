@@ -28,6 +28,7 @@ static mr_status read_quantisation(mr_tfl_entry *entry, mr_flat *flat, int64_t t
 {
     const int64_t table = mr_flat_child(flat, tensor, MR_TENSOR_QUANTIZATION);
     entry->scheme = mr_flat_int(flat, table, MR_QUANT_SCHEME, 1, 0);
+    entry->details = entry->scheme != 0 ? mr_flat_child(flat, table, MR_QUANT_DETAILS) : 0;
     if (entry->scheme != 0 || !mr_dtype_in(type->dtype, MR_INTEGERS | MR_PACKED))
         return flat->status;
     entry->scales = mr_flat_list(flat, table, MR_QUANT_SCALE, 4);
@@ -170,64 +171,4 @@ mr_status mr_tfl_use_tensor(mr_tfl_entry **out, mr_tfl_reader *reader, mr_tfl_sc
     const mr_status status = read_tensor(entry, reader, table, as_input);
     return status == MR_OK ? MR_OK
                            : mr_fail_in(reader->err, status, "tensor '%s'", entry->tensor->name);
-}
-
-/* Whether every tensor has one scale and one zero point, and the same. */
-static bool is_uniform(const float *scales, const int64_t *zero_points, const int64_t *counts,
-                       int count)
-{
-    for (int i = 0; i < count; i++)
-        if (counts[i] != 1 || scales[i] != scales[0] || zero_points[i] != zero_points[0])
-            return false;
-    return true;
-}
-
-mr_status mr_tfl_add_quantisation(mr_tfl_reader *reader, mr_node *node,
-                                  mr_tfl_entry *const *entries)
-{
-    mr_flat *flat = &reader->file.flat;
-    mr_graph *graph = reader->graph;
-    const int count = node->input_count + node->output_count;
-    /* No descriptor lists this attribute, so the node is analysed and never run. */
-    for (int i = 0; i < count; i++)
-        if (entries[i] && entries[i]->scheme != 0)
-            return mr_graph_add_ints(graph, node, "custom_or_blockwise_quantization", MR_ATTR_INT,
-                                     &entries[i]->scheme, 1)
-                       ? MR_OK
-                       : mr_no_memory(reader->err);
-    int64_t total = 0;
-    for (int i = 0; i < count; i++)
-        total += entries[i] ? entries[i]->scales.count : 0;
-    if (total == 0)
-        return MR_OK;
-    total = mr_min(total, flat->budget_bytes); /* too many either way, but without overflow */
-    float *scales = mr_flat_allocate(flat, &reader->scratch, total, sizeof *scales);
-    int64_t *zeros = mr_flat_allocate(flat, &reader->scratch, total, sizeof *zeros);
-    int64_t *counts = mr_flat_allocate(flat, &reader->scratch, count, sizeof *counts);
-    int64_t *dimensions = mr_flat_allocate(flat, &reader->scratch, count, sizeof *dimensions);
-    if (!scales || !zeros || !counts || !dimensions)
-        return flat->status;
-    for (int64_t i = 0, done = 0; i < count; done += counts[i++]) {
-        if (!entries[i])
-            continue;
-        const mr_flat_vector points = entries[i]->zero_points;
-        counts[i] = entries[i]->scales.count;
-        dimensions[i] = entries[i]->dimension;
-        mr_flat_read(scales + done, flat, entries[i]->scales.at,
-                     (size_t)counts[i] * sizeof *scales);
-        for (int64_t k = 0; k < counts[i]; k++)
-            zeros[done + k] = mr_flat_signed(flat, points.at + (points.count > 1 ? 8 * k : 0), 8);
-    }
-    MR_TRY(flat->status);
-    /* Such a node only moves bytes. With no attribute but its axis, it is recognised as a copy. */
-    if (strcmp(node->op, "CONCATENATION") == 0 && !mr_node_attr(node, "activation") &&
-        is_uniform(scales, zeros, counts, count))
-        return MR_OK;
-    const bool added =
-        mr_graph_add_ints(graph, node, "scale_counts", MR_ATTR_INTS, counts, (size_t)count) &&
-        mr_graph_add_floats(graph, node, "scales", MR_ATTR_FLOATS, scales, (size_t)total) &&
-        mr_graph_add_ints(graph, node, "zero_points", MR_ATTR_INTS, zeros, (size_t)total) &&
-        mr_graph_add_ints(graph, node, "quantized_dimensions", MR_ATTR_INTS, dimensions,
-                          (size_t)count);
-    return added ? MR_OK : mr_no_memory(reader->err);
 }

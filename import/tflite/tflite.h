@@ -7,11 +7,10 @@
 #ifndef MR_IMPORT_TFLITE_TFLITE_H
 #define MR_IMPORT_TFLITE_TFLITE_H
 
+#include "engine/ops/tflite/tflite.h"
 #include "import/common/format.h"
 
 /* A custom operator may have any name, even that of a built-in one. */
-#define MR_TFLITE_CUSTOM_DOMAIN "tflite.custom"
-
 /* The name of the metadata that holds a memory plan for TFLite Micro. */
 #define MR_TFLITE_OFFLINE_PLAN "OfflineMemoryAllocation"
 

@@ -38,11 +38,16 @@ double mr_tflite_layer_factor(mr_composer *c, int data, int64_t channel);
 const mr_array *mr_tflite_layer_result(mr_composer *c, mr_tflite_layer layer, const mr_array *sums,
                                        int outputs);
 
-/* Rounds each run of `length` values to 8 bits, in steps that its own extremes settle. */
-void mr_tflite_round_rows(float *to, const float *from, int64_t rows, int64_t length,
-                          bool asymmetric);
-
 const mr_array *mr_tflite_integer_bilinear(mr_composer *c, const int64_t size[2]);
+
+/* Hybrid layers (hybrid.c). */
+
+/* Rounds each run of `length` values to 8 bits, in steps that its own extremes settle. */
+const mr_array *mr_tflite_round_rows(mr_composer *c, const mr_array *x, int64_t length,
+                                     bool asymmetric);
+
+/* Weights as the float32 that they stand for. Floats stay as they are. */
+const mr_array *mr_tflite_hybrid_weights(mr_composer *c, int slot);
 
 /* Element-wise operators (integer_elementwise.c). */
 

@@ -171,7 +171,9 @@ const mr_array *mr_tflite_integer_div(mr_composer *c)
     const mr_multiplier m = mr_multiplier_of(mr_tflite_scale(c, 0) / below);
     mr_tflite_has_types(c, 2, MR_TFLITE_NARROW);
     const mr_array *divisors = mr_tflite_steps(c, 1);
-    for (int64_t i = c->running && divisors->data ? mr_shape_count(&divisors->shape) : 0; i-- > 0;)
+    for (int64_t i = mr_compose_is_running(c) && divisors->data ? mr_shape_count(&divisors->shape)
+                                                                : 0;
+         i-- > 0;)
         if (((const int32_t *)divisors->data)[i] == 0)
             return mr_compose_fail(c, MR_INVALID, "a quantised divisor is zero");
     return mr_tflite_map(c, divide, &m, NULL);

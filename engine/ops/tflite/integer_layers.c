@@ -6,56 +6,17 @@
 #include "engine/graph/convert.h"
 #include "engine/ops/tflite/integer.h"
 
-#define SIGNED_WEIGHTS (MR_ONLY(MR_I8) | MR_ONLY(MR_I4) | MR_ONLY(MR_I2))
-
 static bool is_hybrid(const mr_composer *c, mr_tflite_layer layer)
 {
     return mr_dtype_is_float(c->in[mr_tflite_data_slot(layer)]->dtype) &&
            !mr_dtype_is_float(c->in[MR_TFLITE_WEIGHTS]->dtype);
 }
 
-static void round_symmetric(float *to, const float *from, int64_t length, float reach)
-{
-    const float scale = reach / INT8_MAX;
-    const float inverse = INT8_MAX / reach;
-    for (int64_t i = 0; i < length; i++)
-        to[i] = scale * fminf(fmaxf(roundf(from[i] * inverse), -INT8_MAX), INT8_MAX);
-}
-
-static void round_asymmetric(float *to, const float *from, int64_t length, double low, double high)
-{
-    const double step = (high - low) / UINT8_MAX;
-    const bool from_low = -INT8_MIN - low / step < INT8_MAX + high / step;
-    const float zero = (float)round(from_low ? INT8_MIN - low / step : INT8_MAX - high / step);
-    const float scale = (float)step;
-    const float inverse = 1 / scale;
-    for (int64_t i = 0; i < length; i++)
-        to[i] = scale * (fminf(fmaxf(roundf(zero + from[i] * inverse), INT8_MIN), INT8_MAX) - zero);
-}
-
-void mr_tflite_round_rows(float *to, const float *from, int64_t rows, int64_t length,
-                          bool asymmetric)
-{
-    for (; rows > 0 && !mr_should_stop(length + 1); rows--, from += length, to += length) {
-        float low = 0;
-        float high = 0;
-        for (int64_t i = 0; i < length; i++) {
-            low = from[i] < low ? from[i] : low;
-            high = from[i] > high ? from[i] : high;
-        }
-        if (low == high)
-            memmove(to, from, (size_t)length * sizeof *to);
-        else if (asymmetric)
-            round_asymmetric(to, from, length, low, high);
-        else
-            round_symmetric(to, from, length, fmaxf(-low, high));
-    }
-}
-
 static bool rounds_asymmetrically(mr_composer *c, mr_tflite_layer layer)
 {
     if (layer == MR_TFLITE_DENSE || layer == MR_TFLITE_MATMUL)
-        return mr_tflite_recorded_option(c, "asymmetric_quantize_inputs");
+        return mr_tflite_recorded_option(c, "asymmetric_quantize_inputs") ||
+               mr_node_attr(c->node, "block_scales");
     const mr_quantisation weights = mr_tflite_quantisation(c, MR_TFLITE_WEIGHTS);
     for (int64_t i = 1; i < weights.count; i++)
         if (weights.scales[i] != weights.scales[0])
@@ -77,11 +38,7 @@ static const mr_array *hybrid_data(mr_composer *c, mr_tflite_layer layer)
     const int64_t length = layer == MR_TFLITE_DENSE    ? c->in[MR_TFLITE_WEIGHTS]->shape.dims[1]
                            : layer == MR_TFLITE_MATMUL ? x->shape.dims[rank - 1]
                                                        : mr_shape_product(&x->shape, 1, rank);
-    mr_array *y = mr_compose_array(c, MR_F32, &x->shape);
-    if (y->data && length > 0)
-        mr_tflite_round_rows(y->data, x->data, mr_shape_count(&x->shape) / length, length,
-                             asymmetric);
-    return y;
+    return mr_tflite_round_rows(c, x, length, asymmetric);
 }
 
 const mr_array *mr_tflite_layer_data(mr_composer *c, mr_tflite_layer layer)
@@ -98,13 +55,13 @@ static bool weights_fit(const mr_composer *c, mr_tflite_layer layer)
         return data == weights && layer != MR_TFLITE_MATMUL;
     if (weights == MR_I16)
         return data == MR_I16 && (layer == MR_TFLITE_DENSE || layer == MR_TFLITE_MATMUL);
-    return mr_dtype_in(weights, SIGNED_WEIGHTS) && mr_dtype_in(data, MR_TFLITE_SIGNED | MR_FLOATS);
+    return mr_dtype_in(weights, MR_TFLITE_SIGNED_WEIGHTS) && mr_dtype_in(data, MR_TFLITE_SIGNED);
 }
 
 /* Whether the runtime takes the weights' zero point off. Elsewhere it ignores that. */
 static bool heeds_zero_point(mr_composer *c, mr_tflite_layer layer)
 {
-    return !is_hybrid(c, layer) && mr_tflite_quantisation(c, MR_TFLITE_WEIGHTS).count == 1 &&
+    return mr_tflite_quantisation(c, MR_TFLITE_WEIGHTS).count == 1 &&
            (c->in[MR_TFLITE_WEIGHTS]->dtype == MR_U8 || layer == MR_TFLITE_DENSE ||
             layer == MR_TFLITE_MATMUL);
 }
@@ -113,7 +70,9 @@ const mr_array *mr_tflite_layer_weights(mr_composer *c, mr_tflite_layer layer)
 {
     const int data = mr_tflite_data_slot(layer);
     const mr_quantisation q = mr_tflite_quantisation(c, MR_TFLITE_WEIGHTS);
-    if (q.count == 0 && !mr_tflite_is_quantised(c, data) && !is_hybrid(c, layer))
+    if (is_hybrid(c, layer))
+        return mr_tflite_hybrid_weights(c, MR_TFLITE_WEIGHTS);
+    if (q.count == 0 && !mr_tflite_is_quantised(c, data))
         return c->in[MR_TFLITE_WEIGHTS];
     if (q.count == 0 || !weights_fit(c, layer))
         return mr_compose_fail(
@@ -122,8 +81,7 @@ const mr_array *mr_tflite_layer_weights(mr_composer *c, mr_tflite_layer layer)
     for (int64_t i = heeds_zero_point(c, layer) ? 1 : 0; i < q.count; i++)
         if (q.zero_points[i] != 0)
             return mr_compose_fail(c, MR_UNSUPPORTED, "signed weights with a zero point");
-    return is_hybrid(c, layer) ? mr_tflite_real(c, MR_TFLITE_WEIGHTS)
-                               : mr_tflite_centred(c, MR_TFLITE_WEIGHTS);
+    return mr_tflite_centred(c, MR_TFLITE_WEIGHTS);
 }
 
 double mr_tflite_layer_factor(mr_composer *c, int data, int64_t channel)

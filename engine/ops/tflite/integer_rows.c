@@ -124,7 +124,7 @@ const mr_array *mr_tflite_integer_softmax(mr_composer *c)
                                           : INT16_MIN);
     }
     tables t = {.of_steps = mr_multiplier_of(mr_tflite_scale(c, 0) * beta / (10.0 / UINT16_MAX))};
-    if (c->running)
+    if (mr_compose_is_running(c))
         mr_tflite_softmax_tables(t.exponentials, t.reciprocals);
     return each_row(c, wide_softmax, &t, 0);
 }

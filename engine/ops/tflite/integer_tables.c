@@ -81,7 +81,7 @@ static const mr_array *tabulate(mr_composer *c, mr_dtypes types, function *of, d
     const float from = mr_tflite_scale(c, 0);
     const float to = mr_tflite_scale(c, RESULT);
     const int32_t zero = mr_tflite_zero(c, 0);
-    const bool fills = mr_tflite_has_types(c, 1, types) && c->running;
+    const bool fills = mr_tflite_has_types(c, 1, types) && mr_compose_is_running(c);
     int16_t entries[4 * (UINT8_MAX + 1)];
     if (c->in[0]->dtype == MR_I16) {
         if (fills)
@@ -224,7 +224,7 @@ static const mr_array *squash_widely(mr_composer *c, mr_tflite_rule *rule, int c
         for (; factor <= INT16_MAX / 2.0 && s.shift <= 30; s.shift++)
             factor *= 2;
     s.multiplier = (int64_t)fmin(factor, INT32_MAX);
-    for (int i = 0; c->running && i < UINT8_MAX; i++) {
+    for (int i = 0; mr_compose_is_running(c) && i < UINT8_MAX; i++) {
         const double chord = (scaled_logistic(i - 1) + scaled_logistic(i + 1)) / 2;
         s.entries[i] = (int32_t)round(scaled_logistic(i) + (scaled_logistic(i) - chord) / 8);
     }

@@ -255,7 +255,8 @@ const mr_op mr_ops_tflite_layers[] = {
     {MR_TFLITE_OP("TRANSPOSE_CONV", 3, 4, WINDOW BIASED), MR_COMPOSED(convolve_transposed),
      MR_TFLITE_CORRECTED},
     {MR_TFLITE_OP("FULLY_CONNECTED", 2, 3,
-                  BIASED HYBRID "activation:s weights_format:s keep_num_dims:i"),
+                  BIASED HYBRID MR_TFLITE_BLOCKWISE
+                  "activation:s weights_format:s keep_num_dims:i"),
      MR_COMPOSED(fully_connected), MR_TFLITE_CORRECTED},
     {MR_TFLITE_OP("BATCH_MATMUL", 2, 2, HYBRID "adj_x:i adj_y:i"), MR_COMPOSED(batch_matmul),
      MR_TFLITE_CORRECTED},

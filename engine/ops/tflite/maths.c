@@ -1,5 +1,6 @@
 /* TFLite's element-wise operators, reductions and normalisations. integer.h has their definitions
  * for quantised tensors. */
+#include <math.h>
 #include <string.h>
 
 #include "engine/ops/tflite/integer.h"
@@ -62,6 +63,85 @@ static const mr_array *power(mr_composer *c)
     if (!mr_dtype_is_float(c->in[1]->dtype))
         mr_compose_not_negative(c, c->in[1], "an integer exponent");
     return direct(c);
+}
+
+/* The runtime refuses to divide integers by zero. */
+static const mr_array *divisor(mr_composer *c)
+{
+    const mr_array *b = c->in[1];
+    if (!mr_dtype_is_float(b->dtype))
+        mr_compose_not_negative(c,
+                                mr_apply2(c, "Sub", mr_apply1(c, "Abs", mr_apply1(c, "Sign", b)),
+                                          mr_literal(c, b->dtype, 1)),
+                                "the size of a divisor, less one,");
+    return b;
+}
+
+static const mr_array *floor_remainder(mr_composer *c)
+{
+    const mr_array *b = divisor(c);
+    if (!mr_dtype_is_float(b->dtype))
+        return mr_apply2(c, "Mod", c->in[0], b);
+    const mr_array *rest =
+        mr_apply(c, "Mod", MR_OPERANDS(c->in[0], b), MR_ATTRS(MR_INT_ATTR("fmod", 1)));
+    const mr_array *opposed = mr_apply2(
+        c, "Less", mr_apply2(c, "Mul", rest, mr_apply1(c, "Sign", b)), mr_literal(c, b->dtype, 0));
+    return mr_apply(c, "Where", MR_OPERANDS(opposed, mr_apply2(c, "Add", rest, b), rest),
+                    MR_NO_ATTRS);
+}
+
+/* Floats are divided in float64, as in the runtime. */
+static const mr_array *floor_quotient(mr_composer *c)
+{
+    const mr_array *a = c->in[0];
+    const mr_dtype wide = mr_dtype_is_float(a->dtype) ? MR_F64 : MR_I64;
+    const mr_array *above = mr_apply_cast(c, a, wide);
+    if (wide == MR_I64)
+        above = mr_apply2(c, "Sub", above, mr_apply_cast(c, floor_remainder(c), wide));
+    const mr_array *y = mr_apply2(c, "Div", above, mr_apply_cast(c, c->in[1], wide));
+    return mr_apply_cast(c, wide == MR_F64 ? mr_apply1(c, "Floor", y) : y, a->dtype);
+}
+
+static const mr_array *where(mr_composer *c, const mr_array *condition, const mr_array *then,
+                             const mr_array *otherwise)
+{
+    return mr_apply(c, "Where", MR_OPERANDS(condition, then, otherwise), MR_NO_ATTRS);
+}
+
+/* A list of conditions goes with the first axis. */
+static const mr_array *select_rows(mr_composer *c)
+{
+    const mr_array *condition = c->in[0];
+    for (int axis = 1; c->in[0]->shape.rank == 1 && axis < c->in[1]->shape.rank; axis++)
+        condition = mr_apply2(c, "Unsqueeze", condition, mr_literal_ints(c, (int64_t[]){-1}, 1));
+    return where(c, condition, c->in[1], c->in[2]);
+}
+
+/* The sign of a zero shows in its reciprocal. */
+static const mr_array *has_sign(mr_composer *c, const mr_array *x)
+{
+    const mr_array *sum = mr_apply2(c, "Add", x, mr_apply1(c, "Reciprocal", x));
+    return mr_apply2(c, "Less", sum, mr_literal(c, x->dtype, 0));
+}
+
+static const mr_array *angle(mr_composer *c)
+{
+    const mr_array *y = c->in[0];
+    const mr_array *x = c->in[1];
+    const mr_array *slope = where(c, mr_apply2(c, "Equal", y, mr_literal(c, y->dtype, 0)), y,
+                                  mr_apply2(c, "Div", y, x));
+    const mr_array *acute = mr_apply1(c, "Atan", slope);
+    const mr_array *turn =
+        where(c, has_sign(c, y), mr_literal(c, y->dtype, -M_PI), mr_literal(c, y->dtype, M_PI));
+    return where(c, has_sign(c, x), mr_apply2(c, "Add", acute, turn), acute);
+}
+
+static const mr_array *running_sum(mr_composer *c)
+{
+    return mr_apply(c, "CumSum",
+                    MR_OPERANDS(c->in[0], mr_compose_reshaped(c, c->in[1], &(mr_shape){0})),
+                    MR_ATTRS(MR_INT_ATTR("exclusive", mr_tflite_recorded_option(c, "exclusive")),
+                             MR_INT_ATTR("reverse", mr_node_int(c->node, "reverse", 0))));
 }
 
 static const mr_array *inverse_root(mr_composer *c)
@@ -209,6 +289,15 @@ const mr_op mr_ops_tflite_maths[] = {
     EACH("MINIMUM", 2, "", STORED(direct, "Min")),
     EACH("SELECT_V2", 3, "", STORED(direct, "Where"),
          MR_DOMAINS({MR_OPERANDS_FROM(1), MR_AS_RESULT})),
+    {MR_TFLITE_OP("SELECT", 3, 3, ""), MR_COMPOSED(select_rows), .flags = MR_OP_CHEAP,
+     MR_DOMAINS({MR_OPERANDS_FROM(1), MR_AS_RESULT})},
+    EACH("FLOOR_DIV", 2, "", MR_COMPOSED(floor_quotient), MR_DOMAINS({MR_OPERAND(1), MR_NONZERO})),
+    EACH("FLOOR_MOD", 2, "", MR_COMPOSED(floor_remainder), MR_DOMAINS({MR_OPERAND(1), MR_NONZERO})),
+    EACH("ATAN2", 2, "", FLOAT(angle, NULL)),
+    EACH("LOGICAL_AND", 2, "", STORED(direct, "And")),
+    EACH("LOGICAL_OR", 2, "", STORED(direct, "Or")),
+    EACH("LOGICAL_NOT", 1, "", STORED(direct, "Not")),
+    EACH("BITWISE_XOR", 2, "", STORED(direct, "BitwiseXor")),
     EACH("SQUARED_DIFFERENCE", 2, "", BOTH(square, NULL, squared_difference)),
     EACH("PRELU", 2, "", BOTH(parametric, NULL, prelu)),
     COMPARISON("NOT_EQUAL", not_equal, "Equal"),
@@ -238,6 +327,7 @@ const mr_op mr_ops_tflite_maths[] = {
     EACH("ABS", 1, "", BOTH(direct, "Abs", abs)),
     EACH("SQUARE", 1, "", FLOAT(square, NULL)),
     EACH("NEG", 1, "", FLOAT(direct, "Neg")),
+    EACH("SIGN", 1, "", FLOAT(direct, "Sign")),
     EACH("FLOOR", 1, "", FLOAT(direct, "Floor")),
     EACH("CEIL", 1, "", FLOAT(direct, "Ceil")),
     EACH("ROUND", 1, "", FLOAT(direct, "Round")),
@@ -260,6 +350,10 @@ const mr_op mr_ops_tflite_maths[] = {
     REDUCTION("REDUCE_PROD", BOTH(reduce, "ReduceProd", product)),
     REDUCTION("REDUCE_MAX", STORED(reduce, "ReduceMax")),
     REDUCTION("REDUCE_MIN", STORED(reduce, "ReduceMin")),
+    REDUCTION("REDUCE_ANY", STORED(reduce, "ReduceMax")),
+    REDUCTION("REDUCE_ALL", STORED(reduce, "ReduceMin")),
+    {MR_TFLITE_OP("CUMSUM", 2, 2, "exclusive:i reverse:i"), FLOAT(running_sum, NULL),
+     MR_DOMAINS({MR_OPERAND(1), MR_AXES})},
     {MR_TFLITE_OP("ARG_MAX", 2, 2, ""), STORED(find_extreme, "ArgMax"),
      MR_DOMAINS({MR_OPERAND(1), MR_AXES})},
     {MR_TFLITE_OP("ARG_MIN", 2, 2, ""), STORED(find_extreme, "ArgMin"),

@@ -76,14 +76,6 @@ static const mr_array *gather_along(mr_composer *c, const mr_array *x, const mr_
     return mr_apply(c, "Gather", MR_OPERANDS(x, indices), MR_ATTRS(MR_INT_ATTR("axis", axis)));
 }
 
-static const mr_array *gather(mr_composer *c)
-{
-    if (mr_node_int(c->node, "batch_dims", 0) != 0)
-        return mr_compose_fail(c, MR_UNSUPPORTED, "batch_dims other than 0");
-    const mr_array *indices = mr_compose_not_negative(c, integers(c, 1), "an index");
-    return gather_along(c, c->in[0], indices, mr_node_int(c->node, "axis", 0));
-}
-
 /* CONCATENATION, and with a detail PACK, which first gives each operand a new axis. */
 static const mr_array *join(mr_composer *c)
 {
@@ -106,7 +98,9 @@ static const mr_array *join(mr_composer *c)
 /* One that applies an activation, or changes the scale of integers, has more than its axis. */
 static bool joins_nothing(const mr_graph *graph, const mr_node *node)
 {
-    return mr_copies_sole_operand(graph, node) && node->attr_count == 1;
+    /* A constant may be a variable tensor, of which this keeps an earlier value. */
+    return mr_copies_sole_operand(graph, node) && node->attr_count == 1 &&
+           !(node->inputs[0]->role == MR_ROLE_CONSTANT && mr_tflite_is_variable(node->inputs[0]));
 }
 
 static const mr_array *part_of(mr_composer *c, const mr_array *x, int axis, int64_t start,
@@ -346,6 +340,22 @@ static const mr_array *mirror_pad(mr_composer *c)
     return y;
 }
 
+/* The detail is a definition that only moves operand 0. It is shown complex numbers as int64. */
+static const mr_array *also_complex(mr_composer *c)
+{
+    mr_definition *define = *(mr_definition *const *)c->detail;
+    if (c->in[0]->dtype != MR_COMPLEX64)
+        return define(c);
+    const mr_array *in[4] = {mr_tflite_same_bytes(c, c->in[0], MR_I64, &c->in[0]->shape)};
+    const mr_array *const *given = c->in;
+    for (int slot = 1; slot < c->in_count; slot++)
+        in[slot] = given[slot];
+    c->in = in;
+    const mr_array *y = define(c);
+    c->in = given;
+    return mr_tflite_same_bytes(c, y, MR_COMPLEX64, &y->shape);
+}
+
 static mr_values own_dims(const mr_domain_query *q)
 {
     const mr_tensor *x = q->node->inputs[0];
@@ -360,6 +370,7 @@ static mr_values part_sizes(const mr_domain_query *q)
     return (mr_values){.kind = MR_VALUES_PARTS, .high = (double)size};
 }
 
+#define ALSO_COMPLEX(definition) MR_COMPOSED_WITH(also_complex, &(mr_definition *const){definition})
 #define RESHAPES .flags = MR_OP_RESHAPES
 #define MOVES .flags = MR_OP_MOVES
 #define SELECTS .flags = (MR_OP_MOVES | MR_OP_INJECTIVE)
@@ -367,21 +378,19 @@ static mr_values part_sizes(const mr_domain_query *q)
 #define MASKS "begin_mask:i end_mask:i ellipsis_mask:i new_axis_mask:i shrink_axis_mask:i offset:i"
 
 const mr_op mr_ops_tflite_moves[] = {
-    {MR_TFLITE_OP("RESHAPE", 1, 2, "new_shape:I"), MR_COMPOSED(reshape),
+    {MR_TFLITE_OP("RESHAPE", 1, 2, "new_shape:I"), ALSO_COMPLEX(reshape),
      MR_DOMAINS({MR_OPERAND(1), MR_NEW_SHAPE}), RESHAPES},
-    {MR_TFLITE_OP("SQUEEZE", 1, 1, "squeeze_dims:I"), MR_COMPOSED(squeeze), RESHAPES},
-    {MR_TFLITE_OP("EXPAND_DIMS", 2, 2, ""), MR_COMPOSED(expand_dims),
+    {MR_TFLITE_OP("SQUEEZE", 1, 1, "squeeze_dims:I"), ALSO_COMPLEX(squeeze), RESHAPES},
+    {MR_TFLITE_OP("EXPAND_DIMS", 2, 2, ""), ALSO_COMPLEX(expand_dims),
      MR_DOMAINS({MR_OPERAND(1), MR_AXES}), RESHAPES},
     {MR_TFLITE_OP("SHAPE", 1, 1, ""), MR_COMPOSED(shape_of), .flags = MR_OP_CHEAP,
      .shape_only = MR_OPERAND(0)},
-    {MR_TFLITE_OP("TRANSPOSE", 2, 2, ""), MR_COMPOSED(transpose),
+    {MR_TFLITE_OP("TRANSPOSE", 2, 2, ""), ALSO_COMPLEX(transpose),
      MR_DOMAINS({MR_OPERAND(1), MR_AXES}), SELECTS},
     {MR_TFLITE_OP("TILE", 2, 2, ""), MR_COMPOSED_WITH(with_integers, "Tile"),
      MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 2)}), MOVES},
     {MR_TFLITE_OP("BROADCAST_TO", 2, 2, ""), MR_COMPOSED_WITH(with_integers, "Expand"),
      MR_DOMAINS({MR_OPERAND(1), .rule = own_dims}), .flags = MR_OP_MOVES | MR_OP_EXPANDS},
-    {MR_TFLITE_OP("GATHER", 2, 2, "axis:i batch_dims:i"), MR_COMPOSED(gather),
-     MR_DOMAINS({MR_OPERAND(1), MR_INDICES, .attr = "axis"}), MOVES},
     {MR_TFLITE_OP("CONCATENATION", 1, MR_VARIADIC, "axis:i activation:s"), MR_COMPOSED(join),
      MR_DOMAINS({MR_OPERANDS_FROM(0), .rule = mr_tflite_domain_real}), MOVES,
      .only_copies = joins_nothing},
@@ -392,9 +401,9 @@ const mr_op mr_ops_tflite_moves[] = {
     {MR_TFLITE_OP("SPLIT_V", 3, 3, "num_splits:i"), MR_COMPOSED(split_by_sizes),
      MR_DOMAINS({MR_OPERAND(1), .rule = part_sizes}, {MR_OPERAND(2), MR_AXES}), SPLITS},
     {MR_TFLITE_OP("UNPACK", 1, 1, "num:i axis:i"), MR_COMPOSED(unpack), SPLITS},
-    {MR_TFLITE_OP("SLICE", 3, 3, ""), MR_COMPOSED(slice),
+    {MR_TFLITE_OP("SLICE", 3, 3, ""), ALSO_COMPLEX(slice),
      MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 0)}, {MR_OPERAND(2), MR_RANGE(1, 1)}), SELECTS},
-    {MR_TFLITE_OP("STRIDED_SLICE", 4, 4, MASKS), MR_COMPOSED(strided_slice),
+    {MR_TFLITE_OP("STRIDED_SLICE", 4, 4, MASKS), ALSO_COMPLEX(strided_slice),
      MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 0)}, {MR_OPERAND(2), MR_RANGE(1, 8)},
                 {MR_OPERAND(3), MR_RANGE(1, 2)}),
      SELECTS},

@@ -140,24 +140,32 @@ mr_values mr_tflite_domain_real(const mr_domain_query *q)
 }
 
 /* The scales or the zero points, shaped to broadcast against their tensor. */
-static const mr_array *spread(mr_composer *c, const mr_quantisation *q, int rank, bool scales)
+static const mr_array *spread(mr_composer *c, const mr_quantisation *q, const mr_array *x,
+                              bool scales)
 {
-    mr_shape shape = {.rank = q->count > 1 ? rank : 0};
+    mr_shape shape = {.rank = q->count > 1 ? x->shape.rank : 0};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] = axis == q->dimension ? q->count : 1;
-    mr_array *all = mr_compose_array(c, MR_F64, &shape);
+    mr_array *all = mr_compose_table(c, x->dtype, &shape);
     for (int64_t i = all->data ? mr_shape_count(&shape) : 0; i-- > 0;)
-        ((double *)all->data)[i] = scales ? q->scales[i] : (double)q->zero_points[i];
+        mr_set_double(all->data, all->dtype, i, scales ? q->scales[i] : (double)q->zero_points[i]);
     return all;
+}
+
+static const mr_array *centred_in(mr_composer *c, int slot, const mr_quantisation *q,
+                                  mr_dtype dtype)
+{
+    const mr_array *x = mr_apply_cast(c, c->in[slot], dtype);
+    for (int64_t i = 0; i < q->count; i++)
+        if (q->zero_points[i] != 0)
+            return mr_apply2(c, "Sub", x, spread(c, q, x, false));
+    return x;
 }
 
 const mr_array *mr_tflite_centred(mr_composer *c, int slot)
 {
     const mr_quantisation q = mr_tflite_quantisation(c, slot);
-    const mr_array *x = c->in[slot];
-    if (q.count == 0)
-        return x;
-    return mr_apply2(c, "Sub", mr_apply_cast(c, x, MR_F64), spread(c, &q, x->shape.rank, false));
+    return q.count == 0 ? c->in[slot] : centred_in(c, slot, &q, MR_F64);
 }
 
 const mr_array *mr_tflite_real(mr_composer *c, int slot)
@@ -165,8 +173,8 @@ const mr_array *mr_tflite_real(mr_composer *c, int slot)
     const mr_quantisation q = mr_tflite_quantisation(c, slot);
     if (q.count == 0)
         return c->in[slot];
-    const mr_array *scales = spread(c, &q, c->in[slot]->shape.rank, true);
-    return mr_apply_cast(c, mr_apply2(c, "Mul", mr_tflite_centred(c, slot), scales), MR_F32);
+    const mr_array *steps = centred_in(c, slot, &q, MR_F32);
+    return mr_apply2(c, "Mul", steps, spread(c, &q, steps, true));
 }
 
 const mr_array *mr_tflite_steps(mr_composer *c, int slot)

@@ -80,6 +80,38 @@ const mr_array *mr_tflite_nhwc(mr_composer *c, const mr_array *x)
     return mr_apply_transpose(c, x, (const int64_t[]){0, 2, 3, 1}, 4);
 }
 
+const mr_array *mr_tflite_same_bytes(mr_composer *c, const mr_array *x, mr_dtype dtype,
+                                     const mr_shape *shape)
+{
+    mr_array *y = mr_compose_array(c, dtype, shape);
+    if (mr_compose_is_running(c) && y->data)
+        memcpy(y->data, x->data, (size_t)mr_min(mr_array_bytes(x), mr_array_bytes(y)));
+    return y;
+}
+
+bool mr_tflite_is_variable(const mr_tensor *constant)
+{
+    for (int i = 0; i < constant->block->node_count; i++) {
+        const mr_node *node = constant->block->nodes[i];
+        for (int k = 0; k < node->input_count; k++)
+            if (node->inputs[k] == constant && mr_node_has(node, MR_OP_STATEFUL))
+                return true;
+    }
+    return false;
+}
+
+bool mr_tflite_has_other_uses(const mr_node *node, int slot)
+{
+    const mr_block *block = node->block;
+    int uses = 0;
+    for (int i = 0; i < block->output_count; i++)
+        uses += block->outputs[i] == node->inputs[slot];
+    for (int i = 0; i < block->node_count; i++)
+        for (int k = 0; k < block->nodes[i]->input_count; k++)
+            uses += block->nodes[i]->inputs[k] == node->inputs[slot];
+    return uses > 1;
+}
+
 mr_tflite_range mr_tflite_range_of(mr_composer *c, const char *activation)
 {
     static const struct {

@@ -9,15 +9,21 @@
 #include "engine/op/operand_domain.h"
 
 #define MR_TFLITE_DOMAIN "tflite"
+#define MR_TFLITE_CUSTOM_DOMAIN "tflite.custom"
 
 #define MR_TFLITE_ATTRS \
     "output_type:s scale_counts:I scales:F zero_points:I quantized_dimensions:I "
 
-/* The members of an mr_op that all have. */
-#define MR_TFLITE_OP(op, least, most, attributes)                                            \
-    .name = (op), .domain = MR_TFLITE_DOMAIN, .since = 1, .min_inputs = (least),             \
-    .max_inputs = (most), .dtypes = MR_MOVABLE | MR_PACKED, .result_types = mr_tflite_types, \
-    .arithmetic = MR_QUANTISED, .attrs = MR_TFLITE_ATTRS attributes
+/* The attributes of a layer whose operand 1 has a scale for each block of a row. */
+#define MR_TFLITE_BLOCKWISE "block_size:i block_scales:a "
+
+/* The members of an mr_op that all have, and those that most have. */
+#define MR_TFLITE_BASE(in_domain, op, least, most, attributes)                                    \
+    .name = (op), .domain = (in_domain), .since = 1, .min_inputs = (least), .max_inputs = (most), \
+    .dtypes = MR_MOVABLE | MR_PACKED | MR_ONLY(MR_COMPLEX64), .attrs = MR_TFLITE_ATTRS attributes
+#define MR_TFLITE_OP(op, least, most, attributes)                  \
+    MR_TFLITE_BASE(MR_TFLITE_DOMAIN, op, least, most, attributes), \
+        .result_types = mr_tflite_types, .arithmetic = MR_QUANTISED
 
 /* For an operator whose integers were up to a step from the runtime's in numerics version 1. */
 #define MR_TFLITE_CORRECTED .corrected_in = 2, .corrected_for = "quantised TFLite tensors"
@@ -50,6 +56,16 @@ bool mr_tflite_has_rank(mr_composer *c, int slot, int rank);
 
 const mr_array *mr_tflite_nchw(mr_composer *c, const mr_array *x);
 const mr_array *mr_tflite_nhwc(mr_composer *c, const mr_array *x);
+
+/* The bytes of `x` as another type, in a shape of as many. ONNX's steps take no complex numbers. */
+const mr_array *mr_tflite_same_bytes(mr_composer *c, const mr_array *x, mr_dtype dtype,
+                                     const mr_shape *shape);
+
+/* Whether a constant may be a variable tensor: a node with state takes it. */
+bool mr_tflite_is_variable(const mr_tensor *constant);
+
+/* Whether anything but this operand of this node reads its tensor, or has it as an output. */
+bool mr_tflite_has_other_uses(const mr_node *node, int slot);
 
 typedef struct mr_tflite_range {
     float low;

@@ -1,12 +1,13 @@
 """Models of many unconnected operators, with drawn shapes, scales and inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import files
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import OpResolverType
 
 T = TypeVar("T")
 
@@ -26,6 +27,7 @@ class Drawing:
     def __init__(self, seed: Sequence[int], kind: str) -> None:
         self.random = np.random.default_rng(seed)
         self.kind = kind
+        self.kernels = OpResolverType.BUILTIN_REF
         self.model = files.new_model()
         self.main = files.Subgraph(self.model, kind)
         self.inputs: dict[str, np.ndarray] = {}
@@ -122,3 +124,7 @@ class Drawing:
             settings = vars(options) if options else ""
             self.recipes[f"t{result.index}"] = f"{op} {settings} of {inputs} to {result}"
         return operator
+
+
+# By name, a function that adds operators to a drawing, and the types in which LiteRT has them.
+Draws = dict[str, tuple[Callable[[Drawing], object], tuple[str, ...]]]

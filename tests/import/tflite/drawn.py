@@ -11,12 +11,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import others
 import quantised
-from ai_edge_litert.interpreter import OpResolverType
+import recurrent
 from drawing import Drawing
 from litert import Bench, interpret
 
-DRAWS = quantised.DRAWS
+DRAWS = quantised.DRAWS | recurrent.DRAWS | others.DRAWS
 
 
 def difference(got: np.ndarray, want: np.ndarray) -> str:
@@ -30,9 +31,10 @@ def difference(got: np.ndarray, want: np.ndarray) -> str:
 
 def faults(bench: Bench, drawing: Drawing) -> Iterator[str]:
     model = bench.write("drawn", drawing.model)
+    steps = 3 if any(tensor.isVariable for tensor in drawing.main.table.tensors) else 1
     try:
-        want = interpret(model, drawing.inputs, OpResolverType.BUILTIN_REF)
-        got = bench.run(model, drawing.inputs)
+        want = interpret(model, drawing.inputs, drawing.kernels, steps)
+        got = bench.run(model, drawing.inputs, "--steps", str(steps))
     except (RuntimeError, ValueError) as error:
         yield str(error)
         return

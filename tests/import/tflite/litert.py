@@ -57,18 +57,21 @@ class Bench:
         (self.folder / "case.recipe").write_text(text)
         return self.export(self.folder / "case.recipe")
 
-    def run(self, model: Path, inputs: Arrays) -> Arrays:
+    def run(self, model: Path, inputs: Arrays, *options: str) -> Arrays:
         np.savez(self.folder / "in.npz", **inputs)
-        self.call("run", model, "--inputs", "in.npz", "-o", "out.npz")
+        self.call("run", model, "--inputs", "in.npz", "-o", "out.npz", *options)
         return dict(np.load(self.folder / "out.npz"))
 
 
-def interpret(model: Path, inputs: Arrays, kernels: OpResolverType = OpResolverType.AUTO) -> Arrays:
+def interpret(
+    model: Path, inputs: Arrays, kernels: OpResolverType = OpResolverType.AUTO, steps: int = 1
+) -> Arrays:
     interpreter = Interpreter(str(model), experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
-    for detail in interpreter.get_input_details():
-        interpreter.set_tensor(detail["index"], inputs[detail["name"]])
-    interpreter.invoke()
+    for _ in range(steps):
+        for detail in interpreter.get_input_details():
+            interpreter.set_tensor(detail["index"], inputs[detail["name"]])
+        interpreter.invoke()
     return {d["name"]: interpreter.get_tensor(d["index"]) for d in interpreter.get_output_details()}
 
 

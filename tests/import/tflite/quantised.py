@@ -1,13 +1,11 @@
-"""Each function adds one operator to a drawing. DRAWS says in which types LiteRT has a kernel."""
+"""Draws of quantised operators. A layer in FLOAT32 is a hybrid one."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from drawing import Drawing, Tensor
+from drawing import Drawing, Draws, Tensor
 
-Draw = Callable[[Drawing], object]
 BYTES = ("INT8", "UINT8")
 SIGNED = ("INT8", "INT16")
 NARROW = (*BYTES, "INT16")
@@ -222,14 +220,14 @@ def convert(d: Drawing) -> None:
 
 
 COMPARISONS = ["EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"]
-LAYERS: dict[str, tuple[Draw, tuple[str, ...]]] = {
+LAYERS: Draws = {
     "CONV_2D": (partial(convolution, depthwise=False), NARROW),
     "DEPTHWISE_CONV_2D": (partial(convolution, depthwise=True), NARROW),
     "TRANSPOSE_CONV": (transposed, NARROW),
     "FULLY_CONNECTED": (fully_connected, NARROW),
     "BATCH_MATMUL": (batch_matmul, SIGNED),
 }
-DRAWS: dict[str, tuple[Draw, tuple[str, ...]]] = {
+DRAWS: Draws = {
     **{name: (draw, (*kinds, "FLOAT32")) for name, (draw, kinds) in LAYERS.items()},
     "ties": (ties, NARROW),
     **{op: (partial(pool, op=op), NARROW) for op in ["AVERAGE_POOL_2D", "MAX_POOL_2D"]},

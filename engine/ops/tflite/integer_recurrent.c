@@ -43,6 +43,7 @@ static const void *data_of(mr_composer *c, int slot, mr_dtype dtype)
     return given ? given->data : NULL;
 }
 
+/* The LSTM works its factors out in float32, unlike any other layer. */
 static mr_multiplier scale_between(mr_composer *c, int weights, float from, float to)
 {
     return mr_multiplier_of(mr_tflite_scale(c, weights) * from / to);
@@ -260,11 +261,12 @@ const mr_array *mr_tflite_integer_svdf(mr_composer *c, int64_t units, mr_array *
     const int32_t *bias = data_of(c, BIAS, MR_I32);
     data_of(c, STATE, MR_I16);
     mr_tflite_has_types(c, 1, MR_ONLY(MR_I8));
-    const float kept_scale = mr_tflite_scale(c, STATE);
-    const product filters =
-        product_of(c, WEIGHTS, mr_tflite_scale(c, 0), mr_tflite_zero(c, 0), kept_scale, -1);
-    const mr_multiplier to_result =
-        scale_between(c, OVER_TIME, kept_scale, mr_tflite_scale(c, MR_TFLITE_RESULT));
+    const double kept_scale = mr_tflite_scale(c, STATE);
+    const product filters = {
+        data_of(c, WEIGHTS, MR_I8), c->in[WEIGHTS]->shape.dims[1], mr_tflite_zero(c, 0), NULL,
+        mr_multiplier_of((double)mr_tflite_scale(c, 0) * mr_tflite_scale(c, WEIGHTS) / kept_scale)};
+    const mr_multiplier to_result = mr_multiplier_of(kept_scale * mr_tflite_scale(c, OVER_TIME) /
+                                                     mr_tflite_scale(c, MR_TFLITE_RESULT));
     mr_array *y = mr_compose_array(c, MR_I32, &(mr_shape){2, {dims[0], units}});
     const int64_t rank = dims[1] / units;
     for (int64_t i = 0; y->data && i < dims[0] * units && !mr_should_stop(rank * filters.length);

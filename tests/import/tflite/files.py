@@ -114,8 +114,8 @@ def harmless_signature() -> schema.ModelT:
     """The engine lacks the second signature's operator."""
     model = plain()
     second = Subgraph(model, "FLOAT32")
-    second.add("SIGN", "x", "y")
-    second.finish("x", "y", "sign")
+    second.add("MATRIX_DIAG", "x", "y")
+    second.finish("x", "y", "diagonal")
     return model
 
 

@@ -80,14 +80,15 @@ test_a_signature_that_cannot_be_read_is_named_and_the_rest_is_checked() {
     out_has 'not checked: 1 of its 3 subgraphs'
 }
 
-test_blockwise_quantisation_is_checked_and_not_run() {
+test_blockwise_weights_are_checked_and_run_from_the_store() {
     expect 1 modelrepo check "$DATA/blockwise.tflite" --json
     json_is '[.hazards[].node]' '["1/mul_3"]'
     expect 0 modelrepo import "$DATA/blockwise.tflite" --fix
     expect 0 modelrepo export blockwise -o fixed.tflite
     expect 0 modelrepo check fixed.tflite
-    expect 2 modelrepo run blockwise
-    err_has blockwise_quantization
+    expect 0 modelrepo run "$DATA/blockwise.tflite" --unverified -o direct.npz
+    expect 0 modelrepo record blockwise --outputs direct.npz
+    expect 0 modelrepo verify blockwise --exact
 }
 
 test_a_subgraph_that_nothing_calls_is_named() {

@@ -74,11 +74,41 @@ test_what_cannot_carry_state_says_so() {
     err_has 'only a runner with --resident'
 }
 
+test_a_variable_tensor_with_another_use_is_neither_checked_nor_run() {
+    local real='type: FLOAT32 shape { dim: [1, 1] }' one='filler { tag: "constant" arg: "1" }'
+    cat >m.recipe <<END
+operand { name: "x" $real } operand { name: "y" $real } operand { name: "old" $real }
+operand { name: "z" $real } operand { name: "h" $real is_variable: true }
+operand { name: "w" $real $one } operand { name: "b" type: FLOAT32 shape { dim: 1 } $one }
+operation { type: "Concatenation" input: "h" output: "old" }
+operation { type: "RNN" input: ["x", "w", "w", "b", "h"] output: "y" }
+operation { type: "Sub" input: ["y", "old"] output: "z" }
+input: "x" output: "z"
+END
+    expect 0 modelrepo import m.recipe
+    expect 0 modelrepo optimize m
+    sql_is "SELECT count(*) FROM nodes WHERE latest" 3
+    expect 0 modelrepo check m
+    out_has "not checked: what is written to variable tensors that have several uses, such as 'h'"
+    expect 2 modelrepo run m
+    err_has 'state that is also used in other ways'
+}
+
 test_litert_carries_state_alike() {
     needs_peers
     local -x MODELREPO_PYTHON=$PYTHON
     record_cases
     expect 0 modelrepo verify counter --runtime litert --exact --jobs 2
+}
+
+test_published_models_carry_state_as_in_litert() {
+    needs_peers
+    needs_samples
+    local -x MODELREPO_PYTHON=$PYTHON
+    expect 0 modelrepo verify "$SAMPLES"/published/{mww_okay_nabu,tflm_dtln_int8}/model.tflite \
+        --runtime litert-reference --steps 9 --exact
+    expect 0 modelrepo verify "$SAMPLES/published/lyra_quantizer/model.tflite" \
+        --runtime litert-reference --signature encode
 }
 
 run_tests

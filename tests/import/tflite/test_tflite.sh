@@ -168,7 +168,7 @@ test_recipe_errors_give_line_and_column() {
 test_samples_match_or_are_refused_for_their_reason() {
     needs_samples
     local folder model
-    local -A reasons=([mnist_lstm_float]='keeps state' [person_detect_vela]='ethos-u'
+    local -A reasons=([person_detect_vela]='ethos-u'
         [person_detect_int8]='quantized_dimension' [TransposeConv_000]='channels')
     for folder in "$SAMPLES"/tflite/* "$SAMPLES"/recipe/*; do
         model=$folder/model.tflite
@@ -184,6 +184,18 @@ test_samples_match_or_are_refused_for_their_reason() {
     done
     expect 0 modelrepo check "$SAMPLES/tflite/person_detect_vela/model.tflite"
     out_has 'no hazards found in its plan'
+}
+
+# Integers are equal, and floats within 1e-3 of the largest value.
+test_published_models_match() {
+    needs_samples
+    needs_peers
+    local model
+    for model in "$SAMPLES"/published/*/model.tflite; do
+        expect 0 modelrepo run "$model" --inputs "${model%/*}/inputs.npz" -o got.npz
+        mv got.npz "$(basename "${model%/*}").npz"
+    done
+    expect 0 "$PYTHON" "$ROOT/tests/import/tflite/published.py" "$SAMPLES/published"
 }
 
 test_samples_logits_are_exact_in_int8() {

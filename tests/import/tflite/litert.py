@@ -231,7 +231,7 @@ def copy_faults(bench: Bench) -> Iterator[str]:
         path.write_text(chain(tensor))
         x = np.full(tensor.shape, 5, tensor.type.lower())
         got = interpret(bench.export(path, "--fix"), {"x": x}, kernels)
-        if not (agree(got["n"], 3 * x, 0) and agree(got["y"], 4 * x, 0)):
+        if not (agree(got["n"], 3 * x) and agree(got["y"], 4 * x)):
             yield f"the repaired chain of {tensor} gives {got}"
 
 

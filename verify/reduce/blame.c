@@ -10,7 +10,7 @@
 
 #include "verify/noise/perturb.h"
 #include "verify/reduce/saturation.h"
-#include "verify/reduce/trial.h"
+#include "verify/trial/edit.h"
 
 enum {
     MAX_PARTS = 16, /* with the halves of those that the runtime cannot run */
@@ -33,11 +33,14 @@ typedef struct node_facts {
 typedef struct blame {
     const mr_judge_job *job;
     const mr_block *main;
-    mr_trials trials;
+    const mr_runner *runner;
+    mr_source source; /* of a stored model */
+    mr_trial *whole;
     node_facts *nodes;
-    mr_part_model parts[MAX_PARTS + 1]; /* the last is for one layer alone, or a pair */
+    mr_trial *parts[MAX_PARTS + 1]; /* the last is for one layer alone, or a pair */
     int part_count;
     mr_error refusal; /* why a part did not run */
+    mr_arena arena;
 } blame;
 
 static node_facts *facts_of(const blame *b, const mr_node *node)
@@ -99,7 +102,7 @@ static void place(blame *b, const mr_node *node, const int *reads, const bool *i
 static mr_status plan_parts(blame *b, mr_error *err)
 {
     const mr_graph *graph = b->job->loaded->graph;
-    mr_arena *arena = &b->trials.arena;
+    mr_arena *arena = &b->arena;
     int *reads = mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof(int));
     bool *is_output = mr_arena_alloc(arena, (size_t)graph->tensor_count, sizeof(bool));
     b->nodes = mr_arena_alloc(arena, (size_t)graph->node_count, sizeof(node_facts));
@@ -111,11 +114,10 @@ static mr_status plan_parts(blame *b, mr_error *err)
     return MR_OK;
 }
 
-/* Leaves the part without a graph if it cannot be written, or the runtime does not run it. */
+/* Leaves the part NULL if it cannot be written, or the runtime does not run it. */
 static mr_status run_part(blame *b, int index, mr_error *err)
 {
-    bool *kept =
-        mr_arena_alloc(&b->trials.arena, (size_t)b->job->loaded->graph->node_count, sizeof(bool));
+    bool *kept = mr_arena_alloc(&b->arena, (size_t)b->job->loaded->graph->node_count, sizeof(bool));
     if (!kept)
         return mr_no_memory(err);
     for (int i = b->main->node_count - 1; i >= 0; i--) {
@@ -127,23 +129,28 @@ static mr_status run_part(blame *b, int index, mr_error *err)
                 kept[from->position] = true;
         }
     }
-    mr_part_model *part = &b->parts[index];
-    mr_part_free(part);
-    mr_status status = mr_part_cut(part, &b->trials, kept, err);
+    const mr_loaded_model *loaded = b->job->loaded;
+    mr_trial *part = NULL;
+    mr_trial_free(b->parts[index]);
+    b->parts[index] = NULL;
+    mr_status status = mr_trial_cut(&part, b->whole, kept, err);
     if (status == MR_OK)
-        status = mr_runner_run_graph(&part->actual, b->trials.runner, part->graph,
-                                     b->job->loaded->target, mr_trials_source(&b->trials),
-                                     &part->inputs, err);
+        status =
+            mr_runner_run_graph(&part->actual, b->runner, part->graph, loaded->target,
+                                loaded->store ? &b->source : &loaded->source, &part->inputs, err);
+    if (status == MR_OK)
+        b->parts[index] = part;
+    else
+        mr_trial_free(part);
     if (status != MR_INVALID && status != MR_UNSUPPORTED)
         return status;
     b->refusal = *err;
-    mr_part_free(part);
     return MR_OK;
 }
 
 /* A mask is often float32's least value, which a half type cannot hold. Any large negative
  * value masks as well, and converters choose from -10000 to minus infinity. */
-static void excuse_masks(mr_part_model *part)
+static void excuse_masks(mr_trial *part)
 {
     for (size_t k = 0; k < part->actual.count; k++) {
         mr_array *actual = &part->actual.items[k].array;
@@ -163,9 +170,9 @@ static void excuse_masks(mr_part_model *part)
 /* Sets the ratios of a part's layers. */
 static mr_status judge_part(blame *b, int index, mr_dtype precision, mr_error *err)
 {
-    mr_part_model *part = &b->parts[index];
+    mr_trial *part = b->parts[index];
     mr_noise *noise = NULL;
-    if (!part->graph)
+    if (!part)
         return MR_OK;
     MR_TRY(mr_noise_measure(&noise, part->graph, &part->inputs, precision, b->job->limits, err));
     mr_noise_untie(noise, &part->actual, &part->expected);
@@ -326,7 +333,7 @@ static void add_pair(pair *pairs, pair next)
 static mr_status list_pairs(pair *pairs, blame *b, const mr_node *suspect, mr_error *err)
 {
     const mr_node **first = (const mr_node **)mr_arena_alloc(
-        &b->trials.arena, (size_t)b->job->loaded->graph->tensor_count, sizeof(mr_node *));
+        &b->arena, (size_t)b->job->loaded->graph->tensor_count, sizeof(mr_node *));
     if (!first)
         return mr_no_memory(err);
     for (int i = suspect ? -1 : 0; i < b->main->node_count; i++) {
@@ -362,7 +369,7 @@ static mr_status find_pair(pair *out, blame *b, const mr_node *suspect, mr_dtype
 
 static void point_to_reduce(mr_text *notes, const blame *b)
 {
-    const mr_runner *runner = b->trials.runner;
+    const mr_runner *runner = b->runner;
     const mr_loaded_model *loaded = b->job->loaded;
     mr_text words = {0};
     mr_text_format(&words, "--%s %s%s%s", runner->adapter ? "runtime" : "runner",
@@ -427,13 +434,16 @@ static mr_status name_culprit(mr_judgement *judgement, mr_text *notes, blame *b,
 static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_dtype narrower,
                          mr_error *err)
 {
-    if (!b->trials.runner->residents && !strstr(b->trials.runner->command, "{model}"))
+    if (!b->runner->residents && !strstr(b->runner->command, "{model}"))
         return mr_fail(err, MR_INVALID, "the runner's command has no {model}");
-    MR_TRY(mr_trials_learn(&b->trials, b->job->inputs, err));
+    const mr_loaded_model *loaded = b->job->loaded;
+    if (loaded->store)
+        MR_TRY(mr_version_source(&b->source, loaded->store, loaded->version.id, err));
+    MR_TRY(mr_trial_new(&b->whole, loaded->graph, b->job->inputs, b->job->limits, err));
     MR_TRY(plan_parts(b, err));
     for (int i = 0; i < b->part_count; i++) {
         MR_TRY(run_part(b, i, err));
-        if (!b->parts[i].graph)
+        if (!b->parts[i])
             halve(b, i);
     }
     tally t;
@@ -486,20 +496,17 @@ static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_d
 static mr_status examine_parts(mr_judgement *judgement, mr_text *notes, const mr_judge_job *job,
                                mr_dtype narrower, mr_error *err)
 {
-    blame b = {
-        .job = job,
-        .main = job->loaded->graph->main,
-        .trials = {.loaded = job->loaded, .runner = job->examiner_context, .limits = *job->limits}};
-    mr_status status = mr_trials_open_source(&b.trials, err);
-    if (status == MR_OK)
-        status = examine(judgement, notes, &b, narrower, err);
+    blame b = {.job = job, .main = job->loaded->graph->main, .runner = job->examiner_context};
+    mr_status status = examine(judgement, notes, &b, narrower, err);
     if (status == MR_LIMIT || status == MR_UNSUPPORTED || status == MR_INVALID) {
         mr_text_format(notes, "the layers could not be run apart: %s\n", err->message);
         status = MR_OK;
     }
     for (int i = 0; i <= MAX_PARTS; i++)
-        mr_part_free(&b.parts[i]);
-    mr_trials_free(&b.trials);
+        mr_trial_free(b.parts[i]);
+    mr_trial_free(b.whole);
+    mr_source_close(&b.source);
+    mr_arena_free(&b.arena);
     return status;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "verify/cases/series.h"
+#include "verify/rewrite/lower_copies.h"
 #include "verify/trial/cure.h"
 #include "verify/trial/shrink.h"
 
@@ -25,7 +26,8 @@ typedef struct reduction {
     mr_loaded_model *loaded;
     const mr_reduce_options *options;
     mr_tester tester;
-    mr_source source; /* of a stored model */
+    mr_source source;  /* of a stored model */
+    mr_graph *lowered; /* the graph as the runner sees it, if it has copies to spell out */
     mr_tensor_map inputs;
     mr_trial *whole;
     mr_trial *trial; /* the smallest that fails, which owns `whole` */
@@ -85,8 +87,12 @@ static mr_status note_rounding(reduction *r, mr_error *err)
 static mr_status try_inputs(reduction *r, mr_error *err)
 {
     mr_trial *trial = NULL;
-    mr_status status =
-        mr_trial_new(&trial, r->loaded->graph, &r->inputs, &(mr_session_options){0}, err);
+    mr_graph_free(r->lowered);
+    r->lowered = NULL;
+    if (mr_graph_has_copies(r->loaded->graph))
+        MR_TRY(mr_lower_copies(&r->lowered, r->loaded->graph, r->loaded->target, err));
+    mr_status status = mr_trial_new(&trial, r->lowered ? r->lowered : r->loaded->graph, &r->inputs,
+                                    &(mr_session_options){0}, err);
     if (status != MR_OK)
         return mr_fail_in(err, status, "the engine must supply the values at each cut");
     trial->loaded = r->loaded;
@@ -178,7 +184,7 @@ static mr_status run_alone(reduction *r, const mr_node *node, mr_error *err)
 {
     mr_arena arena = {0};
     mr_trial *part = NULL;
-    bool *alone = mr_arena_alloc(&arena, (size_t)r->loaded->graph->node_count, sizeof(bool));
+    bool *alone = mr_arena_alloc(&arena, (size_t)r->whole->graph->node_count, sizeof(bool));
     if (!alone)
         return mr_no_memory(err);
     alone[node->position] = true;
@@ -194,7 +200,7 @@ static mr_status run_alone(reduction *r, const mr_node *node, mr_error *err)
  * anything, it is given a few nodes of other operators, each alone. */
 static mr_status require_working_runner(reduction *r, mr_error *err)
 {
-    const mr_block *main = r->loaded->graph->main;
+    const mr_block *main = r->whole->graph->main;
     const mr_block *left = r->trial->graph->main;
     const char *tried[1 + CONTROLS] = {left->nodes[left->node_count - 1]->op};
     int count = 1;
@@ -369,6 +375,7 @@ mr_status mr_reduce(mr_reduction *out, mr_loaded_model *loaded, const mr_reduce_
     out->run_count = r.tester.run_count;
     mr_trial_free(r.trial);
     mr_tensor_map_free(&r.inputs);
+    mr_graph_free(r.lowered);
     mr_source_close(&r.source);
     return status;
 }

@@ -110,7 +110,7 @@ mr_status mr_trial_cut(mr_trial **out, mr_trial *from, const bool *kept, mr_erro
         status = settle_inputs(part, &arena, from, err);
     mr_arena_free(&arena);
     if (status == MR_OK)
-        return mr_trial_derive(out, from, part, err);
+        return mr_trial_derive_part(out, from, part, err);
     mr_graph_free(part);
     return status;
 }

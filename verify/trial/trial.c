@@ -22,7 +22,7 @@ static mr_status run_engine(mr_tensor_map *out, const mr_trial *trial,
 
 static mr_status finish(mr_trial **out, mr_trial *trial, mr_status status, mr_error *err)
 {
-    if (status == MR_OK)
+    if (status == MR_OK && trial->expected.count == 0)
         status = run_engine(&trial->expected, trial, &trial->limits, err);
     if (status == MR_OK)
         *out = trial;
@@ -78,7 +78,19 @@ static mr_status take_inputs(mr_trial *trial, mr_trial *from, mr_error *err)
     return MR_OK;
 }
 
-mr_status mr_trial_derive(mr_trial **out, mr_trial *from, mr_graph *graph, mr_error *err)
+static mr_status take_outputs(mr_trial *trial, mr_trial *from, mr_error *err)
+{
+    const mr_block *main = trial->graph->main;
+    for (int i = 0; i < main->output_count; i++) {
+        const mr_array *value = NULL;
+        MR_TRY(mr_trial_value(&value, from, main->outputs[i]->name, err));
+        MR_TRY(mr_tensor_map_lend(&trial->expected, main->outputs[i]->name, value, err));
+    }
+    return MR_OK;
+}
+
+static mr_status derive(mr_trial **out, mr_trial *from, mr_graph *graph, bool same_values,
+                        mr_error *err)
 {
     mr_trial *trial = calloc(1, sizeof *trial);
     if (!trial) {
@@ -89,7 +101,20 @@ mr_status mr_trial_derive(mr_trial **out, mr_trial *from, mr_graph *graph, mr_er
     trial->limits = from->limits;
     trial->judged = from->judged;
     trial->open_sizes = from->open_sizes;
-    return finish(out, trial, take_inputs(trial, from, err), err);
+    mr_status status = take_inputs(trial, from, err);
+    if (status == MR_OK && same_values)
+        status = take_outputs(trial, from, err);
+    return finish(out, trial, status, err);
+}
+
+mr_status mr_trial_derive(mr_trial **out, mr_trial *from, mr_graph *graph, mr_error *err)
+{
+    return derive(out, from, graph, false, err);
+}
+
+mr_status mr_trial_derive_part(mr_trial **out, mr_trial *from, mr_graph *graph, mr_error *err)
+{
+    return derive(out, from, graph, true, err);
 }
 
 static mr_status find_values(mr_trial *trial, mr_error *err)

@@ -39,6 +39,9 @@ mr_status mr_trial_of_example(mr_trial **out, mr_example *example, mr_error *err
  * graph over, even on failure. Its inputs get the values of their namesakes in `from`. */
 mr_status mr_trial_derive(mr_trial **out, mr_trial *from, mr_graph *graph, mr_error *err);
 
+/* As above, where the outputs have the values of their namesakes too, so that nothing need run. */
+mr_status mr_trial_derive_part(mr_trial **out, mr_trial *from, mr_graph *graph, mr_error *err);
+
 /* The engine's value of an input or of a result of the main block. */
 mr_status mr_trial_value(const mr_array **out, mr_trial *trial, const char *name, mr_error *err);
 

@@ -2,7 +2,7 @@
 
 .PHONY: probe-sweep
 
-probe-sweep: $(BUILD)/tests/verify/test_probe $(TEST_TOOLS)
+probe-sweep: $(BUILD)/tests/verify/probe/test_probe $(TEST_TOOLS)
 	BUILD='$(abspath $(BUILD))' PROBE_SETS=20 $<
 
 test-full: probe-sweep

@@ -159,7 +159,8 @@ static void begin_copy(lowering *l, mr_block *block, const mr_node *copy)
     mr_copy_writer *w = &l->writer;
     optimised *root = &l->tensors[l->tensors[copy->inputs[0]->id].root];
     w->ordinal += w->copy != NULL;
-    w->repeated = root->copied;
+    /* A runtime whose Slice is restricted may know only one end beyond the axis, as SADL does. */
+    w->repeated = root->copied && (l->spelling->lasts || !l->target->copy_ranks);
     root->copied = true;
     w->copy = copy;
     w->block = block;

@@ -48,6 +48,16 @@ static void test_slice_has_five_operands_and_avoids_the_first_axis(void **state)
     assert_int_equal(constant("c_axes"), 0);
 }
 
+/* SADL takes any other end for a size, and aborts. */
+static void test_every_slice_for_sadl_has_the_one_end_that_it_knows(void **state)
+{
+    (void)state;
+    assert_lowered("sadl-v9",
+                   "input x: float32[1,3,2,2]; c = Copy(x); d = Copy(x); y = Add(c, d); return y",
+                   "d=Slice(x,");
+    assert_int_equal(constant("d_ends"), 2147483647);
+}
+
 static void test_slice_reaches_the_end_of_a_huge_axis(void **state)
 {
     (void)state;
@@ -177,6 +187,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_slice_has_five_operands_and_avoids_the_first_axis),
+        cmocka_unit_test(test_every_slice_for_sadl_has_the_one_end_that_it_knows),
         cmocka_unit_test(test_slice_reaches_the_end_of_a_huge_axis),
         cmocka_unit_test(test_old_opsets_use_attributes),
         cmocka_unit_test(test_scalar_or_unknown_rank_gets_an_axis_first),

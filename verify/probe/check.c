@@ -2,6 +2,8 @@
  * graphs. One that it misses is shrunk and cured, which names a node, and the target is widened for
  * that node by the least change that flags the graph. The figures are those of the last round,
  * whose graphs changed nothing. */
+#include <stdio.h>
+
 #include "verify/graphs/draw.h"
 #include "verify/probe/prober.h"
 #include "verify/trial/shrink.h"
@@ -37,6 +39,7 @@ typedef struct miss {
     const mr_tensor *operand;
     mr_flaw flaw;
     bool covered;
+    bool widened; /* the target was, if not by enough */
 } miss;
 
 static mr_status analyse(mr_hazard **hazards, size_t *count, mr_arena *arena, const mr_prober *p,
@@ -134,6 +137,8 @@ static mr_status try_flaw(miss *m, mr_flaw flaw, const char *suffix, mr_error *e
 
 static mr_status widen_fusion(miss *m, const mr_edit *copy, mr_error *err)
 {
+    const mr_flaw *known = mr_prober_flaw(m->p, m->flaw.op, m->flaw.slot, true);
+    m->widened = !known || !mr_words_have(&known->makers, m->operand->producer->op);
     MR_TRY(mr_learn_fusion(m->p, m->shrunk, copy, err));
     MR_TRY(covers(m, err));
     return widen_guard(m, mr_prober_flaw(m->p, m->flaw.op, m->flaw.slot, true), err);
@@ -151,9 +156,11 @@ static mr_status add_writer(miss *m, mr_error *err)
     flaw.condition = m->operand->value.shape.rank != 4 ? "rank <> 4" : NULL;
     flaw.vouch = flaw.effect == MR_RULE_OVERWRITE;
     flaw.guard = usual;
-    MR_TRY(try_flaw(m, flaw, "-random", err));
+    char suffix[32];
+    (void)snprintf(suffix, sizeof suffix, "-random%d", learnt->check.widenings + 1);
+    MR_TRY(try_flaw(m, flaw, suffix, err));
     flaw.guard = 0;
-    return usual ? try_flaw(m, flaw, "-random", err) : MR_OK;
+    return usual ? try_flaw(m, flaw, suffix, err) : MR_OK;
 }
 
 static mr_status widen_write(miss *m, mr_error *err)
@@ -269,8 +276,8 @@ static mr_status play(graph_round *r, int number, bool may_widen, mr_error *err)
         mr_trial_free(m.shrunk);
         MR_TRY(p->tester.exhausted ? MR_OK : status);
         futile += !m.covered;
-        check->widenings += m.covered;
-        if (m.covered)
+        check->widenings += m.covered || m.widened;
+        if (m.covered || m.widened)
             MR_TRY(flag(r->flagged, p, r->trials, done, err));
     }
     *check = (mr_target_check){.widenings = check->widenings};
@@ -302,6 +309,8 @@ mr_status mr_check_learnt(mr_prober *p, mr_error *err)
             mr_trial_free(r.trials[i]);
         MR_TRY(status);
     }
+    if (check->right + check->wrong < GRAPHS / 4)
+        MR_TRY(mr_prober_undecided(p, err, "too few random graphs ran to check the target"));
     if (check->missed == 0)
         return MR_OK;
     return mr_prober_undecided(p, err,

@@ -24,7 +24,7 @@ mr_status mr_prober_run(mr_test_outcome *outcomes, mr_prober *p, const mr_test_g
         outcomes[i] = MR_TEST_NOT_RUN;
     for (size_t next = 0; status == MR_OK && next < count;) {
         mr_trial *trials[BUILT_AT_ONCE];
-        size_t places[BUILT_AT_ONCE];
+        size_t places[BUILT_AT_ONCE] = {0};
         size_t built = 0;
         size_t done = 0;
         for (; status == MR_OK && next < count && built < BUILT_AT_ONCE; next++) {

@@ -172,8 +172,9 @@ mr_status mr_trials_run_packed(size_t *done, mr_trial *const *trials, size_t cou
         *done += size;
         if (!ran) {
             packing->size = 1;
-        } else if (suspects == size) { /* it was their number that failed */
-            packing->size = packing->limit = failed < 2 * FIRST_SIZE ? FIRST_SIZE : failed / 2;
+        } else if (suspects == size) { /* it was their number that failed, or else chance */
+            packing->limit = failed / 2 > packing->limit / 4 ? failed / 2 : packing->limit / 4;
+            packing->size = packing->limit;
         } else if (!suspects && size == packing->size) {
             packing->size = GROWTH * size < packing->limit ? GROWTH * size : packing->limit;
         }

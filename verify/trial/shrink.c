@@ -217,10 +217,10 @@ static mr_status resize(mr_trial **out, mr_trial *from, bool open, mr_error *err
     mr_status status = mr_cloner_open(&cloner, from->graph, NULL, err);
     if (status == MR_OK)
         status = mr_clone_block(&cloner, cloner.to->main, from->graph->main, err);
-    const mr_block *main = cloner.to ? cloner.to->main : NULL;
+    mr_graph *to = cloner.to;
     if (status == MR_OK && !open &&
-        !(fix_sizes(cloner.to, main->inputs, main->input_count, &from->inputs) &&
-          fix_sizes(cloner.to, main->outputs, main->output_count, &from->expected)))
+        !(fix_sizes(to, to->main->inputs, to->main->input_count, &from->inputs) &&
+          fix_sizes(to, to->main->outputs, to->main->output_count, &from->expected)))
         status = mr_no_memory(err);
     if (status == MR_OK)
         status = mr_cloner_finish(&cloner, err);

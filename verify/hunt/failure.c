@@ -10,13 +10,6 @@
 #include "verify/rewrite/clone.h"
 #include "verify/trial/shrink.h"
 
-void mr_failure_free(mr_failure *failure)
-{
-    mr_trial_free(failure->trial);
-    mr_example_free(&failure->example);
-    *failure = (mr_failure){0};
-}
-
 static bool has_other(const mr_symptom *symptom, const char *what)
 {
     return symptom->kind == MR_SYMPTOM_WRONG_FORM && strcmp(symptom->signature, what) == 0;
@@ -111,19 +104,6 @@ static mr_status try_initializers(mr_failure *failure, mr_tester *tester, mr_err
     return status;
 }
 
-/* Approximate kernels have absolute errors, which are a large share of a small result. */
-static bool is_off_by_little(const mr_trial *trial)
-{
-    bool little = trial->symptom.kind == MR_SYMPTOM_WRONG_VALUES;
-    for (size_t i = 0; little && i < trial->expected.count; i++) {
-        const mr_named_array *expected = &trial->expected.items[i];
-        little = mr_compare(mr_tensor_map_find(&trial->actual, expected->name), &expected->array,
-                            (mr_bounds){.rtol = MR_HUNT_FLOOR, .atol = MR_HUNT_FLOOR})
-                     .verdict == MR_MATCHES;
-    }
-    return little;
-}
-
 static mr_status require_runs(const mr_tester *tester, mr_error *err)
 {
     return tester->exhausted ? mr_fail(err, MR_LIMIT, "the time is up") : MR_OK;
@@ -144,16 +124,20 @@ mr_status mr_failure_examine(mr_failure_kind *out, mr_failure *failure, mr_teste
     }
     mr_tell_odds(odds, failure->trial);
     *out = MR_FAILURE_REFUSAL;
-    if (symptom.kind == MR_SYMPTOM_UNSUPPORTED || has_other(&symptom, "type") ||
-        is_off_by_little(failure->trial))
+    if (symptom.kind == MR_SYMPTOM_UNSUPPORTED || has_other(&symptom, "type"))
         return MR_OK;
 
     MR_TRY(try_initializers(failure, tester, err));
     MR_TRY(mr_trial_find_cure(&failure->cure, failure->trial, tester, err));
     MR_TRY(require_runs(tester, err));
-    if (symptom.kind != MR_SYMPTOM_ERROR || failure->cure.edit.kind != MR_EDIT_NONE ||
+    const mr_edit *edit = &failure->cure.edit;
+    if (symptom.kind != MR_SYMPTOM_ERROR || edit->kind != MR_EDIT_NONE ||
         mr_trial_node_count(failure->trial) > 1)
         *out = MR_FAILURE_BUG;
+    /* A constant of its own is an initializer, and those cure it whether or not they are shared. */
+    if (edit->kind == MR_EDIT_OWN_CONSTANT &&
+        failure->trial->graph->nodes[edit->position]->inputs[edit->slot]->producer)
+        failure->cure = (mr_cure){0};
     return MR_OK;
 }
 

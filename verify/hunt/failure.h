@@ -2,20 +2,13 @@
 #ifndef MR_VERIFY_HUNT_FAILURE_H
 #define MR_VERIFY_HUNT_FAILURE_H
 
-#include "verify/graphs/builder.h"
 #include "verify/hunt/odds.h"
 #include "verify/trial/cure.h"
 
-/* An error up to this size, or this share of its output's largest value, is no bug. */
-#define MR_HUNT_FLOOR 0.02
-
 typedef struct mr_failure {
-    mr_example example; /* as it was generated */
-    mr_trial *trial;    /* which borrows from that */
+    mr_trial *trial;
     mr_cure cure;
 } mr_failure;
-
-void mr_failure_free(mr_failure *failure);
 
 typedef enum mr_failure_kind {
     MR_FAILURE_UNREPEATED, /* as when an earlier graph had damaged the process */

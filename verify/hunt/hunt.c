@@ -192,9 +192,10 @@ static mr_status examine(hunter *h, mr_failure *failure, mr_error *err)
 
 static mr_status try_graph(hunter *h, mr_failure *f, mr_error *err)
 {
-    for (int draws = 0; !f->example.graph; draws++)
-        MR_TRY(draw(&f->example, h, draws < MAX_DRAWS, err));
-    MR_TRY(mr_trial_new(&f->trial, f->example.graph, &f->example.inputs, NULL, err));
+    mr_example example = {0};
+    for (int draws = 0; !example.graph; draws++)
+        MR_TRY(draw(&example, h, draws < MAX_DRAWS, err));
+    MR_TRY(mr_trial_of_example(&f->trial, &example, err));
     h->runner = *h->options->runner;
     const double started_at = mr_now();
     MR_TRY(mr_trial_run(f->trial, &h->tester, err));
@@ -229,7 +230,8 @@ mr_status mr_hunt_run(mr_hunt *out, const mr_hunt_options *options, mr_error *er
                 .options = options,
                 .tester = {.runner = &h.runner,
                            .tolerance = {.kind = MR_TOLERANCE_MEASURED, .precision = MR_BF16},
-                           .floor = MR_HUNT_FLOOR,
+                           .floor = 2 * MR_GROSS_ERROR,
+                           .negligible = 2 * MR_GROSS_ERROR,
                            .deadline = mr_deadline_after(options->seconds)},
                 .odds.random = ~options->seed,
                 .random = options->seed,
@@ -241,7 +243,7 @@ mr_status mr_hunt_run(mr_hunt *out, const mr_hunt_options *options, mr_error *er
            (h.tester.ever_ran || h.tester.run_count < FUTILE_RUNS)) {
         mr_failure failure = {0};
         status = try_graph(&h, &failure, err);
-        mr_failure_free(&failure);
+        mr_trial_free(failure.trial);
         if (spoils_one_graph(status) && h.tester.ever_ran &&
             ++h.skipped_count <= out->graph_count) {
             mr_notice(options->observer, "a graph is left out: %s", err->message);
@@ -262,7 +264,7 @@ mr_status mr_hunt_run(mr_hunt *out, const mr_hunt_options *options, mr_error *er
 void mr_hunt_free(mr_hunt *hunt)
 {
     for (size_t i = 0; i < hunt->bug_count; i++) {
-        mr_failure_free(&hunt->bugs[i].failure);
+        mr_trial_free(hunt->bugs[i].failure.trial);
         mr_text_free(&hunt->bugs[i].guises);
     }
     mr_rules_free(&hunt->rules);

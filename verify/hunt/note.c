@@ -28,13 +28,11 @@ static void add_ints(mr_text *out, const int64_t *values, size_t count, bool as_
 }
 
 /* Parameters are shown by their values, and weights by name and shape. */
-static void add_operand(mr_text *out, const mr_tensor *operand)
+static void add_constant(mr_text *out, const mr_tensor *operand)
 {
     const mr_array *value = &operand->value;
     const int64_t count = mr_shape_count(&value->shape);
-    if (operand->role != MR_ROLE_CONSTANT)
-        mr_text_add(out, operand->name);
-    else if (value->dtype == MR_I64 && value->shape.rank <= 1 && count <= MAX_SHOWN)
+    if (value->dtype == MR_I64 && value->shape.rank <= 1 && count <= MAX_SHOWN)
         add_ints(out, value->data, (size_t)count, value->shape.rank == 1);
     else if (value->shape.rank == 0)
         mr_text_format(out, "%g", mr_get_double(value->data, value->dtype, 0));
@@ -63,11 +61,14 @@ static void add_node(mr_text *out, const mr_node *node)
     mr_text_format(out, " = %s(", node->op);
     for (int slot = 0; slot < node->input_count; slot++) {
         mr_text_add(out, slot ? ", " : "");
-        if (node->inputs[slot])
-            add_operand(out, node->inputs[slot]);
+        const mr_tensor *operand = node->inputs[slot];
+        if (operand && operand->role == MR_ROLE_CONSTANT && !operand->producer)
+            add_constant(out, operand);
         else
-            mr_text_add(out, "-");
+            mr_text_add(out, operand ? operand->name : "-");
     }
+    if (mr_node_is_constant(node))
+        add_constant(out, node->outputs[0]);
     for (int i = 0; node->input_count > 0 && i < node->attr_count; i++)
         add_attribute(out, &node->attrs[i]);
     mr_text_add(out, ")");
@@ -93,11 +94,13 @@ static void add_cause(mr_text *out, const mr_bug *bug)
     const mr_cure *cure = &bug->failure.cure;
     if (bug->node_count > 1)
         mr_text_add(out, "Each node is right when it is run by itself.\n");
-    if (cure->edit.kind == MR_EDIT_NONE) {
+    if (bug->node_count < graph->node_count)
+        mr_text_add(out, "It does not fail so with initializers in place of the Constant nodes.\n");
+    else if (cure->edit.kind == MR_EDIT_NONE)
         mr_text_add(out, "No copy, constant of its own, exchange of operands or default attribute "
                          "cures it.\n");
+    if (cure->edit.kind == MR_EDIT_NONE)
         return;
-    }
     const mr_node *node = cure->edit.position >= 0 ? graph->nodes[cure->edit.position] : NULL;
     mr_text_format(out, "%s ", node ? mr_node_label(node) : "The graph");
     mr_cure_describe(out, cure, graph);

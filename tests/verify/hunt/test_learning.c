@@ -50,10 +50,10 @@ static void test_guises_of_one_bug_are_merged_and_others_are_not(void **state)
     mr_failure failures[MR_COUNT(guises)];
     for (size_t i = 0; i < MR_COUNT(guises); i++) {
         mr_graph *graph = inferred(guises[i].graph);
-        trials[i] = (mr_trial){.graph = graph, .symptom.kind = guises[i].symptom};
+        trials[i] =
+            (mr_trial){.graph = graph, .own_graph = graph, .symptom.kind = guises[i].symptom};
         failures[i] =
-            (mr_failure){.example.graph = graph,
-                         .trial = &trials[i],
+            (mr_failure){.trial = &trials[i],
                          .cure.edit = {.kind = guises[i].cure, .position = graph->node_count - 1}};
     }
     for (size_t i = 0; i < MR_COUNT(guises); i++)
@@ -61,7 +61,7 @@ static void test_guises_of_one_bug_are_merged_and_others_are_not(void **state)
             if (mr_same_bug(&failures[i], &failures[k]) != (guises[i].bug == guises[k].bug))
                 fail_msg("%s\n%s", guises[i].graph, guises[k].graph);
     for (size_t i = 0; i < MR_COUNT(guises); i++)
-        mr_example_free(&failures[i].example);
+        mr_graph_free(trials[i].own_graph);
 }
 
 static void test_messages_that_differ_in_one_word_are_of_one_bug(void **state)

@@ -38,7 +38,8 @@ static trigger trigger_of(const mr_failure *f)
         const mr_node *node = graph->nodes[i];
         for (int slot = 0; slot < node->input_count; slot++) {
             const mr_tensor *operand = node->inputs[slot];
-            has_inner |= is_needed_twice(graph, operand);
+            has_inner |= is_needed_twice(graph, operand) &&
+                         (f->cure.edit.kind == MR_EDIT_COPY || mr_tensor_is_output(operand));
             /* Inference knows the values of what follows from shapes and constants. */
             computes_sizes |=
                 is_result(operand) && operand->value.dtype == MR_I64 && operand->value.data;
@@ -175,6 +176,20 @@ static bool end_alike(const mr_graph *a, const mr_graph *b)
     return strcmp(a->nodes[a->node_count - 1]->op, b->nodes[b->node_count - 1]->op) == 0;
 }
 
+/* Whether it ends by leaving elements out, which optimisers move ahead of whatever comes before. */
+static bool ends_strided(const mr_graph *graph)
+{
+    const mr_node *last = graph->nodes[graph->node_count - 1];
+    const bool has_steps = mr_node_is(last, "Slice") && last->input_count > 4;
+    const mr_array *steps = has_steps ? &last->inputs[4]->value : NULL;
+    for (int i = 0; i < MR_MAX_RANK; i++)
+        if (mr_node_int_at(last, "strides", i) > 1 ||
+            (steps && steps->data && i < steps->shape.dims[0] &&
+             ((const int64_t *)steps->data)[i] != 1))
+            return true;
+    return false;
+}
+
 static bool same_among_several_nodes(const mr_failure *a, const mr_failure *b)
 {
     const mr_graph *one = a->trial->graph;
@@ -185,7 +200,7 @@ static bool same_among_several_nodes(const mr_failure *a, const mr_failure *b)
            (has_families(one, other) || has_families(other, one) || share_an_edge(one, other) ||
             (end_alike(one, other) && a->trial->symptom.kind != MR_SYMPTOM_ERROR) ||
             (a->cure.edit.kind == MR_EDIT_EXCHANGE && b->cure.edit.kind == MR_EDIT_EXCHANGE) ||
-            (oddities(one) & oddities(other)));
+            (ends_strided(one) && ends_strided(other)) || (oddities(one) & oddities(other)));
 }
 
 static bool has_negative_parameter(const mr_node *node)
@@ -231,7 +246,7 @@ bool mr_same_bug(const mr_failure *known, const mr_failure *other)
     case EQUAL_NODES:
         return true;
     case SHAPE_ARITHMETIC:
-        return same_symptom || same_among_several_nodes(known, other);
+        return same_symptom || has_families(a, b) || has_families(b, a);
     case DEFAULT_ATTRIBUTE:
         return same_family(culprit(known), culprit(other));
     case ONE_NODE:

@@ -72,28 +72,35 @@ mr_status mr_failure_try_nodes(mr_failure *failure, mr_tester *tester, mr_odds *
     return MR_OK;
 }
 
+typedef struct constant_remover {
+    mr_cloner cloner; /* first, so that its visitor can find the rest */
+    int position;     /* or MR_EVERY_NODE */
+} constant_remover;
+
 static mr_status skip_constant_node(mr_cloner *cloner, mr_block *block, const mr_node *node,
                                     mr_error *err)
 {
-    return mr_node_is_constant(node) ? MR_OK : mr_clone_node(cloner, block, node, err);
+    const int position = ((const constant_remover *)cloner)->position;
+    const bool chosen = position == MR_EVERY_NODE || position == node->position;
+    return chosen && mr_node_is_constant(node) ? MR_OK : mr_clone_node(cloner, block, node, err);
 }
 
-/* Constant nodes become initializers, if the failure stays. */
-static mr_status try_initializers(mr_failure *failure, mr_tester *tester, mr_error *err)
+/* One Constant node or all become initializers, if the failure stays. */
+static mr_status try_initializer(mr_failure *failure, int position, mr_tester *tester,
+                                 mr_error *err)
 {
     mr_trial *trial = failure->trial;
-    if (mr_trial_node_count(trial) == trial->graph->node_count)
-        return MR_OK;
-    mr_cloner cloner;
-    mr_status status = mr_cloner_open(&cloner, trial->graph, NULL, err);
-    cloner.visit = skip_constant_node;
+    constant_remover remover = {.position = position};
+    mr_cloner *cloner = &remover.cloner;
+    mr_status status = mr_cloner_open(cloner, trial->graph, NULL, err);
+    cloner->visit = skip_constant_node;
     if (status == MR_OK)
-        status = mr_clone_block(&cloner, cloner.to->main, trial->graph->main, err);
+        status = mr_clone_block(cloner, cloner->to->main, trial->graph->main, err);
     if (status == MR_OK)
-        status = mr_cloner_finish(&cloner, err);
+        status = mr_cloner_finish(cloner, err);
     mr_graph *graph = NULL;
     mr_trial *plainer = NULL;
-    MR_TRY(mr_cloner_close(&graph, &cloner, status));
+    MR_TRY(mr_cloner_close(&graph, cloner, status));
     MR_TRY(mr_trial_derive(&plainer, trial, graph, err));
     bool fails = false;
     status = mr_trial_shows(&fails, plainer, tester, &trial->symptom, err);
@@ -102,6 +109,22 @@ static mr_status try_initializers(mr_failure *failure, mr_tester *tester, mr_err
     else
         mr_trial_free(plainer);
     return status;
+}
+
+/* Trying them one by one may cost a crash each, which only a long graph is worth. */
+static mr_status try_initializers(mr_failure *failure, mr_tester *tester, mr_error *err)
+{
+    enum {
+        FEW_NODES = 8
+    };
+    if (mr_trial_node_count(failure->trial) < failure->trial->graph->node_count)
+        MR_TRY(try_initializer(failure, MR_EVERY_NODE, tester, err));
+    for (int i = failure->trial->graph->node_count - 1; i >= 0; i--) {
+        const mr_graph *graph = failure->trial->graph;
+        if (graph->node_count > FEW_NODES && mr_node_is_constant(graph->nodes[i]))
+            MR_TRY(try_initializer(failure, i, tester, err));
+    }
+    return MR_OK;
 }
 
 static mr_status require_runs(const mr_tester *tester, mr_error *err)

@@ -2,6 +2,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -94,3 +95,22 @@ def test_ctrl_c_from_another_thread_stops_a_run(make_model):
     signal.signal(signal.SIGINT, before)
     assert heard == [signal.SIGINT]
     assert session.run(np.ones((1, 1), np.float32))["t300"] == 1
+
+
+def test_state_inside_a_model_carries_over_until_it_is_reset():
+    """The variable starts at 100, and each call gives it and then changes it."""
+    path = Path(__file__).parent / "../data/tflite/counter.tflite"
+    one = np.ones((1, 4), np.int32)
+    adding = modelrepo.Session(path)
+    assert [adding.run(one)["q"][0, 0] for _ in range(3)] == [100, 101, 102]
+    adding.reset()
+    assert adding.run(one)["q"][0, 0] == 100
+    subtracting = modelrepo.Session(path, signature="subtract")
+    assert [subtracting.run(one)["s"][0, 0] for _ in range(2)] == [100, 99]
+
+    with modelrepo.Store("models.db") as store:
+        store.record(store.import_model(path), inputs=one, steps=2, signature="subtract")
+        first, second = store.cases()
+        assert first.signature == "subtract" and first.compare(100 * one)
+        with pytest.raises(modelrepo.Error, match="state inside"):
+            second.compare(99 * one)

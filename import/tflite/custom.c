@@ -1,4 +1,4 @@
-/* The options of a custom operator that the engine knows. They are a FlexBuffer: a map from names
+/* The options of a custom operator that the engine knows. Most are a FlexBuffer: a map from names
  * to numbers, which is read from its end. Each offset counts backwards from where it stands. */
 #include <math.h>
 #include <string.h>
@@ -78,6 +78,23 @@ static bool add_number(mr_graph *graph, mr_node *node, const char *key, char let
                : mr_graph_add_floats(graph, node, key, MR_ATTR_FLOAT, &(float){(float)number}, 1);
 }
 
+/* MediaPipe writes a C struct of int32: the padding, where 2 is VALID, and two strides. A fourth is
+ * an activation, which no descriptor lists. */
+static mr_status read_window(mr_tfl_reader *reader, mr_node *node, mr_flat_vector bytes)
+{
+    static const char *const names[] = {NULL, "stride_w", "stride_h", "activation"};
+    mr_flat *flat = &reader->file.flat;
+    const mr_flat_vector ints = {bytes.at, bytes.count / 4};
+    bool added = mr_graph_add_string(reader->graph, node, "padding",
+                                     mr_flat_int_at(flat, ints, 0) == 2 ? "VALID" : "SAME");
+    for (int64_t i = 1; added && i < ints.count && i < (int64_t)MR_COUNT(names); i++) {
+        const int64_t value = mr_flat_int_at(flat, ints, i);
+        added =
+            value == 0 || mr_graph_add_ints(reader->graph, node, names[i], MR_ATTR_INT, &value, 1);
+    }
+    return added ? flat->status : mr_no_memory(reader->err);
+}
+
 mr_status mr_tfl_read_custom_options(mr_tfl_reader *reader, mr_node *node, int64_t operator_table)
 {
     mr_flat *flat = &reader->file.flat;
@@ -85,6 +102,8 @@ mr_status mr_tfl_read_custom_options(mr_tfl_reader *reader, mr_node *node, int64
     const flex f = {flat, mr_flat_list(flat, operator_table, MR_OPERATOR_CUSTOM_OPTIONS, 1)};
     if (!op || f.bytes.count == 0)
         return flat->status;
+    if (strstr(op->attrs, "padding:s"))
+        return read_window(reader, node, f.bytes);
     const int64_t root_width = (int64_t)bits_at(&f, f.bytes.count - 1, 1);
     const uint64_t root = bits_at(&f, f.bytes.count - 2, 1);
     if (root >> 2 != FLEX_MAP)

@@ -1,6 +1,7 @@
 #include "engine/ops/tflite/quantisation.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/budget.h"
 #include "base/checked.h"
@@ -61,11 +62,14 @@ static int32_t highest(mr_dtype dtype)
     return dtype == MR_U8 ? UINT8_MAX : -(lowest(dtype) + 1);
 }
 
-/* The runtime's int16 kernels refuse or ignore a zero point, and all overflow on a huge one. */
+/* But for QUANTIZE, the runtime's int16 kernels refuse or ignore a zero point, and all overflow on
+ * a huge one. */
 static mr_quantisation per_tensor(mr_composer *c, int slot)
 {
     const mr_quantisation q = mr_tflite_stated_quantisation(c, slot);
-    const int64_t most = dtype_of(c, slot) == MR_I16 ? 0 : UINT8_MAX;
+    const int64_t most = strcmp(c->node->op, "QUANTIZE") == 0 ? -INT16_MIN
+                         : dtype_of(c, slot) == MR_I16        ? 0
+                                                              : UINT8_MAX;
     if (q.count != 1)
         mr_compose_fail(c, MR_UNSUPPORTED, "%s where a quantised one with one scale is needed",
                         q.count ? "a tensor with several scales" : "a tensor without a scale");

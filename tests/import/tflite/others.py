@@ -185,7 +185,24 @@ def detection(d: Drawing) -> None:
     operator.customOptions = np.frombuffer(flexbuffers.Dumps(options), np.uint8)
 
 
+def transposed_with_bias(d: Drawing) -> None:
+    """Only the default delegate has it, and that needs the result's shape."""
+    d.kernels = OpResolverType.AUTO
+    x, channels, down, across = (
+        d.given(d.shape(4)),
+        d.between(1, 5),
+        d.between(1, 3),
+        d.between(1, 3),
+    )
+    inputs = [x, d.fix(d.tensor([channels, down, across, x.shape[3]])), d.fix(d.tensor([channels]))]
+    y = d.tensor([x.shape[0], x.shape[1] * down, x.shape[2] * across, channels])
+    options = np.array([d.between(1, 2), across, down], np.int32)
+    d.add("CUSTOM", inputs, y).customOptions = options.view(np.uint8)
+    d.model.operatorCodes[-1].customCode = "Convolution2DTransposeBias"
+
+
 DRAWS: Draws = {
+    "Convolution2DTransposeBias": (transposed_with_bias, REAL),
     "gather": (gather, MOVED),
     "scatter": (scatter, PLAIN),
     "DYNAMIC_UPDATE_SLICE": (update_slice, MOVED),

@@ -216,6 +216,11 @@ def convert(d: Drawing) -> None:
     if d.kind == "INT16":
         wide = d.tensor(x.shape, kind="INT32", scale=x.scale / 9, zero=0)
         d.add("QUANTIZE", [x], wide)
+        d.add(
+            "QUANTIZE",
+            [d.feed(d.tensor(x.shape, zero=d.between(-999, 999)))],
+            d.tensor(kind="INT8"),
+        )
         d.add("QUANTIZE", [wide], d.tensor(kind=d.pick(*SIGNED)))
 
 

@@ -1,5 +1,6 @@
 """MNN's converter and CPU back end, at high precision."""
 
+import os
 from importlib.metadata import version
 
 # The native converter is called directly, since importing MNN.tools runs pip and posts logs.
@@ -23,9 +24,15 @@ def to_variable(array: Array) -> object:
 
 
 def load(request: Request) -> Run:
-    converted = request.scratch / "model.mnn"
-    files = ["--modelFile", request.model, "--MNNModel", str(converted)]
-    _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--bizCode", "modelrepo", *files])
+    converted = request.scratch.absolute() / "model.mnn"
+    files = ["--modelFile", os.path.abspath(request.model), "--MNNModel", str(converted)]
+    # The converter keeps a file in the current folder, and leaves it there if it crashes.
+    before = os.getcwd()
+    os.chdir(request.scratch)
+    try:
+        _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--bizCode", "modelrepo", *files])
+    finally:
+        os.chdir(before)
     if not converted.exists():
         raise RuntimeError("its converter wrote no model")
     module = MNN.nn.load_module_from_file(

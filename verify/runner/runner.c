@@ -148,6 +148,17 @@ static mr_status write_inputs(const char *path, const char *outputs_path, mr_io 
                            : mr_arrays_write(path, inputs, MR_INPUTS, err);
 }
 
+/* A runner could only stack the items, and would then be called wrong. */
+static mr_status check_sequences(const mr_runner *runner, const mr_graph *graph, mr_error *err)
+{
+    for (int k = 0; runner->io == MR_IO_NPZ && k < graph->main->output_count; k++)
+        if (graph->main->outputs[k]->value.kind == MR_SEQUENCE)
+            return mr_fail(err, MR_UNSUPPORTED,
+                           "output '%s' is a sequence, which only a --runner with --io pb can give",
+                           graph->main->outputs[k]->name);
+    return MR_OK;
+}
+
 static mr_status run_in(run_files *files, mr_tensor_map *out, const mr_runner *runner,
                         const char *model_path, const mr_graph *graph, const mr_tensor_map *inputs,
                         mr_error *err)
@@ -186,6 +197,7 @@ mr_status mr_runner_run_graph(mr_tensor_map *out, const mr_runner *runner, const
                               const mr_tensor_map *inputs, mr_error *err)
 {
     MR_TRY(mr_adapter_check_format(runner->adapter, graph->format, err));
+    MR_TRY(check_sequences(runner, graph, err));
     run_files files = {0};
     const char *path = NULL;
     mr_status status =
@@ -227,6 +239,8 @@ mr_status mr_producer_open_runner(mr_producer **out, const mr_loaded_model *load
                                   const mr_runner *runner, mr_error *err)
 {
     MR_TRY(mr_adapter_check_format(runner->adapter, loaded->graph->format, err));
+    if (runner->residents)
+        MR_TRY(check_sequences(runner, loaded->graph, err));
     runner_producer *self = calloc(1, sizeof *self);
     if (!self)
         return mr_no_memory(err);

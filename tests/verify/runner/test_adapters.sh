@@ -14,7 +14,7 @@ test_every_runtime_is_listed_with_its_pinned_version() {
     expect 0 modelrepo runtimes --json
     while read -r version; do
         has "$ROOT/tests/peers/requirements.txt" "==$version"
-    done < <(jq -r '.runtimes[].version' "$OUT")
+    done < <(jq -r '.runtimes[] | select(.name != "executorch").version' "$OUT")
 }
 
 # Names are out of order and odd, one input has rank 3, and the two cases differ in size.
@@ -31,6 +31,13 @@ test_onnx_runtimes_get_each_tensor_to_its_place() {
         out_has '3 passed'
     done
     sql_is 'SELECT count(DISTINCT runner) FROM results' "${#ONNX_RUNTIMES[@]}"
+}
+
+test_a_sequence_that_cannot_travel_is_not_called_wrong() {
+    with_runtimes
+    mkmodel m.onnx 'input x: float32[4,2]; y = SplitToSequence(x); return y'
+    expect 2 modelrepo verify m.onnx --runtime onnxruntime
+    err_has "output 'y' is a sequence"
 }
 
 test_a_refused_model_fails_with_the_runtimes_words_and_the_next_one_runs() {

@@ -74,6 +74,27 @@ test_a_folder_of_numbered_inputs_is_still_one_run() {
     json_is '[.samples, .outputs[0].min + 0]' '[2,-3]'
 }
 
+test_what_a_folder_holds_beside_its_samples_is_not_run_and_not_hidden() {
+    mkmodel m.onnx 'input x: float32[1]; y = Neg(x); return y'
+    sample pairs/input_0.npy 5.0
+    sample pairs/input_1.npy 3.0
+    sample pairs/output_0.npy -5.0
+    sample pairs/output_1.npy -3.0
+    expect 0 modelrepo verify m.onnx --inputs pairs --outputs pairs --json
+    json_is '.cases[0].samples' 2
+
+    rm pairs/*put_1.npy
+    sample pairs/cat.npy 1.0
+    expect 0 modelrepo run m.onnx --target none --inputs pairs
+    err_has 'pairs/cat.npy is left out'
+    sample classes/cats/1.npy 1.0
+    expect 2 modelrepo run m.onnx --target none --inputs classes
+    err_has 'classes/cats is left out'
+    cp pairs/cat.npy classes/CAT.NPY
+    expect 0 modelrepo run m.onnx --target none --inputs classes
+    err_has 'classes/cats is left out'
+}
+
 test_state_is_carried_and_a_cache_grows() {
     samples
     stateful

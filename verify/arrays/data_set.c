@@ -32,44 +32,81 @@ static int naturally(const void *left, const void *right)
     return order ? order : strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-static bool is_sample(const char *name)
+static bool is_numpy(const char *name)
 {
-    return *name != '.' &&
-           (mr_path_has_extension(name, ".npy") || mr_path_has_extension(name, ".npz"));
+    return mr_path_has_extension(name, ".npy") || mr_path_has_extension(name, ".npz");
 }
 
-mr_status mr_data_set_list(mr_strings *out, mr_arena *arena, const char *path,
-                           const mr_graph *graph, mr_side side, mr_error *err)
+static bool is_numbered(const char *path, mr_side side, const char *extension)
 {
-    *out = (mr_strings){0};
-    if (!mr_path_is_folder(path))
-        return MR_OK;
+    return mr_numbered(mr_path_base(path), side == MR_INPUTS ? "input_" : "output_", extension) >=
+           0;
+}
+
+/* The paths of all that is not hidden, in natural order. */
+static mr_status list_folder(const char ***out, size_t *count, mr_arena *arena, const char *path,
+                             mr_error *err)
+{
     DIR *folder = opendir(path);
     if (!folder)
         return mr_fail(err, MR_IO, "cannot read %s: %s", path, strerror(errno));
-    const char *prefix = side == MR_INPUTS ? "input_" : "output_";
     const char *slash = mr_path_has_extension(path, "/") ? "" : "/";
+    bool fits = true;
+    for (const struct dirent *entry; fits && (entry = readdir(folder));)
+        if (*entry->d_name != '.')
+            fits =
+                mr_arena_grow(arena, (void *)out, *count, sizeof **out) &&
+                ((*out)[(*count)++] = mr_arena_format(arena, "%s%s%s", path, slash, entry->d_name));
+    closedir(folder);
+    if (fits && *count > 0)
+        qsort((void *)*out, *count, sizeof **out, naturally);
+    return fits ? MR_OK : mr_no_memory(err);
+}
+
+mr_status mr_data_set_list(mr_strings *out, mr_arena *arena, const char *path,
+                           const mr_graph *graph, mr_side side, const mr_observer *observer,
+                           mr_error *err)
+{
+    *out = (mr_strings){0};
     const char **paths = NULL;
     size_t count = 0;
-    int numbered = 0;
+    if (mr_path_is_folder(path))
+        MR_TRY(list_folder(&paths, &count, arena, path, err));
+    size_t numbered = 0;
     bool has_pb = false;
-    bool fits = true;
-    for (const struct dirent *entry; fits && (entry = readdir(folder));) {
-        has_pb |= mr_numbered(entry->d_name, prefix, ".pb") >= 0;
-        numbered += mr_numbered(entry->d_name, prefix, ".npy") >= 0;
-        if (is_sample(entry->d_name))
-            fits = mr_arena_grow(arena, (void *)&paths, count, sizeof *paths) &&
-                   (paths[count++] = mr_arena_format(arena, "%s%s%s", path, slash, entry->d_name));
+    bool has_numpy = false;
+    for (size_t i = 0; i < count; i++) {
+        has_pb |= is_numbered(paths[i], side, ".pb");
+        has_numpy |= is_numpy(paths[i]);
+        numbered += is_numbered(paths[i], side, ".npy");
     }
-    closedir(folder);
-    if (!fits)
-        return mr_no_memory(err);
     /* Many input_K.npy for a model with one input can only be samples. */
     const int slots = side == MR_INPUTS ? graph->main->input_count : graph->main->output_count;
-    if (count == 0 || has_pb || (numbered > 0 && (slots > 1 || numbered == 1)))
-        return MR_OK;
-    qsort((void *)paths, count, sizeof *paths, naturally);
-    *out = (mr_strings){paths, count};
+    const bool one_run = has_pb || (numbered > 0 && (slots > 1 || numbered == 1));
+    const mr_side other = side == MR_INPUTS ? MR_OUTPUTS : MR_INPUTS;
+    const char *left_out = NULL;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *entry = paths[i];
+        if ((numbered > 0 && is_numbered(entry, other, ".npy")) ||
+            (one_run && is_numbered(entry, side, ".npy")))
+            continue;
+        if (!one_run && is_numpy(entry))
+            paths[kept++] = entry;
+        else if (!left_out && (is_numpy(entry) ||
+                               (!one_run && (!has_numpy || mr_path_has_extension(entry, ".pb") ||
+                                             mr_path_is_folder(entry)))))
+            left_out = entry;
+    }
+    if (left_out && one_run)
+        mr_notice(observer,
+                  "%s is left out: its folder has %s_K files, and so is one run and no data set",
+                  left_out, mr_side_name(side));
+    else if (left_out)
+        mr_notice(observer,
+                  "%s is left out: a data set is the .npy and .npz files at the top of its folder",
+                  left_out);
+    *out = (mr_strings){paths, kept};
     return MR_OK;
 }
 

@@ -9,9 +9,11 @@
 #define MR_WRITTEN_SAMPLES "sample_*.npz"
 
 /* Gives the paths of the samples in natural order, where 9 comes before 10. There are none if
- * `path` is a file, or a folder that holds one side of one run as input_K or output_K files. */
+ * `path` is a file, or a folder that holds one side of one run as input_K or output_K files. A
+ * notice names the first entry that might have been meant as a sample, and is none. */
 mr_status mr_data_set_list(mr_strings *out, mr_arena *arena, const char *path,
-                           const mr_graph *graph, mr_side side, mr_error *err);
+                           const mr_graph *graph, mr_side side, const mr_observer *observer,
+                           mr_error *err);
 
 /* Writes FOLDER/sample_N.npz, and creates the folder if need be. */
 mr_status mr_data_set_write(const char *folder, int64_t sample, const mr_tensor_map *arrays,

@@ -195,7 +195,8 @@ static mr_status read_file(file_producer *p, const char *path, const mr_observer
         base ? mr_arena_format(&p->arrays.arena, "file%s%s", *base ? ":" : "", base) : NULL;
     if (!p->producer.name)
         return mr_no_memory(err);
-    MR_TRY(mr_data_set_list(&p->samples, &p->arrays.arena, path, p->graph, MR_OUTPUTS, err));
+    MR_TRY(
+        mr_data_set_list(&p->samples, &p->arrays.arena, path, p->graph, MR_OUTPUTS, observer, err));
     p->producer.sample_count = (int64_t)p->samples.count;
     return p->samples.count > 0
                ? MR_OK

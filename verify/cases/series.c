@@ -116,7 +116,7 @@ mr_status mr_series_open(mr_series *out, const mr_loaded_model *loaded,
     }
     if (options->path && !options->arrays) {
         MR_TRY(mr_data_set_list(&out->paths, &out->arena, options->path, loaded->graph, MR_INPUTS,
-                                err));
+                                options->observer, err));
     }
     if (!out->options.origin)
         out->options.origin = "the inputs";

@@ -154,6 +154,8 @@ static mr_status run_suite(mr_suite *suite, mr_store *store, const mr_verify_opt
         shared.executor.session.threads = (int)mr_max(1, mr_host_threads() / how.jobs);
     how.compare.limits = shared.executor.session;
     how.compare.stepping = options->stepping;
+    /* Such a command may keep its last outputs, count its runs or know only the whole model. */
+    how.compare.runs_once = !options->executor.runner.residents;
     if (!how.open_producer) {
         how.open_producer = open_executor;
         how.producer_context = &shared;

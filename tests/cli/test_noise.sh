@@ -122,6 +122,51 @@ test_masked_values_give_the_others_no_room() {
     expect 1 modelrepo verify m.onnx --outputs o.npz
 }
 
+test_loud_parts_of_an_output_give_quiet_ones_no_room() {
+    local start='input x: float32[1,4,64]; a = Mul(x, 300.7); t = Sub(x, 2.5); s = Sigmoid(t);'
+    mkmodel m.onnx "$start y = Concat(a, s, axis=1); return y"
+    outputs_of o.npz "$start f = Mul(s, 0.8); y = Concat(a, f, axis=1); return y"
+    expect 1 modelrepo verify m.onnx --outputs o.npz --precision float16 --json
+    json_is '.cases[0] | [.verdict, .outputs[0].worst.index[1] >= 4]' '["wrong",true]'
+    outputs_of o.npz "$start c = Concat(a, s, axis=1); h = Cast(c, to=10); y = Cast(h, to=1); return y"
+    expect 0 modelrepo verify m.onnx --outputs o.npz --precision float16
+
+    start='input x: float32[4]; a = Mul(x, 30000.7);'
+    mkmodel m.onnx "$start s = Mul(x, 0.03); y = Concat(a, s, axis=0); return y"
+    outputs_of o.npz "$start s = Mul(x, 0.0303); y = Concat(a, s, axis=0); return y"
+    expect 1 modelrepo verify m.onnx --outputs o.npz
+}
+
+# Rounding takes a few elements across a threshold, and other ones in each run.
+test_an_element_that_jumps_is_no_outlier() {
+    local start='input x: float32[4096]; const k: float32[1] = [0.7];' end='f = Floor(t); y = Mul(f, k); return y'
+    mkmodel m.onnx "$start t = Mul(x, 20.3); $end"
+    outputs_of o.npz "$start u = Mul(x, 20.3); h = Cast(u, to=10); t = Cast(h, to=1); $end"
+    expect 0 modelrepo verify m.onnx --outputs o.npz --precision float16
+}
+
+# A class for each pixel. Rounding changes hundreds of them, and the runs cannot show every one.
+test_many_close_decisions_may_go_either_way() {
+    local start='input x: float32[65536,8]; const w: float32[8,8]; const b: float32[8] = [9,9,9,9,9,9,9,9];'
+    local scores='p = MatMul(x, w); s = Add(p, b);'
+    mkmodel m.onnx "$start $scores y = ArgMax(s, axis=1); return y"
+    outputs_of o.npz "$start $scores h = Cast(s, to=10); y = ArgMax(h, axis=1); return y"
+    expect 0 modelrepo verify m.onnx --outputs o.npz --precision float16
+    outputs_of o.npz "$start $scores h = Cast(s, to=16); f = Cast(h, to=1); y = ArgMax(f, axis=1); return y"
+    expect 1 modelrepo verify m.onnx --outputs o.npz --precision float16
+}
+
+test_a_pass_on_nothing_or_on_chance_says_so() {
+    local runner='modelrepo run {model} --target none --inputs {inputs} -o {outputs}'
+    mkmodel m.onnx 'input x: float32[8]; c = Greater(x, 100.0); y = Compress(x, c); return y'
+    expect 0 modelrepo verify m.onnx --runner "$runner" --steps 2 --junit out.xml
+    out_has 'first at sample 0: a pass means little: output y is empty'
+    has out.xml 'a pass means little'
+    mkmodel m.onnx 'input x: float32[64,8]; s = Mul(x, 0.001); t = Add(s, 4096.5); y = ArgMax(t, axis=1); return y'
+    expect 0 modelrepo verify m.onnx --runner "$runner"
+    out_has 'a pass means little'
+}
+
 test_float16_passes_only_where_it_is_allowed() {
     local half='input x: float32[64]; h = Cast(x, to=10); a = Tanh(h); b = Exp(a); y = Cast(b, to=1); return y'
     local full='input x: float32[64]; a = Tanh(x); y = Exp(a); return y'
@@ -216,11 +261,19 @@ test_a_wrong_kernel_is_the_culprit_in_few_runs() {
     out_has 'culprit: d (Abs)'
 }
 
-test_a_fixed_tolerance_gets_a_culprit_and_a_crash_a_verdict() {
+test_a_fixed_tolerance_runs_a_command_once_and_a_crash_gets_a_verdict() {
     mkmodel m.onnx "$NET"
     modelrepo import m.onnx --target none --record
-    expect 1 modelrepo verify --runner "$(standin_for wrong=Abs)" --json
+    expect 1 modelrepo verify --runner "echo >>once; $(standin_for wrong=Abs)" --json
+    json_is '.cases[0] | [.verdict, .culprit]' '["wrong",null]'
+    equal "$(wc -l <once)" 1
+    expect 1 modelrepo verify --runner "$(standin_for wrong=Abs)"
+    out_has '--tolerance measured looks for the culprit'
+    expect 1 modelrepo verify --runner "$(standin_for wrong=Abs)" --tolerance measured --json
     json_is '.cases[0] | [.verdict, .culprit]' '["wrong","d"]'
+    expect 1 modelrepo verify --json --resident --runner "echo 'modelrepo: ready'
+        while read -r m i o _; do standin wrong=Abs \$m \$i \$o; echo 'modelrepo: ok'; done"
+    json_is '.cases[0].culprit' d
     expect 0 modelrepo verify --runner "echo >>runs; $(standin_for wrong=Abs)" --atol 1e9 --json
     equal "$(wc -l <runs)" 1
     expect 1 modelrepo verify --runner 'false {model}' --json
@@ -286,10 +339,35 @@ test_real_float16_is_told_from_a_fault_of_its_size() {
     expect 1 modelrepo verify m.onnx --resident --runner "$altered half-scaled w2 1.0005" --json
     json_is '.cases[0] | [.verdict, .culprit]' '["wrong","c"]'
 
+    mkmodel m.onnx 'input x: float32[4096,8]; const w: float32[8,8]; s = MatMul(x, w); t = Add(s, 9.5);
+                    y = ArgMax(t, axis=1); return y'
+    expect 1 modelrepo verify m.onnx --resident --runner "$altered float16"
+    out_has reduced-precision
+
     mkmodel m.onnx 'input x: float32[8,4]; const w: float32[4,4]; const m: float32[4] = [0, 0, 0, -3e38];
                     s = MatMul(x, w); t = Add(s, m); y = Softmax(t); return y'
     expect 1 modelrepo verify m.onnx --resident --runner "$altered float16"
     out_has reduced-precision
+}
+
+test_pytorch_may_break_the_ties_of_topk_and_sort_its_own_way() {
+    needs_peers
+    "$TORCH_PYTHON" - <<'END'
+import numpy as np, torch
+class Ranks(torch.nn.Module):
+    def forward(self, x):
+        return *torch.topk(x, 2, dim=0), *torch.sort(x, dim=0), *torch.topk(x[0, 0], 1)
+x = torch.tensor([[5.0, 1], [5, 2], [5, 3]])
+torch.export.save(torch.export.export(Ranks(), (x,)), "m.pt2")
+for name, best in ("tied", [[2, 2], [1, 1]]), ("wrong", [[2, 1], [1, 2]]):
+    y = [t.numpy() for t in Ranks()(x)]
+    y[1], y[3] = np.array(best), np.array([[2, 0], [0, 1], [1, 2]])
+    np.savez(name, *y)
+np.save("x", x.numpy())
+END
+    expect 0 modelrepo verify m.pt2 --inputs x.npy --outputs tied.npz
+    out_has 'tied scores'
+    expect 1 modelrepo verify m.pt2 --inputs x.npy --outputs wrong.npz
 }
 
 # Two products of 255 and 127 exceed the 16 bits in which AVX2 adds them. Other CPUs get it right.

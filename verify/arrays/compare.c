@@ -100,8 +100,8 @@ static bool same_form(const mr_array *a, const mr_array *b)
     return a->kind != MR_SEQUENCE || a->item_count == b->item_count;
 }
 
-static void note_worst(mr_comparison *c, const mr_array *actual, const mr_array *expected,
-                       int64_t item, int64_t index)
+void mr_comparison_point_at(mr_comparison *c, const mr_array *actual, const mr_array *expected,
+                            int64_t item, int64_t index)
 {
     spell_element(c->actual, sizeof c->actual, actual, index);
     spell_element(c->expected, sizeof c->expected, expected, index);
@@ -133,7 +133,7 @@ static void compare_dense(mr_comparison *c, double *worst_excess, const mr_array
         }
     }
     if (worst >= 0)
-        note_worst(c, actual, expected, item, worst);
+        mr_comparison_point_at(c, actual, expected, item, worst);
 }
 
 static bool check_form(mr_comparison *c, const mr_array *actual, const mr_array *expected,

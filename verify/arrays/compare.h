@@ -45,6 +45,10 @@ mr_dtype mr_element_dtype(const mr_array *array);
 /* `actual` is NULL if it is missing. */
 mr_comparison mr_compare(const mr_array *actual, const mr_array *expected, mr_bounds bounds);
 
+/* Makes an element of two dense arrays the one that is shown. `item` is as in the comparison. */
+void mr_comparison_point_at(mr_comparison *c, const mr_array *actual, const mr_array *expected,
+                            int64_t item, int64_t index);
+
 /* Appends one line that says how they differ: the rule, the count and the worst element. */
 void mr_comparison_describe(mr_text *out, const mr_comparison *comparison);
 

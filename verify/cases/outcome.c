@@ -49,7 +49,9 @@ void mr_outcome_describe(mr_text *out, const mr_outcome *outcome)
         judgement->verdict > MR_IDENTICAL)
         mr_text_format(out, "%s%s\n", mr_judgement_label(judgement).text,
                        judgement->verdict == MR_ROUNDING ? "; --tolerance measured allows that"
-                                                         : "");
+                       : outcome->unexamined && !judgement->culprit
+                           ? "; --tolerance measured looks for the culprit"
+                           : "");
     if (judgement->notes && (outcome->measured || !outcome->passed))
         mr_text_add(out, judgement->notes);
     if (outcome->doubt)

@@ -15,7 +15,7 @@ typedef struct verifier {
     mr_session *session;     /* which gives the references, if they are not stored */
     mr_tensor_map variables; /* inside the model, as the session has left them */
     mr_noise_steps noise;
-    bool has_notes;
+    bool has_doubts; /* about an earlier sample */
     /* Of one sample. Each side has its own state, from its own outputs of the step before. */
     int64_t sample;
     mr_tensor_map inputs;

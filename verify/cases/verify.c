@@ -143,18 +143,19 @@ static mr_status judge(verifier *v, mr_error *err)
     /* An examiner runs parts of the first entry point, from fresh state. */
     mr_examiner *examine =
         options->examine && !v->series->stepped && !v->loaded->signature ? examine_step : NULL;
-    const mr_judge_job job = {.loaded = v->loaded,
-                              .inputs = &v->inputs,
-                              .expected = &v->expected,
-                              .actual = &v->actual,
-                              .precision = tolerance.precision,
-                              .may_be_narrower = !v->producer->numerics,
-                              .says_doubts = measured && !v->has_notes,
-                              .steps = mr_series_has_state(v->series) ? &v->noise : NULL,
-                              .limits = &options->limits,
-                              .examine = measured || !outcome->passed ? examine : NULL,
-                              .examiner_context = v,
-                              .arena = v->arena};
+    const mr_judge_job job = {
+        .loaded = v->loaded,
+        .inputs = &v->inputs,
+        .expected = &v->expected,
+        .actual = &v->actual,
+        .precision = tolerance.precision,
+        .may_be_narrower = !v->producer->numerics,
+        .says_doubts = measured && !v->has_doubts,
+        .steps = mr_series_has_state(v->series) ? &v->noise : NULL,
+        .limits = &options->limits,
+        .examine = measured || (!outcome->passed && !options->runs_once) ? examine : NULL,
+        .examiner_context = v,
+        .arena = v->arena};
     mr_comparison *comparisons =
         mr_arena_alloc(&v->scratch, v->expected.count, sizeof *comparisons);
     if (!comparisons)
@@ -164,6 +165,7 @@ static mr_status judge(verifier *v, mr_error *err)
         status = mr_judge(&outcome->judgement, comparisons, &job, err);
     if (status == MR_OK && measured)
         adopt(v, comparisons);
+    outcome->unexamined = examine && !job.examine && outcome->judgement.verdict > MR_ROUNDING;
     return !measured && (fails_case_alone(status) || status == MR_UNSUPPORTED) ? MR_OK : status;
 }
 

@@ -13,6 +13,8 @@ typedef struct mr_case_options {
     mr_session_options limits; /* for the engine's runs that measure it */
     mr_examiner *examine;      /* of a failure that is beyond the noise; or NULL */
     const void *examiner_context;
+    bool
+        runs_once; /* under a fixed tolerance, the producer is not run again to examine a failure */
     const mr_observer *observer;
 } mr_case_options;
 
@@ -29,6 +31,7 @@ typedef struct mr_outcome {
     bool measured; /* the tolerance was */
     /* Under a fixed tolerance it has no say, and no verdict if the engine cannot run the model. */
     mr_judgement judgement;
+    bool unexamined;  /* a measured tolerance would look for a culprit */
     double max_error; /* negative if no values could be compared */
     /* If the case failed and has layers: the first of them that differs, or NULL. */
     const mr_checked_array *divergence;

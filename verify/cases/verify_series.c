@@ -4,12 +4,26 @@
 
 #include "verify/cases/verifier.h"
 
+static mr_status name_doubtful_sample(verifier *v, mr_error *err)
+{
+    mr_judgement *judgement = &v->outcome->judgement;
+    mr_text notes = {0};
+    mr_text_add(&notes, "first at ");
+    mr_series_describe(&notes, v->series, v->sample);
+    mr_text_format(&notes, ": %s", judgement->notes);
+    judgement->notes = notes.failed ? NULL : mr_arena_string(v->arena, notes.bytes);
+    mr_text_free(&notes);
+    return judgement->notes ? MR_OK : mr_no_memory(err);
+}
+
 /* Folds the samples that passed before, which `all` stands for, into the outcome of one that did.
  */
 static mr_status add_up(mr_outcome *all, verifier *v, mr_error *err)
 {
     mr_outcome *outcome = v->outcome;
     mr_judgement *judgement = &outcome->judgement;
+    if (judgement->doubtful && v->series->numbered)
+        MR_TRY(name_doubtful_sample(v, err));
     if (v->sample > v->series->first) {
         const mr_judgement *before = &all->judgement;
         outcome->max_error = fmax(outcome->max_error, all->max_error);
@@ -17,9 +31,11 @@ static mr_status add_up(mr_outcome *all, verifier *v, mr_error *err)
             (judgement->verdict && before->verdict > judgement->verdict))
             judgement->verdict = before->verdict;
         judgement->noise_ratio = fmax(judgement->noise_ratio, before->noise_ratio);
-        judgement->notes = before->notes ? before->notes : judgement->notes;
+        if (before->notes && !judgement->doubtful)
+            judgement->notes = before->notes;
+        judgement->doubtful |= before->doubtful;
     }
-    v->has_notes = judgement->notes != NULL;
+    v->has_doubts = judgement->doubtful;
     mr_checked_array *sums = all->outputs;
     if (all->output_count != outcome->output_count)
         sums = mr_arena_alloc(v->arena, outcome->output_count, sizeof *sums);

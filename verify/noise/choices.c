@@ -23,13 +23,13 @@ static const mr_array *choice_in(const mr_tensor_map *side, const mr_ranking *ra
 static mr_status choose_best(mr_call *call, const mr_ranking *ranking, const mr_array *choice,
                              mr_error *err)
 {
-    int axis = 0;
+    const int axis = ranking->axis;
     MR_TRY(mr_call_run(call, err));
-    MR_TRY(mr_call_axis(&axis, call, -1, err));
     const mr_array *x = call->in[0];
     mr_array *values = call->out[0];
     mr_array *indices = mr_call_output(call, 1);
-    if (!values || !indices || !mr_shape_same(&choice->shape, &indices->shape))
+    if (!values || !indices || x->shape.rank == 0 ||
+        !mr_shape_same(&choice->shape, &indices->shape))
         return MR_OK;
     const mr_around at = mr_shape_around(&x->shape, axis);
     const int64_t k = indices->shape.dims[axis];

@@ -90,8 +90,11 @@ static mr_status judge(mr_judgement *out, mr_comparison *comparisons, mr_text *n
         MR_TRY(job->examine(out, notes, job, noise, MR_DTYPE_UNKNOWN, err));
     if (comparisons && out->verdict == MR_WRONG)
         fail_narrow_passes(comparisons, job, noise);
-    return job->says_doubts && out->verdict != MR_WRONG ? mr_noise_add_doubts(notes, noise, err)
-                                                        : MR_OK;
+    const size_t said = notes->size;
+    if (job->says_doubts && out->verdict != MR_WRONG)
+        MR_TRY(mr_noise_add_doubts(notes, noise, err));
+    out->doubtful = notes->size > said;
+    return MR_OK;
 }
 
 mr_status mr_judge(mr_judgement *out, mr_comparison *comparisons, const mr_judge_job *job,

@@ -26,6 +26,7 @@ typedef struct mr_judgement {
     double noise_ratio;     /* of the worst output, if there is a verdict */
     const char *culprit;    /* the node that adds error of its own, or NULL */
     const char *notes;      /* whole lines, or NULL */
+    bool doubtful;          /* they say that a pass means little */
     mr_layer_errors layers; /* of a failure, if they could be compared */
 } mr_judgement;
 

@@ -8,6 +8,7 @@
 #include "engine/op/variables.h"
 #include "verify/noise/choices.h"
 #include "verify/noise/deviation.h"
+#include "verify/noise/local.h"
 #include "verify/noise/perturb.h"
 #include "verify/noise/ties.h"
 
@@ -21,7 +22,9 @@ static const mr_perturbation RUNS[] = {{.gain = 1, .state = 1}, {.gain = -1, .st
                                        {.gain = 3, .state = 6}, {.gain = -3, .state = 6}};
 
 enum {
-    SIZE_RUNS = 4
+    SIZE_RUNS = 4,
+    /* So few runs miss about one in 5,000 of the counts and indices that rounding can change. */
+    UNSTEADY_PER_MISS = 128
 };
 
 /* With this share of the signal as noise, the limit lets a third of it be wrong. */
@@ -36,6 +39,7 @@ struct mr_noise {
     mr_tensor_map references;           /* the outputs, then what the rankings need */
     mr_tensor_map runs[MR_COUNT(RUNS)]; /* likewise; empty if the run failed or was left out */
     mr_tensor_map variables[1 + MR_COUNT(RUNS)]; /* inside the model, after each of those */
+    double least_local;                          /* see least_local_noise */
     mr_ranking *rankings;
     size_t ranking_count;
     mr_arena arena;
@@ -164,6 +168,18 @@ static mr_status find_ties(mr_noise *noise, mr_error *err)
     return MR_OK;
 }
 
+/* The fixed atol of the coarsest arithmetic. In a quantised graph any element may jump by a step,
+ * so none has a noise of its own. */
+static double least_local_noise(const mr_graph *graph, mr_dtype precision)
+{
+    double least = mr_graph_is_quantised(graph) ? (double)INFINITY : 0;
+    for (int id = 0; id < graph->tensor_count; id++)
+        least = fmax(least, mr_bounds_for(graph->tensors[id]->value.dtype,
+                                          &(mr_tolerance){.precision = precision})
+                                .atol);
+    return least;
+}
+
 static mr_status measure(mr_noise *noise, mr_error *err)
 {
     const mr_block *main = noise->graph->main;
@@ -210,6 +226,7 @@ mr_status mr_noise_measure_step(mr_noise_steps *steps, const mr_graph *graph,
     noise->graph = graph;
     noise->inputs = inputs;
     noise->precision = precision;
+    noise->least_local = least_local_noise(graph, precision);
     noise->limits = limits_of(limits);
     noise->steps = steps->last ? steps : NULL;
     const mr_status status = measure(noise, err);
@@ -255,39 +272,97 @@ const mr_tensor_map *mr_noise_references(const mr_noise *noise)
     return &noise->references;
 }
 
-static bool same_at(const mr_array *a, const mr_array *b, int64_t index)
+static bool is_like(const mr_array *array, const mr_array *other)
 {
-    return a && a->kind == MR_DENSE && a->dtype == b->dtype &&
-           mr_shape_same(&a->shape, &b->shape) &&
-           mr_get_int(a->data, a->dtype, index) == mr_get_int(b->data, b->dtype, index);
+    return array && array->kind == MR_DENSE && array->dtype == other->dtype &&
+           mr_shape_same(&array->shape, &other->shape);
 }
 
-/* Both values of an element that differs must be ones that the engine can give. */
+/* Lists the engine's array and then the first `count` runs', leaving out any of another form. */
+static size_t list_runs(const mr_array **out, size_t count, const mr_noise *noise, const char *name,
+                        int64_t item, const mr_array *like)
+{
+    size_t listed = 0;
+    for (size_t k = 0; k <= count; k++) {
+        const mr_tensor_map *run = k == 0 ? &noise->references : &noise->runs[k - 1];
+        out[listed] = item_of(mr_tensor_map_find(run, name), item);
+        if (is_like(out[listed], like))
+            listed++;
+        else if (k == 0)
+            break;
+    }
+    return listed;
+}
+
+static int64_t integer_at(const mr_array *array, int64_t index)
+{
+    return mr_get_int(array->data, array->dtype, index);
+}
+
+/* Both values of an element that differs must be ones that the engine can give. Where the runs
+ * change very many, they will have missed a few, which may then move as far as the others do. */
 static double discrete_ratio(const mr_noise *noise, const char *name, int64_t item,
                              const mr_array *actual, const mr_array *expected)
 {
-    double ratio = 0;
+    const mr_array *runs[1 + MR_COUNT(RUNS)];
+    const size_t count = list_runs(runs, MR_COUNT(RUNS), noise, name, item, expected);
+    int64_t differing = 0;
+    int64_t unsteady = 0;
+    int64_t missed = 0;
+    double widest_change = 0;
+    double widest_miss = 0;
     for (int64_t i = mr_shape_count(&expected->shape) - 1; i >= 0; i--) {
-        if (same_at(actual, expected, i))
-            continue;
+        const int64_t got = integer_at(actual, i);
+        const int64_t wanted = integer_at(expected, i);
         bool gave_actual = false;
         bool gave_expected = false;
-        for (size_t k = 0; k <= MR_COUNT(RUNS); k++) {
-            const mr_tensor_map *run = k < MR_COUNT(RUNS) ? &noise->runs[k] : &noise->references;
-            gave_actual |= same_at(item_of(mr_tensor_map_find(run, name), item), actual, i);
-            gave_expected |= same_at(item_of(mr_tensor_map_find(run, name), item), expected, i);
+        double change = 0;
+        for (size_t k = 0; k < count; k++) {
+            const int64_t value = integer_at(runs[k], i);
+            gave_actual |= value == got;
+            gave_expected |= value == wanted;
+            change = fmax(change, fabs((double)value - (double)integer_at(runs[0], i)));
         }
-        if (!gave_actual || !gave_expected)
-            return (double)INFINITY;
-        ratio = 1;
+        unsteady += change > 0;
+        widest_change = fmax(widest_change, change);
+        differing += got != wanted;
+        if (got != wanted && !(gave_actual && gave_expected)) {
+            missed++;
+            widest_miss = fmax(widest_miss, fabs((double)got - (double)wanted));
+        }
     }
-    return ratio;
+    if (missed > unsteady / UNSTEADY_PER_MISS || widest_miss > widest_change)
+        return (double)INFINITY;
+    return differing > 0;
 }
 
 typedef struct verdict {
     double ratio;
     double atol; /* which some element exceeds exactly if the ratio is beyond the limit */
+    const mr_array *actual; /* if that is for one element: its array, and where it is */
+    const mr_array *expected;
+    int64_t item;
+    int64_t index;
 } verdict;
+
+static void judge_locally(verdict *worst, const mr_noise *noise, const char *name, int64_t item,
+                          const mr_array *actual, const mr_array *expected)
+{
+    const mr_array *runs[1 + SIZE_RUNS];
+    if (list_runs(runs, SIZE_RUNS, noise, name, item, expected) <= SIZE_RUNS)
+        return;
+    const mr_local_noise local = {runs[0], runs + 1, SIZE_RUNS,
+                                  mr_relative_error(expected->dtype, noise->precision),
+                                  noise->least_local};
+    const mr_outlier found = mr_find_outlier(&local, actual, expected);
+    if (found.index >= 0)
+        *worst = (verdict){found.error / found.noise,
+                           MR_NOISE_LIMIT * found.noise,
+                           actual,
+                           expected,
+                           item,
+                           found.index};
+}
 
 static void judge_dense(verdict *worst, const mr_noise *noise, const char *name, int64_t item,
                         const mr_array *actual, const mr_array *expected)
@@ -297,6 +372,7 @@ static void judge_dense(verdict *worst, const mr_noise *noise, const char *name,
         return;
     }
     const double edges[] = {0, mr_mask_threshold(expected), (double)INFINITY};
+    double largest = 0;
     for (int band = 0; band < 2 && isfinite(edges[band]); band++) {
         const mr_deviation own =
             noise_within(noise, name, item, expected, edges[band], edges[band + 1]);
@@ -306,8 +382,13 @@ static void judge_dense(verdict *worst, const mr_noise *noise, const char *name,
         const double ratio = d.unlike ? (double)INFINITY : fmax(by_largest, by_rms);
         const bool spread = by_rms > MR_NOISE_LIMIT && by_largest <= MR_NOISE_LIMIT;
         if (ratio > worst->ratio)
-            *worst = (verdict){ratio, MR_NOISE_LIMIT * (spread ? own.rms : own.largest)};
+            *worst = (verdict){.ratio = ratio,
+                               .atol = MR_NOISE_LIMIT * (spread ? own.rms : own.largest)};
+        largest = fmax(largest, d.largest);
     }
+    if (worst->ratio <= MR_NOISE_LIMIT && largest > MR_NOISE_LIMIT * noise->least_local &&
+        mr_dtype_in(expected->dtype, MR_FLOATS))
+        judge_locally(worst, noise, name, item, actual, expected);
 }
 
 double mr_noise_compare(mr_comparison *out, const mr_noise *noise, const char *name,
@@ -323,6 +404,8 @@ double mr_noise_compare(mr_comparison *out, const mr_noise *noise, const char *n
         judge_dense(&worst, noise, name, i, &actual->items[i], &expected->items[i]);
     if (worst.ratio > MR_NOISE_LIMIT) {
         *out = mr_compare(actual, expected, (mr_bounds){.atol = worst.atol});
+        if (worst.actual)
+            mr_comparison_point_at(out, worst.actual, worst.expected, worst.item, worst.index);
     } else {
         out->verdict = MR_MATCHES;
         out->bounds.atol = worst.atol;
@@ -371,6 +454,14 @@ mr_status mr_noise_of_layers(mr_layer_error *layers, size_t count, const mr_grap
     return status;
 }
 
+static double changed_share(const mr_array *run, const mr_array *value)
+{
+    const mr_comparison c = mr_compare(run, value, (mr_bounds){0});
+    return c.verdict == MR_OTHER_FORM ? 1
+           : c.differing              ? (double)c.differing / (double)c.compared
+                                      : 0;
+}
+
 /* The largest share of a tensor that is noise in any of the runs. */
 static double share_of(const mr_tensor *tensor, const mr_tensor_map *reference,
                        const mr_tensor_map *runs)
@@ -379,7 +470,10 @@ static double share_of(const mr_tensor *tensor, const mr_tensor_map *reference,
     double share = 0;
     for (size_t i = 0; value && value->kind == MR_DENSE && i < SIZE_RUNS; i++) {
         const mr_array *run = mr_tensor_map_find(&runs[i], tensor->name);
-        share = fmax(share, run ? fmin(mr_relative_deviation(run, value), 1) : 0);
+        if (run)
+            share = fmax(share, is_discrete(tensor, value->dtype)
+                                    ? changed_share(run, value)
+                                    : fmin(mr_relative_deviation(run, value), 1));
     }
     return share;
 }
@@ -433,16 +527,31 @@ static mr_status find_amplifier(const mr_node **out, const mr_noise *noise, cons
     return status == MR_LIMIT ? MR_OK : status;
 }
 
+/* As when a detector finds nothing. It may still give a count. */
+static void doubt_emptiness(mr_text *out, const mr_noise *noise)
+{
+    const mr_block *main = noise->graph->main;
+    const char *empty = NULL;
+    for (int slot = main->output_count - 1; slot >= 0; slot--) {
+        const mr_array *value = mr_tensor_map_find(&noise->references, main->outputs[slot]->name);
+        if (value->kind != MR_DENSE || mr_shape_count(&value->shape) > 1)
+            return;
+        empty = mr_shape_count(&value->shape) == 0 ? main->outputs[slot]->name : empty;
+    }
+    if (empty)
+        mr_text_format(out, "a pass means little: output %s is empty for these inputs\n", empty);
+}
+
 mr_status mr_noise_add_doubts(mr_text *out, const mr_noise *noise, mr_error *err)
 {
     const mr_block *main = noise->graph->main;
     const mr_tensor *noisiest = NULL;
     double most = DOUBTFUL_SHARE;
+    doubt_emptiness(out, noise);
     for (int slot = 0; slot < main->output_count; slot++) {
         const mr_tensor *output = main->outputs[slot];
         const mr_array *value = mr_tensor_map_find(&noise->references, output->name);
-        if (value->kind != MR_DENSE || mr_shape_count(&value->shape) == 0 ||
-            is_discrete(output, value->dtype))
+        if (value->kind != MR_DENSE || mr_shape_count(&value->shape) == 0)
             continue;
         if (mr_deviation_within(value, value, 0, (double)INFINITY).count == 0)
             mr_text_format(out, "a pass means little: output %s has no finite value\n",

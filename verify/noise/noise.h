@@ -39,9 +39,10 @@ const mr_tensor_map *mr_noise_references(const mr_noise *noise);
 bool mr_noise_untie(const mr_noise *noise, mr_tensor_map *actual, const mr_tensor_map *expected);
 
 /* The error of one output over its noise: the larger of the quotients of their root mean squares
- * and of their largest values. It is infinite for another form, for a NaN or an infinity on one
- * side only, and for a count or an index that no perturbed run gave at that place. `out` matches
- * exactly if the ratio is within the limit. `actual` is NULL if it is missing. */
+ * and of their largest values, or that of one element which is beyond the noise of its place. It is
+ * infinite for another form, for a NaN or an infinity on one side only, and for counts or indices
+ * that rounding does not explain. `out` matches exactly if the ratio is within the limit. `actual`
+ * is NULL if it is missing. */
 double mr_noise_compare(mr_comparison *out, const mr_noise *noise, const char *name,
                         const mr_array *actual, const mr_array *expected);
 

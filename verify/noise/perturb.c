@@ -97,6 +97,16 @@ bool mr_tensor_is_quantised(const mr_tensor *tensor)
     return false;
 }
 
+bool mr_graph_is_quantised(const mr_graph *graph)
+{
+    for (int i = 0; i < graph->node_count; i++) {
+        const mr_op *op = mr_op_find(graph->nodes[i]);
+        if (op && op->arithmetic == MR_QUANTISED)
+            return true;
+    }
+    return false;
+}
+
 bool mr_node_rounds(const mr_node *node)
 {
     const mr_arithmetic arithmetic = arithmetic_of(node);
@@ -236,10 +246,10 @@ static errors operand_errors(const mr_perturbation *p, const mr_call *call, int 
         return (errors){.size = size}; /* which breaks ties */
     if (mr_node_quantises(call->node))
         return slot == 0 ? (errors){.size = fmax(size, QUANTISER_ERROR)} : none;
-    if (!is_real(call->out[0]))
+    if (!is_real(call->out[0]) && call->op->arithmetic == MR_QUANTISED)
         return none;
     /* No node has rounded an input or a weight, but a runtime that narrows them does. */
-    if (call->op->flags & MR_OP_ELEMENTWISE)
+    if (call->op->flags & MR_OP_ELEMENTWISE || !is_real(call->out[0]))
         return narrows(p, x->dtype) && !(tensor->producer && mr_node_rounds(tensor->producer))
                    ? (errors){.size = size, .spares_whole = true}
                    : none;

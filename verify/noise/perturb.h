@@ -19,6 +19,7 @@ double mr_relative_error(mr_dtype dtype, mr_dtype precision);
 
 /* Whether the tensor's integers are real numbers in steps of a scale, and not counts or indices. */
 bool mr_tensor_is_quantised(const mr_tensor *tensor);
+bool mr_graph_is_quantised(const mr_graph *graph);
 
 /* Whether the node turns real numbers into such integers, and whether it does the reverse. */
 bool mr_node_quantises(const mr_node *node);

@@ -29,10 +29,12 @@ bool mr_ranking_suppresses(const mr_ranking *ranking)
 static bool list_entries(mr_ranking *ranking, mr_arena *arena, const mr_tensor_map *values)
 {
     const mr_array *scores = mr_tensor_map_find(values, ranking->scored->name);
-    const mr_shape *shape = &scores->shape;
+    const mr_shape *shape = scores->shape.rank > 0 ? &scores->shape : &(mr_shape){1, {1}};
     const mr_array *rows =
         mr_ranking_suppresses(ranking) ? mr_tensor_map_find(values, ranking->indices->name) : NULL;
-    const int axis = (int)(mr_node_int(ranking->node, "axis", -1) + shape->rank) % shape->rank;
+    const int64_t given = mr_node_int(ranking->node, "axis", mr_node_int(ranking->node, "dim", -1));
+    const int axis = (int)(given + shape->rank) % shape->rank;
+    ranking->axis = axis;
     ranking->shape = rows ? (mr_shape){1, {rows->shape.dims[0]}} : *shape;
     ranking->stride = mr_shape_product(shape, axis + 1, shape->rank);
     const int64_t count = mr_shape_count(&ranking->shape);

@@ -13,6 +13,7 @@ typedef struct mr_ranking {
     double margin;            /* scores that are no further apart are tied */
 
     mr_shape shape;       /* of the entries */
+    int axis;             /* of the scores, along which they are ranked */
     int64_t stride;       /* from an entry to that of the next rank */
     double *scores;       /* for each entry */
     int64_t *lines;       /* for each entry: equal for those that are ranked together */
@@ -26,7 +27,7 @@ bool mr_ranking_of(mr_ranking *out, const mr_node *node);
 /* Whether the node gives rows of image, class and box, as NonMaxSuppression does. */
 bool mr_ranking_suppresses(const mr_ranking *ranking);
 
-/* Sets the last five, from the engine's values of `scored` and `indices`. False when out of memory.
+/* Sets the last six, from the engine's values of `scored` and `indices`. False when out of memory.
  */
 bool mr_ranking_follow(mr_ranking *ranking, mr_arena *arena, const mr_graph *graph,
                        const mr_tensor_map *values);

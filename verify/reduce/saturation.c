@@ -1,17 +1,7 @@
 #include "verify/reduce/saturation.h"
 
-#include "engine/op/op.h"
+#include "verify/noise/perturb.h"
 #include "verify/runner/runner.h"
-
-static bool is_quantised(const mr_graph *graph)
-{
-    for (int i = 0; i < graph->node_count; i++) {
-        const mr_op *op = mr_op_find(graph->nodes[i]);
-        if (op && op->arithmetic == MR_QUANTISED)
-            return true;
-    }
-    return false;
-}
 
 static mr_status run_with(mr_tensor_map *out, mr_runner runner, const char *option,
                           const mr_judge_job *job, mr_error *err)
@@ -38,7 +28,7 @@ mr_status mr_note_saturation(bool *out, mr_text *notes, const mr_judgement *judg
     const mr_runner *runner = job->examiner_context;
     const char *option = runner->adapter ? runner->adapter->unsaturated_int8 : NULL;
     *out = false;
-    if (!option || !is_quantised(job->loaded->graph))
+    if (!option || !mr_graph_is_quantised(job->loaded->graph))
         return MR_OK;
     mr_tensor_map again = {0};
     const char *effect = NULL;

@@ -56,15 +56,20 @@ static void add_case(mr_text *out, const mr_suite_case *item)
     mr_text_add(out, "    <testcase");
     add_attribute(out, "classname", item->version->model);
     add_attribute(out, "name", item->recording.name);
-    const bool bare = item->outcome.passed && !item->override;
+    const mr_judgement *judgement = &item->outcome.judgement;
+    const bool bare = item->outcome.passed && !item->override && !judgement->doubtful;
     mr_text_format(out, " time=\"%.3f\"%s>\n", item->seconds, bare ? "/" : "");
     if (bare)
         return;
     if (!item->outcome.passed)
         add_failure(out, item);
-    if (item->override)
-        mr_markup_format(out, "      <system-out>tolerance overridden by %s</system-out>\n",
-                         item->override);
+    if (item->override || judgement->doubtful) {
+        mr_text_add(out, "      <system-out>");
+        add_lines(out, judgement->doubtful ? judgement->notes : "");
+        if (item->override)
+            mr_markup_format(out, "tolerance overridden by %s", item->override);
+        mr_text_add(out, "</system-out>\n");
+    }
     mr_text_add(out, "    </testcase>\n");
 }
 

@@ -190,6 +190,12 @@ static const mr_array *diff(mr_composer *c)
         MR_ATEN_OP(op ".dim", 1, "unbiased:i " SOME, variance, then), \
         MR_ATEN_OP(op ".correction", 1, "correction:s " SOME, variance, then)
 #define SORT "dim:i descending:i stable:i"
+/* It promises no order for ties. */
+#define RANK(op, attributes)                                                                     \
+    {                                                                                            \
+        MR_ATEN_MOVE(op, 1, attributes), MR_COMPOSED_WITH(top, NULL),                            \
+            .max_outputs = 2, .result_types = mr_aten_result_and_indices, .arithmetic = MR_RANKS \
+    }
 
 const mr_op mr_ops_aten_reductions[] = {
     REDUCE("mean", "dtype:s", "ReduceMean"),
@@ -215,8 +221,8 @@ const mr_op mr_ops_aten_reductions[] = {
     MR_ATEN_OP("argmin", 1, ONE, position_of, "ArgMin"),
     MR_ATEN_INDEXED("max.dim", ONE, greatest, "ArgMax"),
     MR_ATEN_INDEXED("min.dim", ONE, least, "ArgMin"),
-    MR_ATEN_INDEXED("topk", "k:i dim:i largest:i sorted:i", top, NULL),
-    MR_ATEN_INDEXED("sort", SORT, top, NULL),
+    RANK("topk", "k:i dim:i largest:i sorted:i"),
+    RANK("sort", SORT),
     MR_ATEN_INDEXED("sort.stable", SORT, top, NULL),
     MR_ATEN_OP("argsort", 1, SORT, top, "positions"),
     MR_ATEN_OP("cumsum", 1, "dim:i dtype:s", cumsum, NULL),

@@ -118,6 +118,7 @@ test_a_failure_shows_the_first_layer_that_diverges() {
 test_an_outside_runtime_is_charted_from_what_verify_kept() {
     mkmodel m.onnx 'input x: float32[2,4]; a = Softmax(x); b = Abs(a); y = Exp(b); return y'
     expect 0 modelrepo import m.onnx --target none --record
+    expect 0 modelrepo case set m default --tolerance measured
     local runner='touch ran; standin wrong=Abs {model} {inputs} {outputs}'
     expect 1 modelrepo verify m --runner "$runner"
     expect 1 modelrepo verify m --runner "$runner"

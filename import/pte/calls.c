@@ -68,6 +68,7 @@ static mr_tensor *add_result(mr_pte_reader *r, mr_node *node, int slot, int inde
     if (!node || !tensor)
         return NULL;
     node->outputs[slot] = tensor;
+    tensor->producer = node;
     mr_pte_bind(r, index, tensor);
     const char *type = mr_dtype_name(tensor->declared->dtype);
     return mr_pte_check(r, slot > 0 || mr_graph_add_string(r->graph, node, "result_type", type))

@@ -150,6 +150,22 @@ static void add_output(mr_pte_reader *r, int slot, int index)
         mr_pte_check(r, mr_graph_add_output(r->graph, r->entry, tensor));
 }
 
+/* The last node to write some state tells the engine that its result is the next run's. */
+static void note_update(mr_pte_reader *r, const mr_tensor *initial)
+{
+    const mr_tensor *newest = r->facts[initial->id].lasting;
+    mr_node *node = newest->producer;
+    if (newest == initial || !mr_pte_ok(r))
+        return;
+    const mr_bytes name = {initial->name, strlen(initial->name)};
+    mr_attr *updates = mr_graph_add_attr(r->graph, node, "updates", MR_ATTR_STRINGS);
+    if (updates) {
+        updates->strings = mr_arena_copy(&r->graph->arena, &name, sizeof name);
+        updates->count = 1;
+    }
+    mr_pte_check(r, updates && updates->strings);
+}
+
 static mr_status read_body(mr_pte_reader *r)
 {
     mr_flat *flat = &r->program.flat;
@@ -164,6 +180,7 @@ static mr_status read_body(mr_pte_reader *r)
     r->newest = 0;
     survey(r);
     add_arenas(r);
+    const size_t first_state = r->state_count;
     add_states(r);
     for (int i = 0; i < method->inputs.count; i++)
         add_input(r, i, method->inputs.items[i]);
@@ -171,6 +188,8 @@ static mr_status read_body(mr_pte_reader *r)
     mr_pte_read_instructions(r, 0, method->instruction_count);
     if (flat->status != MR_OK)
         return mr_fail_in(flat->err, flat->status, "instruction %d", r->at);
+    for (size_t i = first_state; i < r->state_count; i++)
+        note_update(r, r->states[i].initial);
     for (int i = 0; i < method->outputs.count; i++)
         add_output(r, i, method->outputs.items[i]);
     return flat->status;

@@ -55,6 +55,7 @@ typedef struct mr_pte_reader {
     mr_pte_facts *facts; /* by tensor id */
     mr_pte_state *states;
     size_t state_count;
+    int64_t zero_bytes;         /* of the state that starts so */
     bool has_copy_free_kernels; /* which take their operands to be in place already */
 
     /* Of the method at hand. */

@@ -11,7 +11,9 @@
 
 enum {
     ONNX_OPSET = 21,
-    KEY_BYTES = 80
+    KEY_BYTES = 80,
+    /* A small file can ask for any amount of state without an initial value. */
+    MAX_ZERO_BYTES = 1 << 30
 };
 
 typedef struct occupant {
@@ -206,6 +208,14 @@ static void set_weight(mr_pte_reader *r, mr_tensor *tensor, const mr_array *type
             mr_graph_set_weight(r->graph, tensor, type->dtype, &type->shape, weight, flat->err);
 }
 
+static bool is_permuted(const mr_pte_tensor *stored)
+{
+    for (int axis = 0; axis < stored->type.shape.rank; axis++)
+        if (stored->order[axis] != axis)
+            return true;
+    return false;
+}
+
 /* Weights are row-major, so one in another order is stored as it lies, and permuted. */
 static void add_data(mr_pte_reader *r, mr_tensor *tensor, const mr_pte_tensor *stored)
 {
@@ -214,19 +224,33 @@ static void add_data(mr_pte_reader *r, mr_tensor *tensor, const mr_pte_tensor *s
                               .offset = stored->data_at};
     mr_array in_memory = stored->type;
     mr_shape back = {.rank = in_memory.shape.rank};
-    bool permuted = false;
     for (int axis = 0; axis < back.rank; axis++) {
         in_memory.shape.dims[axis] = stored->type.shape.dims[stored->order[axis]];
         back.dims[stored->order[axis]] = axis;
-        permuted |= stored->order[axis] != axis;
     }
     mr_tensor *data = tensor;
-    if (permuted) {
+    if (is_permuted(stored)) {
         data = mr_pte_tensor_named(r, mr_arena_format(&r->program.arena, "%s.stored", tensor->name),
                                    NULL);
         add_list(r, mr_pte_added_node(r, "permute_copy", data, tensor), "dims", &back);
     }
     set_weight(r, data, &in_memory, &weight);
+}
+
+static mr_status read_zeros(void *out, mr_stream *stream, int64_t offset, size_t size,
+                            mr_error *err)
+{
+    (void)stream, (void)offset, (void)err;
+    memset(out, 0, size);
+    return MR_OK;
+}
+
+static void add_zeros(mr_pte_reader *r, mr_tensor *tensor, const mr_pte_tensor *stored)
+{
+    static mr_stream zeros = {"zeros", MAX_ZERO_BYTES, read_zeros, NULL};
+    r->zero_bytes += stored->size_bytes;
+    set_weight(r, tensor, &stored->type,
+               &(mr_weight){.size_bytes = stored->size_bytes, .stream = &zeros});
 }
 
 /* A node that cannot be run, which stands for contents that the file does not give. */
@@ -245,10 +269,14 @@ mr_tensor *mr_pte_stored(mr_pte_reader *r, int index)
         return NULL;
     if (stored->external)
         add_unknown(r, "external_data", tensor);
+    else if (stored->data_at && stored->place.arena && is_permuted(stored))
+        add_unknown(r, "permuted_state", tensor); /* only a constant is carried from run to run */
     else if (stored->data_at)
         add_data(r, tensor, stored);
+    else if (stored->size_bytes > MAX_ZERO_BYTES - r->zero_bytes)
+        add_unknown(r, "large_state", tensor);
     else
-        add_list(r, mr_pte_added_node(r, "zeros", NULL, tensor), "size", &stored->type.shape);
+        add_zeros(r, tensor, stored);
     mr_pte_plan(r, tensor, stored,
                 (mr_plan_entry){.placing = MR_PLACING_GIVEN, .kept = !stored->place.arena});
     mr_pte_bind(r, index, tensor);

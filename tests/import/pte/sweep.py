@@ -9,6 +9,7 @@ eager PyTorch's outputs in consecutive calls that take every branch. CACHE keeps
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -81,14 +82,14 @@ def modelrepo(*arguments: object, allowed: tuple[int, ...] = (0, 1)) -> Any:
 
 def engine_outputs(path: Path, case: Case) -> Outputs:
     """Of the graph in the file, with a buffer for each tensor."""
-    steps = zip(*case["calls"], strict=True)
-    np.savez("in.npz", **{f"input_{k}": torch.stack(x).numpy() for k, x in enumerate(steps)})
     count = len(case["calls"])
-    options = ["--unverified", "--steps", count, "--inputs", "in.npz", "-o", "out.npz"]
+    for call, inputs in enumerate(case["calls"]):
+        np.savez(f"in/{call}.npz", **{f"input_{k}": x.numpy() for k, x in enumerate(inputs)})
+    options = ["--unverified", "--steps", count, "--inputs", "in/", "-o", "out/"]
+    shutil.rmtree("out", ignore_errors=True)
     modelrepo("run", path, *options, allowed=(0,))
-    with np.load("out.npz") as arrays:
-        outputs = [torch.from_numpy(arrays[f"output_{k}"]) for k in range(len(arrays))]
-    return [[output[call] for output in outputs] for call in range(count)]
+    files = [dict(np.load(f"out/sample_{call}.npz")) for call in range(count)]
+    return [[torch.from_numpy(file[f"output_{k}"]) for k in range(len(file))] for file in files]
 
 
 def judge(data: bytes, case: Case) -> list[str]:
@@ -125,6 +126,7 @@ def main() -> int:
     counts: dict[str, Counter[str]] = {"program": Counter(), "edited": Counter()}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
+        os.mkdir("in")
         for seed in range(int(sys.argv[3])):
             case = case_of(seed, cache)
             for form, count in counts.items():

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from executorch.exir._serialize._program import deserialize_pte_binary
 from executorch.runtime import Runtime
 from resident import Array, Inputs, Request, Run, per_request, serve
 
@@ -15,21 +16,22 @@ def position(name: str) -> int:
     return int(name.rpartition("_")[2])
 
 
+def stored_methods(path: str) -> dict[str, Any]:
+    """In the file's order. This is slow, but the runtime tells neither that nor any value."""
+    plans = deserialize_pte_binary(Path(path).read_bytes()).program.execution_plan
+    return {plan.name: plan for plan in plans}
+
+
 def frozen_inputs(path: str, method: str) -> list[Any]:
     """The runtime wants inputs that are no tensors too, with the values that the file holds."""
-    from executorch.exir._serialize._program import deserialize_pte_binary
-
-    plans = deserialize_pte_binary(Path(path).read_bytes()).program.execution_plan
-    plan = next(plan for plan in plans if plan.name == method)
+    plan = stored_methods(path)[method]
     return [next(iter(vars(plan.values[index].val).values()), None) for index in plan.inputs]
 
 
 def load(request: Request) -> Run:
     program = Runtime.get().load_program(request.model)
-    names = program.method_names
-    if "forward" not in names and len(names) > 1:
-        raise ValueError("it has several methods, and none is called forward")
-    name = "forward" if "forward" in names else next(iter(names))
+    has_forward = "forward" in program.method_names
+    name = "forward" if has_forward else next(iter(stored_methods(request.model)))
     method = program.load_method(name)
     count = method.metadata.num_inputs()
     all_given = count == len(request.input_names)

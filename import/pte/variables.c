@@ -329,9 +329,12 @@ mr_tensor *mr_pte_use(mr_pte_reader *r, int index)
     mr_tensor *tensor = r->variables[index].tensor;
     if (!mr_pte_ok(r))
         return NULL;
+    /* A view of state has that state's initial data too, but also a place. */
+    const bool is_constant =
+        stored && !stored->place.arena && (stored->data_at || stored->external);
     if (!tensor && !stored)
         tensor = literal(r, index);
-    else if (!tensor && (stored->data_at || stored->external || stored->size_bytes == 0))
+    else if (!tensor && (is_constant || stored->size_bytes == 0))
         tensor = mr_pte_stored(r, index);
     else if (!tensor)
         tensor = view_or_unwritten(r, index);

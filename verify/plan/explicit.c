@@ -56,6 +56,7 @@ static const mr_tensor *base_at(const mr_plan_entry *entry, int index)
     return node->inputs[entry->slot < 0 ? index : entry->slot];
 }
 
+/* Inputs are set in order, so one may cover whatever earlier one nothing reads. */
 static mr_status add_own_place(checker *c, const mr_plan_entry *entry, mr_error *err)
 {
     const mr_tensor *tensor = entry->of;
@@ -69,6 +70,7 @@ static mr_status add_own_place(checker *c, const mr_plan_entry *entry, mr_error 
                                             .group = tensor,
                                             .shows = tensor,
                                             .block = tensor->block,
+                                            .over_operands = entry->placing == MR_PLACING_GIVEN,
                                             .given = entry->placing == MR_PLACING_GIVEN,
                                             .kept = entry->kept},
                                err);
@@ -87,7 +89,7 @@ static mr_status add_places_of_base(checker *c, const mr_plan_entry *entry, int 
         row.kept = entry->kept;
         if (entry->placing == MR_PLACING_IN_PLACE) {
             row.group = row.shows = tensor;
-            row.given = false;
+            row.given = row.over_operands = false;
         }
         if (node && mr_node_has(node, MR_OP_BRANCHES) &&
             (!row.block->owner || row.block->owner->position < node->position))

@@ -25,28 +25,32 @@ typedef struct window {
     int64_t high;
 } window;
 
-static bool is_party(const mr_plan_span *span, const mr_plan_clash *clash)
+static bool meet(const mr_plan_span *a, const mr_plan_span *b)
 {
-    const mr_plan_span *damage = &clash->damage;
-    return (span->tensor == clash->victim || span->tensor == damage->tensor) &&
-           span->arena == damage->arena && span->offset <= damage->offset &&
-           span->offset + span->size_bytes > damage->offset;
+    return a->arena == b->arena && a->first <= b->last && b->first <= a->last &&
+           a->offset < b->offset + b->size_bytes && b->offset < a->offset + a->size_bytes;
 }
 
-static window window_around(const mr_plan_survey *survey, const mr_plan_clash *clash)
+/* Of the places that a tensor may have, the latest to be damaged. */
+static const mr_plan_span *span_of(const mr_plan_survey *survey, const mr_tensor *tensor,
+                                   const mr_plan_span *damage)
 {
-    const mr_plan_span *damage = &clash->damage;
-    window w = {damage->arena, damage->first, damage->last + 1, damage->offset, damage->offset + 1};
-    for (const mr_plan_span *span = survey->spans; span < survey->spans + survey->span_count;
-         span++)
-        if (is_party(span, clash)) {
-            w.first = mr_min(w.first, span->first);
-            w.low = mr_min(w.low, span->offset);
-            w.high = mr_max(w.high, span->offset + span->size_bytes);
-        }
-    const int64_t margin = mr_min(w.high - w.low, INT32_MAX);
-    return (window){w.arena, mr_max(w.first - 1, -1), w.last + 1, mr_max(w.low - margin, 0),
-                    w.high + margin};
+    const mr_plan_span *found = damage;
+    for (size_t i = 0; i < survey->span_count; i++)
+        if (survey->spans[i].tensor == tensor && meet(&survey->spans[i], damage))
+            found = &survey->spans[i];
+    return found;
+}
+
+static window window_around(const mr_plan_span *victim, const mr_plan_span *written,
+                            const mr_plan_span *damage)
+{
+    const int64_t low = mr_min(victim->offset, written->offset);
+    const int64_t high =
+        mr_max(victim->offset + victim->size_bytes, written->offset + written->size_bytes);
+    const int64_t margin = mr_min(high - low, INT32_MAX);
+    return (window){damage->arena, mr_max(victim->first - 1, -1), damage->last + 2,
+                    mr_max(low - margin, 0), high + margin};
 }
 
 static double x_of(const window *w, int64_t step)
@@ -61,9 +65,9 @@ static double y_of(const window *w, int64_t offset)
     return TOP + (double)(offset - w->low) * HEIGHT / (double)(w->high - w->low);
 }
 
-/* `line` is where its name goes, counted from its top; -1 leaves that out. */
+/* False if it is out of sight. */
 static bool draw_span(mr_text *out, const window *w, const mr_plan_span *span, const char *style,
-                      int line)
+                      bool name_below)
 {
     const double x = x_of(w, span->first);
     const double y = y_of(w, span->offset);
@@ -77,9 +81,9 @@ static bool draw_span(mr_text *out, const window *w, const mr_plan_span *span, c
                      style, span->tensor->name, (size_t)span->size_bytes, (size_t)span->offset, x,
                      y, width, height);
     const int columns = (int)mr_min((int64_t)width / COLUMN_WIDTH - 1, 30);
-    if (line >= 0 && height > LINE_HEIGHT && columns > 3)
+    if (height > LINE_HEIGHT && columns > 3)
         mr_markup_format(out, "<text x=\"%.1f\" y=\"%.1f\">%s</text>", x + 4,
-                         line ? y + height - 4 : y + LINE_HEIGHT,
+                         name_below ? y + height - 4 : y + LINE_HEIGHT,
                          mr_caption_of(span->tensor->name, columns).text);
     mr_text_add(out, "</g>\n");
     return true;
@@ -103,8 +107,10 @@ static void draw_axes(mr_text *out, const window *w, const mr_plan_span *damage)
 
 static void draw_clash(mr_text *out, const mr_plan_survey *survey, const mr_plan_clash *clash)
 {
-    const window w = window_around(survey, clash);
     const mr_plan_span *damage = &clash->damage;
+    const mr_plan_span *victim = span_of(survey, clash->victim, damage);
+    const mr_plan_span *written = span_of(survey, damage->tensor, damage);
+    const window w = window_around(victim, written, damage);
     const mr_plan_span *end = survey->spans + survey->span_count;
     mr_markup_format(out,
                      "<figure><svg class=\"arena\" role=\"img\" aria-label=\"The arena\" "
@@ -113,20 +119,16 @@ static void draw_clash(mr_text *out, const mr_plan_survey *survey, const mr_plan
     draw_axes(out, &w, damage);
     int others = 0;
     for (const mr_plan_span *span = survey->spans; span < end && others < MAX_OTHER_TENSORS; span++)
-        if (!is_party(span, clash) && !span->is_view)
-            others +=
-                draw_span(out, &w, span, "other",
-                          span->unit == clash->units[0] || span->unit == clash->units[1] ? -1 : 0);
+        if (!span->is_view && !meet(span, victim) && !meet(span, written))
+            others += draw_span(out, &w, span, "other", false);
     mr_markup_format(out,
                      "<rect class=\"bar collision\" fill-opacity=\".35\" x=\"%.1f\" y=\"%.1f\" "
                      "width=\"%.1f\" height=\"%.1f\"/>\n",
                      x_of(&w, damage->first), y_of(&w, damage->offset),
                      x_of(&w, damage->last + 1) - x_of(&w, damage->first),
                      y_of(&w, damage->offset + damage->size_bytes) - y_of(&w, damage->offset));
-    for (const mr_plan_span *span = survey->spans; span < end; span++)
-        if (is_party(span, clash))
-            draw_span(out, &w, span, span->tensor == clash->victim ? "shared" : "writer",
-                      span->tensor != clash->victim);
+    draw_span(out, &w, victim, "shared", false);
+    draw_span(out, &w, written, "writer", true);
     mr_text_add(out,
                 "</svg><figcaption>The arena, with steps across and bytes down:"
                 "<i class=\"shared\"></i>the victim<i class=\"collision\"></i>overwritten "

@@ -60,7 +60,7 @@ class Draft:
         if kind == "unary":
             self.define(choose(UNARY).format(a))
         elif kind == "binary":
-            self.define(choose(BINARY).format(a, self.take()))
+            self.define(choose(BINARY).format(a, self.take()).replace(f"{a} - {a})", f"{a} * {a})"))
         elif kind == "mixing":
             self.define(choose(MIXING).format(a))
         elif kind == "state":

@@ -10,13 +10,14 @@ import json
 import os
 import random
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
 import warnings
 from collections import Counter
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from importlib.metadata import version
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,8 @@ from executorch.runtime import Runtime
 MAX_FALSE_ALARMS = 0.02
 MODELREPO = os.path.abspath(sys.argv[1])
 Case = dict[str, Any]
-Outputs = list[list[torch.Tensor]]  # of each call
+Array = np.ndarray
+Outputs = list[list[Array]]  # of each call
 
 
 def case_of(seed: int, cache: Path) -> Case:
@@ -50,27 +52,41 @@ def case_of(seed: int, cache: Path) -> Case:
     return case
 
 
-def agree(actual: Outputs, expected: Outputs) -> bool:
-    return all(
-        torch.allclose(a, b, rtol=1e-3, atol=1e-4)
+def arrays(calls: list[list[torch.Tensor]]) -> Outputs:
+    return [[x.numpy() for x in call] for call in calls]
+
+
+def agree(actual: Outputs | None, expected: Outputs) -> bool:
+    return actual is not None and all(
+        np.allclose(a, b, rtol=1e-3, atol=1e-4)
         for call, wanted in zip(actual, expected, strict=True)
         for a, b in zip(call, wanted, strict=True)
     )
 
 
-def runtime_gives(path: Path, case: Case, expected: Outputs) -> bool:
-    """In a process of its own, since a wrong plan can make the runtime abort."""
-    if (child := os.fork()) == 0:
+def execute(data: bytes, calls: list[list[Array]]) -> Outputs:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    program = Runtime.get().load_program(data)
+    method = program.load_method("forward")
+    return [
+        [y.numpy().copy() for y in method.execute([*map(torch.tensor, call)])] for call in calls
+    ]
+
+
+class Worker:
+    """The runtime in a process of its own, since a wrong plan can make it abort."""
+
+    pool: ProcessPoolExecutor | None = None
+
+    def run(self, path: Path, case: Case) -> Outputs | None:
+        self.pool = self.pool or ProcessPoolExecutor(1, get_context("fork"))
         try:
-            signal.alarm(60)
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-            program = Runtime.get().load_program(path)
-            method = program.load_method("forward")
-            actual = [[y.clone() for y in method.execute(call)] for call in case["calls"]]
-            os._exit(not agree(actual, expected))
-        finally:
-            os._exit(2)
-    return os.waitpid(child, 0)[1] == 0
+            return self.pool.submit(execute, path.read_bytes(), arrays(case["calls"])).result()
+        except BrokenProcessPool:
+            self.pool = None
+        except RuntimeError:
+            pass
+        return None
 
 
 def modelrepo(*arguments: object, allowed: tuple[int, ...] = (0, 1)) -> Any:
@@ -89,18 +105,18 @@ def engine_outputs(path: Path, case: Case) -> Outputs:
     shutil.rmtree("out", ignore_errors=True)
     modelrepo("run", path, *options, allowed=(0,))
     files = [dict(np.load(f"out/sample_{call}.npz")) for call in range(count)]
-    return [[torch.from_numpy(file[f"output_{k}"]) for k in range(len(file))] for file in files]
+    return [[file[f"output_{k}"] for k in range(len(file))] for file in files]
 
 
-def judge(data: bytes, case: Case) -> list[str]:
+def judge(data: bytes, case: Case, runtime: Worker) -> list[str]:
     """Words in capitals are failures."""
     path = Path("model.pte")
     path.write_bytes(data)
     hazards = modelrepo("check", path)["hazards"]
-    right = runtime_gives(path, case, case["expected"])
+    expected, actual = arrays(case["expected"]), runtime.run(path, case)
+    right = agree(actual, expected)
     if not hazards:
-        graph = engine_outputs(path, case)
-        if not runtime_gives(path, case, graph):
+        if not agree(actual, engine_outputs(path, case)):
             return ["ENGINE DIFFERS" if right else "MISSED"]
         return ["right, clean" if right else "wrong, but a right plan for another graph"]
     verdict = "right, flagged" if right else "wrong, flagged"
@@ -112,9 +128,10 @@ def judge(data: bytes, case: Case) -> list[str]:
     fixed = Path("fixed.pte")
     if modelrepo("check", fixed)["hazards"]:
         return [verdict, "REPAIR FLAGGED"]
-    if runtime_gives(fixed, case, case["expected"]):
+    actual = runtime.run(fixed, case)
+    if agree(actual, expected):
         return [verdict, "repaired"]
-    is_graph = runtime_gives(fixed, case, engine_outputs(path, case))
+    is_graph = agree(actual, engine_outputs(path, case))
     return [verdict, "repaired, but of another graph" if is_graph else "REPAIR WRONG"]
 
 
@@ -124,13 +141,14 @@ def main() -> int:
     cache = Path(sys.argv[2]).resolve() / version("executorch")
     cache.mkdir(parents=True, exist_ok=True)
     counts: dict[str, Counter[str]] = {"program": Counter(), "edited": Counter()}
+    runtime = Worker()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         os.mkdir("in")
         for seed in range(int(sys.argv[3])):
             case = case_of(seed, cache)
             for form, count in counts.items():
-                words = judge(case[form], case)
+                words = judge(case[form], case, runtime)
                 count.update(words)
                 if words not in (["right, clean"], ["wrong, flagged", "repaired"]):
                     print(f"seed {seed}, {form}: {'; '.join(words)}", flush=True)

@@ -26,7 +26,7 @@ MIXING = [
     "torch.cat([{0}, {0}.cos()]).view(2, 2, 4).sum(0)",
     "torch.cat({}.split(2, 1)[::-1], 1)",
     "{}.view(8).index_put((index,), update).view(2, 4)",
-    "{}.index_put((index[:1],), update[:1])",
+    "{}.index_put((index[:1],), update.repeat(1, 2))",
     "torch.layer_norm({}, [4])",
 ]
 
@@ -67,7 +67,7 @@ class Draft:
             state = "self.state_" + choose("ab")
             read = choose(["{}", "{}.view(4, 2).cos().view(2, 4)"]).format(state)
             self.define(f"({read} + {a}).sin()")
-            change = choose(["add_({})", "copy_({})", "index_put_((index[:1],), {}[0])"])
+            change = choose(["add_({})", "copy_({})", "index_put_((index[:1],), {}[:1])"])
             self.lines.append(f"{state}.{change.format(self.take())}")
         elif kind == "cond":
             bodies = f"lambda a, b: {self.body()}, lambda a, b: {self.body()}"

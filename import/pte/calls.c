@@ -69,6 +69,7 @@ static mr_tensor *add_result(mr_pte_reader *r, mr_node *node, int slot, int inde
         return NULL;
     node->outputs[slot] = tensor;
     tensor->producer = node;
+    tensor->slot = slot;
     mr_pte_bind(r, index, tensor);
     const char *type = mr_dtype_name(tensor->declared->dtype);
     return mr_pte_check(r, slot > 0 || mr_graph_add_string(r->graph, node, "result_type", type))
@@ -113,6 +114,8 @@ static void hand_on(mr_pte_reader *r, const mr_tensor *written)
 static void add_overwrite(mr_pte_reader *r, mr_node *node, int index, const mr_pte_tensor *stored,
                           mr_plan_entry entry)
 {
+    if (!node)
+        return;
     add_sharing(r, node, index, stored, entry);
     mr_pte_occupy(r, index, r->newest);
     if (mr_pte_ok(r))

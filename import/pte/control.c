@@ -35,7 +35,7 @@ static bool enter(mr_pte_reader *r, mr_node *owner, const char *name)
     if (r->depth + 2 >= MR_MAX_NESTING)
         mr_flat_fail(&r->program.flat, MR_LIMIT, "its branches and loops are nested too deeply");
     mr_block *body = mr_pte_ok(r) ? mr_graph_add_block(r->graph, owner, name) : NULL;
-    if (!mr_pte_check(r, body))
+    if (!mr_pte_check(r, body) || !body)
         return false;
     r->block = body;
     r->depth++;

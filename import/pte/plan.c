@@ -40,7 +40,7 @@ static void adopt(mr_plan *plan, const mr_pte_reader *r, const mr_tensor *const 
         plan->entries[r->facts[r->states[i].initial->id].entry].pinned = true;
     for (mr_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
         entry->of = tensors[entry->of->id];
-        entry->pinned |= r->has_copy_free_kernels;
+        entry->pinned |= r->has_copy_free_kernels || r->unread;
         if (entry->arena < 0 || mr_plan_moved_to(entry->of, -1) < 0)
             continue;
         int64_t *size_bytes = &plan->arenas[entry->arena].size_bytes;
@@ -144,6 +144,12 @@ mr_status mr_pte_gaps(mr_gaps *out, const mr_graph *graph, const mr_source *sour
     if (status == MR_OK && r.has_copy_free_kernels)
         mr_gaps_add(out, (mr_gap){"plan", .reason = "whether the operands of kernels that end in "
                                                     "_nop are where those expect them"});
+    if (status == MR_OK && r.unread)
+        mr_gaps_add(out,
+                    (mr_gap){"plan", .reason = mr_arena_format(
+                                         out->arena,
+                                         "whether a view was meant to show %s, which nothing reads",
+                                         r.unread->name)});
     if (status == MR_OK) {
         add_opaque_calls(out, graph);
         add_state_gaps(out, &r);

@@ -180,6 +180,7 @@ static mr_status read_body(mr_pte_reader *r)
     r->newest = 0;
     survey(r);
     add_arenas(r);
+    const size_t first_entry = r->plan->count;
     const size_t first_state = r->state_count;
     add_states(r);
     for (int i = 0; i < method->inputs.count; i++)
@@ -192,6 +193,7 @@ static mr_status read_body(mr_pte_reader *r)
         note_update(r, r->states[i].initial);
     for (int i = 0; i < method->outputs.count; i++)
         add_output(r, i, method->outputs.items[i]);
+    mr_pte_explain_unread(r, first_entry);
     return flat->status;
 }
 

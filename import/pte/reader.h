@@ -56,6 +56,7 @@ typedef struct mr_pte_reader {
     mr_pte_state *states;
     size_t state_count;
     int64_t zero_bytes;         /* of the state that starts so */
+    const mr_tensor *unread;    /* a result that leaves in doubt what some view shows */
     bool has_copy_free_kernels; /* which take their operands to be in place already */
 
     /* Of the method at hand. */
@@ -98,6 +99,7 @@ mr_node *mr_pte_node(mr_pte_reader *r, const char *domain, const char *op,
 
 /* The same for an ATen node that the file lacks, which makes `result`. `self` may be NULL. */
 mr_node *mr_pte_added_node(mr_pte_reader *r, const char *op, mr_tensor *self, mr_tensor *result);
+mr_node *mr_pte_view_node(mr_pte_reader *r, mr_tensor *base, mr_tensor *view);
 
 /* A tensor in the block at hand. `type` may be NULL. */
 mr_tensor *mr_pte_tensor_named(mr_pte_reader *r, const char *name, const mr_array *type);
@@ -146,6 +148,10 @@ mr_node *mr_pte_call_node(mr_pte_reader *r, const mr_pte_instruction *call, int 
 /* control.c */
 
 void mr_pte_read_instructions(mr_pte_reader *r, int from, int to);
+
+/* unread.c: for the entries of the plan from this one on, once their method has been read. */
+
+void mr_pte_explain_unread(mr_pte_reader *r, size_t first_entry);
 
 /* signatures.c */
 

@@ -54,6 +54,7 @@ mr_node *mr_pte_added_node(mr_pte_reader *r, const char *op, mr_tensor *self, mr
     node->added = true;
     node->name = result->name;
     node->outputs[0] = result;
+    result->producer = node;
     const bool done =
         mr_graph_add_string(r->graph, node, "result_type", mr_dtype_name(result->declared->dtype));
     mr_attr *names = mr_graph_add_attr(r->graph, node, "operands", MR_ATTR_STRINGS);
@@ -298,21 +299,27 @@ static mr_tensor *literal(mr_pte_reader *r, int index)
     return mr_pte_ok(r) ? tensor : NULL;
 }
 
+mr_node *mr_pte_view_node(mr_pte_reader *r, mr_tensor *base, mr_tensor *view)
+{
+    mr_node *node = mr_pte_added_node(r, "view", base, view);
+    add_list(r, node, "size", &view->declared->shape);
+    r->facts[base->id].read = true;
+    r->facts[view->id].storage = r->facts[base->id].storage;
+    return mr_pte_ok(r) ? node : NULL;
+}
+
 static mr_tensor *view_or_unwritten(mr_pte_reader *r, int index)
 {
     const mr_pte_tensor *stored = r->method.values[index].tensor;
     mr_tensor *base = NULL;
     mr_pte_base_of(r, index, &base);
-    mr_tensor *tensor = mr_pte_new(r, index);
+    mr_tensor *tensor = mr_pte_tensor_named(r, next_name(r, index), &stored->type);
     if (!tensor)
         return NULL;
-    if (base) {
-        add_list(r, mr_pte_added_node(r, "view", base, tensor), "size", &stored->type.shape);
-        r->facts[base->id].read = true;
-        r->facts[tensor->id].storage = r->facts[base->id].storage;
-    } else {
+    if (base)
+        mr_pte_view_node(r, base, tensor);
+    else
         add_unknown(r, "unwritten", tensor);
-    }
     mr_pte_plan(r, tensor, stored,
                 (mr_plan_entry){.placing = base ? MR_PLACING_VIEW : MR_PLACING_UNWRITTEN,
                                 .advice = "if it is a view, the file does not say of what; export "

@@ -131,10 +131,13 @@ static mr_status check_view(checker *c, const mr_plan_entry *entry, mr_error *er
             continue;
         const char *bytes =
             mr_overlaps_bytes(c->o, row->arena, row->offset, row->offset + row->size_bytes);
+        const mr_tensor *base = base_at(entry, 0);
+        const bool refers = base != row->storage;
         const char *problem =
-            bytes ? mr_arena_format(c->o->arena, "it is a view of %s, which lies with %s in %s",
-                                    base_at(entry, 0)->name, row->storage->name, bytes)
-                  : NULL;
+            bytes
+                ? mr_arena_format(c->o->arena, "it is a view of %s, which is in %s%s%s", base->name,
+                                  bytes, refers ? " with " : "", refers ? row->storage->name : "")
+                : NULL;
         return add_conflict(c, entry, row->storage, problem, err);
     }
     return MR_OK;
@@ -231,7 +234,7 @@ static bool copes(const mr_plan_entry *entry, const mr_node *node, int slot)
     const mr_tensor *operand = node->inputs[slot];
     if (entry->placing == MR_PLACING_IN_PLACE && slot == entry->slot)
         return true;
-    return entry->of == node->outputs[0] && !node->added && operand->declared &&
+    return entry->of->slot == 0 && !node->added && operand->declared &&
            mr_dtype_bits(operand->declared->dtype) == mr_dtype_bits(entry->of->declared->dtype) &&
            (mr_node_in_place_safe(node, slot) || (slot == 0 && mr_node_has(node, MR_OP_RESHAPES)));
 }

@@ -56,9 +56,9 @@ def arrays(calls: list[list[torch.Tensor]]) -> Outputs:
     return [[x.numpy() for x in call] for call in calls]
 
 
-def agree(actual: Outputs | None, expected: Outputs) -> bool:
+def agree(actual: Outputs | None, expected: Outputs, tolerance: float = 1e-4) -> bool:
     return actual is not None and all(
-        np.allclose(a, b, rtol=1e-3, atol=1e-4)
+        np.allclose(a, b, rtol=tolerance, atol=tolerance)
         for call, wanted in zip(actual, expected, strict=True)
         for a, b in zip(call, wanted, strict=True)
     )
@@ -108,15 +108,19 @@ def engine_outputs(path: Path, case: Case) -> Outputs:
     return [[file[f"output_{k}"] for k in range(len(file))] for file in files]
 
 
-def judge(data: bytes, case: Case, runtime: Worker) -> list[str]:
-    """Words in capitals are failures."""
+def judge(form: str, case: Case, runtime: Worker) -> list[str]:
+    """The program comes before its edited form. Words in capitals are failures."""
     path = Path("model.pte")
-    path.write_bytes(data)
+    path.write_bytes(case[form])
     hazards = modelrepo("check", path)["hazards"]
     expected, actual = arrays(case["expected"]), runtime.run(path, case)
     right = agree(actual, expected)
+    # Damage to the low bits of a float is within any tolerance.
+    exact = case.setdefault("right outputs", actual) if right else None
+    slightly_wrong = exact is not None and not agree(actual, exact, tolerance=0)
+    right &= not slightly_wrong
     if not hazards:
-        if not agree(actual, engine_outputs(path, case)):
+        if slightly_wrong or not agree(actual, engine_outputs(path, case)):
             return ["ENGINE DIFFERS" if right else "MISSED"]
         return ["right, clean" if right else "wrong, but a right plan for another graph"]
     verdict = "right, flagged" if right else "wrong, flagged"
@@ -148,7 +152,7 @@ def main() -> int:
         for seed in range(int(sys.argv[3])):
             case = case_of(seed, cache)
             for form, count in counts.items():
-                words = judge(case[form], case, runtime)
+                words = judge(form, case, runtime)
                 count.update(words)
                 if words not in (["right, clean"], ["wrong, flagged", "repaired"]):
                     print(f"seed {seed}, {form}: {'; '.join(words)}", flush=True)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # ExecuTorch programs from its own exporter. In each folder, outputs.npz is from its runtime, and
-# outputs_eager.npz from PyTorch where that differs.
+# outputs_eager.npz from PyTorch.
 # shellcheck source=../../support/lib.sh
 source "$(dirname "$0")/../../support/lib.sh"
 
@@ -52,6 +52,50 @@ test_a_delegate_is_not_called_clean() {
 test_generated_inputs_take_their_bounds() {
     expect 0 modelrepo run "$DATA/dynamic_view/model.pte"
     out_has 'float32[16,2]'
+}
+
+test_state_carries_over_steps_and_starts_fresh_for_each_case() {
+    mkdir steps
+    cp "$DATA/state/outputs.npz" steps/0.npz
+    cp "$DATA/state/outputs_run2.npz" steps/1.npz
+    expect 0 modelrepo import "$DATA/state/model.pte"
+    expect 0 modelrepo record state --case a --inputs "$DATA/state/inputs.npz" --steps 2 --outputs steps
+    expect 0 modelrepo record state --case b --inputs "$DATA/state/inputs.npz" --outputs steps/0.npz
+    expect 0 modelrepo verify state
+    out_has '2 passed'
+}
+
+test_state_that_nothing_writes_draws_a_notice() {
+    expect 0 modelrepo import "$DATA/swap/model.pte"
+    err_has 'nothing is seen to write the state'
+    sql_is 'SELECT kind FROM unchecked' state
+}
+
+test_a_loop_needs_what_it_reads_until_it_ends() {
+    expect 1 modelrepo check "$DATA/wrong_loop_edited/model.pte"
+    out_has "which input_1 holds for add@14 in the loop's next round"
+    out_has 'make_data.py:'
+}
+
+test_a_view_does_not_follow_the_result_of_a_cond() {
+    expect 1 modelrepo check "$DATA/wrong_view_of_cond/model.pte" --json
+    json_is '[.hazards[].kind]' '["placement-conflict"]'
+}
+
+test_every_method_is_checked_and_repaired() {
+    expect 0 modelrepo import "$DATA/wrong_second_method/model.pte" --name m
+    expect 1 modelrepo check m
+    out_has 'of arena 1 of other'
+    expect 0 modelrepo fix m
+    expect 0 modelrepo run m --signature other
+    expect 0 modelrepo export m -o fixed.pte
+    expect 0 modelrepo check fixed.pte
+}
+
+test_weights_in_another_file_stop_only_a_run() {
+    expect 0 modelrepo check "$DATA/external/model.pte"
+    expect 2 modelrepo run "$DATA/external/model.pte"
+    err_has external_data
 }
 
 test_fix_moves_one_tensor_for_one_clash() {
@@ -108,10 +152,11 @@ test_the_real_runtime_runs_rightly_what_is_clean_or_repaired() {
         expect 0 modelrepo fix "$name"
         count=$((count + 1))
     done
+    expect 0 modelrepo record viewed_state --case steps --steps 3
     expect 0 modelrepo import "$DATA/wrong_two_conds/model.pte" --name unrepaired
     expect 0 modelrepo record unrepaired --inputs "$DATA/wrong_two_conds/inputs.npz" --unverified
     MODELREPO_PYTHON=$TORCH_PYTHON expect 1 modelrepo verify --runtime executorch
-    out_has "$count passed, 1 failed"
+    out_has "$((count + 1)) passed, 1 failed"
     out_has 'FAIL  unrepaired'
 }
 

@@ -30,8 +30,9 @@ def frozen_inputs(path: str, method: str) -> list[Any]:
 
 def load(request: Request) -> Run:
     program = Runtime.get().load_program(request.model)
-    has_forward = "forward" in program.method_names
-    name = "forward" if has_forward else next(iter(stored_methods(request.model)))
+    name = request.signature or "forward"
+    if not request.signature and name not in program.method_names:
+        name = next(iter(stored_methods(request.model)))
     method = program.load_method(name)
     count = method.metadata.num_inputs()
     all_given = count == len(request.input_names)

@@ -324,7 +324,7 @@ static void read_chains(mr_pte_method *method, mr_pte_program *p, int64_t table)
             mr_pte_instruction *next = &method->instructions[method->instruction_count++];
             read_instruction(next, p, method, table, mr_flat_table_at(flat, list, k, "instruction"),
                              first, list.count);
-            if (traces.count == list.count)
+            if (k < traces.count)
                 next->frames = mr_flat_table_at(flat, traces, k, "stack trace");
         }
     }

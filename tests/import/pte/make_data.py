@@ -51,6 +51,11 @@ def swap(self: Any, x: Any) -> Any:
     return (y,)
 
 
+def fork(self: Any, x: Any) -> Any:
+    t = x.exp()
+    return (t.sin().neg() + t,)
+
+
 def scaled(self: Any, x: Any) -> Any:
     image = x.view(1, 2, 2, 2).to(memory_format=torch.channels_last)
     return (torch.nn.functional.conv2d(image, self.weight, padding=1).contiguous(),)
@@ -91,12 +96,20 @@ def operators(self: Any, x: Any, i: Any) -> Any:
     return tuple(results)
 
 
-def clobber_in_loop(plan: Any) -> None:
-    """Puts the last result of the map's body over y, which only its next round reads again."""
+def result_of(plan: Any, name: str) -> Any:
     calls = [instruction.instr_args for instruction in plan.chains[0].instructions]
     kernels = [call for call in calls if hasattr(call, "op_index")]
-    neg = next(call for call in kernels if plan.operators[call.op_index].name == "aten::neg")
-    plan.values[neg.args[-1]].val.allocation_info = plan.values[plan.inputs[1]].val.allocation_info
+    call = next(call for call in kernels if plan.operators[call.op_index].name == name)
+    return plan.values[call.args[-1]].val
+
+
+def clobber_in_loop(plan: Any) -> None:
+    """Puts the last result of the map's body over y, which only its next round reads again."""
+    result_of(plan, "aten::neg").allocation_info = plan.values[plan.inputs[1]].val.allocation_info
+
+
+def clobber_exp(plan: Any) -> None:
+    result_of(plan, "aten::neg").allocation_info = result_of(plan, "aten::exp").allocation_info
 
 
 def shrink_arena(plan: Any) -> None:
@@ -142,7 +155,7 @@ def main() -> None:
     unplanned = MemoryPlanningPass(alloc_graph_input=False, alloc_graph_output=False)
     write("wrong_view_of_cond", cond, (x,))
     write("loops", model_of(loops), (x, y))
-    write("wrong_loop_edited", model_of(loops), (x, y), clobber_in_loop, emit_stacktrace=True)
+    write("wrong_loop_edited", model_of(loops), (x, y), clobber_in_loop)
     write("viewed_state", model_of(viewed_state, state=state), (x, 3), passes=initialise)
     write("unplanned", model_of(scaled, weight=weight), (x,), memory_planning_pass=unplanned)
     write("external", model_of(scaled, weight=weight), (x,), external_constants=True)
@@ -157,6 +170,7 @@ def main() -> None:
     buffers = {"weight": torch.randn(2, 1, 2, 2), "mean": torch.randn(2)}
     image = torch.randn(1, 2, 4, 4)
     write("operators", model_of(operators, **buffers), (image, torch.tensor([3, 0])))
+    write("wrong_traced_edited", model_of(fork), (x,), clobber_exp, emit_stacktrace=True)
     write("swap", model_of(swap, a=torch.zeros(2, 4), b=torch.zeros(2, 4)), (x,))
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,6 +82,17 @@ class Draft:
             self.define("rows + last")
 
 
+def unseen(lines: list[str], outputs: list[str]) -> list[str]:
+    """The further outputs that it takes to show the values which only go into state."""
+    seen, added = set(outputs), []
+    for line in reversed(lines):
+        name, _, expression = line.partition(" = ")
+        if name.startswith("t") and name not in seen:
+            added.append(name)
+        seen.update(re.findall(r"t\d+", expression))
+    return added
+
+
 def draw_source(seed: int) -> str:
     draft = Draft(random.Random(seed))
     weights = {"unary": 3.0, "binary": 3.0, "mixing": 5.0}
@@ -94,6 +106,10 @@ def draw_source(seed: int) -> str:
     for kind in draft.draw.choices(list(weights), list(weights.values()), k=4 + seed % 6):
         draft.step(kind)
     outputs = [f"{name}.sin()" if name in "xy" else name for name in draft.unused]
+    outputs += unseen(draft.lines, outputs)
+    # The in-place pass must not write through a view whose base is read later.
+    viewed = re.findall(r"(t\d+)\.view\(8\)\.index_put", " ".join(draft.lines))
+    outputs += [f"{name}.neg()" for name in viewed[:1]]
     lines = [*draft.lines, f"return {', '.join(outputs)},"]
     return "def forward(self, x, y, p, q, index, update):\n    " + "\n    ".join(lines) + "\n"
 

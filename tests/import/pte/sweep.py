@@ -4,6 +4,9 @@ usage: sweep.py MODELREPO CACHE COUNT
 
 Each program is judged as exported, and with one offset changed. It runs right if ExecuTorch gives
 eager PyTorch's outputs in consecutive calls that take every branch. CACHE keeps the exports.
+
+A kernel that writes over part of its own operand may happen to read each element first. ExecuTorch
+does not promise that, so these findings are counted apart, and not as false alarms.
 """
 
 import json
@@ -124,6 +127,8 @@ def judge(form: str, case: Case, runtime: Worker) -> list[str]:
             return ["ENGINE DIFFERS" if right else "MISSED"]
         return ["right, clean" if right else "wrong, but a right plan for another graph"]
     verdict = "right, flagged" if right else "wrong, flagged"
+    if right and all(hazard["node"] and hazard["node"] == hazard["reader"] for hazard in hazards):
+        verdict = "right by the order of a kernel's loop, flagged"
     Path("models.db").unlink(missing_ok=True)
     modelrepo("import", path, "--name", "m")
     if modelrepo("fix", "m")["unrepaired"]:

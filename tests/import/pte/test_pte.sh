@@ -74,7 +74,12 @@ test_state_that_nothing_writes_draws_a_notice() {
 test_a_loop_needs_what_it_reads_until_it_ends() {
     expect 1 modelrepo check "$DATA/wrong_loop_edited/model.pte"
     out_has "which input_1 holds for add@14 in the loop's next round"
-    out_has 'make_data.py:'
+}
+
+test_a_finding_quotes_its_line_of_python() {
+    expect 1 modelrepo check "$DATA/wrong_traced_edited/model.pte"
+    out_has 'source: make_data.py:'
+    out_has 'return (t.sin().neg() + t,)'
 }
 
 test_a_view_does_not_follow_the_result_of_a_cond() {

@@ -51,11 +51,6 @@ def swap(self: Any, x: Any) -> Any:
     return (y,)
 
 
-def fork(self: Any, x: Any) -> Any:
-    t = x.exp()
-    return (t.sin().neg() + t,)
-
-
 def scaled(self: Any, x: Any) -> Any:
     image = x.view(1, 2, 2, 2).to(memory_format=torch.channels_last)
     return (torch.nn.functional.conv2d(image, self.weight, padding=1).contiguous(),)
@@ -106,10 +101,6 @@ def result_of(plan: Any, name: str) -> Any:
 def clobber_in_loop(plan: Any) -> None:
     """Puts the last result of the map's body over y, which only its next round reads again."""
     result_of(plan, "aten::neg").allocation_info = plan.values[plan.inputs[1]].val.allocation_info
-
-
-def clobber_exp(plan: Any) -> None:
-    result_of(plan, "aten::neg").allocation_info = result_of(plan, "aten::exp").allocation_info
 
 
 def shrink_arena(plan: Any) -> None:
@@ -170,7 +161,6 @@ def main() -> None:
     buffers = {"weight": torch.randn(2, 1, 2, 2), "mean": torch.randn(2)}
     image = torch.randn(1, 2, 4, 4)
     write("operators", model_of(operators, **buffers), (image, torch.tensor([3, 0])))
-    write("wrong_traced_edited", model_of(fork), (x,), clobber_exp, emit_stacktrace=True)
     write("swap", model_of(swap, a=torch.zeros(2, 4), b=torch.zeros(2, 4)), (x,))
 
 

@@ -77,9 +77,12 @@ test_a_loop_needs_what_it_reads_until_it_ends() {
 }
 
 test_a_finding_quotes_its_line_of_python() {
-    expect 1 modelrepo check "$DATA/wrong_traced_edited/model.pte"
-    out_has 'source: make_data.py:'
-    out_has 'return (t.sin().neg() + t,)'
+    cp "$DATA/branches/model.pte" edited.pte
+    # This takes the result of tanh from offset 512 to 768, where that of relu is.
+    printf '\3' | dd of=edited.pte bs=1 seek=3973 conv=notrunc status=none
+    expect 1 modelrepo check edited.pte
+    out_has 'tanh@2 writes value_21 to bytes 768 to 1023 of arena 1, which value_20 holds for cat@3'
+    out_has 'make.py:13: t = s.c(x)'
 }
 
 test_a_view_does_not_follow_the_result_of_a_cond() {

@@ -238,11 +238,10 @@ static mr_status try_view_with_all(const mr_suspect **found, mr_prober *p, const
     return MR_OK;
 }
 
-/* A view that does not run with a neutral for a writer would fail with every suspect. */
+/* A view that fails with no writer at all, as at another rank, would fail with every suspect. */
 static mr_status view_runs(bool *out, mr_prober *p, const mr_probed_op *view, mr_error *err)
 {
-    mr_suspect s = {.test = {.writer = p->neutrals.ops[0], .view = view, .neutrals = &p->neutrals}};
-    s.test.slot = s.test.writer->first_slot;
+    mr_suspect s = {.test = {.view = view, .neutrals = &p->neutrals}};
     MR_TRY(run_patterns(p, &s, 1, needs_view, false, err));
     *out = true;
     for (size_t pattern = 0; pattern < p->set.count; pattern++)

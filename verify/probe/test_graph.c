@@ -195,6 +195,8 @@ static mr_tensor *add_root(sketch *s)
 static mr_tensor *add_writer(sketch *s, mr_tensor *operand)
 {
     const mr_test_graph *test = s->test;
+    if (!test->writer) /* a control */
+        return operand;
     if (!operand || test->writer->slot_count == 1)
         return apply(s, test->writer, operand, 0, NULL);
     if (test->pattern.use == MR_VICTIM_TWICE)

@@ -269,8 +269,10 @@ static int32_t hard_swish(const void *parameters, int32_t a, int32_t b)
 
 const mr_array *mr_tflite_integer_hard_swish(mr_composer *c)
 {
-    const mr_multiplier m[2] = {to_result(c, 0x1p-7F),
-                                mr_multiplier_of(mr_tflite_scale(c, 0) / 128 / 0x3p-15F)};
+    /* These factors are worked out in float32. */
+    const float finer = mr_tflite_scale(c, 0) / 128;
+    const mr_multiplier m[2] = {mr_multiplier_of(finer / mr_tflite_scale(c, RESULT)),
+                                mr_multiplier_of(finer / 0x3p-15F)};
     if (m[0].exponent > 0)
         mr_compose_fail(c, MR_UNSUPPORTED, "a result with so small a scale");
     mr_tflite_has_types(c, 1, MR_TFLITE_BYTES);

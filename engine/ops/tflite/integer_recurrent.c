@@ -21,6 +21,8 @@ typedef struct product {
 
 static int32_t row_of(const product *p, int64_t row, const int8_t *x)
 {
+    if (!p->weights)
+        return 0;
     const int8_t *weights = p->weights + row * p->length;
     uint32_t sum = p->bias ? (uint32_t)p->bias[row] : 0;
     for (int64_t i = 0; i < p->length; i++)
@@ -43,7 +45,7 @@ static const void *data_of(mr_composer *c, int slot, mr_dtype dtype)
     return given ? given->data : NULL;
 }
 
-/* The LSTM works its factors out in float32, unlike any other layer. */
+/* The LSTM works its factors out in float32. */
 static mr_multiplier scale_between(mr_composer *c, int weights, float from, float to)
 {
     return mr_multiplier_of(mr_tflite_scale(c, weights) * from / to);
@@ -123,8 +125,10 @@ static void read_lstm(lstm *l, mr_composer *c)
     if (!mr_tflite_is_power_of_two(&power, mr_tflite_scale(c, MR_LSTM_CELL)) || power < -15 ||
         power > -9)
         mr_compose_fail(c, MR_UNSUPPORTED, "a cell whose scale is not 2^-15 to 2^-9");
-    if (!scales || scales->count != INTERMEDIATES || zero < INT8_MIN || zero > INT8_MAX)
+    if (!scales || scales->count != INTERMEDIATES || zero < INT8_MIN || zero > INT8_MAX) {
         mr_compose_fail(c, MR_UNSUPPORTED, "an integer LSTM without five intermediate tensors");
+        return;
+    }
     if (c->status != MR_OK)
         return;
     l->cell_bits = 15 + power;

@@ -12,7 +12,7 @@
 #define MR_TFLITE_BYTES (MR_ONLY(MR_I8) | MR_ONLY(MR_U8))
 #define MR_TFLITE_SIGNED (MR_ONLY(MR_I8) | MR_ONLY(MR_I16))
 #define MR_TFLITE_SIGNED_WEIGHTS (MR_ONLY(MR_I8) | MR_ONLY(MR_I4) | MR_ONLY(MR_I2))
-#define MR_TFLITE_NARROW (MR_TFLITE_BYTES | MR_TFLITE_SIGNED)
+#define MR_TFLITE_NARROW (MR_TFLITE_BYTES | MR_ONLY(MR_I16))
 
 /* A tensor that is not quantised has a count of 0, and then a scale of 1 and a zero point of 0. */
 typedef struct mr_quantisation {

@@ -63,7 +63,7 @@ static bool all_shapes_known(mr_composer *c)
 {
     mr_compose_is_running(c); /* a session must not take these layers apart */
     for (int slot = 0; slot < c->in_count; slot++)
-        if (c->in[slot] && mr_shape_count(&c->in[slot]->shape) < 0)
+        if (operand(c, slot) && mr_shape_count(&c->in[slot]->shape) < 0)
             return false;
     return true;
 }
@@ -78,7 +78,7 @@ static layer open_layer(mr_composer *c)
 {
     layer l = {.c = c};
     for (int slot = 0; slot < c->in_count; slot++) {
-        if (!c->in[slot])
+        if (!operand(c, slot))
             continue;
         l.real[slot] = mr_tflite_hybrid_weights(c, slot);
         if (l.real[slot]->dtype != MR_F32)
@@ -92,6 +92,8 @@ static const mr_array *times(const layer *l, const mr_array *x, int slot)
 {
     mr_composer *c = l->c;
     const mr_array *w = l->real[slot];
+    if (!w)
+        return mr_compose_fail(c, MR_INVALID, "operand %d is missing", slot);
     if (w->shape.rank == 1)
         return mr_apply2(c, "Mul", x, w);
     if (c->in[slot]->dtype != MR_F32)
@@ -152,8 +154,8 @@ static const mr_array *all_steps(const layer *l, const mr_array *x, int slot)
 {
     const int64_t *dims = x->shape.dims;
     const mr_shape rows = {2, {mr_shape_product(&x->shape, 0, 2), dims[2]}};
-    return mr_compose_reshaped(l->c, times(l, mr_compose_reshaped(l->c, x, &rows), slot),
-                               &(mr_shape){3, {dims[0], dims[1], l->real[slot]->shape.dims[0]}});
+    const mr_array *y = times(l, mr_compose_reshaped(l->c, x, &rows), slot);
+    return mr_compose_reshaped(l->c, y, &(mr_shape){3, {dims[0], dims[1], y->shape.dims[1]}});
 }
 
 static const mr_array *step_of(mr_composer *c, const mr_array *steps, int64_t time)

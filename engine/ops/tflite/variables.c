@@ -87,7 +87,8 @@ static mr_status run_read(mr_call *call, mr_error *err)
         y->shape = variable->shape;
         MR_TRY(mr_call_allocate(call, 0, err));
     }
-    memcpy(y->data, variable->data, (size_t)mr_array_bytes(y));
+    if (y->data)
+        memcpy(y->data, variable->data, (size_t)mr_array_bytes(y));
     return MR_OK;
 }
 

@@ -171,6 +171,15 @@ def unary(d: Drawing, op: str, reach: float = 4, positive: bool = False) -> None
     d.add(op, [x], d.tensor(reach=reach), options=options.get(op))
 
 
+def hard_swish(d: Drawing) -> None:
+    """Scales whose quotient has another 16-bit fraction in float32 than in float64."""
+    scales = d.random.uniform(0.02, 0.05, (2, 50000)).astype(np.float32)
+    quotients = [scales[0] / scales[1], scales[0] / scales[1].astype(float)]
+    narrow, wide = (np.floor(np.frexp(q.astype(float))[0] * 2**15 + 0.5) for q in quotients)
+    x, y = (d.tensor([999], scale=float(scale)) for scale in scales[:, np.argmax(narrow != wide)])
+    d.add("HARD_SWISH", [d.feed(x)], y)
+
+
 def squash(d: Drawing, op: str, scale: float, zero: int) -> None:
     """The result has this scale and zero point in int8, and their like in the other types."""
     shape = d.shape()
@@ -235,6 +244,7 @@ LAYERS: Draws = {
 DRAWS: Draws = {
     **{name: (draw, (*kinds, "FLOAT32")) for name, (draw, kinds) in LAYERS.items()},
     "ties": (ties, NARROW),
+    "rounded HARD_SWISH": (hard_swish, BYTES),
     **{op: (partial(pool, op=op), NARROW) for op in ["AVERAGE_POOL_2D", "MAX_POOL_2D"]},
     **{
         op: (partial(resize, op=op, options=options), NARROW)

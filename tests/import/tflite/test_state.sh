@@ -36,6 +36,15 @@ test_state_starts_fresh_and_carries_over_steps() {
     out_has '102 104 106 108'
 }
 
+# The buffer becomes half itself plus x. Its least element is -2.666706 after PyTorch's first call,
+# where x is -1.6090963.
+test_a_constant_that_a_node_updates_carries_over_too() {
+    needs_samples
+    local folder=$SAMPLES/pt2/buffer_write_functional
+    expect 0 modelrepo run "$folder/model.pt2" --inputs "$folder/inputs.npz" --steps 3
+    out_has 'min -3.08032 '
+}
+
 test_any_signature_runs() {
     expect 0 modelrepo run "$COUNTER" "${SUBTRACT[@]}" --steps 3
     out_has '80 60 40 20'

@@ -137,6 +137,17 @@ static const mr_array *adaptive_pool(mr_composer *c)
     const mr_shape size = mr_aten_sizes(c, "output_size");
     if (rank <= axes || size.rank != axes)
         return mr_compose_fail(c, MR_INVALID, "it takes an image and %d sizes", axes);
+    /* The usual sizes have tuned steps: the image's own, and one pixel. */
+    mr_shape pixels = {0};
+    bool same = true;
+    bool single = mr_dtype_is_float(x->dtype) && mr_shape_count(&x->shape) > 0;
+    for (int i = 0; i < axes; i++) {
+        pixels.dims[pixels.rank++] = rank - axes + i;
+        same = same && size.dims[i] > 0 && size.dims[i] == x->shape.dims[rank - axes + i];
+        single = single && size.dims[i] == 1;
+    }
+    if (same || single)
+        return mr_aten_result(c, same ? x : mr_aten_reduce(c, "ReduceMean", x, &pixels, true));
     for (int back = 1; back <= axes; back++)
         x = adapt(c, x, rank - back, size.dims[axes - back]);
     return mr_aten_result(c, x);

@@ -81,6 +81,14 @@ class ModelError(Exception):
     """One model cannot be measured. The others still are."""
 
 
+class CrashError(ModelError):
+    """A signal ended the process."""
+
+
+class PeerCrashError(Exception):
+    """The peer crashes on a model, which leaves nothing to compare with."""
+
+
 def call(*words: object) -> Child:
     command = [str(word) for word in words]
     start = time.perf_counter()
@@ -92,6 +100,8 @@ def call(*words: object) -> Child:
         _, status, usage = os.wait4(process.pid, 0)
         milliseconds = (time.perf_counter() - start) * 1e3
         process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode < 0:
+            raise CrashError(f"{' '.join(command)} was ended by signal {-process.returncode}")
         if process.returncode != 0:
             log.seek(0)
             raise ModelError(f"{' '.join(command)}\n{log.read() or output.decode()}".strip())
@@ -106,7 +116,10 @@ def script(name: str, *words: object) -> Child:
 
 
 def peer(*words: object) -> Child:
-    return script("engine_peer.py", *words)
+    try:
+        return script("engine_peer.py", *words)
+    except CrashError as error:
+        raise PeerCrashError from error
 
 
 def is_chosen(name: str, options: argparse.Namespace) -> bool:
@@ -299,6 +312,7 @@ def main() -> None:
 
     table = None if options.check else Table()
     failures = []
+    crashes = []
     for model in models:
         with tempfile.TemporaryDirectory() as folder:
             try:
@@ -308,10 +322,14 @@ def main() -> None:
                     continue
                 for threads in options.threads:
                     table.add(model, threads, *stored.measure(threads, options))
+            except PeerCrashError:
+                crashes.append(model.name)
             except ModelError as error:
                 failures.append(f"{model.name} failed, and is in no mean: {error}")
     if table:
         table.summarise()
+    if crashes:
+        print(f"\nNeither checked nor timed, since the peer crashes: {', '.join(crashes)}")
     sys.stdout.flush()
     if failures:
         sys.exit("\n".join(failures))

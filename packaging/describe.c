@@ -78,7 +78,7 @@ static void man_page(void)
           ".SH ENVIRONMENT\n"
           ".TP\n.B MODELREPO_DB\nThe store.\n"
           ".TP\n.B MODELREPO_TARGET\nThe default target for imports and model files.\n"
-          ".TP\n.B MODELREPO_ISA\nForces a kernel set: scalar, avx2 or avx512.\n"
+          ".TP\n.B MODELREPO_ISA\nForces a kernel set: scalar, avx2, avx512, avx512vnni or neon.\n"
           ".TP\n.BR HF_TOKEN \", \" HF_ENDPOINT\nFor hf:// addresses.\n"
           ".TP\n.B NO_COLOR\nTurns colour off.\n"
           ".SH \"SEE ALSO\"\n.BR sqlite3 (1),\nand the manual in share/doc/modelrepo.\n",

@@ -10,7 +10,7 @@
 /* Fails if MODELREPO_ISA names a set that is unknown or that this CPU lacks. */
 mr_status mr_isa_check(mr_error *err);
 
-/* The name of the set in use: "scalar", "avx2", "avx512" or "neon". */
+/* The name of the set in use: "scalar", "avx2", "avx512", "avx512vnni" or "neon". */
 const char *mr_isa_name(void);
 
 /* The sets that this CPU can run, best first; NULL past the last. */

@@ -38,6 +38,8 @@ typedef struct mr_lowering {
 
     bool slices; /* its results are parts of operand 0, and so have its memory format */
 
+    /* How it reads or writes 8-bit codes (engine/layers/integer.h). */
+    const struct mr_integer_lowering *integer;
 } mr_lowering;
 
 /* Never NULL, even for a NULL descriptor. */

@@ -21,6 +21,7 @@ struct mr_runtime {
     mr_pool *pool; /* NULL runs on the calling thread */
     mr_deadline deadline;
     int64_t memory_limit_bytes; /* 0 for none */
+    bool float_qdq;             /* see mr_session_options */
     /* Runs a body of If, Loop or Scan, and gives one owned array for each of its outputs. */
     mr_status (*run_block)(mr_array *outputs, mr_runtime *runtime, const mr_block *block,
                            const mr_array *inputs, mr_error *err);

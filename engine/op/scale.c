@@ -25,10 +25,14 @@ static bool is_scalar(const mr_tensor *tensor)
     return tensor && tensor->value.data && mr_shape_count(&tensor->value.shape) == 1;
 }
 
-/* ONNX's take their result's scale and zero point as their last such pair of operands. */
+/* ONNX's take their result's scale and zero point as their last such pair of operands, and
+ * QLinearConcat as its first. */
 static mr_scale from_operands(const mr_node *node, mr_dtype dtype)
 {
-    for (int i = node->input_count - 2; i > 0; i--) {
+    const bool leads = node->input_count > 1 && node->inputs[1] && is_scalar(node->inputs[0]) &&
+                       mr_dtype_is_float(node->inputs[0]->value.dtype) &&
+                       node->inputs[1]->value.dtype == dtype;
+    for (int i = leads ? 0 : node->input_count - 2; i >= 0; i--) {
         const mr_tensor *step = node->inputs[i];
         const mr_tensor *zero = node->inputs[i + 1];
         if (is_scalar(step) && is_scalar(zero) && mr_dtype_is_float(step->value.dtype) &&

@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "engine/layers/integer.h"
 #include "engine/op/eval.h"
 #include "engine/runtime/program.h"
 
 enum {
+    MAX_DEFERRED_OPERANDS = 3,
     MAX_GROWTH_IN_BODY = 8 /* from 4 bits to float32 */
 };
 
@@ -23,15 +25,20 @@ static mr_status check_memory_for(const mr_program *program, const mr_tensor *te
     return status == MR_OK ? MR_OK : mr_fail_in(err, status, "constant %s", tensor->name);
 }
 
-static mr_status transpose_weight(mr_program *program, const mr_tensor *tensor, mr_error *err)
+static mr_status compute_on_demand(mr_program *program, const mr_tensor *tensor, mr_error *err)
 {
-    const mr_tensor *weight = mr_plan_of(program, tensor)->transposed_from;
-    const mr_array *operand = mr_value(program, weight);
+    const mr_node *node = tensor->producer;
+    const mr_array *operands[MAX_DEFERRED_OPERANDS] = {0};
     mr_array *value = mr_value(program, tensor);
-    MR_TRY(mr_load_constant(program, weight, err));
-    MR_TRY(mr_node_eval(value, tensor->producer, &operand, &program->runtime, err));
+    for (int i = 0; i < node->input_count; i++) {
+        MR_TRY(mr_load_constant(program, node->inputs[i], err));
+        operands[i] = node->inputs[i] ? mr_value(program, node->inputs[i]) : NULL;
+    }
+    MR_TRY(mr_node_eval(value, node, operands, &program->runtime, err));
     program->heap_bytes += mr_held_bytes(value);
-    mr_drop_if_unused(program, weight);
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i])
+            mr_drop_if_unused(program, node->inputs[i]);
     return MR_OK;
 }
 
@@ -39,8 +46,9 @@ mr_status mr_load_constant(mr_program *program, const mr_tensor *tensor, mr_erro
 {
     if (!tensor)
         return MR_OK;
-    if (mr_plan_of(program, tensor)->transposed_from && !mr_value(program, tensor)->data)
-        return transpose_weight(program, tensor, err);
+    const mr_tensor_plan *plan = mr_plan_of(program, tensor);
+    if ((plan->transposed_from || plan->deferred) && !mr_value(program, tensor)->data)
+        return compute_on_demand(program, tensor, err);
     if (!needs_loading(program, tensor))
         return MR_OK;
     mr_array *loaded = &mr_cache_of(program, tensor)->loaded;
@@ -133,6 +141,10 @@ mr_status mr_finish_reads(mr_program *program, const mr_node *node, mr_error *er
 mr_status mr_settle_constants(mr_program *program, mr_error *err)
 {
     const mr_graph *graph = program->graph;
+    /* These still need their operands. */
+    for (int i = 0; i < graph->tensor_count; i++)
+        if (program->tensor_plans[i].deferred && program->tensor_plans[i].pinned)
+            MR_TRY(mr_load_constant(program, graph->tensors[i], err));
     for (int i = 0; i < graph->tensor_count; i++)
         if (program->tensor_plans[i].constant && !program->tensor_plans[i].pinned)
             drop(program, graph->tensors[i]);
@@ -204,6 +216,24 @@ static bool transposes_weight(mr_program *program, const mr_node *node)
            node->inputs[0]->role == MR_ROLE_CONSTANT && order.count == 2 && order.at[0] == 1;
 }
 
+/* Integer layers take a dequantised weight's codes, so its floats too are computed only on demand.
+ * An operand that cannot be read again from the file is kept for that. */
+static bool defer_dequantising(mr_program *program, const mr_node *node)
+{
+    const mr_integer_lowering *integer = mr_op_lowering(mr_op_find(node))->integer;
+    if (!integer || !integer->dequantises || node->input_count > MAX_DEFERRED_OPERANDS ||
+        !mr_can_be_tuned(program, node) ||
+        !mr_dtype_in(mr_value(program, node->inputs[0])->dtype, MR_BYTE_CODES) ||
+        mr_array_bytes(mr_value(program, node->outputs[0])) <= MR_SMALL_WEIGHT_BYTES)
+        return false;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && node->inputs[i]->role != MR_ROLE_CONSTANT)
+            mr_plan_of(program, node->inputs[i])->readers_left++;
+    mr_tensor_plan *result = mr_plan_of(program, node->outputs[0]);
+    result->deferred = result->constant = program->done[node->position] = true;
+    return true;
+}
+
 /* A body may never run, so only what makes its weights ready is worth doing beforehand. */
 static bool prepares_weights(const mr_program *program, const mr_node *node)
 {
@@ -233,6 +263,8 @@ mr_status mr_fold_constants(mr_program *program, const mr_node *node, mr_error *
         program->done[node->position] = true;
         return MR_OK;
     }
+    if (defer_dequantising(program, node))
+        return MR_OK;
     const bool in_body = node->block->owner != NULL;
     if (in_body && !prepares_weights(program, node))
         return MR_OK;

@@ -3,11 +3,10 @@
 #include "engine/runtime/expand.h"
 
 #include "engine/infer/inference.h"
+#include "engine/layers/integer.h"
 #include "engine/op/compose.h"
 #include "engine/op/lowering.h"
 #include "engine/runtime/expansion.h"
-
-#define QUANTISED (MR_ONLY(MR_I8) | MR_ONLY(MR_U8) | MR_ONLY(MR_I16))
 
 bool mr_graph_expands(const mr_graph *graph)
 {
@@ -145,15 +144,12 @@ static mr_status emit_steps(mr_expansion *x, const mr_call *call, const mr_recor
     return MR_OK;
 }
 
-/* Such a node has integer kernels, which want it whole. */
+/* Such a node has integer kernels, which want it whole. A hybrid layer has not. */
 static bool is_quantised(const mr_call *call)
 {
-    bool narrow = false;
-    for (int i = 0; i < call->in_count; i++)
-        narrow = narrow || (call->in[i] && mr_dtype_in(call->in[i]->dtype, QUANTISED));
-    for (int i = 0; i < call->out_count; i++)
-        narrow = narrow || (call->out[i] && mr_dtype_in(call->out[i]->dtype, QUANTISED));
-    return narrow && call->op->lowering;
+    const mr_integer_lowering *integer = mr_op_lowering(call->op)->integer;
+    return integer && (mr_dtype_in(call->in[integer->data]->dtype, MR_BYTE_CODES) ||
+                       mr_dtype_in(call->out[0]->dtype, MR_BYTE_CODES));
 }
 
 static mr_status expand_composition(bool *done, mr_expansion *x, mr_call call, mr_error *err)

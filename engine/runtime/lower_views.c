@@ -1,5 +1,6 @@
 /* Nodes that need no step: reshapes, slices and transposes become strides, and the operands of a
  * Concat along the channels are computed where the result wants them. */
+#include "engine/layers/integer.h"
 #include "engine/runtime/program.h"
 
 /* Where strides will not do, as in a channel shuffle, the one copy goes straight into the format
@@ -65,7 +66,8 @@ static bool can_be_nhwc(const mr_program *program, const mr_tensor *tensor)
     if (!tensor || !mr_is_planned(program, tensor))
         return false;
     const mr_array *value = mr_value(program, tensor);
-    return value->dtype == MR_F32 && value->shape.rank >= 3 && mr_shape_count(&value->shape) > 0;
+    return mr_dtype_in(value->dtype, MR_ONLY(MR_F32) | MR_BYTE_CODES) && value->shape.rank >= 3 &&
+           mr_shape_count(&value->shape) > 0;
 }
 
 static int64_t channels_of(const mr_program *program, const mr_tensor *tensor)
@@ -132,11 +134,13 @@ static int nhwc_operands(const mr_program *program, const mr_node *node)
 {
     const mr_lowering *lowering = mr_op_lowering(mr_op_find(node));
     const bool keeps_format = mr_node_has(node, MR_OP_ELEMENTWISE | MR_OP_CONCATENATES) ||
-                              lowering->channel_affine || lowering->slices;
+                              lowering->channel_affine || lowering->slices ||
+                              (lowering->integer && lowering->integer->keeps_format);
     for (int i = 0; keeps_format && i < node->output_count; i++)
         if (node->outputs[i] && mr_plan_of(program, node->outputs[i])->wants_nhwc)
             return node->input_count;
-    return lowering->layer && !lowering->layer_only_if_nhwc;
+    return (lowering->layer && !lowering->layer_only_if_nhwc) ||
+           (lowering->integer && lowering->integer->wants_nhwc);
 }
 
 void mr_choose_formats(mr_program *program)

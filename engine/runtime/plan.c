@@ -55,7 +55,7 @@ static bool has_elements(const mr_program *program, const mr_tensor *tensor)
            mr_shape_count(&value->shape) > 0;
 }
 
-static bool can_be_tuned(const mr_program *program, const mr_node *node)
+bool mr_can_be_tuned(const mr_program *program, const mr_node *node)
 {
     if (program->options.own_buffers || program->options.run_node || program->folding ||
         node->input_count == 0 || !node->inputs[0] || node->output_count == 0 ||
@@ -75,7 +75,10 @@ static mr_status lower(mr_program *program, const mr_node *node, mr_error *err)
     static mr_status (*const lowerings[])(mr_program *, const mr_call *, mr_error *) = {
         mr_lower_embedding, mr_lower_view,  mr_lower_concat,
         mr_lower_product,   mr_lower_layer, mr_lower_elementwise};
-    if (can_be_tuned(program, node)) {
+    MR_TRY(mr_lower_integer(program, node, err));
+    if (program->done[node->position])
+        return MR_OK;
+    if (mr_can_be_tuned(program, node)) {
         mr_call call;
         MR_TRY(mr_program_call(&call, program, node, &program->scratch, err));
         const mr_status status = mr_call_supported(&call, err);
@@ -309,7 +312,7 @@ static mr_status infer_and_fold(mr_program *program, const mr_block *block, mr_e
 static bool changes_nothing(const mr_program *program, const mr_node *node)
 {
     return mr_node_only_copies(program->graph, node) && node->output_count == 1 &&
-           can_be_tuned(program, node) && !mr_plan_of(program, node->inputs[0])->constant &&
+           mr_can_be_tuned(program, node) && !mr_plan_of(program, node->inputs[0])->constant &&
            mr_shape_same(&mr_value(program, node->inputs[0])->shape,
                          &mr_value(program, node->outputs[0])->shape);
 }

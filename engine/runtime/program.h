@@ -103,6 +103,8 @@ typedef struct mr_tensor_plan {
     mr_view *concat_view; /* of the whole result, if it is a concat parent */
     mr_view *view;
     mr_view *copies[2];               /* by mr_memory_format */
+    struct mr_lookup *lookup;         /* if it is a table of some codes (quantised.h) */
+    bool deferred;                    /* a dequantised constant, computed only on demand */
     const mr_tensor *transposed_from; /* the weight, if it is a lazily transposed one */
     const mr_tensor *transposed_as;   /* the other way round */
     mr_cached_weight cached;          /* unless it is a weight of the file */
@@ -202,6 +204,9 @@ bool mr_is_transpose(mr_axes *order, mr_program *program, const mr_node *node);
 
 /* Whether the tensor is a dense array whose type and size are planned. */
 bool mr_is_planned(const mr_program *program, const mr_tensor *tensor);
+
+/* Whether a node's operands and results are all planned, and the first of each is not empty. */
+bool mr_can_be_tuned(const mr_program *program, const mr_node *node);
 
 /* Appends a step to the current block. Its buffers are those given to mr_use_view since the step
  * before. */
@@ -309,6 +314,9 @@ mr_status mr_lower_product(mr_program *program, const mr_call *call, mr_error *e
 mr_status mr_lower_layer(mr_program *program, const mr_call *call, mr_error *err);
 mr_status mr_lower_elementwise(mr_program *program, const mr_call *call, mr_error *err);
 mr_status mr_lower_plain(mr_program *program, const mr_node *node, mr_error *err);
+
+/* Sees every node before those do. If it declines, all the node's operands are in memory. */
+mr_status mr_lower_integer(mr_program *program, const mr_node *node, mr_error *err);
 
 /* Whether the call's one result is operand 0 in another shape. */
 bool mr_only_reshapes(const mr_call *call);

@@ -114,6 +114,7 @@ static mr_status set_up(mr_session *session, mr_error *err)
     if (program->options.memory_limit_bytes <= 0)
         program->options.memory_limit_bytes = mr_host_memory_bytes();
     program->runtime.memory_limit_bytes = program->options.memory_limit_bytes;
+    program->runtime.float_qdq = program->options.float_qdq;
     program->runtime.run_block = mr_program_run_block;
     program->weights = mr_arena_alloc(&program->session_arena, (size_t)program->graph->tensor_count,
                                       sizeof *program->weights);

@@ -14,13 +14,15 @@ enum {
 typedef struct mr_session mr_session;
 struct mr_call;
 
-/* Zeroed options are the defaults. None but `run_node` changes a bit of any result. */
+/* Zeroed options are the defaults. None but `run_node` and `float_qdq` changes a bit of any result.
+ */
 typedef struct mr_session_options {
     int threads;                /* 0: as many as the process may use */
     int64_t memory_limit_bytes; /* 0: what the process may use */
     double timeout_seconds;     /* for one run; 0: none */
     bool own_buffers;           /* nothing works in place, and no memory is reused */
     bool profile;
+    bool float_qdq; /* QDQ groups are computed in float32, as numerics version 1 did */
     const mr_tensor *const *watch; /* tensors of the main block to hand back after the outputs */
     size_t watch_count;
     /* Optional. Takes the place of mr_call_run for every node that is not folded. Nothing is then

@@ -20,7 +20,8 @@ lint-layers:
 # All headers compile as one file, so no name has two meanings. Those of engine/kernels/simd exist
 # once for each instruction set; simd.h brings in the scalar ones.
 lint-headers: | $(GENERATED)
-	@printf '#include "%s"\n' $(filter-out tests/% engine/kernels/simd/vector_%, \
+	@printf '#include "%s"\n' $(filter-out tests/% engine/kernels/simd/vector_% \
+	    engine/kernels/simd/integer/ivector_%, \
 	    $(call files,$(TREE),*.h)) | \
 	    $(CC) $(LANGUAGE) $(INCLUDES) $(WARNINGS) -Werror -DMR_ISA=scalar -fsyntax-only -x c -
 

@@ -6,6 +6,7 @@
 
 #include "engine/infer/infer.h"
 #include "tests/support/graph_text.h"
+#include "tests/support/quantised_templates.h"
 #include "tests/support/random_graph.h"
 
 enum {
@@ -126,6 +127,8 @@ typedef struct network {
     mr_shape shapes[MAX_TENSORS];
     bool read[MAX_TENSORS];
     int count;
+    bool is_signed;
+    int zeros[2];
 } network;
 
 static int pick_like(network *n, int like, bool any_channels)
@@ -138,6 +141,33 @@ static int pick_like(network *n, int like, bool any_channels)
         if (mr_shape_same(&shape, &n->shapes[like]))
             return other;
     }
+}
+
+/* Zero points are often the middle or an end, and often those of the statement before. */
+static void draw_codes(network *n)
+{
+    static const int usual[] = {128, 128, 0, 255};
+    if (random_below(&n->state, 2) == 0)
+        return;
+    n->is_signed = random_below(&n->state, 2);
+    for (int i = 0; i < 2; i++)
+        n->zeros[i] = (random_below(&n->state, 2) ? usual[random_below(&n->state, MR_COUNT(usual))]
+                                                  : random_below(&n->state, 256)) -
+                      128 * n->is_signed;
+}
+
+/* The letters of quantised_templates.h. */
+static void write_quantised(mr_text *out, network *n, char letter, int64_t count)
+{
+    if (letter == 'T')
+        mr_text_add(out, n->is_signed ? "int8" : "uint8");
+    else if (letter == 'D' || letter == 'P')
+        mr_text_format(out, "%d", random_below(&n->state, 3) + (letter == 'D'));
+    else if (letter == 'L' || letter == 'O')
+        for (int i = 0; i < count; i++)
+            mr_text_format(out, letter == 'L' ? "%s0.00%d" : "%s0", i ? "," : "", 20 + i % 19);
+    else
+        mr_text_format(out, "%d", letter == 'Y' && n->is_signed ? 0 : n->zeros[letter != 'Z']);
 }
 
 static void write_statement(mr_text *out, network *n, const char *template)
@@ -153,6 +183,10 @@ static void write_statement(mr_text *out, network *n, const char *template)
                                sizes[random_below(&n->state, MR_COUNT(sizes))]};
     static const char letters[] = "ABJNCHWKS";
     for (const char *at = template; *at; at++) {
+        if (*at == '$' && strchr("TZVYLODP", at[1])) {
+            write_quantised(out, n, *++at, numbers[4]);
+            continue;
+        }
         const long letter = *at == '$' ? strchr(letters, *++at) - letters : -1;
         if (*at == '#') {
             mr_text_format(out, "%d", n->count);
@@ -193,7 +227,7 @@ static bool admit(network *n, const mr_text *statement)
     return valid;
 }
 
-void random_network(mr_text *out, uint64_t seed, int statement_count, bool other_formats)
+void random_network(mr_text *out, uint64_t seed, int statement_count, network_kind kind)
 {
     network n = {.state = seed, .count = 1};
     const int64_t side = 1 + random_below(&n.state, 18);
@@ -207,8 +241,13 @@ void random_network(mr_text *out, uint64_t seed, int statement_count, bool other
         /* Convolutions, which come first, bring the images that the rest is about. */
         const int choices = random_below(&next.state, 4) == 0 ? 5 : MR_COUNT(templates);
         const char *template = templates[random_below(&next.state, choices)];
-        if (other_formats && random_below(&next.state, 2) == 0)
+        if (kind == OTHER_FORMATS && random_below(&next.state, 2) == 0)
             template = other_templates[random_below(&next.state, MR_COUNT(other_templates))];
+        if (kind == QUANTISED)
+            draw_codes(&next);
+        if (kind == QUANTISED && random_below(&next.state, 4) != 0)
+            template =
+                quantised_templates[random_below(&next.state, MR_COUNT(quantised_templates))];
         write_statement(&statement, &next, template);
         n.state = next.state;
         if (admit(&next, &statement)) {

@@ -5,8 +5,13 @@
 
 #include "base/text.h"
 
-/* The input, each statement and the `return` have a line each. With `other_formats`, half of the
- * statements are of TFLite, PyTorch and SADL. */
-void random_network(mr_text *out, uint64_t seed, int statement_count, bool other_formats);
+typedef enum network_kind {
+    FLOAT_ONNX,
+    OTHER_FORMATS, /* half of the statements are of TFLite, PyTorch and SADL */
+    QUANTISED      /* three in four are on 8-bit codes, in ONNX or TFLite */
+} network_kind;
+
+/* The input, each statement and the `return` have a line each. */
+void random_network(mr_text *out, uint64_t seed, int statement_count, network_kind kind);
 
 #endif

@@ -1,14 +1,18 @@
 /* Reads lines of the form "DIGEST GRAPH", runs each graph (tests/support/graph_text.h), and prints
  * the line again with the digest of its outputs. Lines that start with # pass through. It needs
- * only the engine, so it can be built for another architecture. */
+ * only the engine, so it can be built for another architecture.
+ *
+ * With `--random COUNT` it prints such lines for random quantised networks. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "engine/infer/infer.h"
 #include "engine/kernels/isa.h"
 #include "engine/runtime/session.h"
 #include "tests/support/graph_text.h"
+#include "tests/support/random_network.h"
 
 /* FNV-1a */
 static uint64_t digest_of(const mr_tensor_map *outputs)
@@ -59,6 +63,23 @@ static mr_status print_digest(const char *text, mr_error *err)
     return status;
 }
 
+static int print_random(long count)
+{
+    mr_error err;
+    mr_status status = MR_OK;
+    for (long seed = 0; status == MR_OK && seed < count; seed++) {
+        mr_text text = {0};
+        mr_text_add(&text, " ");
+        random_network(&text, (uint64_t)seed, 2 + seed % 5, QUANTISED);
+        mr_text_add(&text, "\n");
+        status = print_digest(mr_text_string(&text), &err);
+        if (status != MR_OK)
+            fprintf(stderr, "%s in: %s", err.message, mr_text_string(&text));
+        mr_text_free(&text);
+    }
+    return status != MR_OK;
+}
+
 int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], "--sets") == 0) {
@@ -66,6 +87,8 @@ int main(int argc, char **argv)
             puts(mr_isa_at(i));
         return 0;
     }
+    if (argc > 2 && strcmp(argv[1], "--random") == 0)
+        return print_random(strtol(argv[2], NULL, 10));
     char line[2048];
     mr_error err;
     while (fgets(line, sizeof line, stdin)) {

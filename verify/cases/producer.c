@@ -28,12 +28,14 @@ static bool watches(const mr_session_options *options, mr_watch watch)
                                        watch.count * sizeof(mr_tensor *)) == 0);
 }
 
-/* A session plans for the tensors that it hands back, so other ones need another session. */
-static mr_status set_watch(engine_producer *p, mr_watch watch, mr_error *err)
+/* A session plans for its options and the tensors that it hands back, so others need another. */
+static mr_status set_options(engine_producer *p, mr_watch watch, mr_error *err)
 {
     mr_session_options *options = &p->emulation.options;
-    if (watches(options, watch))
+    const bool float_qdq = p->producer.reference_numerics == 1;
+    if (watches(options, watch) && options->float_qdq == float_qdq)
         return MR_OK;
+    options->float_qdq = float_qdq;
     mr_session_free(p->session);
     p->session = NULL;
     options->watch = (const mr_tensor *const *)mr_arena_copy(
@@ -64,7 +66,7 @@ static mr_status run_session(mr_tensor_map *out, mr_producer *producer, const mr
                              mr_watch watch, mr_error *err)
 {
     engine_producer *p = (engine_producer *)producer;
-    MR_TRY(set_watch(p, watch, err));
+    MR_TRY(set_options(p, watch, err));
     if (!p->session)
         MR_TRY(mr_session_new(&p->session, p->emulation.graph, &p->emulation.options, err));
     MR_TRY(begin_step(p, err));
@@ -78,7 +80,7 @@ static mr_status run_emulator(mr_tensor_map *out, mr_producer *producer,
     if (producer->step > 0)
         return mr_fail(err, MR_UNSUPPORTED,
                        "the emulator does not carry the state inside a model from step to step");
-    MR_TRY(set_watch(p, watch, err));
+    MR_TRY(set_options(p, watch, err));
     const mr_status status = mr_emulate(out, &p->emulation, inputs, err);
     p->emulation.observer = NULL; /* it would say the same after each run */
     return status;

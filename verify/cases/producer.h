@@ -28,6 +28,9 @@ mr_status mr_tensor_map_lend(mr_tensor_map *map, const char *name, const mr_arra
 struct mr_producer {
     const char *name; /* in the cases and results views */
     int numerics;     /* the engine's numerics version, if the bits are the engine's; else 0 */
+    /* That of the reference which the caller will compare with; else 0. Where the engine has left
+     * one right rounding for another that a network amplifies, it then takes the reference's. */
+    int reference_numerics;
     bool ignores_inputs;
     const char *path; /* of the file or folder whose arrays it gives; else NULL */
     /* A data set of outputs has this many, and gives the one that the caller has chosen. */

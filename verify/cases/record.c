@@ -217,6 +217,7 @@ static mr_status make_sample(recorder *r, int64_t index, mr_error *err)
     free_parts(r->parts);
     mr_tensor_map_free(&r->produced);
     mr_series_announce(&r->series, producer, index);
+    producer->reference_numerics = 0;
     const mr_status status = producer->produce(&r->produced, producer, &r->inputs, r->watch, err);
     if (status != MR_OK)
         return mr_fail_in(err, status, "%s", r->loaded->label);

@@ -374,6 +374,7 @@ static mr_status produce(verifier *v, mr_error *err)
         MR_TRY(mr_series_inputs(&v->own_inputs, v->series, v->sample, &v->actual, err));
     mr_tensor_map_free(&v->actual);
     mr_series_announce(v->series, producer, v->sample);
+    producer->reference_numerics = (int)v->recording->numerics;
     return producer->produce(&v->actual, producer, producer_inputs(v), (mr_watch){0}, err);
 }
 

@@ -364,6 +364,7 @@ mr_status mr_emulator_open(mr_emulator *emulator, const mr_emulation *emulation,
     mr_emulator *emu = emulator;
     *emu = (mr_emulator){.emulation = emulation, .inputs = inputs};
     emu->runtime.run_block = run_block;
+    emu->runtime.float_qdq = emulation->options.float_qdq;
     emu->runtime.memory_limit_bytes = emulation->options.memory_limit_bytes;
     if (emu->runtime.memory_limit_bytes == 0)
         emu->runtime.memory_limit_bytes = mr_host_memory_bytes();

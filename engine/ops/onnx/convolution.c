@@ -6,6 +6,7 @@
 #include "engine/graph/convert.h"
 #include "engine/kernels/window.h"
 #include "engine/layers/layer.h"
+#include "engine/layers/qdq.h"
 #include "engine/op/shape_helpers.h"
 
 static mr_status infer_conv(mr_call *call, mr_error *err)
@@ -93,10 +94,26 @@ static void run_planes(void *context, int64_t begin, int64_t end, int worker)
     }
 }
 
+static mr_status describe_group(mr_integer_form *form, const mr_call *call, mr_arena *arena,
+                                mr_error *err)
+{
+    return mr_integer_form_convolution(form, call->node, &call->in[0]->shape, &call->in[1]->shape)
+               ? mr_qdq_describe(form, call, 0, arena, err)
+               : MR_OK;
+}
+
+static mr_status prepare_conv(const void **state, uint32_t *absorbed, const mr_call *call,
+                              mr_arena *keep, mr_error *err)
+{
+    return mr_qdq_operands(call) ? MR_OK : mr_layer_prepare(state, absorbed, call, keep, err);
+}
+
 static mr_status run_conv(mr_call *call, mr_error *err)
 {
     bool done = false;
-    MR_TRY(mr_layer_run_nchw(&done, call, err));
+    MR_TRY(mr_qdq_run(&done, call, err));
+    if (!done)
+        MR_TRY(mr_layer_run_nchw(&done, call, err));
     if (done)
         return MR_OK;
     plain_job job = {call, .transposed = !mr_node_is(call->node, "Conv")};
@@ -107,6 +124,8 @@ static mr_status run_conv(mr_call *call, mr_error *err)
                 1024 * mr_shape_product(y, 2, y->rank), run_planes, &job);
     return MR_OK;
 }
+
+static const mr_integer_lowering as_group = {.weights = 1, .describe = describe_group};
 
 #define ATTRS "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I"
 
@@ -119,9 +138,9 @@ const mr_op mr_ops_convolution[] = {
      .dtypes = MR_FLOATS,
      .flags = MR_OP_WIDENS,
      .infer = infer_conv,
-     .prepare = mr_layer_prepare,
+     .prepare = prepare_conv,
      .run = run_conv,
-     .lowering = &(const mr_lowering){.layer = mr_conv_layer}},
+     .lowering = &(const mr_lowering){.layer = mr_conv_layer, .integer = &as_group}},
     {.name = "ConvTranspose",
      .since = 1,
      .min_inputs = 2,

@@ -3,6 +3,7 @@
 
 #include "base/budget.h"
 #include "base/checked.h"
+#include "engine/layers/qdq.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/loops/number.h"
 #include "engine/op/loops/product.h"
@@ -136,7 +137,8 @@ static mr_status prepare_product(const void **state, uint32_t *absorbed, const m
 {
     mr_product product = read_product(call);
     product.b.data = call->in[1]->data;
-    if (!product.b.data || call->in[1]->dtype != MR_F32 || product.batch_rank > 0)
+    if (!product.b.data || call->in[1]->dtype != MR_F32 || product.batch_rank > 0 ||
+        mr_qdq_operands(call))
         return MR_OK;
     MR_TRY(mr_gemm_pack(&product.packed, &product.b, product.k, product.n, keep,
                         call->runtime->pool, err));
@@ -213,6 +215,10 @@ static void scale_and_add(const mr_array *y, int64_t n, const float factors[2], 
 
 static mr_status run_product(mr_call *call, mr_error *err)
 {
+    bool done = false;
+    MR_TRY(mr_qdq_run(&done, call, err));
+    if (done)
+        return MR_OK;
     const mr_array *y = call->out[0];
     mr_product product = read_product(call);
     const float factors[] = {mr_node_float(call->node, "alpha", 1),
@@ -240,7 +246,19 @@ static bool as_matmul(bool transposed[2], const mr_call *call)
                                   : mr_node_float(call->node, "alpha", 1) == 1;
 }
 
-static const mr_lowering strided = {.matmul = as_matmul};
+static mr_status describe_group(mr_integer_form *form, const mr_call *call, mr_arena *arena,
+                                mr_error *err)
+{
+    const mr_shape *b = &call->in[1]->shape;
+    bool transposed[2];
+    return as_matmul(transposed, call) && !transposed[0] &&
+                   mr_integer_form_product(form, &call->in[0]->shape, b, transposed[1])
+               ? mr_qdq_describe(form, call, b->rank - 1 - transposed[1], arena, err)
+               : MR_OK;
+}
+
+static const mr_integer_lowering as_group = {.weights = 1, .describe = describe_group};
+static const mr_lowering strided = {.matmul = as_matmul, .integer = &as_group};
 
 const mr_op mr_ops_matmul[] = {
     {.name = "MatMul",

@@ -9,6 +9,7 @@
 #include "engine/graph/convert.h"
 #include "engine/kernels/maths.h"
 #include "engine/kernels/window.h"
+#include "engine/layers/integer.h"
 #include "engine/layers/layer.h"
 #include "engine/op/loops/walk.h"
 #include "engine/op/shape_helpers.h"
@@ -159,6 +160,26 @@ static mr_status run_pool(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
+/* A maximum of floats has this form too, as they may be dequantised codes. */
+static mr_status describe_maximum(mr_integer_form *form, const mr_call *call, mr_arena *arena,
+                                  mr_error *err)
+{
+    (void)arena;
+    const mr_array *x = call->in[0];
+    mr_window window;
+    MR_TRY(read_window(&window, call, err));
+    if (mr_call_output(call, 1) || !mr_dtype_in(x->dtype, MR_BYTE_CODES | MR_ONLY(MR_F32)) ||
+        !mr_integer_form_pooling(form, &window, x->shape.dims[0], x->shape.dims[1]))
+        return MR_OK;
+    form->kind = MR_INTEGER_MAX;
+    form->channels_first = true;
+    form->dtype = x->dtype;
+    form->requantisation.codes = mr_quantiser_to(x->dtype, 1, 0);
+    return MR_OK;
+}
+
+static const mr_integer_lowering of_codes = {.describe = describe_maximum};
+
 /* Without output_shape, the result has the least shape that pooling would turn into operand 0. */
 static mr_status infer_unpool(mr_call *call, mr_error *err)
 {
@@ -203,7 +224,7 @@ static mr_status run_unpool(mr_call *call, mr_error *err)
         .detail = &(const pool_op){kind, global}, .result_types = index_type, .infer = infer_pool, \
         .prepare = mr_layer_prepare, .run = run_pool, .lowering = &(const mr_lowering)             \
         {                                                                                          \
-            .layer = (maker)                                                                       \
+            .layer = (maker), .integer = (kind) == MAXIMUM ? &of_codes : NULL                      \
         }                                                                                          \
     }
 

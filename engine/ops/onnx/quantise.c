@@ -5,6 +5,7 @@
 
 #include "base/checked.h"
 #include "engine/graph/convert.h"
+#include "engine/layers/integer.h"
 #include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
@@ -265,17 +266,11 @@ static mr_status infer_dynamic(mr_call *call, mr_error *err)
 
 static mr_status run_dynamic(mr_call *call, mr_error *err)
 {
-    (void)err;
-    const float *x = call->in[0]->data;
     const int64_t count = mr_shape_count(&call->in[0]->shape);
-    float least = 0;
-    float most = 0;
-    for (int64_t i = 0; i < count; i++) {
-        least = x[i] < least ? x[i] : least;
-        most = x[i] > most ? x[i] : most;
-    }
-    const float scale = most == least ? 1 : (most - least) / UINT8_MAX;
-    const double parameters[] = {scale, rintf(fminf(-least / scale, UINT8_MAX))};
+    mr_quantiser codes;
+    MR_TRY(mr_quantiser_for(&codes, call->in[0]->data, count, call->scratch, call->runtime->pool,
+                            err));
+    const double parameters[] = {codes.scale, codes.zero};
     for (int slot = 1; slot < call->out_count; slot++) {
         if (call->out[slot])
             mr_set_double(call->out[slot]->data, call->out[slot]->dtype, 0, parameters[slot > 1]);
@@ -292,6 +287,29 @@ static mr_status run_dynamic(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
+static mr_status describe_linear(mr_integer_form *form, const mr_call *call, mr_arena *arena,
+                                 mr_error *err)
+{
+    (void)arena;
+    (void)err;
+    const mr_array *codes = decodes(call) ? call->in[0] : call->out[0];
+    const mr_array *reals = decodes(call) ? call->out[0] : call->in[0];
+    if (reals->dtype == MR_F32 && mr_attr_dtype(call, "precision", MR_F32) == MR_F32 &&
+        mr_quantiser_from(&form->requantisation.codes, call, 1, codes->dtype))
+        form->kind = decodes(call) ? MR_INTEGER_DEQUANTISE : MR_INTEGER_QUANTISE;
+    return MR_OK;
+}
+
+static mr_status describe_dynamic(mr_integer_form *form, const mr_call *call, mr_arena *arena,
+                                  mr_error *err)
+{
+    (void)call;
+    (void)arena;
+    (void)err;
+    form->kind = MR_INTEGER_QUANTISE_DYNAMIC;
+    return MR_OK;
+}
+
 const mr_op mr_ops_quantise[] = {
     {.name = "QuantizeLinear",
      .since = 10,
@@ -305,7 +323,8 @@ const mr_op mr_ops_quantise[] = {
      .result_types = quantised_type,
      MR_DOMAINS({MR_OPERAND(0), .rule = real_values}, {MR_OPERAND(1), MR_RANGE(0.01, 0.1)}),
      .infer = infer_linear,
-     .run = run_linear},
+     .run = run_linear,
+     MR_INTEGER_LOWERING(.keeps_format = true, .describe = describe_linear)},
     {.name = "DequantizeLinear",
      .since = 10,
      .min_inputs = 2,
@@ -318,7 +337,8 @@ const mr_op mr_ops_quantise[] = {
      .result_types = dequantised_type,
      MR_DOMAINS({MR_OPERAND(0), .rule = stored_values}, {MR_OPERAND(1), MR_RANGE(0.01, 0.1)}),
      .infer = infer_linear,
-     .run = run_linear},
+     .run = run_linear,
+     MR_INTEGER_LOWERING(.keeps_format = true, .dequantises = true, .describe = describe_linear)},
     {.name = "DynamicQuantizeLinear",
      .since = 11,
      .min_inputs = 1,
@@ -328,6 +348,7 @@ const mr_op mr_ops_quantise[] = {
      .arithmetic = MR_QUANTISED,
      .result_types = dynamic_types,
      .infer = infer_dynamic,
-     .run = run_dynamic},
+     .run = run_dynamic,
+     MR_INTEGER_LOWERING(.keeps_format = true, .describe = describe_dynamic)},
     {0},
 };

@@ -1,6 +1,7 @@
 /* Matrix products and convolutions of 8-bit codes. Codes less their zero points are at most 255 in
  * magnitude, so float32 holds a sum of 256 products exactly. The vector kernel does such sums, and
- * they are added up as int32. */
+ * they are added up as int32. That serves every shape of parameter; a session gives the usual
+ * ones to the integer layers. */
 #include <math.h>
 #include <string.h>
 
@@ -9,11 +10,10 @@
 #include "engine/graph/convert.h"
 #include "engine/kernels/gemm.h"
 #include "engine/kernels/window.h"
+#include "engine/layers/integer.h"
 #include "engine/op/loops/broadcast.h"
 #include "engine/op/loops/copy.h"
 #include "engine/op/shape_helpers.h"
-
-#define BYTES (MR_ONLY(MR_I8) | MR_ONLY(MR_U8))
 
 enum {
     EXACT_TERMS = 256,
@@ -350,11 +350,87 @@ static mr_status run_convolution(mr_call *call, mr_error *err)
     return finish(call, &work, &arrays[RESULT], err);
 }
 
+/* Whether a parameter is omitted, or known and the same for all but perhaps the `columns`. */
+static bool is_uniform(const mr_call *call, int slot, int64_t columns)
+{
+    const mr_array *parameter = mr_call_input(call, slot);
+    return !parameter || (parameter->data &&
+                          (mr_shape_count(&parameter->shape) == 1 ||
+                           (parameter->shape.rank == 1 && parameter->shape.dims[0] == columns)));
+}
+
+static double parameter_at(const mr_call *call, int slot, int64_t column)
+{
+    const mr_array *parameter = mr_call_input(call, slot);
+    return parameter ? mr_get_double(parameter->data, parameter->dtype,
+                                     column % mr_shape_count(&parameter->shape))
+                     : 0;
+}
+
+static bool suits_a_layer(const mr_call *call, int64_t columns)
+{
+    const slots *at = call->op->detail;
+    const mr_array *zero = mr_call_input(call, at->zeros[LEFT]);
+    return (!zero || mr_shape_count(&zero->shape) == 1) && is_uniform(call, at->scales[LEFT], 1) &&
+           is_uniform(call, at->zeros[RIGHT], columns) &&
+           is_uniform(call, at->scales[RIGHT], columns) && is_uniform(call, at->zeros[RESULT], 1) &&
+           is_uniform(call, at->scales[RESULT], 1) && is_uniform(call, at->bias, columns);
+}
+
+/* The form has its geometry. */
+static mr_status describe_sums(mr_integer_form *form, const mr_call *call, mr_arena *arena,
+                               mr_error *err)
+{
+    const slots *at = call->op->detail;
+    const int64_t columns = mr_integer_form_columns(form);
+    const bool rescales = at == &linear_slots;
+    if (!suits_a_layer(call, columns))
+        return MR_OK;
+    MR_TRY(mr_integer_form_sums(form, call->in[at->codes[LEFT]]->dtype,
+                                call->in[at->codes[RIGHT]]->dtype,
+                                rescales ? MR_RESCALE_FLOAT32 : MR_RESCALE_NONE, arena, err));
+    if (mr_input_settled(call, at->zeros[LEFT]))
+        form->zero = (int32_t)parameter_at(call, at->zeros[LEFT], 0);
+    else
+        form->zero_slot = at->zeros[LEFT];
+    form->requantisation.codes =
+        mr_quantiser_to(call->out[0]->dtype, 1, (int32_t)parameter_at(call, at->zeros[RESULT], 0));
+    for (int64_t i = 0; i < columns; i++) {
+        form->weight_zeros[i] = (int32_t)parameter_at(call, at->zeros[RIGHT], i);
+        form->bias[i] = (int32_t)parameter_at(call, at->bias, i);
+        if (rescales)
+            form->requantisation.scales[i] = (float)parameter_at(call, at->scales[LEFT], 0) *
+                                             (float)parameter_at(call, at->scales[RIGHT], i) /
+                                             (float)parameter_at(call, at->scales[RESULT], 0);
+    }
+    return MR_OK;
+}
+
+static mr_status describe_matrices(mr_integer_form *form, const mr_call *call, mr_arena *arena,
+                                   mr_error *err)
+{
+    const slots *at = call->op->detail;
+    return mr_integer_form_product(form, &call->in[at->codes[LEFT]]->shape,
+                                   &call->in[at->codes[RIGHT]]->shape, false)
+               ? describe_sums(form, call, arena, err)
+               : MR_OK;
+}
+
+static mr_status describe_convolution(mr_integer_form *form, const mr_call *call, mr_arena *arena,
+                                      mr_error *err)
+{
+    const slots *at = call->op->detail;
+    return mr_integer_form_convolution(form, call->node, &call->in[at->codes[LEFT]]->shape,
+                                       &call->in[at->codes[RIGHT]]->shape)
+               ? describe_sums(form, call, arena, err)
+               : MR_OK;
+}
+
 static mr_status supports_bytes(const mr_call *call, mr_error *err)
 {
     const slots *at = call->op->detail;
-    MR_TRY(mr_supports_input_dtype(call, at->codes[RIGHT], BYTES, err));
-    return mr_supports_input_dtype(call, at->zeros[RESULT], BYTES, err);
+    MR_TRY(mr_supports_input_dtype(call, at->codes[RIGHT], MR_BYTE_CODES, err));
+    return mr_supports_input_dtype(call, at->zeros[RESULT], MR_BYTE_CODES, err);
 }
 
 static void product_type(mr_call *call)
@@ -363,19 +439,24 @@ static void product_type(mr_call *call)
     call->out[0]->dtype = zero ? zero->dtype : MR_I32;
 }
 
-#define PRODUCT(op, least, most, where)                                                      \
-    .name = (op), .since = 10, .min_inputs = (least), .max_inputs = (most), .dtypes = BYTES, \
-    .detail = &(where), .supports = supports_bytes, .result_types = product_type,            \
-    .arithmetic = MR_QUANTISED
+#define PRODUCT(op, least, most, where)                                      \
+    .name = (op), .since = 10, .min_inputs = (least), .max_inputs = (most),  \
+    .dtypes = MR_BYTE_CODES, .detail = &(where), .supports = supports_bytes, \
+    .result_types = product_type, .arithmetic = MR_QUANTISED
 
 static const char window_attrs[] = "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I";
 
+#define MATRICES(slot)                            \
+    .infer = infer_matrices, .run = run_matrices, \
+    MR_INTEGER_LOWERING(.weights = (slot), .describe = describe_matrices)
+#define CONVOLUTION(slot)                                                      \
+    .attrs = window_attrs, .infer = infer_convolution, .run = run_convolution, \
+    MR_INTEGER_LOWERING(.weights = (slot), .wants_nhwc = true, .describe = describe_convolution)
+
 const mr_op mr_ops_quantised_product[] = {
-    {PRODUCT("MatMulInteger", 2, 4, integer_slots), .infer = infer_matrices, .run = run_matrices},
-    {PRODUCT("QLinearMatMul", 8, 8, linear_slots), .infer = infer_matrices, .run = run_matrices},
-    {PRODUCT("ConvInteger", 2, 4, integer_slots), .attrs = window_attrs, .infer = infer_convolution,
-     .run = run_convolution},
-    {PRODUCT("QLinearConv", 8, 9, linear_slots), .attrs = window_attrs, .infer = infer_convolution,
-     .run = run_convolution},
+    {PRODUCT("MatMulInteger", 2, 4, integer_slots), MATRICES(1)},
+    {PRODUCT("QLinearMatMul", 8, 8, linear_slots), MATRICES(3)},
+    {PRODUCT("ConvInteger", 2, 4, integer_slots), CONVOLUTION(1)},
+    {PRODUCT("QLinearConv", 8, 9, linear_slots), CONVOLUTION(3)},
     {0},
 };

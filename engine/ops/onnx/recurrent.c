@@ -1,10 +1,14 @@
 /* RNN, GRU and LSTM. What the inputs give to the gates is one matrix product for the whole
- * sequence; each step then multiplies the state of the whole batch, and updates each example. */
+ * sequence; each step then multiplies the state of the whole batch, and updates each example.
+ *
+ * com.microsoft's DynamicQuantizeLSTM is LSTM with 8-bit weights, whose last two axes are swapped,
+ * and with the left side of each product quantised as a whole. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/checked.h"
+#include "engine/layers/integer_dynamic.h"
 #include "engine/op/loops/product.h"
 #include "engine/op/loops/walk.h"
 #include "engine/op/operand_domain.h"
@@ -19,7 +23,9 @@ enum {
     LENGTHS,
     INITIAL_H,
     INITIAL_C,
-    PEEPHOLES
+    PEEPHOLES,
+    W_SCALE, /* and then its zero point, and the same for R */
+    R_SCALE = W_SCALE + 2
 };
 enum {
     Y,
@@ -37,7 +43,20 @@ static const char *const directions[] = {"forward", "reverse", "bidirectional", 
 enum {
     PRODUCTS = 3
 };
-typedef const mr_packed *packed_weights[2][PRODUCTS];
+typedef struct mr_packed_pass {
+    const mr_packed *floats[PRODUCTS];
+    const mr_dynamic_product *codes[PRODUCTS];
+} packed_weights[2];
+
+static bool is_quantised(const mr_call *call)
+{
+    return call->op->arithmetic == MR_QUANTISED;
+}
+
+static int64_t hidden_size(const mr_call *call)
+{
+    return call->in[R]->shape.dims[is_quantised(call) ? 1 : 2];
+}
 
 static const char *operand_at(const mr_pass *run, int slot, int spans, int first)
 {
@@ -82,31 +101,54 @@ static mr_status supports_recurrent(const mr_call *call, mr_error *err)
     return read_activations(activations, call, count_directions(call) - 1, err);
 }
 
+/* For each direction, one scale and zero point or one for each row of the gates. */
+static mr_status check_parameters(const mr_call *call, int64_t gates, mr_error *err)
+{
+    for (int slot = W_SCALE; slot <= R_SCALE + 1; slot++) {
+        const mr_array *parameters = mr_call_input(call, slot);
+        if (!parameters)
+            return mr_fail(err, MR_INVALID, "operand %d is missing", slot);
+        const mr_dtype codes = call->in[slot < R_SCALE ? W : R]->dtype;
+        const mr_shape shape = {parameters->shape.rank == 2 ? 2 : 1,
+                                {count_directions(call), gates}};
+        MR_TRY(mr_expect(call, slot, MR_ONLY(slot == W_SCALE || slot == R_SCALE ? MR_F32 : codes),
+                         MR_ANY_SHAPE, err));
+        MR_TRY(mr_expect_shape(call, slot, shape, err));
+    }
+    return MR_OK;
+}
+
 static mr_status infer_recurrent(mr_call *call, mr_error *err)
 {
-    for (int slot = X; slot < call->in_count; slot++)
-        MR_TRY(mr_expect(call, slot, MR_ONLY(slot == LENGTHS ? MR_I32 : call->in[X]->dtype),
+    const bool quantised = is_quantised(call);
+    for (int slot = X; slot <= PEEPHOLES; slot++) {
+        const mr_dtypes usual = MR_ONLY(slot == LENGTHS ? MR_I32 : call->in[X]->dtype);
+        MR_TRY(mr_expect(call, slot, quantised && (slot == W || slot == R) ? MR_BYTE_CODES : usual,
                          slot <= R ? 3 : MR_ANY_SHAPE, err));
+    }
     const int64_t *x = call->in[X]->shape.dims;
     const bool batch_first = mr_node_int(call->node, "layout", 0) != 0;
     const int64_t batch = x[!batch_first];
     const int64_t ways = count_directions(call);
-    const int64_t hidden = mr_node_int(call->node, "hidden_size", call->in[R]->shape.dims[2]);
+    const int64_t hidden = mr_node_int(call->node, "hidden_size", hidden_size(call));
     if (hidden == 0 || hidden > INT32_MAX ||
         (hidden < 0 && mr_node_attr(call->node, "hidden_size")))
         return mr_fail(err, MR_INVALID, "hidden_size is out of range");
     const int64_t size = mr_max(hidden, MR_UNKNOWN);
     const int64_t gates = ((const mr_cell *)call->op->detail)->gates * size;
     const mr_shape state = {3, {batch_first ? batch : ways, batch_first ? ways : batch, hidden}};
-    const mr_shape shapes[] = {[W] = {3, {ways, gates, x[2]}},
-                               [R] = {3, {ways, gates, hidden}},
-                               [B] = {2, {ways, 2 * gates}},
-                               [LENGTHS] = {1, {batch}},
-                               [INITIAL_H] = state,
-                               [INITIAL_C] = state,
-                               [PEEPHOLES] = {2, {ways, 3 * size}}};
+    const mr_shape shapes[] = {
+        [W] = {3, {ways, quantised ? x[2] : gates, quantised ? gates : x[2]}},
+        [R] = {3, {ways, quantised ? hidden : gates, quantised ? gates : hidden}},
+        [B] = {2, {ways, 2 * gates}},
+        [LENGTHS] = {1, {batch}},
+        [INITIAL_H] = state,
+        [INITIAL_C] = state,
+        [PEEPHOLES] = {2, {ways, 3 * size}}};
     for (int slot = W; slot <= PEEPHOLES; slot++)
         MR_TRY(mr_expect_shape(call, slot, shapes[slot], err));
+    if (quantised)
+        MR_TRY(check_parameters(call, gates, err));
     const mr_shape all = batch_first ? (mr_shape){4, {batch, x[1], ways, hidden}}
                                      : (mr_shape){4, {x[0], ways, batch, hidden}};
     for (int slot = Y; slot < call->out_count; slot++)
@@ -120,7 +162,7 @@ static mr_pass read_pass(const mr_call *call)
     mr_pass run = {call,
                    call->op->detail,
                    .dtype = call->in[X]->dtype,
-                   .hidden = call->in[R]->shape.dims[2],
+                   .hidden = hidden_size(call),
                    .batch_first = mr_node_int(call->node, "layout", 0) != 0,
                    .coupled = mr_node_int(call->node, "input_forget", 0) != 0};
     run.steps = call->in[X]->shape.dims[run.batch_first];
@@ -154,6 +196,22 @@ static mr_product product_of(const mr_pass *run, int which)
         .c_row_stride = width};
 }
 
+static mr_status pack_one(struct mr_packed_pass *out, const mr_pass *run, int which, mr_arena *keep,
+                          mr_error *err)
+{
+    const mr_call *call = run->call;
+    mr_pool *pool = call->runtime->pool;
+    if (is_quantised(call)) {
+        const mr_array **parameters = call->in + (which == 0 ? W_SCALE : R_SCALE);
+        return mr_dynamic_product_new(&out->codes[which],
+                                      run->batch * (which == 0 ? run->steps : 1),
+                                      call->in[which == 0 ? W : R], parameters[0], parameters[1],
+                                      run->direction, keep, pool, err);
+    }
+    const mr_product product = product_of(run, which);
+    return mr_gemm_pack(&out->floats[which], &product.b, product.k, product.n, keep, pool, err);
+}
+
 static mr_status pack_weights(packed_weights **out, const mr_call *call, mr_arena *keep,
                               mr_error *err)
 {
@@ -162,11 +220,8 @@ static mr_status pack_weights(packed_weights **out, const mr_call *call, mr_aren
     if (!*out)
         return mr_no_memory(err);
     for (; run.direction < count_directions(call) && run.dtype == MR_F32; run.direction++)
-        for (int which = 0; which < 2 + run.split; which++) {
-            const mr_product product = product_of(&run, which);
-            MR_TRY(mr_gemm_pack(&(**out)[run.direction][which], &product.b, product.k, product.n,
-                                keep, call->runtime->pool, err));
-        }
+        for (int which = 0; which < 2 + run.split; which++)
+            MR_TRY(pack_one(&(**out)[run.direction], &run, which, keep, err));
     return MR_OK;
 }
 
@@ -175,6 +230,9 @@ static mr_status prepare_recurrent(const void **state, uint32_t *absorbed, const
 {
     if (call->in[X]->dtype != MR_F32 || !call->in[W]->data || !call->in[R]->data)
         return MR_OK;
+    for (int slot = W_SCALE; slot < call->in_count; slot++)
+        if (!mr_input_settled(call, slot))
+            return MR_OK;
     packed_weights *packed = NULL;
     MR_TRY(pack_weights(&packed, call, keep, err));
     *state = packed;
@@ -185,12 +243,14 @@ static mr_status prepare_recurrent(const void **state, uint32_t *absorbed, const
 static mr_status multiply(const mr_pass *run, void *y, const void *x, int which, int64_t step,
                           mr_error *err)
 {
-    mr_product product = product_of(run, which);
     mr_pool *pool = run->call->runtime->pool;
+    if (is_quantised(run->call))
+        return mr_dynamic_product_run(y, run->packed->codes[which], x, pool, err);
+    mr_product product = product_of(run, which);
     if (run->dtype == MR_F32) {
         product.a.data = x;
         product.c = y;
-        product.packed = run->packed[which];
+        product.packed = run->packed->floats[which];
         product.backwards = step % 2 != 0;
         return mr_gemm(&product, run->call->scratch, pool, err);
     }
@@ -330,7 +390,7 @@ static mr_status run_recurrent(mr_call *call, mr_error *err)
     const int64_t ways = count_directions(call);
     pass_job jobs[2] = {0};
     for (; run.direction < ways; run.direction++) {
-        run.packed = (*packed)[run.direction];
+        run.packed = &(*packed)[run.direction];
         MR_TRY(begin_pass(&run, err));
         jobs[run.direction].run = run;
     }
@@ -342,20 +402,20 @@ static mr_status run_recurrent(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-#define RECURRENT(op, kind, operands, results, attributes)                                      \
-    {                                                                                           \
-        .name = (op), .since = 7, .min_inputs = 3, .max_inputs = (operands),                    \
-        .max_outputs = (results),                                                               \
-        .attrs = "activation_alpha:F activation_beta:F activations:S clip:f direction:s "       \
-                 "hidden_size:i layout:i" attributes,                                           \
-        .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS, .detail = &(kind),                          \
-        .supports = supports_recurrent, .infer = infer_recurrent, .prepare = prepare_recurrent, \
-        .run = run_recurrent, MR_DOMAINS({MR_OPERAND(4), MR_LENGTHS, .attr = "layout"})         \
-    }
+#define RECURRENT(op, kind, operands, results, attributes)                             \
+    .name = (op), .min_inputs = 3, .max_inputs = (operands), .max_outputs = (results), \
+    .attrs = "activation_alpha:F activation_beta:F activations:S clip:f direction:s "  \
+             "hidden_size:i" attributes,                                               \
+    .detail = &(kind), .supports = supports_recurrent, .infer = infer_recurrent,       \
+    .prepare = prepare_recurrent, .run = run_recurrent,                                \
+    MR_DOMAINS({MR_OPERAND(4), MR_LENGTHS, .attr = "layout"})
+#define OF_FLOATS .since = 7, .dtypes = MR_FLOATS, .flags = MR_OP_WIDENS
 
 const mr_op mr_ops_recurrent[] = {
-    RECURRENT("RNN", mr_cell_rnn, 6, 2, ""),
-    RECURRENT("GRU", mr_cell_gru, 6, 2, " linear_before_reset:i"),
-    RECURRENT("LSTM", mr_cell_lstm, 8, 3, " input_forget:i"),
+    {RECURRENT("RNN", mr_cell_rnn, 6, 2, " layout:i"), OF_FLOATS},
+    {RECURRENT("GRU", mr_cell_gru, 6, 2, " layout:i linear_before_reset:i"), OF_FLOATS},
+    {RECURRENT("LSTM", mr_cell_lstm, 8, 3, " layout:i input_forget:i"), OF_FLOATS},
+    {RECURRENT("DynamicQuantizeLSTM", mr_cell_lstm, 12, 3, " input_forget:i"),
+     .domain = "com.microsoft", .since = 1, .dtypes = MR_ONLY(MR_F32), .arithmetic = MR_QUANTISED},
     {0},
 };

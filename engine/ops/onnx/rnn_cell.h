@@ -44,7 +44,7 @@ struct mr_pass {
     const char *last_bias; /* of the state, for the last gate; or NULL */
     const char *peepholes; /* or NULL */
     mr_example all;        /* the buffers of the whole batch; `given` has every step */
-    const mr_packed *const *packed;
+    const struct mr_packed_pass *packed;
 };
 
 extern const mr_cell mr_cell_rnn, mr_cell_gru, mr_cell_lstm;

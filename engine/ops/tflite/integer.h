@@ -4,6 +4,7 @@
 #ifndef MR_ENGINE_OPS_TFLITE_INTEGER_H
 #define MR_ENGINE_OPS_TFLITE_INTEGER_H
 
+#include "engine/layers/integer.h"
 #include "engine/ops/tflite/quantisation.h"
 
 /* Layers that multiply data by the weights in operand 1 (integer_layers.c). */
@@ -37,6 +38,10 @@ double mr_tflite_layer_factor(mr_composer *c, int data, int64_t channel);
 /* Result 0 from the sums, bias included, whose last axis is axis `outputs` of the weights. */
 const mr_array *mr_tflite_layer_result(mr_composer *c, mr_tflite_layer layer, const mr_array *sums,
                                        int outputs);
+
+/* Of a position on an axis that is resized `to` a size. The part is out of 1024 for the signed
+ * types, and out of 1 for uint8. */
+mr_between mr_tflite_locate(const mr_composer *c, int axis, int64_t to, int64_t position);
 
 const mr_array *mr_tflite_integer_bilinear(mr_composer *c, const int64_t size[2]);
 
@@ -96,5 +101,8 @@ int32_t mr_tflite_interpolate(const int16_t *entries, int64_t x);
 mr_definition mr_tflite_integer_softmax, mr_tflite_integer_log_softmax,
     mr_tflite_integer_l2_normalisation, mr_tflite_integer_mean, mr_tflite_integer_sum,
     mr_tflite_integer_product;
+
+/* From the sum of `length` steps of one scale to their mean in another. */
+mr_multiplier mr_tflite_mean_multiplier(int64_t length, double from, double to);
 
 #endif

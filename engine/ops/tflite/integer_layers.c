@@ -145,35 +145,28 @@ const mr_array *mr_tflite_layer_result(mr_composer *c, mr_tflite_layer layer, co
     return mr_tflite_from_steps(c, steps, mr_tflite_limits_of(c, NULL));
 }
 
-/* Where a position of the result lies between two of the operand's. `part` is how far it is past
- * the first: out of 1024 for the signed types, and out of 1 for uint8. */
-typedef struct between {
-    int64_t at[2];
-    float part;
-} between;
-
-static between locate(const mr_composer *c, int axis, int64_t to, int64_t position)
+mr_between mr_tflite_locate(const mr_composer *c, int axis, int64_t to, int64_t position)
 {
     const int64_t from = c->in[0]->shape.dims[axis];
     const int64_t ends = mr_node_int(c->node, "align_corners", 0) && to > 1;
     const bool centred = mr_node_int(c->node, "half_pixel_centers", 0);
-    between b;
+    mr_between b;
     if (c->in[0]->dtype == MR_U8) {
         const float step = (float)(from - ends) / (float)(to - ends);
         const float x = centred ? ((float)position + 0.5F) * step - 0.5F : (float)position * step;
-        b = (between){{mr_max((int64_t)floorf(x), 0), (int64_t)ceilf(x)}, x};
+        b = (mr_between){{mr_max((int64_t)floorf(x), 0), (int64_t)ceilf(x)}, x};
         b.part -= (float)b.at[0];
     } else {
         const int64_t step = (1024 * (from - ends) + (to - ends) / 2) / (to - ends);
         const int64_t x = position * step + (centred ? step / 2 - 512 : 0);
-        b = (between){{mr_max(x / 1024, 0), (x + 1023) / 1024}, (float)(x % 1024)};
+        b = (mr_between){{mr_max(x / 1024, 0), (x + 1023) / 1024}, (float)(x % 1024)};
     }
     for (int i = 0; i < 2; i++)
         b.at[i] = mr_clamp(b.at[i], 0, from - 1);
     return b;
 }
 
-static double blend(const mr_array *x, int64_t first, between row, between column)
+static double blend(const mr_array *x, int64_t first, mr_between row, mr_between column)
 {
     const int64_t *dims = x->shape.dims;
     const float whole = x->dtype == MR_U8 ? 1 : 1024;
@@ -201,8 +194,8 @@ const mr_array *mr_tflite_integer_bilinear(mr_composer *c, const int64_t size[2]
         mr_compose_array(c, x->dtype, &(mr_shape){4, {dims[0], size[0], size[1], dims[3]}});
     const int64_t count = y->data ? mr_shape_count(&y->shape) : 0;
     for (int64_t pixel = 0; pixel * dims[3] < count && !mr_should_stop(16 * dims[3]); pixel++) {
-        const between row = locate(c, 1, size[0], pixel / size[1] % size[0]);
-        const between column = locate(c, 2, size[1], pixel % size[1]);
+        const mr_between row = mr_tflite_locate(c, 1, size[0], pixel / size[1] % size[0]);
+        const mr_between column = mr_tflite_locate(c, 2, size[1], pixel % size[1]);
         const int64_t image = pixel / size[1] / size[0] * mr_shape_product(&x->shape, 1, 4);
         for (int64_t k = 0; k < dims[3]; k++)
             mr_set_double(y->data, y->dtype, pixel * dims[3] + k, blend(x, image + k, row, column));

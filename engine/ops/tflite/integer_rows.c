@@ -191,13 +191,18 @@ static int32_t sum_of(const int32_t *x, int64_t length, double from, double to)
 }
 
 /* The division goes into the multiplier, whose fraction is cut and not rounded. */
-static int32_t mean_of(const int32_t *x, int64_t length, double from, double to)
+mr_multiplier mr_tflite_mean_multiplier(int64_t length, double from, double to)
 {
     const mr_multiplier m = mr_multiplier_of(from / to);
     const int bits =
         (int)mr_min(mr_min(63 - __builtin_clzll((uint64_t)length), 32), 31 + m.exponent);
     const int32_t fraction = (int32_t)(m.fraction * (INT64_C(1) << bits) / length);
-    return mr_multiply(total(x, length), (mr_multiplier){fraction, m.exponent - bits});
+    return (mr_multiplier){fraction, m.exponent - bits};
+}
+
+static int32_t mean_of(const int32_t *x, int64_t length, double from, double to)
+{
+    return mr_multiply(total(x, length), mr_tflite_mean_multiplier(length, from, to));
 }
 
 /* Each factor takes its share of the change of scale. */

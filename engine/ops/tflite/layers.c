@@ -6,6 +6,7 @@
 
 #include "base/checked.h"
 #include "engine/ops/tflite/integer.h"
+#include "engine/ops/tflite/integer_forms.h"
 
 enum {
     IMAGE_RANK = 4,
@@ -249,21 +250,26 @@ static const mr_array *move_blocks(mr_composer *c)
 #define RESIZED "align_corners:i half_pixel_centers:i"
 
 const mr_op mr_ops_tflite_layers[] = {
-    {MR_TFLITE_OP("CONV_2D", 2, 3, DILATED), MR_COMPOSED(convolve), MR_TFLITE_CORRECTED},
+    {MR_TFLITE_OP("CONV_2D", 2, 3, DILATED), MR_COMPOSED(convolve), MR_TFLITE_CORRECTED,
+     .lowering = &mr_tflite_as_conv},
     {MR_TFLITE_OP("DEPTHWISE_CONV_2D", 2, 3, DILATED "depth_multiplier:i"),
-     MR_COMPOSED_WITH(convolve, "depthwise"), MR_TFLITE_CORRECTED},
+     MR_COMPOSED_WITH(convolve, "depthwise"), MR_TFLITE_CORRECTED,
+     .lowering = &mr_tflite_as_depthwise},
     {MR_TFLITE_OP("TRANSPOSE_CONV", 3, 4, WINDOW BIASED), MR_COMPOSED(convolve_transposed),
-     MR_TFLITE_CORRECTED},
+     MR_TFLITE_CORRECTED, .lowering = &mr_tflite_as_transposed},
     {MR_TFLITE_OP("FULLY_CONNECTED", 2, 3,
                   BIASED HYBRID MR_TFLITE_BLOCKWISE
                   "activation:s weights_format:s keep_num_dims:i"),
-     MR_COMPOSED(fully_connected), MR_TFLITE_CORRECTED},
+     MR_COMPOSED(fully_connected), MR_TFLITE_CORRECTED, .lowering = &mr_tflite_as_dense},
     {MR_TFLITE_OP("BATCH_MATMUL", 2, 2, HYBRID "adj_x:i adj_y:i"), MR_COMPOSED(batch_matmul),
-     MR_TFLITE_CORRECTED},
-    {MR_TFLITE_OP("AVERAGE_POOL_2D", 1, 1, POOLED), MR_COMPOSED_WITH(pool, "AveragePool")},
-    {MR_TFLITE_OP("MAX_POOL_2D", 1, 1, POOLED), MR_COMPOSED_WITH(pool, "MaxPool")},
+     MR_TFLITE_CORRECTED, .lowering = &mr_tflite_as_matmul},
+    {MR_TFLITE_OP("AVERAGE_POOL_2D", 1, 1, POOLED), MR_COMPOSED_WITH(pool, "AveragePool"),
+     .lowering = &mr_tflite_as_average_pool},
+    {MR_TFLITE_OP("MAX_POOL_2D", 1, 1, POOLED), MR_COMPOSED_WITH(pool, "MaxPool"),
+     .lowering = &mr_tflite_as_max_pool},
     {MR_TFLITE_OP("RESIZE_BILINEAR", 2, 2, RESIZED), MR_COMPOSED(resize_bilinear),
-     MR_TFLITE_CORRECTED, MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 4)})},
+     MR_TFLITE_CORRECTED, MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 4)}),
+     .lowering = &mr_tflite_as_bilinear},
     {MR_TFLITE_OP("RESIZE_NEAREST_NEIGHBOR", 2, 2, RESIZED), MR_COMPOSED(resize_nearest),
      MR_DOMAINS({MR_OPERAND(1), MR_RANGE(1, 4)})},
     {MR_TFLITE_OP("DEPTH_TO_SPACE", 1, 1, "block_size:i"),

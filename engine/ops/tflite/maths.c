@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/ops/tflite/integer.h"
+#include "engine/ops/tflite/integer_forms.h"
 
 /* An operator's definitions. `real` is given `onnx` as its detail, and so is `integer`. */
 typedef struct forms {
@@ -264,6 +265,7 @@ static const mr_array *find_extreme(mr_composer *c)
 #define EACH(op, count, attributes, ...)                                      \
     {                                                                         \
         MR_TFLITE_OP(op, count, count, attributes), __VA_ARGS__,              \
+            .lowering = &mr_tflite_as_elementwise,                            \
             .flags = MR_OP_ELEMENTWISE | ((count) > 1 ? MR_OP_BROADCASTS : 0) \
     }
 #define REDUCTION(op, ...)                                                                        \
@@ -334,8 +336,9 @@ const mr_op mr_ops_tflite_maths[] = {
     EACH("SIN", 1, "", FLOAT(direct, "Sin")),
     EACH("COS", 1, "", FLOAT(direct, "Cos")),
     EACH("CAST", 1, "", MR_COMPOSED(cast), MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})),
-    EACH("QUANTIZE", 1, "", MR_COMPOSED(mr_tflite_integer_quantise),
-         MR_DOMAINS({MR_OPERAND(0), REAL})),
+    {MR_TFLITE_OP("QUANTIZE", 1, 1, ""), MR_COMPOSED(mr_tflite_integer_quantise),
+     MR_DOMAINS({MR_OPERAND(0), REAL}), .flags = MR_OP_ELEMENTWISE,
+     .lowering = &mr_tflite_as_quantise},
     EACH("DENSIFY", 1, "", MR_COMPOSED(cast)), /* the reader has made its operand dense already */
     EACH("DEQUANTIZE", 1, "", MR_COMPOSED(dequantise), MR_DOMAINS({MR_OPERAND(0), REAL})),
 
@@ -345,7 +348,7 @@ const mr_op mr_ops_tflite_maths[] = {
      BOTH(normalise, NULL, l2_normalisation)},
     {MR_TFLITE_OP("LOCAL_RESPONSE_NORMALIZATION", 1, 1, "radius:i bias:f alpha:f beta:f"),
      FLOAT(local_response, NULL)},
-    REDUCTION("MEAN", BOTH(reduce, "ReduceMean", mean)),
+    REDUCTION("MEAN", BOTH(reduce, "ReduceMean", mean), .lowering = &mr_tflite_as_mean),
     REDUCTION("SUM", BOTH(reduce, "ReduceSum", sum)),
     REDUCTION("REDUCE_PROD", BOTH(reduce, "ReduceProd", product)),
     REDUCTION("REDUCE_MAX", STORED(reduce, "ReduceMax")),

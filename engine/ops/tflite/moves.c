@@ -8,6 +8,7 @@
 #include "engine/graph/convert.h"
 #include "engine/op/shape_helpers.h"
 #include "engine/ops/tflite/integer.h"
+#include "engine/ops/tflite/integer_forms.h"
 
 static const mr_array *integers(mr_composer *c, int slot)
 {
@@ -393,7 +394,7 @@ const mr_op mr_ops_tflite_moves[] = {
      MR_DOMAINS({MR_OPERAND(1), .rule = own_dims}), .flags = MR_OP_MOVES | MR_OP_EXPANDS},
     {MR_TFLITE_OP("CONCATENATION", 1, MR_VARIADIC, "axis:i activation:s"), MR_COMPOSED(join),
      MR_DOMAINS({MR_OPERANDS_FROM(0), .rule = mr_tflite_domain_real}), MOVES,
-     .only_copies = joins_nothing},
+     .only_copies = joins_nothing, .lowering = &mr_tflite_as_concat},
     {MR_TFLITE_OP("PACK", 1, MR_VARIADIC, "values_count:i axis:i"), MR_COMPOSED_WITH(join, "pack"),
      MR_DOMAINS({MR_OPERANDS_FROM(0), MR_AS_RESULT}), MOVES},
     {MR_TFLITE_OP("SPLIT", 2, 2, "num_splits:i"), MR_COMPOSED(split),

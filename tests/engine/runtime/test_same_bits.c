@@ -92,7 +92,7 @@ static void test_random_networks_give_the_same_bits_every_way(void **state)
     (void)state;
     for (int seed = 0; seed < sweep_size(100); seed++) {
         mr_text text = {0};
-        random_network(&text, seed, 3 + seed % 14, false);
+        random_network(&text, seed, 3 + seed % 14, FLOAT_ONNX);
         check_every_way(mr_text_string(&text), seed);
         mr_text_free(&text);
     }
@@ -103,7 +103,18 @@ static void test_operators_of_other_formats_give_the_same_bits_every_way(void **
     (void)state;
     for (int seed = 0; seed < sweep_size(60); seed++) {
         mr_text text = {0};
-        random_network(&text, seed, 3 + seed % 10, true);
+        random_network(&text, seed, 3 + seed % 10, OTHER_FORMATS);
+        check_every_way(mr_text_string(&text), seed);
+        mr_text_free(&text);
+    }
+}
+
+static void test_quantised_networks_give_the_same_bits_every_way(void **state)
+{
+    (void)state;
+    for (int seed = 0; seed < sweep_size(120); seed++) {
+        mr_text text = {0};
+        random_network(&text, seed, 2 + seed % 7, QUANTISED);
         check_every_way(mr_text_string(&text), seed);
         mr_text_free(&text);
     }
@@ -145,7 +156,7 @@ static void test_networks_in_bodies_give_the_same_bits_every_way(void **state)
     for (int seed = 0; seed < sweep_size(60); seed++) {
         mr_text network = {0};
         mr_text text = {0};
-        random_network(&network, 1000 + seed, 5 + seed % 8, seed % 3 == 0);
+        random_network(&network, 1000 + seed, 5 + seed % 8, (network_kind)(seed % 3));
         write_with_body(&text, mr_text_string(&network), seed % 5, seed % 2);
         check_every_way(mr_text_string(&text), seed);
         mr_text_free(&network);
@@ -175,7 +186,7 @@ static void test_float16_networks_round_after_each_node_every_way(void **state)
     (void)state;
     for (int seed = 0; seed < sweep_size(60); seed++) {
         mr_text text = {0};
-        random_network(&text, 2000 + seed, 3 + seed % 12, false);
+        random_network(&text, 2000 + seed, 3 + seed % 12, FLOAT_ONNX);
         mr_graph *graph = test_graph("%s", mr_text_string(&text));
         make_float16(graph, graph->main->inputs[0]);
         for (int i = 0; i < graph->node_count; i++) {
@@ -273,6 +284,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_random_networks_give_the_same_bits_every_way),
         cmocka_unit_test(test_operators_of_other_formats_give_the_same_bits_every_way),
+        cmocka_unit_test(test_quantised_networks_give_the_same_bits_every_way),
         cmocka_unit_test(test_networks_in_bodies_give_the_same_bits_every_way),
         cmocka_unit_test(test_float16_networks_round_after_each_node_every_way),
         cmocka_unit_test(test_rounding_to_float16_is_the_same_on_every_set),

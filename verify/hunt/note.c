@@ -67,7 +67,7 @@ static void add_node(mr_text *out, const mr_node *node)
         else
             mr_text_add(out, operand ? operand->name : "-");
     }
-    if (mr_node_is_constant(node))
+    if (mr_node_is_constant(node) && node->outputs[0])
         add_constant(out, node->outputs[0]);
     for (int i = 0; node->input_count > 0 && i < node->attr_count; i++)
         add_attribute(out, &node->attrs[i]);

@@ -111,8 +111,32 @@ static const char *input_named(const json_t *specs, const char *key, const char 
     return "";
 }
 
+/* Whether a tensor is a result that is not yet the new value of anything. */
+static bool can_update(const mr_tensor *tensor)
+{
+    const mr_node *node = tensor->producer;
+    const mr_attr *names = node ? mr_node_attr(node, "updates") : NULL;
+    for (int i = 0; names && i < node->output_count; i++)
+        if (node->outputs[i] == tensor && names->strings[i].size > 0)
+            return false;
+    return node != NULL;
+}
+
+static mr_status insert_clone(const mr_tensor **out, mr_pt2_reader *r, const mr_pt2_value *value)
+{
+    struct mr_pt2_operand self = {.argument = "self", .tensor = value->tensor};
+    mr_node *node = NULL;
+    MR_TRY(mr_pt2_insert(&node, r, "aten", "clone", &(mr_pt2_operands){&self, 1}, value->name));
+    node->outputs[0]->producer = node;
+    *out = node->outputs[0];
+    return mr_graph_add_string(r->graph, node, "result_type", mr_dtype_name(value->meta.dtype))
+               ? MR_OK
+               : mr_no_memory(r->err);
+}
+
 /* After run_decompositions(), the new value of a buffer or an input is an output. The node that
- * makes it gets the attribute `updates`, with that tensor's name in the place of that result. */
+ * makes it gets the attribute `updates`, with that tensor's name in the place of that result. A
+ * clone stands in where no node makes it, or where it is the new value of two. */
 static mr_status note_update(mr_pt2_reader *r, const json_t *input_specs, const json_t *spec)
 {
     const json_t *change = json_object_iter_value(json_object_iter((json_t *)spec));
@@ -122,18 +146,19 @@ static mr_status note_update(mr_pt2_reader *r, const json_t *input_specs, const 
     if (json_object_get(spec, "buffer_mutation") || json_object_get(spec, "parameter_mutation"))
         state = input_named(input_specs, key, mr_pt2_text(change, key));
     const mr_pt2_value *value = name ? mr_map_get(&r->values, name) : NULL;
-    mr_node *node = value ? value->tensor->producer : NULL;
-    if (!state[0] || !node)
+    if (!state[0] || !value || !value->tensor)
         return MR_OK;
+    const mr_tensor *next = value->tensor;
+    if (!can_update(next))
+        MR_TRY(insert_clone(&next, r, value));
+    mr_node *node = next->producer;
     const mr_attr *before = mr_node_attr(node, "updates");
     const char **names =
         (const char **)mr_arena_alloc(&r->arena, (size_t)node->output_count, sizeof(char *));
     if (!names)
         return mr_no_memory(r->err);
     for (int i = 0; i < node->output_count; i++)
-        names[i] = node->outputs[i] == value->tensor ? state
-                   : before                          ? before->strings[i].bytes
-                                                     : "";
+        names[i] = node->outputs[i] == next ? state : before ? before->strings[i].bytes : "";
     node->attr_count -= before != NULL; /* it was the last to be added */
     return mr_pt2_add_strings(r, node, "updates", names, (size_t)node->output_count);
 }

@@ -59,6 +59,22 @@ test_fresh_exports() {
     expect 0 modelrepo fix three
 }
 
+test_buffers_carry_over_steps_and_start_fresh_in_each_case() {
+    needs_peers
+    local name
+    "$TORCH_PYTHON" "$ROOT/tests/import/pt2/state.py" .
+    for name in cache delay twins; do
+        expect 0 modelrepo import $name/model.pt2 --name $name
+        expect 0 modelrepo record $name --case steps --steps 4 --inputs $name/inputs --outputs $name/outputs
+        expect 0 modelrepo record $name --case then_one --inputs $name/inputs/0.npz --outputs $name/outputs/0.npz
+        expect 0 modelrepo optimize $name
+        expect 0 modelrepo verify $name --json
+        json_is '[.passed, .failed]' '[2,0]'
+        expect 0 modelrepo record $name --case apart --inputs $name/inputs --outputs $name/outputs
+        expect 1 modelrepo verify $name --case apart
+    done
+}
+
 test_core_aten_computes_what_pytorch_does() {
     needs_peers
     "$TORCH_PYTHON" "$ROOT/tests/import/pt2/core_aten.py" "$(command -v modelrepo)" 1

@@ -26,13 +26,13 @@ static int draw_opset(const mr_draw_options *options, uint64_t seed)
     static const int opsets[] = {11, 13, 13, 17, 17, 17, 18, 18, 20, 21};
     if (!options->plain)
         return opsets[seed % MR_COUNT(opsets)];
-    mr_node node = {.domain = "", .opset = PLAIN_OPSET};
+    int opset = PLAIN_OPSET;
     for (size_t i = 0; i < options->ops.count; i++) {
-        node.op = options->ops.items[i];
-        while (mr_op_named(NULL, node.op) && !mr_op_find(&node))
-            node.opset++;
+        const char *op = options->ops.items[i];
+        while (mr_standard_op(op, MR_NEWEST_OPSET) && !mr_standard_op(op, opset))
+            opset++;
     }
-    return node.opset;
+    return opset;
 }
 
 static mr_tensor *draw_input(mr_builder *b)

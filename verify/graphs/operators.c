@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "engine/op/op.h"
+#include "engine/op/compose.h"
 #include "verify/graphs/recipes.h"
 
 enum {
@@ -26,9 +26,11 @@ static const mr_recipe *find_recipe(const char *op)
     return NULL;
 }
 
-static const mr_op *descriptor_at(const char *op, int opset)
+/* What ONNX Runtime adds to the default domain is composed, and ONNX's own operators are not. */
+const mr_op *mr_standard_op(const char *op, int opset)
 {
-    return mr_op_find(&(mr_node){.op = op, .domain = "", .opset = opset});
+    const mr_op *found = mr_op_find(&(mr_node){.op = op, .domain = "", .opset = opset});
+    return found && !mr_op_is_composed(found) ? found : NULL;
 }
 
 static const char *drawable[MAX_DRAWABLE];
@@ -39,7 +41,7 @@ static void list_drawable(void)
 {
     const mr_op *op;
     for (size_t i = 0; drawable_count < MAX_DRAWABLE && (op = mr_op_at(i)) != NULL; i++)
-        if (!op->domain && op->run && op == descriptor_at(op->name, NEWEST_DRAWN_OPSET) &&
+        if (!op->domain && op->run && op == mr_standard_op(op->name, NEWEST_DRAWN_OPSET) &&
             ((op->flags & MR_OP_ELEMENTWISE) || find_recipe(op->name)))
             drawable[drawable_count++] = op->name;
 }
@@ -64,7 +66,7 @@ const char *mr_op_family(const char *op)
 mr_tensor *mr_build_op(mr_builder *b, const char *op, mr_tensor *x)
 {
     const mr_recipe elementwise = {.op = op, .complete = mr_draw_elementwise};
-    const mr_op *descriptor = descriptor_at(op, b->opset);
+    const mr_op *descriptor = mr_standard_op(op, b->opset);
     const mr_recipe *recipe = find_recipe(op);
     if (!recipe && descriptor && (descriptor->flags & MR_OP_ELEMENTWISE))
         recipe = &elementwise;

@@ -5,6 +5,9 @@
 
 #include "verify/graphs/builder.h"
 
+/* The descriptor of an operator that ONNX itself has at this opset, or NULL. */
+const struct mr_op *mr_standard_op(const char *op, int opset);
+
 /* The operators that can be drawn. */
 mr_strings mr_drawable_ops(void);
 

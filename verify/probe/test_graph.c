@@ -325,7 +325,7 @@ static mr_status add_op(mr_probed_op *ops, size_t *count, const char *name, int 
                         mr_error *err)
 {
     mr_node node = {.op = name, .domain = "", .opset = USUAL_OPSET};
-    while (!mr_op_find(&node))
+    while (!mr_standard_op(name, node.opset))
         node.opset++;
     bool found = false;
     for (int i = 0; !found && i < (int)MR_COUNT(ranges) * SEEDS; i++) {

@@ -244,11 +244,12 @@ def declarations() -> None:
     model = onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["": 17, "com.microsoft": 1]>
         g (float[N,4] x) => (float[N,4] y, float[?,4] z) <float[3,4] g, float[1,1] t> {
-            g = com.microsoft.Gelu(x)
+            g = com.microsoft.Trilu(x)
             r = ReduceMax<axes=[0]>(x)
             y = Add(r, g)
             m = ReduceMax<keepdims=0>(x)
-            t = com.microsoft.Gelu(m)
+            first = Constant<value=int32{0}>()
+            t = com.microsoft.ExpandDims(m, first)
             k = Add(t, t)
             starts = Constant<value=int64[1]{0}>()
             ends = Constant<value=int64[1]{8}>()

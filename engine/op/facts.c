@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "engine/graph/entry.h"
-#include "engine/op/op.h"
+#include "engine/op/random.h"
+#include "engine/op/variables.h"
 
 bool mr_node_has(const mr_node *node, unsigned flags)
 {
@@ -18,7 +19,7 @@ bool mr_node_has_state(const mr_node *node)
             if (mr_node_has_state(body->nodes[k]))
                 return true;
     }
-    return mr_node_has(node, MR_OP_STATEFUL);
+    return mr_node_has(node, MR_OP_STATEFUL) || mr_node_is_random(node);
 }
 
 bool mr_node_reads_data(const mr_node *node, int slot)
@@ -62,7 +63,8 @@ const mr_block *mr_node_then_body(const mr_node *node)
 bool mr_node_only_copies(const mr_graph *graph, const mr_node *node)
 {
     const mr_op *op = mr_op_find(node);
-    return op && op->only_copies && has_operand_and_result(node) && op->only_copies(graph, node);
+    return op && op->only_copies && has_operand_and_result(node) &&
+           !mr_node_updates(graph, node, 0) && op->only_copies(graph, node);
 }
 
 bool mr_copies_sole_operand(const mr_graph *graph, const mr_node *node)

@@ -1,6 +1,7 @@
 """Repairs two published speech models, whose sizes depend on data, and runs the exports.
 
-ONNX Runtime must give the same bits for each export as for its original.
+ONNX Runtime must give the same bits for each export as for its original, and the engine must
+match it on the Piper voice.
 """
 
 import argparse
@@ -69,6 +70,11 @@ def main() -> None:
                 assert np.isfinite(want).all() and want.any()
                 np.testing.assert_array_equal(got, want, strict=True)
                 print(f"{name}: the same {want.size} samples", flush=True)
+            for feed in feeds if name == "piper" else []:
+                np.savez(Path(folder, "inputs.npz"), **feed)
+                case = ("--case", f"n{feed['input'].size}", "--inputs", "inputs.npz")
+                modelrepo("record", name, *case, "--runtime", "onnxruntime")
+        modelrepo("verify", "piper", "--tolerance", "measured")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 
 #include "base/name.h"
 #include "engine/graph/convert.h"
+#include "engine/op/random.h"
 #include "verify/arrays/inputs.h"
 
 enum {
@@ -201,6 +202,17 @@ static void warn_of_replacing(const recorder *r)
             r->loaded->label, last->name, last->producer, r->recording.producer);
 }
 
+static void warn_of_randomness(const recorder *r)
+{
+    const mr_node *node = mr_graph_first_random(r->loaded->graph);
+    if (node)
+        mr_notice(
+            r->options->observer,
+            "warning: %s: node %s (%s) draws random numbers, and each runtime has its own. "
+            "Unless the inputs turn that off, this reference holds only for its producer (%s)",
+            r->loaded->label, mr_node_label(node), node->op, r->recording.producer);
+}
+
 static void free_parts(mr_tensor_map parts[MR_PART_COUNT])
 {
     for (mr_part part = 0; part < MR_PART_COUNT; part++)
@@ -287,6 +299,7 @@ static mr_status record(recorder *r, mr_error *err)
     MR_TRY(mr_store_begin(loaded->store, err));
     MR_TRY(mr_store_end(loaded->store, store_samples(r, err), err));
     warn_of_replacing(r);
+    warn_of_randomness(r);
     return MR_OK;
 }
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "engine/graph/convert.h"
-#include "engine/op/op.h"
+#include "engine/op/random.h"
 #include "verify/cases/verifier.h"
 #include "verify/noise/layers.h"
 
@@ -400,10 +400,27 @@ mr_status mr_verifier_try_sample(verifier *v, mr_error *err)
     return judge(v, err);
 }
 
+/* Only the engine draws the engine's numbers. */
+static mr_status doubt_randomness(verifier *v, mr_error *err)
+{
+    const bool both_engine = v->producer->numerics && (v->session || v->recording->numerics);
+    const mr_node *node = both_engine ? NULL : mr_graph_first_random(v->loaded->graph);
+    if (!node)
+        return MR_OK;
+    v->outcome->doubt = mr_arena_format(
+        v->arena,
+        "node %s (%s) draws random numbers, and each runtime has its own, so this difference "
+        "shows no fault unless the inputs turn that off",
+        mr_node_label(node), node->op);
+    return v->outcome->doubt ? MR_OK : mr_no_memory(err);
+}
+
 mr_status mr_verifier_explain(verifier *v, mr_error *err)
 {
     const mr_outcome *outcome = v->outcome;
     MR_TRY(compare_numerics(v, err));
+    if (!outcome->passed && !outcome->error && !outcome->doubt)
+        MR_TRY(doubt_randomness(v, err));
     return outcome->passed || outcome->error || v->recording->layer_count == 0
                ? MR_OK
                : check_layers(v, err);

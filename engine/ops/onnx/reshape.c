@@ -4,7 +4,6 @@
 #include "engine/graph/convert.h"
 #include "engine/op/loops/broadcast.h"
 #include "engine/op/loops/copy.h"
-#include "engine/op/loops/number.h"
 #include "engine/op/operand_domain.h"
 #include "engine/op/shape_helpers.h"
 
@@ -170,55 +169,6 @@ static bool copy_keeps_shape(const mr_graph *graph, const mr_node *node)
     return mr_copies_sole_operand(graph, node) && !mr_node_attr(node, "shape");
 }
 
-static bool is_known_number(const mr_array *array)
-{
-    return array->data && mr_dtype_in(array->dtype, MR_MOVABLE) &&
-           mr_shape_count(&array->shape) == 1;
-}
-
-/* Refuses as soon as it is certain, which may be only when the node runs. */
-static mr_status supports_dropout(const mr_call *call, mr_error *err)
-{
-    const mr_array *ratio = mr_call_input(call, 1);
-    const mr_array *training = mr_call_input(call, 2);
-    if (!training || !is_known_number(training) || (ratio && !is_known_number(ratio)))
-        return MR_OK;
-    if (mr_input_int(call, 2, 0) != 0 && mr_input_real(call, 1, 0.5) != 0)
-        return mr_fail(err, MR_UNSUPPORTED,
-                       "in training mode its results are random, so they have no reference");
-    return MR_OK;
-}
-
-static void dropout_types(mr_call *call)
-{
-    mr_array *mask = mr_call_output(call, 1);
-    if (mask && call->node->opset >= 10)
-        mask->dtype = MR_BOOL;
-}
-
-static mr_status infer_dropout(mr_call *call, mr_error *err)
-{
-    if (!mr_call_output(call, 0))
-        return mr_fail(err, MR_INVALID, "result 0 is missing");
-    MR_TRY(mr_expect(call, 1, MR_FLOATS | MR_FLOAT8S, MR_ONE_ELEMENT, err));
-    MR_TRY(mr_expect(call, 2, MR_ONLY(MR_BOOL), MR_ONE_ELEMENT, err));
-    if (mr_call_output(call, 1))
-        call->out[1]->shape = call->in[0]->shape;
-    return mr_infer_same_shape(call, err);
-}
-
-static mr_status run_dropout(mr_call *call, mr_error *err)
-{
-    MR_TRY(supports_dropout(call, err));
-    const mr_array *mask = mr_call_output(call, 1);
-    if (mask) {
-        mr_number one;
-        mr_set_int(&one, mask->dtype, 0, 1);
-        mr_loop_fill(call->runtime->pool, mask, &one);
-    }
-    return run_reshape(call, err);
-}
-
 #define RESHAPES(op, opset, least, most, more_flags)                             \
     .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most), \
     .dtypes = MR_MOVABLE | MR_PACKED, .flags = MR_OP_RESHAPES | MR_OP_MOVES | (more_flags)
@@ -235,19 +185,6 @@ const mr_op mr_ops_reshape[] = {
      MR_DOMAINS({MR_OPERAND(1), MR_AXES}), .run = run_reshape},
     {RESHAPES("Identity", 1, 1, 1, MR_OP_ANY_RANK | MR_OP_CONTAINERS), .infer = infer_identity,
      .run = run_identity, .only_copies = mr_copies_sole_operand},
-    {.name = "Dropout",
-     .since = 7,
-     .min_inputs = 1,
-     .max_inputs = 3,
-     .max_outputs = 2,
-     .attrs = "ratio:f seed:i",
-     .dtypes = MR_FLOATS | MR_FLOAT8S,
-     .flags = MR_OP_RESHAPES | MR_OP_MOVES | MR_OP_IN_PLACE,
-     .supports = supports_dropout,
-     .result_types = dropout_types,
-     .infer = infer_dropout,
-     .run = run_dropout,
-     MR_DOMAINS({MR_OPERAND(1), MR_RANGE(0, 0.5)}, {MR_OPERAND(2), MR_RANGE(0, 0)})},
     {.name = "Copy",
      .domain = MR_DOMAIN,
      .since = 0,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "engine/graph/convert.h"
+#include "engine/graph/tensor_map.h"
 #include "engine/infer/infer.h"
 #include "engine/op/eval.h"
 #include "tests/support/support.h"
@@ -22,6 +23,7 @@ static const struct example {
     const char *arguments;
 } examples[] = {
     {"", " Shape Size EyeLike Transpose Identity Trilu Dropout ", "x"},
+    {"", " RandomNormalLike RandomUniformLike ", "x"},
     {"", " CastLike ", "x, w"},
     {"", " Concat ", "x, axis=0"},
     {"", " Slice ", "x, [0], [9], [1]"},
@@ -30,6 +32,7 @@ static const struct example {
     {"", " ScatterND ", "x, [1], v"},
     {"", " QuantizeLinear Clip PRelu ", "x, s"},
     {"", " BatchNormalization ", "x, v, v, v, v"},
+    {"com.microsoft", " BiasGelu FastGelu ", "x, v"},
     {MR_DOMAIN, " Copy ", "v, x"},
     {"tflite", " SHAPE ", "x, output_type=\"int32\""},
     {"tflite", " TRANSPOSE ", "x, [1, 0]"},
@@ -89,7 +92,9 @@ static mr_array result_with(const mr_node *node, int slot, const mr_array *opera
     for (int i = 0; i < node->input_count; i++)
         in[i] = operand && i == slot ? operand : &node->inputs[i]->value;
     mr_array result;
-    assert_ok(mr_node_eval(&result, node, in, NULL, &test_error));
+    mr_tensor_map variables = {0};
+    assert_ok(mr_node_eval(&result, node, in, &(mr_runtime){.variables = &variables}, &test_error));
+    mr_tensor_map_free(&variables);
     return result;
 }
 

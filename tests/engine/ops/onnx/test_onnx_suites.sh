@@ -26,7 +26,7 @@ test_the_newest_node_tests() {
 
 test_the_driver_tells_wrong_answers_from_refusals() {
     [[ -d $data/node ]] || skip
-    cp -r "$data"/node/test_{abs,neg,bernoulli} .
+    cp -r "$data"/node/test_{abs,neg,strnormalizer_nostopwords_nochangecase} .
     expect 0 "$conformance" . 2
     expect 1 "$conformance" . 3
     cp test_neg/test_data_set_0/output_0.pb test_abs/test_data_set_0/

@@ -262,7 +262,7 @@ static void test_what_is_lacking_is_refused_by_name(void **state)
         {"Cast(a, to=1000)", "float32[2]", "to=1000"},
         {"Mod(a, a)", "float32[2]", "fmod=0"},
         {"Dropout(a, 0.5, b)", "float32[2]; bool[] = [1]", "random"},
-        {"RandomNormalLike(a)", "float32[2]", "random"},
+        {"RandomNormalLike(a)", "int32[2]", "int32"},
     };
     check_all(items, 24, MR_UNSUPPORTED);
 }

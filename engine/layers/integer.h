@@ -16,7 +16,8 @@ typedef enum mr_integer_kind {
     MR_INTEGER_SUMS, /* of (code - zero point) * (weight - zero point), from a bias */
     MR_INTEGER_MAX,
     MR_INTEGER_MEAN,
-    MR_INTEGER_BILINEAR,
+    MR_INTEGER_RESAMPLE, /* by `blends` */
+    MR_INTEGER_BILINEAR, /* by `positions` */
     /* Each result is a function of one position's operands, the same at every position. */
     MR_INTEGER_ELEMENTWISE,
     /* The operands end to end along the attribute `axis`, each through a function of its own. */
@@ -62,6 +63,8 @@ typedef struct mr_integer_form {
     /* A mean's code, from the sum of the `count` codes of a window that lie inside the image. */
     int32_t (*mean)(const void *detail, int32_t sum, int64_t count);
     const void *mean_detail;
+
+    const mr_blend *blends; /* for each of `axes`. Every position has a source. */
 
     /* For each position of a resized axis. The parts are out of 1024 if `whole_parts`. */
     mr_between *positions[2];

@@ -52,6 +52,8 @@ mr_status mr_integer_transposed_new(const mr_integer_layer **out, const mr_integ
                                     mr_error *err);
 mr_status mr_integer_depthwise_new(const mr_integer_layer **out, const mr_integer_form *form,
                                    const uint8_t *weights, mr_arena *arena, mr_error *err);
+mr_status mr_integer_resampling_new(const mr_integer_layer **out, const mr_integer_form *form,
+                                    mr_arena *arena, mr_error *err);
 mr_status mr_integer_pooling_new(const mr_integer_layer **out, const mr_integer_form *form,
                                  mr_arena *arena, mr_error *err);
 

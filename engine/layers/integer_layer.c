@@ -4,6 +4,8 @@
 mr_status mr_integer_layer_new(const mr_integer_layer **out, const mr_integer_form *form,
                                const void *weights, mr_arena *arena, mr_pool *pool, mr_error *err)
 {
+    if (form->kind == MR_INTEGER_RESAMPLE)
+        return mr_integer_resampling_new(out, form, arena, err);
     if (form->kind != MR_INTEGER_SUMS)
         return mr_integer_pooling_new(out, form, arena, err);
     if (form->transposed)

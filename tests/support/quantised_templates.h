@@ -90,6 +90,9 @@ static const char *const quantised_templates[] = {
               "e# = ConvInteger(a#, w#, z#, u#, group=$C, pads=[1,1,1,1]); n# = Cast(e#, to=1);"
               "t# = Mul(m#, n#)"),
     (CODES "q# = MaxPool(a#, kernel_shape=[3,2], pads=[1,1,1,0])" FROM_CODES),
+    (CODES "q# = Resize(a#, _, [1.0,1.0,$D.0,1.5], mode=\"linear\")" FROM_CODES),
+    (CODES "q# = Resize(a#, _, [1.0,1.7,$D.0,1.0], mode=\"cubic\")" FROM_CODES),
+    (CODES "q# = Resize(a#, _, [1.0,1.0,2.0,$D.0])" FROM_CODES),
     (TWO_CODES "q# = Concat(a#, b#, axis=1)" FROM_CODES),
     (TWO_CODES "q# = com.microsoft.QLinearAdd(a#, 0.02, z#, b#, 0.03, v#, 0.02, z#)" FROM_CODES),
     (TWO_CODES

@@ -1,9 +1,11 @@
-/* Resize and Upsample. Images of float32 go through the layer; all else, through a plain loop. */
+/* Resize and Upsample. Images of float32, and in a session those of 8-bit codes, go through
+ * layers; all else, through a plain loop. */
 #include <math.h>
 #include <string.h>
 
 #include "base/budget.h"
 #include "engine/graph/convert.h"
+#include "engine/layers/integer.h"
 #include "engine/layers/layer.h"
 #include "engine/layers/sampling.h"
 #include "engine/op/loops/walk.h"
@@ -78,12 +80,54 @@ static mr_status run_resize(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-#define RESIZE(op, opset, least, most, attributes, ...)                                            \
-    {                                                                                              \
-        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),               \
-        .attrs = (attributes), .dtypes = MR_NUMBERS | MR_ONLY(MR_BOOL), .flags = MR_OP_WIDENS,     \
-        .supports = mr_sampling_supports, .infer = infer_resize, .prepare = mr_layer_prepare,      \
-        .run = run_resize, .lowering = &(const mr_lowering){.layer = mr_resize_layer}, __VA_ARGS__ \
+static bool has_sources_everywhere(const mr_blend *blend)
+{
+    for (int64_t i = 0; i < blend->out; i++)
+        if (blend->starts[i] == blend->starts[i + 1])
+            return false;
+    return true;
+}
+
+static mr_status describe_codes(mr_integer_form *form, const mr_call *call, mr_arena *arena,
+                                mr_error *err)
+{
+    const mr_array *x = call->in[0];
+    if (!mr_dtype_in(x->dtype, MR_BYTE_CODES) || x->shape.rank != 4)
+        return MR_OK;
+    for (int slot = 1; slot < call->in_count; slot++)
+        if (!mr_input_settled(call, slot))
+            return MR_OK;
+    mr_sampling *sampling = mr_arena_alloc(arena, 1, sizeof *sampling);
+    if (!sampling)
+        return mr_no_memory(err);
+    MR_TRY(mr_sampling_new(sampling, call, arena, err));
+    form->channels_first = sampling->unchanged[1];
+    const int first = form->channels_first ? 2 : 1;
+    const int channel_axis = form->channels_first ? 1 : 3;
+    form->blends = sampling->axes + first;
+    if (!sampling->unchanged[0] || !sampling->unchanged[channel_axis] ||
+        !has_sources_everywhere(&form->blends[0]) || !has_sources_everywhere(&form->blends[1]))
+        return MR_OK;
+    for (int i = 0; i < 2; i++)
+        form->axes[i] =
+            (mr_window_axis){.in = x->shape.dims[first + i], .out = form->blends[i].out};
+    form->kind = MR_INTEGER_RESAMPLE;
+    form->dtype = x->dtype;
+    form->batch = x->shape.dims[0];
+    form->groups = 1;
+    form->channels = form->filters = x->shape.dims[channel_axis];
+    return MR_OK;
+}
+
+static const mr_integer_lowering of_codes = {.describe = describe_codes};
+static const mr_lowering as_layer = {.layer = mr_resize_layer, .integer = &of_codes};
+
+#define RESIZE(op, opset, least, most, attributes, ...)                                        \
+    {                                                                                          \
+        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),           \
+        .attrs = (attributes), .dtypes = MR_NUMBERS | MR_ONLY(MR_BOOL), .flags = MR_OP_WIDENS, \
+        .supports = mr_sampling_supports, .infer = infer_resize, .prepare = mr_layer_prepare,  \
+        .run = run_resize, .lowering = &as_layer, __VA_ARGS__                                  \
     }
 
 const mr_op mr_ops_resize[] = {

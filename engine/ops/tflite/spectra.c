@@ -24,7 +24,10 @@ static const mr_array *real_fft(mr_composer *c)
     const mr_shape signals = {4,
                               {mr_shape_product(&shape, 0, shape.rank - 2), last[0], last[1], 1}};
     const mr_array *y = mr_compose_reshaped(c, mr_apply_cast(c, c->in[0], MR_F64), &signals);
-    y = transform(c, transform(c, y, 2, lengths.at[1], true), 1, lengths.at[0], false);
+    y = transform(c, y, 2, lengths.at[1], true);
+    /* A transform along one axis is written as one of a single row. */
+    if (last[0] != 1 || lengths.at[0] != 1)
+        y = transform(c, y, 1, lengths.at[0], false);
     shape.dims[shape.rank - 2] = lengths.at[0];
     shape.dims[shape.rank - 1] = lengths.at[1] / 2 + 1;
     return mr_tflite_same_bytes(c, mr_apply_cast(c, y, MR_F32), MR_COMPLEX64, &shape);

@@ -85,7 +85,7 @@ static mr_status run_depthwise(const mr_integer_layer *layer, const mr_integer_i
     MR_TRY(mr_summing_run_begin(&job.run, &depthwise->summing, io, err));
     job.thread_words =
         mr_round_up(job.sum_words + band->lines * band->pairs_per_line * strip, MR_LINE_FLOATS);
-    job.memory = mr_words(io->scratch, mr_pool_threads(io->pool), job.thread_words);
+    job.memory = mr_sum_buffer(io->scratch, mr_pool_threads(io->pool), job.thread_words);
     if (!job.memory)
         return mr_no_memory(err);
     mr_pool_for(io->pool, layer->form->batch * job.bands * depthwise->strips,

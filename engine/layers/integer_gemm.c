@@ -179,7 +179,7 @@ static mr_status run_gemm(const mr_integer_layer *layer, const mr_integer_io *io
     job.thread_words = mr_round_up((mr_round_up(job.block_rows, MR_SUM_ROWS) + 1) * strip +
                                        job.block_rows * gemm->words,
                                    MR_LINE_FLOATS);
-    job.memory = mr_words(io->scratch, mr_pool_threads(io->pool), job.thread_words);
+    job.memory = mr_sum_buffer(io->scratch, mr_pool_threads(io->pool), job.thread_words);
     if (!job.memory)
         return mr_no_memory(err);
     mr_pool_for(io->pool, form->groups * job.blocks * job.spans,

@@ -36,7 +36,7 @@ static inline int32_t mr_weight_offset(const mr_integer_form *form, int64_t colu
 }
 
 /* Uninitialised memory for `count` x `each` words. NULL if that overflows or cannot be had. */
-static inline uint32_t *mr_words(mr_arena *arena, int64_t count, int64_t each)
+static inline uint32_t *mr_sum_buffer(mr_arena *arena, int64_t count, int64_t each)
 {
     return (uint32_t *)(void *)mr_floats(arena, count, each);
 }

@@ -71,8 +71,8 @@ static mr_status run_pooling(const mr_integer_layer *layer, const mr_integer_io 
     const mr_window_axis *axes = form->axes;
     const int64_t taps = mr_min(axes[0].kernel, axes[0].in) * mr_min(axes[1].kernel, axes[1].in);
     pooling_job job = {layer, io, (taps + 4) * (form->channels + MR_CACHE_LINE),
-                       mr_words(io->scratch, mr_pool_threads(io->pool),
-                                mr_round_up(form->channels, MR_LINE_FLOATS))};
+                       mr_sum_buffer(io->scratch, mr_pool_threads(io->pool),
+                                     mr_round_up(form->channels, MR_LINE_FLOATS))};
     if (!job.sums)
         return mr_no_memory(err);
     mr_pool_for(io->pool, form->batch * axes[0].out, axes[1].out * job.pixel_cost, pool_lines,

@@ -59,11 +59,12 @@ static mr_status evaluate_on(mr_array *table, mr_program *program, const mr_node
                              const mr_tensor *tensor, mr_arena *arena, mr_error *err)
 {
     const mr_array operand = *table;
+    const mr_tensor *original = mr_original(program, tensor);
     const mr_array *operands[MAX_OPERANDS] = {0};
     table->data = NULL;
     for (int i = 0; i < node->input_count; i++) {
         const mr_tensor *input = node->inputs[i];
-        if (input && mr_original(program, input) == mr_original(program, tensor))
+        if (input && mr_original(program, input) == original)
             operands[i] = &operand;
         else if (input && is_scalar(program, input))
             operands[i] = mr_value(program, input);

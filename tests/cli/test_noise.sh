@@ -150,7 +150,8 @@ test_many_close_decisions_may_go_either_way() {
     local start='input x: float32[65536,8]; const w: float32[8,8]; const b: float32[8] = [9,9,9,9,9,9,9,9];'
     local scores='p = MatMul(x, w); s = Add(p, b);'
     mkmodel m.onnx "$start $scores y = ArgMax(s, axis=1); return y"
-    outputs_of o.npz "$start $scores h = Cast(s, to=10); y = ArgMax(h, axis=1); return y"
+    outputs_of o.npz "$start $scores g = Cast(s, to=10); f = Cast(g, to=1); t = Mul(f, 1.7);
+                      h = Cast(t, to=10); y = ArgMax(h, axis=1); return y"
     expect 0 modelrepo verify m.onnx --outputs o.npz --precision float16
     outputs_of o.npz "$start $scores h = Cast(s, to=16); f = Cast(h, to=1); y = ArgMax(f, axis=1); return y"
     expect 1 modelrepo verify m.onnx --outputs o.npz --precision float16

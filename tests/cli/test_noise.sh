@@ -139,9 +139,9 @@ test_loud_parts_of_an_output_give_quiet_ones_no_room() {
 
 # Rounding takes a few elements across a threshold, and other ones in each run.
 test_an_element_that_jumps_is_no_outlier() {
-    local start='input x: float32[4096]; const k: float32[1] = [0.7];' end='f = Floor(t); y = Mul(f, k); return y'
-    mkmodel m.onnx "$start t = Mul(x, 20.3); $end"
-    outputs_of o.npz "$start u = Mul(x, 20.3); h = Cast(u, to=10); t = Cast(h, to=1); $end"
+    local start='input x: float32[512,32]; const k: float32[1] = [0.7];' end='f = Floor(t); y = Mul(f, k); return y'
+    mkmodel m.onnx "$start t = Mul(x, 3.3); $end"
+    outputs_of o.npz "$start t = Mul(x, 3.3025); $end"
     expect 0 modelrepo verify m.onnx --outputs o.npz --precision float16
 }
 

@@ -5,7 +5,9 @@ match it on the Piper voice.
 """
 
 import argparse
+import os
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -50,6 +52,7 @@ def main() -> None:
     parser.add_argument("--kokoro", default=KOKORO)
     parser.add_argument("--piper", default=PIPER)
     args = parser.parse_args()
+    os.environ["MODELREPO_PYTHON"] = sys.executable
 
     with tempfile.TemporaryDirectory() as folder:
 

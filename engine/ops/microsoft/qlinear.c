@@ -1,34 +1,22 @@
 /* The operators of com.microsoft that ONNX Runtime's quantiser writes, and its fusions of dynamic
  * quantisation. Most are one of ONNX's between DequantizeLinear and QuantizeLinear. */
 #include "engine/layers/integer.h"
-#include "engine/op/compose.h"
-
-static const mr_array *operand(const mr_composer *c, int slot)
-{
-    return slot < c->in_count ? c->in[slot] : NULL;
-}
-
-/* Operands that may be omitted stand between some that may not. */
-static const mr_array *required(mr_composer *c, int slot)
-{
-    return operand(c, slot) ? c->in[slot]
-                            : mr_compose_fail(c, MR_INVALID, "operand %d is missing", slot);
-}
+#include "engine/ops/microsoft/microsoft.h"
 
 static const mr_array *scalar(mr_composer *c, int slot)
 {
-    return mr_compose_reshaped(c, required(c, slot), &(mr_shape){0});
+    return mr_compose_reshaped(c, mr_ms_required(c, slot), &(mr_shape){0});
 }
 
 static const mr_array *zero_point(mr_composer *c, int slot, mr_dtype dtype)
 {
-    return operand(c, slot) ? scalar(c, slot) : mr_literal(c, dtype, 0);
+    return mr_ms_optional(c, slot) ? scalar(c, slot) : mr_literal(c, dtype, 0);
 }
 
 /* Of the codes in a slot, by the scale and the zero point after it. */
 static const mr_array *real(mr_composer *c, int slot)
 {
-    const mr_array *codes = required(c, slot);
+    const mr_array *codes = mr_ms_required(c, slot);
     const mr_array *scale = scalar(c, slot + 1);
     return mr_apply(c, "DequantizeLinear",
                     MR_OPERANDS(codes, scale, zero_point(c, slot + 2, codes->dtype)), MR_NO_ATTRS);
@@ -128,14 +116,14 @@ static const mr_array *gemm(mr_composer *c)
     const mr_array *sums =
         mr_apply(c, "MatMulInteger", MR_OPERANDS(a, turned(c, 3, "transB"), c->in[2], c->in[5]),
                  MR_NO_ATTRS);
-    if (operand(c, 6))
+    if (mr_ms_optional(c, 6))
         sums = mr_apply2(c, "Add", sums, c->in[6]);
     const mr_array *alpha = mr_literal(c, MR_F32, mr_node_float(c->node, "alpha", 1));
     const mr_array *scale = mr_apply2(c, "Mul", mr_apply2(c, "Mul", alpha, scalar(c, 1)), c->in[4]);
-    if (operand(c, 7))
+    if (mr_ms_optional(c, 7))
         scale = mr_apply2(c, "Div", scale, scalar(c, 7));
     const mr_array *y = mr_apply2(c, "Mul", mr_apply_cast(c, sums, MR_F32), scale);
-    if (!operand(c, 7))
+    if (!mr_ms_optional(c, 7))
         return y;
     const mr_array *one = mr_literal(c, MR_F32, 1);
     return mr_apply(c, "QuantizeLinear", MR_OPERANDS(y, one, scalar(c, 8)), MR_NO_ATTRS);
@@ -154,15 +142,16 @@ static const mr_array *real_product(mr_composer *c, const mr_array *const of[7])
 static const mr_array *integer_product(mr_composer *c)
 {
     return real_product(c, (const mr_array *[]){c->in[0], c->in[1], c->in[2], c->in[3],
-                                                operand(c, 4), operand(c, 5), operand(c, 6)});
+                                                mr_ms_optional(c, 4), mr_ms_optional(c, 5),
+                                                mr_ms_optional(c, 6)});
 }
 
 static const mr_array *dynamic_product(mr_composer *c)
 {
     const mr_array *a[3];
     mr_apply_many(a, 3, c, "DynamicQuantizeLinear", MR_OPERANDS(c->in[0]), MR_NO_ATTRS);
-    return real_product(c, (const mr_array *[]){a[0], c->in[1], a[1], c->in[2], a[2], operand(c, 3),
-                                                operand(c, 4)});
+    return real_product(c, (const mr_array *[]){a[0], c->in[1], a[1], c->in[2], a[2],
+                                                mr_ms_optional(c, 3), mr_ms_optional(c, 4)});
 }
 
 static void as_operand_1(mr_call *call)
@@ -181,9 +170,8 @@ static void gemm_type(mr_call *call)
     call->out[0]->dtype = mr_call_input(call, 7) && zero ? zero->dtype : MR_F32;
 }
 
-#define OP(op, least, most, attributes, types)                                  \
-    .name = (op), .domain = "com.microsoft", .since = 1, .min_inputs = (least), \
-    .max_inputs = (most), .attrs = (attributes), .dtypes = (types), .arithmetic = MR_QUANTISED
+#define OP(op, least, most, attributes, types) \
+    MR_MS_OP(op, least, most, attributes, types), .arithmetic = MR_QUANTISED
 #define UNARY(op, attributes) OP(op, 2, 5, attributes, MR_BYTE_CODES)
 #define WINDOW "auto_pad:s ceil_mode:i count_include_pad:i kernel_shape:I pads:I strides:I "
 

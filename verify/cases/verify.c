@@ -419,7 +419,8 @@ mr_status mr_verifier_explain(verifier *v, mr_error *err)
 {
     const mr_outcome *outcome = v->outcome;
     MR_TRY(compare_numerics(v, err));
-    if (!outcome->passed && !outcome->error && !outcome->doubt)
+    if (!outcome->passed && !outcome->error && !outcome->doubt &&
+        outcome->judgement.verdict != MR_ROUNDING)
         MR_TRY(doubt_randomness(v, err));
     return outcome->passed || outcome->error || v->recording->layer_count == 0
                ? MR_OK

@@ -38,6 +38,12 @@ static mr_status plan_fourier(fourier *out, const mr_call *call, int64_t length,
     return MR_OK;
 }
 
+static phasor add_turned(phasor sum, phasor a, phasor b)
+{
+    return (phasor){sum.real + (a.real * b.real - a.imaginary * b.imaginary),
+                    sum.imaginary + (a.real * b.imaginary + a.imaginary * b.real)};
+}
+
 /* Joins `radix` transforms of length `part`, which follow each other in `out`, into one. */
 static mr_status join_parts(phasor *out, int64_t radix, int64_t part, const fourier *plan,
                             mr_error *err)
@@ -58,10 +64,7 @@ static mr_status join_parts(phasor *out, int64_t radix, int64_t part, const four
             for (int64_t r = 1, turn = 0; r < radix; r++) {
                 turn += bin * stride;
                 turn -= turn >= plan->length ? plan->length : 0;
-                const phasor a = plan->spare[r];
-                const phasor b = plan->roots[turn];
-                sum.real += a.real * b.real - a.imaginary * b.imaginary;
-                sum.imaginary += a.real * b.imaginary + a.imaginary * b.real;
+                sum = add_turned(sum, plan->spare[r], plan->roots[turn]);
             }
             out[bin] = sum;
         }
@@ -69,13 +72,41 @@ static mr_status join_parts(phasor *out, int64_t radix, int64_t part, const four
     return MR_OK;
 }
 
+/* The same sums for a length that is a power of two, without their divisions. The inputs and the
+ * roots that it needs are `stride` apart. */
+static void transform_halves(phasor *out, const phasor *in, int64_t length, int64_t stride,
+                             const phasor *roots)
+{
+    const int64_t part = length / 2;
+    if (part == 1) {
+        out[0] = in[0];
+        out[1] = in[stride];
+    } else {
+        transform_halves(out, in, part, 2 * stride, roots);
+        transform_halves(out + part, in + stride, part, 2 * stride, roots);
+    }
+    for (int64_t k = 0; k < part; k++) {
+        const phasor even = out[k];
+        const phasor odd = out[k + part];
+        out[k] = add_turned(even, odd, roots[k * stride]);
+        out[k + part] = add_turned(even, odd, roots[(k + part) * stride]);
+    }
+}
+
 /* Cooley and Tukey's algorithm, splitting by the least factor of the length each time. */
 static mr_status transform(phasor *out, const phasor *in, int64_t length, const fourier *plan,
                            mr_error *err)
 {
+    enum {
+        MAX_UNINTERRUPTED = 4096
+    };
     if (length == 1) {
         *out = *in;
         return MR_OK;
+    }
+    if (length <= MAX_UNINTERRUPTED && (length & (length - 1)) == 0) {
+        transform_halves(out, in, length, plan->length / length, plan->roots);
+        return mr_should_stop(256 * length) ? mr_budget_check(err) : MR_OK;
     }
     int64_t radix = 2;
     while (length % radix != 0)

@@ -134,9 +134,9 @@ test_tflite_with_a_bad_offline_plan() {
     import_both "$DATA/tflite/planned_badly.tflite"
     both 1 "$HAZARDS" check m none -- check m --target none
     equal "$(grep -c ^lifetime-overlap api.out)" 2
-    both 1 empty fix m -- fix m
     is_refused
-    same_rows 'SELECT model, version, digest FROM versions'
+    both 0 "$REF" fix m -- fix m
+    runs_and_verifies
     keeps_the_store
 }
 

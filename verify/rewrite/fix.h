@@ -19,14 +19,4 @@ mr_status mr_fix_model(mr_rewrite *out, mr_loaded_model *loaded, bool dry_run,
 /* Makes the gaps of the analysed model those that are left after its repair. */
 void mr_fix_update_gaps(mr_loaded_model *loaded, const mr_rewrite *fix);
 
-/* An inferred graph with one Copy more, in front of operand `slot` of the node at `position`. It
- * borrows the weights of the original. */
-mr_status mr_insert_copy(mr_graph **out, const mr_graph *graph, int position, int slot,
-                         mr_error *err);
-
-/* The same with an equal constant of its own for that operand, which must be a weight that the
- * caller cannot replace. */
-mr_status mr_insert_constant(mr_graph **out, const mr_graph *graph, int position, int slot,
-                             mr_error *err);
-
 #endif

@@ -341,19 +341,6 @@ static void test_proof_refuses_a_graph_that_the_target_damages(void **state)
     mr_arena_free(&arena);
 }
 
-static void test_one_copy_is_inserted_where_asked(void **state)
-{
-    (void)state;
-    mr_graph *graph = rewriting_graph(WITH_T "y = Add(t, t); return y");
-    mr_graph *copied = NULL;
-    assert_fails(mr_insert_copy(&copied, graph, 1, 2, &test_error), MR_INVALID, "no operand 2");
-    assert_ok(mr_insert_copy(&copied, graph, 1, 1, &test_error));
-    assert_string_equal(rewriting_outline(copied),
-                        "t=MatMul(x,w); t_copy=Copy(t); y=Add(t,t_copy); return y");
-    mr_graph_free(copied);
-    mr_graph_free(graph);
-}
-
 static void test_declared_size_is_not_baked_into_a_copy(void **state)
 {
     (void)state;
@@ -411,7 +398,6 @@ int main(void)
         cmocka_unit_test(test_hazards_beyond_repair_are_named),
         cmocka_unit_test(test_operand_is_not_enlarged_in_a_format_that_cannot_write_that),
         cmocka_unit_test(test_proof_refuses_a_graph_that_the_target_damages),
-        cmocka_unit_test(test_one_copy_is_inserted_where_asked),
         cmocka_unit_test(test_declared_size_is_not_baked_into_a_copy),
         cmocka_unit_test(test_size_left_from_a_sample_input_hides_no_hazard),
     };

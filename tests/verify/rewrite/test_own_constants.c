@@ -5,7 +5,6 @@
 #include "tests/support/trial.h"
 #include "verify/arrays/inputs.h"
 #include "verify/rewrite/candidate.h"
-#include "verify/rewrite/fix.h"
 
 static mr_graph *read_model(mr_source *source, const char *path)
 {
@@ -32,16 +31,21 @@ static void assert_same_outputs(const mr_graph *original, const mr_graph *other)
 static void check_operand(const mr_graph *graph, const mr_source *source, int position, int slot)
 {
     const char *path = test_path("own%s", mr_format_named(graph->format)->extension);
-    mr_graph *changed = NULL;
+    const mr_copy_site site = {.position = position, .slot = slot};
+    mr_candidate original;
+    mr_candidate changed;
     mr_source written = {0};
-    assert_ok(mr_insert_constant(&changed, graph, position, slot, &test_error));
-    assert_ok(mr_model_write(path, changed, source, &test_error));
+    assert_ok(mr_candidate_open(&original, graph, NULL, &test_error));
+    assert_ok(mr_candidate_insert_constants(&changed, &original, &site, 1, &test_error));
+    assert_ok(mr_model_write(path, changed.graph, source, &test_error));
     mr_graph *back = read_model(&written, path);
     assert_int_equal(back->node_count, graph->node_count);
     assert_contains(back->nodes[position]->inputs[slot]->name, "_copy");
     assert_same_outputs(graph, back);
     mr_graph_free(back);
-    mr_graph_free(changed);
+    mr_store_close(original.scratch);
+    mr_candidate_free(&changed);
+    mr_candidate_free(&original);
     mr_source_close(&written);
 }
 

@@ -144,12 +144,17 @@ static mr_status emit_steps(mr_expansion *x, const mr_call *call, const mr_recor
     return MR_OK;
 }
 
+static bool has_codes(const mr_array *array)
+{
+    return array && mr_dtype_in(array->dtype, MR_BYTE_CODES);
+}
+
 /* Such a node has integer kernels, which want it whole. A hybrid layer has not. */
 static bool is_quantised(const mr_call *call)
 {
     const mr_integer_lowering *integer = mr_op_lowering(call->op)->integer;
-    return integer && (mr_dtype_in(call->in[integer->data]->dtype, MR_BYTE_CODES) ||
-                       mr_dtype_in(call->out[0]->dtype, MR_BYTE_CODES));
+    return integer &&
+           (has_codes(mr_call_input(call, integer->data)) || has_codes(mr_call_output(call, 0)));
 }
 
 static mr_status expand_composition(bool *done, mr_expansion *x, mr_call call, mr_error *err)

@@ -213,18 +213,59 @@ static mr_status try_rule(pass *p, size_t index, const mr_node *node, int result
     return MR_OK;
 }
 
+/* The effect of the node that makes this tensor, if the runtime removes that node; else NULL. */
+static mr_effect *dropped_maker(const pass *p, const mr_tensor *tensor)
+{
+    const mr_node *maker = tensor->producer;
+    mr_effect *effect = maker && maker->outputs[0] == tensor ? first_effect(p, maker) : NULL;
+    return effect && effect->dropped && !mr_operand_is_private(p->sharing, maker, effect->slot)
+               ? effect
+               : NULL;
+}
+
+static bool stands_for_constant(const pass *p, const mr_tensor *tensor)
+{
+    for (const mr_effect *drop; (drop = dropped_maker(p, tensor));)
+        tensor = tensor->producer->inputs[drop->slot];
+    return mr_is_constant(p->sharing, tensor);
+}
+
 /* Nothing is merged across the edge of a body, or with a Copy. */
-static bool can_optimise(const mr_sharing *sharing, const mr_rule *rule, const mr_site *site)
+static bool has_fusable_maker(const mr_node *node, int slot)
+{
+    const mr_tensor *operand = node->inputs[slot];
+    return operand->producer && operand->block == node->block &&
+           !mr_node_is_copy(operand->producer);
+}
+
+static bool can_optimise(const pass *p, const mr_rule *rule, const mr_site *site)
 {
     const mr_node *node = site->node;
     const mr_tensor *operand = node->inputs[site->slot];
     if (!operand || (rule->slot != MR_ANY_SLOT && rule->slot != site->slot) || rule->result > 0 ||
-        mr_operand_is_private(sharing, node, site->slot))
+        mr_operand_is_private(p->sharing, node, site->slot))
         return false;
-    if (mr_is_constant(sharing, operand))
+    if (stands_for_constant(p, operand))
         return rule->effect == MR_RULE_REPACK;
-    return rule->effect == MR_RULE_FUSE && operand->producer && operand->block == node->block &&
-           !mr_node_is_copy(operand->producer);
+    return rule->effect == MR_RULE_FUSE && has_fusable_maker(node, site->slot);
+}
+
+/* What is done to the result of a dropped node is done to its operand too. */
+static mr_status optimise(pass *p, const mr_node *node, int slot, mr_optimisation done,
+                          mr_error *err)
+{
+    for (mr_effect *effect = first_effect(p, node);;) {
+        const mr_optimisation had = mr_optimisation_of(effect, slot);
+        if (had.certain || (had.rule && !done.certain) ||
+            (done.effect == MR_RULE_FUSE && !has_fusable_maker(node, slot)))
+            return MR_OK;
+        MR_TRY(mr_effect_optimise(effect, &p->sharing->arena, node, slot, done, err));
+        if (!(effect = dropped_maker(p, node->inputs[slot])))
+            return MR_OK;
+        node = node->inputs[slot]->producer;
+        slot = effect->slot;
+        done.certain &= effect->certain;
+    }
 }
 
 /* Each operand takes the first rule that certainly holds, or else the first that may. A `none`
@@ -232,7 +273,7 @@ static bool can_optimise(const mr_sharing *sharing, const mr_rule *rule, const m
 static mr_status try_optimisations(pass *p, const mr_node *node, mr_error *err)
 {
     mr_sharing *sharing = p->sharing;
-    mr_effect *first = first_effect(p, node);
+    const mr_effect *first = first_effect(p, node);
     const bool ended = first->kind == MR_EFFECT_NONE && first->rule;
     for (size_t i = 0; i < (ended ? (size_t)first->rule : sharing->target->rule_count); i++) {
         const mr_rule *rule = &sharing->target->rules[i];
@@ -240,13 +281,12 @@ static mr_status try_optimisations(pass *p, const mr_node *node, mr_error *err)
             continue;
         for (mr_site site = {.uses = &p->uses, .node = node}; site.slot < node->input_count;
              site.slot++) {
-            const mr_optimisation had = mr_optimisation_of(first, site.slot);
             mr_answer holds = MR_NO;
-            if (!had.certain && can_optimise(sharing, rule, &site))
+            if (!mr_optimisation_of(first, site.slot).certain && can_optimise(p, rule, &site))
                 MR_TRY(mr_guard_holds(&holds, p->guards, i, &site, err));
             const mr_optimisation found = {rule->effect, (int)i + 1, holds == MR_YES};
-            if (holds == MR_YES || (holds == MR_MAYBE && !had.rule))
-                MR_TRY(mr_effect_optimise(first, &sharing->arena, node, site.slot, found, err));
+            if (holds != MR_NO)
+                MR_TRY(optimise(p, node, site.slot, found, err));
         }
     }
     return MR_OK;

@@ -8,6 +8,7 @@
 #define TARGET(rules) "{`rules`: [" rules "]}"
 #define FUSE(more) "{`ops`: [`Relu`, `Mul`], `effect`: `fuse`" more "}"
 #define REPACK "{`ops`: [`MatMul`], `effect`: `repack`, `input`: `any`}"
+#define IDENTITY(effect) ", {`ops`: [`Identity`], `effect`: `" effect "`}"
 #define IF(then, otherwise) \
     "input c: bool[]; y = If(c, then_branch={" then "}, else_branch={" otherwise "}); return y"
 
@@ -59,6 +60,24 @@ static void test_these_effects_add_to_a_rule_unless_that_is_none(void **state)
            "fused-away a, output-overwritten a");
     expect(TARGET("{`ops`: [`Relu`], `effect`: `none`}," FUSE("")), graph, "");
     expect(TARGET(FUSE("") ", {`ops`: [`Relu`], `effect`: `copy`}"), graph, "");
+}
+
+/* PyTorch's exporter ties weights with an Identity. */
+static void test_a_node_that_is_dropped_keeps_nothing_apart(void **state)
+{
+    (void)state;
+    static const char fused[] =
+        START "u = Identity(t); v = Identity(u); a = Relu(v); return a, t";
+    static const char tied[] = START "v = Identity(w); a = MatMul(t, v); return a";
+    expect(TARGET(FUSE("") IDENTITY("drop")), fused, "fused-away u");
+    expect(TARGET(FUSE("") IDENTITY("view")), fused, "");
+    expect(TARGET(FUSE("") IDENTITY("drop")), START "v = Identity(t); a = Relu(v); return a", "");
+    expect(TARGET(REPACK IDENTITY("drop")), tied, "shared-constant t, shared-constant v");
+    expect(TARGET(REPACK), tied, "shared-constant t");
+    expect(TARGET(REPACK IDENTITY("drop")),
+           "input x: float32[2,4]; const w: float32[4,4];"
+           "v = Identity(w); a = MatMul(x, v); b = Neg(v); return a, b",
+           "shared-constant a");
 }
 
 static void test_an_unknown_size_makes_a_finding_uncertain(void **state)
@@ -123,6 +142,7 @@ int main(void)
         cmocka_unit_test(test_only_a_node_of_the_same_block_can_be_fused_with),
         cmocka_unit_test(test_a_repacked_constant_is_lost_to_every_other_slot),
         cmocka_unit_test(test_these_effects_add_to_a_rule_unless_that_is_none),
+        cmocka_unit_test(test_a_node_that_is_dropped_keeps_nothing_apart),
         cmocka_unit_test(test_an_unknown_size_makes_a_finding_uncertain),
         cmocka_unit_test(test_a_pattern_counts_the_operands_that_join_its_nodes),
         cmocka_unit_test(test_a_slip_in_a_pattern_is_found_when_the_target_is_read),

@@ -153,14 +153,9 @@ mr_status mr_failure_examine(mr_failure_kind *out, mr_failure *failure, mr_teste
     MR_TRY(try_initializers(failure, tester, err));
     MR_TRY(mr_trial_find_cure(&failure->cure, failure->trial, tester, err));
     MR_TRY(require_runs(tester, err));
-    const mr_edit *edit = &failure->cure.edit;
-    if (symptom.kind != MR_SYMPTOM_ERROR || edit->kind != MR_EDIT_NONE ||
+    if (symptom.kind != MR_SYMPTOM_ERROR || failure->cure.edit.kind != MR_EDIT_NONE ||
         mr_trial_node_count(failure->trial) > 1)
         *out = MR_FAILURE_BUG;
-    /* A constant of its own is an initializer, and those cure it whether or not they are shared. */
-    if (edit->kind == MR_EDIT_OWN_CONSTANT &&
-        failure->trial->graph->nodes[edit->position]->inputs[edit->slot]->producer)
-        failure->cure = (mr_cure){0};
     return MR_OK;
 }
 

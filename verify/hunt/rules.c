@@ -164,11 +164,6 @@ static json_t *with_rule(json_t *rules, const learner *l, const mr_node *node, c
     return NULL;
 }
 
-static bool may_be_view(const mr_node *node)
-{
-    return mr_op_find(node)->view || mr_node_has(node, MR_OP_RESHAPES);
-}
-
 /* Whatever may be a view is taken for one, as the graph would else have been shrunk without it. */
 static mr_status try_overwrite(learner *l, const mr_node *writer, int slot, mr_error *err)
 {
@@ -176,14 +171,13 @@ static mr_status try_overwrite(learner *l, const mr_node *writer, int slot, mr_e
     json_t *rules = json_array();
     for (int i = 0; i < graph->node_count; i++) {
         const mr_node *node = graph->nodes[i];
-        if (node != writer && may_be_view(node))
+        if (node != writer && mr_may_be_view(node))
             rules = with_rule(rules, l, node, "view", 0, NULL);
     }
     const char *effect = mr_node_in_place_safe(writer, slot) ? "overwrite" : "take";
     const mr_node *maker = writer->inputs[slot]->producer;
-    json_t *when = maker && may_be_view(maker)
-                       ? json_sprintf("fits AND producer_op = '%s'", maker->op)
-                       : json_string("fits");
+    json_t *when = mr_may_be_view(maker) ? json_sprintf("fits AND producer_op = '%s'", maker->op)
+                                         : json_string("fits");
     return try_rules(l, with_rule(rules, l, writer, effect, slot, when), err);
 }
 

@@ -85,6 +85,20 @@ static bool add_copy(mr_graph *graph, mr_tensor *result, mr_tensor *operand)
     return true;
 }
 
+/* An initializer in place of a Constant node would also cure a bug that needs such nodes. */
+static mr_status add_constant(editor *e, mr_tensor *own, const mr_tensor *shared, mr_error *err)
+{
+    mr_cloner *cloner = &e->cloner;
+    if (shared->producer && mr_node_is(shared->producer, "Constant")) {
+        MR_TRY(mr_clone_node(cloner, cloner->to->main, shared->producer, err));
+        mr_node *node = cloner->nodes[shared->producer->position];
+        node->name = own->name;
+        node->outputs[0] = own;
+    }
+    return mr_graph_set_weight(cloner->to, own, shared->value.dtype, &shared->value.shape,
+                               &shared->weight, err);
+}
+
 /* What the node reads in place of its operand. */
 static mr_status add_operand(mr_tensor **out, editor *e, const mr_tensor *operand, mr_error *err)
 {
@@ -92,9 +106,7 @@ static mr_status add_operand(mr_tensor **out, editor *e, const mr_tensor *operan
     *out = add_tensor(e, operand, copies ? "copy" : "own");
     if (!*out || (copies && !add_copy(e->cloner.to, *out, e->cloner.reads[operand->id])))
         return mr_no_memory(err);
-    return copies ? MR_OK
-                  : mr_graph_set_weight(e->cloner.to, *out, operand->value.dtype,
-                                        &operand->value.shape, &operand->weight, err);
+    return copies ? MR_OK : add_constant(e, *out, operand, err);
 }
 
 static mr_status edit_node(mr_cloner *cloner, mr_block *block, const mr_node *node, mr_error *err)

@@ -181,6 +181,24 @@ static void test_only_operands_that_commute_are_exchanged(void **state)
     }
 }
 
+/* An initializer would also cure a bug that needs Constant nodes, shared or not. */
+static void test_a_constant_of_its_own_is_spelled_like_the_shared_one(void **state)
+{
+    (void)state;
+    run("", "",
+        "input x: float32[4]; c = Constant(value=float32[1] = [2.5]); t = Mul(x, c);"
+        "y = Add(t, c); return y");
+    mr_trial *edited = NULL;
+    const mr_edit own = {MR_EDIT_OWN_CONSTANT, 2, 1, NULL};
+    assert_ok(mr_trial_edit(&edited, f.trial, &own, &test_error));
+    const mr_tensor *operand = edited->graph->main->outputs[0]->producer->inputs[1];
+    assert_int_equal(mr_use_count(edited->graph, operand), 1);
+    assert_non_null(operand->producer);
+    assert_ok(mr_trial_run(edited, &f.tester, &test_error));
+    assert_int_equal(edited->symptom.kind, MR_SYMPTOM_RIGHT);
+    mr_trial_free(edited);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -193,6 +211,7 @@ int main(void)
         cmocka_unit_test(test_a_copy_that_only_parts_two_nodes_shows_no_overwrite),
         cmocka_unit_test(test_a_shared_constant_and_a_missing_default_are_named),
         cmocka_unit_test(test_only_operands_that_commute_are_exchanged),
+        cmocka_unit_test(test_a_constant_of_its_own_is_spelled_like_the_shared_one),
     };
     return cmocka_run_group_tests(tests, NULL, clear);
 }

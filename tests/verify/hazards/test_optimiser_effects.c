@@ -66,8 +66,7 @@ static void test_these_effects_add_to_a_rule_unless_that_is_none(void **state)
 static void test_a_node_that_is_dropped_keeps_nothing_apart(void **state)
 {
     (void)state;
-    static const char fused[] =
-        START "u = Identity(t); v = Identity(u); a = Relu(v); return a, t";
+    static const char fused[] = START "u = Identity(t); v = Identity(u); a = Relu(v); return a, t";
     static const char tied[] = START "v = Identity(w); a = MatMul(t, v); return a";
     expect(TARGET(FUSE("") IDENTITY("drop")), fused, "fused-away u");
     expect(TARGET(FUSE("") IDENTITY("view")), fused, "");

@@ -55,6 +55,12 @@ test_the_time_ends_a_run_that_is_under_way() {
     json_is '[.graphs, .bugs]' '[1,[]]'
 }
 
+test_a_hang_is_shrunk_to_its_operator() {
+    expect 1 modelrepo hunt --graphs 10 --timeout 3 -o out --json --runner \
+        "grep -qaw Relu {model} && sleep 100; $(standin_with '')"
+    json_is '[.bugs[] | [.symptom, .nodes, .operators]]' '[["hang",1,"Relu"]]'
+}
+
 test_an_interrupt_keeps_what_was_found() {
     modelrepo hunt --runner "$(standin_with overwrite=Relu)" --seconds 100 -o out --json \
         >"$OUT" 2>"$ERR" &
@@ -89,11 +95,15 @@ test_bugs_of_opencv_reproduce_without_modelrepo_and_are_repaired() {
     expect 0 modelrepo verify m --runtime opencv
 }
 
-test_onnx_runtime_gives_no_finding() {
+# It has a few bugs, and whether so short a hunt meets one changes with the generator.
+test_onnx_runtime_gives_no_false_finding() {
     needs_peers
-    MODELREPO_PYTHON=$PYTHON expect 0 modelrepo hunt --runtime onnxruntime --graphs 100 \
-        --timeout 100 -o out
-    out_has '0 bugs in 100 graphs'
+    MODELREPO_PYTHON=$PYTHON modelrepo hunt --runtime onnxruntime --graphs 100 --timeout 100 \
+        -o out --json >"$OUT" 2>"$ERR" || equal $? 1
+    json_is '.graphs == 100 and .refused < 10' true
+    local folders
+    mapfile -t folders < <(jq -r '.bugs[].folder' "$OUT")
+    expect 0 "$PYTHON" "$ROOT/tests/verify/hunt/reproduce.py" onnxruntime "${folders[@]}"
 }
 
 run_tests

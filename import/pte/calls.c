@@ -181,6 +181,15 @@ static void add_results(mr_pte_reader *r, mr_node *node, mr_pte_indices results)
         add_written(r, node, i, results.items[i]);
 }
 
+static void note_reordering(mr_pte_reader *r, mr_node *node, const mr_pte_tensor *operand,
+                            const mr_pte_tensor *result)
+{
+    if (node && strcmp(node->domain, "dim_order_ops") == 0 &&
+        memcmp(operand->order, result->order, sizeof result->order) != 0)
+        mr_pte_check(r,
+                     mr_graph_add_ints(r->graph, node, "reorders", MR_ATTR_INT, &(int64_t){1}, 1));
+}
+
 void mr_pte_read_kernel(mr_pte_reader *r, const mr_pte_instruction *call)
 {
     const mr_pte_indices results = mr_pte_returned(&r->method, call);
@@ -209,7 +218,10 @@ void mr_pte_read_kernel(mr_pte_reader *r, const mr_pte_instruction *call)
                                       .ignores_base = true,
                                       .advice = "only a copy can keep the old contents"});
     } else {
-        add_results(r, mr_pte_call_node(r, call, count, NULL, results.count), results);
+        mr_node *node = mr_pte_call_node(r, call, count, NULL, results.count);
+        add_results(r, node, results);
+        if (has_self)
+            note_reordering(r, node, r->method.values[call->arguments.items[0]].tensor, stored);
     }
 }
 
@@ -252,6 +264,7 @@ void mr_pte_read_delegate(mr_pte_reader *r, const mr_pte_instruction *call)
         count--;
     const mr_pte_indices results = {arguments + count, call->arguments.count - count};
     note_newest(r, call);
+    r->has_xnnpack |= strcmp(call->name, "XnnpackBackend") == 0;
     mr_node *node = mr_pte_call_node(r, call, count, NULL, results.count + call->space_count);
     add_results(r, node, results);
     for (int i = 0; mr_pte_ok(r) && i < call->space_count; i++) {

@@ -5,6 +5,11 @@
 #include "engine/graph/entry.h"
 #include "import/pte/reader.h"
 
+enum {
+    /* XNNPACK reads past the end of its operands, so the exporter leaves this after the last. */
+    XNNPACK_PADDING_BYTES = 64
+};
+
 /* The graph's tensors by the ids that they have in `fresh`; NULL unless the two are alike. */
 static const mr_tensor **match(mr_pte_reader *r, const mr_graph *graph, const mr_graph *fresh)
 {
@@ -45,8 +50,10 @@ static void adopt(mr_plan *plan, const mr_pte_reader *r, const mr_tensor *const 
             continue;
         int64_t *size_bytes = &plan->arenas[entry->arena].size_bytes;
         entry->offset = mr_plan_moved_to(entry->of, -1);
-        if (entry->offset + entry->size_bytes > *size_bytes)
-            *size_bytes = mr_plan_aligned(entry->offset + entry->size_bytes);
+        const int64_t end =
+            entry->offset + entry->size_bytes + (r->has_xnnpack ? XNNPACK_PADDING_BYTES : 0);
+        if (end > *size_bytes)
+            *size_bytes = mr_plan_aligned(end);
     }
     plan->origin = "ExecutionPlan";
     plan->is_explicit = true;

@@ -79,13 +79,19 @@ static void add_state(mr_pte_reader *r, int index)
     mr_pte_occupy(r, index, index);
 }
 
+/* State that the caller allocates has no place, and is told from a constant by its name. */
+static bool may_be_state(const mr_pte_tensor *stored)
+{
+    return stored && stored->size_bytes > 0 &&
+           (stored->place.arena || (*stored->name && !stored->external));
+}
+
 static void add_states(mr_pte_reader *r)
 {
     const int end = end_of_state(r);
     for (int index = 0; index < end && mr_pte_ok(r); index++) {
-        const mr_pte_tensor *stored = r->method.values[index].tensor;
         mr_tensor *base = NULL;
-        if (stored && stored->place.arena && stored->size_bytes > 0 &&
+        if (may_be_state(r->method.values[index].tensor) &&
             (r->method.inputs.count > 0 || mr_pte_base_of(r, index, &base) < 0))
             add_state(r, index);
     }

@@ -58,6 +58,7 @@ typedef struct mr_pte_reader {
     int64_t zero_bytes;         /* of the state that starts so */
     const mr_tensor *unread;    /* a result that leaves in doubt what some view shows */
     bool has_copy_free_kernels; /* which take their operands to be in place already */
+    bool has_xnnpack;
 
     /* Of the method at hand. */
     mr_pte_method method;

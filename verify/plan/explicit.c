@@ -1,6 +1,7 @@
 /* Checking a plan that says itself which tensors share bytes. C follows its references to the
  * places that each tensor may have; lifetimes and overlaps are SQL, as for any plan. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/sets.h"
 #include "engine/graph/entry.h"
@@ -228,13 +229,20 @@ static mr_status put_unread(const checker *c, mr_error *err)
     return mr_query_close(&put, err);
 }
 
+/* These work position for position in the graph, but not in ExecuTorch's memory. Its tril begins
+ * by clearing the result. */
+static bool needs_own_bytes(const mr_node *node)
+{
+    return mr_node_int(node, "reorders", 0) || strcmp(node->op, "tril") == 0;
+}
+
 /* Whether the node copes if this result has exactly the bytes of an operand. */
 static bool copes(const mr_plan_entry *entry, const mr_node *node, int slot)
 {
     const mr_tensor *operand = node->inputs[slot];
     if (entry->placing == MR_PLACING_IN_PLACE && slot == entry->slot)
         return true;
-    return entry->of->slot == 0 && !node->added && operand->declared &&
+    return entry->of->slot == 0 && !node->added && !needs_own_bytes(node) && operand->declared &&
            mr_dtype_bits(operand->declared->dtype) == mr_dtype_bits(entry->of->declared->dtype) &&
            (mr_node_in_place_safe(node, slot) || (slot == 0 && mr_node_has(node, MR_OP_RESHAPES)));
 }
@@ -284,6 +292,46 @@ static mr_status put_bodies(const checker *c, mr_error *err)
     return mr_query_close(&put, err);
 }
 
+/* The exporter removes a call whose result nothing reads, so its only reader is beyond doubt. */
+static bool has_one_sure_reader(const mr_graph *graph, const mr_tensor *tensor)
+{
+    int count = 0;
+    for (int position = 0; position < graph->node_count; position++)
+        for (int slot = 0; slot < graph->nodes[position]->input_count; slot++)
+            count += graph->nodes[position]->inputs[slot] == tensor;
+    for (int id = 0; id < graph->block_count; id++)
+        for (int i = 0; i < graph->blocks[id]->output_count; i++)
+            count += graph->blocks[id]->outputs[i] == tensor;
+    return count == 1 && tensor->producer && tensor->producer->output_count == 1;
+}
+
+static bool could_show(const mr_plan_entry *view, const mr_plan_entry *base)
+{
+    const mr_block *block = view->of->block;
+    while (block != base->of->block && block->owner)
+        block = block->owner->block;
+    return block == base->of->block && view->arena == base->arena && view->offset == base->offset &&
+           view->size_bytes == base->size_bytes &&
+           view->of->declared->dtype == base->of->declared->dtype;
+}
+
+/* A view is taken to show what was last put in its bytes. If the tensor that was there before is
+ * still needed, that is a guess, and parting the two could give the view the wrong contents. */
+static void advise_on_views(const checker *c, mr_finding *fault)
+{
+    const mr_plan *plan = c->o->plan;
+    if (fault->advice || mr_kind_find(fault->kind) != &mr_kinds[MR_KIND_LIFETIME_OVERLAP])
+        return;
+    for (const mr_plan_entry *view = plan->entries; view < plan->entries + plan->count; view++)
+        if (view->placing == MR_PLACING_VIEW && base_at(view, 0) == fault->tensor &&
+            could_show(view, c->o->entries[fault->victim->id])) {
+            if (!has_one_sure_reader(c->o->graph, fault->tensor))
+                fault->advice = "a later view has the bytes of both, and the file does not say "
+                                "which it shows: export with remove_view_copy=False";
+            return;
+        }
+}
+
 static mr_status survey(checker *c, mr_error *err)
 {
     const mr_plan *plan = c->o->plan;
@@ -296,7 +344,10 @@ static mr_status survey(checker *c, mr_error *err)
     MR_TRY(put_unread(c, err));
     MR_TRY(put_in_place(c, err));
     MR_TRY(put_bodies(c, err));
-    return mr_overlaps_find(c->o, err);
+    MR_TRY(mr_overlaps_find(c->o, err));
+    for (size_t i = 0; i < c->o->survey->fault_count; i++)
+        advise_on_views(c, &c->o->survey->faults[i]);
+    return MR_OK;
 }
 
 mr_status mr_explicit_plan_survey(mr_overlaps *o, mr_error *err)

@@ -12,7 +12,8 @@
 
 enum {
     /* A move can end a sharing that a target allowed, and so bring up new faults. */
-    MAX_ROUNDS = 8
+    MAX_ROUNDS = 8,
+    MAX_ALIGNMENT = 4096
 };
 
 typedef struct unit {
@@ -32,6 +33,7 @@ typedef struct repairer {
     mr_plan_survey survey;
     unit *units; /* by the id that names each */
     int unit_count;
+    int64_t alignment;
     mr_arena arena;
 } repairer;
 
@@ -89,6 +91,11 @@ static bool measure_units(repairer *r)
     }
     for (int i = 0; i < r->unit_count; i++)
         r->units[i].pinned |= r->units[i].entry_count == 0;
+    for (size_t i = 0; plan->is_explicit && i < r->survey.fault_count; i++) {
+        const mr_finding *fault = &r->survey.faults[i];
+        r->units[r->survey.units[fault->tensor->id]].pinned |= fault->advice != NULL;
+        r->units[r->survey.units[fault->victim->id]].pinned |= fault->advice != NULL;
+    }
     return true;
 }
 
@@ -206,7 +213,9 @@ static int64_t choose_offset(repairer *r, const unit *u)
     int64_t offset = 0;
     for (size_t i = 0; i < survey->span_count; i++)
         if (is_in_the_way(r, &survey->spans[i], u, offset))
-            offset = mr_plan_aligned(survey->spans[i].offset + survey->spans[i].size_bytes);
+            offset =
+                r->alignment *
+                mr_ceil_div(survey->spans[i].offset + survey->spans[i].size_bytes, r->alignment);
     return offset;
 }
 
@@ -248,13 +257,25 @@ static mr_status repair_once(bool *moved, repairer *r, const mr_graph *graph,
     return MR_OK;
 }
 
+/* ExecuTorch's planner can be told to align to more than 16 bytes, which only its numbers show. */
+static int64_t alignment_of(const mr_plan *plan)
+{
+    int64_t bits = MAX_ALIGNMENT;
+    for (size_t i = 0; i < plan->count; i++)
+        bits |= plan->entries[i].offset;
+    for (size_t i = 0; i < plan->arena_count; i++)
+        bits |= plan->arenas[i].size_bytes;
+    return mr_plan_aligned(plan->is_explicit ? bits & -bits : 1);
+}
+
 mr_status mr_plan_repair(mr_plan *plan, const mr_graph *graph, const mr_target *target,
                          mr_error *err)
 {
     mr_status status = MR_OK;
+    const int64_t alignment = alignment_of(plan);
     bool moved = true;
     for (int round = 0; status == MR_OK && moved && round < MAX_ROUNDS; round++) {
-        repairer r = {.plan = plan};
+        repairer r = {.plan = plan, .alignment = alignment};
         moved = false;
         status = repair_once(&moved, &r, graph, target, err);
         mr_arena_free(&r.arena);

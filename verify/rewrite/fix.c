@@ -475,8 +475,13 @@ mr_status mr_fix_model(mr_rewrite *out, mr_loaded_model *loaded, bool dry_run,
 {
     MR_TRY(mr_fix_graph(out, loaded->graph, loaded->target, observer, err));
     if (out->graph) {
-        MR_TRY(mr_move_tensors(out, loaded, err));
+        bool infers_views = false;
+        MR_TRY(mr_move_tensors(out, &infers_views, loaded, err));
         MR_TRY(list_plan_faults(out, loaded, err));
+        if (infers_views && out->move_count > 0)
+            mr_notice(observer, "the file does not say what its views show, so each is taken to "
+                                "show what was last put in its bytes; verify the repair against "
+                                "the model's own outputs");
     }
     out->changed = out->copy_count + out->move_count > 0;
     if (out->graph && !out->changed && loaded->store)

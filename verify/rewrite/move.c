@@ -15,7 +15,6 @@ static mr_status list_move(mr_rewrite *rewrite, const mr_plan_entry *entry, int6
 
 static mr_status repair(mr_rewrite *rewrite, mr_plan *plan, const mr_target *target, mr_error *err)
 {
-    const int64_t bytes_before = mr_plan_arena_bytes(plan);
     int64_t *offsets = mr_arena_alloc(&plan->arena, plan->count, sizeof *offsets);
     if (!offsets)
         return mr_no_memory(err);
@@ -35,18 +34,36 @@ static mr_status repair(mr_rewrite *rewrite, mr_plan *plan, const mr_target *tar
         if (entry->offset != offsets[i] || outgrows)
             MR_TRY(list_move(rewrite, entry, offsets[i], err));
     }
-    rewrite->arena_bytes = mr_plan_arena_bytes(plan);
-    rewrite->grown_bytes = mr_max(rewrite->arena_bytes - bytes_before, 0);
     return MR_OK;
 }
 
-mr_status mr_move_tensors(mr_rewrite *rewrite, const mr_loaded_model *loaded, mr_error *err)
+static bool has_views(const mr_plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->entries[i].placing == MR_PLACING_VIEW)
+            return true;
+    return false;
+}
+
+mr_status mr_move_tensors(mr_rewrite *rewrite, bool *infers_views, const mr_loaded_model *loaded,
+                          mr_error *err)
 {
     const mr_model_view repaired = mr_loaded_view(loaded, rewrite->graph);
     mr_plan plan = {0};
     mr_status status = mr_model_plan(&plan, &repaired, err);
+    const int64_t bytes_before = mr_plan_arena_bytes(&plan);
+    *infers_views = has_views(&plan);
     if (status == MR_OK && plan.origin)
         status = repair(rewrite, &plan, loaded->target, err);
+    /* The format has the last word on the sizes of its arenas. */
+    if (status == MR_OK && rewrite->move_count > 0) {
+        mr_plan_free(&plan);
+        status = mr_model_plan(&plan, &repaired, err);
+    }
+    if (status == MR_OK && plan.origin) {
+        rewrite->arena_bytes = mr_plan_arena_bytes(&plan);
+        rewrite->grown_bytes = mr_max(rewrite->arena_bytes - bytes_before, 0);
+    }
     mr_plan_free(&plan);
     return status;
 }

@@ -5,7 +5,9 @@
 #include "verify/rewrite/commit.h"
 
 /* Notes the new offsets in the tensors of `rewrite->graph`, a repair of the loaded model, and lists
- * them. Faults that no move repairs remain. */
-mr_status mr_move_tensors(mr_rewrite *rewrite, const mr_loaded_model *loaded, mr_error *err);
+ * them. Faults that no move repairs remain. `infers_views` tells whether the plan has views whose
+ * bases are known only from their offsets. */
+mr_status mr_move_tensors(mr_rewrite *rewrite, bool *infers_views, const mr_loaded_model *loaded,
+                          mr_error *err);
 
 #endif

@@ -261,11 +261,12 @@ static const mr_array *masked_fill(mr_composer *c)
     AS(compare, onnx), .corrected_in = 2, \
                        .corrected_for = "a number that the tensor's type cannot hold"
 #define POWER AS(power, NULL), MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE, .rule = base_values})
-/* ExecuTorch's. The order of the axes in memory changes no element. */
+/* ExecuTorch's. The order of the axes in memory changes no element. `reorders` says that the
+ * operand has another. */
 #define DIM_ORDER(op)                                                                          \
     {                                                                                          \
         .name = (op), .domain = "dim_order_ops", .since = 1, .min_inputs = 1, .max_inputs = 2, \
-        .dtypes = MR_MOVABLE, .attrs = MR_ATEN_OWN "dim_order:I " MR_ATEN_PLACE,               \
+        .dtypes = MR_MOVABLE, .attrs = MR_ATEN_OWN "dim_order:I reorders:i " MR_ATEN_PLACE,    \
         .result_types = mr_aten_result_types, .flags = MR_OP_ELEMENTWISE, CONVERTS             \
     }
 

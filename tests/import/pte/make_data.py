@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from executorch.exir import ExecutorchBackendConfig, to_edge
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge
 from executorch.exir._serialize._program import deserialize_pte_binary, serialize_pte_binary
 from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
@@ -54,6 +55,21 @@ def swap(self: Any, x: Any) -> Any:
 def scaled(self: Any, x: Any) -> Any:
     image = x.view(1, 2, 2, 2).to(memory_format=torch.channels_last)
     return (torch.nn.functional.conv2d(image, self.weight, padding=1).contiguous(),)
+
+
+def reordered(self: Any, x: Any) -> Any:
+    return x.sin().view(1, 2, 2, 2).to(memory_format=torch.channels_last), x.cos().tril()
+
+
+def late_view(self: Any, x: Any) -> Any:
+    a = x.sin()
+    b = a.cos()
+    return a.view(8).exp(), a + b
+
+
+def delegated(self: Any, x: Any) -> Any:
+    a = x.cumsum(0)
+    return (a.sigmoid().cumsum(1) + a,)
 
 
 def operators(self: Any, x: Any, i: Any) -> Any:
@@ -103,6 +119,26 @@ def clobber_in_loop(plan: Any) -> None:
     result_of(plan, "aten::neg").allocation_info = plan.values[plan.inputs[1]].val.allocation_info
 
 
+def put_over(plan: Any, name: str, victim: str) -> None:
+    result_of(plan, name).allocation_info = result_of(plan, victim).allocation_info
+
+
+def reorder_in_place(plan: Any) -> None:
+    put_over(plan, "dim_order_ops::_to_dim_order_copy", "aten::sin")
+    put_over(plan, "aten::tril", "aten::cos")
+
+
+def clobber_viewed(plan: Any) -> None:
+    put_over(plan, "aten::cos", "aten::sin")
+
+
+def stack_everything(plan: Any) -> None:
+    for value in plan.values:
+        if place := getattr(value.val, "allocation_info", None):
+            place.memory_offset_low = 0
+    plan.non_const_buffer_sizes[1] = 128
+
+
 def shrink_arena(plan: Any) -> None:
     plan.non_const_buffer_sizes[1] -= 16
 
@@ -116,13 +152,16 @@ def write(name: str, model: Any, inputs: Any, edit: Any = None, **options: Any) 
         key: torch.export.export(copy.deepcopy(model), inputs)
         for key in options.pop("methods", ["forward"])
     }
-    data = to_edge(methods).to_executorch(ExecutorchBackendConfig(**options)).buffer
+    edge = to_edge(methods, compile_config=options.pop("edge", None))
+    if name.endswith("_xnnpack"):
+        edge = edge.to_backend(XnnpackPartitioner())
+    data = edge.to_executorch(ExecutorchBackendConfig(**options)).buffer
     if edit:
         file = deserialize_pte_binary(data)
         edit(file.program.execution_plan[-1])
         data = bytes(serialize_pte_binary(file))
     (folder / "model.pte").write_bytes(data)
-    if options.get("external_constants") or len(methods) > 1:
+    if name in ("external", "unplanned_state") or len(methods) > 1:
         return
     expected = model(*copy.deepcopy(inputs))
     tensors = {f"input_{k}": x for k, x in enumerate(inputs) if isinstance(x, torch.Tensor)}
@@ -161,6 +200,23 @@ def main() -> None:
     buffers = {"weight": torch.randn(2, 1, 2, 2), "mean": torch.randn(2)}
     image = torch.randn(1, 2, 4, 4)
     write("operators", model_of(operators, **buffers), (image, torch.tensor([3, 0])))
+    keeps_tril = EdgeCompileConfig(preserve_ops=[torch.ops.aten.tril.default])
+    write("wrong_reordered_edited", model_of(reordered), (x,), reorder_in_place, edge=keeps_tril)
+    write("wrong_late_view_edited", model_of(late_view), (x,), clobber_viewed)
+    write(
+        "wrong_edited_xnnpack",
+        model_of(delegated),
+        (x,),
+        stack_everything,
+        memory_planning_pass=MemoryPlanningPass(alignment=128),
+    )
+    write(
+        "unplanned_state",
+        model_of(viewed_state, state=state),
+        (x, 3),
+        memory_planning_pass=MemoryPlanningPass(alloc_mutable_buffers=False),
+        emit_mutable_buffer_names=True,
+    )
     write("swap", model_of(swap, a=torch.zeros(2, 4), b=torch.zeros(2, 4)), (x,))
 
 

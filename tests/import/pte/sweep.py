@@ -6,7 +6,8 @@ Each program is judged as exported, and with one offset changed. It runs right i
 eager PyTorch's outputs in consecutive calls that take every branch. CACHE keeps the exports.
 
 A kernel that writes over part of its own operand may happen to read each element first. ExecuTorch
-does not promise that, so these findings are counted apart, and not as false alarms.
+does not promise that, so these findings do not count towards MAX_FALSE_ALARMS. The share that is
+printed includes them.
 """
 
 import json
@@ -30,6 +31,7 @@ import torch
 from executorch.runtime import Runtime
 
 MAX_FALSE_ALARMS = 0.02
+SPARED = "right by the order of a kernel's loop, flagged"
 MODELREPO = os.path.abspath(sys.argv[1])
 Case = dict[str, Any]
 Array = np.ndarray
@@ -128,7 +130,7 @@ def judge(form: str, case: Case, runtime: Worker) -> list[str]:
         return ["right, clean" if right else "wrong, but a right plan for another graph"]
     verdict = "right, flagged" if right else "wrong, flagged"
     if right and all(hazard["node"] and hazard["node"] == hazard["reader"] for hazard in hazards):
-        verdict = "right by the order of a kernel's loop, flagged"
+        verdict = SPARED
     Path("models.db").unlink(missing_ok=True)
     modelrepo("import", path, "--name", "m")
     if modelrepo("fix", "m")["unrepaired"]:
@@ -165,6 +167,10 @@ def main() -> int:
     for form, count in counts.items():
         print(f"{form}: " + "; ".join(f"{n} {words}" for words, n in sorted(count.items())))
         right = count["right, clean"] + count["right, flagged"]
+        flagged, total = count["right, flagged"] + count[SPARED], right + count[SPARED]
+        print(
+            f"{form}: {flagged} of {total} that run right are flagged ({flagged / max(total, 1):.1%})"
+        )
         failed |= any(words.isupper() for words in count)
         failed |= count["right, flagged"] > MAX_FALSE_ALARMS * right
     return failed

@@ -34,7 +34,7 @@ test_the_engine_gives_what_pytorch_does() {
     local folder name
     for folder in "$DATA"/*/; do
         name=$(basename "$folder")
-        [[ $name != *_xnnpack && -f $folder/inputs.npz ]] || continue
+        [[ $name != *_xnnpack && $name != *_late_view_* && -f $folder/inputs.npz ]] || continue
         expect 0 modelrepo import "$folder/model.pte"
         expect 0 modelrepo record "$name" --inputs "$folder/inputs.npz" --unverified
         expect 0 modelrepo verify "$name" --outputs "$(eager "$name")"
@@ -127,6 +127,32 @@ test_fix_refuses_what_takes_a_copy() {
     sql_is 'SELECT count(*) FROM versions' 1
 }
 
+test_fix_refuses_to_guess_which_of_two_tensors_a_view_shows() {
+    expect 0 modelrepo import "$DATA/wrong_late_view_edited/model.pte" --name m
+    expect 1 modelrepo fix m
+    out_has 'the file does not say which it shows: export with remove_view_copy=False'
+    sql_is 'SELECT count(*) FROM versions' 1
+}
+
+test_fix_says_when_it_has_inferred_views() {
+    expect 0 modelrepo import "$DATA/wrong_view_of_cond/model.pte" --name m
+    expect 0 modelrepo fix m
+    err_has 'does not say what its views show'
+}
+
+# The exporter was told to align to 128 bytes, and leaves 64 at the end for XNNPACK to read.
+test_fix_keeps_the_alignment_and_the_padding() {
+    expect 0 modelrepo import "$DATA/wrong_edited_xnnpack/model.pte" --name m
+    expect 0 modelrepo fix m --json
+    json_is '[.moved[].to]' '[128,256]'
+    json_is .arena_growth_bytes $((256 + 32 + 64 - 128))
+}
+
+test_a_kernel_that_reorders_or_clears_cannot_work_in_place() {
+    expect 1 modelrepo check "$DATA/wrong_reordered_edited/model.pte" --json
+    json_is '[.hazards[].node | sub("@.*"; "")]' '["_to_dim_order_copy","tril"]'
+}
+
 test_the_report_draws_the_clash() {
     modelrepo report "$DATA/wrong_fork_edited/model.pte" -o page.html || true
     has page.html '<svg class="arena"'
@@ -154,7 +180,7 @@ test_the_real_runtime_runs_rightly_what_is_clean_or_repaired() {
     needs_peers
     for folder in "$DATA"/*/; do
         name=$(basename "$folder")
-        [[ -f $folder/inputs.npz && $name != *_reinplace ]] || continue
+        [[ -f $folder/inputs.npz && $name != *_reinplace && $name != *_late_view_* ]] || continue
         expect 0 modelrepo import "$folder/model.pte"
         expect 0 modelrepo record "$name" --inputs "$folder/inputs.npz" --outputs "$(eager "$name")"
         expect 0 modelrepo fix "$name"

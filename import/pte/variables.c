@@ -269,7 +269,7 @@ mr_tensor *mr_pte_stored(mr_pte_reader *r, int index)
     if (!tensor)
         return NULL;
     if (stored->external)
-        add_unknown(r, "external_data", tensor);
+        add_unknown(r, "weight_in_a_ptd_file", tensor);
     else if (stored->data_at && stored->place.arena && is_permuted(stored))
         add_unknown(r, "permuted_state", tensor); /* only a constant is carried from run to run */
     else if (stored->data_at)

@@ -168,9 +168,8 @@ def main() -> int:
         print(f"{form}: " + "; ".join(f"{n} {words}" for words, n in sorted(count.items())))
         right = count["right, clean"] + count["right, flagged"]
         flagged, total = count["right, flagged"] + count[SPARED], right + count[SPARED]
-        print(
-            f"{form}: {flagged} of {total} that run right are flagged ({flagged / max(total, 1):.1%})"
-        )
+        share = flagged / max(total, 1)
+        print(f"{form}: {flagged} of {total} that run right are flagged ({share:.1%})")
         failed |= any(words.isupper() for words in count)
         failed |= count["right, flagged"] > MAX_FALSE_ALARMS * right
     return failed

@@ -103,7 +103,7 @@ test_every_method_is_checked_and_repaired() {
 test_weights_in_another_file_stop_only_a_run() {
     expect 0 modelrepo check "$DATA/external/model.pte"
     expect 2 modelrepo run "$DATA/external/model.pte"
-    err_has external_data
+    err_has weight_in_a_ptd_file
 }
 
 test_fix_moves_one_tensor_for_one_clash() {

@@ -8,10 +8,9 @@
 /* The options that a function takes. "=" marks one with a value, and "*" one that also repeats. */
 #define MR_TAKES_LOADING "target= dim* shape* "
 #define MR_TAKES_LIMITS "threads= timeout= max-memory= "
-#define MR_TAKES_RUNNING                                                                    \
-    MR_TAKES_LIMITS                                                                         \
-        "signature= inputs= seed= state* steps= outputs= runtime= runtime-option* runner= " \
-        "resident io= unverified "
+#define MR_TAKES_RUNNER "runtime= runtime-option* runner= resident io= "
+#define MR_TAKES_INPUTS "signature= inputs= seed= state* steps= "
+#define MR_TAKES_RUNNING MR_TAKES_LIMITS MR_TAKES_INPUTS MR_TAKES_RUNNER "outputs= unverified "
 #define MR_TAKES_TOLERANCES "rtol= atol= tolerance= precision= "
 
 /* One call from the outside. It must not move once it has begun. */

@@ -46,6 +46,17 @@ static const char *requested(void)
 #define HAS(feature) __builtin_cpu_supports(feature)
 #endif
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+/* Older versions of Clang have no name for it in __builtin_cpu_supports. */
+static bool has_f16c(void)
+{
+    unsigned r[4];
+    return __get_cpuid(1, &r[0], &r[1], &r[2], &r[3]) && (r[2] & bit_F16C);
+}
+#endif
+
 static void detect(void)
 {
     size_t count = 0;
@@ -58,7 +69,7 @@ static void detect(void)
                 (isa){"avx512vnni", &mr_avx512_kernels, &mr_avx512vnni_integer_kernels};
         if (avx512)
             available[count++] = (isa){"avx512", &mr_avx512_kernels, &mr_avx512_integer_kernels};
-        if (__builtin_cpu_supports("avx2"))
+        if (__builtin_cpu_supports("avx2") && has_f16c())
             available[count++] = (isa){"avx2", &mr_avx2_kernels, &mr_avx2_integer_kernels};
         scalar = &mr_scalar_fma_kernels;
     }

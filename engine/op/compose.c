@@ -71,7 +71,7 @@ static void *keep(mr_composer *c, const void *from, size_t count, size_t item_by
 
 static int add_value(mr_composer *c, const mr_array *array)
 {
-    mr_recording *recording = c->recording;
+    mr_recorded_call *recording = c->recording;
     if (!mr_arena_grow(c->call->scratch, &recording->values, (size_t)recording->value_count,
                        sizeof *array)) {
         mr_compose_fail(c, MR_NO_MEMORY, "out of memory");
@@ -122,7 +122,7 @@ static mr_attr *keep_attrs(mr_composer *c, const mr_node *node)
 static void record_step(mr_composer *c, const mr_node *node, const mr_array *const *operands,
                         mr_array *const *results)
 {
-    mr_recording *recording = c->recording;
+    mr_recorded_call *recording = c->recording;
     mr_recorded_step step = {.node = *node, .checks = node->descriptor != NULL};
     step.node.name = step.node.op = keep(c, node->op, strlen(node->op) + 1, 1);
     step.node.attrs = keep_attrs(c, node);
@@ -391,7 +391,7 @@ void mr_compose_yield(mr_composer *c, int slot, const mr_array *result)
         memmove(out->data, result->data, (size_t)mr_array_bytes(out));
 }
 
-static mr_status compose(mr_call *call, bool running, mr_recording *recording, mr_error *err)
+static mr_status compose(mr_call *call, bool running, mr_recorded_call *recording, mr_error *err)
 {
     const mr_composition *composition = call->op->detail;
     mr_composer c = {.node = call->node,
@@ -433,7 +433,7 @@ mr_status mr_composed_run(mr_call *call, mr_error *err)
     return compose(call, true, NULL, err);
 }
 
-static bool is_used(const mr_recording *recording, const mr_call *call, int value)
+static bool is_used(const mr_recorded_call *recording, const mr_call *call, int value)
 {
     for (int i = 0; i < call->out_count; i++)
         if (recording->results[i] == value)
@@ -446,7 +446,7 @@ static bool is_used(const mr_recording *recording, const mr_call *call, int valu
 }
 
 /* If no step reads an operand whose data is not known yet, the definition itself will. */
-static bool covers_call(const mr_recording *recording, const mr_call *call)
+static bool covers_call(const mr_recorded_call *recording, const mr_call *call)
 {
     for (int i = 0; i < call->out_count; i++)
         if (call->out[i] && recording->results[i] < 0)
@@ -462,9 +462,9 @@ static bool covers_call(const mr_recording *recording, const mr_call *call)
     return true;
 }
 
-mr_status mr_composed_record(mr_recording *out, const mr_call *call, mr_error *err)
+mr_status mr_composed_record(mr_recorded_call *out, const mr_call *call, mr_error *err)
 {
-    *out = (mr_recording){0};
+    *out = (mr_recorded_call){0};
     if (call->in_count > MAX_RECORDED_STEPS)
         return MR_OK;
     out->results = mr_arena_alloc(call->scratch, (size_t)call->out_count, sizeof(int));

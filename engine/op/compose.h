@@ -31,7 +31,7 @@ typedef struct mr_composer {
 
     mr_call *call;
     bool running;
-    struct mr_recording *recording;
+    struct mr_recorded_call *recording;
     struct mr_composed_array *made;
     mr_error *err;
 } mr_composer;
@@ -147,14 +147,14 @@ typedef struct mr_recorded_step {
     bool checks; /* it matters even if nothing reads its result */
 } mr_recorded_step;
 
-typedef struct mr_recording {
+typedef struct mr_recorded_call {
     mr_recorded_step *steps;
     int step_count;
     mr_array *values; /* those that are neither operands nor results of steps have data */
     int value_count;
     int *results; /* of the call; -1 for an omitted one */
     bool whole;   /* running the steps is the same as running the definition */
-} mr_recording;
+} mr_recorded_call;
 
 static inline bool mr_op_is_composed(const mr_op *op)
 {
@@ -163,6 +163,6 @@ static inline bool mr_op_is_composed(const mr_op *op)
 
 /* Records an inferred call whose shapes are all known, in its scratch arena. Only constants may
  * have data. Fails only when out of memory. */
-mr_status mr_composed_record(mr_recording *out, const mr_call *call, mr_error *err);
+mr_status mr_composed_record(mr_recorded_call *out, const mr_call *call, mr_error *err);
 
 #endif

@@ -92,7 +92,7 @@ mr_node mr_unary_node(const char *op, mr_tensor **tensors)
 
 /* Gives each value a tensor. A step that computes a result of the call writes that very tensor. */
 static mr_status name_values(mr_tensor **tensors, mr_expansion *x, const mr_call *call,
-                             const mr_recording *recording, mr_error *err)
+                             const mr_recorded_call *recording, mr_error *err)
 {
     for (int i = 0; i < call->in_count; i++)
         tensors[i] = call->node->inputs[i];
@@ -113,7 +113,7 @@ static mr_status name_values(mr_tensor **tensors, mr_expansion *x, const mr_call
     return MR_OK;
 }
 
-static mr_status emit_steps(mr_expansion *x, const mr_call *call, const mr_recording *recording,
+static mr_status emit_steps(mr_expansion *x, const mr_call *call, const mr_recorded_call *recording,
                             mr_error *err)
 {
     mr_tensor **tensors =
@@ -163,7 +163,7 @@ static mr_status expand_composition(bool *done, mr_expansion *x, mr_call call, m
         return MR_OK;
     /* The steps' attributes and constants must last. */
     call.scratch = &x->graph->arena;
-    mr_recording recording;
+    mr_recorded_call recording;
     MR_TRY(mr_composed_record(&recording, &call, err));
     *done = recording.whole;
     return *done ? emit_steps(x, &call, &recording, err) : MR_OK;

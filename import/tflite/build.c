@@ -27,12 +27,12 @@ void mr_fields_refer(mr_fields *fields, unsigned slots)
             mr_fields_set(fields, slot, 4, 0);
 }
 
-static int64_t end_of(const mr_builder *builder)
+static int64_t end_of(const mr_flat_builder *builder)
 {
     return (int64_t)builder->bytes.size;
 }
 
-static void add_zeros(mr_builder *builder, int64_t count)
+static void add_zeros(mr_flat_builder *builder, int64_t count)
 {
     static const char zeros[4096];
     for (; count > 0 && !builder->bytes.failed; count -= (int64_t)sizeof zeros)
@@ -40,12 +40,12 @@ static void add_zeros(mr_builder *builder, int64_t count)
 }
 
 /* Pads so that the end will be aligned after `lead` more bytes. */
-static void align(mr_builder *builder, int64_t lead, int64_t alignment)
+static void align(mr_flat_builder *builder, int64_t lead, int64_t alignment)
 {
     add_zeros(builder, (alignment - (end_of(builder) + lead) % alignment) % alignment);
 }
 
-static int64_t add_value(mr_builder *builder, size_t size, int64_t value)
+static int64_t add_value(mr_flat_builder *builder, size_t size, int64_t value)
 {
     align(builder, 0, (int64_t)size);
     const int64_t at = end_of(builder);
@@ -53,19 +53,19 @@ static int64_t add_value(mr_builder *builder, size_t size, int64_t value)
     return at;
 }
 
-void mr_build_put(mr_builder *builder, int64_t at, size_t size, int64_t value)
+void mr_build_put(mr_flat_builder *builder, int64_t at, size_t size, int64_t value)
 {
     if (mr_within(at, (int64_t)size, end_of(builder)))
         memcpy(builder->bytes.bytes + at, &value, size);
 }
 
-void mr_build_begin(mr_builder *builder, const char identifier[4])
+void mr_build_begin(mr_flat_builder *builder, const char identifier[4])
 {
     add_value(builder, 4, 0);
     mr_text_append(&builder->bytes, identifier, 4);
 }
 
-void mr_build_table(mr_builder *builder, int64_t from, mr_fields *fields)
+void mr_build_table(mr_flat_builder *builder, int64_t from, mr_fields *fields)
 {
     int64_t count = MR_BUILD_MAX_SLOTS;
     while (count > 0 && fields->sizes[count - 1] == 0)
@@ -84,7 +84,7 @@ void mr_build_table(mr_builder *builder, int64_t from, mr_fields *fields)
     mr_build_put(builder, from, 4, table - from);
 }
 
-int64_t mr_build_vector(mr_builder *builder, int64_t from, const void *items, int64_t count,
+int64_t mr_build_vector(mr_flat_builder *builder, int64_t from, const void *items, int64_t count,
                         size_t item_bytes)
 {
     align(builder, 4, item_bytes == 4 ? 4 : VECTOR_ALIGNMENT);
@@ -97,13 +97,13 @@ int64_t mr_build_vector(mr_builder *builder, int64_t from, const void *items, in
     return vector + 4;
 }
 
-void mr_build_string(mr_builder *builder, int64_t from, const char *bytes, size_t size)
+void mr_build_string(mr_flat_builder *builder, int64_t from, const char *bytes, size_t size)
 {
     mr_build_vector(builder, from, bytes, (int64_t)size, 1);
     add_zeros(builder, 1);
 }
 
-void mr_build_code(mr_builder *builder, int64_t from, const mr_tfl_code_entry *entry)
+void mr_build_code(mr_flat_builder *builder, int64_t from, const mr_tfl_code_entry *entry)
 {
     mr_fields fields = {0};
     mr_fields_set(&fields, MR_CODE_OLD, 1, mr_min(entry->code, MR_TFL_LAST_OLD_CODE));
@@ -115,7 +115,7 @@ void mr_build_code(mr_builder *builder, int64_t from, const mr_tfl_code_entry *e
         mr_build_string(builder, fields.at[MR_CODE_CUSTOM], entry->custom, strlen(entry->custom));
 }
 
-int64_t mr_build_buffer(mr_builder *builder, int64_t from, int64_t size)
+int64_t mr_build_buffer(mr_flat_builder *builder, int64_t from, int64_t size)
 {
     mr_fields fields = {0};
     mr_fields_refer(&fields, size > 0 ? MR_SLOT(MR_BUFFER_DATA) : 0);
@@ -123,18 +123,18 @@ int64_t mr_build_buffer(mr_builder *builder, int64_t from, int64_t size)
     return size > 0 ? mr_build_vector(builder, fields.at[MR_BUFFER_DATA], NULL, size, 1) : 0;
 }
 
-void mr_build_shift(mr_builder *builder, int64_t at, size_t size)
+void mr_build_shift(mr_flat_builder *builder, int64_t at, size_t size)
 {
     mr_text_append(&builder->shifts, &(shift){at, size}, sizeof(shift));
 }
 
-void mr_build_refer_to_old(mr_builder *builder, int64_t from, int64_t position)
+void mr_build_refer_to_old(mr_flat_builder *builder, int64_t from, int64_t position)
 {
     mr_build_put(builder, from, 4, position - from);
     mr_build_shift(builder, from, 4);
 }
 
-mr_status mr_build_finish(mr_builder *builder, mr_error *err)
+mr_status mr_build_finish(mr_flat_builder *builder, mr_error *err)
 {
     align(builder, 0, MR_BUILD_ALIGNMENT);
     MR_TRY(mr_text_status(&builder->bytes, err));
@@ -152,7 +152,7 @@ mr_status mr_build_finish(mr_builder *builder, mr_error *err)
     return fits ? MR_OK : mr_fail(err, MR_LIMIT, "a FlatBuffer cannot be larger than 2 GB");
 }
 
-void mr_build_free(mr_builder *builder)
+void mr_build_free(mr_flat_builder *builder)
 {
     mr_text_free(&builder->bytes);
     mr_text_free(&builder->shifts);

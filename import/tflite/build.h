@@ -15,10 +15,10 @@ enum {
 };
 
 /* A zeroed builder is empty. Running out of memory is remembered until mr_build_finish. */
-typedef struct mr_builder {
+typedef struct mr_flat_builder {
     mr_text bytes;
     mr_text shifts; /* the places that hold positions in the old file */
-} mr_builder;
+} mr_flat_builder;
 
 /* The fields of a table, by slot. Zeroed, all are absent. */
 typedef struct mr_fields {
@@ -34,14 +34,14 @@ void mr_fields_set(mr_fields *fields, int slot, size_t size, int64_t value);
 void mr_fields_refer(mr_fields *fields, unsigned slots);
 
 /* Begins the file. The root table is added with `from` 0. */
-void mr_build_begin(mr_builder *builder, const char identifier[4]);
+void mr_build_begin(mr_flat_builder *builder, const char identifier[4]);
 
-void mr_build_table(mr_builder *builder, int64_t from, mr_fields *fields);
+void mr_build_table(mr_flat_builder *builder, int64_t from, mr_fields *fields);
 
 /* Returns the position of the first item. Without `items` they are zero. */
-int64_t mr_build_vector(mr_builder *builder, int64_t from, const void *items, int64_t count,
+int64_t mr_build_vector(mr_flat_builder *builder, int64_t from, const void *items, int64_t count,
                         size_t item_bytes);
-void mr_build_string(mr_builder *builder, int64_t from, const char *bytes, size_t size);
+void mr_build_string(mr_flat_builder *builder, int64_t from, const char *bytes, size_t size);
 
 /* An entry in a TFLite model's list of operator codes. */
 typedef struct mr_tfl_code_entry {
@@ -50,22 +50,22 @@ typedef struct mr_tfl_code_entry {
     const char *custom; /* NULL for a built-in operator */
 } mr_tfl_code_entry;
 
-void mr_build_code(mr_builder *builder, int64_t from, const mr_tfl_code_entry *entry);
+void mr_build_code(mr_flat_builder *builder, int64_t from, const mr_tfl_code_entry *entry);
 
 /* A TFLite buffer of zeros. Returns their position. */
-int64_t mr_build_buffer(mr_builder *builder, int64_t from, int64_t size);
+int64_t mr_build_buffer(mr_flat_builder *builder, int64_t from, int64_t size);
 
 /* Overwrites `size` bytes with the low ones of `value`. */
-void mr_build_put(mr_builder *builder, int64_t at, size_t size, int64_t value);
+void mr_build_put(mr_flat_builder *builder, int64_t at, size_t size, int64_t value);
 
 /* Makes the reference at `from` lead to a position in the old file. */
-void mr_build_refer_to_old(mr_builder *builder, int64_t from, int64_t position);
+void mr_build_refer_to_old(mr_flat_builder *builder, int64_t from, int64_t position);
 
 /* Marks a field of 4 or 8 bytes that is to grow by the size of the new bytes. */
-void mr_build_shift(mr_builder *builder, int64_t at, size_t size);
+void mr_build_shift(mr_flat_builder *builder, int64_t at, size_t size);
 
 /* Pads the new bytes and settles all that refers to the old file. */
-mr_status mr_build_finish(mr_builder *builder, mr_error *err);
-void mr_build_free(mr_builder *builder);
+mr_status mr_build_finish(mr_flat_builder *builder, mr_error *err);
+void mr_build_free(mr_flat_builder *builder);
 
 #endif

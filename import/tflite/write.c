@@ -218,7 +218,7 @@ static bool has_new_constants(const mr_graph *graph)
 static mr_status build_front(mr_tfl_writer *w)
 {
     mr_flat *flat = &w->file.flat;
-    mr_builder *builder = &w->builder;
+    mr_flat_builder *builder = &w->builder;
     mr_tfl_offline plan;
     MR_TRY(mr_tfl_place_graph(w));
     MR_TRY(mr_tfl_offline_read(&plan, &w->arena, &w->file, w->graph));

@@ -127,7 +127,7 @@ mr_status mr_tfl_place_graph(mr_tfl_writer *writer)
     return flat->status;
 }
 
-static void write_ints(mr_builder *builder, int64_t from, const int64_t *values, int64_t count)
+static void write_ints(mr_flat_builder *builder, int64_t from, const int64_t *values, int64_t count)
 {
     const int64_t at = mr_build_vector(builder, from, NULL, count, 4);
     for (int64_t i = 0; i < count; i++)
@@ -304,7 +304,7 @@ static void write_inputs(mr_tfl_writer *w, int64_t from, const mr_tfl_part *part
 
 void mr_tfl_write_part(mr_tfl_writer *writer, int64_t from, const mr_tfl_part *part)
 {
-    mr_builder *builder = &writer->builder;
+    mr_flat_builder *builder = &writer->builder;
     const mr_block *block = part->block;
     if (!block) {
         mr_build_refer_to_old(builder, from, part->old.table);

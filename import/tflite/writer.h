@@ -17,7 +17,7 @@ typedef struct mr_tfl_part {
 typedef struct mr_tfl_writer {
     mr_tfl_file file;
     const mr_graph *graph;
-    mr_builder builder;
+    mr_flat_builder builder;
     mr_tfl_part *parts;
     int64_t part_count;
     int64_t *part_of;         /* by block id */

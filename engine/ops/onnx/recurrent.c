@@ -268,7 +268,7 @@ static int64_t length_of(const mr_pass *run, int64_t index)
 
 /* Applies a part of the cell to each example that has not ended, and records its state. */
 static void advance(const mr_pass *run, int64_t step,
-                    void (*part)(const mr_pass *, const mr_example *))
+                    void (*part)(const mr_pass *, const mr_cell_state *))
 {
     const mr_array *y = part == run->cell->update ? mr_call_output(run->call, Y) : NULL;
     const bool reverse =
@@ -280,8 +280,8 @@ static void advance(const mr_pass *run, int64_t step,
             continue;
         const int64_t time = reverse ? length_of(run, i) - 1 - step : step;
         const int64_t row = run->batch_first ? i * run->steps + time : time * run->batch + i;
-        const mr_example at = {run->all.given + row * width, run->all.fed + i * width,
-                               run->all.h + i * run->span, run->all.c + i * run->span};
+        const mr_cell_state at = {run->all.given + row * width, run->all.fed + i * width,
+                                  run->all.h + i * run->span, run->all.c + i * run->span};
         part(run, &at);
         const int64_t place = run->batch_first ? row * ways + run->direction
                                                : (time * ways + run->direction) * run->batch + i;
@@ -313,10 +313,10 @@ static mr_status begin_pass(mr_pass *run, mr_error *err)
     int64_t rows = 0;
     if (!mr_mul(&rows, run->batch, run->steps))
         return mr_no_memory(err);
-    run->all = (mr_example){mr_arena_buffer(call->scratch, (size_t)rows, (size_t)gates * span),
-                            mr_arena_buffer(call->scratch, batch, (size_t)gates * span),
-                            mr_arena_buffer(call->scratch, batch, span),
-                            mr_arena_buffer(call->scratch, batch, span)};
+    run->all = (mr_cell_state){mr_arena_buffer(call->scratch, (size_t)rows, (size_t)gates * span),
+                               mr_arena_buffer(call->scratch, batch, (size_t)gates * span),
+                               mr_arena_buffer(call->scratch, batch, span),
+                               mr_arena_buffer(call->scratch, batch, span)};
     if (!run->all.given || !run->all.fed || !run->all.h || !run->all.c)
         return mr_no_memory(err);
     MR_TRY(read_activations(run->activations, call, run->direction, err));

@@ -20,7 +20,7 @@ void mr_combine_spans(const mr_pass *run, char *y, const char *a, mr_post_op_kin
 }
 
 /* Turns `spans` sums, from gate `first` on, into gates. */
-static char *open_gates(const mr_pass *run, const mr_example *at, int first, int spans,
+static char *open_gates(const mr_pass *run, const mr_cell_state *at, int first, int spans,
                         int activation)
 {
     char *gates = at->given + first * run->span;
@@ -31,19 +31,19 @@ static char *open_gates(const mr_pass *run, const mr_example *at, int first, int
     return gates;
 }
 
-static void update_rnn(const mr_pass *run, const mr_example *at)
+static void update_rnn(const mr_pass *run, const mr_cell_state *at)
 {
     memcpy(at->h, open_gates(run, at, 0, 1, 0), (size_t)run->span);
 }
 
 /* GRU's gates are update, reset and hidden. */
-static void reset_gru(const mr_pass *run, const mr_example *at)
+static void reset_gru(const mr_pass *run, const mr_cell_state *at)
 {
     const char *reset = open_gates(run, at, 0, 2, 0) + run->span;
     mr_combine_spans(run, at->c, at->h, MR_POST_MUL, reset, 1);
 }
 
-static void update_gru(const mr_pass *run, const mr_example *at)
+static void update_gru(const mr_pass *run, const mr_cell_state *at)
 {
     char *fed = at->fed + 2 * run->span;
     if (run->last_bias)
@@ -57,7 +57,7 @@ static void update_gru(const mr_pass *run, const mr_example *at)
 }
 
 /* LSTM's gates are input, output, forget and cell. h is spent by now, and serves as scratch. */
-static char *lstm_gate(const mr_pass *run, const mr_example *at, int gate)
+static char *lstm_gate(const mr_pass *run, const mr_cell_state *at, int gate)
 {
     if (run->peepholes) {
         char *fed = at->fed + gate * run->span;
@@ -67,7 +67,7 @@ static char *lstm_gate(const mr_pass *run, const mr_example *at, int gate)
     return open_gates(run, at, gate, 1, 0);
 }
 
-static void update_lstm(const mr_pass *run, const mr_example *at)
+static void update_lstm(const mr_pass *run, const mr_cell_state *at)
 {
     const char *input = lstm_gate(run, at, 0);
     char *candidate = open_gates(run, at, 3, 1, 1);

@@ -10,20 +10,20 @@
 typedef struct mr_pass mr_pass;
 
 /* One example at one step. */
-typedef struct mr_example {
+typedef struct mr_cell_state {
     char *given; /* the gates' share from the input, and then the gates themselves */
     char *fed;   /* their share from the state */
     char *h;
     char *c; /* LSTM's cell, or GRU's state after the reset gate */
-} mr_example;
+} mr_cell_state;
 
 typedef struct mr_cell {
     int gates;
     int activation_count;
     const char *activations[3];
     /* Opens GRU's first gates, which its last product may need; NULL for the others. */
-    void (*before)(const mr_pass *run, const mr_example *at);
-    void (*update)(const mr_pass *run, const mr_example *at);
+    void (*before)(const mr_pass *run, const mr_cell_state *at);
+    void (*update)(const mr_pass *run, const mr_cell_state *at);
 } mr_cell;
 
 /* One direction of one call. */
@@ -43,7 +43,7 @@ struct mr_pass {
     mr_activation activations[3];
     const char *last_bias; /* of the state, for the last gate; or NULL */
     const char *peepholes; /* or NULL */
-    mr_example all;        /* the buffers of the whole batch; `given` has every step */
+    mr_cell_state all;     /* the buffers of the whole batch; `given` has every step */
     const struct mr_packed_pass *packed;
 };
 

@@ -8,7 +8,7 @@
 
 typedef struct mr_recipe_compiler {
     mr_document document;
-    mr_builder builder;
+    mr_flat_builder builder;
     int64_t next_buffer; /* the reference that the next constant's buffer is to fill in */
     int64_t buffer_count;
     int64_t constant_bytes;

@@ -102,7 +102,7 @@ static void add_operands(mr_map *indices, mr_recipe_compiler *c, int64_t from,
 
 static void add_graph(mr_recipe_compiler *c, int64_t from, const mr_field *graph)
 {
-    mr_builder *builder = &c->builder;
+    mr_flat_builder *builder = &c->builder;
     mr_fields fields = {0};
     mr_map operands = {0};
     mr_fields_refer(&fields, MR_SLOT(MR_SUBGRAPH_NAME + 1) - 1);
@@ -131,7 +131,7 @@ static int64_t count_fillers(const mr_field *graph)
 static mr_status compile(mr_recipe_compiler *c)
 {
     mr_document *d = &c->document;
-    mr_builder *builder = &c->builder;
+    mr_flat_builder *builder = &c->builder;
     const mr_field *top = &d->top;
     MR_ALLOW(d, top, GRAPH_FIELDS, "version", "graph*");
     int64_t fillers = count_fillers(top);

@@ -35,6 +35,7 @@ static const struct example {
     {"com.microsoft", " BiasGelu FastGelu ", "x, v"},
     {MR_DOMAIN, " Copy ", "v, x"},
     {"tflite", " SHAPE ", "x, output_type=\"int32\""},
+    {"tflite", " ZEROS_LIKE RANK ", "x"},
     {"tflite", " TRANSPOSE ", "x, [1, 0]"},
     {"tflite", " SLICE ", "x, [0, 1], [2, 2]"},
     {"tflite", " STRIDED_SLICE ", "x, [0, 0], [2, 3], [1, 2]"},

@@ -58,9 +58,16 @@ static trigger trigger_of(const mr_failure *f)
     return mr_trial_node_count(f->trial) > 1 ? NODES_TOGETHER : ONE_NODE;
 }
 
+/* Sum and its kin share the code of binary operators only when they have two operands. */
+static const char *family_of(const mr_node *node)
+{
+    const char *family = mr_op_family(node->op);
+    return node->input_count != 2 && strcmp(family, "binary") == 0 ? "variadic" : family;
+}
+
 static bool same_family(const mr_node *a, const mr_node *b)
 {
-    return strcmp(mr_op_family(a->op), mr_op_family(b->op)) == 0;
+    return strcmp(family_of(a), family_of(b)) == 0;
 }
 
 /* The node that the cure edits, else the last. */

@@ -45,6 +45,9 @@ static const guise guises[] = {
      IMAGE "t = GlobalMaxPool(x); y = Mul(2.0, t); return y"},
     {8, MR_SYMPTOM_WRONG_VALUES, MR_EDIT_NONE,
      IMAGE "t = GlobalAveragePool(x); y = Sub(2.0, t); return y"},
+    {10, MR_SYMPTOM_WRONG_VALUES, MR_EDIT_NONE, IMAGE "y = Less(x, x); return y"},
+    {11, MR_SYMPTOM_CRASH, MR_EDIT_NONE, IMAGE "y = Sum(x); return y"},
+    {11, MR_SYMPTOM_WRONG_VALUES, MR_EDIT_NONE, IMAGE "y = Max(x, x, x); return y"},
 };
 
 static void test_guises_of_one_bug_are_merged_and_others_are_not(void **state)

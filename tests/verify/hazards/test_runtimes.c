@@ -183,6 +183,20 @@ static void test_openvino_confuses_the_two_sides_of_a_square_weight(void **state
     expect("openvino", IMAGE, "return t, u", "");
 }
 
+static void test_openvino_folds_a_weight_before_it_packs_it(void **state)
+{
+    (void)state;
+    static const char tied[] = "t = MatMul(x, v); a = Gemm(t, v, transB=1); return a";
+    static const char both[] = "shared-constant t, shared-constant a";
+#define X "input x: float32[2,4];"
+    expect("openvino", X "const w: float16[16]; u = Cast(w, to=1); v = Reshape(u, [4,4]);", tied,
+           both);
+    expect("openvino", X "const w: int8[4,4]; v = DequantizeLinear(w, 0.5);", tied, both);
+    expect("openvino", X "const w: float32[4,4]; v = Transpose(w);", tied, both);
+    expect("openvino", X "const w: float32[4,4]; input s: float32[]; v = Mul(w, s);", tied, "");
+#undef X
+}
+
 static void test_torch_says_where_an_in_place_form_may_stand(void **state)
 {
     (void)state;
@@ -284,6 +298,7 @@ int main(void)
         cmocka_unit_test(test_mnn_forgets_outputs_in_front_of_activations),
         cmocka_unit_test(test_opencv_forgets_outputs_inside_patterns),
         cmocka_unit_test(test_openvino_confuses_the_two_sides_of_a_square_weight),
+        cmocka_unit_test(test_openvino_folds_a_weight_before_it_packs_it),
         cmocka_unit_test(test_torch_says_where_an_in_place_form_may_stand),
         cmocka_unit_test(test_inplace_spares_integers_constants_and_small_operands),
         cmocka_unit_test(test_reported_bugs_are_found),

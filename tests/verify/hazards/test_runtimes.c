@@ -146,6 +146,8 @@ static void test_mnn_forgets_outputs_in_front_of_activations(void **state)
     expect("mnn", IMAGE, "f = Flatten(t); a = Sigmoid(f); b = Mul(f, a); return b, f",
            "fused-away a, fused-away b");
     expect("mnn", IMAGE, "const m: float32[8,8]; p = MatMul(t, m); a = Exp(p); return a, p", lost);
+    expect("mnn", IMAGE "const m: float32[8,8];",
+           "v = Transpose(m); p = MatMul(t, v); a = Exp(p); return a, p", lost);
     expect("mnn", IMAGE, "p = MatMul(t, u); a = Exp(p); return a, p", "");
     expect("mnn", IMAGE, "a = Relu(t); return a, t", "");
     expect("mnn", IMAGE, "r = Relu(t); a = Relu(r); return a, r", lost);

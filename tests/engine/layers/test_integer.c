@@ -1,6 +1,7 @@
 /* The integer layers against sums that are written out here, and that sessions really use them.
  * test_same_bits holds them to the operators' own kernels on random networks. */
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "engine/op/eval.h"
@@ -23,8 +24,10 @@ static ran run_text(const char *text, mr_session_options options)
     assert_ok(mr_session_run(&r.outputs, session, &inputs, &test_error));
     size_t count = 0;
     const mr_step_profile *steps = mr_session_profile(&count, session);
-    for (size_t i = 0; i < count; i++)
-        strcat(strcat(r.kernels, steps[i].kernel), ",");
+    for (size_t i = 0, used = 0; i < count; i++) {
+        used += (size_t)snprintf(r.kernels + used, sizeof r.kernels - used, "%s,", steps[i].kernel);
+        assert_true(used < sizeof r.kernels);
+    }
     mr_session_free(session);
     mr_tensor_map_free(&inputs);
     mr_graph_free(graph);

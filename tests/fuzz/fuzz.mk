@@ -28,11 +28,17 @@ fuzz-programs:
 	@$(MAKE) --no-print-directory BUILD=$(FUZZ_BUILD) CC='$(FUZZ_CC)' SANITIZE=address,undefined \
 	    CFLAGS='-O1 -g -fsanitize=fuzzer-no-link' $(addprefix $(FUZZ_BUILD)/,$(FUZZ_NAMES))
 
-fuzz_each = status=0; $(foreach name,$(FUZZ_NAMES),tests/fuzz/run.sh $(FUZZ_BUILD)/$(name) \
-    $(1) '$(FUZZ_SEEDS_$(name:fuzz_%=%))' $(2) || status=1;) exit $$status
+run-fuzz_%: FORCE
+	@tests/fuzz/run.sh $(FUZZ_BUILD)/fuzz_$* keep '$(FUZZ_SEEDS_$*)' -max_total_time=$(FUZZ_SECONDS)
+
+smoke-fuzz_%: FORCE
+	@tests/fuzz/run.sh $(FUZZ_BUILD)/fuzz_$* fresh '$(FUZZ_SEEDS_$*)' -seed=1 -runs=$(FUZZ_SMOKE_RUNS)
+
+# Each of its inputs is a whole pull.
+smoke-fuzz_remote: FUZZ_SMOKE_RUNS = 2000
 
 fuzz: fuzz-programs
-	@$(call fuzz_each,keep,-max_total_time=$(FUZZ_SECONDS))
+	@$(MAKE) --keep-going $(addprefix run-,$(FUZZ_NAMES))
 
 fuzz-smoke: fuzz-programs
-	@$(call fuzz_each,fresh,-seed=1 -runs=$(FUZZ_SMOKE_RUNS))
+	@$(MAKE) --keep-going $(addprefix smoke-,$(FUZZ_NAMES))

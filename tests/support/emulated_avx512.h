@@ -77,7 +77,7 @@ static inline __m512 emulated_scalef_ps(__m512 a, __m512 n)
 #define _mm512_cvtepu8_epi32 emulated_cvtepu8_epi32
 #define _mm512_cvtps_epi32 emulated_cvtps_epi32
 #define _mm512_cvtph_ps emulated_cvtph_ps
-#define _mm512_cvtps_ph(v, mode) emulated_cvtps_ph(v)
+#define _mm512_maskz_cvtps_ph(all, v, mode) emulated_cvtps_ph(v)
 #define _mm512_maskz_loadu_ps emulated_maskz_loadu_ps
 #define _mm512_mask_storeu_ps emulated_mask_storeu_ps
 #define _mm512_shuffle_f32x4 emulated_shuffle_f32x4

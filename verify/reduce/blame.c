@@ -434,7 +434,8 @@ static mr_status name_culprit(mr_judgement *judgement, mr_text *notes, blame *b,
 static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_dtype narrower,
                          mr_error *err)
 {
-    if (!b->runner->residents && !strstr(b->runner->command, "{model}"))
+    if (!b->runner->residents && !b->runner->function.call &&
+        !strstr(b->runner->command, "{model}"))
         return mr_fail(err, MR_INVALID, "the runner's command has no {model}");
     const mr_loaded_model *loaded = b->job->loaded;
     if (loaded->store)

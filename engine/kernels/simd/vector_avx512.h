@@ -81,7 +81,7 @@ INLINE vec vec_sqrt(vec a)
 
 INLINE vec vec_round_to_half(vec a)
 {
-    return _mm512_cvtph_ps(_mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+    return _mm512_cvtph_ps(_mm512_maskz_cvtps_ph(0xffff, a, _MM_FROUND_TO_NEAREST_INT));
 }
 
 INLINE vec vec_abs(vec a)

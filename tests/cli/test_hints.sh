@@ -75,7 +75,8 @@ test_pages_are_well_formed_whatever_the_names() {
     expect 1 modelrepo verify --target inplace --emulate "$name:1" --junit j.xml
     xmllint --noout j.xml
     modelrepo report "$file" "$name:1" -o r.html
-    sed -n '/<svg/,/<\/svg>/p' r.html | grep -q '<text'
+    sed -n '/<svg/,/<\/svg>/p' r.html >pictures
+    has pictures '<text'
     iconv -f UTF-8 -t UTF-8 r.html >/dev/null
     lacks r.html '<a&b'
     lacks r.html $'\xef\xbf\xbf'

@@ -43,7 +43,8 @@ static void adopt(mr_plan *plan, const mr_pte_reader *r, const mr_tensor *const 
 {
     for (size_t i = 0; methods_have_state(r) && i < r->state_count; i++)
         plan->entries[r->facts[r->states[i].initial->id].entry].pinned = true;
-    for (mr_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+    for (mr_plan_entry *entry = plan->entries; entry && entry < plan->entries + plan->count;
+         entry++) {
         entry->of = tensors[entry->of->id];
         entry->pinned |= r->has_copy_free_kernels || r->unread;
         if (entry->arena < 0 || mr_plan_moved_to(entry->of, -1) < 0)

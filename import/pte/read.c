@@ -237,7 +237,8 @@ mr_status mr_pte_read(mr_pte_reader *r, mr_graph *graph, mr_plan *plan, mr_strea
 
 bool mr_pte_is_unwritten(const mr_pte_reader *r, const mr_pte_state *state)
 {
-    for (const mr_pte_state *other = r->states; other < r->states + r->state_count; other++)
+    for (const mr_pte_state *other = r->states; other && other < r->states + r->state_count;
+         other++)
         if (r->facts[other->initial->id].lasting != other->initial &&
             (other == state || (*state->name && strcmp(other->name, state->name) == 0)))
             return false;

@@ -261,7 +261,8 @@ static mr_status put_in_place(const checker *c, mr_error *err)
     const mr_plan *plan = c->o->plan;
     mr_query put =
         mr_query_open(c->o->analysis->store, "INSERT INTO in_place VALUES (?1, ?2)", MR_NO_ARGS);
-    for (const mr_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+    for (const mr_plan_entry *entry = plan->entries; entry && entry < plan->entries + plan->count;
+         entry++) {
         const mr_node *node = entry->of->producer;
         if (!node && entry->placing == MR_PLACING_IN_PLACE)
             mr_query_run(&put, MR_ARGS(mr_int(entry->of->id), mr_int(base_at(entry, 0)->id)));
@@ -322,7 +323,8 @@ static void advise_on_views(const checker *c, mr_finding *fault)
     const mr_plan *plan = c->o->plan;
     if (fault->advice || mr_kind_find(fault->kind) != &mr_kinds[MR_KIND_LIFETIME_OVERLAP])
         return;
-    for (const mr_plan_entry *view = plan->entries; view < plan->entries + plan->count; view++)
+    for (const mr_plan_entry *view = plan->entries; view && view < plan->entries + plan->count;
+         view++)
         if (view->placing == MR_PLACING_VIEW && base_at(view, 0) == fault->tensor &&
             could_show(view, c->o->entries[fault->victim->id])) {
             if (!has_one_sure_reader(c->o->graph, fault->tensor))

@@ -66,7 +66,8 @@ static bool measure_units(repairer *r)
     const mr_plan *plan = r->plan;
     for (int i = 0; i < r->unit_count; i++)
         r->units[i] = (unit){.low = INT64_MAX, .first = INT32_MAX, .last = -1};
-    for (const mr_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++) {
+    for (const mr_plan_entry *entry = plan->entries; entry && entry < plan->entries + plan->count;
+         entry++) {
         unit *u = unit_of(r, entry);
         const bool owns_bytes =
             entry->placing == MR_PLACING_WRITTEN || entry->placing == MR_PLACING_GIVEN;
@@ -223,11 +224,12 @@ static void move_unit(repairer *r, unit *u)
 {
     mr_plan *plan = r->plan;
     const int64_t offset = choose_offset(r, u);
-    for (mr_plan_entry *entry = plan->entries; entry < plan->entries + plan->count; entry++)
+    for (mr_plan_entry *entry = plan->entries; entry && entry < plan->entries + plan->count;
+         entry++)
         if (unit_of(r, entry) == u && entry->arena >= 0)
             entry->offset = offset + (plan->is_explicit ? 0 : entry->offset - u->low);
-    for (mr_plan_span *span = r->survey.spans; span < r->survey.spans + r->survey.span_count;
-         span++)
+    for (mr_plan_span *span = r->survey.spans;
+         span && span < r->survey.spans + r->survey.span_count; span++)
         if (&r->units[span->unit] == u)
             span->offset = offset + (plan->is_explicit ? 0 : span->offset - u->low);
     if (plan->is_explicit && offset + u->high > plan->arenas[u->arena].size_bytes)
@@ -247,7 +249,7 @@ static mr_status repair_once(bool *moved, repairer *r, const mr_graph *graph,
     if (!r->units || !measure_units(r))
         return mr_no_memory(err);
     MR_TRY(choose_units(r, err));
-    for (unit *u = r->units; u < r->units + r->unit_count; u++) {
+    for (unit *u = r->units; u && u < r->units + r->unit_count; u++) {
         if (!u->moves)
             continue;
         MR_TRY(mr_deadline_check(&(mr_deadline){0}, "the repair", err));

@@ -260,7 +260,10 @@ static void add_positions(field_list *list, mr_tfl_writer *w, mr_flat_vector tab
         const int64_t field = mr_flat_field(flat, mr_flat_table_at(flat, tables, i, "table"), slot);
         if (!field || !is_position(mr_flat_signed(flat, field, 8)))
             continue;
-        if (mr_arena_grow(&w->arena, (void *)&list->at, list->count, sizeof *list->at))
+        /* In a part that was never read, such a field may lie on top of another. */
+        if (mr_flat_signed(flat, field, 8) > flat->stream->size_bytes)
+            mr_flat_fail(flat, MR_INVALID, "it is damaged: it refers to data beyond its end");
+        else if (mr_arena_grow(&w->arena, (void *)&list->at, list->count, sizeof *list->at))
             list->at[list->count++] = field;
         else
             mr_flat_fail(flat, MR_NO_MEMORY, "out of memory");

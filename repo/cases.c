@@ -227,7 +227,7 @@ mr_status mr_result_add(mr_store *store, const mr_version *version, int64_t reco
                                    mr_string(result->override), mr_string(result->verdict),
                                    real_or_null(result->noise_ratio >= 0, result->noise_ratio),
                                    mr_int_or_null(result->wrong_sample), mr_string(result->culprit),
-                                   mr_string(result->details)),
+                                   mr_string(result->details), mr_int(result->doubtful)),
                            err);
     return mr_store_end(store, status, err);
 }

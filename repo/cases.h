@@ -135,6 +135,7 @@ typedef struct mr_result {
     int64_t wrong_sample;
     const char *culprit;
     const char *details; /* kept until the same runner's next result for the version and case */
+    bool doubtful;       /* a pass that means little */
 } mr_result;
 
 mr_status mr_result_add(mr_store *store, const mr_version *version, int64_t recording_id,

@@ -27,6 +27,7 @@ ALTER TABLE result ADD COLUMN noise_ratio REAL;
 ALTER TABLE result ADD COLUMN wrong_sample INTEGER;
 ALTER TABLE result ADD COLUMN culprit TEXT;
 ALTER TABLE result ADD COLUMN details TEXT;
+ALTER TABLE result ADD COLUMN doubtful INTEGER NOT NULL DEFAULT 0;
 
 CREATE TABLE cache_entry (
     name TEXT PRIMARY KEY,

@@ -71,7 +71,8 @@ CREATE TABLE result (
     noise_ratio  REAL,
     wrong_sample INTEGER,  -- the first sample or step that failed, from 0, if there are several
     culprit      TEXT,
-    details      TEXT  -- of a runner's latest result, if it failed: JSON, which a report shows
+    details      TEXT,  -- of a runner's latest result, if it failed: JSON, which a report shows
+    doubtful     INTEGER NOT NULL DEFAULT 0  -- a pass that means little, as the noise is so large
 ) STRICT;
 
 CREATE INDEX result_by_version ON result (version_id);

@@ -166,6 +166,16 @@ test_a_pass_on_nothing_or_on_chance_says_so() {
     mkmodel m.onnx 'input x: float32[64,8]; s = Mul(x, 0.001); t = Add(s, 4096.5); y = ArgMax(t, axis=1); return y'
     expect 0 modelrepo verify m.onnx --runner "$runner"
     out_has 'a pass means little'
+    modelrepo import m.onnx --target none >/dev/null
+    mkmodel firm.onnx 'input x: float32[8]; y = Exp(x); return y'
+    modelrepo import firm.onnx --target none >/dev/null
+    modelrepo record m --tolerance measured >/dev/null
+    modelrepo record firm --tolerance measured >/dev/null
+    expect 0 modelrepo verify --runner "$runner"
+    expect 0 modelrepo sql 'SELECT model FROM results WHERE passed AND doubtful' --json
+    json_is '[.rows[].model]' '["m"]'
+    expect 0 modelrepo report m -o m.html
+    has m.html 'means little'
 }
 
 test_float16_passes_only_where_it_is_allowed() {

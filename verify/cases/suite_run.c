@@ -186,7 +186,8 @@ static mr_status add_results(mr_suite *suite, mr_store *store, mr_error *err)
                                   .wrong_sample =
                                       item->outcome.failed_at ? item->outcome.wrong_sample : -1,
                                   .culprit = judgement->culprit,
-                                  .details = details};
+                                  .details = details,
+                                  .doubtful = item->outcome.passed && judgement->doubtful};
         if (item->status == MR_OK)
             MR_TRY(mr_result_add(store, item->version, item->recording.id, &result, err));
     }

@@ -37,7 +37,7 @@ static mr_status add_rows(failures *failed, mr_report *report, mr_loaded_model *
     mr_query q = mr_query_open(loaded->store,
                                "SELECT runner, passed, max_error, "
                                "strftime('%Y-%m-%d %H:%M', verified_at), override, "
-                               "verdict, noise_ratio, details, culprit, max(id) "
+                               "verdict, noise_ratio, details, culprit, doubtful, max(id) "
                                "FROM result "
                                "WHERE version_id = ?1 AND recording_id = ?2 GROUP BY runner",
                                MR_ARGS(mr_int(loaded->version.id), mr_int(recording->id)));
@@ -52,6 +52,8 @@ static mr_status add_rows(failures *failed, mr_report *report, mr_loaded_model *
         if (!mr_column_is_null(&q, 4))
             mr_markup_format(out, " tolerance overridden by <code>%s</code>",
                              mr_column_text(&q, 4));
+        if (mr_column_int(&q, 9))
+            mr_text_add(out, " <strong>this pass means little</strong>; verify says why");
         mr_markup_format(out, "</td><td>%s</td><td class=\"number\">",
                          mr_column_is_null(&q, 5) ? "" : mr_column_text(&q, 5));
         if (!mr_column_is_null(&q, 6))

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Executes the console blocks of the README and the guide. Each line that a block shows below a
+# Executes the console blocks of the README and the manual. Each line that a block shows below a
 # command must be part of what the command prints.
 # shellcheck disable=SC2016 # the backquotes are Markdown
 source "$(dirname "$0")/../support/lib.sh"
@@ -24,6 +24,10 @@ test_the_readme_is_true() {
     follow README.md
 }
 
+test_the_page_on_repairs_is_true() {
+    follow docs/rewrites.md
+}
+
 test_the_guide_leads_from_wrong_outputs_to_a_passing_job() {
     printf '#!/bin/sh\nexec standin "overwrite=PRelu spare=outputs" "$@"\n' >runtime
     chmod +x runtime
@@ -40,11 +44,17 @@ test_the_page_on_executorch_is_true() {
 }
 
 test_links_between_pages_lead_somewhere() {
-    local page link
+    local page file anchor
     for page in "$ROOT"/README.md "$ROOT"/docs/*.md; do
-        for link in $(grep -oE '\]\([^)#:]+[)#]' "$page" | tr -d '])(#'); do
-            [[ -e $(dirname "$page")/$link ]] || fail "$page links to $link"
-        done
+        sed -nE '/^#+ /{s/^#+ //;s/[^[:alnum:]_ -]//g;s/ /-/g;s/.*/#\L&#/p}' "$page" >"${page##*/}"
+    done
+    for page in "$ROOT"/README.md "$ROOT"/docs/*.md; do
+        while IFS='#' read -r file anchor; do
+            file=${file:-${page##*/}}
+            [[ -e ${page%/*}/$file ]] || fail "$page links to $file"
+            [[ -z $anchor || $(<"${file##*/}") == *"#$anchor#"* ]] ||
+                fail "$page links to $file#$anchor"
+        done < <(grep -oE '\]\([^):]+\)' "$page" | tr -d '])(')
     done
     for page in "$ROOT"/docs/*.md; do
         has "$ROOT/README.md" "(docs/${page##*/})"

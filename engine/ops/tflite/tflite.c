@@ -83,10 +83,12 @@ const mr_array *mr_tflite_nhwc(mr_composer *c, const mr_array *x)
 const mr_array *mr_tflite_same_bytes(mr_composer *c, const mr_array *x, mr_dtype dtype,
                                      const mr_shape *shape)
 {
-    mr_array *y = mr_compose_array(c, dtype, shape);
-    if (mr_compose_is_running(c) && y->data)
-        memcpy(y->data, x->data, (size_t)mr_min(mr_array_bytes(x), mr_array_bytes(y)));
-    return y;
+    const bool running = mr_compose_is_running(c);
+    const mr_array same = {.dtype = dtype, .shape = *shape, .data = running ? x->data : NULL};
+    const mr_array *y = mr_arena_copy(c->call->scratch, &same, sizeof same);
+    if (!y)
+        mr_compose_fail(c, MR_NO_MEMORY, "out of memory");
+    return c->status == MR_OK ? y : mr_compose_unknown();
 }
 
 bool mr_tflite_is_variable(const mr_tensor *constant)

@@ -1,18 +1,12 @@
-/* Non-maximum suppression, and the custom operator that ends SSD detectors: it decodes their boxes
- * and suppresses those. Places in a result that no box fills are zeros. */
+/* The custom operator that ends SSD detectors: it decodes their boxes and suppresses those. */
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/budget.h"
 #include "base/checked.h"
 #include "engine/kernels/maths.h"
+#include "engine/ops/tflite/boxes.h"
 #include "engine/ops/tflite/quantisation.h"
-
-typedef struct box {
-    float low[2]; /* y and x */
-    float high[2];
-} box;
 
 typedef struct candidate {
     float score;
@@ -29,23 +23,8 @@ static int best_first(const void *first, const void *second)
     return a->label != b->label ? a->label - b->label : a->box - b->box;
 }
 
-/* Intersection over union. */
-static float overlap(const box *a, const box *b)
-{
-    float areas[2] = {1, 1};
-    float shared = 1;
-    for (int i = 0; i < 2; i++) {
-        const float low[2] = {fminf(a->low[i], a->high[i]), fminf(b->low[i], b->high[i])};
-        const float high[2] = {fmaxf(a->low[i], a->high[i]), fmaxf(b->low[i], b->high[i])};
-        areas[0] *= high[0] - low[0];
-        areas[1] *= high[1] - low[1];
-        shared *= fmaxf(fminf(high[0], high[1]) - fmaxf(low[0], low[1]), 0);
-    }
-    return areas[0] > 0 && areas[1] > 0 ? shared / (areas[0] + areas[1] - shared) : 0;
-}
-
 typedef struct suppression {
-    const box *boxes;
+    const mr_box *boxes;
     float least_score;
     float most_overlap;
 } suppression;
@@ -62,7 +41,7 @@ static int64_t suppress(candidate *all, int64_t count, int64_t most, const suppr
     for (int64_t i = 0; i < good && kept < most && !mr_should_stop(16 * (kept + 1)); i++) {
         int64_t k = 0;
         while (k < kept &&
-               !(overlap(&s->boxes[all[k].box], &s->boxes[all[i].box]) > s->most_overlap))
+               !(mr_box_overlap(&s->boxes[all[k].box], &s->boxes[all[i].box]) > s->most_overlap))
             k++;
         if (k == kept)
             all[kept++] = all[i];
@@ -70,74 +49,9 @@ static int64_t suppress(candidate *all, int64_t count, int64_t most, const suppr
     return kept;
 }
 
-static mr_array *zeros(mr_composer *c, mr_dtype dtype, mr_shape shape)
-{
-    mr_array *array = mr_compose_array(c, dtype, &shape);
-    if (array->data)
-        memset(array->data, 0, (size_t)mr_array_bytes(array));
-    return array;
-}
-
-static candidate *candidates(mr_composer *c, int64_t count)
-{
-    return mr_compose_array(c, MR_U8, &(mr_shape){2, {count, sizeof(candidate)}})->data;
-}
-
-/* Only in a run does it give the number itself. */
-static float real_scalar(mr_composer *c, int slot)
-{
-    const mr_array *x = c->in[slot];
-    if (x->dtype != MR_F32 || x->shape.rank != 0)
-        mr_compose_fail(c, MR_INVALID, "operand %d must be a float32 scalar", slot);
-    return c->status == MR_OK && x->data ? *(const float *)x->data : 0;
-}
-
-/* Version 5 has one more operand, and also gives the scores. Both thresholds are strict here. */
-static const mr_array *non_max_suppression(mr_composer *c)
-{
-    const bool scored = c->in_count > 5;
-    const mr_array *scores = c->in[1];
-    const suppression s = {c->in[0]->data, nextafterf(real_scalar(c, 4), INFINITY),
-                           nextafterf(real_scalar(c, 3), -INFINITY)};
-    mr_tflite_list most;
-    if (scored && real_scalar(c, 5) != 0)
-        mr_compose_fail(c, MR_UNSUPPORTED, "soft suppression");
-    if (!mr_tflite_has_rank(c, 1, 1) || !mr_tflite_ints(&most, c, 2, 1) ||
-        !mr_shape_known(&scores->shape) || !mr_shape_known(&c->in[0]->shape))
-        return mr_compose_unknown();
-    const int64_t count = scores->shape.dims[0];
-    if (c->in[0]->dtype != MR_F32 || scores->dtype != MR_F32 || most.at[0] < 0 ||
-        count > INT32_MAX || !mr_shape_same(&c->in[0]->shape, &(mr_shape){2, {count, 4}}))
-        return mr_compose_fail(c, MR_INVALID,
-                               "it needs a float32 box and score for each of its candidates, and a "
-                               "count that is not negative");
-    candidate *all = candidates(c, count);
-    mr_array *indices = zeros(c, MR_I32, (mr_shape){1, {most.at[0]}});
-    mr_array *kept_scores = zeros(c, MR_F32, indices->shape);
-    mr_array *kept = zeros(c, MR_I32, (mr_shape){0});
-    if (kept->data) {
-        for (int32_t i = 0; i < count; i++)
-            all[i] = (candidate){((const float *)scores->data)[i], 0, i};
-        *(int32_t *)kept->data = (int32_t)suppress(all, count, most.at[0], &s);
-        for (int32_t i = 0; i < *(int32_t *)kept->data; i++) {
-            ((int32_t *)indices->data)[i] = all[i].box;
-            ((float *)kept_scores->data)[i] = all[i].score;
-        }
-    }
-    mr_compose_yield(c, 1, scored ? kept_scores : kept);
-    mr_compose_yield(c, 2, kept);
-    return indices;
-}
-
-static void suppression_types(mr_call *call)
-{
-    for (int i = 0; i < call->out_count; i++)
-        if (call->out[i])
-            call->out[i]->dtype = i == 1 && call->in_count > 5 ? MR_F32 : MR_I32;
-}
-
 /* Encodings and anchors both start with the centre's y and x, the height and the width. */
-static void decode(box *boxes, const mr_node *node, const mr_array *encodings, const float *anchors)
+static void decode(mr_box *boxes, const mr_node *node, const mr_array *encodings,
+                   const float *anchors)
 {
     static const char *const scales[] = {"y_scale", "x_scale", "h_scale", "w_scale"};
     const int64_t *dims = encodings->shape.dims;
@@ -175,7 +89,7 @@ static candidate candidate_at(const detector *d, int32_t index, int32_t label)
 
 static void report(const detector *d, int64_t place, candidate found)
 {
-    ((box *)d->results[0]->data)[place] = d->suppression.boxes[found.box];
+    ((mr_box *)d->results[0]->data)[place] = d->suppression.boxes[found.box];
     ((float *)d->results[1]->data)[place] = (float)found.label;
     ((float *)d->results[2]->data)[place] = found.score;
 }
@@ -248,12 +162,14 @@ static const mr_array *post_process(mr_composer *c)
     for (int slot = 0; slot < 3; slot++)
         if ((real[slot] = mr_tflite_real(c, slot))->dtype != MR_F32)
             mr_compose_fail(c, MR_UNSUPPORTED, "type %s", mr_dtype_name(c->in[slot]->dtype));
-    box *boxes = mr_compose_array(c, MR_F32, &c->in[2]->shape)->data;
-    d.found = candidates(c, d.most + d.boxes + d.classes);
+    mr_box *boxes = mr_compose_array(c, MR_F32, &c->in[2]->shape)->data;
+    const mr_shape room = {2, {d.most + d.boxes + d.classes, sizeof(candidate)}};
+    d.found = mr_compose_array(c, MR_U8, &room)->data;
     const int64_t places = d.most * d.labels_each;
     for (int i = 0; i < 3; i++)
-        d.results[i] = zeros(c, MR_F32, (mr_shape){i == 0 ? 3 : 2, {1, places, i == 0 ? 4 : 0}});
-    d.results[3] = zeros(c, MR_F32, (mr_shape){1, {1}});
+        d.results[i] =
+            mr_box_results(c, MR_F32, (mr_shape){i == 0 ? 3 : 2, {1, places, i == 0 ? 4 : 0}});
+    d.results[3] = mr_box_results(c, MR_F32, (mr_shape){1, {1}});
     if (d.results[3]->data && d.boxes > 0) {
         decode(boxes, c->node, real[0], real[2]->data);
         d.suppression.boxes = boxes;
@@ -275,16 +191,7 @@ static void real_types(mr_call *call)
             call->out[i]->dtype = MR_F32;
 }
 
-#define SUPPRESSION(op, count)                                                                     \
-    {                                                                                              \
-        MR_TFLITE_BASE(MR_TFLITE_DOMAIN, op, count, count, ""), MR_COMPOSED(non_max_suppression),  \
-            .max_outputs = (count)-3, .result_types = suppression_types, .arithmetic = MR_SELECTS, \
-            MR_DOMAINS({MR_OPERAND(2), MR_RANGE(1, 4)})                                            \
-    }
-
 const mr_op mr_ops_tflite_detection[] = {
-    SUPPRESSION("NON_MAX_SUPPRESSION_V4", 5),
-    SUPPRESSION("NON_MAX_SUPPRESSION_V5", 6),
     {MR_TFLITE_BASE(MR_TFLITE_CUSTOM_DOMAIN, "TFLite_Detection_PostProcess", 3, 3,
                     "max_detections:i max_classes_per_detection:i detections_per_class:i "
                     "use_regular_nms:i num_classes:i nms_score_threshold:f nms_iou_threshold:f "

@@ -43,18 +43,35 @@ static const mr_array *round_symmetrically(mr_composer *c, const mr_array *rows)
     return mr_apply2(c, "Mul", steps, with(c, "Div", reach, INT8_MAX));
 }
 
+/* The code of 0 is counted from the end of the row that gives the smaller error. */
+static const mr_array *zero_point(mr_composer *c, const mr_array *low, const mr_array *high,
+                                  const mr_array *step)
+{
+    const mr_array *below =
+        with(c, "Mul", mr_apply2(c, "Div", mr_apply_cast(c, low, MR_F64), step), -1);
+    const mr_array *above = mr_apply2(c, "Div", mr_apply_cast(c, high, MR_F64), step);
+    const mr_array *from_low =
+        mr_apply2(c, "Less", with(c, "Add", below, -INT8_MIN), with(c, "Add", above, INT8_MAX));
+    const mr_array *zero =
+        mr_apply(c, "Where",
+                 MR_OPERANDS(from_low, with(c, "Add", below, INT8_MIN),
+                             mr_apply2(c, "Sub", mr_literal(c, MR_F64, INT8_MAX), above)),
+                 MR_NO_ATTRS);
+    return mr_apply_cast(c, rounded(c, zero), MR_F32);
+}
+
+/* The range is a float32, and the zero point is added after rounding. */
 static const mr_array *round_asymmetrically(mr_composer *c, const mr_array *rows)
 {
-    const mr_array *low = mr_apply_cast(c, extreme(c, rows, false), MR_F64);
-    const mr_array *high = mr_apply_cast(c, extreme(c, rows, true), MR_F64);
-    const mr_array *step =
-        with(c, "Div", unless_zero(c, mr_apply2(c, "Sub", high, low)), UINT8_MAX);
-    const mr_array *below = mr_apply2(c, "Div", low, step);
-    const mr_array *zero = mr_apply_cast(
-        c, rounded(c, mr_apply2(c, "Sub", mr_literal(c, MR_F64, INT8_MIN), below)), MR_F32);
+    const mr_array *low = extreme(c, rows, false);
+    const mr_array *high = extreme(c, rows, true);
+    const mr_array *range = unless_zero(c, mr_apply2(c, "Sub", high, low));
+    const mr_array *step = with(c, "Div", mr_apply_cast(c, range, MR_F64), UINT8_MAX);
+    const mr_array *zero = zero_point(c, low, high, step);
     const mr_array *scale = mr_apply_cast(c, step, MR_F32);
-    const mr_array *stored = mr_apply2(c, "Mul", rows, mr_apply1(c, "Reciprocal", scale));
-    stored = between(c, rounded(c, mr_apply2(c, "Add", stored, zero)), INT8_MIN, INT8_MAX);
+    const mr_array *steps =
+        rounded(c, mr_apply2(c, "Mul", rows, mr_apply1(c, "Reciprocal", scale)));
+    const mr_array *stored = between(c, mr_apply2(c, "Add", steps, zero), INT8_MIN, INT8_MAX);
     return mr_apply2(c, "Mul", mr_apply2(c, "Sub", stored, zero), scale);
 }
 
@@ -97,6 +114,10 @@ const mr_array *mr_tflite_hybrid_weights(mr_composer *c, int slot)
         return blockwise(c, blocks);
     if (mr_dtype_is_float(c->in[slot]->dtype))
         return c->in[slot];
+    /* Old converters declared signed weights as uint8. */
+    if (c->in[slot]->dtype == MR_U8 && q.count == 1 && q.zero_points[0] == 0)
+        return with(c, "Mul", mr_apply_cast(c, mr_apply_cast(c, c->in[slot], MR_I8), MR_F32),
+                    q.scales[0]);
     bool symmetric = q.count > 0 && mr_dtype_in(c->in[slot]->dtype, MR_TFLITE_SIGNED_WEIGHTS);
     for (int64_t i = 0; i < q.count; i++)
         symmetric &= q.zero_points[i] == 0;

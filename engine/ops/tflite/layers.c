@@ -242,6 +242,14 @@ static const mr_array *move_blocks(mr_composer *c)
                                       MR_ATTRS(MR_INT_ATTR("blocksize", option(c, "block_size")))));
 }
 
+static mr_values declared_size(const mr_domain_query *q)
+{
+    const mr_tensor *y = q->node->output_count > 0 ? q->node->outputs[0] : NULL;
+    return y && y->declared && y->declared->shape.rank == IMAGE_RANK
+               ? (mr_values){.kind = MR_VALUES_DIMS, .shape = &y->declared->shape}
+               : mr_values_between(1, 4);
+}
+
 #define WINDOW "padding:s stride_w:i stride_h:i activation:s "
 #define BIASED "quantized_bias_type:s "
 #define HYBRID "asymmetric_quantize_inputs:i "
@@ -256,7 +264,8 @@ const mr_op mr_ops_tflite_layers[] = {
      MR_COMPOSED_WITH(convolve, "depthwise"), MR_TFLITE_CORRECTED,
      .lowering = &mr_tflite_as_depthwise},
     {MR_TFLITE_OP("TRANSPOSE_CONV", 3, 4, WINDOW BIASED), MR_COMPOSED(convolve_transposed),
-     MR_TFLITE_CORRECTED, .lowering = &mr_tflite_as_transposed},
+     MR_TFLITE_CORRECTED, MR_DOMAINS({MR_OPERAND(0), .rule = declared_size}),
+     .lowering = &mr_tflite_as_transposed},
     {MR_TFLITE_OP("FULLY_CONNECTED", 2, 3,
                   BIASED HYBRID MR_TFLITE_BLOCKWISE
                   "activation:s weights_format:s keep_num_dims:i"),

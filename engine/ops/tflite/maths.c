@@ -46,9 +46,11 @@ static const mr_array *square(mr_composer *c)
     return mr_apply2(c, "Mul", x, x);
 }
 
+/* The runtime orders int16 by their stored values. */
 static const mr_array *compare(mr_composer *c)
 {
-    if (!mr_tflite_is_quantised(c, 0))
+    if (!mr_tflite_is_quantised(c, 0) ||
+        (c->in[0]->dtype == MR_I16 && strcmp(c->detail, "Equal") != 0))
         return direct(c);
     const mr_array *a = mr_tflite_comparable(c, 0);
     return mr_apply2(c, c->detail, a, mr_tflite_comparable(c, 1));
@@ -182,9 +184,21 @@ static const mr_array *gelu(mr_composer *c)
                     MR_ATTRS(MR_STRING_ATTR("approximate", form)));
 }
 
+/* Unlike in ONNX's, floats saturate in every integer type, and NaN becomes the largest value. */
 static const mr_array *cast(mr_composer *c)
 {
-    return mr_apply_cast(c, c->in[0], mr_tflite_result_type(c));
+    const mr_array *x = c->in[0];
+    const mr_dtype to = mr_tflite_result_type(c);
+    if (!mr_dtype_is_float(x->dtype) || !mr_dtype_in(to, MR_INTEGERS))
+        return mr_apply_cast(c, x, to);
+    x = mr_apply_cast(c, x, x->dtype == MR_F64 ? MR_F64 : MR_F32);
+    const bool is_signed = !mr_dtype_in(to, MR_UNSIGNED);
+    const double beyond = ldexp(1, mr_dtype_bits(to) - is_signed);
+    const mr_array *largest =
+        mr_apply_cast(c, mr_literal(c, MR_I64, is_signed ? beyond - 1 : -1), to);
+    const mr_array *raised = mr_apply2(c, "Max", x, mr_literal(c, x->dtype, -beyond * is_signed));
+    return where(c, mr_apply2(c, "Less", x, mr_literal(c, x->dtype, beyond)),
+                 mr_apply_cast(c, raised, to), largest);
 }
 
 static const mr_array *dequantise(mr_composer *c)
@@ -335,7 +349,8 @@ const mr_op mr_ops_tflite_maths[] = {
     EACH("ROUND", 1, "", FLOAT(direct, "Round")),
     EACH("SIN", 1, "", FLOAT(direct, "Sin")),
     EACH("COS", 1, "", FLOAT(direct, "Cos")),
-    EACH("CAST", 1, "", MR_COMPOSED(cast), MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT})),
+    EACH("CAST", 1, "", MR_COMPOSED(cast), MR_DOMAINS({MR_OPERAND(0), MR_AS_RESULT}),
+         .corrected_in = 2, .corrected_for = "TFLite's floats that an integer type cannot hold"),
     {MR_TFLITE_OP("QUANTIZE", 1, 1, ""), MR_COMPOSED(mr_tflite_integer_quantise),
      MR_DOMAINS({MR_OPERAND(0), REAL}), .flags = MR_OP_ELEMENTWISE,
      .lowering = &mr_tflite_as_quantise},

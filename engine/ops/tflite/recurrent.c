@@ -80,6 +80,8 @@ static layer open_layer(mr_composer *c)
     for (int slot = 0; slot < c->in_count; slot++) {
         if (!operand(c, slot))
             continue;
+        if (mr_tflite_quantisation(c, slot).count > 1)
+            mr_compose_fail(c, MR_UNSUPPORTED, "weights with several scales");
         l.real[slot] = mr_tflite_hybrid_weights(c, slot);
         if (l.real[slot]->dtype != MR_F32)
             mr_compose_fail(c, MR_UNSUPPORTED, "type %s", mr_dtype_name(c->in[slot]->dtype));

@@ -120,6 +120,13 @@ def arithmetic(d: Drawing) -> None:
     d.add("CUMSUM", [a, d.ints(d.between(-1, len(shape) - 1))], d.tensor(), options=options)
 
 
+def cast(d: Drawing) -> None:
+    sizes = 2 ** d.random.uniform(0, 15 if d.kind == "FLOAT16" else 66, 40)
+    values = np.array([*sizes, *-sizes, np.nan, np.inf, -np.inf], d.kind.lower())
+    kind = d.pick("INT8", "UINT8", "INT16", "UINT16", "INT32", "UINT32", "INT64")
+    d.add("CAST", [d.feed(d.tensor(values.shape), values)], d.tensor(kind=kind))
+
+
 def reverse(d: Drawing) -> None:
     x = d.given(d.shape(d.between(2, 4)))
     time, batch = map(int, d.random.permutation(len(x.shape))[:2])
@@ -155,9 +162,13 @@ def spectra(d: Drawing) -> None:
 
 
 def suppression(d: Drawing) -> None:
+    """Scores may be equal, and a box may have no area."""
     count, version = d.between(1, 40), d.pick(4, 5)
-    limits = [d.ints(value, "FLOAT32") for value in [d.about(0.2), d.about(1), 0][: version - 2]]
-    inputs = [d.given([count, 4]), d.given([count]), d.ints(d.between(1, 9)), *limits]
+    limits = [d.about(0.2), d.about(1), d.pick(0, d.about(0.1))][: version - 2]
+    boxes, scores = d.given([count, 4]), d.tensor([count])
+    d.feed(scores, d.pick(np.asarray, np.floor)(d.values(scores) / 2))
+    d.inputs[f"t{boxes.index}"][0] *= d.pick(0, 1, 1)
+    inputs = [boxes, scores, d.ints(d.between(1, 19)), *(d.ints(x, "FLOAT32") for x in limits)]
     results = [d.tensor(kind=kind) for kind in ["INT32", "FLOAT32", "INT32"][:: 6 - version]]
     d.add(f"NON_MAX_SUPPRESSION_V{version}", inputs, *results)
 
@@ -213,6 +224,7 @@ DRAWS: Draws = {
     "rank": (rank, (*PLAIN, "INT8")),
     "logic": (logic, ("BOOL",)),
     "arithmetic": (arithmetic, PLAIN),
+    "CAST": (cast, ("FLOAT32", "FLOAT16")),
     "reverse": (reverse, ("FLOAT32", "UINT8")),
     "blocks": (blocks, MOVED),
     "spectra": (spectra, REAL),

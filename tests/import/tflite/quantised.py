@@ -104,6 +104,20 @@ def ties(d: Drawing) -> None:
     d.add(op, [*inputs, bias], y, options=options)
 
 
+def hybrid_ties(d: Drawing) -> None:
+    """Data next to the ties of its rounding, which the weights pass on. Some are declared uint8."""
+    low, high = -d.about(3), d.about(3)
+    low = d.pick(low, low, -high)
+    asymmetric = d.pick(True, True, False)
+    step = (high - low) / 255 if asymmetric else max(high, -low) / 127
+    halves = d.random.integers(int(low / step), int(high / step), 30) + 0.5
+    values = np.array([[low, high, *halves * step]], np.float32)
+    w = d.tensor([32, 32], kind=d.pick("INT8", "UINT8"), scale=1, zero=0)
+    inputs = [d.feed(d.tensor(values.shape), values), d.fix(w, -np.eye(32, dtype=np.int8)), None]
+    options = schema.FullyConnectedOptionsT(asymmetricQuantizeInputs=asymmetric)
+    d.add("FULLY_CONNECTED", inputs, d.tensor(), options=options)
+
+
 def batch_matmul(d: Drawing) -> None:
     hybrid = d.kind == "FLOAT32"
     rows, depth, columns = (d.between(1, 21) for _ in range(3))
@@ -244,6 +258,7 @@ LAYERS: Draws = {
 DRAWS: Draws = {
     **{name: (draw, (*kinds, "FLOAT32")) for name, (draw, kinds) in LAYERS.items()},
     "ties": (ties, NARROW),
+    "hybrid ties": (hybrid_ties, ("FLOAT32",)),
     "rounded HARD_SWISH": (hard_swish, BYTES),
     **{op: (partial(pool, op=op), NARROW) for op in ["AVERAGE_POOL_2D", "MAX_POOL_2D"]},
     **{
@@ -266,7 +281,7 @@ DRAWS: Draws = {
     "shifted SUB": (partial(shifted_sum, op="SUB", options=schema.SubOptionsT), ("INT16",)),
     "SQUARED_DIFFERENCE": (partial(binary, op="SQUARED_DIFFERENCE", reach=90), ("INT8",)),
     "PRELU": (partial(binary, op="PRELU", reach=9), NARROW),
-    **{op: (partial(binary, op=op, result="BOOL"), BYTES) for op in COMPARISONS},
+    **{op: (partial(binary, op=op, result="BOOL"), NARROW) for op in COMPARISONS},
     **{op: (partial(extreme, op=op), NARROW) for op in ["MAXIMUM", "MINIMUM"]},
     **{op: (partial(unary, op=op), NARROW) for op in ["RELU", "RELU6", "LEAKY_RELU"]},
     **{op: (partial(unary, op=op), BYTES) for op in ["RELU_N1_TO_1", "RELU_0_TO_1", "HARD_SWISH"]},

@@ -25,9 +25,7 @@ typedef struct table {
 
 static double kept(const table *t, double x)
 {
-    /* GCC 12's vectoriser would drop a conversion to float and back. */
-    const volatile float rounded = (float)x;
-    return t->single ? rounded : x;
+    return t->single ? (float)x : x;
 }
 
 static int16_t entry(double x)

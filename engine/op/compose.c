@@ -315,8 +315,7 @@ mr_array *mr_compose_table(mr_composer *c, mr_dtype dtype, const mr_shape *shape
 
 mr_array *mr_compose_array(mr_composer *c, mr_dtype dtype, const mr_shape *shape)
 {
-    if (mr_shape_count(shape) != 0)
-        abandon_recording(c);
+    abandon_recording(c);
     return mr_compose_table(c, dtype, shape);
 }
 

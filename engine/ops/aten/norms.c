@@ -67,7 +67,7 @@ static const mr_array *batch_norm(mr_composer *c)
         if (mr_aten_int(c, "training", 0))
             return refuse_training(c);
         for (int slot = 1; slot < c->node->output_count; slot++)
-            mr_compose_yield(c, slot, mr_compose_array(c, x->dtype, &(mr_shape){1, {0}}));
+            mr_compose_yield(c, slot, mr_compose_table(c, x->dtype, &(mr_shape){1, {0}}));
     } else {
         mr_shape axes = axes_from(1, x->shape.rank);
         axes.dims[0] = 0;

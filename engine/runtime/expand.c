@@ -2,6 +2,7 @@
  * nodes compute and nothing reads is removed at the end. */
 #include "engine/runtime/expand.h"
 
+#include "base/checked.h"
 #include "engine/infer/inference.h"
 #include "engine/layers/integer.h"
 #include "engine/op/compose.h"
@@ -355,11 +356,14 @@ static mr_status expand(mr_expansion *x, const mr_graph *source, const mr_array 
     return mr_graph_finish(graph, err);
 }
 
-/* The weights double, and the largest is there once more while it is packed. Half the memory is
- * left for that and for the tensors. Otherwise each node widens its own operands as it runs. */
+/* The weights double, and the largest is there once more, in both types, while it is packed. About
+ * half the memory is left for the tensors. Otherwise each node widens its operands as it runs. */
 static bool has_room_to_widen(const mr_graph *source, const mr_runtime *runtime)
 {
-    return mr_graph_weight_bytes(source) <= runtime->memory_limit_bytes / 4;
+    int64_t largest = 0;
+    for (int i = 0; i < source->tensor_count; i++)
+        largest = mr_max(largest, source->tensors[i]->weight.size_bytes);
+    return mr_graph_weight_bytes(source) <= runtime->memory_limit_bytes / 4 - largest;
 }
 
 mr_status mr_graph_expand(mr_graph **out, const mr_graph *source, const mr_array *values,

@@ -70,6 +70,24 @@ static bool is_visible(const mr_tensor *tensor, const mr_block *block)
     return block == tensor->block;
 }
 
+/* A weight is widened in the main block, ahead of the node whose body is being written, so that
+ * all bodies share the result. */
+static mr_status add_widening(mr_expansion *x, mr_tensor *wide, mr_tensor *half, mr_error *err)
+{
+    mr_block *reader = x->block;
+    mr_block *block = half->role == MR_ROLE_CONSTANT ? x->graph->main : reader;
+    wide->block = x->block = block;
+    MR_TRY(append_cast(x, wide, half, err));
+    x->block = reader;
+    if (block != reader) {
+        mr_node **last = block->nodes + block->node_count - 1;
+        mr_node *cast = last[0];
+        last[0] = last[-1];
+        last[-1] = cast;
+    }
+    return MR_OK;
+}
+
 /* Replaces a float16 operand by its float32 one. */
 static mr_status widen(mr_tensor **operand, mr_expansion *x, mr_error *err)
 {
@@ -78,8 +96,7 @@ static mr_status widen(mr_tensor **operand, mr_expansion *x, mr_error *err)
         half->widened = float32_like(x, *operand);
         if (!half->widened)
             return mr_no_memory(err);
-        half->widened->block = x->block;
-        MR_TRY(append_cast(x, half->widened, *operand, err));
+        MR_TRY(add_widening(x, half->widened, *operand, err));
     }
     *operand = half->widened;
     return MR_OK;
@@ -116,6 +133,12 @@ static mr_status expand_cast(bool *done, mr_expansion *x, const mr_call *call, m
     return mr_expansion_append(x, &copy, err);
 }
 
+/* Dropout has the flag, but in training it also scales. */
+static bool only_moves(const mr_call *call)
+{
+    return call->op->flags & MR_OP_MOVES && !mr_node_has_state(call->node);
+}
+
 /* An operator that only moves elements goes with the type that its operands already have. */
 static bool is_worth_widening(const mr_call *call)
 {
@@ -129,7 +152,7 @@ static bool is_worth_widening(const mr_call *call)
         if (call->out[i] && call->out[i]->dtype == MR_BF16)
             return false;
     return mr_call_widens(call) ||
-           (any_narrowed && call->op->flags & MR_OP_MOVES && !mr_op_is_composed(call->op));
+           (any_narrowed && only_moves(call) && !mr_op_is_composed(call->op));
 }
 
 static mr_array *widened_type(mr_arena *arena, const mr_array *array)
@@ -181,7 +204,7 @@ static bool only_picks(const mr_call *call)
     for (int i = 0; i < call->node->attr_count; i++)
         if (call->node->attrs[i].type == MR_ATTR_FLOAT)
             return false;
-    if (call->op->flags & MR_OP_MOVES || call->op->arithmetic == MR_SELECTS)
+    if (only_moves(call) || call->op->arithmetic == MR_SELECTS)
         return true;
     const mr_lowering *lowering = mr_op_lowering(call->op);
     mr_post_op post_op = {0};

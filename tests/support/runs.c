@@ -84,7 +84,9 @@ mr_tensor_map run_node_by_node(const mr_graph *graph, const mr_tensor_map *input
 {
     const mr_block *block = graph->main;
     const int count = graph->tensor_count + block->input_count + block->output_count;
-    interpreter self = {{.run_block = interpret_block}, calloc(count, sizeof(mr_array))};
+    mr_tensor_map variables = {0};
+    interpreter self = {{.run_block = interpret_block, .variables = &variables},
+                        calloc(count, sizeof(mr_array))};
     assert_non_null(self.values);
     mr_array *given = self.values + graph->tensor_count;
     mr_array *results = given + block->input_count;
@@ -107,6 +109,7 @@ mr_tensor_map run_node_by_node(const mr_graph *graph, const mr_tensor_map *input
     for (int i = 0; i < count; i++)
         mr_array_free(&self.values[i]);
     free(self.values);
+    mr_tensor_map_free(&variables);
     return outputs;
 }
 

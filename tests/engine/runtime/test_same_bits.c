@@ -201,6 +201,35 @@ static void test_float16_networks_round_after_each_node_every_way(void **state)
     }
 }
 
+static void test_a_float16_dropout_rounds_what_it_has_scaled(void **state)
+{
+    (void)state;
+    check_every_way("input x: float16[99]; const t: bool[] = [1]; const r: float16[] = [0.3];"
+                    "a = Tanh(x); d = Dropout(a, r, t); y = Mul(d, d); return y",
+                    0);
+}
+
+/* Nothing that changes from round to round may be fixed when the body is planned. */
+static void test_the_parameters_of_fused_nodes_may_change_in_a_loop(void **state)
+{
+    (void)state;
+    for (int half = 0; half < 2; half++) {
+        mr_text text = {0};
+        const int bits = half ? 16 : 32;
+        mr_text_format(
+            &text,
+            "input x: float%d[1,9,3,4]; const w: float%d[9,9,1,1];"
+            "y = Loop(4, _, x, body={ input i: int64[]; input c: bool[];"
+            "input v: float%d; f = CastLike(i, x); m = ReduceMax(v, [0,2,3], keepdims=0);"
+            "s = Abs(m); a = Conv(v, w); n = BatchNormalization(a, m, m, m, s);"
+            "b = Clip(n, _, f); t = Tanh(b); p = Pow(t, f); g = Gather(x, i, axis=1);"
+            "r = Add(p, g); return c, r }); z = Conv(y, w); return z",
+            bits, bits, bits);
+        check_every_way(mr_text_string(&text), half);
+        mr_text_free(&text);
+    }
+}
+
 /* Every tie between two float16 numbers, and its neighbours, against the portable conversion. */
 static void test_rounding_to_float16_is_the_same_on_every_set(void **state)
 {
@@ -287,6 +316,8 @@ int main(void)
         cmocka_unit_test(test_quantised_networks_give_the_same_bits_every_way),
         cmocka_unit_test(test_networks_in_bodies_give_the_same_bits_every_way),
         cmocka_unit_test(test_float16_networks_round_after_each_node_every_way),
+        cmocka_unit_test(test_a_float16_dropout_rounds_what_it_has_scaled),
+        cmocka_unit_test(test_the_parameters_of_fused_nodes_may_change_in_a_loop),
         cmocka_unit_test(test_rounding_to_float16_is_the_same_on_every_set),
         cmocka_unit_test(test_random_views_and_bodies_give_the_same_bits_every_way),
         cmocka_unit_test(test_concats_that_share_operands_give_the_same_bits),

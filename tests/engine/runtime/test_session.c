@@ -307,18 +307,82 @@ static void test_a_failure_in_a_step_of_a_composition_names_the_files_node(void 
     finish(&f);
 }
 
+static void test_a_composition_with_an_empty_result_reads_no_operand_while_planned(void **state)
+{
+    (void)state;
+    fixture f;
+    start(&f,
+          inferred_graph("input w: float32[5,0]; input i: int64[3]; input o: int64[2];"
+                         "y = aten._embedding_bag(w, i, o, result_type=\"float32\","
+                         "operands=[\"weight\",\"indices\",\"offsets\"]); return y"),
+          (mr_session_options){0});
+    assert_ok(run(&f, NULL));
+    assert_array(output(&f, 0), "float32[2,0] = []");
+    finish(&f);
+}
+
+/* The graph's `w` becomes a matrix of 4096 rows, which takes all of `source`. */
+static void start_with_weight(fixture *f, const char *text, counting_stream *source,
+                              int64_t limit_bytes)
+{
+    mr_graph *graph = test_graph("%s", text);
+    mr_tensor *w = mr_graph_find_tensor(graph, "w");
+    const mr_weight weight = {.size_bytes = source->stream.size_bytes, .stream = &source->stream};
+    const mr_shape shape = {
+        2, {4096, weight.size_bytes / 4096 / (int64_t)mr_dtype_size(w->value.dtype)}};
+    assert_ok(mr_graph_set_weight(graph, w, w->value.dtype, &shape, &weight, &test_error));
+    assert_ok(mr_graph_infer(graph, &test_error));
+    start(f, graph, (mr_session_options){.memory_limit_bytes = limit_bytes});
+}
+
+/* Under the lower limits it is not widened. */
+static void test_branches_share_a_float16_weight_under_any_limit(void **state)
+{
+    (void)state;
+    for (int64_t times = 4; times <= 8; times += 2) {
+        fixture f;
+        counting_stream source = {.stream = {"weights", 1 << 21, read_zeros, NULL}};
+        start_with_weight(&f,
+                          "input c: bool[]; input x: float16[1,4096]; const w: float16[1];"
+                          "y = If(c, then_branch={ a = MatMul(x, w); return a },"
+                          "else_branch={ b = Gemm(x, w); return b });"
+                          "z = If(c, then_branch={ d = MatMul(x, w); return d },"
+                          "else_branch={ e = Gemm(x, w); return e }); return y, z",
+                          &source, times << 21);
+        assert_ok(run(&f, NULL));
+        finish(&f);
+    }
+}
+
+static void test_the_tied_embeddings_of_other_formats_are_held_once(void **state)
+{
+    (void)state;
+    static const char *const texts[] = {
+        ("input i: int32[1]; const w: float32[1]; "
+         "e = tflite.EMBEDDING_LOOKUP(i, w, output_type=\"float32\");"
+         "y = tflite.FULLY_CONNECTED(e, w); return y"),
+        ("input i: int64[1]; const w: float32[1];"
+         "e = aten.embedding(w, i, operands=[\"weight\",\"indices\"], result_type=\"float32\");"
+         "y = aten.linear(e, w, operands=[\"input\",\"weight\"], result_type=\"float32\");"
+         "return y")};
+    for (size_t i = 0; i < MR_COUNT(texts); i++) {
+        fixture f;
+        counting_stream source = {.stream = {"weights", 1 << 22, read_zeros, NULL}};
+        start_with_weight(&f, texts[i], &source, 5 << 20);
+        assert_ok(run(&f, WITH("i", i == 0 ? "int32[1] = [7]" : "int64[1] = [7]")));
+        finish(&f);
+    }
+}
+
 static void test_a_tied_embedding_is_held_once(void **state)
 {
     (void)state;
     fixture f;
     counting_stream source = {.stream = {"weights", 1 << 24, read_zeros, NULL}};
-    mr_graph *graph = test_graph("input i: int64[1]; const w: float32[1]; e = Gather(w, i);"
-                                 "t = Transpose(w); y = MatMul(e, t); return y");
-    assert_ok(mr_graph_set_weight(
-        graph, mr_graph_find_tensor(graph, "w"), MR_F32, &(mr_shape){2, {4096, 1024}},
-        &(mr_weight){.size_bytes = 1 << 24, .stream = &source.stream}, &test_error));
-    assert_ok(mr_graph_infer(graph, &test_error));
-    start(&f, graph, (mr_session_options){.memory_limit_bytes = 5 << 22});
+    start_with_weight(&f,
+                      "input i: int64[1]; const w: float32[1]; e = Gather(w, i);"
+                      "t = Transpose(w); y = MatMul(e, t); return y",
+                      &source, 5 << 22);
     assert_ok(run(&f, WITH("i", "int64[1] = [-4096]")));
     assert_int_equal(source.read_bytes, 1 << 24);
     assert_fails(run(&f, WITH("i", "int64[1] = [4096]")), MR_INVALID,
@@ -377,6 +441,9 @@ int main(void)
         cmocka_unit_test(test_layers_of_other_formats_are_fused_and_never_transposed),
         cmocka_unit_test(test_float16_is_fused_between_its_first_and_last_cast),
         cmocka_unit_test(test_a_failure_in_a_step_of_a_composition_names_the_files_node),
+        cmocka_unit_test(test_a_composition_with_an_empty_result_reads_no_operand_while_planned),
+        cmocka_unit_test(test_branches_share_a_float16_weight_under_any_limit),
+        cmocka_unit_test(test_the_tied_embeddings_of_other_formats_are_held_once),
         cmocka_unit_test(test_a_tied_embedding_is_held_once),
         cmocka_unit_test(test_a_branch_takes_no_memory_until_it_runs),
         cmocka_unit_test(test_a_hundred_thousand_nodes_are_planned_and_run),

@@ -92,6 +92,20 @@ static mr_status infer_if(mr_inference *inference, mr_call *call, mr_error *err)
     return MR_OK;
 }
 
+/* A body that always runs, once, on all the operands. */
+static mr_status infer_call(mr_inference *inference, mr_call *call, const mr_block *body,
+                            mr_error *err)
+{
+    for (int i = 0; i < body->input_count; i++)
+        set_input(inference, body->inputs[i], call->in[i]);
+    bool sound;
+    MR_TRY(infer_body(&sound, inference, body, err));
+    for (int i = 0; i < call->out_count; i++)
+        if (call->out[i])
+            *call->out[i] = without_data(output_of(inference, body, i));
+    return MR_OK;
+}
+
 /* The values that one iteration of a body hands to the next. */
 typedef struct carried {
     const mr_block *body;
@@ -299,9 +313,10 @@ mr_status mr_infer_control(mr_inference *inference, mr_call *call, mr_error *err
     if (call->op->domain && !ruled)
         return mr_infer_foreign_bodies(inference, call->node, err);
     const mr_block *test = mr_node_block(call->node, "cond");
+    const mr_block *callee = mr_node_block(call->node, "decomposition");
     switch (call->op->symbolic) {
     case MR_SYMBOLIC_IF:
-        return infer_if(inference, call, err);
+        return callee ? infer_call(inference, call, callee, err) : infer_if(inference, call, err);
     case MR_SYMBOLIC_LOOP:
         return test ? infer_while(inference, call, test, err) : infer_loop(inference, call, err);
     case MR_SYMBOLIC_SCAN:

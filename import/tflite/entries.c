@@ -1,14 +1,12 @@
 /* Which subgraphs are entry points. The first is, and so is that of each signature. So are those
- * that StableHLO operators call: many may call one, and the runtime plans its memory once, apart
- * from theirs. */
+ * that StableHLO operators other than composites call: many may call one, and the runtime plans its
+ * memory once, apart from theirs. */
 #include <inttypes.h>
 
 #include "import/tflite/reader.h"
 
 enum {
-    SIGNATURE_KEY = 2,
-    OPERATOR_SECOND_TAG = 11,
-    OPERATOR_SECOND_OPTIONS
+    SIGNATURE_KEY = 2
 };
 
 /* The fields that name subgraphs, by the tag of their table in the second union of options. */
@@ -24,7 +22,6 @@ static const struct {
     {14, 2, false}, /* SORT */
     {15, 0, false}, /* WHILE's condition */
     {15, 1, false}, /* and its body */
-    {21, 1, false}, /* COMPOSITE */
     {23, 0, true},  /* CASE */
 };
 
@@ -63,11 +60,11 @@ mr_status mr_tfl_find_signatures(mr_tfl_reader *reader)
 mr_status mr_tfl_find_callees(mr_tfl_reader *reader, int64_t operator_table)
 {
     mr_flat *flat = &reader->file.flat;
-    const int64_t tag = mr_flat_int(flat, operator_table, OPERATOR_SECOND_TAG, 1, 0);
+    const int64_t tag = mr_flat_int(flat, operator_table, MR_OPERATOR_SECOND_TAG, 1, 0);
     for (size_t i = 0; i < MR_COUNT(callees); i++) {
         if (callees[i].tag != tag)
             continue;
-        const int64_t options = mr_flat_child(flat, operator_table, OPERATOR_SECOND_OPTIONS);
+        const int64_t options = mr_flat_child(flat, operator_table, MR_OPERATOR_SECOND_OPTIONS);
         if (!callees[i].is_list) {
             add_entry(reader, mr_flat_int(flat, options, callees[i].slot, 4, 0), "");
             continue;

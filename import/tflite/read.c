@@ -51,13 +51,13 @@ static mr_status read_choice(mr_tfl_reader *r, mr_node *node, const mr_tfl_optio
 }
 
 /* The body for "then_subgraph_index" is the attribute "then", and so on. */
-static mr_status read_body(mr_tfl_reader *r, mr_node *node, const mr_tfl_option *option,
-                           int64_t index, int depth)
+static mr_status read_body(mr_tfl_reader *r, mr_node *node, const char *option, int64_t index,
+                           int depth)
 {
     if (depth >= MR_MAX_NESTING)
         return mr_fail(r->err, MR_LIMIT, "subgraphs call themselves, or nest more than %d deep",
                        MR_MAX_NESTING);
-    const char *name = mr_arena_copy(&r->graph->arena, option->name, strcspn(option->name, "_"));
+    const char *name = mr_arena_copy(&r->graph->arena, option, strcspn(option, "_"));
     mr_block *body = name ? mr_graph_add_block(r->graph, node, name) : NULL;
     return body ? read_block(r, body, index, depth + 1) : mr_no_memory(r->err);
 }
@@ -81,7 +81,7 @@ static mr_status read_option(mr_tfl_reader *r, mr_node *node, int64_t table,
     case MR_TFL_CHOICE:
         return read_choice(r, node, option, value);
     case MR_TFL_SUBGRAPH:
-        return read_body(r, node, option, value, depth);
+        return read_body(r, node, option->name, value, depth);
     case MR_TFL_TYPE:
         return MR_OK;
     case MR_TFL_FLOAT:
@@ -91,6 +91,17 @@ static mr_status read_option(mr_tfl_reader *r, mr_node *node, int64_t table,
         value = option->kind == MR_TFL_BOOL ? value != 0 : value;
         return added(mr_graph_add_ints(r->graph, node, option->name, MR_ATTR_INT, &value, 1), r);
     }
+}
+
+/* A composite's options are in the second union. Its name and attributes serve only delegates. */
+static mr_status read_decomposition(mr_tfl_reader *r, mr_node *node, int64_t table, int depth)
+{
+    mr_flat *flat = &r->file.flat;
+    if (mr_flat_int(flat, table, MR_OPERATOR_SECOND_TAG, 1, 0) != MR_COMPOSITE_TAG)
+        return mr_flat_fail(flat, MR_INVALID, "it is a composite without options");
+    const int64_t options = mr_flat_child(flat, table, MR_OPERATOR_SECOND_OPTIONS);
+    return read_body(r, node, "decomposition_subgraph_index",
+                     mr_flat_int(flat, options, MR_COMPOSITE_SUBGRAPH, 4, 0), depth);
 }
 
 static mr_dtype declared_dtype(const mr_tensor *tensor)
@@ -179,6 +190,8 @@ static mr_status read_operator(mr_tfl_reader *r, mr_tfl_scope *scope, int64_t in
         MR_TRY(read_option(r, node, options, option, scope->depth));
     if (code == MR_TFL_CUSTOM)
         MR_TRY(mr_tfl_read_custom_options(r, node, table));
+    else if (strcmp(node->op, "STABLEHLO_COMPOSITE") == 0)
+        MR_TRY(read_decomposition(r, node, table, scope->depth));
     if (mr_node_attr(node, "cell_clip"))
         MR_TRY(mr_tfl_add_intermediates(r, scope, node, table));
     MR_TRY(mr_tfl_find_callees(r, table));

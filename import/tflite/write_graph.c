@@ -9,6 +9,7 @@
 
 #define SUBGRAPH_LAYOUT "rrrrr4"
 #define TENSOR_LAYOUT "r14rr1rr1r4"
+#define COMPOSITE_LAYOUT "r4r14"
 #define OPERATOR_LAYOUT "4rr1rr1rrp81r4"
 
 static mr_tfl_part *part_of(const mr_tfl_writer *w, const mr_block *block)
@@ -27,14 +28,27 @@ static int64_t old_operator(mr_tfl_writer *w, const mr_node *node)
                             node->span.offset, "operator");
 }
 
+/* The runtime runs an initialiser once for all signatures only if they name the same subgraph. So
+ * CALL_ONCE keeps its index, and what the graph has for its later callers is not written. */
+static bool is_spare(const mr_tfl_writer *w, const mr_block *block)
+{
+    if (!block->owner)
+        return false;
+    return w->part_of[block->owner->block->id] >= w->part_count ||
+           (mr_node_block(block->owner, "init") && w->parts[block->span.offset].block);
+}
+
 /* Bodies that were one subgraph may have been repaired differently, so each gets its own. Entry
  * points are placed in a first pass, so that they keep the indices by which they are called. */
 static mr_status place_blocks(mr_tfl_writer *w)
 {
     mr_flat *flat = &w->file.flat;
-    for (; w->part_count < w->file.subgraphs.count; w->part_count++)
-        w->parts[w->part_count] = (mr_tfl_part){.old = mr_tfl_subgraph_at(&w->file, w->part_count),
-                                                .old_index = w->part_count};
+    for (; w->part_count < w->file.subgraphs.count; w->part_count++) {
+        const mr_tfl_subgraph old = mr_tfl_subgraph_at(&w->file, w->part_count);
+        w->parts[w->part_count] = (mr_tfl_part){
+            .old = old, .old_index = w->part_count, .tensor_count = old.tensors.count};
+    }
+    int64_t spares_from = w->part_count + w->graph->block_count;
     for (int i = 0; i < 2 * w->graph->block_count; i++) {
         const int id = i % w->graph->block_count;
         const mr_block *block = w->graph->blocks[id];
@@ -43,11 +57,12 @@ static mr_status place_blocks(mr_tfl_writer *w)
         const int64_t index = block->span.offset;
         const mr_tfl_subgraph old = mr_tfl_subgraph_at(&w->file, index);
         MR_TRY(flat->status);
-        w->part_of[id] = w->parts[index].block ? w->part_count++ : index;
-        *part_of(w, block) = (mr_tfl_part){.old = old, .old_index = index, .block = block};
+        w->part_of[id] = is_spare(w, block)      ? --spares_from
+                         : w->parts[index].block ? w->part_count++
+                                                 : index;
+        *part_of(w, block) = (mr_tfl_part){
+            .old = old, .old_index = index, .block = block, .tensor_count = old.tensors.count};
     }
-    for (int64_t i = 0; i < w->part_count; i++)
-        w->parts[i].tensor_count = w->parts[i].old.tensors.count;
     return flat->status;
 }
 
@@ -260,12 +275,24 @@ static void write_options(mr_tfl_writer *w, int64_t from, const mr_node *node)
         write_ints(&w->builder, fields.at[0], shape->ints, (int64_t)shape->count);
 }
 
+static void write_composite(mr_tfl_writer *w, int64_t from, const mr_block *body)
+{
+    const int64_t old =
+        mr_flat_child(&w->file.flat, old_operator(w, body->owner), MR_OPERATOR_SECOND_OPTIONS);
+    mr_fields fields = {0};
+    mr_fields_set(&fields, MR_COMPOSITE_SUBGRAPH, 4, w->part_of[body->id]);
+    mr_tfl_copy_table(w, from, old, COMPOSITE_LAYOUT, &fields, 0);
+}
+
 static void write_operator(mr_tfl_writer *w, int64_t from, const mr_node *node)
 {
     const bool is_new = node->span.size == 0;
-    const bool has_new_options = (is_new && node->attr_count) || mr_node_block(node, "then") ||
-                                 mr_node_block(node, "body") || mr_node_block(node, "init");
+    const bool has_new_options =
+        (is_new && node->attr_count) || mr_node_block(node, "then") || mr_node_block(node, "body");
+    const mr_block *decomposition = mr_node_block(node, "decomposition");
     mr_fields fields = {0};
+    if (decomposition)
+        mr_fields_refer(&fields, MR_SLOT(MR_OPERATOR_SECOND_OPTIONS));
     mr_fields_refer(&fields, MR_SLOT(MR_OPERATOR_INPUTS) | MR_SLOT(MR_OPERATOR_OUTPUTS) |
                                  (has_new_options ? MR_SLOT(MR_OPERATOR_OPTIONS) : 0));
     if (is_new) {
@@ -280,6 +307,8 @@ static void write_operator(mr_tfl_writer *w, int64_t from, const mr_node *node)
     write_indices(w, fields.at[MR_OPERATOR_OUTPUTS], node->outputs, node->output_count);
     if (has_new_options)
         write_options(w, fields.at[MR_OPERATOR_OPTIONS], node);
+    if (decomposition)
+        write_composite(w, fields.at[MR_OPERATOR_SECOND_OPTIONS], decomposition);
 }
 
 /* Constants that the file lists among its inputs keep their places there. */

@@ -1,4 +1,5 @@
-/* TFLite's IF and WHILE. Unlike ONNX's, their bodies are given all that they use as inputs. */
+/* TFLite's IF, WHILE and composites. Unlike ONNX's, their bodies are given all that they use as
+ * inputs. */
 #include "engine/graph/convert.h"
 #include "engine/op/loop_body.h"
 #include "engine/ops/tflite/tflite.h"
@@ -18,24 +19,46 @@ static mr_status infer_if(mr_call *call, mr_error *err)
     return mr_expect_body(call, "else", call->in_count - 1, call->out_count, err);
 }
 
+/* On the operands from `first`. */
+static mr_status run_body(mr_call *call, const char *name, int first, mr_error *err)
+{
+    const mr_block *body = mr_node_block(call->node, name);
+    mr_array *inputs = mr_arena_alloc(call->scratch, (size_t)body->input_count, sizeof *inputs);
+    mr_array *outputs = mr_arena_alloc(call->scratch, (size_t)body->output_count, sizeof *outputs);
+    if (!inputs || !outputs)
+        return mr_no_memory(err);
+    for (int i = 0; i < body->input_count; i++) {
+        inputs[i] = *call->in[first + i];
+        inputs[i].owned = false;
+    }
+    MR_TRY(call->runtime->run_block(outputs, call->runtime, body, inputs, err));
+    for (int i = 0; i < body->output_count; i++)
+        mr_call_give(call, i, &outputs[i]);
+    return MR_OK;
+}
+
 static mr_status run_if(mr_call *call, mr_error *err)
 {
     bool holds = false;
     MR_TRY(read_condition(&holds, call->in[0], err));
-    const mr_block *branch = mr_node_block(call->node, holds ? "then" : "else");
-    mr_array *inputs = mr_arena_alloc(call->scratch, (size_t)branch->input_count, sizeof *inputs);
-    mr_array *outputs =
-        mr_arena_alloc(call->scratch, (size_t)branch->output_count, sizeof *outputs);
-    if (!inputs || !outputs)
-        return mr_no_memory(err);
-    for (int i = 0; i < branch->input_count; i++) {
-        inputs[i] = *call->in[1 + i];
-        inputs[i].owned = false;
-    }
-    MR_TRY(call->runtime->run_block(outputs, call->runtime, branch, inputs, err));
-    for (int i = 0; i < branch->output_count; i++)
-        mr_call_give(call, i, &outputs[i]);
-    return MR_OK;
+    return run_body(call, holds ? "then" : "else", 1, err);
+}
+
+static mr_status supports_composite(const mr_call *call, mr_error *err)
+{
+    return mr_node_block(call->node, "decomposition")
+               ? MR_OK
+               : mr_fail(err, MR_UNSUPPORTED, MR_TFLITE_REIMPORT, "the subgraph that it calls");
+}
+
+static mr_status infer_composite(mr_call *call, mr_error *err)
+{
+    return mr_expect_body(call, "decomposition", call->in_count, call->out_count, err);
+}
+
+static mr_status run_composite(mr_call *call, mr_error *err)
+{
+    return run_body(call, "decomposition", 0, err);
 }
 
 static mr_status infer_while(mr_call *call, mr_error *err)
@@ -89,5 +112,8 @@ const mr_op mr_ops_tflite_control[] = {
      .run = run_if, .symbolic = MR_SYMBOLIC_IF},
     {CONTROL("WHILE", "cond:b body:b"), .flags = MR_OP_ANY_RANK, .infer = infer_while,
      .run = run_while, .symbolic = MR_SYMBOLIC_LOOP},
+    {CONTROL("STABLEHLO_COMPOSITE", "decomposition:b"), .flags = MR_OP_ANY_RANK,
+     .supports = supports_composite, .infer = infer_composite, .run = run_composite,
+     .symbolic = MR_SYMBOLIC_IF},
     {0},
 };

@@ -28,6 +28,9 @@
 /* For an operator whose integers were up to a step from the runtime's in numerics version 1. */
 #define MR_TFLITE_CORRECTED .corrected_in = 2, .corrected_for = "quantised TFLite tensors"
 
+/* The refusal of a node that release 0.1.0 stored without something that it needs to run. */
+#define MR_TFLITE_REIMPORT "a version that was stored without %s; export it and import it again"
+
 enum {
     MR_TFLITE_RESULT = -1 /* as a slot, result 0 */
 };

@@ -1,17 +1,18 @@
 /* TFLite's resource variables. As in the runtime a handle is an int32, here the variable's place
  * among all that there are (engine/op/variables.h). */
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "engine/op/dispatch.h"
 #include "engine/op/variables.h"
 #include "engine/ops/tflite/tflite.h"
-
-#define REIMPORT "a version that was stored without %s; export it and import it again"
 
 static mr_status supports_handle(const mr_call *call, mr_error *err)
 {
     return mr_node_attr(call->node, "shared_name")
                ? MR_OK
-               : mr_fail(err, MR_UNSUPPORTED, REIMPORT, "the names of its variables");
+               : mr_fail(err, MR_UNSUPPORTED, MR_TFLITE_REIMPORT, "the names of its variables");
 }
 
 static void handle_type(mr_call *call)
@@ -108,7 +109,7 @@ static mr_status supports_once(const mr_call *call, mr_error *err)
 {
     return mr_node_block(call->node, "init")
                ? MR_OK
-               : mr_fail(err, MR_UNSUPPORTED, REIMPORT, "the subgraph that it calls");
+               : mr_fail(err, MR_UNSUPPORTED, MR_TFLITE_REIMPORT, "the subgraph that it calls");
 }
 
 static mr_status infer_once(mr_call *call, mr_error *err)
@@ -119,12 +120,15 @@ static mr_status infer_once(mr_call *call, mr_error *err)
     return expect_results(call, 0, err);
 }
 
-/* A variable of its own says that it has run. */
+/* A variable says that a subgraph has run, for all the nodes that call it. */
 static mr_status run_once(mr_call *call, mr_error *err)
 {
     mr_runtime *runtime = call->runtime;
     size_t place = 0;
-    MR_TRY(find_named(&place, call, "", call->node->name, err));
+    const mr_block *stored = mr_node_block(mr_file_node(call->node), "init");
+    char subgraph[24];
+    snprintf(subgraph, sizeof subgraph, "%" PRId64, stored->span.offset);
+    MR_TRY(find_named(&place, call, "", subgraph, err));
     if (runtime->variables->items[place].array.kind == MR_DENSE)
         return MR_OK;
     MR_TRY(runtime->run_block(NULL, runtime, mr_node_block(call->node, "init"), NULL, err));

@@ -151,14 +151,37 @@ def blockwise() -> schema.ModelT:
     return model
 
 
+def add_composite(subgraph: Subgraph, inputs: str, outputs: str, callee: int) -> None:
+    operator = subgraph.add("STABLEHLO_COMPOSITE", inputs, outputs)
+    operator.builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
+    operator.builtinOptions2 = schema.StableHLOCompositeOptionsT("test.chain", callee, [0])
+
+
 def composite() -> schema.ModelT:
     model = new_model()
     main = Subgraph(model, "INT32")
-    operator = main.add("STABLEHLO_COMPOSITE", "p", "o1 o2")
-    operator.builtinOptions2Type = schema.BuiltinOptions2.StableHLOCompositeOptions
-    operator.builtinOptions2 = schema.StableHLOCompositeOptionsT("test.chain", 1, [0])
+    add_composite(main, "p", "o1 o2", 1)
     main.finish("p", "o1 o2", "main")
     add_chain(model)
+    return model
+
+
+def viewed_body_input() -> schema.ModelT:
+    """Two nodes call a body, whose first RESHAPE is no view, as it reads the body's input. So the
+    planner counts the readers of u and not of x, and lets MUL write over v. Rightly o1 is 100p."""
+    model = new_model()
+    main, body = Subgraph(model, "INT32"), Subgraph(model, "INT32")
+    add_composite(main, "p", "tenfold once", body.index)
+    add_composite(main, "tenfold", "o1 o2", body.index)
+    main.finish("p", "o1 o2", "main")
+    body.constant("ten", np.full(1, 10, np.int32))
+    body.constant("shape", np.array([1, 4], np.int32))
+    for source, view in ["xu", "uv", "vw"]:
+        body.add("RESHAPE", f"{source} shape", view)
+    body.add("MUL", "w ten", "m")
+    body.add("MAXIMUM", "m m", "a")
+    body.add("MAXIMUM", "v x", "b")
+    body.finish("x", "a b")
     return model
 
 

@@ -251,6 +251,7 @@ def hazard_faults(bench: Bench) -> Iterator[str]:
         (files.delegate_order, bits, {"doubled": 2 * (bits + 1).view(np.float32), "y": bits + 3}),
         (files.second_signature, X, chained),
         (files.composite, X, chained),
+        (files.viewed_body_input, X, {"o1": 100 * X, "o2": 10 * X}),
         (files.call_once, X, {"q": X + 11 * (X - 1)}),
     ]:
         path = bench.write(build.__name__, build())
@@ -259,6 +260,31 @@ def hazard_faults(bench: Bench) -> Iterator[str]:
             yield f"{path.name} does not go wrong"
         if (got := call_last_signature(bench.export(path, "--fix"), x)) != want:
             yield f"the repaired {path.name} gives {got}, not {want}"
+        if build in (files.composite, files.viewed_body_input):
+            results = bench.run(path, {"p": x}, "--unverified")
+            if (got := {name: value.tolist() for name, value in results.items()}) != want:
+                yield f"{path.name} gives {got} in the engine, not {want}"
+
+
+def initialiser_faults(bench: Bench) -> Iterator[str]:
+    """An initialiser runs once, however many nodes call it, and also after a rewrite."""
+    model = files.counter()
+    add = model.subgraphs[0]
+    add.operators.append(add.operators[0])
+    files.add_chain(model, "chain")
+    path = bench.write("initialised", model)
+    if (
+        bench.run(path, {"p": X}, "--steps", "2", "--unverified")["q"].tolist()
+        != (100 + X).tolist()
+    ):
+        yield "the engine runs an initialiser again"
+    for each in [path, bench.export(path, "--fix")]:
+        interpreter = Interpreter(str(each))
+        interpreter.get_signature_runner("add")(p=X)
+        if interpreter.get_signature_runner("subtract")(r=X)["s"].tolist() != (100 + X).tolist():
+            yield f"in {each.name}, a variable does not pass from one signature to another"
+        if "not checked" in bench.call("check", each):
+            yield f"{each.name} has a subgraph that nothing calls"
 
 
 def weight_faults(bench: Bench) -> Iterator[str]:
@@ -351,6 +377,7 @@ def main() -> int:
             copy_faults,
             furnishing_faults,
             hazard_faults,
+            initialiser_faults,
             weight_faults,
             name_faults,
         ]:

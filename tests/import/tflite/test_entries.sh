@@ -18,6 +18,15 @@ test_a_hazard_outside_the_first_subgraph_is_found_and_repaired() {
     expect 0 modelrepo fsck
 }
 
+test_a_composite_runs_its_decomposition() {
+    expect 1 modelrepo check "$DATA/composite.tflite" --prove
+    out_has '1 of 2 outputs changed'
+    expect 0 modelrepo import "$DATA/composite.tflite" --fix
+    out_has 'outputs identical'
+    expect 0 modelrepo run composite --inputs "$DATA/counter.p.npy"
+    out_has '0 10 20 30'
+}
+
 test_a_signature_is_proved_on_its_own_inputs() {
     expect 1 modelrepo check "$DATA/second_signature.tflite" --prove
     out_has '1 of 2 outputs changed'

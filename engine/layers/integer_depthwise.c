@@ -7,7 +7,9 @@ enum {
     BAND_BYTES = 20 << 10,
     MIN_BAND_LINES = 6,
     /* A band holds its padding and what a stride skips, so these must be modest. */
-    MAX_REACH = 256
+    MAX_REACH = 256,
+    /* A band cannot be stopped midway, so a time-out is late by at most about so many products. */
+    MAX_BAND_PRODUCTS = 1 << 28
 };
 
 typedef struct depthwise_layer {
@@ -35,7 +37,10 @@ bool mr_integer_depthwise_suits(const mr_integer_form *form)
                 axis->in + 2 * (int64_t)MAX_REACH)
             return false;
     }
-    return !form->stacked && form->groups > 1 && form->channels == 1 && form->filters == 1;
+    const mr_window_axis *axes = form->axes;
+    const int64_t pixels = mr_min(axes[0].out, MIN_BAND_LINES * axes[0].dilation) * axes[1].out;
+    return pixels <= MAX_BAND_PRODUCTS / (axes[0].kernel * axes[1].kernel) && !form->stacked &&
+           form->groups > 1 && form->channels == 1 && form->filters == 1;
 }
 
 static int64_t lines_read(const mr_window_axis *down, int64_t lines)

@@ -2,6 +2,7 @@
  * order, but for many channels at once. */
 #include <string.h>
 
+#include "base/budget.h"
 #include "engine/layers/integer_internal.h"
 
 enum {
@@ -44,10 +45,14 @@ static void blend_pixel(uint8_t *y, const resample_job *job, const uint8_t *imag
     }
 }
 
+static int64_t sources_of(const mr_blend *blend, int64_t position)
+{
+    return blend->starts[position + 1] - blend->starts[position];
+}
+
 static bool is_copy(const mr_blend *blend, int64_t position)
 {
-    const int64_t first = blend->starts[position];
-    return blend->starts[position + 1] == first + 1 && blend->weights[first] == 1;
+    return sources_of(blend, position) == 1 && blend->weights[blend->starts[position]] == 1;
 }
 
 static void resample_lines(void *context, int64_t begin, int64_t end, int worker)
@@ -70,6 +75,8 @@ static void resample_lines(void *context, int64_t begin, int64_t end, int worker
                 memcpy(y, image + pixel * io->x_stride, (size_t)form->channels);
                 continue;
             }
+            if (mr_should_stop(8 * sources_of(down, line) * sources_of(across, i) * form->channels))
+                return;
             for (int64_t k = 0; k < form->channels; k += CHUNK)
                 blend_pixel(y + k, job, image + k, line, i, mr_min(CHUNK, form->channels - k));
         }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "engine/op/eval.h"
 #include "tests/support/one_node.h"
 #include "tests/support/runs.h"
@@ -174,70 +175,66 @@ static void test_dynamic_quantisation_is_fused(void **state)
                    "quantise,element-wise,integer product,");
 }
 
-#define SCALES(counts, scales, zeros)                                       \
-    ", scale_counts=[" counts "], scales=[" scales "], zero_points=[" zeros \
-    "], quantized_dimensions=[0,0,0,0]);"
-#define THREE SCALES("1,1,1", "0.1,0.2,0.3", "1,0,2")
-#define TWO(counts) SCALES(counts, "0.1,0.1", "1,1")
+/* A TFLite statement, closed with the quantisation of its tensors. */
+#define SCALED(statement, counts, scales, zeros)                                      \
+    statement ", scale_counts=[" counts "], scales=[" scales "], zero_points=[" zeros \
+              "], quantized_dimensions=[0,0,0,0]);"
+#define TWO(statement, counts) SCALED(statement, counts, "0.1,0.1", "1,1")
+#define THREE(statement, counts) SCALED(statement, counts, "0.1,0.2,0.3", "1,0,2")
 
 static void test_tflite_operators_have_integer_kernels(void **state)
 {
     (void)state;
-    expect_kernels(
-        "input x: float32[1,9,9,8]; const w: int8[8,3,3,8]; const v: int8[1,3,3,8];"
-        "const u: int8[5,8]; const size: int32[4] = [1,18,18,8];"
-        "q = tflite.QUANTIZE(x, output_type=\"int8\"" SCALES(
-            "0,1", "0.1",
-            "1") "c = tflite.CONV_2D(q, w" THREE "d = tflite.DEPTHWISE_CONV_2D(c, v" THREE
-                 "h = tflite.HARD_SWISH(d" TWO(
-                     "1,1") "a = tflite.ADD(h, c" THREE
-                            "t = tflite.TRANSPOSE_CONV(size, w, a, stride_h=2, "
-                            "stride_w=2, output_type=\"int8\"" SCALES(
-                                "0,1,1,1", "0.1,0.2,0.3",
-                                "0,1,2") "r = tflite.RESIZE_BILINEAR(t, "
-                                         "[5,5]" TWO(
-                                             "1,0,1") "p = "
-                                                      "tflite.AVERAGE_"
-                                                      "POOL_2D(r, "
-                                                      "filter_width=2, "
-                                                      "filter_height="
-                                                      "2" TWO(
-                                                          "1,1") "m "
-                                                                 "= "
-                                                                 "tfl"
-                                                                 "ite"
-                                                                 ".ME"
-                                                                 "AN("
-                                                                 "p, "
-                                                                 "[1,"
-                                                                 "2"
-                                                                 "]" TWO(
-                                                                     "1,0,1") "y = "
-                                                                              "tflite.FULLY_"
-                                                                              "CONNECTED(m, u" THREE
-                                                                              "return y",
-        "quantise,integer product,integer depthwise,table,integer transposed,integer "
-        "resize,"
-        "integer pooling,integer pooling,integer product,");
+    static const char *const statements[] = {
+        "input x: float32[1,9,9,8]; const w: int8[8,3,3,8]; const v: int8[1,3,3,8];",
+        "const u: int8[5,8]; const size: int32[4] = [1,18,18,8];",
+        SCALED("q = tflite.QUANTIZE(x, output_type=\"int8\"", "0,1", "0.1", "1"),
+        THREE("c = tflite.CONV_2D(q, w", "1,1,1"),
+        THREE("d = tflite.DEPTHWISE_CONV_2D(c, v", "1,1,1"),
+        TWO("h = tflite.HARD_SWISH(d", "1,1"),
+        THREE("a = tflite.ADD(h, c", "1,1,1"),
+        SCALED("t = tflite.TRANSPOSE_CONV(size, w, a, stride_h=2, stride_w=2, output_type=\"int8\"",
+               "0,1,1,1", "0.1,0.2,0.3", "0,1,2"),
+        TWO("r = tflite.RESIZE_BILINEAR(t, [5,5]", "1,0,1"),
+        TWO("p = tflite.AVERAGE_POOL_2D(r, filter_width=2, filter_height=2", "1,1"),
+        TWO("m = tflite.MEAN(p, [1,2]", "1,0,1"),
+        THREE("y = tflite.FULLY_CONNECTED(m, u", "1,1,1"),
+        "return y"};
+    mr_text text = {0};
+    for (size_t i = 0; i < MR_COUNT(statements); i++)
+        mr_text_add(&text, statements[i]);
+    expect_kernels(mr_text_string(&text),
+                   "quantise,integer product,integer depthwise,table,integer transposed,"
+                   "integer resize,integer pooling,integer pooling,integer product,");
+    mr_text_free(&text);
 }
 
-static void test_a_long_product_stops_at_the_time_limit(void **state)
+static void expect_limit(const char *text, mr_session_options options)
 {
-    (void)state;
-    mr_graph *graph = inferred_graph("input x: uint8[1,1,1,1]; const w: int8[64,1,200,200];"
-                                     "y = ConvInteger(x, w, pads=[300,300,300,300]); return y");
+    mr_graph *graph = inferred_graph(text);
     mr_tensor_map inputs = seeded_inputs(graph);
     mr_tensor_map outputs;
     const double start = mr_now();
-    assert_int_equal(
-        run_once(&outputs, graph, &(mr_session_options){.timeout_seconds = 0.2}, &inputs),
-        MR_LIMIT);
+    assert_int_equal(run_once(&outputs, graph, &options, &inputs), MR_LIMIT);
     assert_true(mr_now() - start < 5);
-    assert_int_equal(
-        run_once(&outputs, graph, &(mr_session_options){.memory_limit_bytes = 4 << 20}, &inputs),
-        MR_LIMIT);
     mr_tensor_map_free(&inputs);
     mr_graph_free(graph);
+}
+
+/* Each would take many seconds, and the last two have only one line of results. */
+static void test_long_layers_stop_at_the_limits(void **state)
+{
+    (void)state;
+    static const char *const texts[] = {
+        "input x: uint8[1,1,1,1]; const w: int8[64,1,200,200];"
+        "y = ConvInteger(x, w, pads=[300,300,300,300]); return y",
+        "input x: uint8[1,2,600000]; const w: int8[2,1,200000];"
+        "y = ConvInteger(x, w, group=2); return y",
+        "input x: uint8[1,1,20000,1];"
+        "y = Resize(x, _, _, [1,1,1,200000], mode=\"linear\", antialias=1); return y"};
+    for (size_t i = 0; i < MR_COUNT(texts); i++)
+        expect_limit(texts[i], (mr_session_options){.timeout_seconds = 0.2});
+    expect_limit(texts[0], (mr_session_options){.memory_limit_bytes = 4 << 20});
 }
 
 int main(void)
@@ -251,7 +248,7 @@ int main(void)
         cmocka_unit_test(test_a_qdq_network_stays_in_codes),
         cmocka_unit_test(test_dynamic_quantisation_is_fused),
         cmocka_unit_test(test_tflite_operators_have_integer_kernels),
-        cmocka_unit_test(test_a_long_product_stops_at_the_time_limit),
+        cmocka_unit_test(test_long_layers_stop_at_the_limits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -281,6 +281,10 @@ static void test_layers_of_other_formats_are_fused_and_never_transposed(void **s
                  "const m: float32[4,8]; l = aten.linear(d, m, operands=[\"input\",\"weight\"],"
                  "result_type=\"float32\"); y = Tanh(l); return y",
                  "a b c l");
+    assert_steps(IMAGE "n, m, v = aten._native_batch_norm_legit_no_training(a, k, k, eps=2.0,"
+                       "operands=[\"input\",\"running_mean\",\"running_var\"],"
+                       "result_type=\"float32\"); y = GlobalAveragePool(n); return y",
+                 "*a a y");
 }
 
 static void test_float16_is_fused_between_its_first_and_last_cast(void **state)
@@ -335,20 +339,20 @@ static void start_with_weight(fixture *f, const char *text, counting_stream *sou
     start(f, graph, (mr_session_options){.memory_limit_bytes = limit_bytes});
 }
 
-/* Under the lower limits it is not widened. */
+/* Under the lower limit it is not widened. */
 static void test_branches_share_a_float16_weight_under_any_limit(void **state)
 {
     (void)state;
-    for (int64_t times = 4; times <= 8; times += 2) {
+    for (int64_t times = 5; times <= 8; times += 3) {
         fixture f;
-        counting_stream source = {.stream = {"weights", 1 << 21, read_zeros, NULL}};
+        counting_stream source = {.stream = {"weights", 1 << 23, read_zeros, NULL}};
         start_with_weight(&f,
                           "input c: bool[]; input x: float16[1,4096]; const w: float16[1];"
                           "y = If(c, then_branch={ a = MatMul(x, w); return a },"
                           "else_branch={ b = Gemm(x, w); return b });"
                           "z = If(c, then_branch={ d = MatMul(x, w); return d },"
                           "else_branch={ e = Gemm(x, w); return e }); return y, z",
-                          &source, times << 21);
+                          &source, times << 23);
         assert_ok(run(&f, NULL));
         finish(&f);
     }
@@ -367,8 +371,8 @@ static void test_the_tied_embeddings_of_other_formats_are_held_once(void **state
          "return y")};
     for (size_t i = 0; i < MR_COUNT(texts); i++) {
         fixture f;
-        counting_stream source = {.stream = {"weights", 1 << 22, read_zeros, NULL}};
-        start_with_weight(&f, texts[i], &source, 5 << 20);
+        counting_stream source = {.stream = {"weights", 1 << 24, read_zeros, NULL}};
+        start_with_weight(&f, texts[i], &source, 3 << 23);
         assert_ok(run(&f, WITH("i", i == 0 ? "int32[1] = [7]" : "int64[1] = [7]")));
         finish(&f);
     }

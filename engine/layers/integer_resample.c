@@ -64,6 +64,7 @@ static void resample_lines(void *context, int64_t begin, int64_t end, int worker
     const mr_window_axis *axes = form->axes;
     const mr_blend *down = &form->blends[0];
     const mr_blend *across = &form->blends[1];
+    uint64_t blended = 0;
     for (int64_t item = begin; item < end; item++) {
         const int64_t line = item % axes[0].out;
         const uint8_t *image = io->x + item / axes[0].out * axes[0].in * axes[1].in * io->x_stride;
@@ -75,7 +76,8 @@ static void resample_lines(void *context, int64_t begin, int64_t end, int worker
                 memcpy(y, image + pixel * io->x_stride, (size_t)form->channels);
                 continue;
             }
-            if (mr_should_stop(8 * sources_of(down, line) * sources_of(across, i) * form->channels))
+            if (++blended % 64 == 0 && mr_should_stop(512 * sources_of(down, line) *
+                                                      sources_of(across, i) * form->channels))
                 return;
             for (int64_t k = 0; k < form->channels; k += CHUNK)
                 blend_pixel(y + k, job, image + k, line, i, mr_min(CHUNK, form->channels - k));

@@ -72,7 +72,8 @@ static bool may_be_real_or_integer(const mr_node *node, const char *argument)
     static const char *const names[] = {
         "a",           "alpha", "b",       "beta", "correction", "exponent",       "fill_value",
         "input_scale", "max",   "max_val", "min",  "min_val",    "negative_slope", "ord",
-        "other",       "s",     "scale",   "self", "src",        "threshold",      "value"};
+        "other",       "s",     "scale",   "self", "src",        "threshold",      "value",
+        "t",           "f"};
     for (size_t i = 0; i < MR_COUNT(names); i++)
         if (is(argument, names[i]))
             return true;
@@ -98,14 +99,14 @@ static mr_status add_list(mr_pt2_reader *r, mr_node *node, const char *name, con
 {
     const size_t count = json_array_size(list);
     int64_t *ints = mr_arena_alloc(&r->arena, count, sizeof *ints);
-    float *floats = mr_arena_alloc(&r->arena, count, sizeof *floats);
-    if (!ints || !floats)
+    double *reals = mr_arena_alloc(&r->arena, count, sizeof *reals);
+    if (!ints || !reals)
         return mr_no_memory(r->err);
     for (size_t i = 0; i < count; i++) {
         ints[i] = integer_in(json_array_get(list, i));
-        floats[i] = (float)real_in(json_array_get(list, i));
+        reals[i] = real_in(json_array_get(list, i));
     }
-    return stored(r, real ? mr_graph_add_floats(r->graph, node, name, MR_ATTR_FLOATS, floats, count)
+    return stored(r, real ? mr_aten_add_reals(r->graph, node, name, reals, count)
                           : mr_graph_add_ints(r->graph, node, name, MR_ATTR_INTS, ints, count));
 }
 

@@ -83,8 +83,8 @@ static bool add_list(mr_pte_reader *r, mr_node *node, const char *name, const mr
     const mr_flat_vector list =
         mr_flat_list(flat, value->table, 0, value->tag == MR_PTE_BOOLS ? 1 : 8);
     int64_t *ints = mr_flat_allocate(flat, &r->program.arena, list.count, sizeof *ints);
-    float *floats = mr_flat_allocate(flat, &r->program.arena, list.count, sizeof *floats);
-    if (!ints || !floats)
+    double *reals = mr_flat_allocate(flat, &r->program.arena, list.count, sizeof *reals);
+    if (!ints || !reals)
         return false;
     for (int i = 0; i < value->list.count; i++) {
         const int item = value->list.items[i];
@@ -94,14 +94,11 @@ static bool add_list(mr_pte_reader *r, mr_node *node, const char *name, const mr
     }
     for (int64_t i = 0; value->tag == MR_PTE_BOOLS && i < list.count; i++)
         ints[i] = mr_flat_signed(flat, list.at + i, 1) != 0;
-    for (int64_t i = 0; value->tag == MR_PTE_REALS && i < list.count; i++) {
-        double real = 0;
-        mr_flat_read(&real, flat, list.at + 8 * i, sizeof real);
-        floats[i] = (float)real;
-    }
+    for (int64_t i = 0; value->tag == MR_PTE_REALS && i < list.count; i++)
+        mr_flat_read(&reals[i], flat, list.at + 8 * i, sizeof *reals);
     const size_t count = (size_t)list.count;
     return value->tag == MR_PTE_REALS
-               ? mr_graph_add_floats(r->graph, node, name, MR_ATTR_FLOATS, floats, count)
+               ? mr_aten_add_reals(r->graph, node, name, reals, count)
                : mr_graph_add_ints(r->graph, node, name, MR_ATTR_INTS, ints, count);
 }
 

@@ -68,7 +68,7 @@ const mr_op mr_ops_aten_aliases[] = {
     RESHAPE("resolve_conj", ALWAYS), RESHAPE("resolve_neg", ALWAYS), RESHAPE("_neg_view", ALWAYS),
     RESHAPE("atleast_1d", ALWAYS), RESHAPE("atleast_2d", ALWAYS), RESHAPE("atleast_3d", ALWAYS),
     INJECTIVE("adjoint"), INJECTIVE("mH"), INJECTIVE("mT"), INJECTIVE("matrix_H"),
-    INJECTIVE("numpy_T"), INJECTIVE("swapaxes"), INJECTIVE("swapaxes_"), INJECTIVE("swapdims"),
+    INJECTIVE("swapaxes"), INJECTIVE("swapaxes_"), INJECTIVE("swapdims"),
     INJECTIVE("swapdims_"), INJECTIVE("moveaxis.int"), INJECTIVE("moveaxis.intlist"),
     INJECTIVE("movedim.int"), INJECTIVE("movedim.intlist"), INJECTIVE("linalg_diagonal"),
     INJECTIVE("narrow.Tensor"), INJECTIVE("split.sizes"), INJECTIVE("unsafe_chunk"),

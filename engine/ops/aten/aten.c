@@ -31,6 +31,23 @@ const mr_array *mr_aten_result(mr_composer *c, const mr_array *x)
     return mr_apply_cast(c, x, mr_aten_result_type(c->node));
 }
 
+bool mr_aten_add_reals(mr_graph *graph, mr_node *node, const char *name, const double *reals,
+                       size_t count)
+{
+    float *floats = mr_arena_alloc(&graph->arena, count, sizeof *floats);
+    int64_t *bits = mr_arena_copy(&graph->arena, reals, count * sizeof *reals);
+    bool exact = true;
+    if (!floats || !bits)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        floats[i] = (float)reals[i];
+        exact &= (double)floats[i] == reals[i];
+    }
+    return mr_graph_add_floats(graph, node, name, MR_ATTR_FLOATS, floats, count) &&
+           (exact || strcmp(name, "scale_factors") != 0 ||
+            mr_graph_add_ints(graph, node, "exact_factors", MR_ATTR_INTS, bits, count));
+}
+
 /* The first slot from `from` on that belongs to an argument, or in_count. */
 static int slot_of(const mr_composer *c, const char *name, int from)
 {
@@ -87,6 +104,14 @@ const mr_array *mr_aten_value_or(mr_composer *c, const char *name, mr_dtype dtyp
 {
     const mr_array *x = mr_aten_value(c, name, dtype);
     return x ? x : mr_literal(c, dtype, otherwise);
+}
+
+double mr_aten_real(mr_composer *c, const char *name, double otherwise)
+{
+    const char *number = mr_node_string(c->node, name, NULL);
+    if (mr_aten_tensor(c, name))
+        mr_compose_fail(c, MR_UNSUPPORTED, "a symbolic '%s'", name);
+    return number ? strtod(number, NULL) : otherwise;
 }
 
 static int64_t integer_in(const mr_array *x)
@@ -176,6 +201,11 @@ const mr_array *mr_aten_slice(mr_composer *c, const mr_array *x, int64_t axis, i
 const mr_array *mr_aten_flat(mr_composer *c, const mr_array *x)
 {
     return mr_compose_reshaped(c, x, &(mr_shape){1, {mr_shape_count(&x->shape)}});
+}
+
+const mr_array *mr_aten_widened(mr_composer *c, const mr_array *x)
+{
+    return mr_dtype_in(x->dtype, MR_HALVES) ? mr_apply_cast(c, x, MR_F32) : x;
 }
 
 const mr_array *mr_aten_with_axis(mr_composer *c, const mr_array *x)

@@ -11,6 +11,7 @@
  *     Scalar, or a number for a Tensor  text, such as "2" or "2.0", which holds either kind exactly
  *     ScalarType, Device, str           text, such as "float32" or "cpu"
  *
+ * Where float32 cannot hold `scale_factors`, `exact_factors` has the bits of their float64.
  * The descriptor's `attrs` settles which: `value`, `scale` and `ord` are text wherever they occur.
  * `result_type` names the type of result 0. Last results that nothing reads may be left out.
  * An in-place form and an `out` form compute what the plain form does, and ignore the operand
@@ -58,6 +59,10 @@ void mr_aten_result_and_indices(mr_call *call);
 mr_dtype mr_aten_result_type(const mr_node *node);
 const mr_array *mr_aten_result(mr_composer *c, const mr_array *x);
 
+/* For importers: adds a list of floats as an attribute. Fails only when out of memory. */
+bool mr_aten_add_reals(mr_graph *graph, mr_node *node, const char *name, const double *reals,
+                       size_t count);
+
 /* The first operand of an argument, or NULL. */
 const mr_array *mr_aten_tensor(const mr_composer *c, const char *name);
 
@@ -81,6 +86,9 @@ bool mr_aten_is_real(const char *number);
 const mr_array *mr_aten_value(mr_composer *c, const char *name, mr_dtype dtype);
 const mr_array *mr_aten_value_or(mr_composer *c, const char *name, mr_dtype dtype,
                                  double otherwise);
+
+/* A Scalar that decides what is computed, and so is refused if it is symbolic. */
+double mr_aten_real(mr_composer *c, const char *name, double otherwise);
 
 int64_t mr_aten_int(const mr_composer *c, const char *name, int64_t otherwise);
 
@@ -111,6 +119,9 @@ const mr_array *mr_aten_slice(mr_composer *c, const mr_array *x, int64_t axis, i
 const mr_array *mr_aten_reduce(mr_composer *c, const char *op, const mr_array *x,
                                const mr_shape *axes, bool keep);
 const mr_array *mr_aten_flat(mr_composer *c, const mr_array *x);
+
+/* In float32 if it has 16 bits, for steps between which PyTorch does not round. */
+const mr_array *mr_aten_widened(mr_composer *c, const mr_array *x);
 
 /* PyTorch lets a scalar pass for a list of one. The second makes a scalar again if operand 0 is. */
 const mr_array *mr_aten_with_axis(mr_composer *c, const mr_array *x);

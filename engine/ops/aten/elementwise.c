@@ -37,7 +37,9 @@ mr_dtype mr_aten_working_type(const mr_composer *c)
     bool wide = result == MR_F64;
     for (int i = 0; i < c->in_count; i++) {
         real |= c->in[i] && mr_dtype_is_float(c->in[i]->dtype);
-        wide |= c->in[i] && c->in[i]->dtype == MR_F64;
+        /* A scalar takes the precision of a real result. */
+        wide |= c->in[i] && c->in[i]->dtype == MR_F64 &&
+                (c->in[i]->shape.rank > 0 || !mr_dtype_is_float(result));
     }
     if (wide)
         return MR_F64;
@@ -52,8 +54,9 @@ const mr_array *mr_aten_unary(mr_composer *c)
 static const mr_array *binary(mr_composer *c)
 {
     const mr_array *other = mr_aten_argument(c, "other");
-    if (mr_node_attr(c->node, "alpha"))
-        other = mr_apply2(c, "Mul", other, mr_aten_argument(c, "alpha"));
+    const mr_array *alpha = mr_aten_value(c, "alpha", mr_aten_working_type(c));
+    if (alpha)
+        other = mr_apply2(c, "Mul", other, alpha);
     return mr_aten_result(c, mr_apply2(c, c->detail, mr_aten_argument(c, "self"), other));
 }
 
@@ -71,7 +74,7 @@ static int kind_of(mr_dtype dtype)
 
 /* An operand is first converted to the other's type if that is of a higher kind, or of the same
  * while it is itself only a number or a scalar. So it may be rounded, or wrap around. */
-static const mr_array *compared(mr_composer *c, const char *name, const char *with)
+static const mr_array *promoted(mr_composer *c, const char *name, const char *with)
 {
     const mr_array *own = mr_aten_tensor(c, name);
     const mr_array *other = mr_aten_tensor(c, with);
@@ -84,11 +87,28 @@ static const mr_array *compared(mr_composer *c, const char *name, const char *wi
     return mr_apply_cast(c, x, mr_aten_working_type(c));
 }
 
+typedef struct pair {
+    const mr_array *self;
+    const mr_array *other;
+} pair;
+
+static pair promoted_pair(mr_composer *c)
+{
+    const mr_array *self = promoted(c, "self", "other");
+    return (pair){self, promoted(c, "other", "self")};
+}
+
+static const mr_array *extreme(mr_composer *c)
+{
+    const pair x = promoted_pair(c);
+    return mr_aten_result(c, mr_apply2(c, c->detail, x.self, x.other));
+}
+
 /* Without a detail, it is "not equal". */
 static const mr_array *compare(mr_composer *c)
 {
-    const mr_array *y = mr_apply2(c, c->detail ? c->detail : "Equal", compared(c, "self", "other"),
-                                  compared(c, "other", "self"));
+    const pair x = promoted_pair(c);
+    const mr_array *y = mr_apply2(c, c->detail ? c->detail : "Equal", x.self, x.other);
     return mr_aten_result(c, c->detail ? y : mr_apply1(c, "Not", y));
 }
 
@@ -138,49 +158,49 @@ static const mr_array *truncate_self(mr_composer *c)
 }
 
 /* The remainder with the sign of the dividend. */
-static const mr_array *rest_of(mr_composer *c)
+static const mr_array *rest_of(mr_composer *c, pair x)
 {
-    return mr_apply(c, "Mod",
-                    MR_OPERANDS(mr_aten_argument(c, "self"), mr_aten_argument(c, "other")),
-                    MR_ATTRS(MR_INT_ATTR("fmod", 1)));
+    return mr_apply(c, "Mod", MR_OPERANDS(x.self, x.other), MR_ATTRS(MR_INT_ATTR("fmod", 1)));
 }
 
 /* Where that remainder and the divisor have opposite signs, so that flooring goes one further. */
-static const mr_array *overshoots(mr_composer *c, const mr_array *rest)
+static const mr_array *overshoots(mr_composer *c, const mr_array *rest, const mr_array *divisor)
 {
-    const mr_array *signs = mr_apply2(c, "Mul", mr_apply1(c, "Sign", rest),
-                                      mr_apply1(c, "Sign", mr_aten_argument(c, "other")));
+    const mr_array *signs =
+        mr_apply2(c, "Mul", mr_apply1(c, "Sign", rest), mr_apply1(c, "Sign", divisor));
     return mr_apply2(c, "Less", signs, mr_aten_constant(c, 0));
 }
 
 /* With a detail, the result has the sign of the divisor. */
 static const mr_array *modulo(mr_composer *c)
 {
-    const mr_array *rest = rest_of(c);
+    const pair x = promoted_pair(c);
+    const mr_array *rest = rest_of(c, x);
     if (c->detail)
-        rest = mr_aten_where(c, overshoots(c, rest),
-                             mr_apply2(c, "Add", rest, mr_aten_argument(c, "other")), rest);
+        rest = mr_aten_where(c, overshoots(c, rest, x.other), mr_apply2(c, "Add", rest, x.other),
+                             rest);
     return mr_aten_result(c, rest);
 }
 
 /* Flooring goes by the exact remainder, as in Python: the rounded quotient may be whole too soon.
- */
+ * PyTorch does not round a scalar divisor to 16 bits. */
 static const mr_array *divide(mr_composer *c)
 {
     const char *mode = mr_node_string(c->node, "rounding_mode", c->detail);
-    const mr_array *a = mr_aten_argument(c, "self");
-    const mr_array *b = mr_aten_argument(c, "other");
-    const mr_array *quotient = mr_apply2(c, "Div", a, b);
+    const pair x = mr_dtype_is_float(mr_aten_result_type(c->node))
+                       ? (pair){mr_aten_argument(c, "self"), mr_aten_argument(c, "other")}
+                       : promoted_pair(c);
+    const mr_array *quotient = mr_apply2(c, "Div", x.self, x.other);
     if (!mode || strcmp(mode, "floor") != 0)
         return mr_aten_result(c, mode ? truncated(c, quotient) : quotient);
-    const mr_array *rest = rest_of(c);
-    if (mr_dtype_is_float(a->dtype))
+    const mr_array *rest = rest_of(c, x);
+    if (mr_dtype_is_float(x.self->dtype))
         quotient = mr_aten_where(
-            c, mr_apply2(c, "Equal", b, mr_aten_constant(c, 0)), quotient,
-            mr_apply1(c, "Round", mr_apply2(c, "Div", mr_apply2(c, "Sub", a, rest), b)));
+            c, mr_apply2(c, "Equal", x.other, mr_aten_constant(c, 0)), quotient,
+            mr_apply1(c, "Round", mr_apply2(c, "Div", mr_apply2(c, "Sub", x.self, rest), x.other)));
+    const mr_array *further = overshoots(c, rest, x.other);
     return mr_aten_result(
-        c, mr_apply2(c, "Sub", quotient,
-                     mr_apply_cast(c, overshoots(c, rest), mr_aten_working_type(c))));
+        c, mr_apply2(c, "Sub", quotient, mr_apply_cast(c, further, mr_aten_working_type(c))));
 }
 
 static const mr_array *square(mr_composer *c)
@@ -240,7 +260,9 @@ static const mr_array *masked_fill(mr_composer *c)
         MR_NO_ATTRS);
 }
 
-#define OTHER "other:s alpha:s"
+/* `self` is a number where a decomposition has exchanged the operands, as of 1 - x. */
+#define NUMBERS "self:s other:s "
+#define OTHER NUMBERS "alpha:s"
 #define BINARY(op, ...)                                            \
     EACH_WITH(MR_OP_BROADCASTS, op ".Tensor", OTHER, __VA_ARGS__), \
         EACH(op "_.Tensor", OTHER, __VA_ARGS__), BOTH(op, ".Scalar", OTHER, __VA_ARGS__)
@@ -260,6 +282,7 @@ static const mr_array *masked_fill(mr_composer *c)
 #define COMPARES(onnx)                    \
     AS(compare, onnx), .corrected_in = 2, \
                        .corrected_for = "a number that the tensor's type cannot hold"
+#define WITH_ALPHA(onnx) AS(binary, onnx), .corrected_in = 2, .corrected_for = "a symbolic alpha"
 #define POWER AS(power, NULL), MR_DOMAINS({MR_OPERAND(0), MR_POSITIVE, .rule = base_values})
 /* ExecuTorch's. The order of the axes in memory changes no element. `reorders` says that the
  * operand has another. */
@@ -286,28 +309,30 @@ const mr_op mr_ops_aten_elementwise[] = {
     EACH("isnan", "", AS(classify, "IsNaN")),
     EACH("isinf", "", AS(classify, "IsInf")),
 
-    ARITHMETIC("add", AS(binary, "Add"),
+    ARITHMETIC("add", WITH_ALPHA("Add"),
                MR_DOMAINS({MR_OPERAND(0) | MR_OPERAND(1), .rule = addend})),
-    ARITHMETIC("sub", AS(binary, "Sub"), MR_DOMAINS({MR_OPERAND(0), .rule = minuend})),
+    ARITHMETIC("sub", WITH_ALPHA("Sub"), MR_DOMAINS({MR_OPERAND(0), .rule = minuend})),
     ARITHMETIC("mul", AS(binary, "Mul")),
     ARITHMETIC("div", AS(binary, "Div"), DIVISOR),
     EACH("rsub.Tensor", OTHER, AS(subtract_from, NULL)),
     EACH("rsub.Scalar", OTHER, AS(subtract_from, NULL)),
-    BOTH("div", ".Tensor_mode", "other:s rounding_mode:s", AS(divide, NULL), DIVISOR),
+    BOTH("div", ".Tensor_mode", NUMBERS "rounding_mode:s", AS(divide, NULL), DIVISOR),
     BOTH("div", ".Scalar_mode", "other:s rounding_mode:s", AS(divide, NULL)),
-    BOTH("floor_divide", "", "other:s", AS(divide, "floor"), DIVISOR),
+    BOTH("floor_divide", "", NUMBERS, AS(divide, "floor"), DIVISOR),
     EACH("floor_divide_.Tensor", "other:s", AS(divide, "floor"), DIVISOR),
     BINARY("fmod", AS(modulo, NULL), DIVISOR),
     BINARY("remainder", AS(modulo, "floor"), DIVISOR),
+    EACH("remainder.Scalar_Tensor", NUMBERS, AS(modulo, "floor"),
+         MR_DOMAINS({MR_OPERAND(0), MR_NONZERO})),
     EACH("pow.Tensor_Scalar", "exponent:s", POWER),
     EACH("pow_.Scalar", "exponent:s", POWER),
     PAIR("pow.Tensor_Tensor", POWER),
     EACH("pow_.Tensor", "", POWER),
     EACH("pow.Scalar", "self:s", POWER),
-    PAIR("maximum", AS(binary, "Max")),
-    PAIR("minimum", AS(binary, "Min")),
-    PAIR("max.other", AS(binary, "Max")),
-    PAIR("min.other", AS(binary, "Min")),
+    PAIR("maximum", AS(extreme, "Max")),
+    PAIR("minimum", AS(extreme, "Min")),
+    PAIR("max.other", AS(extreme, "Max")),
+    PAIR("min.other", AS(extreme, "Min")),
 
     BINARY("eq", COMPARES("Equal")),
     BINARY("ne", COMPARES(NULL)),

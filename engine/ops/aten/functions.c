@@ -66,8 +66,8 @@ static const mr_array *gelu(mr_composer *c)
 
 static const mr_array *clamp_to_tensors(mr_composer *c)
 {
-    const mr_array *least = mr_aten_value(c, "min", mr_aten_working_type(c));
-    const mr_array *most = mr_aten_value(c, "max", mr_aten_working_type(c));
+    const mr_array *least = bound(c, "min");
+    const mr_array *most = bound(c, "max");
     const mr_array *x = mr_aten_argument(c, "self");
     x = least ? mr_apply2(c, "Max", x, least) : x;
     return mr_aten_result(c, most ? mr_apply2(c, "Min", x, most) : x);

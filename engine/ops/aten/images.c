@@ -106,8 +106,9 @@ static const mr_array *pool(mr_composer *c)
     return unbatched(c, y[0]);
 }
 
-/* Averages an axis down to `size` cells, whose windows may overlap. */
-static const mr_array *adapt(mr_composer *c, const mr_array *x, int axis, int64_t size)
+/* Pools an axis down to `size` cells, whose windows may overlap. */
+static const mr_array *adapt(mr_composer *c, const mr_array *x, int axis, int64_t size,
+                             bool averages)
 {
     mr_shape shape = x->shape;
     if (shape.rank < 0)
@@ -121,22 +122,29 @@ static const mr_array *adapt(mr_composer *c, const mr_array *x, int axis, int64_
         const int64_t from = cell * have / size;
         const int64_t to = mr_ceil_div((cell + 1) * have, size);
         double sum = 0;
-        for (int64_t k = from; k < to; k++)
-            sum +=
+        double most = -INFINITY;
+        for (int64_t k = from; k < to; k++) {
+            const double value =
                 mr_get_double(x->data, x->dtype, (i / inner / size * have + k) * inner + i % inner);
-        ((double *)y->data)[i] = sum / (double)(to - from);
+            sum += value;
+            most = value > most || isnan(value) ? value : most;
+        }
+        ((double *)y->data)[i] = averages ? sum / (double)(to - from) : most;
     }
     return y;
 }
 
 static const mr_array *adaptive_pool(mr_composer *c)
 {
-    const int axes = ((const spatial *)c->detail)->axes;
+    const spatial *how = c->detail;
+    const int axes = how->axes;
     const mr_array *x = c->in[0];
     const int rank = x->shape.rank;
     const mr_shape size = mr_aten_sizes(c, "output_size");
     if (rank <= axes || size.rank != axes)
         return mr_compose_fail(c, MR_INVALID, "it takes an image and %d sizes", axes);
+    if (c->node->output_count > 1)
+        return mr_compose_fail(c, MR_UNSUPPORTED, "a use of its indices");
     /* The usual sizes have tuned steps: the image's own, and one pixel. */
     mr_shape pixels = {0};
     bool same = true;
@@ -147,9 +155,9 @@ static const mr_array *adaptive_pool(mr_composer *c)
         single = single && size.dims[i] == 1;
     }
     if (same || single)
-        return mr_aten_result(c, same ? x : mr_aten_reduce(c, "ReduceMean", x, &pixels, true));
+        return mr_aten_result(c, same ? x : mr_aten_reduce(c, how->mode, x, &pixels, true));
     for (int back = 1; back <= axes; back++)
-        x = adapt(c, x, rank - back, size.dims[axes - back]);
+        x = adapt(c, x, rank - back, size.dims[axes - back], strcmp(how->mode, "ReduceMean") == 0);
     return mr_aten_result(c, x);
 }
 
@@ -189,7 +197,7 @@ static const mr_array *pad(mr_composer *c)
 /* PyTorch finds the nearest sample in float32, whose rounding shows unless the factor is whole. Its
  * kernel for small images ignores the factor of an axis whose size stays or doubles. */
 static const mr_array *nearest_along(mr_composer *c, const mr_array *x, const mr_shape *sizes,
-                                     int axis, float factor)
+                                     int axis, double factor)
 {
     enum {
         SMALL_IMAGE = 128
@@ -199,11 +207,44 @@ static const mr_array *nearest_along(mr_composer *c, const mr_array *x, const mr
     const bool small = sizes->rank == 2 && sizes->dims[0] <= SMALL_IMAGE - sizes->dims[1];
     if (small && (size == have || size - have == have))
         factor = 0;
-    const float step = factor > 0 ? (float)(1.0 / (double)factor) : (float)have / (float)size;
+    const float step = factor > 0 ? (float)(1 / factor) : (float)have / (float)size;
     mr_array *index = mr_compose_table(c, MR_I64, &(mr_shape){1, {size}});
     for (int64_t i = 0; index->data && i < size; i++)
         ((int64_t *)index->data)[i] = mr_min((int64_t)((float)i * step), have - 1);
     return mr_aten_along(c, "Gather", MR_OPERANDS(x, index), 2 + axis);
+}
+
+/* The last bits of a factor decide the size: 100 * 0.29 is less than 29. */
+static double factor_for(const mr_composer *c, const mr_attr *factors, int axis)
+{
+    const mr_attr *exact = mr_node_attr(c->node, "exact_factors");
+    double factor = factors->floats[axis];
+    if (exact && exact->count == factors->count)
+        memcpy(&factor, &exact->ints[axis], sizeof factor);
+    return factor;
+}
+
+/* A graph that was stored without `exact_factors` may hold a factor that was rounded down, which a
+ * product in float32 mostly makes up for. */
+static int64_t scaled_size(const mr_composer *c, int64_t have, double factor)
+{
+    const double size = mr_node_attr(c->node, "exact_factors")
+                            ? (double)have * factor
+                            : (double)((float)have * (float)factor);
+    return size >= 0 && size < INT32_MAX ? (int64_t)size : MR_UNKNOWN;
+}
+
+/* A float32 next to `factor` from which Resize finds `size`. */
+static float scale_giving(int64_t size, int64_t have, double factor)
+{
+    float scale = (float)factor;
+    for (int tries = 0; tries < 4; tries++) {
+        const float rounded = floorf((float)have * scale);
+        const double exact = floor((double)have * (double)scale);
+        if (exact != (double)size || (double)rounded != exact)
+            scale = nextafterf(scale, exact < (double)size ? INFINITY : 0);
+    }
+    return scale;
 }
 
 /* Factors decide where samples lie, unless the corners do. */
@@ -215,18 +256,22 @@ static const mr_array *upsample(mr_composer *c)
     const bool corners = mr_aten_int(c, "align_corners", 0);
     const bool nearest = strcmp(how->mode, "nearest") == 0;
     mr_shape size = mr_aten_sizes(c, "output_size");
+    double exact[3] = {0};
     float scales[3] = {0};
     bool whole = true;
     if (x->shape.rank != how->axes + 2 || (factors ? (int)factors->count : size.rank) != how->axes)
         return mr_compose_fail(c, MR_INVALID, "it takes an image and %d sizes or factors",
                                how->axes);
+    if (!nearest && !mr_dtype_is_float(x->dtype))
+        return mr_compose_fail(c, MR_UNSUPPORTED, "type %s", mr_dtype_name(x->dtype));
     size.rank = how->axes;
     for (int i = 0; i < size.rank; i++) {
         const int64_t have = x->shape.dims[2 + i];
-        const float wanted = factors ? (float)have * factors->floats[i] : 0;
-        if (factors)
-            size.dims[i] = wanted >= 0 && wanted < (float)INT32_MAX ? (int64_t)wanted : MR_UNKNOWN;
-        scales[i] = factors ? factors->floats[i] : 0;
+        if (factors) {
+            exact[i] = factor_for(c, factors, i);
+            size.dims[i] = scaled_size(c, have, exact[i]);
+            scales[i] = scale_giving(size.dims[i], have, exact[i]);
+        }
         /* Linear interpolation leaves an axis alone if its size stays, whatever the factor. */
         if (size.dims[i] == have && strcmp(how->mode, "linear") == 0)
             scales[i] = 1;
@@ -236,7 +281,7 @@ static const mr_array *upsample(mr_composer *c)
         return mr_compose_unknown();
     if (nearest && !whole) {
         for (int i = 0; i < size.rank; i++)
-            x = nearest_along(c, x, &size, i, scales[i]);
+            x = nearest_along(c, x, &size, i, exact[i]);
         return x;
     }
     const mr_array by = {.dtype = MR_F32, .shape = {1, {size.rank}}, .data = scales};
@@ -297,11 +342,11 @@ static const mr_array *pixel_shuffle(mr_composer *c)
 #define SPATIAL(axes, mode) (&(const spatial){axes, mode})
 #define CONV "stride:I dilation:I groups:i "
 #define POOL "kernel_size:I stride:I padding:I ceil_mode:i "
+#define FACTORS "output_size:I scale_factors:F exact_factors:I align_corners:i"
 #define GRID "interpolation_mode:i padding_mode:i align_corners:i"
-#define UPSAMPLE(op, axes, mode, corrected)                                                        \
-    MR_ATEN_WITH("upsample_" op #axes "d.vec", 1, "output_size:I scale_factors:F align_corners:i", \
-                 upsample, SPATIAL(axes, mode), .corrected_in = (corrected),                       \
-                 .corrected_for = "a factor that is not whole")
+#define UPSAMPLE(op, axes, mode, corrected)                                               \
+    MR_ATEN_WITH("upsample_" op #axes "d.vec", 1, FACTORS, upsample, SPATIAL(axes, mode), \
+                 .corrected_in = (corrected), .corrected_for = "a factor that is not whole")
 #define PAD(op, attributes, mode) MR_ATEN_OP(op, 1, attributes, pad, mode)
 #define WITH_AXES(n)                                                                          \
     MR_ATEN_OP("conv" #n "d", 2, CONV "padding:I", convolve, NULL),                           \
@@ -312,7 +357,7 @@ static const mr_array *pixel_shuffle(mr_composer *c)
         MR_ATEN_OP("avg_pool" #n "d", 1, POOL "count_include_pad:i divisor_override:i", pool, \
                    SPATIAL(n, "AveragePool")),                                                \
         MR_ATEN_OP("adaptive_avg_pool" #n "d", 1, "output_size:I", adaptive_pool,             \
-                   SPATIAL(n, NULL)),                                                         \
+                   SPATIAL(n, "ReduceMean")),                                                 \
         PAD("reflection_pad" #n "d", "padding:I", "reflect"),                                 \
         PAD("replication_pad" #n "d", "padding:I", "edge"),                                   \
         UPSAMPLE("nearest", n, "nearest", (n) == 2 ? 2 : 0)
@@ -326,8 +371,10 @@ const mr_op mr_ops_aten_images[] = {
     TRANSPOSED("conv_transpose1d"),
     TRANSPOSED("conv_transpose2d.input"),
     TRANSPOSED("conv_transpose3d.input"),
-    MR_ATEN_OP("_adaptive_avg_pool2d", 1, "output_size:I", adaptive_pool, SPATIAL(2, NULL)),
-    MR_ATEN_OP("_adaptive_avg_pool3d", 1, "output_size:I", adaptive_pool, SPATIAL(3, NULL)),
+    MR_ATEN_OP("_adaptive_avg_pool2d", 1, "output_size:I", adaptive_pool, SPATIAL(2, "ReduceMean")),
+    MR_ATEN_OP("_adaptive_avg_pool3d", 1, "output_size:I", adaptive_pool, SPATIAL(3, "ReduceMean")),
+    MR_ATEN_INDEXED("adaptive_max_pool2d", "output_size:I", adaptive_pool, SPATIAL(2, "ReduceMax")),
+    MR_ATEN_INDEXED("adaptive_max_pool3d", "output_size:I", adaptive_pool, SPATIAL(3, "ReduceMax")),
     PAD("pad", "pad:I mode:s value:s", "constant"),
     PAD("constant_pad_nd", "pad:I value:s", "constant"),
     UPSAMPLE("linear", 1, "linear", 0),
@@ -336,6 +383,7 @@ const mr_op mr_ops_aten_images[] = {
     UPSAMPLE("bicubic", 2, "cubic", 0),
     MR_ATEN_OP("grid_sampler", 2, GRID, sample_grid, NULL),
     MR_ATEN_OP("grid_sampler_2d", 2, GRID, sample_grid, NULL),
+    MR_ATEN_OP("grid_sampler_3d", 2, GRID, sample_grid, NULL),
     MR_ATEN_OP("col2im", 1, "output_size:I kernel_size:I dilation:I padding:I stride:I",
                fold_columns, NULL),
     MR_ATEN_WITH("pixel_shuffle", 1, "upscale_factor:i", pixel_shuffle, NULL, .flags = MR_OP_MOVES),

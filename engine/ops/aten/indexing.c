@@ -38,6 +38,15 @@ static const mr_array *nonzero(mr_composer *c)
     return mr_apply1(c, "Transpose", mr_aten_slice(c, found, 0, 0, c->in[0]->shape.rank));
 }
 
+static const mr_array *masked_select(mr_composer *c)
+{
+    mr_shape shape = c->in[0]->shape;
+    if ((c->status = mr_broadcast(&shape, &c->in[1]->shape, c->err)) != MR_OK)
+        return mr_compose_unknown();
+    const mr_array *all = mr_aten_flat(c, mr_aten_spread(c, c->in[0], &shape));
+    return mr_apply2(c, "Compress", all, mr_aten_flat(c, mr_aten_spread(c, c->in[1], &shape)));
+}
+
 /* What the argument `indices` picks from operand 0. */
 typedef struct selection {
     int64_t order[MR_MAX_RANK]; /* the indexed axes, and then the others */
@@ -238,6 +247,14 @@ static const mr_array *masked_scatter(mr_composer *c)
                          c->in[0]);
 }
 
+/* With a detail a negative padding_idx counts from the end, and without one it names no row. */
+static int64_t padding_row(const mr_composer *c)
+{
+    const int64_t row = mr_aten_int(c, "padding_idx", -1);
+    const bool from_end = c->detail && row < 0 && mr_node_attr(c->node, "padding_idx");
+    return from_end ? row + c->in[0]->shape.dims[0] : row;
+}
+
 /* Reduces the rows [from, to) of those that were looked up, without the padding. */
 static void reduce_bag(double *bag, const mr_composer *c, const mr_array *rows, int64_t from,
                        int64_t to)
@@ -248,7 +265,7 @@ static void reduce_bag(double *bag, const mr_composer *c, const mr_array *rows, 
         MAX
     };
     const int64_t mode = mr_aten_int(c, "mode", SUM);
-    const int64_t padding = mr_aten_int(c, "padding_idx", -1);
+    const int64_t padding = padding_row(c);
     const int64_t width = rows->shape.dims[1];
     for (int64_t k = 0; k < width; k++) {
         double count = 0;
@@ -306,19 +323,21 @@ static const mr_array *embedding_bag(mr_composer *c)
 #define SCATTER(op, overload, attributes, definition, with) \
     BOTH(op, overload, 2, "dim:i " attributes, definition, with, ALONG_DIM)
 #define LOOKUP "padding_idx:i scale_grad_by_freq:i sparse:i"
-#define BAG(op)                                                                      \
-    MR_ATEN_WITH(op, 3, "mode:i include_last_offset:i " LOOKUP, embedding_bag, NULL, \
+#define BAG(op, with)                                                                \
+    MR_ATEN_WITH(op, 3, "mode:i include_last_offset:i " LOOKUP, embedding_bag, with, \
                  .max_outputs = 4,                                                   \
                  MR_DOMAINS({MR_OPERAND(1), MR_INDICES}, {MR_OPERAND(2), MR_RANGE(0, 0)}))
 
 const mr_op mr_ops_aten_indexing[] = {
     MR_ATEN_WITH("embedding", 2, LOOKUP, embedding, NULL, MR_DOMAINS({MR_OPERAND(1), MR_INDICES})),
-    BAG("_embedding_bag"),
-    BAG("embedding_bag.padding_idx"),
+    BAG("_embedding_bag", NULL),
+    BAG("_embedding_bag_forward_only", NULL),
+    BAG("embedding_bag.padding_idx", "from the end"),
     MR_ATEN_WITH("gather", 2, "dim:i sparse_grad:i", gather, NULL, ALONG_DIM),
     MR_ATEN_WITH("index_select", 2, "dim:i", index_select, NULL, .flags = MR_OP_MOVES, ALONG_DIM),
     MR_ATEN_WITH("index.Tensor", 1, "", index_with, NULL, .flags = MR_OP_MOVES, BY_INDICES),
     MR_ATEN_OP("nonzero", 1, "", nonzero, NULL),
+    MR_ATEN_OP("masked_select", 2, "", masked_select, NULL),
     BOTH("index_put", "", 1, "accumulate:i", index_put, NULL, BY_INDICES),
     BOTH("masked_scatter", "", 3, "", masked_scatter, NULL, ),
     SCATTER("index_copy", "", "", scatter_slices, "none"),

@@ -74,11 +74,15 @@ static const mr_array *batch_norm(mr_composer *c)
         m = moments_of(c, x, &axes, false);
         yield_moments(c, x, &axes, false);
     }
-    return mr_apply(
-        c, "BatchNormalization",
-        MR_OPERANDS(x, parameter(c, "weight", 1, &channels), parameter(c, "bias", 0, &channels),
-                    mr_apply_cast(c, m.mean, x->dtype), mr_apply_cast(c, m.variance, x->dtype)),
-        MR_ATTRS(MR_FLOAT_ATTR("epsilon", epsilon(c))));
+    x = mr_aten_widened(c, x); /* the statistics may be beyond the range of float16 */
+    const mr_array *weight =
+        mr_aten_spread(c, mr_aten_value_or(c, "weight", x->dtype, 1), &channels);
+    const mr_array *bias = mr_aten_spread(c, mr_aten_value_or(c, "bias", x->dtype, 0), &channels);
+    return mr_aten_result(c,
+                          mr_apply(c, "BatchNormalization",
+                                   MR_OPERANDS(x, weight, bias, mr_apply_cast(c, m.mean, x->dtype),
+                                               mr_apply_cast(c, m.variance, x->dtype)),
+                                   MR_ATTRS(MR_FLOAT_ATTR("epsilon", epsilon(c)))));
 }
 
 static const mr_array *in_groups(mr_composer *c, int64_t groups)
@@ -156,7 +160,8 @@ static const mr_array *safe_softmax(mr_composer *c)
 #define SOFTMAX(op, onnx) MR_ATEN_OP(op, 1, "dim:i dtype:s half_to_float:i", softmax, onnx)
 
 const mr_op mr_ops_aten_norms[] = {
-    MR_ATEN_OP("batch_norm", 1, BATCH, batch_norm, NULL),
+    MR_ATEN_WITH("batch_norm", 1, BATCH, batch_norm, NULL, .corrected_in = 2,
+                 .corrected_for = "statistics that are wider than the input"),
     NATIVE("_native_batch_norm_legit", BATCH, batch_norm, NULL),
     NATIVE("_native_batch_norm_legit.no_stats", BATCH, batch_norm, NULL),
     NATIVE("_native_batch_norm_legit_no_training", BATCH, batch_norm, NULL),

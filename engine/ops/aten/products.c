@@ -72,10 +72,12 @@ static const mr_array *scaled(mr_composer *c, const mr_array *x, const char *fac
 /* With a beta of 0, not even a NaN in `self` counts. */
 static const mr_array *addmm(mr_composer *c)
 {
-    const mr_array *product = scaled(c, mr_apply2(c, "MatMul", c->in[1], c->in[2]), "alpha");
-    if (strtod(mr_node_string(c->node, "beta", "1"), NULL) == 0)
-        return product;
-    return mr_apply2(c, "Add", product, scaled(c, c->in[0], "beta"));
+    const mr_array *left = mr_aten_widened(c, c->in[1]);
+    const mr_array *y =
+        scaled(c, mr_apply2(c, "MatMul", left, mr_aten_widened(c, c->in[2])), "alpha");
+    if (strtod(mr_node_string(c->node, "beta", "1"), NULL) != 0)
+        y = mr_apply2(c, "Add", y, scaled(c, mr_aten_widened(c, c->in[0]), "beta"));
+    return mr_aten_result(c, y);
 }
 
 /* Keys or values, with each head repeated for all the query heads that share it. */
@@ -140,7 +142,8 @@ const mr_op mr_ops_aten_products[] = {
     MR_ATEN_OP("mv", 2, "", matmul, NULL),
     MR_ATEN_OP("dot", 2, "", matmul, NULL),
     MR_ATEN_OP("outer", 2, "", outer, NULL),
-    MR_ATEN_OP("addmm", 3, "alpha:s beta:s", addmm, NULL),
+    MR_ATEN_WITH("addmm", 3, "alpha:s beta:s", addmm, NULL, .corrected_in = 2,
+                 .corrected_for = "a product that float16 cannot hold"),
     MR_ATEN_OP("baddbmm", 3, "alpha:s beta:s", addmm, NULL),
     MR_ATEN_WITH("einsum", 1, "equation:s path:I", einsum, NULL,
                  .aliasing = MR_ALIASES_MAYBE_IF_ALONE),

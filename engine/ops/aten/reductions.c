@@ -1,6 +1,5 @@
 /* PyTorch's reductions, scans, distances and orders. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "engine/ops/aten/aten.h"
 
@@ -41,8 +40,9 @@ static const mr_array *variance(mr_composer *c)
     double count = 1;
     for (int i = 0; i < axes.rank; i++)
         count *= (double)c->in[0]->shape.dims[axes.dims[i]];
-    count -= strtod(
-        mr_node_string(c->node, "correction", mr_aten_int(c, "unbiased", 1) ? "1" : "0"), NULL);
+    count -= mr_aten_real(c, "correction", mr_aten_int(c, "unbiased", 1) != 0);
+    if (c->node->output_count > 1)
+        mr_compose_yield(c, 1, mr_aten_result(c, reduced(c, "ReduceMean", x)));
     x = mr_apply2(c, "Sub", x, mr_aten_reduce(c, "ReduceMean", x, &axes, true));
     x = mr_apply2(c, "Div", reduced(c, "ReduceSum", mr_apply2(c, "Mul", x, x)),
                   mr_literal(c, MR_F64, fmax(count, 0)));
@@ -56,7 +56,8 @@ static const mr_array *p_norm(mr_composer *c, const mr_array *x, double p, const
     if (isinf(p))
         return mr_aten_result(c,
                               mr_aten_reduce(c, p > 0 ? "ReduceMax" : "ReduceMin", x, axes, keep));
-    x = p == 0 ? mr_apply1(c, "Sign", x) : mr_apply2(c, "Pow", x, mr_literal(c, MR_F64, p));
+    x = p == 0 ? mr_apply_cast(c, mr_apply_cast(c, x, MR_BOOL), MR_F64)
+               : mr_apply2(c, "Pow", x, mr_literal(c, MR_F64, p));
     x = mr_aten_reduce(c, "ReduceSum", x, axes, keep);
     return mr_aten_result(c, p == 0 ? x : mr_apply2(c, "Pow", x, mr_literal(c, MR_F64, 1 / p)));
 }
@@ -64,8 +65,7 @@ static const mr_array *p_norm(mr_composer *c, const mr_array *x, double p, const
 static const mr_array *vector_norm(mr_composer *c)
 {
     const mr_shape axes = reduced_axes(c);
-    return p_norm(c, c->in[0], strtod(mr_node_string(c->node, "ord", "2"), NULL), &axes,
-                  mr_aten_int(c, "keepdim", 0));
+    return p_norm(c, c->in[0], mr_aten_real(c, "ord", 2), &axes, mr_aten_int(c, "keepdim", 0));
 }
 
 static const mr_array *distances(mr_composer *c, const mr_array *a, const mr_array *b)
@@ -213,6 +213,7 @@ const mr_op mr_ops_aten_reductions[] = {
     TEST("all", "ReduceMin"),
     SPREAD("var", NULL),
     SPREAD("std", "Sqrt"),
+    MR_ATEN_WITH("var_mean.correction", 1, "correction:s " SOME, variance, NULL, .max_outputs = 2),
     MR_ATEN_OP("linalg_vector_norm", 1, "ord:s " SOME, vector_norm, NULL),
     MR_ATEN_OP("cdist", 2, "p:f compute_mode:i", cdist, NULL),
     MR_ATEN_OP("_cdist_forward", 2, "p:f compute_mode:i", cdist, NULL),

@@ -1,22 +1,53 @@
 /* Symbolic sizes: reading them, Python's arithmetic on them, and the exporter's assertions. */
-#include <string.h>
-
 #include "engine/graph/convert.h"
-#include "engine/ops/aten/elementwise.h"
+#include "engine/ops/aten/aten.h"
 
-static const mr_array *on_sizes(mr_composer *c)
+/* Python computes in float64 as soon as one number is real. */
+static const mr_array *number(mr_composer *c, const char *name)
 {
-    const mr_array *a = mr_aten_argument(c, "a");
-    const mr_array *b = mr_aten_argument(c, "b");
-    if (strcmp(c->detail, "Div") == 0)
-        a = mr_apply2(c, "Sub", a, mr_apply2(c, "Mod", a, b));
-    return mr_aten_result(c, mr_apply2(c, c->detail, a, b));
+    bool real = mr_aten_result_type(c->node) == MR_F64 ||
+                mr_aten_is_real(mr_node_string(c->node, "a", "")) ||
+                mr_aten_is_real(mr_node_string(c->node, "b", ""));
+    for (int i = 0; i < c->in_count; i++)
+        real |= c->in[i] && c->in[i]->dtype == MR_F64;
+    return mr_aten_present(c, mr_aten_value(c, name, real ? MR_F64 : MR_I64), name);
+}
+
+static const mr_array *on_two(mr_composer *c, const char *op)
+{
+    const mr_array *a = number(c, "a");
+    return mr_apply2(c, op, a, number(c, "b"));
+}
+
+static const mr_array *binary(mr_composer *c)
+{
+    return mr_aten_result(c, on_two(c, c->detail));
+}
+
+/* Without a detail it only converts, which truncates. */
+static const mr_array *unary(mr_composer *c)
+{
+    const mr_array *x = mr_aten_result(c, c->in[0]);
+    return c->detail ? mr_apply1(c, c->detail, x) : x;
+}
+
+static const mr_array *floor_quotient(mr_composer *c)
+{
+    const mr_array *rest = on_two(c, "Mod");
+    const mr_array *multiple = mr_apply2(c, "Sub", number(c, "a"), rest);
+    return mr_aten_result(c, mr_apply2(c, "Div", multiple, number(c, "b")));
 }
 
 static const mr_array *differ(mr_composer *c)
 {
-    return mr_apply1(c, "Not",
-                     mr_apply2(c, "Equal", mr_aten_argument(c, "a"), mr_aten_argument(c, "b")));
+    return mr_apply1(c, "Not", on_two(c, "Equal"));
+}
+
+static const mr_array *if_then_else(mr_composer *c)
+{
+    const mr_array *test = mr_apply_cast(c, number(c, "b"), MR_BOOL);
+    const mr_array *yes = number(c, "t");
+    return mr_aten_result(c, mr_aten_where(c, test, yes, number(c, "f")));
 }
 
 static const mr_array *size_of(mr_composer *c)
@@ -54,13 +85,13 @@ static const mr_array *must_hold(mr_composer *c)
 
 #define PYTHON(module, op, definition, onnx)                                            \
     {                                                                                   \
-        .name = (op), .domain = (module), .since = 1, .min_inputs = 1, .max_inputs = 2, \
-        .attrs = MR_ATEN_OWN "a:s b:s",                                                 \
+        .name = (op), .domain = (module), .since = 1, .min_inputs = 1, .max_inputs = 3, \
+        .attrs = MR_ATEN_OWN "a:s b:s t:s f:s",                                         \
         .dtypes = MR_ONLY(MR_I64) | MR_ONLY(MR_F64) | MR_ONLY(MR_BOOL),                 \
         .result_types = mr_aten_result_types, MR_COMPOSED_WITH(definition, onnx),       \
         .flags = MR_OP_ELEMENTWISE                                                      \
     }
-#define OPERATOR(op, onnx) PYTHON("_operator", op, on_sizes, onnx)
+#define OPERATOR(op, onnx) PYTHON("_operator", op, binary, onnx)
 #define QUERY(op, attributes, definition)                                   \
     MR_ATEN_WITH(op, 1, attributes, definition, NULL, .flags = MR_OP_CHEAP, \
                  .shape_only = MR_OPERAND(0))
@@ -69,7 +100,7 @@ const mr_op mr_ops_aten_sizes[] = {
     OPERATOR("add", "Add"),
     OPERATOR("sub", "Sub"),
     OPERATOR("mul", "Mul"),
-    OPERATOR("floordiv", "Div"),
+    OPERATOR("truediv", "Div"),
     OPERATOR("mod", "Mod"),
     OPERATOR("pow", "Pow"),
     OPERATOR("eq", "Equal"),
@@ -80,8 +111,17 @@ const mr_op mr_ops_aten_sizes[] = {
     OPERATOR("and_", "BitwiseAnd"),
     OPERATOR("or_", "BitwiseOr"),
     PYTHON("_operator", "ne", differ, NULL),
-    PYTHON("torch", "sym_max", on_sizes, "Max"),
-    PYTHON("torch", "sym_min", on_sizes, "Min"),
+    PYTHON("_operator", "floordiv", floor_quotient, NULL),
+    PYTHON("_operator", "neg", unary, "Neg"),
+    PYTHON("_operator", "pos", unary, NULL),
+    PYTHON("math", "trunc", unary, NULL),
+    PYTHON("torch", "sym_int", unary, NULL),
+    PYTHON("torch", "sym_float", unary, NULL),
+    PYTHON("torch", "sym_not", unary, "Not"),
+    PYTHON("torch", "_sym_sqrt", unary, "Sqrt"),
+    PYTHON("torch", "sym_max", binary, "Max"),
+    PYTHON("torch", "sym_min", binary, "Min"),
+    PYTHON("torch", "sym_ite", if_then_else, NULL),
     QUERY("sym_size.int", "dim:i", size_of),
     QUERY("sym_numel", "", count_of),
     QUERY("_assert_tensor_metadata", "size:I stride:I " MR_ATEN_PLACE, holds),

@@ -170,6 +170,17 @@ static void transpose(window *w, mr_composer *c, int result)
     }
 }
 
+static void reverse_axes(window *w, mr_composer *c, int result)
+{
+    (void)c;
+    (void)result;
+    const window from = *w;
+    for (int i = 0, last = from.shape.rank - 1; i <= last; i++) {
+        w->shape.dims[i] = from.shape.dims[last - i];
+        w->layout.strides[i] = from.layout.strides[last - i];
+    }
+}
+
 static void expand(window *w, mr_composer *c, int result)
 {
     (void)result;
@@ -388,6 +399,7 @@ const mr_op mr_ops_aten_views[] = {
     VIEW("transpose_", "dim0:i dim1:i", transpose),
     WITH_COPY("t", "", "", transpose, MR_OP_INJECTIVE),
     VIEW("t_", "", transpose),
+    VIEW("numpy_T", "", reverse_axes),
     WITH_COPY("expand", "", "size:I implicit:i", expand, MR_OP_EXPANDS),
     STRIDED("broadcast_to", "size:I", expand, MR_OP_EXPANDS, 0, ALWAYS),
     STRIDED("expand_as", "", expand, MR_OP_EXPANDS, MR_OPERAND(1), ALWAYS),

@@ -49,7 +49,7 @@ static const struct example {
     {"aten", " sym_size.int _assert_tensor_metadata zero zero_ zeros_like ones_like ", SELF},
     {"aten", " clone lift_fresh_copy alias_copy detach_copy write_through sym_numel empty_like ",
      SELF},
-    {"aten", " t t_ transpose.int transpose_ select.int unbind.int diagonal ", SELF},
+    {"aten", " t t_ numpy_T transpose.int transpose_ select.int unbind.int diagonal ", SELF},
     {"aten", " t_copy transpose_copy.int select_copy.int unbind_copy.int diagonal_copy ", SELF},
     {"aten", " new_empty new_zeros new_ones new_full ", SELF ", size=[4]"},
     {"aten", " full_like ", SELF ", fill_value=\"2\""},

@@ -65,6 +65,49 @@ def transformers(x: Tensor) -> tuple[Tensor, ...]:
     )
 
 
+def numbers(x: Tensor) -> tuple[Tensor, ...]:
+    """Numbers and scalars take the type of the tensor, and factors keep all their bits."""
+    table = x[0, 0]
+    codes = (table.abs() * 40).to(torch.uint8)
+    tenths = (table * 4).round() / 10
+    tall = x[:1, :1].repeat(1, 1, 20, 1) / 16
+    big = (table * 200).half()
+    rows = torch.tensor([4, 1, 1, 0, 4, 2])
+    return (
+        torch.sub(1, table),
+        7 // (codes.long() + 1),
+        torch.remainder(7, codes.long() + 1),
+        codes // -3,
+        codes % -3,
+        torch.maximum(codes, torch.tensor(-100)),
+        codes.clamp(torch.tensor(-200), torch.tensor(320)),
+        tenths // torch.tensor(0.1, dtype=torch.float64),
+        (tenths.half() % 0.1).float(),
+        F.interpolate(tall, scale_factor=(0.29, 1.0)),
+        F.interpolate(tall, scale_factor=(0.57, 1 / 3), mode="bilinear"),
+        torch.addmm(big[:, :5], big, big.T, alpha=0.01).isinf(),
+        F.batch_norm(big, table[0], table[1].abs() * 1e6) == 0,
+        F.embedding_bag(rows, table, torch.tensor([0, 3]), padding_idx=-1),
+        F.adaptive_max_pool2d(x, 1),
+        F.adaptive_max_pool2d(x, (2, 4)),
+        table.masked_select(table[0] > 0),
+    )
+
+
+def numbers_at_any_size(x: Tensor) -> tuple[Tensor, ...]:
+    """It is decomposed, which turns 1 - x into sub(1, x)."""
+    n = x.shape[0]
+    row = x[:, 0, 0, 0]
+    return (
+        1 - row,
+        torch.add(row, row, alpha=n),
+        torch.sub(row, 1, alpha=n) + torch.add(row, row, alpha=row.max().item()),
+        row * (1 / n) + torch.sym_sqrt(n) + -n % 4 + torch.sym_int(n * 0.7),
+        row + torch.sym_ite(torch.sym_not(n > 4), 1, 2),
+        *torch.var_mean(x, 0),
+    )
+
+
 def writes(x: Tensor) -> tuple[Tensor, ...]:
     a = x * 2
     first, second = a.chunk(2, 1)
@@ -173,10 +216,12 @@ class Module(torch.nn.Module):
 
 def export(folder: Path, program: Program) -> None:
     x = torch.randn(2, 4, 5, 6)
-    dynamic = program is writes_at_any_size
+    dynamic = program in (writes_at_any_size, numbers_at_any_size)
     sizes = {"x": {0: torch.export.Dim.DYNAMIC}} if dynamic else None
     example = torch.randn(3, 4, 5, 6) if dynamic else x
     exported = torch.export.export(Module(program), (example,), dynamic_shapes=sizes)
+    if program is numbers_at_any_size:
+        exported = exported.run_decompositions()
     if dynamic:
         x = torch.randn(5, 4, 5, 6)
     folder.mkdir(parents=True, exist_ok=True)
@@ -189,7 +234,7 @@ def export(folder: Path, program: Program) -> None:
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    for each in (layers, transformers, writes, writes_at_any_size):
+    for each in (layers, transformers, numbers, numbers_at_any_size, writes, writes_at_any_size):
         export(Path(sys.argv[1]) / each.__name__, each)
     export_state(Path(sys.argv[1]) / "state")
     for each in (harmless_writes, three_writes, uncertain_writes, product_into_its_operand):

@@ -1,4 +1,5 @@
 /* ONNX Runtime's attention: with its projection, in floats or in integers, and without one. */
+#include <float.h>
 #include <math.h>
 
 #include "base/checked.h"
@@ -83,7 +84,8 @@ static const mr_array *attend(mr_composer *c, const mr_array *const parts[PARTS]
     const mr_array *keys = mr_apply_transpose(c, parts[KEY], (int64_t[]){0, 1, 3, 2}, 4);
     const mr_array *scores = mr_apply2(c, "MatMul", parts[QUERY], keys);
     scores = mr_ms_plus(c, mr_apply2(c, "Mul", scores, mr_literal(c, type, scale)), bias);
-    if (mask) {
+    /* One flag for all keys changes nothing, and ONNX Runtime drops it. */
+    if (mask && !(mask->shape.rank == 2 && mask->shape.dims[1] == 1)) {
         const double filter = mr_node_float(c->node, "mask_filter_value", -10000);
         const mr_array *kept = unmasked(c, mask, scores);
         const mr_array *term = mr_apply(
@@ -91,8 +93,9 @@ static const mr_array *attend(mr_composer *c, const mr_array *const parts[PARTS]
             MR_NO_ATTRS);
         scores = mr_apply2(c, "Add", scores, term);
     }
+    /* It is finite, so a query whose keys are all masked by as much attends to later ones too. */
     if (mr_node_int(c->node, "unidirectional", 0) == 1)
-        scores = causal(c, scores, mr_literal(c, type, -INFINITY));
+        scores = causal(c, scores, mr_literal(c, type, -FLT_MAX));
     const mr_array *y = mr_apply2(c, "MatMul", mr_apply1(c, "Softmax", scores), parts[VALUE]);
     int64_t width = -1;
     if (c->status == MR_OK)
@@ -230,10 +233,10 @@ static mr_values mask_values(const mr_domain_query *q)
 const mr_op mr_ops_microsoft_attention[] = {
     {MR_MS_OP("Attention", 2, 7, PROJECTING " qkv_hidden_sizes:I rotary_embedding_dim:i",
               MR_FLOATS),
-     .max_outputs = 2, MR_COMPOSED(projecting), MASK_IN(3)},
+     .max_outputs = 2, .flags = MR_OP_WIDENS, MR_COMPOSED(projecting), MASK_IN(3)},
     {MR_MS_OP("QAttention", 5, 9, PROJECTING, MR_ONLY(MR_U8) | MR_ONLY(MR_I8)), .max_outputs = 2,
      .result_types = as_bias, MR_COMPOSED(projecting_integers), MASK_IN(5)},
     {MR_MS_OP("MultiHeadAttention", 1, 10, COMMON, MR_FLOATS), .max_outputs = 4,
-     MR_COMPOSED(multi_head), MASK_IN(4)},
+     .flags = MR_OP_WIDENS, MR_COMPOSED(multi_head), MASK_IN(4)},
     {0},
 };

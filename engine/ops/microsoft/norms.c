@@ -132,8 +132,8 @@ static void embedding_types(mr_call *call)
 #define IN_ONNX_DOMAIN(op, most)                                                            \
     .name = (op), .since = 1, .min_inputs = 2, .max_inputs = (most), .max_outputs = (most), \
     .attrs = "axis:i epsilon:f stash_type:i", .dtypes = MR_FLOATS, .result_types = stash_types
-#define SKIP(op, most, norm)                                         \
-    MR_MS_OP(op, 3, most, "epsilon:f", MR_FLOATS), .max_outputs = 4, \
+#define SKIP(op, most, norm)                                                                \
+    MR_MS_OP(op, 3, most, "epsilon:f", MR_FLOATS), .max_outputs = 4, .flags = MR_OP_WIDENS, \
                                                    MR_COMPOSED_WITH(after_skip, norm)
 #define ID_DOMAINS                                             \
     {MR_OPERAND(WORD_IDS), MR_INDICES, .of = WORDS},           \
@@ -148,7 +148,8 @@ const mr_op mr_ops_microsoft_norms[] = {
     {SKIP("SkipLayerNormalization", 5, "LayerNormalization")},
     {SKIP("SkipSimplifiedLayerNormalization", 4, "RMSNormalization")},
     {MR_MS_OP("EmbedLayerNormalization", 1, 9, "epsilon:f mask_index_type:i", MR_ONLY(MR_I32)),
-     .max_outputs = 3, .result_types = embedding_types, MR_COMPOSED(after_embeddings),
+     .max_outputs = 3, .flags = MR_OP_WIDENS, .result_types = embedding_types,
+     MR_COMPOSED(after_embeddings),
      MR_DOMAINS(ID_DOMAINS, {MR_OPERAND(POSITION_IDS), MR_INDICES, .of = POSITIONS})},
     {MR_MS_OP("QEmbedLayerNormalization", 1, 18, "epsilon:f", MR_ONLY(MR_I32)), .max_outputs = 2,
      .result_types = embedding_types, MR_COMPOSED(after_embeddings), MR_DOMAINS(ID_DOMAINS)},

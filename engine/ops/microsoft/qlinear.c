@@ -1,5 +1,8 @@
 /* The operators of com.microsoft that ONNX Runtime's quantiser writes, and its fusions of dynamic
  * quantisation. Most are one of ONNX's between DequantizeLinear and QuantizeLinear. */
+#include <string.h>
+
+#include "base/checked.h"
 #include "engine/layers/integer.h"
 #include "engine/ops/microsoft/microsoft.h"
 
@@ -67,6 +70,32 @@ static const mr_array *softmax(mr_composer *c)
     return quantised(c, flattens ? mr_compose_reshaped(c, x, &c->in[0]->shape) : x, 3);
 }
 
+/* Where padding counts, a window that ceil_mode lets hang over the padding counts in full, unlike
+ * in AveragePool. So it is pooled again with as much more padding. `y` gives the size. */
+static const mr_array *in_whole_windows(mr_composer *c, const mr_array *x, const mr_array *y)
+{
+    const mr_attr *kernel = mr_node_attr(c->node, "kernel_shape");
+    const mr_attr *given_strides = mr_node_attr(c->node, "strides");
+    const mr_attr *given_pads = mr_node_attr(c->node, "pads");
+    const size_t axes = kernel ? kernel->count : 0;
+    int64_t strides[MR_MAX_RANK];
+    int64_t pads[2 * MR_MAX_RANK];
+    if (strcmp(mr_node_string(c->node, "auto_pad", "NOTSET"), "NOTSET") != 0)
+        return mr_compose_fail(c, MR_UNSUPPORTED, "auto_pad with ceil_mode and count_include_pad");
+    if (!kernel || !mr_shape_known(&x->shape) || !mr_shape_known(&y->shape))
+        return y;
+    for (size_t i = 0; i < axes; i++) {
+        strides[i] = given_strides && i < given_strides->count ? given_strides->ints[i] : 1;
+        pads[i] = given_pads && i < given_pads->count ? given_pads->ints[i] : 0;
+        pads[axes + i] = mr_max(0, (y->shape.dims[2 + i] - 1) * strides[i] + kernel->ints[i] -
+                                       x->shape.dims[2 + i] - pads[i]);
+    }
+    return mr_apply(c, "AveragePool", MR_OPERANDS(x),
+                    MR_ATTRS(*kernel, MR_INTS_ATTR("strides", strides, axes),
+                             MR_INTS_ATTR("pads", pads, 2 * axes),
+                             MR_INT_ATTR("count_include_pad", 1)));
+}
+
 static const mr_array *pool(mr_composer *c)
 {
     const int rank = c->in[0]->shape.rank;
@@ -84,6 +113,8 @@ static const mr_array *pool(mr_composer *c)
             attrs[count++] = c->node->attrs[i];
     const mr_array *x = mr_apply_transpose(c, real(c, 0), there, rank);
     const mr_array *y = mr_apply(c, c->detail, MR_OPERANDS(x), attrs, count);
+    if (mr_node_int(c->node, "ceil_mode", 0) && mr_node_int(c->node, "count_include_pad", 0))
+        y = in_whole_windows(c, x, y);
     return mr_apply_transpose(c, quantised(c, y, 3), back, rank);
 }
 

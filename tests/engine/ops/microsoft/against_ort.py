@@ -100,6 +100,26 @@ def attention() -> Iterator[Node]:
         yield "MultiHeadAttention", [real(2, 3, 8), keys, keys + 1, bias], {"num_heads": 2}, ONE
 
 
+def extremes() -> Iterator[Node]:
+    x, weights, bias = real(2, 3, 6), real(6, 24), real(24)
+    given = {"num_heads": 2, "mask_filter_value": float(np.finfo(np.float32).min)}
+    left_padded = ints([[0, 0, 1], [0, 1, 1]])
+    yield "Attention", [x, weights, bias, left_padded], {**given, "unidirectional": 1}, ONE
+    yield "Attention", [x, weights, bias, ints([[0], [1]])], given, ONE
+
+    def halves(*operands: np.ndarray) -> list[np.ndarray | None]:
+        return [operand.astype(np.float16) for operand in operands]
+
+    yield "Attention", halves(x * 60, weights, bias), given, ONE
+    yield "FusedMatMul", halves(real(3, 40) * 100, real(40, 3) * 200), {"alpha": 0.01}, ONE
+    yield "SkipLayerNormalization", halves(x + 50, real(2, 3, 6), real(6)), {}, ONE
+    # These codes make each average whole.
+    unit = [np.array(1, np.float32), np.array(0, np.uint8)]
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 0, 1, 0]}
+    overhang = {**window, "ceil_mode": 1, "count_include_pad": 1}
+    yield "QLinearAveragePool", [codes(1, 2, 6, 6) // 9 * 9, *unit, *unit], overhang, ONE
+
+
 def blocks() -> Iterator[Node]:
     for kind in np.uint8, np.int16, np.uint16:
         scale, zero = np.abs(real(3)) / 50, codes(3, dtype=kind)
@@ -163,7 +183,8 @@ def compare(path: str, feed: Arrays) -> None:
             output.name
             for output, want in zip(session.get_outputs(), expected, strict=True)
             if ((got := outputs[output.name]).dtype, got.shape) != (want.dtype, want.shape)
-            or not np.abs(got.astype(float) - want).max() <= 2e-5 * np.abs(want).max()
+            or not np.abs(got.astype(float) - want).max()
+            <= (1e-3 if want.dtype == np.float16 else 2e-5) * np.abs(want).max()
         ]
         assert not wrong, (path, mode, wrong)
 
@@ -200,7 +221,7 @@ def optimiser() -> None:
 
 
 if __name__ == "__main__":
-    model, feed = one_model([*fused(), *norms(), *attention(), *blocks()])
+    model, feed = one_model([*fused(), *norms(), *attention(), *blocks(), *extremes()])
     onnx.save(model, "nodes.onnx")
     compare("nodes.onnx", feed)
     optimiser()

@@ -34,6 +34,14 @@ mr_status mr_tensor_map_add_copy(mr_tensor_map *map, const char *name, const mr_
     return mr_tensor_map_add(map, name, &copy, err);
 }
 
+mr_status mr_tensor_map_lend(mr_tensor_map *map, const char *name, const mr_array *array,
+                             mr_error *err)
+{
+    mr_array loan = *array;
+    loan.owned = false;
+    return mr_tensor_map_add(map, name, &loan, err);
+}
+
 const mr_array *mr_tensor_map_find(const mr_tensor_map *map, const char *name)
 {
     const size_t *position = mr_map_get(&map->positions, name);

@@ -25,6 +25,10 @@ mr_status mr_tensor_map_add(mr_tensor_map *map, const char *name, mr_array *arra
 mr_status mr_tensor_map_add_copy(mr_tensor_map *map, const char *name, const mr_array *array,
                                  mr_error *err);
 
+/* Adds an array that stays its owner's. */
+mr_status mr_tensor_map_lend(mr_tensor_map *map, const char *name, const mr_array *array,
+                             mr_error *err);
+
 /* The first array of that name, or NULL. */
 const mr_array *mr_tensor_map_find(const mr_tensor_map *map, const char *name);
 

@@ -43,12 +43,12 @@ mr_status mr_arrays_lend(mr_tensor_map *out, const mr_tensor_map *arrays, const 
     mr_tensor *const *tensors = side == MR_INPUTS ? main->inputs : main->outputs;
     const size_t count = (size_t)(side == MR_INPUTS ? main->input_count : main->output_count);
     for (size_t i = 0; i < arrays->count; i++) {
-        mr_named_array item = arrays->items[i];
-        if (!*item.name && i >= count)
+        const mr_named_array *item = &arrays->items[i];
+        if (!*item->name && i >= count)
             return mr_fail(err, MR_INVALID, "%zu arrays are given, but the model has %zu %s%s",
                            arrays->count, count, mr_side_name(side), count == 1 ? "" : "s");
-        item.array.owned = false;
-        MR_TRY(mr_tensor_map_add(out, *item.name ? item.name : tensors[i]->name, &item.array, err));
+        MR_TRY(mr_tensor_map_lend(out, *item->name ? item->name : tensors[i]->name, &item->array,
+                                  err));
     }
     return MR_OK;
 }

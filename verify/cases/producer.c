@@ -244,19 +244,3 @@ mr_status mr_watch_layers(mr_watch *out, mr_arena *arena, const mr_graph *graph,
     }
     return MR_OK;
 }
-
-mr_status mr_tensor_map_lend(mr_tensor_map *map, const char *name, const mr_array *array,
-                             mr_error *err)
-{
-    mr_array loan = *array;
-    loan.owned = false;
-    return mr_tensor_map_add(map, name, &loan, err);
-}
-
-bool mr_tensor_map_index(mr_map *index, mr_arena *arena, const mr_tensor_map *map)
-{
-    for (size_t i = map->count; i-- > 0;)
-        if (!mr_map_put(index, arena, map->items[i].name, &map->items[i].array))
-            return false;
-    return true;
-}

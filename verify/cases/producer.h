@@ -17,13 +17,6 @@ typedef struct mr_watch {
 /* Every result of the main block that is not a constant, in execution order. */
 mr_status mr_watch_layers(mr_watch *out, mr_arena *arena, const mr_graph *graph, mr_error *err);
 
-/* Maps each name to its first array, for maps of very many. False when out of memory. */
-bool mr_tensor_map_index(mr_map *index, mr_arena *arena, const mr_tensor_map *map);
-
-/* Adds an array that stays its owner's. */
-mr_status mr_tensor_map_lend(mr_tensor_map *map, const char *name, const mr_array *array,
-                             mr_error *err);
-
 /* An implementation embeds this as its first member. */
 struct mr_producer {
     const char *name; /* in the cases and results views */

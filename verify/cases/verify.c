@@ -236,8 +236,6 @@ static mr_status check_layers(verifier *v, mr_error *err)
 {
     mr_outcome *outcome = v->outcome;
     mr_watch watch;
-    mr_map expected = {0};
-    mr_map actual = {0};
     MR_TRY(mr_watch_layers(&watch, &v->scratch, v->loaded->graph, err));
     MR_TRY(load(&v->expected, v, MR_PART_LAYERS, err));
     /* Only the engine can be asked for more than it gave at first. */
@@ -253,16 +251,16 @@ static mr_status check_layers(verifier *v, mr_error *err)
 
     mr_checked_array *layers = mr_arena_alloc(v->arena, watch.count, sizeof *layers);
     size_t count = 0;
-    if (!layers || !mr_tensor_map_index(&expected, &v->scratch, &v->expected) ||
-        !mr_tensor_map_index(&actual, &v->scratch, &v->actual))
+    if (!layers)
         return mr_no_memory(err);
     for (size_t i = 0; i < watch.count; i++) {
         const char *name = watch.tensors[i]->name;
-        if (!mr_map_get(&actual, name) || !mr_map_get(&expected, name))
+        const mr_array *actual = mr_tensor_map_find(&v->actual, name);
+        const mr_array *reference = mr_tensor_map_find(&v->expected, name);
+        if (!actual || !reference)
             continue;
         mr_checked_array *layer = &layers[count++];
-        const mr_array *reference = mr_map_get(&expected, name);
-        const mr_array *array = in_type_of(v, mr_map_get(&actual, name), reference);
+        const mr_array *array = in_type_of(v, actual, reference);
         MR_TRY(array ? check(layer, v, name, array, reference, err) : mr_no_memory(err));
         if (layer->comparison.verdict != MR_MATCHES && !outcome->divergence) {
             outcome->divergence = layer;

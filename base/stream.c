@@ -17,6 +17,8 @@ enum {
 typedef struct file_stream {
     mr_stream stream;
     int fd;
+    bool may_change;
+    struct timespec modified; /* when it was opened */
     int64_t window_offset;
     int64_t window_size;
     char window[WINDOW_BYTES];
@@ -43,6 +45,18 @@ void mr_stream_close(mr_stream *stream)
         stream->close(stream);
 }
 
+/* Weights are read long after their graph, and must not be those of a later export. */
+static mr_status check_unchanged(const file_stream *file, mr_error *err)
+{
+    struct stat facts;
+    if (fstat(file->fd, &facts) != 0)
+        return mr_fail_errno(err, "cannot read %s", file->path);
+    if (facts.st_mtim.tv_sec != file->modified.tv_sec ||
+        facts.st_mtim.tv_nsec != file->modified.tv_nsec)
+        return mr_fail(err, MR_IO, "%s has been written to since it was opened", file->path);
+    return MR_OK;
+}
+
 static mr_status read_fully(char *out, file_stream *file, int64_t offset, size_t size,
                             mr_error *err)
 {
@@ -54,7 +68,7 @@ static mr_status read_fully(char *out, file_stream *file, int64_t offset, size_t
             return mr_fail_errno(err, "cannot read %s", file->path);
         done += got > 0 ? (size_t)got : 0;
     }
-    return MR_OK;
+    return file->may_change ? MR_OK : check_unchanged(file, err);
 }
 
 static mr_status read_file(void *out, mr_stream *stream, int64_t offset, size_t size, mr_error *err)
@@ -94,6 +108,8 @@ static mr_status wrap_file(mr_stream **out, int fd, const char *path, mr_error *
     memcpy(file->path, path, path_size);
     file->stream = (mr_stream){file->path, facts.st_size, read_file, close_file};
     file->fd = fd;
+    file->may_change = false;
+    file->modified = facts.st_mtim;
     file->window_offset = 0;
     file->window_size = 0;
     *out = &file->stream;
@@ -110,6 +126,13 @@ mr_status mr_stream_open_file(mr_stream **out, const char *path, mr_error *err)
     if (status != MR_OK)
         close(fd);
     return status;
+}
+
+mr_status mr_stream_open_unfilled(mr_stream **out, const char *path, mr_error *err)
+{
+    MR_TRY(mr_stream_open_file(out, path, err));
+    ((file_stream *)*out)->may_change = true;
+    return MR_OK;
 }
 
 static mr_status read_memory(void *out, mr_stream *stream, int64_t offset, size_t size,

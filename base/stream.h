@@ -22,8 +22,11 @@ struct mr_stream {
 /* Reads exactly `size` bytes; a range beyond the end is an error. */
 mr_status mr_stream_read(void *out, mr_stream *stream, int64_t offset, size_t size, mr_error *err);
 
-/* A regular file. Small reads are buffered. */
+/* A regular file. Small reads are buffered. Reads fail once it has been written to. */
 mr_status mr_stream_open_file(mr_stream **out, const char *path, mr_error *err);
+
+/* As above, for a file of its final size that the caller writes before reading it. */
+mr_status mr_stream_open_unfilled(mr_stream **out, const char *path, mr_error *err);
 
 /* Borrows `name` and `bytes`. */
 mr_status mr_stream_open_memory(mr_stream **out, const char *name, const void *bytes, size_t size,

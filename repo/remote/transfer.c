@@ -235,7 +235,7 @@ static mr_status open_staging(int *fd, mr_transfer *batch, mr_error *err)
         const char *path = mr_arena_format(&batch->arena, "%s/pulled", folder.bytes);
         *fd = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
         status = *fd >= 0 && ftruncate(*fd, size_bytes) == 0
-                     ? mr_stream_open_file(&batch->staged, path, err)
+                     ? mr_stream_open_unfilled(&batch->staged, path, err)
                      : mr_fail_errno(err, "cannot make a file in %s", folder.bytes);
         mr_folder_remove(folder.bytes);
     }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/locale.h"
 #include "gen/sql.h"
 #include "verify/model/audit.h"
 #include "verify/rewrite/entry.h"
@@ -41,7 +42,9 @@ static mr_status open_store(mr_store **out, const char *path, bool create,
 mr_status mr_store_open(mr_store **out, const char *path, bool create, mr_error *err)
 {
     mr_error cause; /* a failure that is got round leaves its message too */
+    mr_locale_enter();
     const mr_status status = open_store(out, path, create, NULL, &cause);
+    mr_locale_leave();
     return status == MR_OK ? MR_OK : mr_fail(err, status, "%s", cause.message);
 }
 
@@ -92,8 +95,9 @@ static mr_status load_whole(mr_loaded_model **out, mr_workspace *workspace, cons
     /* A bare word is a model's name first, as a test folder is named like the model from it. */
     const bool exists = mr_path_exists(ref);
     const bool reads_as_path = strpbrk(ref, "./") != NULL;
-    const bool is_file = has_store(workspace) ? reads_as_path && exists && !mr_path_is_folder(ref)
-                                              : reads_as_path || exists;
+    const bool is_file = has_store(workspace)
+                             ? reads_as_path && exists && !mr_path_is_folder(ref)
+                             : reads_as_path || exists || !mr_workspace_store_file(workspace);
     if (accepts == MR_STORED_OR_FILE && is_file)
         return load_file(out, workspace, ref, options, err);
 

@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/locale.h"
+
 void mr_notice(const mr_observer *observer, const char *format, ...)
 {
     if (!observer || !observer->notice)
@@ -12,7 +14,7 @@ void mr_notice(const mr_observer *observer, const char *format, ...)
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    observer->notice(observer->context, message);
+    MR_IN_HOST_LOCALE(observer->notice(observer->context, message));
 }
 
 void mr_progress(const mr_observer *observer, const char *task, int64_t done, int64_t total)

@@ -8,7 +8,8 @@
  * Functions take their results first, any of which may be NULL, and an mr_error last, which is
  * written only on failure. A call that fails adds no version and no case. An
  * output path that leads to the store, by any name or link, fails with MR_INVALID. The library
- * never prints or exits. Use a store from one thread at a time; any number may be open on one file.
+ * never prints or exits, and ignores the locale. Use a store from one thread at a time; any number
+ * may be open on one file.
  *
  * The library fills structs that it lends to a callback, and may append members to those. */
 #ifndef MODELREPO_H
@@ -221,7 +222,8 @@ typedef struct mr_model_session mr_model_session;
 
 /* Takes loading, limits, signature and unverified. Fails with MR_UNVERIFIED as mr_store_run does,
  * except that an ONNX file is held to a target only if one is named. It needs neither `store` nor
- * `options` afterwards. */
+ * `options` afterwards. A run reads the weights that it needs, and fails if the model's file has
+ * been written to. */
 MR_API mr_status mr_model_session_open(mr_model_session **out, mr_store *store, const char *model,
                                        mr_options *options, mr_error *err);
 
@@ -254,7 +256,8 @@ typedef void mr_stored_case_callback(void *context, const mr_stored_case *item);
 typedef void mr_sample_callback(void *context, const mr_ndarrays *inputs,
                                 const mr_ndarrays *references);
 
-/* Lists the cases of a version, or with NULL those of the latest version of every model. */
+/* Lists the cases of a version, or with NULL those of the latest version of every model, where a
+ * model without cases draws a notice. */
 MR_API mr_status mr_store_cases(mr_store *store, const char *ref, mr_stored_case_callback *each,
                                 void *context, mr_error *err);
 

@@ -42,6 +42,7 @@ static mr_status check_options(const mr_options *o, const char *takes, mr_error 
 mr_status mr_public_begin(mr_public_call *call, mr_store *store, mr_options *options,
                           const char *takes)
 {
+    mr_locale_enter();
     *call = (mr_public_call){.workspace.store = store};
     mr_options *o = call->options = options ? options : &call->no_options;
     o->observer = store && !o->own_observer.notice ? mr_store_observer(store) : &o->own_observer;
@@ -71,6 +72,7 @@ mr_status mr_public_end(mr_public_call *call, mr_status status, mr_error *err)
     mr_options_clear(&call->no_options);
     if (status != MR_OK)
         *err = call->cause;
+    mr_locale_leave();
     return status;
 }
 
@@ -82,17 +84,18 @@ mr_status mr_public_give_case(const mr_suite_case *item, mr_case_callback *each,
     mr_text report = {0};
     mr_outcome_describe(&report, outcome);
     const mr_status status = mr_text_status(&report, err);
+    const mr_case_info info = {.name = item->recording.name,
+                               .passed = outcome->passed,
+                               .max_error = outcome->max_error,
+                               .report = mr_text_string(&report),
+                               .model = item->version->label,
+                               .summary = summary.text,
+                               .verdict = mr_error_kind_name(outcome->judgement.verdict),
+                               .noise_ratio = outcome->judgement.noise_ratio,
+                               .culprit = outcome->judgement.culprit,
+                               .override = item->override};
     if (status == MR_OK && each)
-        each(context, &(mr_case_info){.name = item->recording.name,
-                                      .passed = outcome->passed,
-                                      .max_error = outcome->max_error,
-                                      .report = mr_text_string(&report),
-                                      .model = item->version->label,
-                                      .summary = summary.text,
-                                      .verdict = mr_error_kind_name(outcome->judgement.verdict),
-                                      .noise_ratio = outcome->judgement.noise_ratio,
-                                      .culprit = outcome->judgement.culprit,
-                                      .override = item->override});
+        MR_IN_HOST_LOCALE(each(context, &info));
     mr_text_free(&report);
     return status;
 }

@@ -4,6 +4,7 @@
 #define MR_API_PUBLIC_CALL_H
 
 #include "api/options.h"
+#include "base/locale.h"
 
 /* The options that a function takes. "=" marks one with a value, and "*" one that also repeats. */
 #define MR_TAKES_LOADING "target= dim* shape* "
@@ -13,7 +14,8 @@
 #define MR_TAKES_RUNNING MR_TAKES_LIMITS MR_TAKES_INPUTS MR_TAKES_RUNNER "outputs= unverified "
 #define MR_TAKES_TOLERANCES "rtol= atol= tolerance= precision= "
 
-/* One call from the outside. It must not move once it has begun. */
+/* One call from the outside. It must not move once it has begun. Until it ends the thread has the C
+ * locale, so callbacks go through MR_IN_HOST_LOCALE. */
 typedef struct mr_public_call {
     mr_workspace workspace;
     mr_options *options;

@@ -17,7 +17,15 @@ static mr_status find_extension(const char **out, mr_store *store, const mr_vers
 static mr_status list_cases(mr_suite *suite, mr_public_call *call, const char *ref,
                             mr_stored_case_callback *each, void *context)
 {
-    MR_TRY(mr_case_list(suite, &call->workspace, (mr_strings){&ref, ref != NULL}, &call->cause));
+    mr_strings refs = {&ref, ref != NULL};
+    MR_TRY(mr_workspace_refs(&refs, &suite->arena, &call->workspace, refs, &call->cause));
+    for (size_t i = 0; i < refs.count; i++) {
+        const size_t before = suite->count;
+        MR_TRY(
+            mr_case_list(suite, &call->workspace, (mr_strings){&refs.items[i], 1}, &call->cause));
+        if (!ref && suite->count == before)
+            mr_notice(call->options->observer, "%s has no cases", refs.items[i]);
+    }
     for (size_t i = 0; each && i < suite->count; i++) {
         const mr_suite_case *item = &suite->cases[i];
         mr_stored_case info = {.model = item->version->label,
@@ -25,7 +33,7 @@ static mr_status list_cases(mr_suite *suite, mr_public_call *call, const char *r
                                .signature = item->recording.signature,
                                .sample_count = mr_max(1, item->recording.sample_count)};
         MR_TRY(find_extension(&info.extension, call->workspace.store, item->version, &call->cause));
-        each(context, &info);
+        MR_IN_HOST_LOCALE(each(context, &info));
     }
     return MR_OK;
 }
@@ -86,7 +94,8 @@ static mr_status read_sample(sample_call *s, mr_sample_callback *take, void *con
                           s->series.first, MR_PART_OUTPUTS, err));
     MR_TRY(mr_ndarrays_from_map(&inputs, &s->suite.arena, &s->inputs, err));
     MR_TRY(mr_ndarrays_from_map(&references, &s->suite.arena, &s->references, err));
-    take(context, &inputs, &references);
+    if (take)
+        MR_IN_HOST_LOCALE(take(context, &inputs, &references));
     return MR_OK;
 }
 

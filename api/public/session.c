@@ -160,7 +160,9 @@ mr_status mr_model_session_run(mr_ndarrays *outputs, mr_model_session *session,
 {
     mr_error cause;
     mr_ndarrays results;
+    mr_locale_enter();
     const mr_status status = run(&results, session, inputs, &cause);
+    mr_locale_leave();
     if (status != MR_OK)
         *err = cause;
     else if (outputs)

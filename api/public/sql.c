@@ -40,7 +40,7 @@ static mr_status give_rows(mr_query *query, mr_arena *arena, size_t parameter_co
             values[i] = column_value(query, i);
         }
         if (each)
-            each(context, names, values, (size_t)count);
+            MR_IN_HOST_LOCALE(each(context, names, values, (size_t)count));
     }
     return MR_OK;
 }

@@ -90,15 +90,12 @@ static mr_status check(size_t *hazard_count, mr_public_call *call, const char *r
         *hazard_count = result.finding_count + result.not_checked_count;
     for (size_t i = 0; status == MR_OK && each && i < result.finding_count; i++) {
         const mr_hazard_info info = hazard_info(&result.findings[i]);
-        each(context, &info);
+        MR_IN_HOST_LOCALE(each(context, &info));
     }
+    static const mr_hazard_info not_checked = {
+        .kind = MR_NOT_CHECKED, .node = "", .op = "", .position = -1, .tensor = "", .victim = ""};
     for (size_t i = 0; status == MR_OK && each && i < result.not_checked_count; i++)
-        each(context, &(mr_hazard_info){.kind = MR_NOT_CHECKED,
-                                        .node = "",
-                                        .op = "",
-                                        .position = -1,
-                                        .tensor = "",
-                                        .victim = ""});
+        MR_IN_HOST_LOCALE(each(context, &not_checked));
     notify_gaps(call, call->loaded);
     mr_check_result_free(&result);
     return status;

@@ -15,6 +15,7 @@
 
 #include "base/budget.h"
 #include "base/checked.h"
+#include "base/locale.h"
 #include "engine/kernels/host.h"
 
 enum {
@@ -49,6 +50,7 @@ typedef struct job {
 struct mr_pool {
     int threads;
     int started; /* counts the caller */
+    int forks;   /* when they were started */
     pthread_mutex_t mutex;
     pthread_cond_t wake;
     job job;
@@ -62,6 +64,9 @@ struct mr_pool {
 
 /* The worker that this thread is while it does a task, or -1. */
 static _Thread_local int current_worker = -1;
+
+/* How many forks lie between this process and the first that started workers. */
+static int forks;
 
 static void relax(int64_t spin)
 {
@@ -129,6 +134,7 @@ static void *worker_main(void *argument)
     const partition *own = argument;
     mr_pool *pool = own->pool;
     (void)mr_standard_float_mode();
+    mr_locale_enter();
     for (uint64_t seen = 0; !atomic_load(&pool->stopping);) {
         seen = await_change(pool, seen);
         if (seen % 2 == 0)
@@ -153,9 +159,35 @@ static void announce(mr_pool *pool, uint64_t phases)
     }
 }
 
+static void count_fork(void)
+{
+    forks++;
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
+static void reset(mr_pool *pool, int threads)
+{
+    *pool = (mr_pool){
+        .threads = threads, .mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+}
+
+/* The child of a fork has no workers, though the mutex and the condition may still count them. */
+static void forget_lost_workers(mr_pool *pool)
+{
+    if (pool->started && pool->forks != forks)
+        reset(pool, pool->threads);
+}
+
 /* Workers start with the first job that is worth sharing, and leave signals to the caller. */
 static void start_workers(mr_pool *pool)
 {
+    static pthread_once_t watching = PTHREAD_ONCE_INIT;
+    pthread_once(&watching, watch_forks);
+    pool->forks = forks;
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
@@ -177,8 +209,7 @@ mr_status mr_pool_new(mr_pool **out, int threads, mr_error *err)
     mr_pool *pool = aligned_alloc(CACHE_LINE, sizeof *pool + (size_t)threads * sizeof(partition));
     if (!pool)
         return mr_no_memory(err);
-    *pool = (mr_pool){
-        .threads = threads, .mutex = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    reset(pool, threads);
     for (int i = 0; i < threads; i++)
         pool->partitions[i] = (partition){.pool = pool};
     *out = pool;
@@ -189,6 +220,7 @@ void mr_pool_free(mr_pool *pool)
 {
     if (!pool)
         return;
+    forget_lost_workers(pool);
     atomic_store(&pool->stopping, true);
     announce(pool, 2);
     for (int i = 1; i < pool->started; i++)
@@ -205,6 +237,7 @@ int mr_pool_threads(const mr_pool *pool)
 
 static void share(mr_pool *pool, int64_t count, const job *given)
 {
+    forget_lost_workers(pool);
     if (!pool->started)
         start_workers(pool);
     pool->job = *given;

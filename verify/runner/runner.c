@@ -6,6 +6,7 @@
 
 #include "base/deadline.h"
 #include "base/file.h"
+#include "base/locale.h"
 #include "import/arrays.h"
 #include "import/model.h"
 #include "verify/arrays/ndarray.h"
@@ -124,10 +125,12 @@ static mr_status call_function(mr_tensor_map *out, mr_function_runner function,
     mr_ndarrays returned = {0};
     MR_TRY(mr_ndarrays_from_map(&given, arena, inputs, err));
     mr_error_set(err, "the runtime's function failed");
-    MR_TRY(function.call(&returned, function.context, model_path, &given, err));
+    mr_status status;
+    MR_IN_HOST_LOCALE(status = function.call(&returned, function.context, model_path, &given, err));
+    MR_TRY(status);
     mr_tensor_map lent = {0};
     mr_tensor_map named = {0};
-    mr_status status = mr_ndarrays_to_map(&lent, &returned, err);
+    status = mr_ndarrays_to_map(&lent, &returned, err);
     if (status == MR_OK)
         status = mr_arrays_lend(&named, &lent, graph, MR_OUTPUTS, err);
     for (size_t i = 0; status == MR_OK && i < named.count; i++)

@@ -9,7 +9,6 @@
 #include "repo/db.h"
 #include "verify/reduce/blame.h"
 #include "verify/report/junit.h"
-#include "verify/rewrite/entry.h"
 
 #define NOTHING_TO_VERIFY(why) "nothing to verify: " why "; record a case with: %s"
 
@@ -48,26 +47,27 @@ static mr_shell_text one_case_hint(mr_store *store, const mr_suite_case *item,
     return hint;
 }
 
-/* Keeps those of the cases from `first` on that are of a signature. */
+/* Keeps those of the cases from `first` on that are of a signature. A case of the model's first
+ * signature names none. */
 static mr_status keep_signature(mr_suite *suite, size_t first, mr_store *store,
                                 const mr_version *version, const char *name, mr_error *err)
 {
-    mr_loaded_model *loaded = NULL;
-    MR_TRY(mr_loaded_open(&loaded, store, version, &(mr_load_options){0}, err));
-    mr_status status = mr_loaded_choose_entry(loaded, name, err);
+    int64_t is_first = 0;
+    MR_TRY(mr_db_int(&is_first, store,
+                     "SELECT name = ?2 FROM block WHERE version_id = ?1 AND id = 0",
+                     MR_ARGS(mr_int(version->id), mr_string(name)), err));
     size_t kept = first;
     for (size_t i = first; i < suite->count; i++) {
         const char *own = suite->cases[i].recording.signature;
-        if (own ? strcmp(own, name) == 0 : !loaded->signature)
+        if (own ? strcmp(own, name) == 0 : is_first)
             suite->cases[kept++] = suite->cases[i];
     }
     suite->count = kept;
-    if (status == MR_OK && kept == first)
-        status =
-            mr_fail(err, MR_NOT_FOUND, "nothing to verify: %s has no such case of signature '%s'",
-                    version->label, name);
-    mr_loaded_close(loaded);
-    return status;
+    if (kept == first)
+        return mr_fail(err, MR_NOT_FOUND,
+                       "nothing to verify: %s has no such case of signature '%s'", version->label,
+                       name);
+    return MR_OK;
 }
 
 static mr_status add_version(mr_suite *suite, mr_store *store, const char *ref,
@@ -109,6 +109,11 @@ static mr_status choose_cases(mr_suite *suite, mr_workspace *workspace, mr_store
     if (all == 0)
         return mr_fail(err, MR_NOT_FOUND, NOTHING_TO_VERIFY("no model has cases"),
                        record_hint(store, refs.items[0], NULL).text);
+    if (options->executor.outputs && all > 1)
+        return mr_fail(
+            err, MR_INVALID,
+            "the outputs are those of one case, but there are %zu; name one, such as '%s' of %s",
+            all, suite->cases->recording.name, suite->cases->version->label);
     if (options->executor.outputs_path && all > 1)
         return mr_fail(err, MR_INVALID,
                        "--outputs holds the outputs of one case, but there are %zu; name one, as "

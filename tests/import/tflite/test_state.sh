@@ -70,6 +70,10 @@ test_cases_keep_their_steps_and_their_signature() {
     out_has '3 samples'
     expect 0 modelrepo verify counter --signature subtract --json
     json_is '[.cases[].name]' '["d"]'
+    expect 0 modelrepo verify counter --signature add --json
+    json_is '[.cases[].name]' '["a","b","c"]'
+    expect 2 modelrepo verify counter --signature multiply
+    err_has "signature 'multiply'"
     expect 2 modelrepo record counter --case d
     err_has "case 'd' is of signature 'subtract', not of 'add'"
     expect 0 modelrepo report counter -o page.html

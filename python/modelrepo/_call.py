@@ -1,10 +1,13 @@
 """One call into the library: text, errors, notices, callbacks and Ctrl-C."""
 
 import os
+import sys
 import threading
 import warnings
 import weakref
 from collections.abc import Callable
+from functools import partial
+from types import FrameType
 from typing import Any, Self
 
 from modelrepo import _native as native
@@ -36,7 +39,8 @@ class _Pending(threading.local):
 
     def __init__(self) -> None:
         self.notices: list[str] = []
-        self.exception: BaseException | None = None
+        self.exception: BaseException | None = None  # is raised however the job ends
+        self.refusal: Exception | None = None  # is raised if the job ends on it
 
 
 pending = _Pending()
@@ -55,28 +59,55 @@ def callback(prototype: Any, function: Callable[..., object]) -> Any:
     return prototype(receive)
 
 
+def _is_ours(frame: FrameType) -> bool:
+    return frame.f_globals.get("__package__") == __package__
+
+
+def _keep_unraisable(outer: Callable[[Any], object], unraisable: Any) -> None:
+    """A signal's handler runs on entry to a callback, where no `try` can catch what it raises.
+
+    ctypes would print that and go on, without the hazard or the failed case that it was given.
+    """
+    if unraisable.exc_traceback and _is_ours(unraisable.exc_traceback.tb_frame):
+        pending.exception = unraisable.exc_value
+    else:
+        outer(unraisable)
+
+
+def _warn(notice: str) -> None:
+    """Names the user's line, since a warning is shown only once for each line."""
+    frame, level = sys._getframe(), 1
+    while _is_ours(frame) and frame.f_back:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(notice, Notice, stacklevel=level)
+
+
 def call(function: Any, *arguments: Any) -> None:
     message = native.Message()
     is_main = threading.current_thread() is threading.main_thread()
-    was_catching = False
-    pending.exception = None
+    was_catching, hook = False, sys.unraisablehook
     try:
-        was_catching = is_main and native.catch_interrupts(True)
+        if is_main:
+            sys.unraisablehook = partial(_keep_unraisable, hook)
+            was_catching = native.catch_interrupts(True)
         status = function(*arguments, message)
     finally:
+        notices, exception, refusal = pending.notices, pending.exception, pending.refusal
+        pending.notices, pending.exception, pending.refusal = [], None, None
         if is_main:
+            sys.unraisablehook = hook
             native.catch_interrupts(was_catching)
-        notices, pending.notices = pending.notices, []
-        exception, pending.exception = pending.exception, None
-    for notice in notices:
-        warnings.warn(notice, Notice, stacklevel=3)
-    if exception is not None:
-        raise exception
-    if status == native.INTERRUPTED:
-        raise KeyboardInterrupt
-    if status != native.OK:
-        kind = UnverifiedError if status == native.UNVERIFIED else Error
-        raise kind(os.fsdecode(message.message))
+    try:
+        for notice in notices:
+            _warn(notice)
+    finally:  # a filter may have made the warning an error, which must not hide these
+        if exception is not None:
+            raise exception
+        if status == native.INTERRUPTED:
+            raise KeyboardInterrupt if refusal is None else refusal
+        if status != native.OK:
+            kind = UnverifiedError if status == native.UNVERIFIED else Error
+            raise kind(os.fsdecode(message.message))
 
 
 class Resource:

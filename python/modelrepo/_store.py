@@ -1,7 +1,7 @@
 """The store, and the jobs that also take a model file without one."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import c_size_t, create_string_buffer, string_at
 from functools import cached_property
 from numbers import Integral, Real
@@ -149,6 +149,8 @@ class Store(Closing):
             if len(rows[-1]) < count:
                 raise Error("two columns of the query have one name; rename one with AS")
 
+        if isinstance(parameters, Mapping | str | bytes):
+            raise Error("the parameters of a query are a list or a tuple, in the query's order")
         bound = (native.SqlValue * len(parameters))(*map(_to_sql, parameters))
         each = callback(native.OnRow, add)
         with self._resource as store:

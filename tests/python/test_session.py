@@ -1,6 +1,7 @@
 import os
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -114,3 +115,41 @@ def test_state_inside_a_model_carries_over_until_it_is_reset():
         assert first.signature == "subtract" and first.compare(100 * one)
         with pytest.raises(modelrepo.Error, match="state inside"):
             second.compare(99 * one)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_child_of_a_fork_may_run_and_close_a_session(make_model):
+    make_model("m.onnx", "input x: float32[128,128]; y = MatMul(x, x); return y")
+    ones = np.ones((128, 128), np.float32)
+    session = modelrepo.Session("m.onnx", threads=3)
+    session.run(ones)
+    time.sleep(0.1)  # the workers fall asleep
+    for runs in (0, 2):
+        if (child := os.fork()) == 0:
+            right = False
+            try:
+                signal.alarm(20)
+                right = all((session.run(ones)["y"] == 128).all() for _ in range(runs))
+                session.close()
+            finally:
+                os._exit(not right)
+        assert os.waitpid(child, 0)[1] == 0
+
+
+def test_the_weights_of_a_later_export_are_never_run(make_model):
+    graph = "input x: float32[1,256]; const w: float32[256,256]; y = MatMul(x, w); return y"
+    path, x = Path(make_model("m.onnx", graph)), np.ones((1, 256), np.float32)
+    os.utime(path, (0, 0))  # so that the write below is not within the same tick
+    want = modelrepo.Session(path).run(x)["y"]
+    overwritten = modelrepo.Session(path)
+    path.write_bytes(path.read_bytes())
+    with pytest.raises(modelrepo.Error, match=r"m\.onnx has been written to"):
+        overwritten.run(x)
+    removed = modelrepo.Session(path)
+    path.unlink()
+    np.testing.assert_array_equal(removed.run(x)["y"], want)
+
+
+def test_a_missing_file_is_named():
+    with pytest.raises(modelrepo.Error, match="cannot open nonesuch"):
+        modelrepo.Session("nonesuch")

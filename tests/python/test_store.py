@@ -1,6 +1,9 @@
 import json
+import locale
+import signal
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -193,3 +196,75 @@ def test_each_step_is_a_case_with_the_references_state(make_model):
             False,
         ]
         assert "first wrong at step 2" in steps[2].compare(3 * one).report
+
+
+@pytest.mark.parametrize("parameters", [{"a": 1}, "m"])
+def test_parameters_that_are_no_list_are_refused(store, parameters):
+    with pytest.raises(modelrepo.Error, match="a list or a tuple"):
+        store.sql("SELECT :a", parameters)
+
+
+def test_what_a_signal_handler_raises_is_not_lost_with_a_result(make_model):
+    """As under pytest-timeout. The handler gets its turn only when the failed case is given."""
+
+    def time_out(*_):
+        raise TimeoutError
+
+    make_model("m.onnx", "input x: float32[512,512]; t = MatMul(x, x); y = Tanh(t); return y")
+    wrong = np.full((512, 512), 9, np.float32)
+    before = signal.signal(signal.SIGVTALRM, time_out)
+    with pytest.raises(TimeoutError):
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.005)
+        modelrepo.verify("m.onnx", inputs=wrong, outputs=wrong)
+    signal.signal(signal.SIGVTALRM, before)
+
+
+def test_an_exit_gets_through_from_a_part_of_the_model(hazardous):
+    paths = set()
+
+    def exits_on_parts(path, inputs):
+        paths.add(Path(path).read_bytes())
+        return overwritten(path, inputs) if len(paths) == 1 else sys.exit(3)
+
+    with pytest.raises(SystemExit):
+        modelrepo.verify(hazardous, runtime=exits_on_parts)
+
+
+def test_a_model_without_cases_is_pointed_out_at_the_users_line(store, make_model):
+    store.import_model(make_model("bare.onnx", "input x: float32[1]; y = Neg(x); return y"))
+    for job in (store.verify, store.cases):
+        with pytest.warns(modelrepo.Notice, match="bare:1 has no cases") as caught:
+            job()
+        assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"), pytest.raises(ZeroDivisionError):
+        store.verify(runtime=lambda *_: 1 / 0)
+
+
+@pytest.fixture
+def decimal_comma(tmp_path, monkeypatch):
+    Path("source").write_text('LC_NUMERIC\ndecimal_point ","\ngrouping -1\nEND LC_NUMERIC\n')
+    Path("map").write_text("<code_set_name> ASCII\nCHARMAP\n<U002C> \\x2c\nEND CHARMAP\n")
+    subprocess.run(["localedef", "--quiet", "-c", "-i", "./source", "-f", "./map", "./comma"])
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    locale.setlocale(locale.LC_NUMERIC, "comma")
+    yield
+    locale.setlocale(locale.LC_NUMERIC, "C")
+
+
+def test_numbers_keep_their_point_under_a_decimal_comma(decimal_comma):
+    """The model has the scalar 0.5, which the store keeps as text. The outputs are PyTorch's."""
+    folder = Path(__file__).parent / "../data/pt2/buffer_write"
+    inputs, outputs = (dict(np.load(folder / name)) for name in ("inputs.npz", "outputs.npz"))
+    command("import", folder / "model.pt2", "--name", "m", "--db", "plain.db")
+
+    def runtime(path, inputs):
+        assert locale.str(0.5) == "0,5"
+        return modelrepo.Session(path, unverified=True, max_memory="1.5G").run(inputs)
+
+    with modelrepo.Store("models.db") as store, modelrepo.Store("plain.db") as plain:
+        store.import_model(folder / "model.pt2", name="m")
+        assert store.sql("SELECT digest FROM version") == plain.sql("SELECT digest FROM version")
+        plain.record("m", inputs=inputs, outputs=outputs)
+        result = plain.verify("m", runtime=runtime, atol=0.001)
+    assert result and result.cases[0].override == "--atol 0.001"
+    assert locale.str(0.5) == "0,5"

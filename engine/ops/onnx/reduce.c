@@ -1,6 +1,7 @@
 /* Reductions and running totals. Totals are kept in float64 or in 64-bit integers, take in the
  * elements in row-major order, and are narrowed once at the end. */
 #include <math.h>
+#include <string.h>
 
 #include "base/budget.h"
 #include "base/checked.h"
@@ -265,6 +266,19 @@ static mr_status infer_arg(mr_call *call, mr_error *err)
     return MR_OK;
 }
 
+/* Orders as mr_number_key does, without a call for the types that networks end in. */
+static inline uint64_t key_at(const mr_array *x, int64_t index)
+{
+    if (x->dtype == MR_U8 || x->dtype == MR_I8)
+        return ((const uint8_t *)x->data)[index] ^ (x->dtype == MR_I8 ? 0x80U : 0);
+    if (x->dtype != MR_F32)
+        return mr_number_key(x, index);
+    const float value = ((const float *)x->data)[index] + 0.0F; /* which is never -0 */
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return isnan(value) ? UINT64_MAX : bits ^ (-(bits >> 31) | 0x80000000U);
+}
+
 /* As in NumPy, a NaN is both the least and the greatest element. */
 static mr_status run_arg(mr_call *call, mr_error *err)
 {
@@ -282,15 +296,15 @@ static mr_status run_arg(mr_call *call, mr_error *err)
          result++) {
         const int64_t first = result / at.inner * at.length * at.inner + result % at.inner;
         uint64_t best = 0;
+        int64_t found = 0;
         for (int64_t i = 0; i < at.length && mr_keeps_going(i); i++) {
-            uint64_t key = mr_number_key(x, first + i * at.inner);
+            uint64_t key = key_at(x, first + i * at.inner);
             if (minimum && !(real && key == UINT64_MAX))
                 key = ~key;
-            if (i == 0 || key > best || (takes_last && key == best)) {
-                best = key;
-                y[result] = i;
-            }
+            found = (key > best) | (takes_last & (key == best)) ? i : found;
+            best = key > best ? key : best;
         }
+        y[result] = found;
     }
     return MR_OK;
 }

@@ -113,9 +113,11 @@ static int64_t detect_by_class(const detector *d, int64_t most_each)
 static int64_t detect_by_box(const detector *d)
 {
     for (int32_t i = 0; i < d->boxes && !mr_should_stop(d->classes); i++) {
-        d->found[i] = (candidate){-INFINITY, 0, i};
+        const float *scores = d->scores + i * d->stride;
+        float best = -INFINITY;
         for (int32_t label = 0; label < d->classes; label++)
-            d->found[i].score = fmaxf(d->found[i].score, candidate_at(d, i, label).score);
+            best = scores[label] > best ? scores[label] : best;
+        d->found[i] = (candidate){best, 0, i};
     }
     const int64_t count =
         mr_should_stop(1) ? 0 : suppress(d->found, d->boxes, d->most, &d->suppression);

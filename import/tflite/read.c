@@ -194,6 +194,10 @@ static mr_status read_operator(mr_tfl_reader *r, mr_tfl_scope *scope, int64_t in
         MR_TRY(read_decomposition(r, node, table, scope->depth));
     if (mr_node_attr(node, "cell_clip"))
         MR_TRY(mr_tfl_add_intermediates(r, scope, node, table));
+    if (strcmp(node->op, "FULLY_CONNECTED") == 0 && inputs.count > 1 && entries[1] &&
+        entries[1]->sparse)
+        MR_TRY(added(
+            mr_graph_add_ints(r->graph, node, "sparse_weights", MR_ATTR_INT, &(int64_t){1}, 1), r));
     MR_TRY(mr_tfl_find_callees(r, table));
     MR_TRY(add_output_type(r, node));
     return mr_tfl_add_quantisation(r, scope, node, entries);

@@ -21,8 +21,9 @@ typedef struct mr_tfl_reader {
 /* A tensor of the file. Only those that something uses join the graph. */
 typedef struct mr_tfl_entry {
     mr_tensor *tensor;
-    bool written;    /* by an operator */
-    bool unset;      /* nothing gives it a value, so it can only be an operator's working memory */
+    bool written; /* by an operator */
+    bool unset;   /* nothing gives it a value, so it can only be an operator's working memory */
+    bool sparse;
     int64_t scheme;  /* of quantisation, as the schema numbers them: 0 is scales and zero points */
     int64_t details; /* the table of any other */
     mr_flat_vector scales;

@@ -113,6 +113,7 @@ static mr_status read_tensor(mr_tfl_entry *entry, mr_tfl_reader *r, int64_t tabl
     type.kind = type.dtype == MR_DTYPE_UNKNOWN ? MR_OPAQUE : MR_DENSE;
     type.shape = read_shape(flat, table, MR_TENSOR_SHAPE, 0);
     const int64_t sparsity = mr_flat_child(flat, table, MR_TENSOR_SPARSITY);
+    entry->sparse = sparsity != 0;
     if (sparsity && (as_input || entry->written))
         return mr_flat_fail(flat, MR_UNSUPPORTED, "it is sparse, but no constant");
     if (mr_flat_int(flat, table, MR_TENSOR_EXTERNAL, 4, 0))

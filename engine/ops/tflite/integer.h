@@ -35,6 +35,9 @@ const mr_array *mr_tflite_layer_weights(mr_composer *c, mr_tflite_layer layer);
 /* The steps of the result that one step of an output channel's sum is worth. */
 double mr_tflite_layer_factor(mr_composer *c, int data, int64_t channel);
 
+/* Whether the runtime multiplies sums by that factor in fixed point, and not in float64. */
+bool mr_tflite_rescales_in_fixed_point(const mr_composer *c, mr_tflite_layer layer);
+
 /* Result 0 from the sums, bias included, whose last axis is axis `outputs` of the weights. */
 const mr_array *mr_tflite_layer_result(mr_composer *c, mr_tflite_layer layer, const mr_array *sums,
                                        int outputs);

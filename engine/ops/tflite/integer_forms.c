@@ -106,7 +106,8 @@ static mr_status describe_sums(mr_integer_form *form, const mr_call *call, mr_tf
         return MR_OK;
     MR_TRY(mr_integer_form_sums(
         form, form->dtype, form->dtype,
-        layer == MR_TFLITE_DENSE ? MR_RESCALE_FLOAT64 : MR_RESCALE_FIXED_POINT, arena, err));
+        mr_tflite_rescales_in_fixed_point(&c, layer) ? MR_RESCALE_FIXED_POINT : MR_RESCALE_FLOAT64,
+        arena, err));
     if (bias)
         memcpy(form->bias, bias->data, (size_t)columns * sizeof *form->bias);
     if (!read_filters(form, &c, data))

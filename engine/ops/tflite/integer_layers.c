@@ -91,6 +91,12 @@ double mr_tflite_layer_factor(mr_composer *c, int data, int64_t channel)
            mr_tflite_scale(c, MR_TFLITE_RESULT);
 }
 
+bool mr_tflite_rescales_in_fixed_point(const mr_composer *c, mr_tflite_layer layer)
+{
+    return layer != MR_TFLITE_DENSE || c->in[MR_TFLITE_WEIGHTS]->dtype == MR_I16 ||
+           mr_node_int(c->node, "sparse_weights", 0);
+}
+
 /* Whether the runtime's sums have 64 bits. */
 static bool sums_widely(const mr_composer *c, mr_tflite_layer layer)
 {
@@ -136,7 +142,7 @@ const mr_array *mr_tflite_layer_result(mr_composer *c, mr_tflite_layer layer, co
         return mr_compose_fail(c, MR_UNSUPPORTED, "weights with several scales along that axis");
     mr_tflite_scale(c, data);
     const bool wide = sums_widely(c, layer);
-    const bool fixed_point = layer != MR_TFLITE_DENSE || c->in[MR_TFLITE_WEIGHTS]->dtype == MR_I16;
+    const bool fixed_point = mr_tflite_rescales_in_fixed_point(c, layer);
     mr_array *steps = mr_compose_array(c, MR_F64, &sums->shape);
     const int64_t count = steps->data ? mr_shape_count(&sums->shape) : 0;
     for (int64_t i = 0; i < mr_min(weights.count, count) && !mr_should_stop(count); i++)

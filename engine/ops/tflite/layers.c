@@ -268,7 +268,7 @@ const mr_op mr_ops_tflite_layers[] = {
      .lowering = &mr_tflite_as_transposed},
     {MR_TFLITE_OP("FULLY_CONNECTED", 2, 3,
                   BIASED HYBRID MR_TFLITE_BLOCKWISE
-                  "activation:s weights_format:s keep_num_dims:i"),
+                  "activation:s weights_format:s keep_num_dims:i sparse_weights:i"),
      MR_COMPOSED(fully_connected), MR_TFLITE_CORRECTED, .lowering = &mr_tflite_as_dense},
     {MR_TFLITE_OP("BATCH_MATMUL", 2, 2, HYBRID "adj_x:i adj_y:i"), MR_COMPOSED(batch_matmul),
      MR_TFLITE_CORRECTED, .lowering = &mr_tflite_as_matmul},

@@ -247,6 +247,15 @@ def index_list(values: Sequence[int], width: int) -> tuple[int, object]:
     return getattr(schema.SparseIndexVector, kind), getattr(schema, kind + "T")(list(values))
 
 
+def compressed_level(stored: np.ndarray, widths: tuple[int, int] = (0, 0)) -> object:
+    return schema.DimensionMetadataT(
+        schema.DimensionType.SPARSE_CSR,
+        0,
+        *index_list([0, *np.cumsum(stored.sum(axis=1))], widths[0]),
+        *index_list(stored.nonzero()[1], widths[1]),
+    )
+
+
 def sparse(block: tuple[int, int] = (1, 2), order: tuple[int, int] = (0, 1)) -> schema.ModelT:
     """y = x + w, where w is stored as compressed rows or columns of dense blocks."""
     weight = np.arange(24, dtype=np.float32).reshape(4, 6)
@@ -255,12 +264,7 @@ def sparse(block: tuple[int, int] = (1, 2), order: tuple[int, int] = (0, 1)) -> 
     blocks = blocks.transpose(2 * order[0], 2 * order[1], 1, 3)
     stored = blocks.any(axis=(2, 3))
     levels = [schema.DimensionMetadataT(0, size) for size in blocks.shape]
-    levels[1] = schema.DimensionMetadataT(
-        schema.DimensionType.SPARSE_CSR,
-        0,
-        *index_list([0, *np.cumsum(stored.sum(axis=1))], block[1] - 1),
-        *index_list(stored.nonzero()[1], 2 - block[0]),
-    )
+    levels[1] = compressed_level(stored, (block[1] - 1, 2 - block[0]))
     model = new_model()
     main = Subgraph(model, "FLOAT32", weight.shape)
     tensor = main.constant("stored", blocks[stored])

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import files
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from drawing import Drawing, Draws, Tensor
@@ -79,6 +80,18 @@ def fully_connected(d: Drawing) -> None:
     options = schema.FullyConnectedOptionsT(activation(d), 0, d.pick(True, False))
     options.asymmetricQuantizeInputs = d.pick(True, False)
     d.add("FULLY_CONNECTED", [x, w, d.pick(bias, bias, None)], y, options=options)
+
+
+def sparse_fully_connected(d: Drawing) -> None:
+    """The weights are stored as those blocks of 16 that are not zero."""
+    x = d.given([9, 16 * d.between(1, 4)])
+    w, bias, y = weights(d, x, [99, x.shape[1]], 0, x.shape[1])
+    stored = d.random.random([99, x.shape[1] // 16]) < 0.7
+    d.fix(w, d.values(w, -127).reshape(99, -1, 16)[stored])
+    rows = files.compressed_level(stored)
+    levels = [schema.DimensionMetadataT(0, 99), rows, schema.DimensionMetadataT(0, 16)]
+    d.main.table.tensors[w.index].sparsity = schema.SparsityParametersT([0, 1, 2], [1], levels)
+    d.add("FULLY_CONNECTED", [x, w, bias], y, options=schema.FullyConnectedOptionsT())
 
 
 def ties(d: Drawing) -> None:
@@ -258,6 +271,7 @@ LAYERS: Draws = {
 DRAWS: Draws = {
     **{name: (draw, (*kinds, "FLOAT32")) for name, (draw, kinds) in LAYERS.items()},
     "ties": (ties, NARROW),
+    "sparse FULLY_CONNECTED": (sparse_fully_connected, ("INT8",)),
     "hybrid ties": (hybrid_ties, ("FLOAT32",)),
     "rounded HARD_SWISH": (hard_swish, BYTES),
     **{op: (partial(pool, op=op), NARROW) for op in ["AVERAGE_POOL_2D", "MAX_POOL_2D"]},

@@ -98,7 +98,7 @@ static mr_status read_decomposition(mr_tfl_reader *r, mr_node *node, int64_t tab
 {
     mr_flat *flat = &r->file.flat;
     if (mr_flat_int(flat, table, MR_OPERATOR_SECOND_TAG, 1, 0) != MR_COMPOSITE_TAG)
-        return mr_flat_fail(flat, MR_INVALID, "it is a composite without options");
+        return flat->status;
     const int64_t options = mr_flat_child(flat, table, MR_OPERATOR_SECOND_OPTIONS);
     return read_body(r, node, "decomposition_subgraph_index",
                      mr_flat_int(flat, options, MR_COMPOSITE_SUBGRAPH, 4, 0), depth);

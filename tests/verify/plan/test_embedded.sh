@@ -140,4 +140,9 @@ test_a_shape_query_keeps_nothing_live_in_any_format() {
     expect 0 modelrepo check shape.recipe --target none --plan reuses.csv
 }
 
+test_tflite_micro_agrees_on_random_plans() {
+    needs_peers
+    expect 0 "$PYTHON" "$ROOT/tests/import/tflite/micro.py" "$BUILD/modelrepo" 12
+}
+
 run_tests

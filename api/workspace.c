@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/locale.h"
 #include "gen/sql.h"
+#include "import/fetch/download.h"
 #include "verify/model/audit.h"
 #include "verify/rewrite/entry.h"
 
@@ -92,6 +93,9 @@ static mr_status load_file(mr_loaded_model **out, mr_workspace *workspace, const
 static mr_status load_whole(mr_loaded_model **out, mr_workspace *workspace, const char *ref,
                             mr_accepts accepts, const mr_load_options *options, mr_error *err)
 {
+    if (mr_is_address(ref))
+        return mr_fail(err, MR_INVALID,
+                       "only import takes an address; import the model, or download its file");
     /* A bare word is a model's name first, as a test folder is named like the model from it. */
     const bool exists = mr_path_exists(ref);
     const bool reads_as_path = strpbrk(ref, "./") != NULL;

@@ -26,6 +26,8 @@ test_a_file_needs_no_store_and_may_have_hazards() {
     err_has '--runtime, --runner or --outputs'
     expect 2 modelrepo verify missing.onnx --outputs y.npz
     err_has missing.onnx
+    expect 2 modelrepo verify hf://owner/name/model.onnx --outputs y.npz
+    err_has 'only import takes an address'
     expect 2 modelrepo verify "$EXAMPLE" --outputs y.npz --tolerance measured --atol 1
     expect 2 modelrepo verify "$EXAMPLE" --outputs y.npz --precision int8
     err_has 'float32, float16 or bfloat16'

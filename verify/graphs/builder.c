@@ -332,7 +332,7 @@ static bool compute(mr_builder *b, const mr_node *node)
                set_value(b, node->outputs[slot], &results[slot]);
         mr_array_free(&results[slot]);
     }
-    return kept && !mr_node_jumps_on_rounding(node) && (!b->allows || b->allows(b->context, node));
+    return kept && !mr_node_is_ill_conditioned(node) && (!b->allows || b->allows(b->context, node));
 }
 
 static mr_tensor *keep_or_undo(mr_builder *b, const mr_node *node, mr_build_mark before)

@@ -72,9 +72,41 @@ static bool reads_rounded(const mr_node *node)
     return false;
 }
 
-bool mr_node_jumps_on_rounding(const mr_node *node)
+static bool jumps_on_rounding(const mr_node *node)
 {
     const bool jumps = !mr_dtype_is_float(node->outputs[0]->value.dtype) ||
                        is_among(node, jumping_ops, MR_COUNT(jumping_ops));
     return jumps && reads_rounded(node);
+}
+
+/* Only Acosh's operands are drawn up to the edge of its domain. */
+static bool may_round_out_of_domain(const mr_node *node)
+{
+    if (!mr_node_is(node, "Acosh") || !reads_rounded(node) ||
+        mr_node_is(node->inputs[0]->producer, "Clip"))
+        return false;
+    const mr_array *x = &node->inputs[0]->value;
+    for (int64_t i = 0; i < mr_shape_count(&x->shape); i++)
+        if (mr_get_double(x->data, x->dtype, i) < 1 + 1 / max_magnitude)
+            return true;
+    return false;
+}
+
+/* A product can overflow on its way to a small result, and ONNX does not say what follows. */
+static bool may_overflow(const mr_node *node)
+{
+    if (!mr_node_is(node, "ReduceProd"))
+        return false;
+    const mr_array *x = &node->inputs[0]->value;
+    const int64_t count = mr_shape_count(&x->shape);
+    const int64_t factors = count / mr_shape_count(&node->outputs[0]->value.shape);
+    for (int64_t i = 0; i < count; i++)
+        if (pow(fabs(mr_get_double(x->data, x->dtype, i)), (double)factors) > INT32_MAX)
+            return true;
+    return false;
+}
+
+bool mr_node_is_ill_conditioned(const mr_node *node)
+{
+    return jumps_on_rounding(node) || may_round_out_of_domain(node) || may_overflow(node);
 }

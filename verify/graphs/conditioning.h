@@ -10,7 +10,8 @@ bool mr_shape_is_small(const mr_shape *shape);
 /* Whether it is small, and all its values are far from overflow and underflow. */
 bool mr_array_is_moderate(const mr_array *array);
 
-/* Whether the node is discontinuous, as Floor and Less are, in an operand that was rounded. */
-bool mr_node_jumps_on_rounding(const mr_node *node);
+/* Whether correct runtimes can differ widely on the node, although its operands and results, which
+ * must have their values, are moderate. */
+bool mr_node_is_ill_conditioned(const mr_node *node);
 
 #endif

@@ -173,6 +173,34 @@ static void test_a_jump_is_refused_after_rounding(void **state)
     assert_null(example.graph);
 }
 
+/* tract multiplies by the reciprocal, so that its x / x can be just under 1. */
+static void test_the_edge_of_a_domain_is_refused_after_rounding(void **state)
+{
+    (void)state;
+    mr_builder b;
+    mr_builder_open(&b, 17, 1, &test_error);
+    mr_tensor *x = mr_build_input(&b, MR_F32, (mr_shape){1, {8}});
+    mr_tensor *one = mr_build_node(&b, "Div", MR_TENSORS(x, x), "");
+    assert_null(mr_build_op(&b, "Acosh", one));
+    assert_non_null(mr_build_op(&b, "Acosh", mr_build_op(&b, "Exp", one)));
+    assert_non_null(mr_build_op(&b, "Acosh", mr_build_op(&b, "Tanh", x))); /* after a Clip */
+    mr_example example;
+    assert_ok(mr_builder_finish(&example, &b));
+}
+
+/* 4^64 wraps to 0, where ONNX Runtime and OpenCV give the least int64. */
+static void test_a_product_that_may_overflow_is_refused(void **state)
+{
+    (void)state;
+    mr_builder b;
+    mr_builder_open(&b, 17, 1, &test_error);
+    mr_tensor *fours = mr_build_weight_in(&b, MR_I64, (mr_shape){2, {16, 4}}, 4, 4);
+    assert_null(mr_build_node(&b, "ReduceProd", MR_TENSORS(fours), ""));
+    assert_non_null(mr_build_node(&b, "ReduceProd", MR_TENSORS(fours), "axes=1"));
+    mr_example example;
+    assert_ok(mr_builder_finish(&example, &b));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -182,6 +210,8 @@ int main(void)
         cmocka_unit_test(test_plain_graphs_keep_to_the_given_operators),
         cmocka_unit_test(test_every_pattern_can_be_built),
         cmocka_unit_test(test_a_jump_is_refused_after_rounding),
+        cmocka_unit_test(test_the_edge_of_a_domain_is_refused_after_rounding),
+        cmocka_unit_test(test_a_product_that_may_overflow_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -16,7 +16,7 @@
 
 typedef struct data_file {
     mr_stream stream;
-    struct stat found; /* to notice a file that was replaced between reads */
+    struct stat found; /* to notice a file that was replaced or written to between reads */
     char path[];
 } data_file;
 
@@ -63,7 +63,8 @@ static mr_status read_open_file(char *out, const data_file *file, int fd, int64_
 {
     struct stat now;
     bool same = fstat(fd, &now) == 0 && now.st_dev == file->found.st_dev &&
-                now.st_ino == file->found.st_ino;
+                now.st_ino == file->found.st_ino &&
+                memcmp(&now.st_mtim, &file->found.st_mtim, sizeof now.st_mtim) == 0;
     while (same && size > 0) {
         const ssize_t got = pread(fd, out, size, offset);
         if (got < 0 && errno == EINTR)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import modelrepo
@@ -148,6 +149,17 @@ def test_the_weights_of_a_later_export_are_never_run(make_model):
     removed = modelrepo.Session(path)
     path.unlink()
     np.testing.assert_array_equal(removed.run(x)["y"], want)
+
+
+def test_nor_are_those_of_a_later_data_file(make_model):
+    graph = "input x: float32[1,256]; const w: float32[256,256]; y = MatMul(x, w); return y"
+    model = onnx.load(make_model("m.onnx", graph))
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="w.bin")
+    os.utime("w.bin", (0, 0))
+    session = modelrepo.Session("m.onnx")
+    Path("w.bin").write_bytes(bytes(256 * 256 * 4))
+    with pytest.raises(modelrepo.Error, match=r"w\.bin changed"):
+        session.run(np.ones((1, 256), np.float32))
 
 
 def test_a_missing_file_is_named():

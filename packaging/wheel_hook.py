@@ -15,8 +15,8 @@ class MakeHook(BuildHookInterface):  # type: ignore[type-arg]
         for command in (["packaging/deps.sh", "--check"], ["make", f"BUILD={build}", "stripped"]):
             if subprocess.run(command, cwd=self.root, check=False, close_fds=False).returncode != 0:
                 raise SystemExit("modelrepo could not be built")
-        stripped = Path(self.root, build, "stripped")
-        build_data["force_include"][str(stripped / "libmodelrepo.so")] = "modelrepo/libmodelrepo.so"
-        build_data["shared_scripts"][str(stripped / "modelrepo")] = "modelrepo"
+        for name in ("libmodelrepo.so", "modelrepo"):
+            built = Path(self.root, build, "stripped", name)
+            build_data["force_include"][str(built)] = f"modelrepo/{name}"
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")

@@ -42,9 +42,16 @@ test_the_wheel_carries_its_libraries() {
     site=$(site_of python)
     equal "$(command -v modelrepo)" "$installed/bin/modelrepo"
     expect 1 modelrepo check "$EXAMPLE"
-    ldd "$site/modelrepo/libmodelrepo.so" "$site/modelrepo.scripts/modelrepo" |
+    ldd "$site/modelrepo/libmodelrepo.so" "$site/modelrepo/modelrepo" |
         awk -v site="$site" '/=>/ && index($3, site) != 1 { print $1 }' | sort -u >outside
     equal "$(grep -Ev '^lib(c|m|z|resolv|pthread|dl|rt|gcc_s)\.so' outside || true)" ''
+}
+
+test_the_command_ends_quietly_when_its_reader_does() {
+    use_wheel
+    expect 0 modelrepo import "$EXAMPLE"
+    { modelrepo sql 'SELECT * FROM tensor a, tensor b, tensor c' 2>said || echo $? >status; } | head -n 1
+    equal "$(cat status said)" 141
 }
 
 test_a_missing_system_package_is_named() {

@@ -69,6 +69,7 @@ static void report(cli *c, const mr_learnt_target *learnt, const char *name, con
         cli_print(c, "copies are spelled %s; a failing graph for each line is in %s\n",
                   learnt->copy, folder);
     report_check(c, &learnt->check);
+    report_words(c, "probed", "it says nothing of operators other than", &learnt->probed, false);
     report_words(c, "unsupported", "not supported:", &learnt->unsupported, false);
     report_words(c, "wrong", "wrong with nothing shared:", &learnt->wrong, false);
     report_words(c, "undecided", "undecided:", &learnt->undecided, true);

@@ -52,6 +52,16 @@ test_a_reader_behind_a_view_is_innocent() {
     reduces_to 'overwrite=Relu view=Reshape spare=outputs,inputs' t41 sharing
 }
 
+test_a_guard_that_misses_the_middle_of_a_chain_is_no_rewrite() {
+    local flaws='overwrite=Relu view=Reshape guard=sole see=ends spare=outputs,inputs' end
+    for end in 'return y, t' 'z = Neg(t); return y, z'; do
+        mkmodel m.onnx "input x: float32[4,4]; a = Neg(x); t = Reshape(a, [16]);
+            u = Reshape(t, [2,8]); y = Relu(u); $end"
+        expect 0 modelrepo reduce m.onnx --runner "standin '$flaws' $FILES" -o bug --json
+        json_is '[.culprit, .cause]' '["y","sharing"]'
+    done
+}
+
 test_the_folder_of_another_format_can_be_imported_too() {
     local runner='modelrepo run {model} --emulate --inputs {inputs} -o {outputs}'
     modelrepo import "$ROOT/tests/data/tflite/view_chain_i32.tflite" --name net --target none --record
@@ -139,6 +149,17 @@ test_bugs_of_real_runtimes_keep_their_symptoms_and_are_no_overwrites() {
     real_bug openvino-tied-conv-weights openvino \
         '[2,"wrong-values","shared-constant","own-constant","c0"]'
     real_bug tract-three-twins tract '[4,"error","rewrite","copy","x0"]'
+}
+
+# The converted model has no write in place: it is t = Relu(x), y = Reshape(t).
+test_an_activation_that_mnn_moves_is_no_overwrite() {
+    needs_peers
+    local rest
+    for rest in 'y = Relu(t)' 'u = Reshape(t, [4,8]); y = Relu(u)'; do
+        mkmodel m.onnx "input x: float32[4,8]; t = Reshape(x, [4,8]); $rest; return y, t"
+        MODELREPO_PYTHON=$PYTHON expect 0 modelrepo reduce m.onnx --runtime mnn -o bug --json
+        json_is '[.culprit, .symptom_kind, .cause]' '["y","wrong-values","rewrite"]'
+    done
 }
 
 run_tests

@@ -182,6 +182,23 @@ static mr_status widen_write(miss *m, mr_error *err)
     return known ? add_writer(m, err) : MR_OK;
 }
 
+/* No rule can describe it, so the user gets its operators. */
+static mr_status name_other_bug(miss *m, mr_error *err)
+{
+    mr_prober *p = m->p;
+    mr_arena *arena = &p->learnt->arena;
+    if (!mr_symptom_has_outputs(&m->shrunk->symptom))
+        return MR_OK;
+    MR_TRY(mr_trial_shrink(&m->shrunk, &p->tester, NULL, err));
+    const mr_graph *graph = m->shrunk->graph;
+    const char *ops = mr_prober_op(p, graph->nodes[0]->op)->name;
+    if (graph->node_count == 1)
+        return mr_words_add(&p->learnt->wrong, arena, ops, err);
+    for (int i = 1; ops && i < graph->node_count; i++)
+        ops = mr_arena_format(arena, "%s with %s", ops, graph->nodes[i]->op);
+    return mr_prober_doubt(p, MR_DOUBT_OTHER_BUG, ops, err);
+}
+
 static mr_status examine(curability *out, miss *m, mr_error *err)
 {
     mr_prober *p = m->p;
@@ -194,16 +211,17 @@ static mr_status examine(curability *out, miss *m, mr_error *err)
     MR_TRY(mr_trial_find_cure(&cure, m->shrunk, &p->tester, err));
     if (cure.edit.kind != MR_EDIT_COPY) {
         *out = p->tester.exhausted ? NOT_EXAMINED : NOT_CURED_BY_COPY;
-        return MR_OK;
+        return *out == NOT_EXAMINED ? MR_OK : name_other_bug(m, err);
     }
     *out = CURED_BY_COPY;
     p->tester.max_runs = 0;
+    if (p->tester.exhausted)
+        MR_TRY(mr_cure_classify(&cure, m->shrunk, &p->tester, err));
     p->learnt->copy = p->copy_works ? p->learnt->copy : cure.edit.spelling;
     p->copy_works = true;
     m->node = m->shrunk->graph->nodes[cure.edit.position];
     m->operand = m->node->inputs[cure.edit.slot];
-    m->flaw = (mr_flaw){.op = mr_prober_op(p, m->node->op)->name, .slot = cure.edit.slot};
-    MR_TRY(mr_prober_classify(&m->flaw.effect, p, m->shrunk, &cure.edit, err));
+    m->flaw = (mr_flaw){mr_prober_op(p, m->node->op)->name, cure.effect, .slot = cure.edit.slot};
     if (m->flaw.effect == MR_RULE_FUSE)
         return widen_fusion(m, &cure.edit, err);
     return cure.overwrites || mr_use_count(m->shrunk->graph, m->operand) > 1 ? widen_write(m, err)
@@ -265,9 +283,11 @@ static mr_status play(graph_round *r, int number, bool may_widen, mr_error *err)
     MR_TRY(mr_trials_run_packed(&done, r->trials, r->count, &p->packing, &p->tester, err));
     if (done > 0)
         MR_TRY(flag(r->flagged, p, r->trials, done, err));
-    for (size_t i = 0, futile = 0; may_widen && i < done && futile < FUTILE_MISSES; i++) {
+    int futile[2] = {0}; /* by whether they gave outputs, so that refusals crowd out no others */
+    for (size_t i = 0; may_widen && i < done; i++) {
         const mr_symptom *symptom = &r->trials[i]->symptom;
         if (r->flagged[i] || symptom->kind <= MR_SYMPTOM_UNSUPPORTED ||
+            futile[mr_symptom_has_outputs(symptom)] == FUTILE_MISSES ||
             p->tester.run_count + RUNS_PER_MISS > p->budget - RUNS_KEPT)
             continue;
         miss m = {.p = p, .whole = r->trials[i]};
@@ -275,7 +295,7 @@ static mr_status play(graph_round *r, int number, bool may_widen, mr_error *err)
         const mr_status status = examine(&cures[i], &m, err);
         mr_trial_free(m.shrunk);
         MR_TRY(p->tester.exhausted ? MR_OK : status);
-        futile += !m.covered;
+        futile[mr_symptom_has_outputs(symptom)] += !m.covered;
         check->widenings += m.covered || m.widened;
         if (m.covered || m.widened)
             MR_TRY(flag(r->flagged, p, r->trials, done, err));

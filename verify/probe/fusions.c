@@ -1,6 +1,7 @@
-/* A runtime that merges one pair of operators usually merges its like too. All pairs would be too
- * many, so the reader is tried with every maker, the maker with every reader, and then those makers
- * and readers that went wrong with each other. */
+/* All pairs of operators would be too many, so the probe starts from those that runtimes fuse most.
+ * A runtime that merges one pair usually merges its like too. So the reader is tried with every
+ * maker, the maker with every reader, and then those makers and readers that went wrong with each
+ * other. */
 #include "verify/probe/prober.h"
 
 /* A pair is fused if it is right by itself, and wrong when the tensor between is needed again. */
@@ -35,21 +36,27 @@ static mr_status add_pair(mr_prober *p, const mr_trial *trial, const char *maker
 /* A new reader must also go wrong by itself, and be cured by a copy. */
 static mr_status confirm_pair(mr_prober *p, mr_test_graph test, bool read_again, mr_error *err)
 {
-    mr_trial *trial = NULL;
-    mr_test_marks marks;
+    const char *reader = test.writer->name;
+    const int max_runs = p->tester.max_runs;
+    mr_evidence e = {0};
+    bool confirmed = mr_prober_flaw(p, reader, test.slot, true);
     test.pattern = patterns[read_again ? READ_AGAIN : AS_OUTPUT];
-    MR_TRY(mr_test_graph_build(&trial, &marks, &test, err));
-    const mr_edit copy = {MR_EDIT_COPY, marks.writer, test.slot, p->learnt->copy};
-    bool confirmed = mr_prober_flaw(p, test.writer->name, test.slot, true);
-    mr_status status = confirmed ? MR_OK : mr_trial_run(trial, &p->tester, err);
-    if (status == MR_OK && !mr_symptom_passes(&trial->symptom))
-        status = mr_edit_cures(&confirmed, trial, &copy, &p->tester, err);
-    if (status == MR_OK && confirmed)
-        status = add_pair(p, trial, test.maker->name, test.writer->name, test.slot, err);
+    p->tester.max_runs = 0;
+    mr_status status = confirmed ? MR_OK : mr_confirm(&confirmed, &e, p, &test, err);
+    p->tester.max_runs = max_runs;
+    if (status == MR_OK)
+        status = confirmed ? add_pair(p, e.trial, test.maker->name, reader, test.slot, err)
+                           : mr_prober_doubt(p, MR_DOUBT_UNCONFIRMED, reader, err);
     if (status == MR_OK && confirmed && read_again)
-        mr_prober_flaw(p, test.writer->name, test.slot, true)->guard = 0;
-    mr_trial_free(trial);
-    return p->tester.exhausted ? MR_OK : status;
+        mr_prober_flaw(p, reader, test.slot, true)->guard = 0;
+    mr_trial_free(e.trial);
+    return status;
+}
+
+static bool is_fused(const mr_prober *p, size_t maker, size_t reader, int slot)
+{
+    const mr_flaw *flaw = mr_prober_flaw(p, p->ops[reader].name, slot, true);
+    return flaw && mr_words_have(&flaw->makers, p->ops[maker].name);
 }
 
 /* Whether the pair is worth trying, which it is only once. */
@@ -63,13 +70,23 @@ static bool claim_pair(mr_prober *p, size_t maker, size_t reader, int slot)
            !mr_prober_flaw(p, op->name, slot, false);
 }
 
+static mr_status run_in(mr_test_outcome *outcomes, size_t pattern, mr_prober *p,
+                        mr_test_graph *tests, size_t count, mr_error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        tests[i].pattern = patterns[pattern];
+    return mr_prober_run(outcomes, p, tests, count, err);
+}
+
 /* Tries one operator with each of `others`, as their maker or as their reader, and leaves in that
  * set those which it was fused with. */
 static mr_status try_pairs(op_set *others, mr_prober *p, size_t op, bool as_maker, int slot,
                            mr_error *err)
 {
     mr_test_graph tests[MR_MAX_PROBED_OPS];
-    mr_test_outcome outcomes[MR_COUNT(patterns)][MR_MAX_PROBED_OPS];
+    mr_test_outcome as_output[MR_MAX_PROBED_OPS];
+    mr_test_outcome read_again[MR_MAX_PROBED_OPS];
+    mr_test_outcome by_itself[MR_MAX_PROBED_OPS];
     size_t count = 0;
     for (size_t i = 0; i < p->op_count; i++) {
         const size_t maker = as_maker ? op : i;
@@ -80,29 +97,42 @@ static mr_status try_pairs(op_set *others, mr_prober *p, size_t op, bool as_make
                                              .maker = &p->ops[maker],
                                              .neutrals = &p->neutrals};
     }
-    for (size_t k = 0; k < MR_COUNT(patterns); k++) {
-        for (size_t i = 0; i < count; i++)
-            tests[i].pattern = patterns[k];
-        MR_TRY(mr_prober_run(outcomes[k], p, tests, count, err));
-    }
-    *others = (op_set){0};
+    MR_TRY(run_in(as_output, AS_OUTPUT, p, tests, count, err));
+    MR_TRY(run_in(read_again, READ_AGAIN, p, tests, count, err));
+    size_t failed = 0;
     for (size_t i = 0; i < count; i++) {
-        const bool read_again = outcomes[READ_AGAIN][i] > MR_TEST_RIGHT;
-        if (outcomes[BY_ITSELF][i] != MR_TEST_RIGHT ||
-            (outcomes[AS_OUTPUT][i] <= MR_TEST_RIGHT && !read_again))
+        if (as_output[i] <= MR_TEST_RIGHT && read_again[i] <= MR_TEST_RIGHT)
             continue;
-        others->has[(as_maker ? tests[i].writer : tests[i].maker) - p->ops] = true;
-        MR_TRY(confirm_pair(p, tests[i], read_again, err));
+        read_again[failed] = read_again[i];
+        tests[failed++] = tests[i];
     }
+    MR_TRY(run_in(by_itself, BY_ITSELF, p, tests, failed, err));
+    for (size_t i = 0; i < failed; i++) {
+        if (by_itself[i] == MR_TEST_RIGHT)
+            MR_TRY(confirm_pair(p, tests[i], read_again[i] > MR_TEST_RIGHT, err));
+        else if (by_itself[i] == MR_TEST_WRONG)
+            MR_TRY(mr_prober_doubt(p, MR_DOUBT_OTHER_BUG,
+                                   mr_arena_format(&p->learnt->arena, "%s with %s",
+                                                   tests[i].maker->name, tests[i].writer->name),
+                                   err));
+    }
+    for (size_t i = 0; i < p->op_count; i++)
+        others->has[i] &= is_fused(p, as_maker ? op : i, as_maker ? i : op, slot);
     return MR_OK;
+}
+
+static op_set every_op(void)
+{
+    op_set all;
+    for (size_t i = 0; i < MR_MAX_PROBED_OPS; i++)
+        all.has[i] = true;
+    return all;
 }
 
 static mr_status extend(mr_prober *p, size_t maker, size_t reader, int slot, mr_error *err)
 {
-    op_set makers;
-    for (size_t i = 0; i < MR_MAX_PROBED_OPS; i++)
-        makers.has[i] = true;
-    op_set readers = makers;
+    op_set makers = every_op();
+    op_set readers = every_op();
     MR_TRY(try_pairs(&readers, p, maker, true, slot, err));
     MR_TRY(try_pairs(&makers, p, reader, false, slot, err));
     for (size_t i = 0; i < p->op_count; i++) {
@@ -113,13 +143,35 @@ static mr_status extend(mr_prober *p, size_t maker, size_t reader, int slot, mr_
     return MR_OK;
 }
 
+/* The first pair that is fused stands for its like. */
+static mr_status try_with_all(mr_prober *p, const char *name, bool as_maker, int slot,
+                              mr_error *err)
+{
+    const size_t op = (size_t)(mr_prober_op(p, name) - p->ops);
+    op_set others = every_op();
+    MR_TRY(try_pairs(&others, p, op, as_maker, slot, err));
+    for (size_t i = 0; i < p->op_count; i++)
+        if (others.has[i])
+            return extend(p, as_maker ? op : i, as_maker ? i : op, slot, err);
+    return MR_OK;
+}
+
+/* Conv is the maker in most test graphs already. */
+mr_status mr_try_usual_fusions(mr_prober *p, mr_error *err)
+{
+    for (int slot = 0; slot < 2; slot++) {
+        MR_TRY(try_with_all(p, "Gemm", true, slot, err));
+        MR_TRY(try_with_all(p, "MatMul", true, slot, err));
+    }
+    return try_with_all(p, "Relu", false, 0, err);
+}
+
 mr_status mr_learn_fusion(mr_prober *p, const mr_trial *trial, const mr_edit *copy, mr_error *err)
 {
     const mr_node *node = trial->graph->nodes[copy->position];
     const mr_probed_op *reader = mr_prober_op(p, node->op);
     const mr_probed_op *maker = mr_prober_op(p, node->inputs[copy->slot]->producer->op);
-    const mr_flaw *known = mr_prober_flaw(p, reader->name, copy->slot, true);
-    if (known && mr_words_have(&known->makers, maker->name))
+    if (is_fused(p, (size_t)(maker - p->ops), (size_t)(reader - p->ops), copy->slot))
         return MR_OK;
     MR_TRY(add_pair(p, trial, maker->name, reader->name, copy->slot, err));
     const int max_runs = p->tester.max_runs;

@@ -5,7 +5,8 @@
  *   3. Views. A view shows only through a writer, and a writer with a guard may show only through a
  *      view, so all pairs are tried until one goes wrong. That writer then tests the other views.
  *   4. Each writer that did damage, in all patterns, from which its rule follows.
- *   5. Random graphs, which check the target and may widen it.
+ *   5. The pairs of operators that runtimes fuse most.
+ *   6. Random graphs, which check the target and may widen it.
  *
  * A runtime whose guard never fails cannot be told from one that shares nothing, and need not be.
  */
@@ -16,7 +17,7 @@
 #include "verify/probe/prober.h"
 
 enum {
-    STEPS = 5,
+    STEPS = 6,
     RUNS = 750, /* five minutes at 0.4 s each */
     RESIDENT_RUNS = 4000,
     MAX_COPY_RANK = 5
@@ -155,7 +156,7 @@ static mr_status try_neutral(const mr_probed_op **working, mr_prober *p, const c
  * runner has none of them. */
 static mr_status choose_neutrals(mr_prober *p, mr_error *err)
 {
-    static const char *const choices[] = {"Conv", "MatMul",   "Neg",     "MaxPool",
+    static const char *const choices[] = {"Conv", "MatMul",   "Neg",     "Gemm", "MaxPool",
                                           "Tanh", "Softsign", "Sigmoid", "Abs"};
     const mr_probed_op *working = NULL;
     for (size_t i = 0; i < MR_COUNT(choices); i++)
@@ -319,15 +320,36 @@ static mr_status check_copy(mr_prober *p, mr_error *err)
     return MR_OK;
 }
 
+/* An operator counts as probed once a test graph in which it has a victim has given outputs. */
+static mr_status list_probed(mr_prober *p, mr_error *err)
+{
+    mr_learnt_target *learnt = p->learnt;
+    for (const mr_suspect *s = p->suspects; s < p->suspects + p->suspect_count; s++)
+        for (size_t i = 0; i < p->set.count; i++)
+            if (p->set.patterns[i].use <= MR_VICTIM_OUTPUT &&
+                (s->outcomes[i] == MR_TEST_RIGHT || s->outcomes[i] == MR_TEST_WRONG))
+                MR_TRY(mr_words_add(&learnt->probed, &learnt->arena, s->test.writer->name, err));
+    for (size_t i = 0; i < p->op_count; i++)
+        if (!mr_words_have(&learnt->probed, p->ops[i].name) &&
+            !mr_words_have(&learnt->unsupported, p->ops[i].name))
+            MR_TRY(mr_prober_doubt(p, MR_DOUBT_UNPROBED, p->ops[i].name, err));
+    return MR_OK;
+}
+
 static mr_status state_doubts(mr_prober *p, mr_error *err)
 {
     static const char *const texts[MR_DOUBT_COUNT] = {
-        [MR_DOUBT_UNCONFIRMED] = "went wrong in a probe, but not again or not in a way that a copy "
-                                 "cures, so there is no rule",
+        [MR_DOUBT_UNPROBED] =
+            "ran alone, but in no graph that could show damage, so there is no rule",
+        [MR_DOUBT_UNCONFIRMED] =
+            ("went wrong in a probe, but not again or not in a way that a copy "
+             "cures, so there is no rule"),
         [MR_DOUBT_FRAGILE] =
             "damage makes the runner fail, so the guard was not probed through views",
         [MR_DOUBT_GUARD] =
-            "no known guard explains some probes that went right; the target reports those"};
+            "no known guard explains some probes that went right; the target reports those",
+        [MR_DOUBT_OTHER_BUG] =
+            "wrong together, by a bug that no target can describe; hunt looks for such bugs"};
     for (mr_doubt kind = 0; kind < MR_DOUBT_COUNT; kind++) {
         mr_text ops = {0};
         mr_words_join(&ops, &p->doubted[kind], "", ", ");
@@ -356,6 +378,7 @@ static mr_status learn(mr_prober *p, const mr_observer *observer, mr_error *err)
     mr_progress(observer, "probing writers", 1, STEPS);
     MR_TRY(list_suspects(p, err));
     MR_TRY(run_patterns(p, p->suspects, p->suspect_count, mr_pattern_is_direct, false, err));
+    MR_TRY(list_probed(p, err));
     mr_progress(observer, "probing views", 2, STEPS);
     MR_TRY(find_views(p, err));
     mr_progress(observer, "probing guards", 3, STEPS);
@@ -365,7 +388,10 @@ static mr_status learn(mr_prober *p, const mr_observer *observer, mr_error *err)
     for (size_t i = 0; i < p->suspect_count; i++)
         MR_TRY(mr_learn_writer(p, &p->suspects[i], err));
     MR_TRY(mr_learn_readers(p, err));
-    mr_progress(observer, "checking on random graphs", 4, STEPS);
+    mr_progress(observer, "probing fusions", 4, STEPS);
+    p->tester.max_runs = p->budget * 2 / 3;
+    MR_TRY(mr_try_usual_fusions(p, err));
+    mr_progress(observer, "checking on random graphs", 5, STEPS);
     MR_TRY(mr_check_learnt(p, err));
     p->tester.max_runs = 0;
     MR_TRY(check_copy(p, err));

@@ -48,6 +48,7 @@ typedef struct mr_learnt_target {
     mr_words only_reading;
     bool private_copies; /* of a tensor's in-place readers, all but the first get a copy */
     mr_target_check check;
+    mr_words probed;      /* operators that had a chance to do damage; of others nothing is known */
     mr_words unsupported; /* operators that the runner cannot run */
     mr_words wrong;       /* operators whose kernel is wrong with nothing shared */
     mr_words undecided;   /* a sentence for each thing that the probe could not decide */

@@ -140,6 +140,7 @@ mr_status mr_learnt_target_write(mr_text *out, const mr_learnt_target *learnt, c
                    "A runner cannot show whether the caller's inputs survive, so owns_inputs is "
                    "true. Only float32 was probed.",
                    check->wrong - check->missed, check->wrong, check->false_alarms, check->right);
+    add_words(&note, " It says nothing of operators other than ", &learnt->probed, ", ");
     add_words(&note, " Not supported: ", &learnt->unsupported, ", ");
     add_words(&note, " Wrong with nothing shared: ", &learnt->wrong, ", ");
     add_words(&note, " Undecided: ", &learnt->undecided, "; ");

@@ -105,21 +105,3 @@ mr_flaw *mr_prober_flaw(const mr_prober *p, const char *op, int slot, bool fusio
     }
     return NULL;
 }
-
-mr_status mr_prober_classify(mr_rule_effect *out, mr_prober *p, mr_trial *trial,
-                             const mr_edit *copy, mr_error *err)
-{
-    const mr_tensor *operand = trial->graph->nodes[copy->position]->inputs[copy->slot];
-    bool fused = false;
-    bool overwritten = false;
-    /* Behind a view the copy would protect the victim, whatever the node does. */
-    if (operand->role == MR_ROLE_RESULT && mr_use_count(trial->graph, operand) > 1) {
-        const mr_edit parting = {MR_EDIT_COPY_RESULT, operand->producer->position, operand->slot,
-                                 copy->spelling};
-        MR_TRY(mr_edit_cures(&fused, trial, &parting, &p->tester, err));
-    }
-    if (!fused && mr_symptom_has_outputs(&trial->symptom))
-        MR_TRY(mr_overwrite_explains(&overwritten, trial, copy, err));
-    *out = fused ? MR_RULE_FUSE : overwritten ? MR_RULE_OVERWRITE : MR_RULE_TAKE;
-    return MR_OK;
-}

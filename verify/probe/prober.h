@@ -20,9 +20,11 @@ typedef struct mr_suspect {
 
 /* What may stay undecided about an operator. */
 typedef enum mr_doubt {
+    MR_DOUBT_UNPROBED,
     MR_DOUBT_UNCONFIRMED,
     MR_DOUBT_FRAGILE,
     MR_DOUBT_GUARD,
+    MR_DOUBT_OTHER_BUG,
     MR_DOUBT_COUNT
 } mr_doubt;
 
@@ -70,17 +72,18 @@ void mr_words_join(mr_text *out, const mr_words *words, const char *quote, const
     mr_words_add(&(p)->learnt->undecided, &(p)->learnt->arena, \
                  mr_arena_format(&(p)->learnt->arena, __VA_ARGS__), (err))
 
+static inline mr_status mr_prober_doubt(mr_prober *p, mr_doubt doubt, const char *ops,
+                                        mr_error *err)
+{
+    return mr_words_add(&p->doubted[doubt], &p->learnt->arena, ops, err);
+}
+
 /* Writes the trial as the evidence of a flaw, whose folder's name ends in `suffix`, and adds it. */
 mr_status mr_prober_add_flaw(mr_prober *p, mr_flaw flaw, const char *suffix, const mr_trial *trial,
                              mr_error *err);
 
 /* The first flaw of that operand that is a fusion, or else a write; NULL if there is none. */
 mr_flaw *mr_prober_flaw(const mr_prober *p, const char *op, int slot, bool fusion);
-
-/* A copy in front of that operand cures the failure that `trial` has just shown. Says whether the
- * node is fused with the operand's maker, overwrites the operand or takes it. */
-mr_status mr_prober_classify(mr_rule_effect *out, mr_prober *p, mr_trial *trial,
-                             const mr_edit *copy, mr_error *err);
 
 /* rules.c: from the outcomes of a suspect to its rule. */
 
@@ -92,6 +95,18 @@ static inline bool mr_did_damage(const mr_prober *p, const mr_suspect *s)
     return mr_first_damage(p, s, 0) < p->set.count;
 }
 
+/* A test graph that has gone wrong by itself, or no trial. */
+typedef struct mr_evidence {
+    mr_trial *trial;
+    mr_edit copy;
+    bool cured;
+} mr_evidence;
+
+/* Whether the test graph goes wrong by itself, and a copy in front of its writer cures that. The
+ * caller frees the evidence's trial either way. */
+mr_status mr_confirm(bool *out, mr_evidence *e, mr_prober *p, const mr_test_graph *test,
+                     mr_error *err);
+
 mr_status mr_learn_view(mr_prober *p, const mr_suspect *through_it, mr_error *err);
 mr_status mr_learn_writer(mr_prober *p, mr_suspect *s, mr_error *err);
 
@@ -100,6 +115,9 @@ mr_status mr_learn_readers(mr_prober *p, mr_error *err);
 
 /* fusions.c: adds the fusion that this copy cures, and tries its operators with others. */
 mr_status mr_learn_fusion(mr_prober *p, const mr_trial *trial, const mr_edit *copy, mr_error *err);
+
+/* Tries Gemm and MatMul with every reader, and Relu with every maker. */
+mr_status mr_try_usual_fusions(mr_prober *p, mr_error *err);
 
 /* check.c: tries the target on random graphs, and widens it where it misses one. */
 mr_status mr_check_learnt(mr_prober *p, mr_error *err);

@@ -8,13 +8,6 @@ enum {
     COPY_SEARCHES = 6
 };
 
-/* A test graph that has gone wrong by itself, or no trial. */
-typedef struct evidence {
-    mr_trial *trial;
-    mr_edit copy;
-    bool cured;
-} evidence;
-
 size_t mr_first_damage(const mr_prober *p, const mr_suspect *s, size_t from)
 {
     while (from < p->set.count &&
@@ -39,7 +32,7 @@ static mr_test_graph test_of(const mr_prober *p, const mr_suspect *s, size_t pat
 }
 
 /* The first spelling that cures anything becomes the target's. */
-static mr_status try_copy(evidence *e, mr_prober *p, mr_error *err)
+static mr_status try_copy(mr_evidence *e, mr_prober *p, mr_error *err)
 {
     static const char *const spellings[] = {"Slice", "Concat", "Max", "Reverse", "Identity"};
     const bool searches = !p->copy_works && p->copy_searches++ < COPY_SEARCHES;
@@ -53,11 +46,11 @@ static mr_status try_copy(evidence *e, mr_prober *p, mr_error *err)
 }
 
 /* The caller frees the trial either way. */
-static mr_status run_alone(evidence *e, mr_prober *p, const mr_test_graph *test, mr_error *err)
+static mr_status run_alone(mr_evidence *e, mr_prober *p, const mr_test_graph *test, mr_error *err)
 {
     mr_test_marks marks;
     mr_trial_free(e->trial);
-    *e = (evidence){0};
+    *e = (mr_evidence){0};
     MR_TRY(mr_test_graph_build(&e->trial, &marks, test, err));
     MR_TRY(mr_trial_run(e->trial, &p->tester, err));
     e->copy = (mr_edit){MR_EDIT_COPY, marks.writer, test->slot, NULL};
@@ -69,26 +62,31 @@ static mr_status run_alone(evidence *e, mr_prober *p, const mr_test_graph *test,
 }
 
 /* Where no copy is known to work, a victim's wrong values must do. */
-static mr_status confirm_damage(bool *out, evidence *e, mr_prober *p, const mr_suspect *s,
+mr_status mr_confirm(bool *out, mr_evidence *e, mr_prober *p, const mr_test_graph *test,
+                     mr_error *err)
+{
+    MR_TRY(run_alone(e, p, test, err));
+    *out = e->cured ||
+           (e->trial && !p->copy_works && e->trial->symptom.kind == MR_SYMPTOM_WRONG_VALUES);
+    return MR_OK;
+}
+
+static mr_status confirm_damage(bool *out, mr_evidence *e, mr_prober *p, const mr_suspect *s,
                                 mr_error *err)
 {
     *out = false;
     size_t pattern = mr_first_damage(p, s, 0);
     for (int tries = 0; !*out && tries < CONFIRM_TRIES && pattern < p->set.count; tries++) {
         const mr_test_graph test = test_of(p, s, pattern);
-        MR_TRY(run_alone(e, p, &test, err));
-        *out = e->cured ||
-               (e->trial && !p->copy_works && e->trial->symptom.kind == MR_SYMPTOM_WRONG_VALUES);
+        MR_TRY(mr_confirm(out, e, p, &test, err));
         pattern = mr_first_damage(p, s, pattern + 1);
     }
-    return *out ? MR_OK
-                : mr_words_add(&p->doubted[MR_DOUBT_UNCONFIRMED], &p->learnt->arena,
-                               s->test.writer->name, err);
+    return *out ? MR_OK : mr_prober_doubt(p, MR_DOUBT_UNCONFIRMED, s->test.writer->name, err);
 }
 
 mr_status mr_learn_view(mr_prober *p, const mr_suspect *through_it, mr_error *err)
 {
-    evidence e = {0};
+    mr_evidence e = {0};
     bool confirmed = false;
     mr_status status = confirm_damage(&confirmed, &e, p, through_it, err);
     if (status == MR_OK && confirmed)
@@ -100,7 +98,7 @@ mr_status mr_learn_view(mr_prober *p, const mr_suspect *through_it, mr_error *er
 }
 
 /* One tensor in both slots may fail whatever the guard says, so it gets a rule of its own. */
-static mr_status learn_twice(evidence *e, mr_prober *p, const mr_suspect *s, mr_error *err)
+static mr_status learn_twice(mr_evidence *e, mr_prober *p, const mr_suspect *s, mr_error *err)
 {
     const size_t pattern = pattern_with(p, MR_VICTIM_TWICE);
     const mr_test_graph test = test_of(p, s, pattern);
@@ -114,7 +112,7 @@ static mr_status learn_twice(evidence *e, mr_prober *p, const mr_suspect *s, mr_
 
 /* A writer that spoils its own result may have correct guards. If it still does so when those must
  * stop the write, the kernel is at fault. If a copy cures it, it is the maker's neighbourhood. */
-static mr_status confirm_own_damage(bool *out, evidence *e, mr_prober *p, const mr_suspect *s,
+static mr_status confirm_own_damage(bool *out, mr_evidence *e, mr_prober *p, const mr_suspect *s,
                                     size_t pattern, mr_error *err)
 {
     mr_test_graph test = test_of(p, s, pattern);
@@ -133,6 +131,8 @@ static mr_status confirm_own_damage(bool *out, evidence *e, mr_prober *p, const 
         return mr_words_add(
             outcome == MR_TEST_WRONG ? &learnt->wrong : &learnt->unsupported, &learnt->arena,
             mr_arena_format(&learnt->arena, "broadcasting %s", test.writer->name), err);
+    } else if (outcome == MR_TEST_WRONG) {
+        return mr_words_add(&learnt->wrong, &learnt->arena, test.writer->name, err);
     }
     return MR_OK;
 }
@@ -160,24 +160,26 @@ static mr_status fit(mr_flaw *flaw, mr_prober *p, const mr_suspect *s, mr_error 
     p->assumed_constants |= fitted.assumed_constants;
     if (!s->breaks_runner && fitted.unexplained == 0)
         return MR_OK;
-    return mr_words_add(&p->doubted[s->breaks_runner ? MR_DOUBT_FRAGILE : MR_DOUBT_GUARD],
-                        &p->learnt->arena, flaw->op, err);
+    return mr_prober_doubt(p, s->breaks_runner ? MR_DOUBT_FRAGILE : MR_DOUBT_GUARD, flaw->op, err);
 }
 
 /* A fusion accounts for the damage to the operand itself, but not for that to what it is a view of.
  */
-static mr_status confirm_write(bool *out, mr_rule_effect *effect, evidence *e, mr_prober *p,
+static mr_status confirm_write(bool *out, mr_rule_effect *effect, mr_evidence *e, mr_prober *p,
                                mr_suspect *s, mr_error *err)
 {
     for (int turn = 0; turn < 2 && mr_did_damage(p, s); turn++) {
         MR_TRY(confirm_damage(out, e, p, s, err));
-        if (*out)
-            MR_TRY(mr_prober_classify(effect, p, e->trial, &e->copy, err));
-        if (!*out || *effect != MR_RULE_FUSE)
+        if (!*out)
             break;
+        mr_cure cure = {.edit = e->copy};
+        MR_TRY(mr_cure_classify(&cure, e->trial, &p->tester, err));
+        if (cure.effect != MR_RULE_FUSE) {
+            *effect = cure.effect;
+            break;
+        }
         MR_TRY(mr_learn_fusion(p, e->trial, &e->copy, err));
         *out = false;
-        *effect = MR_RULE_OVERWRITE;
         for (size_t i = 0; i < p->set.count; i++) {
             const mr_pattern *pattern = &p->set.patterns[i];
             if (s->outcomes[i] == MR_TEST_WRONG && pattern->victim == pattern->depth &&
@@ -188,7 +190,7 @@ static mr_status confirm_write(bool *out, mr_rule_effect *effect, evidence *e, m
     return MR_OK;
 }
 
-static mr_status learn_write(evidence *e, mr_prober *p, mr_suspect *s, mr_error *err)
+static mr_status learn_write(mr_evidence *e, mr_prober *p, mr_suspect *s, mr_error *err)
 {
     mr_flaw flaw = {.op = s->test.writer->name, .effect = MR_RULE_OVERWRITE, .slot = s->test.slot};
     bool confirmed = false;
@@ -211,7 +213,7 @@ mr_status mr_learn_writer(mr_prober *p, mr_suspect *s, mr_error *err)
 {
     if (mr_prober_flaw(p, s->test.writer->name, s->test.slot, false))
         return MR_OK; /* it was found beside another kind of other operand */
-    evidence e = {0};
+    mr_evidence e = {0};
     mr_status status = learn_write(&e, p, s, err);
     if (status == MR_OK)
         status = learn_twice(&e, p, s, err);

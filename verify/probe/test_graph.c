@@ -1,5 +1,5 @@
 /* Building test graphs. Their operators are spelled by the plain recipes of verify/graphs, and
- * every tensor starts as a float32 image. */
+ * every tensor starts as a float32 image, or as a matrix if there is a Gemm. */
 #include "verify/probe/test_graph.h"
 
 #include <string.h>
@@ -35,6 +35,8 @@ static const char *const one_slot[] = {"Reshape",
                                        "MaxPool",
                                        "AveragePool",
                                        "MatMul",
+                                       "Gemm",
+                                       "ConvTranspose",
                                        "Clip",
                                        "Sigmoid",
                                        "Tanh",
@@ -82,13 +84,15 @@ static const char *const two_slots[] = {"Add", "Mul", "Max", "Min",  "Sub",
 /* An operator gets the first within which it is defined. */
 static const double ranges[][2] = {{-4, 4}, {0.25, 3}, {-0.75, 0.75}, {1.25, 3}};
 
-static const mr_shape start_shape = {4, {1, SIDE, SIDE, SIDE}};
+static const mr_shape image = {4, {1, SIDE, SIDE, SIDE}};
+static const mr_shape matrix = {2, {SIDE, SIDE}};
 
 typedef struct sketch {
     mr_builder b;
     const mr_test_graph *test;
     size_t first_neutral;
     const double *range;
+    mr_shape start;
     mr_tensor *outputs[MAX_OUTPUTS]; /* the first is the witness */
     int output_count;
 } sketch;
@@ -131,7 +135,12 @@ static mr_tensor *apply(sketch *s, const mr_probed_op *op, mr_tensor *x, int slo
     return mr_build_draft(b, &draft);
 }
 
-/* A Conv or MatMul that reverses an axis, and so keeps the values within their range. */
+static bool is_gemm(const mr_probed_op *op)
+{
+    return op && strcmp(op->name, "Gemm") == 0;
+}
+
+/* A Conv or a product that reverses an axis, and so keeps the values within their range. */
 static mr_tensor *permute(mr_builder *b, const char *op, mr_tensor *x)
 {
     enum {
@@ -158,7 +167,8 @@ static mr_tensor *neutral(sketch *s, mr_tensor *x)
     mr_tensor *result = NULL;
     for (size_t i = s->first_neutral; x && !result && neutrals && i < neutrals->count; i++) {
         const mr_probed_op *op = neutrals->ops[i];
-        const bool permutes = strcmp(op->name, "Conv") == 0 || strcmp(op->name, "MatMul") == 0;
+        const bool permutes =
+            strcmp(op->name, "Conv") == 0 || strcmp(op->name, "MatMul") == 0 || is_gemm(op);
         result = permutes ? permute(&s->b, op->name, x) : apply(s, op, x, op->first_slot, NULL);
     }
     return result;
@@ -185,8 +195,8 @@ static mr_tensor *add_root(sketch *s)
 {
     const mr_test_graph *test = s->test;
     if (test->pattern.root == MR_ROOT_CONSTANT)
-        return mr_build_weight_in(&s->b, MR_F32, start_shape, s->range[0], s->range[1]);
-    mr_tensor *x = input(s, start_shape);
+        return mr_build_weight_in(&s->b, MR_F32, s->start, s->range[0], s->range[1]);
+    mr_tensor *x = input(s, s->start);
     if (test->pattern.root == MR_ROOT_INPUT)
         return x;
     return test->maker ? apply(s, test->maker, x, test->maker->first_slot, NULL) : neutral(s, x);
@@ -258,7 +268,9 @@ static mr_status build(mr_example *out, mr_test_marks *marks, const mr_test_grap
     sketch s = {.test = test, .first_neutral = first_neutral, .output_count = 1};
     int opset = USUAL_OPSET;
     int range = 0;
+    s.start = test->neutrals && is_gemm(test->neutrals->ops[first_neutral]) ? matrix : image;
     for (size_t i = 0; i < MR_COUNT(ops); i++) {
+        s.start = is_gemm(ops[i]) ? matrix : s.start;
         opset = ops[i] && ops[i]->opset > opset ? ops[i]->opset : opset;
         range = ops[i] && !range ? ops[i]->range : range;
     }

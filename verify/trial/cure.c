@@ -145,8 +145,9 @@ static mr_status emulate(bool *out, const mr_trial *trial, const mr_edit *copy, 
     return status == MR_INVALID || status == MR_UNSUPPORTED ? MR_OK : status;
 }
 
-mr_status mr_overwrite_explains(bool *out, const mr_trial *trial, const mr_edit *copy,
-                                mr_error *err)
+/* Whether the outputs are just those that the node would give by overwriting that operand. */
+static mr_status overwrite_explains(bool *out, const mr_trial *trial, const mr_edit *copy,
+                                    mr_error *err)
 {
     MR_TRY(emulate(out, trial, copy, false, err));
     return *out ? MR_OK : emulate(out, trial, copy, true, err);
@@ -168,39 +169,69 @@ static bool is_used_after(const mr_graph *graph, const mr_tensor *tensor, int po
     return false;
 }
 
-/* An overwrite gives wrong values to some other use of the memory. Either those are the node's own,
- * or the failure stays whatever makes the tensor, as a fusion with its maker would not. */
-static mr_status find_overwrite(bool *out, const search *s, mr_error *err)
+typedef enum change {
+    UNCLEAR,
+    STAYS,
+    GOES
+} change;
+
+/* What becomes of the failure with a copy of this kind behind a result. */
+static mr_status copy_behind(change *out, const mr_tensor *result, mr_edit_kind kind,
+                             const search *s, mr_error *err)
 {
-    const mr_trial *trial = s->trial;
-    const mr_tensor *shared =
-        shared_tensor(trial->graph, trial->graph->nodes[s->found.position]->inputs[s->found.slot]);
+    const mr_edit edit = {kind, result->producer->position, result->slot, s->found.spelling};
+    mr_trial *edited = NULL;
+    bool stays = false;
+    *out = UNCLEAR;
+    MR_TRY(mr_trial_edit(&edited, s->trial, &edit, err));
+    if (!edited)
+        return MR_OK;
+    const mr_status status = mr_trial_shows(&stays, edited, s->tester, &s->trial->symptom, err);
+    if (status == MR_OK)
+        *out = stays ? STAYS : mr_symptom_passes(&edited->symptom) ? GOES : UNCLEAR;
+    mr_trial_free(edited);
+    return status == MR_UNSUPPORTED ? MR_OK : status;
+}
+
+/* The values alone prove no overwrite: a runtime that merges an activation into a tensor's maker,
+ * or moves it in front of that, leaves the same ones. So the failure must stay when the tensor is
+ * parted from its maker. But parting also shortens a chain of views, which a guard may then see
+ * through. There it is enough that the values are right for an overwrite and reach a later node. */
+mr_status mr_cure_classify(mr_cure *cure, mr_trial *trial, mr_tester *tester, mr_error *err)
+{
+    const search s = {trial, tester, cure->edit};
+    const mr_tensor *operand = trial->graph->nodes[s.found.position]->inputs[s.found.slot];
+    const mr_tensor *shared = shared_tensor(trial->graph, operand);
+    bool explained = false;
+    change parted = STAYS;
+    if (mr_symptom_has_outputs(&trial->symptom))
+        MR_TRY(overwrite_explains(&explained, trial, &s.found, err));
+    if (shared && shared->role == MR_ROLE_RESULT)
+        MR_TRY(copy_behind(&parted, shared, MR_EDIT_COPY_RESULT, &s, err));
+    cure->effect = parted == GOES && shared == operand ? MR_RULE_FUSE
+                   : explained                         ? MR_RULE_OVERWRITE
+                                                       : MR_RULE_TAKE;
+    cure->overwrites = false;
     if (!shared || trial->symptom.kind != MR_SYMPTOM_WRONG_VALUES || trial->symptom.misshapen)
         return MR_OK;
-    MR_TRY(mr_overwrite_explains(out, trial, &s->found, err));
-    if (*out || !is_used_after(trial->graph, shared, s->found.position))
-        return MR_OK;
-    *out = shared->role != MR_ROLE_RESULT;
-    if (*out)
-        return MR_OK;
-    mr_trial *apart = NULL;
-    const mr_edit edit = {MR_EDIT_COPY_RESULT, shared->producer->position, shared->slot,
-                          s->found.spelling};
-    MR_TRY(mr_trial_edit(&apart, s->trial, &edit, err));
-    const mr_status status =
-        apart ? mr_trial_shows(out, apart, s->tester, &trial->symptom, err) : MR_OK;
-    mr_trial_free(apart);
-    return status;
+    if (parted == STAYS) {
+        cure->overwrites = explained || is_used_after(trial->graph, shared, s.found.position);
+    } else if (explained && shared != operand) {
+        change read_later = STAYS;
+        if (mr_tensor_is_output(shared))
+            MR_TRY(copy_behind(&read_later, shared, MR_EDIT_COPY_OUTPUT, &s, err));
+        cure->overwrites = read_later == STAYS;
+    }
+    return MR_OK;
 }
 
 mr_status mr_trial_find_cure(mr_cure *out, mr_trial *trial, mr_tester *tester, mr_error *err)
 {
     search s = {.trial = trial, .tester = tester};
-    *out = (mr_cure){0};
     mr_status status = find_edit(&s, err);
+    *out = (mr_cure){.edit = s.found};
     if (status == MR_OK && s.found.kind == MR_EDIT_COPY)
-        status = find_overwrite(&out->overwrites, &s, err);
-    out->edit = s.found;
+        status = mr_cure_classify(out, trial, tester, err);
     return tester->exhausted ? MR_OK : status;
 }
 

@@ -6,9 +6,9 @@
 
 typedef struct mr_cure {
     mr_edit edit; /* of kind MR_EDIT_NONE if none was found */
-    /* For a copy, which also parts nodes that a runtime would merge: the node was seen to damage
-     * the memory of its operand. */
-    bool overwrites;
+    /* The rest is for a copy, which also parts nodes that a runtime would merge. */
+    mr_rule_effect effect; /* fuse, overwrite or take: the one that comes nearest */
+    bool overwrites;       /* the node was seen to damage the memory of its operand */
 } mr_cure;
 
 /* `trial` has just failed, and keeps its symptom. An exhausted tester ends the search, and is no
@@ -19,10 +19,8 @@ mr_status mr_trial_find_cure(mr_cure *out, mr_trial *trial, mr_tester *tester, m
 mr_status mr_edit_cures(bool *out, mr_trial *trial, const mr_edit *edit, mr_tester *tester,
                         mr_error *err);
 
-/* Whether the outputs of the trial's last run are just those that it would give if the node which
- * `copy` names overwrote that operand. */
-mr_status mr_overwrite_explains(bool *out, const mr_trial *trial, const mr_edit *copy,
-                                mr_error *err);
+/* The cure's edit is a copy that ends the failure which `trial` has just shown. Sets the rest. */
+mr_status mr_cure_classify(mr_cure *cure, mr_trial *trial, mr_tester *tester, mr_error *err);
 
 /* Whether a runtime could make the node, which may be NULL, a view of operand 0. */
 bool mr_may_be_view(const mr_node *node);

@@ -52,6 +52,7 @@ static bool applies(const mr_graph *graph, const mr_edit *edit)
     case MR_EDIT_COPY:
         return operand && operand->value.kind == MR_DENSE;
     case MR_EDIT_COPY_RESULT:
+    case MR_EDIT_COPY_OUTPUT:
         return result && result->role == MR_ROLE_RESULT && result->value.kind == MR_DENSE;
     case MR_EDIT_OWN_CONSTANT:
         return operand && operand->role == MR_ROLE_CONSTANT && mr_use_count(graph, operand) > 1;
@@ -109,6 +110,25 @@ static mr_status add_operand(mr_tensor **out, editor *e, const mr_tensor *operan
     return copies ? MR_OK : add_constant(e, *out, operand, err);
 }
 
+/* The node is renamed too, since a copy is named after its result, as this node may be. */
+static bool rename_result(editor *e, mr_node *clone, const mr_tensor *result)
+{
+    mr_tensor *made = add_tensor(e, result, "made");
+    clone->outputs[result->slot] = e->cloner.reads[result->id] = made;
+    clone->name = made ? made->name : NULL;
+    return made != NULL;
+}
+
+/* From here on the result has its own name again, as a copy of the renamed one. */
+static bool restore_result(editor *e)
+{
+    mr_cloner *cloner = &e->cloner;
+    const int id = cloner->from->nodes[e->edit->position]->outputs[e->edit->slot]->id;
+    mr_tensor *made = cloner->reads[id];
+    cloner->reads[id] = cloner->tensors[id];
+    return add_copy(cloner->to, cloner->tensors[id], made);
+}
+
 static mr_status edit_node(mr_cloner *cloner, mr_block *block, const mr_node *node, mr_error *err)
 {
     editor *e = (editor *)cloner;
@@ -130,13 +150,15 @@ static mr_status edit_node(mr_cloner *cloner, mr_block *block, const mr_node *no
     } else if (kind == MR_EDIT_EXCHANGE) {
         clone->inputs[0] = cloner->reads[node->inputs[1]->id];
         clone->inputs[1] = cloner->reads[node->inputs[0]->id];
-    } else if (kind == MR_EDIT_COPY_RESULT) {
-        mr_tensor *result = clone->outputs[slot];
-        clone->outputs[slot] = add_tensor(e, result, "made");
-        done = add_copy(cloner->to, result, clone->outputs[slot]);
+    } else if (kind == MR_EDIT_COPY_RESULT || kind == MR_EDIT_COPY_OUTPUT) {
+        done = rename_result(e, clone, node->outputs[slot]);
     } else if (kind == MR_EDIT_DEFAULTS) {
         done = mr_write_out_defaults(cloner->to, clone, node);
     }
+    const mr_block *main = cloner->from->main;
+    const bool last = node == main->nodes[main->node_count - 1];
+    if (kind == MR_EDIT_COPY_RESULT || (e->edit->kind == MR_EDIT_COPY_OUTPUT && last))
+        done = done && restore_result(e);
     return done ? MR_OK : mr_no_memory(err);
 }
 
@@ -194,7 +216,8 @@ static mr_status edit_graph(mr_graph **out, mr_graph **first, const mr_graph *gr
 {
     if (edit->kind == MR_EDIT_DROP_OUTPUT)
         return keep_needed(out, graph, edit->slot, err);
-    const bool copies = edit->kind == MR_EDIT_COPY || edit->kind == MR_EDIT_COPY_RESULT;
+    const bool copies = edit->kind == MR_EDIT_COPY || edit->kind == MR_EDIT_COPY_RESULT ||
+                        edit->kind == MR_EDIT_COPY_OUTPUT;
     const bool two_steps = copies || edit->kind == MR_EDIT_BYPASS;
     editor e = {.edit = edit};
     const mr_status status = clone_edited(&e, graph, err);

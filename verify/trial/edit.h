@@ -13,6 +13,7 @@ typedef enum mr_edit_kind {
     MR_EDIT_EXCHANGE,     /* its two operands change places */
     MR_EDIT_DEFAULTS,     /* its default attributes are written out */
     MR_EDIT_COPY_RESULT,  /* all readers of its result `slot`, and the caller, get one copy */
+    MR_EDIT_COPY_OUTPUT,  /* only the caller gets one, which is made after every other node */
     /* These make the graph smaller. */
     MR_EDIT_BYPASS,     /* the readers of its result read the operand instead */
     MR_EDIT_DROP_OUTPUT /* output `slot` goes, with the nodes that only it needs */

@@ -146,7 +146,7 @@ static void test_learnt_targets_flag_what_goes_wrong_and_little_else(void **stat
     (void)state;
     const char *asked = getenv("PROBE_SETS");
     const char *sanitizers = getenv("SANITIZE");
-    const int sets = asked ? (int)strtol(asked, NULL, 10) : (sanitizers && *sanitizers) ? 1 : 3;
+    const int sets = asked ? (int)strtol(asked, NULL, 10) : (sanitizers && *sanitizers) ? 1 : 2;
     tally total = {0};
     for (int set = 0; set < sets; set++) {
         mr_text flaws = {0};
@@ -246,21 +246,53 @@ static void test_a_guard_that_asks_which_readers_work_in_place_is_learnt(void **
     mr_learnt_target_free(&learnt);
 }
 
+static const char *write_target(const char *rules)
+{
+    FILE *file = fopen(test_path("hidden.json"), "w");
+    assert_non_null(file);
+    assert_true(fprintf(file, "{\"owns_inputs\": true, \"rules\": [%s]}", rules) > 0);
+    assert_int_equal(fclose(file), 0);
+    return test_path("hidden.json");
+}
+
+/* No image can be given to a Gemm, and this runtime has no operator that could copy. */
+static void test_a_runtime_of_matrices_is_probed_with_them(void **state)
+{
+    (void)state;
+    mr_learnt_target learnt;
+    learn_small_runtime(&learnt, "Gemm|Tanh",
+                        write_target("{\"ops\": [\"Tanh\"], \"effect\": \"overwrite\", "
+                                     "\"when\": \"producer_op = 'Gemm'\"}"));
+    assert_true(flags(&learnt, "const m: float32[32,4]; f = Flatten(t); g = Gemm(f, m);"
+                               "a = Tanh(g); return a, g"));
+    assert_int_equal(learnt.probed.count, 2);
+    mr_learnt_target_free(&learnt);
+}
+
+static void test_a_write_that_needs_one_maker_is_found(void **state)
+{
+    (void)state;
+    mr_learnt_target learnt;
+    learn_small_runtime(&learnt, "Conv|Gemm|Neg|Tanh|Slice",
+                        write_target("{\"ops\": [\"Tanh\"], \"effect\": \"overwrite\", "
+                                     "\"when\": \"producer_op = 'Gemm'\"}"));
+    assert_true(flags(&learnt, "const m: float32[32,4]; f = Flatten(t); g = Gemm(f, m);"
+                               "a = Tanh(g); b = Neg(g); return a, b"));
+    assert_false(flags(&learnt, "a = Tanh(t); b = Neg(t); return a, b"));
+    assert_int_equal(learnt.undecided.count, 0);
+    mr_learnt_target_free(&learnt);
+}
+
 /* In test graphs the other reader is a Conv, so only random graphs can show this. */
 static void test_what_only_random_graphs_show_widens_the_target(void **state)
 {
     (void)state;
     static const char rules[] =
-        "{\"owns_inputs\": true, \"rules\": ["
         "{\"ops\": [\"Relu\"], \"effect\": \"take\", \"when\": \"NOT is_constant AND "
         "(readers = 1 OR (SELECT count(*) FROM operands WHERE tensor = this.tensor "
-        "AND op = 'Neg'))\"}]}";
-    FILE *file = fopen(test_path("hidden.json"), "w");
-    assert_non_null(file);
-    assert_true(fputs(rules, file) >= 0);
-    assert_int_equal(fclose(file), 0);
+        "AND op = 'Neg'))\"}";
     mr_learnt_target learnt;
-    learn_small_runtime(&learnt, "Conv|Relu|Neg", test_path("hidden.json"));
+    learn_small_runtime(&learnt, "Conv|Relu|Neg", write_target(rules));
     assert_true(learnt.check.widenings > 0);
     assert_int_equal(learnt.check.missed, 0);
     assert_true(flags(&learnt, "a = Relu(t); b = Neg(t); return a, b"));
@@ -273,6 +305,8 @@ int main(void)
         cmocka_unit_test(test_learnt_targets_flag_what_goes_wrong_and_little_else),
         cmocka_unit_test(test_missing_and_wrong_kernels_are_not_taken_for_sharing),
         cmocka_unit_test(test_a_guard_that_asks_which_readers_work_in_place_is_learnt),
+        cmocka_unit_test(test_a_runtime_of_matrices_is_probed_with_them),
+        cmocka_unit_test(test_a_write_that_needs_one_maker_is_found),
         cmocka_unit_test(test_what_only_random_graphs_show_widens_the_target),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -181,6 +181,21 @@ static void test_only_operands_that_commute_are_exchanged(void **state)
     }
 }
 
+/* ONNX Runtime refuses two nodes of one name, and SADL's converter loses what follows them. */
+static void test_a_copy_behind_a_node_has_a_name_of_its_own(void **state)
+{
+    (void)state;
+    run("", "", two);
+    for (mr_edit_kind kind = MR_EDIT_COPY_RESULT; kind <= MR_EDIT_COPY_OUTPUT; kind++) {
+        mr_trial *edited = NULL;
+        assert_ok(mr_trial_edit(&edited, f.trial, &(mr_edit){.kind = kind}, &test_error));
+        const mr_node *copy = edited->graph->main->outputs[1]->producer;
+        assert_int_equal(copy->position, kind == MR_EDIT_COPY_RESULT ? 1 : 2);
+        assert_string_not_equal(copy->name, edited->graph->nodes[0]->name);
+        mr_trial_free(edited);
+    }
+}
+
 /* An initializer would also cure a bug that needs Constant nodes, shared or not. */
 static void test_a_constant_of_its_own_is_spelled_like_the_shared_one(void **state)
 {
@@ -211,6 +226,7 @@ int main(void)
         cmocka_unit_test(test_a_copy_that_only_parts_two_nodes_shows_no_overwrite),
         cmocka_unit_test(test_a_shared_constant_and_a_missing_default_are_named),
         cmocka_unit_test(test_only_operands_that_commute_are_exchanged),
+        cmocka_unit_test(test_a_copy_behind_a_node_has_a_name_of_its_own),
         cmocka_unit_test(test_a_constant_of_its_own_is_spelled_like_the_shared_one),
     };
     return cmocka_run_group_tests(tests, NULL, clear);

@@ -122,21 +122,34 @@ static bool can_update(const mr_tensor *tensor)
     return node != NULL;
 }
 
-static mr_status insert_clone(const mr_tensor **out, mr_pt2_reader *r, const mr_pt2_value *value)
+/* The exporter leaves it to its caller to convert and broadcast a new value. */
+static bool fits(const mr_pt2_value *value, const mr_pt2_value *state)
 {
-    struct mr_pt2_operand self = {.argument = "self", .tensor = value->tensor};
+    return !state || (value->meta.dtype == state->meta.dtype &&
+                      mr_shape_same(&value->meta.shape, &state->meta.shape));
+}
+
+/* A clone of `value`, or unless that fits, a copy of it in the type and shape of `state`. */
+static mr_status insert_copy(const mr_tensor **out, mr_pt2_reader *r, const mr_pt2_value *value,
+                             const mr_pt2_value *state)
+{
+    const bool clones = fits(value, state);
+    const mr_pt2_value *self = clones ? value : state;
+    struct mr_pt2_operand operands[] = {{.argument = "self", .tensor = self->tensor},
+                                        {.argument = "src", .tensor = value->tensor}};
     mr_node *node = NULL;
-    MR_TRY(mr_pt2_insert(&node, r, "aten", "clone", &(mr_pt2_operands){&self, 1}, value->name));
+    MR_TRY(mr_pt2_insert(&node, r, "aten", clones ? "clone" : "copy",
+                         &(mr_pt2_operands){operands, clones ? 1 : 2}, value->name));
     node->outputs[0]->producer = node;
     *out = node->outputs[0];
-    return mr_graph_add_string(r->graph, node, "result_type", mr_dtype_name(value->meta.dtype))
+    return mr_graph_add_string(r->graph, node, "result_type", mr_dtype_name(self->meta.dtype))
                ? MR_OK
                : mr_no_memory(r->err);
 }
 
 /* After run_decompositions(), the new value of a buffer or an input is an output. The node that
  * makes it gets the attribute `updates`, with that tensor's name in the place of that result. A
- * clone stands in where no node makes it, or where it is the new value of two. */
+ * copy stands in where no node makes it, where it is the new value of two, or does not fit. */
 static mr_status note_update(mr_pt2_reader *r, const json_t *input_specs, const json_t *spec)
 {
     const json_t *change = json_object_iter_value(json_object_iter((json_t *)spec));
@@ -149,8 +162,9 @@ static mr_status note_update(mr_pt2_reader *r, const json_t *input_specs, const 
     if (!state[0] || !value || !value->tensor)
         return MR_OK;
     const mr_tensor *next = value->tensor;
-    if (!can_update(next))
-        MR_TRY(insert_clone(&next, r, value));
+    const mr_pt2_value *old = mr_map_get(&r->values, state);
+    if (!can_update(next) || !fits(value, old))
+        MR_TRY(insert_copy(&next, r, value, old));
     mr_node *node = next->producer;
     const mr_attr *before = mr_node_attr(node, "updates");
     const char **names =

@@ -45,6 +45,16 @@ class Twins(Stateful):
         return y
 
 
+class Converted(Stateful):
+    """The new values have another shape and another type than their buffers."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.a * self.at + x
+        self.a.copy_(x[0])
+        self.at.copy_(x[1, :1] * 9)
+        return y
+
+
 def export(folder: Path, model: torch.nn.Module) -> None:
     steps = torch.randn(STEPS, 2, 3)
     exported = torch.export.export(model, (steps[0].clone(),)).run_decompositions()
@@ -54,7 +64,10 @@ def export(folder: Path, model: torch.nn.Module) -> None:
     signature = exported.graph_signature
     for index, x in enumerate(steps):
         outputs = {signature.user_outputs[0]: model(x)}
-        outputs |= {name: getattr(model, of) for name, of in signature.buffers_to_mutate.items()}
+        new = dict(model.named_buffers())
+        if isinstance(model, Converted):  # the file gives them before they are converted
+            new = {"a": x[0], "at": x[1, :1] * 9}
+        outputs |= {name: new[of] for name, of in signature.buffers_to_mutate.items()}
         np.savez(folder / f"inputs/{index}.npz", x=x.numpy())
         np.savez(folder / f"outputs/{index}.npz", **{k: v.numpy() for k, v in outputs.items()})
 
@@ -62,5 +75,5 @@ def export(folder: Path, model: torch.nn.Module) -> None:
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    for kind in Cache, Delay, Twins:
+    for kind in Cache, Delay, Twins, Converted:
         export(Path(sys.argv[1], kind.__name__.lower()), kind())

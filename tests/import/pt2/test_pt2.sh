@@ -63,7 +63,7 @@ test_buffers_carry_over_steps_and_start_fresh_in_each_case() {
     needs_peers
     local name
     "$TORCH_PYTHON" "$ROOT/tests/import/pt2/state.py" .
-    for name in cache delay twins; do
+    for name in cache delay twins converted; do
         expect 0 modelrepo import $name/model.pt2 --name $name
         expect 0 modelrepo record $name --case steps --steps 4 --inputs $name/inputs --outputs $name/outputs
         expect 0 modelrepo record $name --case then_one --inputs $name/inputs/0.npz --outputs $name/outputs/0.npz

@@ -74,12 +74,13 @@ mr_status mr_conv_layer(const mr_layer **out, const mr_call *call, mr_arena *are
     mr_conv *conv = NULL;
     MR_TRY(mr_conv_new(&conv, call, false, arena, err));
     *out = &conv->layer;
+    if (mr_winograd_suits(conv))
+        return mr_winograd_init(conv, call, arena, err);
+    mr_window_squeeze(&conv->window);
     if (mr_conv_is_depthwise(conv)) {
         conv->layer.kernel = "depthwise";
         conv->layer.run = run_depthwise;
         return mr_conv_pack_depthwise(conv, call, arena, err);
     }
-    if (mr_winograd_suits(conv))
-        return mr_winograd_init(conv, call, arena, err);
     return mr_direct_init(conv, call, arena, err);
 }

@@ -19,6 +19,17 @@ static inline mr_destination mr_layer_output(const mr_layer_io *io, mr_epilogue 
                             mr_epilogue_plan(epilogue, io->post_ops, in_registers), 0, 0};
 }
 
+/* Drops last axes that hold one pixel and one tap, as in TFLite's 1-D operators, since the work is
+ * done in lines along the last axis. The pixels and the taps keep their order. */
+static inline void mr_window_squeeze(mr_window *window)
+{
+    for (; window->rank > 1; window->rank--) {
+        const mr_window_axis *last = &window->axes[window->rank - 1];
+        if (last->in != 1 || last->out != 1 || last->kernel != 1 || last->pad_begin != 0)
+            return;
+    }
+}
+
 /* What every kind of convolution starts from. */
 typedef struct mr_conv {
     mr_layer layer;

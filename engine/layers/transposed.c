@@ -161,6 +161,7 @@ mr_status mr_conv_transpose_layer(const mr_layer **out, const mr_call *call, mr_
 {
     mr_conv *conv = NULL;
     MR_TRY(mr_conv_new(&conv, call, true, arena, err));
+    mr_window_squeeze(&conv->window);
     conv->layer.kernel = "transposed";
     conv->layer.run = run_transposed;
     *out = &conv->layer;

@@ -230,6 +230,28 @@ static void test_pads_and_gaps_may_be_wider_than_the_image(void **state)
     }
 }
 
+/* Now and then a pad or a stride makes the last axis more than its one pixel. */
+static void test_an_image_may_be_one_pixel_wide(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 80; i++) {
+        problem p = random_problem();
+        const bool transposed = i % 2;
+        for (int axis = 2 - (p.rank == 3 && i % 3 == 0); axis < 3; axis++) {
+            p.in[axis] = p.kernel[axis] = 1;
+            p.before[axis] = !transposed && random_int(0, 3) == 0;
+            p.after[axis] = !transposed && random_int(0, 3) == 0;
+        }
+        if (i % 4 < 2) {
+            p.groups = p.filters + 1;
+            p.channels = p.filters = 1;
+        }
+        check_conv(p, transposed ? "ConvTranspose" : "Conv", "float32", NULL);
+    }
+    /* Winograd's algorithm rounds otherwise, and is for two axes only. */
+    check_conv((problem){.rank = 3, {13, 13, 1}, {3, 3, 1}, 16, 16}, "Conv", "float32", "direct");
+}
+
 static void test_a_large_transposed_kernel_goes_band_by_band(void **state)
 {
     (void)state;
@@ -375,6 +397,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_any_convolution_matches_its_definition),
         cmocka_unit_test(test_pads_and_gaps_may_be_wider_than_the_image),
+        cmocka_unit_test(test_an_image_may_be_one_pixel_wide),
         cmocka_unit_test(test_a_large_transposed_kernel_goes_band_by_band),
         cmocka_unit_test(test_long_sums_carry_over_from_block_to_block),
         cmocka_unit_test(test_winograd_copes_with_ragged_tiles_and_channels),

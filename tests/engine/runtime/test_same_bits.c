@@ -281,6 +281,19 @@ static void test_concats_that_share_operands_give_the_same_bits(void **state)
                     0);
 }
 
+static void test_images_of_width_one_give_the_same_bits(void **state)
+{
+    (void)state;
+    check_every_way("input x: float32[2,19,45,1]; const d: float32[19,1,3,1];"
+                    "const e: float32[19,1,31,1]; const w: float32[7,19,5,1];"
+                    "const t: float32[7,1,64,1]; const u: float32[19,1,4,1];"
+                    "a = Conv(x, d, group=19, pads=[1,0,1,0]); s = Add(a, x);"
+                    "b = Conv(s, e, group=19, pads=[15,0,15,0]); g = Tanh(b);"
+                    "c = Conv(g, w, pads=[4,0,0,0]); f = ConvTranspose(c, t, strides=[16,1]);"
+                    "y = Relu(f); z = ConvTranspose(g, u, group=19, strides=[2,1]); return y, z",
+                    0);
+}
+
 static void test_a_tied_embedding_gives_the_same_bits(void **state)
 {
     (void)state;
@@ -321,6 +334,7 @@ int main(void)
         cmocka_unit_test(test_rounding_to_float16_is_the_same_on_every_set),
         cmocka_unit_test(test_random_views_and_bodies_give_the_same_bits_every_way),
         cmocka_unit_test(test_concats_that_share_operands_give_the_same_bits),
+        cmocka_unit_test(test_images_of_width_one_give_the_same_bits),
         cmocka_unit_test(test_a_tied_embedding_gives_the_same_bits),
         cmocka_unit_test(test_the_callers_rounding_mode_is_neither_used_nor_lost),
     };

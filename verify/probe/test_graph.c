@@ -140,8 +140,14 @@ static bool is_gemm(const mr_probed_op *op)
     return op && strcmp(op->name, "Gemm") == 0;
 }
 
-/* A Conv or a product that reverses an axis, and so keeps the values within their range. */
-static mr_tensor *permute(mr_builder *b, const char *op, mr_tensor *x)
+static bool is_product(const mr_probed_op *op)
+{
+    return strcmp(op->name, "MatMul") == 0 || is_gemm(op);
+}
+
+/* A Conv or a product that reverses an axis, and so keeps the values within their range. `less`
+ * is taken from each weight of 1, and is a Gemm's bias. */
+static mr_tensor *permute(mr_builder *b, const char *op, mr_tensor *x, float less)
 {
     enum {
         MOST = 2 * SIDE * SIDE * SIDE
@@ -153,11 +159,16 @@ static mr_tensor *permute(mr_builder *b, const char *op, mr_tensor *x)
     if (size > MOST || (convolves && shape->rank != 4))
         return NULL;
     for (int64_t i = 0; i < size * size; i++)
-        values[i] = (float)(i / size + i % size == size - 1);
+        values[i] = i / size + i % size == size - 1 ? 1 - less : 0;
     const mr_array weights = {
         .dtype = MR_F32, .shape = {convolves ? 4 : 2, {size, size, 1, 1}}, .data = values};
+    mr_tensor *w = mr_build_constant(b, &weights);
+    if (strcmp(op, "Gemm") == 0) {
+        mr_tensor *bias = mr_build_weight_in(b, MR_F32, (mr_shape){1, {size}}, less, less);
+        return mr_build_node(b, op, MR_TENSORS(x, w, bias), "transA=0 transB=0");
+    }
     return mr_build_node(
-        b, op, MR_TENSORS(x, mr_build_constant(b, &weights)),
+        b, op, MR_TENSORS(x, w),
         convolves ? "kernel_shape=1,1 strides=1,1 pads=0,0,0,0 dilations=1,1 group=1" : "");
 }
 
@@ -167,9 +178,8 @@ static mr_tensor *neutral(sketch *s, mr_tensor *x)
     mr_tensor *result = NULL;
     for (size_t i = s->first_neutral; x && !result && neutrals && i < neutrals->count; i++) {
         const mr_probed_op *op = neutrals->ops[i];
-        const bool permutes =
-            strcmp(op->name, "Conv") == 0 || strcmp(op->name, "MatMul") == 0 || is_gemm(op);
-        result = permutes ? permute(&s->b, op->name, x) : apply(s, op, x, op->first_slot, NULL);
+        const bool permutes = strcmp(op->name, "Conv") == 0 || is_product(op);
+        result = permutes ? permute(&s->b, op->name, x, 0) : apply(s, op, x, op->first_slot, NULL);
     }
     return result;
 }
@@ -191,6 +201,16 @@ static mr_tensor *output_behind_neutral(sketch *s, mr_tensor *result)
     return output(s, end ? end : result);
 }
 
+/* The products in one pack get different weights. A converter may merge equal ones, and then not
+ * rewrite a product whose weight is shared. */
+static mr_tensor *add_product(sketch *s, mr_tensor *x)
+{
+    unsigned hash = 0;
+    for (const char *c = s->test->writer->name; *c; c++)
+        hash = (hash * 131 + (unsigned char)*c) % 65521;
+    return x ? permute(&s->b, s->test->maker->name, x, (float)hash * 1e-6F) : NULL;
+}
+
 static mr_tensor *add_root(sketch *s)
 {
     const mr_test_graph *test = s->test;
@@ -199,6 +219,8 @@ static mr_tensor *add_root(sketch *s)
     mr_tensor *x = input(s, s->start);
     if (test->pattern.root == MR_ROOT_INPUT)
         return x;
+    if (test->maker && is_product(test->maker))
+        return add_product(s, x);
     return test->maker ? apply(s, test->maker, x, test->maker->first_slot, NULL) : neutral(s, x);
 }
 

@@ -283,6 +283,27 @@ static void test_a_write_that_needs_one_maker_is_found(void **state)
     mr_learnt_target_free(&learnt);
 }
 
+/* MNN merges equal weights, and then leaves out the rewrite of Gemm that loses an output. */
+static void test_the_products_of_a_pack_have_different_weights(void **state)
+{
+    (void)state;
+    static const mr_probed_op gemm = {"Gemm", .slot_count = 1, .opset = 13};
+    static const mr_probed_op readers[] = {{"Relu", .slot_count = 1, .opset = 13},
+                                           {"Sigmoid", .slot_count = 1, .opset = 13}};
+    mr_trial *trials[2];
+    const mr_node *makers[2];
+    for (int i = 0; i < 2; i++) {
+        const mr_test_graph test = {{.use = MR_VICTIM_OUTPUT}, &readers[i], .maker = &gemm};
+        assert_ok(mr_test_graph_build(&trials[i], &(mr_test_marks){0}, &test, &test_error));
+        makers[i] = trials[i]->graph->nodes[0];
+    }
+    for (int slot = 1; slot <= 2; slot++)
+        assert_false(
+            mr_array_identical(&makers[0]->inputs[slot]->value, &makers[1]->inputs[slot]->value));
+    mr_trial_free(trials[0]);
+    mr_trial_free(trials[1]);
+}
+
 /* In test graphs the other reader is a Conv, so only random graphs can show this. */
 static void test_what_only_random_graphs_show_widens_the_target(void **state)
 {
@@ -302,6 +323,7 @@ static void test_what_only_random_graphs_show_widens_the_target(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_products_of_a_pack_have_different_weights),
         cmocka_unit_test(test_learnt_targets_flag_what_goes_wrong_and_little_else),
         cmocka_unit_test(test_missing_and_wrong_kernels_are_not_taken_for_sharing),
         cmocka_unit_test(test_a_guard_that_asks_which_readers_work_in_place_is_learnt),

@@ -14,9 +14,9 @@ typedef struct mr_executor {
 } mr_executor;
 
 /* Ends a refusal. Many who meet it only want to test a runtime that has no such flaws. */
-#define MR_WAYS_WITHOUT_TARGET                                                               \
-    "$MODELREPO_TARGET changes the default target. To test a runtime, no target is needed: " \
-    "modelrepo verify FILE --runtime NAME"
+#define MR_WAYS_WITHOUT_TARGET                                                                 \
+    "$MODELREPO_TARGET changes the default target. To test a runtime, 'modelrepo verify FILE " \
+    "--runtime NAME' needs no target."
 
 /* The model and the observer must outlive the producer. */
 mr_status mr_executor_open(mr_producer **out, const mr_executor *executor, mr_loaded_model *loaded,

@@ -7,13 +7,13 @@
 
 #include "engine/ops/tflite/tflite.h"
 
-typedef struct mr_box {
+typedef struct mr_detection_box {
     float low[2]; /* y and x */
     float high[2];
-} mr_box;
+} mr_detection_box;
 
 /* Intersection over union. */
-static inline float mr_box_overlap(const mr_box *a, const mr_box *b)
+static inline float mr_box_overlap(const mr_detection_box *a, const mr_detection_box *b)
 {
     float areas[2] = {1, 1};
     float shared = 1;

@@ -24,7 +24,7 @@ static int best_first(const void *first, const void *second)
 }
 
 typedef struct suppression {
-    const mr_box *boxes;
+    const mr_detection_box *boxes;
     float least_score;
     float most_overlap;
 } suppression;
@@ -50,7 +50,7 @@ static int64_t suppress(candidate *all, int64_t count, int64_t most, const suppr
 }
 
 /* Encodings and anchors both start with the centre's y and x, the height and the width. */
-static void decode(mr_box *boxes, const mr_node *node, const mr_array *encodings,
+static void decode(mr_detection_box *boxes, const mr_node *node, const mr_array *encodings,
                    const float *anchors)
 {
     static const char *const scales[] = {"y_scale", "x_scale", "h_scale", "w_scale"};
@@ -89,7 +89,7 @@ static candidate candidate_at(const detector *d, int32_t index, int32_t label)
 
 static void report(const detector *d, int64_t place, candidate found)
 {
-    ((mr_box *)d->results[0]->data)[place] = d->suppression.boxes[found.box];
+    ((mr_detection_box *)d->results[0]->data)[place] = d->suppression.boxes[found.box];
     ((float *)d->results[1]->data)[place] = (float)found.label;
     ((float *)d->results[2]->data)[place] = found.score;
 }
@@ -164,7 +164,7 @@ static const mr_array *post_process(mr_composer *c)
     for (int slot = 0; slot < 3; slot++)
         if ((real[slot] = mr_tflite_real(c, slot))->dtype != MR_F32)
             mr_compose_fail(c, MR_UNSUPPORTED, "type %s", mr_dtype_name(c->in[slot]->dtype));
-    mr_box *boxes = mr_compose_array(c, MR_F32, &c->in[2]->shape)->data;
+    mr_detection_box *boxes = mr_compose_array(c, MR_F32, &c->in[2]->shape)->data;
     const mr_shape room = {2, {d.most + d.boxes + d.classes, sizeof(candidate)}};
     d.found = mr_compose_array(c, MR_U8, &room)->data;
     const int64_t places = d.most * d.labels_each;

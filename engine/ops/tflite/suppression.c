@@ -43,7 +43,7 @@ static candidate pop(heap *h)
 }
 
 typedef struct selection {
-    const mr_box *boxes;
+    const mr_detection_box *boxes;
     float overlap_limit; /* both limits are exclusive */
     float score_limit;
     float decay; /* 0 unless suppression is soft */

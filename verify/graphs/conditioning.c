@@ -79,16 +79,35 @@ static bool jumps_on_rounding(const mr_node *node)
     return jumps && reads_rounded(node);
 }
 
-/* Only Acosh's operands are drawn up to the edge of its domain. */
-static bool may_round_out_of_domain(const mr_node *node)
+static bool has_magnitude_below(const mr_array *x, double bound)
 {
-    if (!mr_node_is(node, "Acosh") || !reads_rounded(node) ||
-        mr_node_is(node->inputs[0]->producer, "Clip"))
+    for (int64_t i = 0; i < mr_shape_count(&x->shape); i++)
+        if (fabs(mr_get_double(x->data, x->dtype, i)) < bound)
+            return true;
+    return false;
+}
+
+/* A rounding error may take Acosh out of its domain, and a tiny divisor makes it large. The noise
+ * does not show either if the engine's own result happens to be whole. */
+static bool is_near_singularity(const mr_node *node)
+{
+    if (mr_node_is(node, "Div"))
+        return is_rounded(node->inputs[0]) &&
+               has_magnitude_below(&node->inputs[1]->value, 1 / max_magnitude);
+    return mr_node_is(node, "Acosh") && is_rounded(node->inputs[0]) &&
+           !mr_node_is(node->inputs[0]->producer, "Clip") &&
+           has_magnitude_below(&node->inputs[0]->value, 1 + 1 / max_magnitude);
+}
+
+static bool may_rank_ties(const mr_node *node)
+{
+    if (!mr_node_is(node, "TopK"))
         return false;
     const mr_array *x = &node->inputs[0]->value;
     for (int64_t i = 0; i < mr_shape_count(&x->shape); i++)
-        if (mr_get_double(x->data, x->dtype, i) < 1 + 1 / max_magnitude)
-            return true;
+        for (int64_t k = 0; k < i; k++)
+            if (mr_get_double(x->data, x->dtype, i) == mr_get_double(x->data, x->dtype, k))
+                return true;
     return false;
 }
 
@@ -108,5 +127,6 @@ static bool may_overflow(const mr_node *node)
 
 bool mr_node_is_ill_conditioned(const mr_node *node)
 {
-    return jumps_on_rounding(node) || may_round_out_of_domain(node) || may_overflow(node);
+    return jumps_on_rounding(node) || is_near_singularity(node) || may_rank_ties(node) ||
+           may_overflow(node);
 }

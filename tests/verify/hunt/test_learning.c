@@ -201,6 +201,25 @@ static void test_a_product_that_may_overflow_is_refused(void **state)
     assert_ok(mr_builder_finish(&example, &b));
 }
 
+/* tract's Tanh ends 7e-7 short of -1, and OpenVINO ranks ties in an order of its own. */
+static void test_tiny_divisors_and_ties_are_refused(void **state)
+{
+    (void)state;
+    mr_builder b;
+    mr_builder_open(&b, 17, 1, &test_error);
+    mr_tensor *x = mr_build_input(&b, MR_F32, (mr_shape){1, {8}});
+    mr_tensor *zero = mr_build_node(&b, "Sub", MR_TENSORS(x, x), "");
+    mr_tensor *k = mr_build_ints(&b, 1, &(int64_t){3});
+    assert_null(mr_build_node(&b, "Div", MR_TENSORS(zero, mr_build_scalar(&b, MR_F32, 1e-5)), ""));
+    assert_non_null(mr_build_node(&b, "Div", MR_TENSORS(zero, x), ""));
+    mr_draft top = {.op = "TopK", {x, k}, 2, .result_count = 2};
+    assert_non_null(mr_build_draft(&b, &top));
+    top.operands[0] = mr_build_op(&b, "Sign", x);
+    assert_null(mr_build_draft(&b, &top));
+    mr_example example;
+    assert_ok(mr_builder_finish(&example, &b));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -212,6 +231,7 @@ int main(void)
         cmocka_unit_test(test_a_jump_is_refused_after_rounding),
         cmocka_unit_test(test_the_edge_of_a_domain_is_refused_after_rounding),
         cmocka_unit_test(test_a_product_that_may_overflow_is_refused),
+        cmocka_unit_test(test_tiny_divisors_and_ties_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
-# make wheel  builds, in $(BUILD)/wheel, a Python wheel that carries the libraries that it needs.
-#             PYTHON needs hatchling, auditwheel and patchelf, which PEERS=DIR has.
+# make wheel  builds, in $(BUILD)/wheel, a Python wheel that carries the libraries that it needs,
+#             and their licences. PYTHON needs hatchling, auditwheel and patchelf, which PEERS=DIR has.
 
 .PHONY: wheel stripped
 
@@ -11,10 +11,11 @@ $(BUILD)/stripped/%: $(BUILD)/%
 wheel: $(BUILD)/wheel/built
 
 $(BUILD)/wheel/built: $(BUILD)/stripped/modelrepo $(BUILD)/stripped/libmodelrepo.so pyproject.toml \
-    packaging/wheel_hook.py $(call files,python,*.py)
+    $(wildcard packaging/wheel_*.py) $(call files,python,*.py)
 	rm -rf $(@D)
 	+BUILD='$(BUILD)' $(PYTHON) -B -m hatchling build --target wheel --directory $(@D)/plain
 	PATH="$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("scripts"))'):$$PATH" \
 	    $(PYTHON) -m auditwheel repair --zip-compression-level 1 --wheel-dir $(@D) $(@D)/plain/*.whl
 	rm -r $(@D)/plain
+	$(PYTHON) packaging/wheel_licences.py $(@D)/*.whl
 	@touch $@

@@ -47,6 +47,20 @@ test_the_wheel_carries_its_libraries() {
     equal "$(grep -Ev '^lib(c|m|z|resolv|pthread|dl|rt|gcc_s)\.so' outside || true)" ''
 }
 
+test_the_wheel_carries_the_licence_of_each_library() {
+    use_wheel
+    local site library text
+    site=$(site_of python)
+    cd "$site"/modelrepo-*.dist-info/licenses || return
+    for library in "$site"/modelrepo.libs/*; do
+        library=${library##*/}
+        grep -qi copyright "${library/-????????./.}.copyright" || fail "$library has no licence"
+    done
+    grep -ohP 'common-licenses/[\w.+-]*\w' ./*.copyright | sort -u | while read -r text; do
+        [[ -s $text ]] || fail "$text is referred to, but missing"
+    done
+}
+
 test_the_command_ends_quietly_when_its_reader_does() {
     use_wheel
     expect 0 modelrepo import "$EXAMPLE"

@@ -64,17 +64,24 @@ static mr_status add_decoded(mr_text *out, const mr_text *raw, const char *path,
     return MR_OK;
 }
 
+mr_status mr_file_read_text_from(mr_text *out, FILE *file, const char *name, size_t limit_bytes,
+                                 mr_error *err)
+{
+    mr_text raw = {0};
+    mr_status status = read_all(&raw, file, name, limit_bytes, err);
+    if (status == MR_OK)
+        status = add_decoded(out, &raw, name, err);
+    mr_text_free(&raw);
+    return status;
+}
+
 mr_status mr_file_read_text(mr_text *out, const char *path, size_t limit_bytes, mr_error *err)
 {
     FILE *file = fopen(path, "rbe");
     if (!file)
         return mr_fail_errno(err, "cannot open %s", path);
-    mr_text raw = {0};
-    mr_status status = read_all(&raw, file, path, limit_bytes, err);
+    const mr_status status = mr_file_read_text_from(out, file, path, limit_bytes, err);
     fclose(file);
-    if (status == MR_OK)
-        status = add_decoded(out, &raw, path, err);
-    mr_text_free(&raw);
     return status;
 }
 

@@ -3,6 +3,7 @@
 #define MR_BASE_FILE_H
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "base/stream.h"
 #include "base/text.h"
@@ -10,6 +11,8 @@
 /* Appends a text file, or a pipe, of at most `limit_bytes`, as UTF-8 without a byte-order mark.
  * UTF-16 is converted if it has such a mark. */
 mr_status mr_file_read_text(mr_text *out, const char *path, size_t limit_bytes, mr_error *err);
+mr_status mr_file_read_text_from(mr_text *out, FILE *file, const char *name, size_t limit_bytes,
+                                 mr_error *err);
 
 bool mr_path_exists(const char *path);
 bool mr_path_is_folder(const char *path);

@@ -68,6 +68,43 @@ static bool holds_statement(sqlite3 *db, const char *sql)
     return found;
 }
 
+/* The length of the quoted text or the comment at `at`, or else of one byte. */
+static size_t token_length(const char *at)
+{
+    static const char *const marks[][2] = {{"'", "'"}, {"\"", "\""}, {"`", "`"},
+                                           {"[", "]"}, {"/*", "*/"}, {"--", "\n"}};
+    for (size_t i = 0; i < MR_COUNT(marks); i++) {
+        if (strncmp(at, marks[i][0], strlen(marks[i][0])) != 0)
+            continue;
+        const char *end = strstr(at + strlen(marks[i][0]), marks[i][1]);
+        return end ? (size_t)(end - at) + strlen(marks[i][1]) : strlen(at);
+    }
+    return 1;
+}
+
+/* Finds what looks like white space and is none to SQLite, which may then drop a condition: with a
+ * no-break space before "latest", the end of "FROM nodes WHERE latest" is an alias. */
+static bool has_false_space(char *cause, size_t size, const char *sql)
+{
+    static const char *const spaces[] = {"\u00a0", "\u2009", "\u200b", "\u202f", "\u3000"};
+    const char *fault = NULL;
+    long line = 1;
+    for (const char *at = sql; *at && !fault;) {
+        const char *end = at + token_length(at);
+        const char *cr = strncmp(at, "--", 2) == 0 ? memchr(at, '\r', (size_t)(end - at)) : NULL;
+        if (cr && cr + strspn(cr, " \t\r\n") < end)
+            fault = "a carriage return alone does not end a comment; save it with LF or CRLF";
+        for (size_t i = 0; i < MR_COUNT(spaces); i++)
+            if (strncmp(at, spaces[i], strlen(spaces[i])) == 0)
+                fault = "SQL reads a no-break or other Unicode space as a letter; use a plain one";
+        for (; at < end && !fault; at++)
+            line += *at == '\n';
+    }
+    if (fault)
+        (void)snprintf(cause, size, "line %ld of the query: %s", line, fault);
+    return fault != NULL;
+}
+
 static void refuse(mr_query *query, int rc, const char *cause)
 {
     query->rc = rc;
@@ -84,7 +121,9 @@ mr_query mr_query_open_untrusted(mr_store *store, const char *sql, mr_args args,
 
     const char *rest = NULL;
     const int rc = sqlite3_prepare_v2(store->db, sql, -1, &query.stmt, &rest);
-    if (rc != SQLITE_OK)
+    if (has_false_space(query.cause, sizeof query.cause, sql))
+        query.rc = SQLITE_ERROR;
+    else if (rc != SQLITE_OK)
         refuse(&query, rc, sqlite3_errmsg(store->db));
     else if (!query.stmt)
         refuse(&query, SQLITE_ERROR, "the query is empty");

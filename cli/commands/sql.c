@@ -2,28 +2,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "cli/rows.h"
 
 enum {
     DEFAULT_TIMEOUT_SECONDS = 20,
     MAX_QUERY_BYTES = 16 << 20
 };
-
-/* Not by way of /dev/stdin, which cannot be opened where stdin is a socket. */
-static mr_status read_stdin(mr_text *sql, mr_error *err)
-{
-    char block[4096];
-    while (!feof(stdin) && !ferror(stdin) && !sql->failed && sql->size <= MAX_QUERY_BYTES)
-        mr_text_append(sql, block, fread(block, 1, sizeof block, stdin));
-    if (ferror(stdin))
-        return mr_fail_errno(err, "cannot read the query");
-    if (sql->size > MAX_QUERY_BYTES)
-        return mr_fail(err, MR_LIMIT, "the query is longer than %d MiB", MAX_QUERY_BYTES >> 20);
-    MR_TRY(mr_text_status(sql, err));
-    if (strlen(mr_text_string(sql)) != sql->size)
-        return mr_fail(err, MR_INVALID, "the query is not UTF-8 text");
-    return MR_OK;
-}
 
 static mr_status ask(cli *c, const char *sql, mr_error *err)
 {
@@ -42,7 +27,8 @@ static mr_status run(cli *c, mr_error *err)
     if (strcmp(c->operands[0], "-") != 0)
         return ask(c, c->operands[0], err);
     mr_text sql = {0};
-    mr_status status = read_stdin(&sql, err);
+    /* Not by way of /dev/stdin, which cannot be opened where stdin is a socket. */
+    mr_status status = mr_file_read_text_from(&sql, stdin, "the query", MAX_QUERY_BYTES, err);
     if (status == MR_OK)
         status = ask(c, mr_text_string(&sql), err);
     mr_text_free(&sql);

@@ -68,4 +68,29 @@ test_the_queries_of_the_manual_give_their_answers() {
     equal "$(xargs <answers.csv)" 'a,stale-read,1 a,1 Mul,2 Erf,1 w,1152,a,b a,t,2'
 }
 
+test_a_query_is_read_as_editors_save_it() {
+    expect 0 modelrepo import "$EXAMPLE"
+    printf '\xef\xbb\xbf-- café\r\nSELECT unicode(\x27é\x27) AS n;\r\n' >utf-8.sql
+    iconv -f UTF-8 -t UTF-16LE utf-8.sql >utf-16.sql
+    for query in utf-8.sql utf-16.sql; do
+        expect 0 modelrepo sql --json - <$query
+        json_is .rows '[{"n":233}]'
+        expect 1 modelrepo check two_branch --target none --rule $query
+        out_has 'n = 233'
+    done
+}
+
+test_a_condition_is_not_lost_to_a_false_space() {
+    local space=$'\xc2\xa0'
+    expect 0 modelrepo import "$EXAMPLE"
+    expect 2 modelrepo sql $'SELECT *\nFROM nodes WHERE'"${space}0"
+    err_has 'line 2 of the query: SQL reads a no-break'
+    printf 'SELECT 1 WHERE 0 -- never\rOR 1\r' >rule.sql
+    expect 2 modelrepo check two_branch --target none --rule rule.sql
+    err_has 'rule.sql: line 1 of the query: a carriage return'
+    local quoted="SELECT length('''$space--') AS n, 1 AS \"$space\", 2 AS [a$space]"
+    expect 0 modelrepo sql --json "$quoted /* it's$space */ -- it's$space"$'\r\n'
+    json_is '.rows[0].n' 4
+}
+
 run_tests

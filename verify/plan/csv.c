@@ -246,8 +246,6 @@ mr_status mr_plan_read_csv(mr_plan *out, const char *path, mr_error *err)
     mr_status status =
         out->origin ? mr_file_read_text(&text, path, MAX_BYTES, err) : mr_no_memory(err);
     reader r = {.at = mr_text_string(&text), .line = 1};
-    if (status == MR_OK && strlen(r.at) != text.size)
-        status = mr_fail(err, MR_INVALID, "%s is not text; save the plan as CSV", path);
     if (status == MR_OK)
         status = find_header(&r, path, err);
     while (status == MR_OK && *r.at)

@@ -1,5 +1,5 @@
-# make wheel  builds, in $(BUILD)/wheel, a Python wheel that carries the libraries that it needs,
-#             and their licences. PYTHON needs hatchling, auditwheel and patchelf, which PEERS=DIR has.
+# make wheel  builds, in $(BUILD)/wheel, a Python wheel with the libraries that it needs and their
+#             licences. PYTHON needs hatchling, auditwheel and patchelf, which PEERS=DIR has.
 
 .PHONY: wheel stripped
 

@@ -83,7 +83,7 @@ static mr_status run_in(mr_test_outcome *outcomes, size_t pattern, mr_prober *p,
 static mr_status try_pairs(op_set *others, mr_prober *p, size_t op, bool as_maker, int slot,
                            mr_error *err)
 {
-    mr_test_graph tests[MR_MAX_PROBED_OPS];
+    mr_test_graph tests[MR_MAX_PROBED_OPS] = {0};
     mr_test_outcome as_output[MR_MAX_PROBED_OPS];
     mr_test_outcome read_again[MR_MAX_PROBED_OPS];
     mr_test_outcome by_itself[MR_MAX_PROBED_OPS];

@@ -207,11 +207,11 @@ static mr_status give_up(mr_tester *tester, mr_error *err)
 
 mr_status mr_trial_run(mr_trial *trial, mr_tester *tester, mr_error *err)
 {
+    tester->exhausted = false;
     MR_TRY(mr_deadline_check(NULL, "the search", err));
     const double left = seconds_left(tester);
     if (left <= 0 || (tester->max_runs > 0 && tester->run_count >= tester->max_runs))
         return give_up(tester, err);
-    tester->exhausted = false;
 
     mr_process_end end = {0};
     mr_runner runner = *tester->runner;

@@ -150,7 +150,8 @@ static size_t count_fitting(mr_trial *const *trials, size_t most)
 }
 
 /* Packs grow while they run. After a failure they start again from one, since failures come in
- * runs, as when a runtime lacks most operators. */
+ * runs, as when a runtime lacks most operators. Their limit rises slowly too, since a pack may fail
+ * for what two members have in common, or by chance, as well as for its size. */
 mr_status mr_trials_run_packed(size_t *done, mr_trial *const *trials, size_t count,
                                mr_packing *packing, mr_tester *tester, mr_error *err)
 {
@@ -172,10 +173,11 @@ mr_status mr_trials_run_packed(size_t *done, mr_trial *const *trials, size_t cou
         *done += size;
         if (!ran) {
             packing->size = 1;
-        } else if (suspects == size) { /* it was their number that failed, or else chance */
+        } else if (suspects == size) { /* each of them has run */
             packing->limit = failed / 2 > packing->limit / 4 ? failed / 2 : packing->limit / 4;
             packing->size = packing->limit;
         } else if (!suspects && size == packing->size) {
+            packing->limit += size == packing->limit ? 1 + size / 4 : 0;
             packing->size = GROWTH * size < packing->limit ? GROWTH * size : packing->limit;
         }
         suspects = ran && suspects ? suspects - size : 0;

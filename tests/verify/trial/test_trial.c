@@ -7,6 +7,7 @@
 #include "engine/infer/infer.h"
 #include "verify/arrays/inputs.h"
 #include "verify/trial/cure.h"
+#include "verify/trial/pack.h"
 #include "verify/trial/shrink.h"
 
 static struct {
@@ -214,6 +215,39 @@ static void test_a_constant_of_its_own_is_spelled_like_the_shared_one(void **sta
     mr_trial_free(edited);
 }
 
+/* MNN fails on packs whose members it merges, though each is right by itself. */
+static void test_packs_grow_again_after_failures_that_no_member_explains(void **state)
+{
+    (void)state;
+    char before[600];
+    mr_trial *trials[400];
+    size_t done = 0;
+    (void)snprintf(
+        before, sizeof before,
+        "cd '%s'; echo >>runs; [ $(wc -l <runs) -lt 20 ] && grep -q g1_ {model} && exit 1",
+        test_path("."));
+    run(before, "", two);
+    for (size_t i = 0; i < MR_COUNT(trials); i++)
+        trials[i] = f.trial;
+    assert_ok(mr_trials_run_packed(&done, trials, MR_COUNT(trials), &(mr_packing){0}, &f.tester,
+                                   &test_error));
+    assert_int_equal(done, MR_COUNT(trials));
+    assert_in_range(f.tester.run_count, 20, 60);
+}
+
+static void test_an_interrupt_is_not_taken_for_the_end_of_an_earlier_budget(void **state)
+{
+    (void)state;
+    size_t done = 0;
+    run("", "", two);
+    f.tester.exhausted = true;
+    mr_interrupt_set(true);
+    const mr_status status =
+        mr_trials_run_packed(&done, &f.trial, 1, &(mr_packing){0}, &f.tester, &test_error);
+    mr_interrupt_set(false);
+    assert_int_equal(status, MR_INTERRUPTED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -228,6 +262,8 @@ int main(void)
         cmocka_unit_test(test_only_operands_that_commute_are_exchanged),
         cmocka_unit_test(test_a_copy_behind_a_node_has_a_name_of_its_own),
         cmocka_unit_test(test_a_constant_of_its_own_is_spelled_like_the_shared_one),
+        cmocka_unit_test(test_packs_grow_again_after_failures_that_no_member_explains),
+        cmocka_unit_test(test_an_interrupt_is_not_taken_for_the_end_of_an_earlier_budget),
     };
     return cmocka_run_group_tests(tests, NULL, clear);
 }

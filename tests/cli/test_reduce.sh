@@ -155,7 +155,8 @@ test_bugs_of_real_runtimes_keep_their_symptoms_and_are_no_overwrites() {
 test_an_activation_that_mnn_moves_is_no_overwrite() {
     needs_peers
     local rest
-    for rest in 'y = Relu(t)' 'u = Reshape(t, [4,8]); y = Relu(u)'; do
+    for rest in 'y = Relu(t)' 'u = Reshape(t, [4,8]); y = Relu(u)' \
+        'u = Reshape(x, [4,8]); y = Relu(u)'; do
         mkmodel m.onnx "input x: float32[4,8]; t = Reshape(x, [4,8]); $rest; return y, t"
         MODELREPO_PYTHON=$PYTHON expect 0 modelrepo reduce m.onnx --runtime mnn -o bug --json
         json_is '[.culprit, .symptom_kind, .cause]' '["y","wrong-values","rewrite"]'

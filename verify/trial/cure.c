@@ -193,10 +193,26 @@ static mr_status copy_behind(change *out, const mr_tensor *result, mr_edit_kind 
     return status == MR_UNSUPPORTED ? MR_OK : status;
 }
 
+/* The output that is wrong, if it is a view of `shared` that a runtime could merge with another. */
+static const mr_tensor *wrong_twin(const mr_trial *trial, const mr_tensor *shared)
+{
+    const mr_tensor *wrong = trial->graph->main->outputs[trial->symptom.output];
+    const mr_node *view = wrong->producer;
+    if (!mr_may_be_view(view) || view->inputs[0] != shared)
+        return NULL;
+    for (int i = 0; i < trial->graph->node_count; i++) {
+        const mr_node *node = trial->graph->nodes[i];
+        if (node != view && mr_node_is(node, view->op) && node->inputs[0] == shared)
+            return wrong;
+    }
+    return NULL;
+}
+
 /* The values alone prove no overwrite: a runtime that merges an activation into a tensor's maker,
  * or moves it in front of that, leaves the same ones. So the failure must stay when the tensor is
  * parted from its maker. But parting also shortens a chain of views, which a guard may then see
- * through. There it is enough that the values are right for an overwrite and reach a later node. */
+ * through, and it does not keep two equal views from being merged. There it is enough that the
+ * values are right for an overwrite and reach a later node. */
 mr_status mr_cure_classify(mr_cure *cure, mr_trial *trial, mr_tester *tester, mr_error *err)
 {
     const search s = {trial, tester, cure->edit};
@@ -214,12 +230,13 @@ mr_status mr_cure_classify(mr_cure *cure, mr_trial *trial, mr_tester *tester, mr
     cure->overwrites = false;
     if (!shared || trial->symptom.kind != MR_SYMPTOM_WRONG_VALUES || trial->symptom.misshapen)
         return MR_OK;
-    if (parted == STAYS) {
+    const mr_tensor *twin = shared != operand ? wrong_twin(trial, shared) : NULL;
+    if (parted == STAYS && !twin) {
         cure->overwrites = explained || is_used_after(trial->graph, shared, s.found.position);
     } else if (explained && shared != operand) {
         change read_later = STAYS;
-        if (mr_tensor_is_output(shared))
-            MR_TRY(copy_behind(&read_later, shared, MR_EDIT_COPY_OUTPUT, &s, err));
+        if (twin || mr_tensor_is_output(shared))
+            MR_TRY(copy_behind(&read_later, twin ? twin : shared, MR_EDIT_COPY_OUTPUT, &s, err));
         cure->overwrites = read_later == STAYS;
     }
     return MR_OK;

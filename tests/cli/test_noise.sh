@@ -139,6 +139,29 @@ test_loud_parts_of_an_output_give_quiet_ones_no_room() {
     expect 1 modelrepo verify m.onnx --outputs o.npz
 }
 
+# tract's Tanh ends 7e-7 short of -1. Near 0, Tanh in MNN and Erf in OpenVINO are off by 1e-7.
+test_tanh_and_erf_may_err_by_a_rounding_of_one() {
+    local op start
+    for op in Tanh Erf; do
+        start="input x: float32[64]; a = Mul(x, 900.3); t = $op(a); u = Add(t, 1.0);"
+        mkmodel m.onnx "$start y = Mul(a, u); return y"
+        outputs_of o.npz "$start v = Add(u, 7e-7); y = Mul(a, v); return y"
+        expect 0 modelrepo verify m.onnx --outputs o.npz
+
+        start="input x: float32[64]; a = Mul(x, 0.001); t = $op(a);"
+        mkmodel m.onnx "$start y = Neg(t); return y"
+        outputs_of o.npz "$start y = Sub(1e-7, t); return y"
+        expect 0 modelrepo verify m.onnx --outputs o.npz
+        outputs_of o.npz "$start y = Mul(t, -1.01); return y"
+        expect 1 modelrepo verify m.onnx --outputs o.npz
+
+        start="input x: float32[64]; a = Relu(x); t = $op(a);"
+        mkmodel m.onnx "$start y = Greater(t, 0.0); return y"
+        outputs_of o.npz "$start y = GreaterOrEqual(t, 0.0); return y"
+        expect 1 modelrepo verify m.onnx --outputs o.npz
+    done
+}
+
 # Rounding takes a few elements across a threshold, and other ones in each run.
 test_an_element_that_jumps_is_no_outlier() {
     local start='input x: float32[512,32]; const k: float32[1] = [0.7];' end='f = Floor(t); y = Mul(f, k); return y'

@@ -179,13 +179,15 @@ static void add_errors(mr_array *to, const mr_array *from, mr_perturbation *p, e
     }
 }
 
-/* For results between 0 and 1, which stay above 0. A float64 is taken to be computed with care. */
-static void add_absolute_errors(mr_array *y, mr_perturbation *p)
+/* Results keep their sign, and all agree on the result for 0. A float64 is taken to be computed
+ * with care. */
+static void add_absolute_errors(mr_array *y, const mr_array *x, mr_perturbation *p)
 {
     for (int64_t i = 0; y->dtype == MR_F32 && i < mr_shape_count(&y->shape); i++) {
         float *value = (float *)y->data + i;
         const double share = (double)(int64_t)mr_random_bits(&p->state) * 0x1p-63;
-        *value = (float)fabs((double)*value + share * p->gain * 0x1p-22);
+        if (mr_get_double(x->data, x->dtype, i) != 0)
+            *value = copysignf((float)((double)*value + share * p->gain * 0x1p-22), *value);
     }
 }
 
@@ -295,7 +297,7 @@ mr_status mr_perturb_node(void *perturbation, mr_call *call, mr_error *err)
         if (!y || y->kind != MR_DENSE || mr_shape_count(&y->shape) <= 0)
             continue;
         if (arithmetic == MR_SQUASHES)
-            add_absolute_errors(y, p);
+            add_absolute_errors(y, call->in[0], p);
         if (is_real(y))
             add_errors(y, y, p,
                        (errors){error_with_sum(p, call, y->dtype), true,

@@ -164,12 +164,15 @@ static bool as_post_op(mr_post_op *out, const mr_call *call)
 static const mr_lowering fusable = {.post_op = as_post_op};
 
 #define FLAGS (MR_OP_ELEMENTWISE | MR_OP_IN_PLACE | MR_OP_WIDENS)
-#define DESCRIBE(op, opset, least, most, attributes, types, rule, kernel)                          \
-    {                                                                                              \
-        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),               \
-        .attrs = (attributes), .dtypes = (types), .flags = FLAGS, .supports = supports_activation, \
-        .infer = (rule), .run = (kernel), .lowering = &fusable                                     \
+#define DESCRIBE_AS(how, op, opset, least, most, attributes, types, rule, kernel)               \
+    {                                                                                           \
+        .name = (op), .since = (opset), .min_inputs = (least), .max_inputs = (most),            \
+        .attrs = (attributes), .dtypes = (types), .flags = FLAGS, .arithmetic = (how),          \
+        .supports = supports_activation, .infer = (rule), .run = (kernel), .lowering = &fusable \
     }
+#define DESCRIBE(...) DESCRIBE_AS(MR_ROUNDS, __VA_ARGS__)
+#define SQUASHING(op, opset, types) \
+    DESCRIBE_AS(MR_SQUASHES, op, opset, 1, 1, "", types, infer_activation, run_activation)
 #define ACTIVATION(op, opset, attributes) \
     DESCRIBE(op, opset, 1, 1, attributes, MR_FLOATS, infer_activation, run_activation)
 #define GATED(op, opset, attributes, gate)                                                       \
@@ -184,7 +187,7 @@ const mr_op mr_ops_activation[] = {
     ACTIVATION("Clip", 6, "min:f max:f"),
     DESCRIBE("Clip", 11, 1, 3, "", MR_NUMBERS, infer_activation, run_clip),
     ACTIVATION("Elu", 6, "alpha:f"),
-    DESCRIBE("Erf", 9, 1, 1, "", MR_NUMBERS, infer_activation, run_activation),
+    SQUASHING("Erf", 9, MR_NUMBERS),
     ACTIVATION("Exp", 6, ""),
     GATED("GeGLU", 29, "approximate:s", "Gelu"),
     ACTIVATION("Gelu", 20, "approximate:s"),
@@ -206,23 +209,12 @@ const mr_op mr_ops_activation[] = {
     DESCRIBE("Relu", 6, 1, 1, "", MR_FLOATS | MR_SIGNED, infer_activation, run_clip),
     ACTIVATION("Selu", 6, "alpha:f gamma:f"),
     DESCRIBE("Shrink", 9, 1, 1, "bias:f lambd:f", MR_NUMBERS, infer_activation, run_activation),
-    {.name = "Sigmoid",
-     .since = 6,
-     .min_inputs = 1,
-     .max_inputs = 1,
-     .attrs = "",
-     .dtypes = MR_FLOATS,
-     .flags = FLAGS,
-     .arithmetic = MR_SQUASHES,
-     .supports = supports_activation,
-     .infer = infer_activation,
-     .run = run_activation,
-     .lowering = &fusable},
+    SQUASHING("Sigmoid", 6, MR_FLOATS),
     ACTIVATION("Softplus", 1, ""),
     ACTIVATION("Softsign", 1, ""),
     GATED("SwiGLU", 28, "alpha:f", "Swish"),
     ACTIVATION("Swish", 24, "alpha:f"),
-    ACTIVATION("Tanh", 6, ""),
+    SQUASHING("Tanh", 6, MR_FLOATS),
     ACTIVATION("ThresholdedRelu", 10, "alpha:f"),
     {0},
 };

@@ -18,9 +18,9 @@ static const double max_magnitude = 1e3;
 static const char *const exact_ops[] = {"Abs", "Cast", "Ceil", "Clip",  "Floor", "Max",
                                         "Min", "Neg",  "Relu", "Round", "Sign",  "Where"};
 
-/* Besides those that turn floats into integers or truth values. */
-static const char *const jumping_ops[] = {"Ceil",   "Floor", "Hardmax",         "Mod", "Round",
-                                          "Shrink", "Sign",  "ThresholdedRelu", "TopK"};
+/* Besides those that rank floats, or turn them into integers or truth values. */
+static const char *const jumping_ops[] = {"Ceil",  "Floor",  "Hardmax", "Mod",
+                                          "Round", "Shrink", "Sign",    "ThresholdedRelu"};
 
 bool mr_shape_is_small(const mr_shape *shape)
 {
@@ -75,6 +75,7 @@ static bool reads_rounded(const mr_node *node)
 static bool jumps_on_rounding(const mr_node *node)
 {
     const bool jumps = !mr_dtype_is_float(node->outputs[0]->value.dtype) ||
+                       mr_op_find(node)->arithmetic == MR_RANKS ||
                        is_among(node, jumping_ops, MR_COUNT(jumping_ops));
     return jumps && reads_rounded(node);
 }
@@ -88,7 +89,8 @@ static bool has_magnitude_below(const mr_array *x, double bound)
 }
 
 /* A rounding error may take Acosh out of its domain, and a tiny divisor makes it large. The noise
- * does not show either if the engine's own result happens to be whole. */
+ * does not show either after a quotient or a mean that happens to be whole: it leaves those exact,
+ * since models count with them. */
 static bool is_near_singularity(const mr_node *node)
 {
     if (mr_node_is(node, "Div"))
@@ -101,7 +103,7 @@ static bool is_near_singularity(const mr_node *node)
 
 static bool may_rank_ties(const mr_node *node)
 {
-    if (!mr_node_is(node, "TopK"))
+    if (mr_op_find(node)->arithmetic != MR_RANKS)
         return false;
     const mr_array *x = &node->inputs[0]->value;
     for (int64_t i = 0; i < mr_shape_count(&x->shape); i++)

@@ -203,11 +203,18 @@ static bool same_among_several_nodes(const mr_failure *a, const mr_failure *b)
     const mr_graph *other = b->trial->graph;
     if (has_families(one, other) && has_families(other, one))
         return true;
-    return a->trial->symptom.kind == b->trial->symptom.kind &&
-           (has_families(one, other) || has_families(other, one) || share_an_edge(one, other) ||
-            (end_alike(one, other) && a->trial->symptom.kind != MR_SYMPTOM_ERROR) ||
-            (a->cure.edit.kind == MR_EDIT_EXCHANGE && b->cure.edit.kind == MR_EDIT_EXCHANGE) ||
-            (ends_strided(one) && ends_strided(other)) || (oddities(one) & oddities(other)));
+    const mr_symptom *symptom = &a->trial->symptom;
+    if (symptom->kind != b->trial->symptom.kind)
+        return false;
+    if ((a->cure.edit.kind == MR_EDIT_EXCHANGE && b->cure.edit.kind == MR_EDIT_EXCHANGE) ||
+        (ends_strided(one) && ends_strided(other)))
+        return true;
+    /* What the runtime says outweighs a loose likeness. */
+    const bool error = symptom->kind == MR_SYMPTOM_ERROR;
+    if (error && *symptom->signature && !say_the_same(symptom, &b->trial->symptom))
+        return false;
+    return has_families(one, other) || has_families(other, one) || share_an_edge(one, other) ||
+           (end_alike(one, other) && !error) || (oddities(one) & oddities(other));
 }
 
 static bool has_negative_parameter(const mr_node *node)

@@ -85,6 +85,22 @@ static void test_messages_that_differ_in_one_word_are_of_one_bug(void **state)
     mr_graph_free(other);
 }
 
+/* Two bugs of ONNX Runtime 1.32, of which the first has operators of every family in the second. */
+static void test_errors_in_other_words_are_not_merged_for_related_operators(void **state)
+{
+    (void)state;
+    mr_graph *one = inferred("input x: float32[3]; p = Pow(x, 2.0); s = Sqrt(p); t = Relu(s);"
+                             "y = Div(x, t); return y");
+    mr_graph *other = inferred(IMAGE "t = Relu(x); y = Clip(t, 0.0, 6.0); return y");
+    mr_trial a = {.graph = one, .symptom = {MR_SYMPTOM_ERROR, .signature = "Invalid model Node"}};
+    mr_trial b = {.graph = other, .symptom = {MR_SYMPTOM_ERROR, .signature = "Unexpected type"}};
+    assert_false(mr_same_bug(&(mr_failure){.trial = &a}, &(mr_failure){.trial = &b}));
+    a.symptom = b.symptom = (mr_symptom){.kind = MR_SYMPTOM_ERROR};
+    assert_true(mr_same_bug(&(mr_failure){.trial = &a}, &(mr_failure){.trial = &b}));
+    mr_graph_free(one);
+    mr_graph_free(other);
+}
+
 static int allowed_of_100(mr_odds *odds, const char *text)
 {
     mr_graph *graph = inferred(text);
@@ -201,7 +217,8 @@ static void test_a_product_that_may_overflow_is_refused(void **state)
     assert_ok(mr_builder_finish(&example, &b));
 }
 
-/* tract's Tanh ends 7e-7 short of -1, and OpenVINO ranks ties in an order of its own. */
+/* A difference that is 0 here may be a rounding error elsewhere, and OpenVINO ranks ties in an
+ * order of its own. */
 static void test_tiny_divisors_and_ties_are_refused(void **state)
 {
     (void)state;
@@ -225,6 +242,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_guises_of_one_bug_are_merged_and_others_are_not),
         cmocka_unit_test(test_messages_that_differ_in_one_word_are_of_one_bug),
+        cmocka_unit_test(test_errors_in_other_words_are_not_merged_for_related_operators),
         cmocka_unit_test(test_only_what_sets_a_failure_apart_is_avoided),
         cmocka_unit_test(test_plain_graphs_keep_to_the_given_operators),
         cmocka_unit_test(test_every_pattern_can_be_built),

@@ -48,7 +48,7 @@ test_noise_follows_the_condition_of_the_model() {
     expect 0 modelrepo verify far.onnx --outputs x.npz --json --threads 1
     json_is '.cases[0].verdict' rounding
     local ratio
-    ratio=$(jq '.cases[0].noise_ratio' "$OUT")
+    ratio=$(jq '.cases[0].noise_ratio + 0' "$OUT")
     MODELREPO_ISA=scalar expect 0 modelrepo verify far.onnx --outputs x.npz --json --threads 2
     json_is '.cases[0].noise_ratio' "$ratio"
     expect 1 modelrepo verify far.onnx --outputs x.npz --tolerance fixed

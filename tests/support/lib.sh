@@ -43,7 +43,8 @@ err_lacks() { lacks "$ERR" "$1"; }
 equal() { [[ $1 == "$2" ]] || fail "got '$1', not '$2'"; }
 
 # json_is FILTER WANT: compares what jq makes of the last stdout; strings come without quotes.
-json_is() { equal "$(jq -rc "$1" "$OUT")" "$2"; }
+# Adding 0 has every version of jq print 1.0 as 1.
+json_is() { equal "$(jq -rc "walk(numbers += 0) | $1" "$OUT")" "$2"; }
 
 # sql_is QUERY WANT: asks the stock sqlite3 shell about ./models.db.
 sql_is() { equal "$(sqlite3 -readonly models.db "$1")" "$2"; }

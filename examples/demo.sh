@@ -3,7 +3,7 @@
 set -euo pipefail
 
 examples=$(cd "$(dirname "$0")" && pwd)
-PATH=$(cd "${1:-$examples/../build}" && pwd):$PATH
+PATH=$(realpath "${1:-$examples/../build}"):$PATH
 unset MODELREPO_DB
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

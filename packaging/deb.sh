@@ -23,7 +23,7 @@ Architecture: $(dpkg --print-architecture)
 Maintainer: ${DEBFULLNAME:-The modelrepo authors} <${DEBEMAIL:-root@localhost}>
 Installed-Size: $(du -sk $root/usr | cut -f1)
 Depends: ${depends#shlibs:Depends=}
-Suggests: sqlite3, graphviz
+Suggests: sqlite3, graphviz, python3
 Section: science
 Priority: optional
 Description: find, repair and verify in-place hazards in neural network models

@@ -8,10 +8,21 @@ from numbers import Integral, Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from warnings import warn
 
 from modelrepo import _native as native
 from modelrepo._arrays import Arrays, GivenArrays, copies
-from modelrepo._call import Closing, Error, Resource, StrPath, call, callback, encode, on_notice
+from modelrepo._call import (
+    Closing,
+    Error,
+    Notice,
+    Resource,
+    StrPath,
+    call,
+    callback,
+    encode,
+    on_notice,
+)
 from modelrepo._options import Option, options_from
 from modelrepo._results import CaseResult, Hazard, Repair, Verification, Version, from_struct
 
@@ -223,7 +234,10 @@ class Case:
         return results[0]
 
     def assert_matches(self, outputs: GivenArrays, **options: Option) -> None:
+        """Fails as `compare` does. A remark on a pass, as that it means little, is a `Notice`."""
         __tracebackhide__ = True
         result = self.compare(outputs, **options)
         if not result:
             raise AssertionError(str(result))
+        if result.report:
+            warn(str(result), Notice, stacklevel=2)

@@ -230,6 +230,18 @@ def test_an_exit_gets_through_from_a_part_of_the_model(hazardous):
         modelrepo.verify(hazardous, runtime=exits_on_parts)
 
 
+def test_a_pass_that_means_little_is_pointed_out(store, make_model):
+    graph = "input x: float32[8]; c = Greater(x, 100.0); y = Compress(x, c); return y"
+    store.import_model(make_model("empty.onnx", graph))
+    store.record("empty", tolerance="measured")
+    (doubtful,), (firm,) = store.cases("empty"), store.cases("m")
+    with pytest.warns(modelrepo.Notice, match="a pass means little") as caught:
+        doubtful.assert_matches(doubtful.references)
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        firm.assert_matches(firm.references)
+
+
 def test_a_model_without_cases_is_pointed_out_at_the_users_line(store, make_model):
     store.import_model(make_model("bare.onnx", "input x: float32[1]; y = Neg(x); return y"))
     for job in (store.verify, store.cases):

@@ -64,16 +64,35 @@ static mr_status explain(mr_judgement *out, mr_text *notes, const mr_judge_job *
 }
 
 /* Their error has turned out to be a fault's, so its largest half is shown as beyond tolerance. */
-static void fail_narrow_passes(mr_comparison *comparisons, const mr_judge_job *job,
-                               const mr_noise *noise)
+static void fail_passes(mr_comparison *comparisons, const mr_judge_job *job, const mr_noise *noise,
+                        double above)
 {
     for (size_t i = 0; i < job->expected->count; i++) {
         const mr_named_array *item = &job->expected->items[i];
         const mr_array *actual = mr_tensor_map_find(job->actual, item->name);
         mr_comparison *c = &comparisons[i];
-        if (mr_noise_compare(c, noise, item->name, actual, &item->array) > NARROW_PASS)
+        if (mr_noise_compare(c, noise, item->name, actual, &item->array) > above)
             *c = mr_compare(actual, &item->array, (mr_bounds){.atol = c->max_error / 2});
     }
+}
+
+/* Noise that hides a fault in the outputs does not hide it in a layer that runs by itself. */
+static mr_status doubt_pass(mr_judgement *out, mr_text *notes, const mr_judge_job *job,
+                            const mr_noise *noise, mr_error *err)
+{
+    mr_text doubts = {0};
+    mr_text found = {0};
+    mr_status status = mr_noise_add_doubts(&doubts, noise, err);
+    out->doubtful = doubts.size > 0;
+    if (status == MR_OK && out->doubtful && job->examine && out->noise_ratio > 0)
+        status = job->examine(out, &found, job, noise, MR_DTYPE_UNKNOWN, err);
+    out->doubtful &= out->verdict <= MR_ROUNDING;
+    mr_text_format(notes, "%s%s", out->doubtful ? mr_text_string(&doubts) : "",
+                   mr_text_string(&found));
+    notes->failed |= doubts.failed || found.failed;
+    mr_text_free(&doubts);
+    mr_text_free(&found);
+    return status;
 }
 
 static mr_status judge(mr_judgement *out, mr_comparison *comparisons, mr_text *notes,
@@ -88,12 +107,10 @@ static mr_status judge(mr_judgement *out, mr_comparison *comparisons, mr_text *n
         mr_text_add(notes, "tied scores are ranked in another order, which is no fault\n");
     if (job->examine && out->noise_ratio > NARROW_PASS)
         MR_TRY(job->examine(out, notes, job, noise, MR_DTYPE_UNKNOWN, err));
-    if (comparisons && out->verdict == MR_WRONG)
-        fail_narrow_passes(comparisons, job, noise);
-    const size_t said = notes->size;
     if (job->says_doubts && out->verdict != MR_WRONG)
-        MR_TRY(mr_noise_add_doubts(notes, noise, err));
-    out->doubtful = notes->size > said;
+        MR_TRY(doubt_pass(out, notes, job, noise, err));
+    if (comparisons && out->verdict > MR_ROUNDING)
+        fail_passes(comparisons, job, noise, out->noise_ratio > NARROW_PASS ? NARROW_PASS : 0);
     return MR_OK;
 }
 

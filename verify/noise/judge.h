@@ -33,8 +33,8 @@ typedef struct mr_judgement {
 typedef struct mr_judge_job mr_judge_job;
 
 /* Looks into outputs that are beyond the noise, and may change the verdict. `narrower` is the half
- * type whose noise would cover them, or unknown. It also sees a narrow pass, as MR_ROUNDING, and
- * may find a fault behind that. */
+ * type whose noise would cover them, or unknown. It also sees a narrow pass and a doubtful one, as
+ * MR_ROUNDING, and may find a fault behind those. */
 typedef mr_status mr_examiner(mr_judgement *judgement, mr_text *notes, const mr_judge_job *job,
                               const mr_noise *noise, mr_dtype narrower, mr_error *err);
 

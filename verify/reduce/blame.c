@@ -18,6 +18,9 @@ enum {
     NO_PART = -1
 };
 
+/* For a layer to overturn a pass. Integer kernels that are one step off everywhere come to 8. */
+static const double DOUBT_LIMIT = 10 * MR_NOISE_LIMIT;
+
 /* By position, for the nodes of the main block. */
 typedef struct node_facts {
     bool constant;
@@ -34,6 +37,7 @@ typedef struct blame {
     const mr_judge_job *job;
     const mr_block *main;
     const mr_runner *runner;
+    double limit;     /* of a right layer's ratio */
     mr_source source; /* of a stored model */
     mr_trial *whole;
     node_facts *nodes;
@@ -239,10 +243,10 @@ static tally count_faults(const blame *b)
             continue;
         t.layers++;
         t.unchecked += !f->checked;
-        t.faulty += f->ratio > MR_NOISE_LIMIT;
+        t.faulty += f->ratio > b->limit;
         t.rounding += f->checked && mr_node_rounds(node);
         t.sums += f->checked && mr_node_rounds(node) && !mr_node_has(node, MR_OP_ELEMENTWISE);
-        if (f->ratio > MR_NOISE_LIMIT && f->ratio >= worst / 2)
+        if (f->ratio > b->limit && f->ratio >= worst / 2)
             t.culprit = node;
         worst = fmax(worst, f->ratio);
     }
@@ -371,6 +375,7 @@ static void point_to_reduce(mr_text *notes, const blame *b)
 {
     const mr_runner *runner = b->runner;
     const mr_loaded_model *loaded = b->job->loaded;
+    const char *store = loaded->store ? loaded->store_path : NULL;
     mr_text words = {0};
     mr_text_format(&words, "--%s %s%s%s", runner->adapter ? "runtime" : "runner",
                    mr_shell_quote(runner->command).text,
@@ -385,9 +390,13 @@ static void point_to_reduce(mr_text *notes, const blame *b)
         mr_text_format(&words, " --precision %s", mr_dtype_name(b->job->precision));
     mr_text_format(&words, "%s -o bug", loaded->store ? " --tolerance measured" : "");
     mr_text_format(notes, "next, with the same inputs: %s\n",
-                   mr_hint(loaded->store ? loaded->store_path : NULL, "reduce", loaded->label,
-                           mr_text_string(&words))
-                       .text);
+                   mr_hint(store, "reduce", loaded->label, mr_text_string(&words)).text);
+    if (runner->adapter && mr_target_is_built_in(runner->command)) {
+        mr_text_clear(&words);
+        mr_text_format(&words, "--target %s", runner->command);
+        mr_text_format(notes, "or see whether it is a known hazard, which fix can repair: %s\n",
+                       mr_hint(store, "check", loaded->label, mr_text_string(&words)).text);
+    }
     notes->failed |= words.failed;
     mr_text_free(&words);
 }
@@ -407,19 +416,11 @@ static mr_status name_pair(mr_judgement *judgement, mr_text *notes, const blame 
     return judgement->culprit ? MR_OK : mr_no_memory(err);
 }
 
-/* The layers of a part may share a constant, so the culprit runs once more by itself. */
-static mr_status name_culprit(mr_judgement *judgement, mr_text *notes, blame *b, tally t,
-                              mr_dtype precision, mr_error *err)
+static mr_status name_culprit(mr_judgement *judgement, mr_text *notes, const blame *b, tally t,
+                              mr_error *err)
 {
-    node_facts *f = facts_of(b, t.culprit);
+    const node_facts *f = facts_of(b, t.culprit);
     const char *name = mr_node_label(t.culprit);
-    MR_TRY(run_apart(b, t.culprit, NULL, precision, err));
-    if (f->ratio <= MR_NOISE_LIMIT) {
-        pair found;
-        MR_TRY(find_pair(&found, b, t.culprit, precision, err));
-        return name_pair(judgement, notes, b, found.wrong ? found : (pair){.wrong = t.culprit},
-                         err);
-    }
     mr_text_format(notes, "culprit: %s (%s) is wrong on the engine's own operands", name,
                    t.culprit->op);
     if (isfinite(f->ratio))
@@ -429,6 +430,46 @@ static mr_status name_culprit(mr_judgement *judgement, mr_text *notes, blame *b,
     mr_text_add(notes, "\n");
     judgement->culprit = mr_arena_string(b->job->arena, name);
     return judgement->culprit ? MR_OK : mr_no_memory(err);
+}
+
+/* The layers of a part may share a constant, so the culprit runs once more by itself. */
+static mr_status confirm_culprit(mr_judgement *judgement, mr_text *notes, blame *b, tally t,
+                                 mr_dtype precision, mr_error *err)
+{
+    MR_TRY(run_apart(b, t.culprit, NULL, precision, err));
+    if (facts_of(b, t.culprit)->ratio > MR_NOISE_LIMIT)
+        return name_culprit(judgement, notes, b, t, err);
+    pair found;
+    MR_TRY(find_pair(&found, b, t.culprit, precision, err));
+    return name_pair(judgement, notes, b, found.wrong ? found : (pair){.wrong = t.culprit}, err);
+}
+
+/* Fails outputs that passed only if a layer by itself gives wrong numbers. Another shape or no
+ * result is no proof, since a runner need not cope with parts. */
+static mr_status settle_doubt(mr_judgement *judgement, mr_text *notes, blame *b, tally t,
+                              mr_dtype precision, mr_error *err)
+{
+    node_facts *f = t.culprit ? facts_of(b, t.culprit) : NULL;
+    if (f)
+        MR_TRY(run_apart(b, t.culprit, NULL, precision, err));
+    if (!f || !b->parts[MAX_PARTS] || !isfinite(f->ratio) || f->ratio <= b->limit) {
+        const int right = t.layers - t.unchecked - t.faulty;
+        if (right > 0)
+            mr_text_format(notes,
+                           "a stricter test, of each layer on the engine's own operands: %d of %d "
+                           "are right\n",
+                           right, t.layers);
+        judgement->layers = (mr_layer_errors){0};
+        return MR_OK;
+    }
+    judgement->verdict = MR_WRONG;
+    MR_TRY(name_culprit(judgement, notes, b, t, err));
+    MR_TRY(mr_unsaturated_runner(&b->runner, b->job, err));
+    if (b->runner)
+        MR_TRY(run_apart(b, t.culprit, NULL, precision, err));
+    if (f->ratio <= b->limit)
+        mr_say_saturation(notes, b->job, "gets that layer right");
+    return MR_OK;
 }
 
 static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_dtype narrower,
@@ -454,6 +495,8 @@ static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_d
     if (t.unchecked > 0)
         mr_text_format(notes, "%d of %d layers could not be run apart: %.*s\n", t.unchecked,
                        t.layers, (int)strcspn(b->refusal.message, "\n"), b->refusal.message);
+    if (judgement->doubtful && !mr_dtype_in(precision, MR_HALVES))
+        narrower = MR_F16;
     if (narrower != MR_DTYPE_UNKNOWN && is_widespread(t)) {
         const int faulty = t.faulty;
         precision = narrower;
@@ -467,6 +510,8 @@ static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_d
             return MR_OK;
         }
     }
+    if (judgement->doubtful)
+        return settle_doubt(judgement, notes, b, t, precision, err);
     /* The rest of the model amplifies a layer's fault as it does that layer's noise. */
     const bool too_slight = t.culprit && precision == b->job->precision &&
                             isfinite(judgement->noise_ratio) &&
@@ -475,7 +520,7 @@ static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_d
     if (t.culprit || t.unchecked == 0)
         judgement->verdict = MR_WRONG;
     if (t.culprit)
-        return name_culprit(judgement, notes, b, t, precision, err);
+        return confirm_culprit(judgement, notes, b, t, precision, err);
     if (judgement->verdict == MR_REDUCED_PRECISION)
         mr_text_add(notes, "the error is no larger than float16 would give, which --precision "
                            "float16 allows; without those layers, a small fault looks the same\n");
@@ -497,7 +542,10 @@ static mr_status examine(mr_judgement *judgement, mr_text *notes, blame *b, mr_d
 static mr_status examine_parts(mr_judgement *judgement, mr_text *notes, const mr_judge_job *job,
                                mr_dtype narrower, mr_error *err)
 {
-    blame b = {.job = job, .main = job->loaded->graph->main, .runner = job->examiner_context};
+    blame b = {.job = job,
+               .main = job->loaded->graph->main,
+               .runner = job->examiner_context,
+               .limit = judgement->doubtful ? DOUBT_LIMIT : MR_NOISE_LIMIT};
     mr_status status = examine(judgement, notes, &b, narrower, err);
     if (status == MR_LIMIT || status == MR_UNSUPPORTED || status == MR_INVALID) {
         mr_text_format(notes, "the layers could not be run apart: %s\n", err->message);
@@ -514,6 +562,8 @@ static mr_status examine_parts(mr_judgement *judgement, mr_text *notes, const mr
 mr_status mr_blame_by_parts(mr_judgement *judgement, mr_text *notes, const mr_judge_job *job,
                             const mr_noise *noise, mr_dtype narrower, mr_error *err)
 {
+    if (judgement->doubtful)
+        return examine_parts(judgement, notes, job, narrower, err);
     const bool passes = judgement->verdict == MR_ROUNDING;
     if (!passes && mr_agrees_with_engine(noise, job, job->actual)) {
         judgement->verdict = MR_WRONG;

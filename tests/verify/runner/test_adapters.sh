@@ -61,6 +61,15 @@ test_options_reach_the_runtime_or_are_refused() {
     err_has 'takes no --runtime-option'
 }
 
+test_a_failure_leads_to_the_runtimes_own_target() {
+    with_runtimes
+    mkmodel m.onnx 'input x: float32[1,8,6,6]; const w: float32[8,8,3,3]; a = Conv(x, w);
+                    y = ConvTranspose(a, w); return y'
+    expect 1 modelrepo verify m.onnx --runtime openvino
+    out_has 'which fix can repair: modelrepo check m.onnx --target openvino'
+    expect 1 modelrepo check m.onnx --target openvino
+}
+
 test_litert_shows_the_hazard_and_its_repair() {
     with_runtimes
     modelrepo import "$ROOT/tests/data/tflite/view_chain_i32.tflite" --name chain --fix --record

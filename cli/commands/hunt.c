@@ -28,7 +28,7 @@ static void report_bug(cli *c, const mr_bug *bug, const char *folder)
 
 static void report(cli *c, const mr_hunt *hunt, const char *folder)
 {
-    bool repairable = false;
+    int64_t repairable = 0;
     cli_json_set(c, "runtime", mr_json_string(mr_text_string(&hunt->runtime)));
     cli_json_set(c, "graphs", json_integer(hunt->graph_count));
     cli_json_set(c, "refused", json_integer(hunt->refused_count));
@@ -37,7 +37,7 @@ static void report(cli *c, const mr_hunt *hunt, const char *folder)
     cli_json_set(c, "bugs", json_array());
     for (size_t i = 0; i < hunt->bug_count; i++) {
         report_bug(c, &hunt->bugs[i], folder);
-        repairable |= hunt->bugs[i].repairable;
+        repairable += hunt->bugs[i].repairable;
     }
     cli_print(c, "%s: %s in %s, of which it refused %" PRId64 "\n", mr_text_string(&hunt->runtime),
               cli_count(c, (int64_t)hunt->bug_count, "bug", "bugs"),
@@ -46,8 +46,13 @@ static void report(cli *c, const mr_hunt *hunt, const char *folder)
         cli_print(c, "%s did not happen again, and %s left out\n",
                   cli_count(c, hunt->unrepeated_count, "failure", "failures"),
                   hunt->unrepeated_count == 1 ? "is" : "are");
-    if (repairable)
-        cli_print(c, "to see whether a model is hit: modelrepo check MODEL --target %s\n",
+    if (hunt->bug_count > 0)
+        cli_print(c, "each folder has a note.txt for the runtime's maintainers\n");
+    if (repairable > 0)
+        cli_print(c,
+                  "to check a model for the %s that fix can work around: modelrepo check MODEL "
+                  "--target %s\n",
+                  cli_count(c, repairable, "bug", "bugs"),
                   mr_shell_quote(cli_format(c, "%s/" MR_HUNTED_TARGET, folder)).text);
     c->findings = hunt->bug_count > 0;
 }

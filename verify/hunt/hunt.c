@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/random.h"
 #include "verify/graphs/draw.h"
@@ -108,17 +109,24 @@ static const char *operators_of(mr_arena *arena, const mr_failure *failure, cons
     return copy;
 }
 
+static const char *guise_of(mr_arena *arena, const mr_failure *failure)
+{
+    const char *symptom = mr_symptom_name(failure->trial->symptom.kind);
+    const char *ops = operators_of(arena, failure, " ");
+    return ops ? mr_arena_format(arena, "%s %s", symptom, ops) : NULL;
+}
+
 static mr_status add_duplicate(hunter *h, mr_bug *bug, mr_failure *failure, mr_error *err)
 {
     mr_arena *arena = &h->hunt->arena;
-    const char *symptom = mr_symptom_name(failure->trial->symptom.kind);
-    const char *ops = operators_of(arena, failure, " ");
-    const char *name = ops ? mr_arena_format(arena, "%s %s", symptom, ops) : NULL;
-    if (!name)
+    const char *name = guise_of(arena, failure);
+    const char *first = guise_of(arena, &bug->failure);
+    if (!name || !first)
         return mr_no_memory(err);
     bug->duplicate_count++;
-    if (!mr_map_get(&bug->guise_names, name) && bug->guise_names.count < MAX_GUISES) {
-        mr_text_format(&bug->guises, "    %s: ", symptom);
+    if (strcmp(name, first) != 0 && !mr_map_get(&bug->guise_names, name) &&
+        bug->guise_names.count < MAX_GUISES) {
+        mr_text_format(&bug->guises, "    %s: ", mr_symptom_name(failure->trial->symptom.kind));
         mr_add_listing(&bug->guises, failure->trial->graph, "; ");
         mr_text_add(&bug->guises, "\n");
         if (!mr_map_put(&bug->guise_names, arena, name, h->hunt))

@@ -93,7 +93,7 @@ static void add_cause(mr_text *out, const mr_bug *bug)
     const mr_graph *graph = bug->failure.trial->graph;
     const mr_cure *cure = &bug->failure.cure;
     if (bug->node_count > 1)
-        mr_text_add(out, "Each node is right when it is run by itself.\n");
+        mr_text_add(out, "No node gives wrong values when it is run by itself.\n");
     if (bug->node_count < graph->node_count)
         mr_text_add(out, "It does not fail so with initializers in place of the Constant nodes.\n");
     else if (cure->edit.kind == MR_EDIT_NONE)

@@ -18,6 +18,7 @@ test_a_wrong_kernel_is_one_bug_of_one_node_and_a_missing_one_is_none() {
         '[["out/bug-01-Relu","wrong-values",1,null,false]]'
     json_is '.refused > 0 and .bugs[0].duplicates > 0' true
     has out/bug-01-Relu/note.txt '= Relu('
+    equal "$(grep -c '= Relu(' out/bug-01-Relu/note.txt)" 1
     expect 1 modelrepo verify out/bug-01-Relu/model.onnx --runner "$(standin_with wrong=Relu)"
 
     expect 2 modelrepo hunt --runner "$(standin_with '')" --graphs 1 -o out
@@ -34,6 +35,12 @@ test_an_overwrite_becomes_a_rule_that_repairs_another_model() {
     expect 1 modelrepo check m.onnx --target out/target.json
     modelrepo import m.onnx --target out/target.json --fix --record
     expect 0 modelrepo verify m --runner "$runner"
+}
+
+test_the_last_lines_say_how_many_bugs_the_target_covers() {
+    expect 1 modelrepo hunt --runner "$(standin_with overwrite=Relu)" --graphs 12 -o out
+    out_has 'note.txt'
+    out_has 'for the 1 bug that fix can work around: modelrepo check MODEL --target out/target.json'
 }
 
 test_a_failure_that_does_not_come_again_is_no_finding() {

@@ -1,4 +1,4 @@
-/* Inference through If, Loop, Scan and SequenceMap, whose own rules have checked the bodies'
+/* Inference through branches, loops and calls, whose own rules have checked the bodies'
  * signatures. A body may never run, so a node in it that cannot work is no error here. */
 #include "engine/graph/entry.h"
 #include "engine/infer/inference.h"
@@ -92,10 +92,12 @@ static mr_status infer_if(mr_inference *inference, mr_call *call, mr_error *err)
     return MR_OK;
 }
 
-/* A body that always runs, once, on all the operands. */
-static mr_status infer_call(mr_inference *inference, mr_call *call, const mr_block *body,
-                            mr_error *err)
+static mr_status infer_call(mr_inference *inference, mr_call *call, mr_error *err)
 {
+    const mr_attr *attr = call->node->attrs;
+    while (attr->type != MR_ATTR_BLOCK)
+        attr++;
+    const mr_block *body = attr->block;
     for (int i = 0; i < body->input_count; i++)
         set_input(inference, body->inputs[i], call->in[i]);
     bool sound;
@@ -221,10 +223,9 @@ static mr_status infer_loop(mr_inference *inference, mr_call *call, mr_error *er
     return MR_OK;
 }
 
-/* TFLite's loop, which carries all its operands and has a second body for the condition. */
-static mr_status infer_while(mr_inference *inference, mr_call *call, const mr_block *test,
-                             mr_error *err)
+static mr_status infer_while(mr_inference *inference, mr_call *call, mr_error *err)
 {
+    const mr_block *test = mr_node_block(call->node, "cond");
     carried state = {mr_node_block(call->node, "body"), .count = call->in_count};
     MR_TRY(infer_carried(inference, call, &state, 0, err));
     for (int i = 0; i < state.count; i++)
@@ -312,13 +313,15 @@ mr_status mr_infer_control(mr_inference *inference, mr_call *call, mr_error *err
         ruled = ruled && call->in[i] && call->in[i]->kind == MR_DENSE;
     if (call->op->domain && !ruled)
         return mr_infer_foreign_bodies(inference, call->node, err);
-    const mr_block *test = mr_node_block(call->node, "cond");
-    const mr_block *callee = mr_node_block(call->node, "decomposition");
     switch (call->op->symbolic) {
     case MR_SYMBOLIC_IF:
-        return callee ? infer_call(inference, call, callee, err) : infer_if(inference, call, err);
+        return infer_if(inference, call, err);
+    case MR_SYMBOLIC_CALL:
+        return infer_call(inference, call, err);
     case MR_SYMBOLIC_LOOP:
-        return test ? infer_while(inference, call, test, err) : infer_loop(inference, call, err);
+        return infer_loop(inference, call, err);
+    case MR_SYMBOLIC_WHILE:
+        return infer_while(inference, call, err);
     case MR_SYMBOLIC_SCAN:
         return infer_scan(inference, call, err);
     case MR_SYMBOLIC_SEQUENCE_MAP:

@@ -96,7 +96,8 @@ typedef enum mr_aliasing {
 } mr_aliasing;
 
 /* The rules of engine/infer/ that know more of the results than `infer` can, which sees neither
- * symbols nor bodies. Each expects the operands and attributes of ONNX's operator of its name. */
+ * symbols nor bodies. Each expects the operands and attributes of ONNX's operator of its name, if
+ * there is one. */
 typedef enum mr_symbolic {
     MR_SYMBOLIC_NONE,
     /* Arithmetic on shapes, element by element. */
@@ -116,7 +117,9 @@ typedef enum mr_symbolic {
     MR_SYMBOLIC_IF,
     MR_SYMBOLIC_LOOP,
     MR_SYMBOLIC_SCAN,
-    MR_SYMBOLIC_SEQUENCE_MAP
+    MR_SYMBOLIC_SEQUENCE_MAP,
+    MR_SYMBOLIC_CALL, /* its one body runs once, on all the operands */
+    MR_SYMBOLIC_WHILE /* it carries all its operands through `body`, for as long as `cond` says */
 } mr_symbolic;
 
 /* How two correct runtimes may differ in a node's results, given the same operands. */

@@ -111,9 +111,9 @@ const mr_op mr_ops_tflite_control[] = {
     {CONTROL("IF", "then:b else:b"), .flags = MR_OP_ANY_RANK | MR_OP_BRANCHES, .infer = infer_if,
      .run = run_if, .symbolic = MR_SYMBOLIC_IF},
     {CONTROL("WHILE", "cond:b body:b"), .flags = MR_OP_ANY_RANK, .infer = infer_while,
-     .run = run_while, .symbolic = MR_SYMBOLIC_LOOP},
+     .run = run_while, .symbolic = MR_SYMBOLIC_WHILE},
     {CONTROL("STABLEHLO_COMPOSITE", "decomposition:b"), .flags = MR_OP_ANY_RANK,
      .supports = supports_composite, .infer = infer_composite, .run = run_composite,
-     .symbolic = MR_SYMBOLIC_IF},
+     .symbolic = MR_SYMBOLIC_CALL},
     {0},
 };

@@ -2,7 +2,8 @@
  * sequence; each step then multiplies the state of the whole batch, and updates each example.
  *
  * com.microsoft's DynamicQuantizeLSTM is LSTM with 8-bit weights, whose last two axes are swapped,
- * and with the left side of each product quantised as a whole. */
+ * and with the left side of each product quantised as a whole. So whatever ONNX Runtime keeps in
+ * the place of an example that has ended counts in the range of the others. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -290,17 +291,56 @@ static void advance(const mr_pass *run, int64_t step,
     }
 }
 
-/* Copies a state from an operand, or to a result. */
-static void move_state(const mr_pass *run, char *state, const mr_array *array, bool load)
+/* Where an operand or a result has the state of one example. */
+static char *state_in(const mr_pass *run, const mr_array *array, int64_t index)
 {
-    if (load)
-        memset(state, 0, (size_t)(run->batch * run->span));
-    for (int64_t i = 0; i < run->batch && array; i++, state += run->span) {
-        const int64_t place = run->batch_first ? i * count_directions(run->call) + run->direction
-                                               : run->direction * run->batch + i;
-        char *outside = (char *)array->data + place * run->span;
-        memcpy(load ? state : outside, load ? outside : state, (size_t)run->span);
+    const int64_t place = run->batch_first ? index * count_directions(run->call) + run->direction
+                                           : run->direction * run->batch + index;
+    return (char *)array->data + place * run->span;
+}
+
+static void load_state(const mr_pass *run, char *state, const mr_array *array)
+{
+    memset(state, 0, (size_t)(run->batch * run->span));
+    for (int64_t i = 0; i < run->batch && array; i++)
+        memcpy(state + i * run->span, state_in(run, array, i), (size_t)run->span);
+}
+
+/* Gives the final states of the examples of that length. */
+static void store_state(const mr_pass *run, const char *state, int slot, int64_t length)
+{
+    const mr_array *array = mr_call_output(run->call, slot);
+    for (int64_t i = 0; i < run->batch && array; i++) {
+        if (length_of(run, i) != length)
+            continue;
+        if (length == 0 && is_quantised(run->call))
+            memset(state_in(run, array, i), 0, (size_t)run->span);
+        else
+            memcpy(state_in(run, array, i), state + i * run->span, (size_t)run->span);
     }
+}
+
+/* ONNX Runtime reads the state back from Y if there is one, where those that have ended have zeros.
+ * Without Y it reads unset memory for an empty example, which has zeros here too. */
+static void clear_ended(const mr_pass *run, int64_t step)
+{
+    for (int64_t i = 0; i < run->batch; i++)
+        if (length_of(run, i) == step && (step == 0 || mr_call_output(run->call, Y)))
+            memset(run->all.h + i * run->span, 0, (size_t)run->span);
+}
+
+/* X, in which steps that no example takes must not widen the range of the codes. */
+static const void *inputs_of(const mr_pass *run)
+{
+    const mr_array *x = run->call->in[X];
+    int64_t longest = 0;
+    for (int64_t i = 0; i < run->batch; i++)
+        longest = mr_max(longest, length_of(run, i));
+    if (!is_quantised(run->call) || longest == run->steps)
+        return x->data;
+    const size_t size = (size_t)mr_array_bytes(x);
+    void *taken = mr_arena_alloc(run->call->scratch, size, 1);
+    return taken ? memcpy(taken, x->data, size / (size_t)run->steps * (size_t)longest) : NULL;
 }
 
 /* Takes a direction's memory, and works out all that does not depend on the state. */
@@ -317,10 +357,11 @@ static mr_status begin_pass(mr_pass *run, mr_error *err)
                                mr_arena_buffer(call->scratch, batch, (size_t)gates * span),
                                mr_arena_buffer(call->scratch, batch, span),
                                mr_arena_buffer(call->scratch, batch, span)};
-    if (!run->all.given || !run->all.fed || !run->all.h || !run->all.c)
+    const void *x = inputs_of(run);
+    if (!run->all.given || !run->all.fed || !run->all.h || !run->all.c || (!x && call->in[X]->data))
         return mr_no_memory(err);
     MR_TRY(read_activations(run->activations, call, run->direction, err));
-    MR_TRY(multiply(run, run->all.given, call->in[X]->data, 0, 0, err));
+    MR_TRY(multiply(run, run->all.given, x, 0, 0, err));
     /* GRU's reset gate may apply to the last bias of the state, so that one is added later. */
     const char *bias = operand_at(run, B, 2 * gates, 0);
     for (int64_t row = 0; row < rows && bias; row++) {
@@ -331,14 +372,18 @@ static mr_status begin_pass(mr_pass *run, mr_error *err)
     }
     run->last_bias = operand_at(run, B, 2 * gates, 2 * gates - 1);
     run->peepholes = operand_at(run, PEEPHOLES, 3, 0);
-    move_state(run, run->all.h, mr_call_input(call, INITIAL_H), true);
-    move_state(run, run->all.c, mr_call_input(call, INITIAL_C), true);
+    load_state(run, run->all.h, mr_call_input(call, INITIAL_H));
+    load_state(run, run->all.c, mr_call_input(call, INITIAL_C));
     return MR_OK;
 }
 
 static mr_status run_steps(const mr_pass *run, mr_error *err)
 {
-    for (int64_t step = 0; step < run->steps; step++) {
+    for (int64_t step = 0;; step++) {
+        store_state(run, run->all.h, FINAL_H, step);
+        store_state(run, run->all.c, FINAL_C, step);
+        if (step == run->steps)
+            return MR_OK;
         MR_TRY(mr_deadline_check(&run->call->runtime->deadline, "the run", err));
         MR_TRY(multiply(run, run->all.fed, run->all.h, 1, step, err));
         if (run->cell->before)
@@ -346,10 +391,9 @@ static mr_status run_steps(const mr_pass *run, mr_error *err)
         if (run->split)
             MR_TRY(multiply(run, run->all.fed + 2 * run->span, run->all.c, 2, step, err));
         advance(run, step, run->cell->update);
+        if (is_quantised(run->call))
+            clear_ended(run, step);
     }
-    move_state(run, run->all.h, mr_call_output(run->call, FINAL_H), false);
-    move_state(run, run->all.c, mr_call_output(run->call, FINAL_C), false);
-    return MR_OK;
 }
 
 typedef struct pass_job {

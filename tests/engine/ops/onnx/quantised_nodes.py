@@ -69,10 +69,21 @@ def nodes(dtype: type) -> Iterator[Node]:
         lstm += [None, reals(2, 3, 6), reals(2, 3, 6), None]
         lstm += [scales(0.004, *shape), np.full(shape, middle)] * 2
         yield "DynamicQuantizeLSTM", lstm, {"direction": "bidirectional", "hidden_size": 6}
+    # The largest values lie in steps that no example takes, and in a state that ends early.
+    lstm[0][4] *= 9
+    lstm[7] = reals(2, 18)
+    lstm[5][:, 0] *= 3
+    for results, shortest in (("yhc", 0), ("_hc", 1)):
+        lstm = [*lstm[:4], np.array([shortest, 4, 2], np.int32), *lstm[5:]]
+        more = {"direction": "bidirectional", "hidden_size": 6, "clip": 2.0, "results": results}
+        yield "DynamicQuantizeLSTM", lstm, more
 
 
 def one_model(drawn: list[Node]) -> tuple[onnx.ModelProto, dict[str, np.ndarray]]:
-    """Each node's first operand with several elements is an input, and the rest are constants."""
+    """Each node's first operand with several elements is an input, and the rest are constants.
+
+    `results` has a letter for each result of the node, or an underscore for an omitted one.
+    """
     graph = helper.make_graph([], "nodes", [], [])
     feed = {}
     for index, (op, operands, attributes) in enumerate(drawn):
@@ -85,11 +96,11 @@ def one_model(drawn: list[Node]) -> tuple[onnx.ModelProto, dict[str, np.ndarray]
                 graph.input.append(helper.make_tensor_value_info(name, kind, x.shape))
             elif name:
                 graph.initializer.append(numpy_helper.from_array(np.asarray(x), name))
-        result = f"{op}_{index}"
+        results = ["" if y == "_" else f"{op}_{index}{y}" for y in attributes.pop("results", "y")]
         graph.node.append(
-            helper.make_node(op, names, [result], domain="com.microsoft", **attributes)
+            helper.make_node(op, names, results, domain="com.microsoft", **attributes)
         )
-        graph.output.append(helper.make_empty_tensor_value_info(result))
+        graph.output.extend(helper.make_empty_tensor_value_info(y) for y in results if y)
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=8), feed
 

@@ -72,19 +72,22 @@ static int kind_of(mr_dtype dtype)
     return mr_dtype_is_float(dtype) ? 2 : dtype != MR_BOOL;
 }
 
-/* An operand is first converted to the other's type if that is of a higher kind, or of the same
- * while it is itself only a number or a scalar. So it may be rounded, or wrap around. */
-static const mr_array *promoted(mr_composer *c, const char *name, const char *with)
+/* The type that an argument asks for, and its say among those of its kind: a number has less than a
+ * scalar tensor, and that less than any other. A Scalar is a number even if it is symbolic. */
+typedef struct claim {
+    mr_dtype dtype;
+    int say;
+} claim;
+
+static claim claim_of(const mr_composer *c, const char *name)
 {
-    const mr_array *own = mr_aten_tensor(c, name);
-    const mr_array *other = mr_aten_tensor(c, with);
-    const int kind =
-        own ? kind_of(own->dtype) : 1 + mr_aten_is_real(mr_node_string(c->node, name, ""));
-    const bool weak = !own || (other && own->shape.rank == 0 && other->shape.rank > 0);
-    const bool yields = other && kind_of(other->dtype) + weak > kind;
-    const mr_array *x = mr_aten_present(
-        c, mr_aten_value(c, name, yields ? other->dtype : mr_aten_working_type(c)), name);
-    return mr_apply_cast(c, x, mr_aten_working_type(c));
+    const mr_array *x = mr_aten_tensor(c, name);
+    const char *scalar = strstr(c->node->op, ".Scalar_Tensor") ? "self" : "other";
+    if (x && !(strstr(c->node->op, ".Scalar") && strcmp(name, scalar) == 0))
+        return (claim){x->dtype, 3 * kind_of(x->dtype) + 1 + (x->shape.rank > 0)};
+    const bool real =
+        x ? mr_dtype_is_float(x->dtype) : mr_aten_is_real(mr_node_string(c->node, name, ""));
+    return (claim){real ? MR_F32 : MR_I64, 3 * (1 + real)};
 }
 
 typedef struct pair {
@@ -92,10 +95,22 @@ typedef struct pair {
     const mr_array *other;
 } pair;
 
+static const mr_array *by_way_of(mr_composer *c, const char *name, mr_dtype dtype)
+{
+    return mr_apply_cast(c, mr_aten_present(c, mr_aten_value(c, name, dtype), name),
+                         mr_aten_working_type(c));
+}
+
+/* Both are first converted to the type of the one that has more say, and so may be rounded, or wrap
+ * around. */
 static pair promoted_pair(mr_composer *c)
 {
-    const mr_array *self = promoted(c, "self", "other");
-    return (pair){self, promoted(c, "other", "self")};
+    const claim a = claim_of(c, "self");
+    const claim b = claim_of(c, "other");
+    const mr_dtype stronger = a.say > b.say ? a.dtype : b.dtype;
+    const mr_dtype common = a.say == b.say ? mr_aten_working_type(c) : stronger;
+    const mr_array *self = by_way_of(c, "self", common);
+    return (pair){self, by_way_of(c, "other", common)};
 }
 
 static const mr_array *extreme(mr_composer *c)

@@ -105,6 +105,9 @@ def numbers_at_any_size(x: Tensor) -> tuple[Tensor, ...]:
         row * (1 / n) + torch.sym_sqrt(n) + -n % 4 + torch.sym_int(n * 0.7),
         row + torch.sym_ite(torch.sym_not(n > 4), 1, 2),
         *torch.var_mean(x, 0),
+        row.new_full((), 0.1) > n / 50,
+        row.new_full((), 244, dtype=torch.uint8) == n * 100,
+        row.new_full((2,), 2**24 + 1, dtype=torch.int64) == n * 3355443.3,
     )
 
 

@@ -183,18 +183,21 @@ static const mr_array *overshoots(mr_composer *c, const mr_array *rest, const mr
 {
     const mr_array *signs =
         mr_apply2(c, "Mul", mr_apply1(c, "Sign", rest), mr_apply1(c, "Sign", divisor));
-    return mr_apply2(c, "Less", signs, mr_aten_constant(c, 0));
+    return mr_apply2(c, "Less", signs, mr_literal(c, divisor->dtype, 0));
+}
+
+const mr_array *mr_aten_floored_rest(mr_composer *c, const mr_array *x, const mr_array *divisor)
+{
+    const mr_array *rest = rest_of(c, (pair){x, divisor});
+    const mr_array *further = overshoots(c, rest, divisor);
+    return mr_aten_where(c, further, mr_apply2(c, "Add", rest, divisor), rest);
 }
 
 /* With a detail, the result has the sign of the divisor. */
 static const mr_array *modulo(mr_composer *c)
 {
     const pair x = promoted_pair(c);
-    const mr_array *rest = rest_of(c, x);
-    if (c->detail)
-        rest = mr_aten_where(c, overshoots(c, rest, x.other), mr_apply2(c, "Add", rest, x.other),
-                             rest);
-    return mr_aten_result(c, rest);
+    return mr_aten_result(c, c->detail ? mr_aten_floored_rest(c, x.self, x.other) : rest_of(c, x));
 }
 
 /* Flooring goes by the exact remainder, as in Python: the rounded quotient may be whole too soon.

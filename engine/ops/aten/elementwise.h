@@ -17,6 +17,9 @@ static inline const mr_array *mr_aten_constant(mr_composer *c, double value)
     return mr_literal(c, mr_aten_working_type(c), value);
 }
 
+/* The remainder with the sign of the divisor. */
+const mr_array *mr_aten_floored_rest(mr_composer *c, const mr_array *x, const mr_array *divisor);
+
 /* The ONNX operator that the detail names. */
 mr_definition mr_aten_unary;
 

@@ -1,6 +1,6 @@
 /* Symbolic sizes: reading them, Python's arithmetic on them, and the exporter's assertions. */
 #include "engine/graph/convert.h"
-#include "engine/ops/aten/aten.h"
+#include "engine/ops/aten/elementwise.h"
 
 /* Python computes in float64 as soon as one number is real. */
 static const mr_array *number(mr_composer *c, const char *name)
@@ -31,11 +31,18 @@ static const mr_array *unary(mr_composer *c)
     return c->detail ? mr_apply1(c, c->detail, x) : x;
 }
 
+static const mr_array *modulo(mr_composer *c)
+{
+    const mr_array *a = number(c, "a");
+    return mr_aten_floored_rest(c, a, number(c, "b"));
+}
+
 static const mr_array *floor_quotient(mr_composer *c)
 {
-    const mr_array *rest = on_two(c, "Mod");
+    const mr_array *rest = modulo(c);
     const mr_array *multiple = mr_apply2(c, "Sub", number(c, "a"), rest);
-    return mr_aten_result(c, mr_apply2(c, "Div", multiple, number(c, "b")));
+    const mr_array *y = mr_apply2(c, "Div", multiple, number(c, "b"));
+    return mr_aten_result(c, y->dtype == MR_F64 ? mr_apply1(c, "Round", y) : y);
 }
 
 static const mr_array *differ(mr_composer *c)
@@ -101,7 +108,7 @@ const mr_op mr_ops_aten_sizes[] = {
     OPERATOR("sub", "Sub"),
     OPERATOR("mul", "Mul"),
     OPERATOR("truediv", "Div"),
-    OPERATOR("mod", "Mod"),
+    PYTHON("_operator", "mod", modulo, NULL),
     OPERATOR("pow", "Pow"),
     OPERATOR("eq", "Equal"),
     OPERATOR("lt", "Less"),

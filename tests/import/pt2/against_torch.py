@@ -103,6 +103,7 @@ def numbers_at_any_size(x: Tensor) -> tuple[Tensor, ...]:
         torch.add(row, row, alpha=n),
         torch.sub(row, 1, alpha=n) + torch.add(row, row, alpha=row.max().item()),
         row * (1 / n) + torch.sym_sqrt(n) + -n % 4 + torch.sym_int(n * 0.7),
+        row + n * -0.7 % 2,
         row + torch.sym_ite(torch.sym_not(n > 4), 1, 2),
         *torch.var_mean(x, 0),
         row.new_full((), 0.1) > n / 50,

@@ -25,6 +25,15 @@ static const mr_array *reduce(mr_composer *c)
     return reduced(c, c->detail, mr_aten_result(c, c->in[0]));
 }
 
+/* Unlike a sum, it does not round its terms to a `dtype` of 16 bits. */
+static const mr_array *mean(mr_composer *c)
+{
+    const mr_dtype type = mr_aten_result_type(c->node);
+    const bool narrows = type != c->in[0]->dtype && mr_dtype_in(type, MR_HALVES);
+    return mr_aten_result(
+        c, reduced(c, "ReduceMean", mr_apply_cast(c, c->in[0], narrows ? MR_F32 : type)));
+}
+
 /* Unlike the others, these reduce nothing if `dim` is an empty list. */
 static const mr_array *any_or_all(mr_composer *c)
 {
@@ -182,6 +191,9 @@ static const mr_array *diff(mr_composer *c)
 #define ONE "dim:i keepdim:i dtype:s"
 #define SOME "dim:I keepdim:i dtype:s"
 #define REDUCE(op, attributes, onnx) MR_ATEN_OP(op, 1, attributes, reduce, onnx)
+#define MEAN(op, attributes)                                       \
+    MR_ATEN_WITH(op, 1, attributes, mean, NULL, .corrected_in = 2, \
+                 .corrected_for = "a dtype of 16 bits")
 #define TEST(op, onnx)                                                                        \
     MR_ATEN_OP(op, 1, "", any_or_all, onnx), MR_ATEN_OP(op ".dim", 1, ONE, any_or_all, onnx), \
         MR_ATEN_OP(op ".dims", 1, SOME, any_or_all, onnx)
@@ -198,8 +210,8 @@ static const mr_array *diff(mr_composer *c)
     }
 
 const mr_op mr_ops_aten_reductions[] = {
-    REDUCE("mean", "dtype:s", "ReduceMean"),
-    REDUCE("mean.dim", SOME, "ReduceMean"),
+    MEAN("mean", "dtype:s"),
+    MEAN("mean.dim", SOME),
     REDUCE("sum", "dtype:s", "ReduceSum"),
     REDUCE("sum.dim_IntList", SOME, "ReduceSum"),
     REDUCE("prod", "dtype:s", "ReduceProd"),

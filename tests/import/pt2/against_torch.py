@@ -90,6 +90,7 @@ def numbers(x: Tensor) -> tuple[Tensor, ...]:
         F.embedding_bag(rows, table, torch.tensor([0, 3]), padding_idx=-1),
         F.adaptive_max_pool2d(x, 1),
         F.adaptive_max_pool2d(x, (2, 4)),
+        torch.stack([table * 1e6, 8 - table * 1e6]).mean(0, dtype=torch.half),
         table.masked_select(table[0] > 0),
     )
 

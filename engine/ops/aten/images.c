@@ -62,6 +62,30 @@ static const mr_array *convolve(mr_composer *c)
                                  attrs, count));
 }
 
+/* PyTorch counts within a channel, and of a window's NaNs it takes the last. `pooled` has the
+ * results of MaxPool with these attributes. */
+static const mr_array *places_of_maxima(mr_composer *c, const mr_array *x,
+                                        const mr_array *const pooled[2], const mr_attr *attrs,
+                                        int count)
+{
+    if (!mr_shape_known(&x->shape))
+        return pooled[1];
+    mr_shape plane = x->shape;
+    plane.dims[0] = plane.dims[1] = 1;
+    const mr_array *places =
+        mr_apply2(c, "Mod", pooled[1], mr_literal(c, MR_I64, (double)mr_shape_count(&plane)));
+    if (!mr_dtype_is_float(x->dtype))
+        return places;
+    mr_array *own = mr_compose_table(c, MR_F64, &plane);
+    for (int64_t i = own->data ? mr_shape_count(&plane) : 0; i-- > 0;)
+        ((double *)own->data)[i] = (double)i;
+    const mr_array *marked =
+        mr_aten_where(c, mr_apply1(c, "IsNaN", x), own, mr_literal(c, MR_F64, -1));
+    const mr_array *last =
+        mr_apply_cast(c, mr_apply(c, "MaxPool", MR_OPERANDS(marked), attrs, count), MR_I64);
+    return mr_aten_where(c, mr_apply1(c, "IsNaN", pooled[0]), last, places);
+}
+
 static const mr_array *pool(mr_composer *c)
 {
     const spatial *how = c->detail;
@@ -98,11 +122,8 @@ static const mr_array *pool(mr_composer *c)
         y[0] =
             mr_apply2(c, "Mul", y[0],
                       mr_literal(c, x->dtype, (double)mr_shape_count(&kernel) / (double)divisor));
-    if (c->node->output_count > 1 && c->status == MR_OK) { /* PyTorch counts within a channel */
-        const int64_t plane = mr_shape_product(&x->shape, 2, x->shape.rank);
-        mr_compose_yield(
-            c, 1, unbatched(c, mr_apply2(c, "Mod", y[1], mr_literal(c, MR_I64, (double)plane))));
-    }
+    if (c->node->output_count > 1 && c->status == MR_OK)
+        mr_compose_yield(c, 1, unbatched(c, places_of_maxima(c, x, y, attrs, count)));
     return unbatched(c, y[0]);
 }
 

@@ -91,6 +91,8 @@ def numbers(x: Tensor) -> tuple[Tensor, ...]:
         F.adaptive_max_pool2d(x, 1),
         F.adaptive_max_pool2d(x, (2, 4)),
         torch.stack([table * 1e6, 8 - table * 1e6]).mean(0, dtype=torch.half),
+        F.max_pool2d(x.log(), 2, return_indices=True)[1],
+        F.max_pool3d((x + 1).log(), 3, 2, 1, return_indices=True)[1],
         table.masked_select(table[0] > 0),
     )
 

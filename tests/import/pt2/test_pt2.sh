@@ -57,6 +57,11 @@ test_fresh_exports() {
     expect 0 modelrepo import exports/three_writes.pt2 --name three
     sql_is "SELECT count(*), sum(certain) FROM hazards WHERE model = 'three'" '2|2'
     expect 0 modelrepo fix three
+
+    expect 2 modelrepo run exports/resized_codes.pt2
+    err_has 'upsample_bilinear2d.vec: type uint8'
+    expect 2 modelrepo run exports/resized_infinities.pt2
+    err_has 'a pixel that is NaN or infinite'
 }
 
 test_buffers_carry_over_steps_and_start_fresh_in_each_case() {

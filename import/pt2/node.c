@@ -106,15 +106,15 @@ static mr_status add_list(mr_pt2_reader *r, mr_node *node, const char *name, con
         ints[i] = integer_in(json_array_get(list, i));
         reals[i] = real_in(json_array_get(list, i));
     }
-    return stored(r, real ? mr_aten_add_reals(r->graph, node, name, reals, count)
+    return stored(r, real ? mr_aten_add_reals(r->graph, node, name, MR_ATTR_FLOATS, reals, count)
                           : mr_graph_add_ints(r->graph, node, name, MR_ATTR_INTS, ints, count));
 }
 
 /* An argument of a custom operator must not take the name of an attribute that the reader adds. */
 static const char *attribute_name(mr_pt2_reader *r, const char *argument)
 {
-    static const char *const ours[] = {"aliases", "code",   "may_see", "operands", "result_type",
-                                       "sees",    "source", "updates", "writes"};
+    static const char *const ours[] = {"aliases",     "code", "exact_bits", "may_see", "operands",
+                                       "result_type", "sees", "source",     "updates", "writes"};
     for (size_t i = 0; i < MR_COUNT(ours); i++)
         if (is(argument, ours[i]))
             return mr_arena_format(&r->arena, "%s_", argument);
@@ -147,8 +147,8 @@ static mr_status add_attribute(mr_pt2_reader *r, mr_node *node, const json_t *in
     if (number && may_be_real_or_integer(node, name))
         return stored(r, add_number_text(graph, node, name, payload, real));
     if (real)
-        return stored(r, mr_graph_add_floats(graph, node, name, MR_ATTR_FLOAT,
-                                             &(float){(float)real_in(payload)}, 1));
+        return stored(
+            r, mr_aten_add_reals(graph, node, name, MR_ATTR_FLOAT, &(double){real_in(payload)}, 1));
     if (number || json_is_integer(payload))
         return stored(r, mr_graph_add_ints(graph, node, name, MR_ATTR_INT,
                                            &(int64_t){integer_in(payload)}, 1));

@@ -73,7 +73,7 @@ static bool add_number(mr_pte_reader *r, mr_node *node, const char *name, const 
         return mr_graph_add_string(r->graph, node, name, text);
     }
     return is_real || letter == 'f'
-               ? mr_graph_add_floats(r->graph, node, name, MR_ATTR_FLOAT, &(float){(float)real}, 1)
+               ? mr_aten_add_reals(r->graph, node, name, MR_ATTR_FLOAT, &real, 1)
                : mr_graph_add_ints(r->graph, node, name, MR_ATTR_INT, &integer, 1);
 }
 
@@ -98,7 +98,7 @@ static bool add_list(mr_pte_reader *r, mr_node *node, const char *name, const mr
         mr_flat_read(&reals[i], flat, list.at + 8 * i, sizeof *reals);
     const size_t count = (size_t)list.count;
     return value->tag == MR_PTE_REALS
-               ? mr_aten_add_reals(r->graph, node, name, reals, count)
+               ? mr_aten_add_reals(r->graph, node, name, MR_ATTR_FLOATS, reals, count)
                : mr_graph_add_ints(r->graph, node, name, MR_ATTR_INTS, ints, count);
 }
 

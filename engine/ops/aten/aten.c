@@ -31,8 +31,17 @@ const mr_array *mr_aten_result(mr_composer *c, const mr_array *x)
     return mr_apply_cast(c, x, mr_aten_result_type(c->node));
 }
 
-bool mr_aten_add_reals(mr_graph *graph, mr_node *node, const char *name, const double *reals,
-                       size_t count)
+/* The last bits of a factor decide a size: 100 * 0.29 is less than 29. */
+static bool needs_all_bits(const mr_node *node, const char *name)
+{
+    const mr_tensor *x = node->input_count > 0 ? node->inputs[0] : NULL;
+    return strcmp(name, "scale_factors") == 0 ||
+           (x && x->declared && x->declared->dtype == MR_F64 &&
+            (strcmp(name, "eps") == 0 || (strcmp(name, "p") == 0 && strstr(node->op, "dist"))));
+}
+
+bool mr_aten_add_reals(mr_graph *graph, mr_node *node, const char *name, mr_attr_type type,
+                       const double *reals, size_t count)
 {
     float *floats = mr_arena_alloc(&graph->arena, count, sizeof *floats);
     int64_t *bits = mr_arena_copy(&graph->arena, reals, count * sizeof *reals);
@@ -43,9 +52,21 @@ bool mr_aten_add_reals(mr_graph *graph, mr_node *node, const char *name, const d
         floats[i] = (float)reals[i];
         exact &= (double)floats[i] == reals[i];
     }
-    return mr_graph_add_floats(graph, node, name, MR_ATTR_FLOATS, floats, count) &&
-           (exact || strcmp(name, "scale_factors") != 0 ||
-            mr_graph_add_ints(graph, node, "exact_factors", MR_ATTR_INTS, bits, count));
+    return mr_graph_add_floats(graph, node, name, type, floats, count) &&
+           (exact || !needs_all_bits(node, name) ||
+            mr_graph_add_ints(graph, node, "exact_bits", MR_ATTR_INTS, bits, count));
+}
+
+double mr_aten_exact(const mr_node *node, const char *name, size_t index, double otherwise)
+{
+    const mr_attr *rounded = mr_node_attr(node, name);
+    const mr_attr *bits = mr_node_attr(node, "exact_bits");
+    if (!rounded || index >= rounded->count)
+        return otherwise;
+    double real = rounded->floats[index];
+    if (bits && bits->count == rounded->count)
+        memcpy(&real, &bits->ints[index], sizeof real);
+    return real;
 }
 
 /* The first slot from `from` on that belongs to an argument, or in_count. */

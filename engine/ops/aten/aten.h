@@ -11,7 +11,8 @@
  *     Scalar, or a number for a Tensor  text, such as "2" or "2.0", which holds either kind exactly
  *     ScalarType, Device, str           text, such as "float32" or "cpu"
  *
- * Where float32 cannot hold `scale_factors`, `exact_factors` has the bits of their float64.
+ * Where float32 cannot hold `scale_factors`, or the `eps` or `p` of a float64 operand, `exact_bits`
+ * has the bits of their float64.
  * The descriptor's `attrs` settles which: `value`, `scale` and `ord` are text wherever they occur.
  * `result_type` names the type of result 0. Last results that nothing reads may be left out.
  * An in-place form and an `out` form compute what the plain form does, and ignore the operand
@@ -26,8 +27,9 @@
 #define MR_ATEN_OPEN INT64_MIN
 
 /* The attributes that the importer adds (docs/pt2.md). */
-#define MR_ATEN_OWN \
-    "operands:S result_type:s source:s code:s writes:i aliases:i sees:S may_see:S updates:S "
+#define MR_ATEN_OWN                                                                           \
+    "operands:S result_type:s source:s code:s writes:i aliases:i sees:S may_see:S updates:S " \
+    "exact_bits:I "
 
 /* The descriptor of an operator whose result has the type of operand 0. */
 #define MR_ATEN_MOVE(op, least, attributes)                                                   \
@@ -59,9 +61,12 @@ void mr_aten_result_and_indices(mr_call *call);
 mr_dtype mr_aten_result_type(const mr_node *node);
 const mr_array *mr_aten_result(mr_composer *c, const mr_array *x);
 
-/* For importers: adds a list of floats as an attribute. Fails only when out of memory. */
-bool mr_aten_add_reals(mr_graph *graph, mr_node *node, const char *name, const double *reals,
-                       size_t count);
+/* For importers: adds a float or a list of them. Fails only when out of memory. */
+bool mr_aten_add_reals(mr_graph *graph, mr_node *node, const char *name, mr_attr_type type,
+                       const double *reals, size_t count);
+
+/* One of those, with all the bits that the node has of it. */
+double mr_aten_exact(const mr_node *node, const char *name, size_t index, double otherwise);
 
 /* The first operand of an argument, or NULL. */
 const mr_array *mr_aten_tensor(const mr_composer *c, const char *name);

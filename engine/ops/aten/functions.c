@@ -39,8 +39,14 @@ static const mr_array *relu6(mr_composer *c)
         c, clip(c, mr_aten_argument(c, "self"), mr_aten_constant(c, 0), mr_aten_constant(c, 6)));
 }
 
+/* ONNX's operators have their constants in float32, so float64 is spelt out here and in `selu`. */
 static const mr_array *hardsigmoid(mr_composer *c)
 {
+    if (c->in[0]->dtype == MR_F64) {
+        const mr_array *six = mr_aten_constant(c, 6);
+        const mr_array *x = mr_apply2(c, "Add", c->in[0], mr_aten_constant(c, 3));
+        return mr_apply2(c, "Div", clip(c, x, mr_aten_constant(c, 0), six), six);
+    }
     return mr_aten_result(c, mr_apply(c, "HardSigmoid", MR_OPERANDS(mr_aten_argument(c, "self")),
                                       MR_ATTRS(MR_FLOAT_ATTR("alpha", 1.0F / 6))));
 }
@@ -73,7 +79,8 @@ static const mr_array *clamp_to_tensors(mr_composer *c)
     return mr_aten_result(c, most ? mr_apply2(c, "Min", x, most) : x);
 }
 
-static const mr_array *elu(mr_composer *c)
+/* The numbers stand in for arguments that the node lacks. */
+static const mr_array *scaled_elu(mr_composer *c, double alpha, double scale)
 {
     const mr_dtype type = mr_aten_working_type(c);
     const mr_array *x = mr_aten_argument(c, "self");
@@ -81,9 +88,20 @@ static const mr_array *elu(mr_composer *c)
     const mr_array *below = mr_apply1(
         c, "Elu",
         mr_apply2(c, "Min", inner ? mr_apply2(c, "Mul", x, inner) : x, mr_aten_constant(c, 0)));
-    below = mr_apply2(c, "Mul", below, mr_aten_value_or(c, "alpha", type, 1));
+    below = mr_apply2(c, "Mul", below, mr_aten_value_or(c, "alpha", type, alpha));
     x = mr_aten_where(c, mr_apply2(c, "Greater", x, mr_aten_constant(c, 0)), x, below);
-    return mr_aten_result(c, mr_apply2(c, "Mul", x, mr_aten_value_or(c, "scale", type, 1)));
+    return mr_aten_result(c, mr_apply2(c, "Mul", x, mr_aten_value_or(c, "scale", type, scale)));
+}
+
+static const mr_array *elu(mr_composer *c)
+{
+    return scaled_elu(c, 1, 1);
+}
+
+static const mr_array *selu(mr_composer *c)
+{
+    return c->in[0]->dtype == MR_F64 ? scaled_elu(c, 1.6732632423543772, 1.0507009873554805)
+                                     : mr_aten_unary(c);
 }
 
 static const mr_array *softplus(mr_composer *c)
@@ -155,7 +173,7 @@ const mr_op mr_ops_aten_functions[] = {
     UNARY("tanh", ONNX("Tanh")),
     UNARY("hardswish", ONNX("HardSwish")),
     UNARY("mish", ONNX("Mish")),
-    BOTH("selu", "", "", ONNX("Selu")),
+    BOTH("selu", "", "", AS(selu, "Selu")),
     BOTH("relu6", "", "", AS(relu6, NULL)),
     BOTH("silu", "", "", AS(silu, NULL)),
     BOTH("hardsigmoid", "", "", AS(hardsigmoid, NULL)),

@@ -235,23 +235,12 @@ static const mr_array *nearest_along(mr_composer *c, const mr_array *x, const mr
     return mr_aten_along(c, "Gather", MR_OPERANDS(x, index), 2 + axis);
 }
 
-/* The last bits of a factor decide the size: 100 * 0.29 is less than 29. */
-static double factor_for(const mr_composer *c, const mr_attr *factors, int axis)
-{
-    const mr_attr *exact = mr_node_attr(c->node, "exact_factors");
-    double factor = factors->floats[axis];
-    if (exact && exact->count == factors->count)
-        memcpy(&factor, &exact->ints[axis], sizeof factor);
-    return factor;
-}
-
-/* A graph that was stored without `exact_factors` may hold a factor that was rounded down, which a
+/* A graph that was stored without `exact_bits` may hold a factor that was rounded down, which a
  * product in float32 mostly makes up for. */
 static int64_t scaled_size(const mr_composer *c, int64_t have, double factor)
 {
-    const double size = mr_node_attr(c->node, "exact_factors")
-                            ? (double)have * factor
-                            : (double)((float)have * (float)factor);
+    const double size = mr_node_attr(c->node, "exact_bits") ? (double)have * factor
+                                                            : (double)((float)have * (float)factor);
     return size >= 0 && size < INT32_MAX ? (int64_t)size : MR_UNKNOWN;
 }
 
@@ -289,7 +278,7 @@ static const mr_array *upsample(mr_composer *c)
     for (int i = 0; i < size.rank; i++) {
         const int64_t have = x->shape.dims[2 + i];
         if (factors) {
-            exact[i] = factor_for(c, factors, i);
+            exact[i] = mr_aten_exact(c->node, "scale_factors", (size_t)i, 0);
             size.dims[i] = scaled_size(c, have, exact[i]);
             scales[i] = scale_giving(size.dims[i], have, exact[i]);
         }
@@ -369,7 +358,7 @@ static const mr_array *pixel_shuffle(mr_composer *c)
 #define SPATIAL(axes, mode) (&(const spatial){axes, mode})
 #define CONV "stride:I dilation:I groups:i "
 #define POOL "kernel_size:I stride:I padding:I ceil_mode:i "
-#define FACTORS "output_size:I scale_factors:F exact_factors:I align_corners:i"
+#define FACTORS "output_size:I scale_factors:F align_corners:i"
 #define GRID "interpolation_mode:i padding_mode:i align_corners:i"
 #define UPSAMPLE(op, axes, mode, corrected)                                               \
     MR_ATEN_WITH("upsample_" op #axes "d.vec", 1, FACTORS, upsample, SPATIAL(axes, mode), \

@@ -1,6 +1,7 @@
 /* PyTorch's normalisations and softmaxes. */
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "engine/ops/aten/aten.h"
 
@@ -10,9 +11,30 @@ static const mr_array *parameter(mr_composer *c, const char *name, double otherw
     return mr_aten_spread(c, mr_aten_value_or(c, name, c->in[0]->dtype, otherwise), shape);
 }
 
+/* That of rms_norm is by default the precision of the type. */
+static double exact_epsilon(const mr_composer *c)
+{
+    const bool wide = c->in[0]->dtype == MR_F64;
+    const double precision = wide ? DBL_EPSILON : FLT_EPSILON;
+    const double usual = wide ? 1e-5 : 1e-5F;
+    return mr_aten_exact(c->node, "eps", 0,
+                         strcmp(c->node->op, "rms_norm") == 0 ? precision : usual);
+}
+
+/* ONNX's operators take a float32. Where that is not exact they are given 1, and operands in units
+ * of the true one. */
 static float epsilon(const mr_composer *c)
 {
-    return mr_node_float(c->node, "eps", 1e-5F);
+    const double exact = exact_epsilon(c);
+    return exact > 0 && (double)(float)exact != exact ? 1 : (float)exact;
+}
+
+static const mr_array *in_epsilons(mr_composer *c, const mr_array *x, bool squared)
+{
+    const double exact = exact_epsilon(c);
+    return exact > 0 && (double)epsilon(c) != exact
+               ? mr_apply2(c, "Div", x, mr_literal(c, x->dtype, squared ? exact : sqrt(exact)))
+               : x;
 }
 
 static mr_shape axes_from(int first, int rank)
@@ -44,8 +66,8 @@ static void yield_moments(mr_composer *c, const mr_array *x, const mr_shape *axe
     if (c->node->output_count < 2)
         return;
     const moments m = moments_of(c, x, axes, keep);
-    const mr_array *spread =
-        mr_apply1(c, "Sqrt", mr_apply2(c, "Add", m.variance, mr_literal(c, MR_F64, epsilon(c))));
+    const mr_array *spread = mr_apply1(
+        c, "Sqrt", mr_apply2(c, "Add", m.variance, mr_literal(c, MR_F64, exact_epsilon(c))));
     mr_compose_yield(c, 1, mr_aten_result(c, m.mean));
     mr_compose_yield(c, 2, mr_aten_result(c, mr_apply1(c, "Reciprocal", spread)));
 }
@@ -78,11 +100,12 @@ static const mr_array *batch_norm(mr_composer *c)
     const mr_array *weight =
         mr_aten_spread(c, mr_aten_value_or(c, "weight", x->dtype, 1), &channels);
     const mr_array *bias = mr_aten_spread(c, mr_aten_value_or(c, "bias", x->dtype, 0), &channels);
-    return mr_aten_result(c,
-                          mr_apply(c, "BatchNormalization",
-                                   MR_OPERANDS(x, weight, bias, mr_apply_cast(c, m.mean, x->dtype),
-                                               mr_apply_cast(c, m.variance, x->dtype)),
-                                   MR_ATTRS(MR_FLOAT_ATTR("epsilon", epsilon(c)))));
+    m.mean = in_epsilons(c, mr_apply_cast(c, m.mean, x->dtype), false);
+    m.variance = in_epsilons(c, mr_apply_cast(c, m.variance, x->dtype), true);
+    return mr_aten_result(
+        c, mr_apply(c, "BatchNormalization",
+                    MR_OPERANDS(in_epsilons(c, x, false), weight, bias, m.mean, m.variance),
+                    MR_ATTRS(MR_FLOAT_ATTR("epsilon", epsilon(c)))));
 }
 
 static const mr_array *in_groups(mr_composer *c, int64_t groups)
@@ -97,7 +120,7 @@ static const mr_array *in_groups(mr_composer *c, int64_t groups)
         yield_moments(c, mr_compose_reshaped(c, c->in[0], &rows), &(mr_shape){1, {2}}, false);
     return mr_apply(
         c, "GroupNormalization",
-        MR_OPERANDS(c->in[0], parameter(c, "weight", 1, &channels),
+        MR_OPERANDS(in_epsilons(c, c->in[0], false), parameter(c, "weight", 1, &channels),
                     parameter(c, "bias", 0, &channels)),
         MR_ATTRS(MR_INT_ATTR("num_groups", groups), MR_FLOAT_ATTR("epsilon", epsilon(c))));
 }
@@ -124,17 +147,18 @@ static const mr_array *layer_norm(mr_composer *c)
     yield_moments(c, c->in[0], &axes, true);
     return mr_apply(
         c, "LayerNormalization",
-        MR_OPERANDS(c->in[0], parameter(c, "weight", 1, &shape), parameter(c, "bias", 0, &shape)),
+        MR_OPERANDS(in_epsilons(c, c->in[0], false), parameter(c, "weight", 1, &shape),
+                    parameter(c, "bias", 0, &shape)),
         MR_ATTRS(MR_INT_ATTR("axis", -shape.rank), MR_FLOAT_ATTR("epsilon", epsilon(c))));
 }
 
 static const mr_array *rms_norm(mr_composer *c)
 {
     const mr_shape shape = mr_aten_sizes(c, "normalized_shape");
-    const float least = c->in[0]->dtype == MR_F64 ? (float)DBL_EPSILON : FLT_EPSILON;
-    return mr_apply(c, "RMSNormalization", MR_OPERANDS(c->in[0], parameter(c, "weight", 1, &shape)),
-                    MR_ATTRS(MR_INT_ATTR("axis", -shape.rank),
-                             MR_FLOAT_ATTR("epsilon", mr_node_float(c->node, "eps", least))));
+    return mr_apply(
+        c, "RMSNormalization",
+        MR_OPERANDS(in_epsilons(c, c->in[0], false), parameter(c, "weight", 1, &shape)),
+        MR_ATTRS(MR_INT_ATTR("axis", -shape.rank), MR_FLOAT_ATTR("epsilon", epsilon(c))));
 }
 
 static const mr_array *softmax(mr_composer *c)

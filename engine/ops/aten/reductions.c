@@ -79,7 +79,7 @@ static const mr_array *vector_norm(mr_composer *c)
 
 static const mr_array *distances(mr_composer *c, const mr_array *a, const mr_array *b)
 {
-    return p_norm(c, mr_apply2(c, "Sub", a, b), mr_node_float(c->node, "p", 2),
+    return p_norm(c, mr_apply2(c, "Sub", a, b), mr_aten_exact(c->node, "p", 0, 2),
                   &(mr_shape){1, {-1}}, false);
 }
 

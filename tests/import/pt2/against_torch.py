@@ -97,6 +97,23 @@ def numbers(x: Tensor) -> tuple[Tensor, ...]:
     )
 
 
+def doubles(x: Tensor) -> tuple[Tensor, ...]:
+    """Only the digits beyond float32's are returned."""
+    x = x.double()
+    small, mean = x / 300, x[0, :, 0, 0] / 300
+    results = (
+        F.layer_norm(small, (6,)),
+        F.layer_norm(x * 1e-30, (6,), eps=1e-60),
+        F.group_norm(small, 2, eps=3e-5),
+        F.rms_norm(small, (6,), eps=1e-6),
+        F.batch_norm(small, mean, mean * mean),
+        torch.cdist(x, x + 1, 1.3),
+        F.hardsigmoid(x),
+        F.selu(x),
+    )
+    return tuple((y * 3e7).sin() for y in results)
+
+
 def numbers_at_any_size(x: Tensor) -> tuple[Tensor, ...]:
     """It is decomposed, which turns 1 - x into sub(1, x)."""
     n = x.shape[0]
@@ -250,7 +267,15 @@ def export(folder: Path, program: Program) -> None:
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    for each in (layers, transformers, numbers, numbers_at_any_size, writes, writes_at_any_size):
+    for each in (
+        layers,
+        transformers,
+        numbers,
+        doubles,
+        numbers_at_any_size,
+        writes,
+        writes_at_any_size,
+    ):
         export(Path(sys.argv[1]) / each.__name__, each)
     export_state(Path(sys.argv[1]) / "state")
     checked = (harmless_writes, three_writes, uncertain_writes, product_into_its_operand)

@@ -107,6 +107,22 @@ END
     err_has 'state that is also used in other ways'
 }
 
+test_recurrent_weights_with_a_scale_for_each_row_are_refused() {
+    local real='type: FLOAT32 shape { dim: [1, 2] }' one='filler { tag: "constant" arg: "1" }'
+    local quant
+    for quant in '0 scale: 0.5 zero_point: 0' '2 scale: [0.5, 0.25] zero_point: [0, 0]'; do
+        cat >m.recipe <<END
+operand { name: "x" $real } operand { name: "y" $real } operand { name: "h" $real is_variable: true }
+operand { name: "w" type: INT8 shape { dim: [2, 2] } $one quant { ${quant#* } } }
+operand { name: "b" type: FLOAT32 shape { dim: 2 } $one }
+operation { type: "RNN" input: ["x", "w", "w", "b", "h"] output: "y" }
+input: "x" output: "y"
+END
+        expect "${quant%% *}" modelrepo run m.recipe
+    done
+    err_has 'weights with several scales'
+}
+
 test_litert_carries_state_alike() {
     needs_peers
     local -x MODELREPO_PYTHON=$PYTHON

@@ -47,7 +47,8 @@ mr_status mr_load_constant(mr_program *program, const mr_tensor *tensor, mr_erro
     if (!tensor)
         return MR_OK;
     const mr_tensor_plan *plan = mr_plan_of(program, tensor);
-    if ((plan->transposed_from || plan->deferred) && !mr_value(program, tensor)->data)
+    if ((plan->transposed_from || plan->deferred || plan->widened) &&
+        !mr_value(program, tensor)->data)
         return compute_on_demand(program, tensor, err);
     if (!needs_loading(program, tensor))
         return MR_OK;
@@ -216,6 +217,25 @@ static bool transposes_weight(mr_program *program, const mr_node *node)
            node->inputs[0]->role == MR_ROLE_CONSTANT && order.count == 2 && order.at[0] == 1;
 }
 
+/* So is the float32 form of a float16 weight, which a tied embedding never needs whole. */
+static bool defer_widening(mr_program *program, const mr_node *node)
+{
+    const mr_op *op = mr_op_find(node);
+    if (!op || op->symbolic != MR_SYMBOLIC_CAST || node->input_count != 1 ||
+        !mr_can_be_tuned(program, node))
+        return false;
+    mr_tensor_plan *half = mr_plan_of(program, node->inputs[0]);
+    const mr_array *wide = mr_value(program, node->outputs[0]);
+    if ((node->inputs[0]->role != MR_ROLE_CONSTANT && !half->transposed_from) ||
+        mr_value(program, node->inputs[0])->dtype != MR_F16 || wide->dtype != MR_F32 ||
+        mr_array_bytes(wide) <= 2 * MR_SMALL_WEIGHT_BYTES)
+        return false;
+    half->widened_as = node->outputs[0];
+    mr_tensor_plan *result = mr_plan_of(program, node->outputs[0]);
+    result->widened = result->constant = program->done[node->position] = true;
+    return true;
+}
+
 /* Integer layers take a dequantised weight's codes, so its floats too are computed only on demand.
  * An operand that cannot be read again from the file is kept for that. */
 static bool defer_dequantising(mr_program *program, const mr_node *node)
@@ -263,7 +283,7 @@ mr_status mr_fold_constants(mr_program *program, const mr_node *node, mr_error *
         program->done[node->position] = true;
         return MR_OK;
     }
-    if (defer_dequantising(program, node))
+    if (defer_widening(program, node) || defer_dequantising(program, node))
         return MR_OK;
     const bool in_body = node->block->owner != NULL;
     if (in_body && !prepares_weights(program, node))

@@ -107,6 +107,8 @@ typedef struct mr_tensor_plan {
     bool deferred;                    /* a dequantised constant, computed only on demand */
     const mr_tensor *transposed_from; /* the weight, if it is a lazily transposed one */
     const mr_tensor *transposed_as;   /* the other way round */
+    bool widened;                     /* a float16 weight as float32, computed only on demand */
+    const mr_tensor *widened_as;      /* that tensor, for the weight */
     mr_cached_weight cached;          /* unless it is a weight of the file */
 } mr_tensor_plan;
 

@@ -302,6 +302,11 @@ static void test_a_tied_embedding_gives_the_same_bits(void **state)
                     "e = Gather(w, i); t = Transpose(w); y = MatMul(e, t);"
                     "z = Gemm(x, w, transB=1); return e, y, z",
                     0);
+    check_every_way("input x: float16[1,37]; const w: float16[203,37]; n = Range(-203, 203, 1);"
+                    "f = Cast(x, to=1); s = ReduceSum(f, keepdims=0); l = Less(s, 9000.0);"
+                    "i = Where(l, n, 0); e = Gather(w, i); t = Transpose(w); y = MatMul(e, t);"
+                    "z = Gemm(x, w, transB=1); m = Mul(w, x); return e, y, z, m",
+                    0);
 }
 
 static void test_the_callers_rounding_mode_is_neither_used_nor_lost(void **state)

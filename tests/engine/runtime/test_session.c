@@ -1,4 +1,5 @@
 /* Sessions: inputs, plans, memory, weights and the steps that the tuned program comes to. */
+#include <stdio.h>
 #include <string.h>
 
 #include "engine/infer/infer.h"
@@ -394,6 +395,28 @@ static void test_a_tied_embedding_is_held_once(void **state)
     finish(&f);
 }
 
+static void test_a_tied_float16_embedding_is_read_and_packed_once(void **state)
+{
+    (void)state;
+    static const char *const products[] = {"t = Transpose(w); y = MatMul(e, t)",
+                                           "y = Gemm(e, w, transB=1)"};
+    for (size_t i = 0; i < MR_COUNT(products); i++) {
+        fixture f;
+        char text[200];
+        counting_stream source = {.stream = {"weights", 1 << 23, read_zeros, NULL}};
+        snprintf(text, sizeof text,
+                 "input i: int64[N]; const w: float16[1]; e = Gather(w, i); %s; return y",
+                 products[i]);
+        start_with_weight(&f, text, &source, 1 << 27);
+        assert_ok(run(&f, WITH("i", "int64[1] = [7]")));
+        assert_int_equal(source.read_bytes, 1 << 23);
+        /* Under other shapes it is still packed. */
+        assert_ok(run(&f, WITH("i", "int64[2] = [7, 8]")));
+        assert_int_equal(source.read_bytes, 1 << 23);
+        finish(&f);
+    }
+}
+
 static void test_a_branch_takes_no_memory_until_it_runs(void **state)
 {
     (void)state;
@@ -449,6 +472,7 @@ int main(void)
         cmocka_unit_test(test_branches_share_a_float16_weight_under_any_limit),
         cmocka_unit_test(test_the_tied_embeddings_of_other_formats_are_held_once),
         cmocka_unit_test(test_a_tied_embedding_is_held_once),
+        cmocka_unit_test(test_a_tied_float16_embedding_is_read_and_packed_once),
         cmocka_unit_test(test_a_branch_takes_no_memory_until_it_runs),
         cmocka_unit_test(test_a_hundred_thousand_nodes_are_planned_and_run),
     };

@@ -182,21 +182,16 @@ static mr_status widen_write(miss *m, mr_error *err)
     return known ? add_writer(m, err) : MR_OK;
 }
 
-/* No rule can describe it, so the user gets its operators. */
 static mr_status name_other_bug(miss *m, mr_error *err)
 {
-    mr_prober *p = m->p;
-    mr_arena *arena = &p->learnt->arena;
     if (!mr_symptom_has_outputs(&m->shrunk->symptom))
         return MR_OK;
-    MR_TRY(mr_trial_shrink(&m->shrunk, &p->tester, NULL, err));
-    const mr_graph *graph = m->shrunk->graph;
-    const char *ops = mr_prober_op(p, graph->nodes[0]->op)->name;
-    if (graph->node_count == 1)
-        return mr_words_add(&p->learnt->wrong, arena, ops, err);
-    for (int i = 1; ops && i < graph->node_count; i++)
-        ops = mr_arena_format(arena, "%s with %s", ops, graph->nodes[i]->op);
-    return mr_prober_doubt(p, MR_DOUBT_OTHER_BUG, ops, err);
+    MR_TRY(mr_trial_shrink(&m->shrunk, &m->p->tester, NULL, err));
+    const mr_probed_op *ops[MAX_STEPS] = {0};
+    size_t count = 0;
+    for (int i = 0; i < m->shrunk->graph->node_count && count < MAX_STEPS; i++)
+        ops[count++] = mr_prober_op(m->p, m->shrunk->graph->nodes[i]->op);
+    return mr_prober_other_bug(m->p, ops, count, err);
 }
 
 static mr_status examine(curability *out, miss *m, mr_error *err)
@@ -240,7 +235,7 @@ static size_t list_ops(const char **out, size_t room, const mr_prober *p)
     for (size_t i = 0; flaws > 0 && count < end; i++) {
         const mr_probed_op *op =
             i % 4 == 3 ? p->neutrals.ops[0] : mr_prober_op(p, p->learnt->flaws[i % flaws].op);
-        out[count++] = p->alone[op - p->ops] == MR_TEST_RIGHT ? op->name : out[0];
+        out[count++] = mr_is_right_alone(p, op) ? op->name : out[0];
     }
     return count;
 }

@@ -17,20 +17,15 @@ enum {
     BY_ITSELF
 };
 
-/* By index into the prober's operators. */
-typedef struct op_set {
-    bool has[MR_MAX_PROBED_OPS];
-} op_set;
-
 /* The first pair of a reader gives the evidence. */
-static mr_status add_pair(mr_prober *p, const mr_trial *trial, const char *maker,
-                          const char *reader, int slot, mr_error *err)
+static mr_status add_pair(mr_prober *p, const mr_trial *trial, const mr_probed_op *maker,
+                          const mr_probed_op *reader, int slot, mr_error *err)
 {
-    const mr_flaw first = {reader, MR_RULE_FUSE, slot, .guard = 1U << MR_CLAUSE_SOLE_READER};
-    if (!mr_prober_flaw(p, reader, slot, true))
+    const mr_flaw first = {reader->name, MR_RULE_FUSE, slot, .guard = 1U << MR_CLAUSE_SOLE_READER};
+    if (!mr_prober_flaw(p, reader->name, slot, true))
         MR_TRY(mr_prober_add_flaw(p, first, "-fused", trial, err));
-    return mr_words_add(&mr_prober_flaw(p, reader, slot, true)->makers, &p->learnt->arena, maker,
-                        err);
+    return mr_words_add(&mr_prober_flaw(p, reader->name, slot, true)->makers, &p->learnt->arena,
+                        maker->name, err);
 }
 
 /* A new reader must also go wrong by itself, and be cured by a copy. */
@@ -45,7 +40,7 @@ static mr_status confirm_pair(mr_prober *p, mr_test_graph test, bool read_again,
     mr_status status = confirmed ? MR_OK : mr_confirm(&confirmed, &e, p, &test, err);
     p->tester.max_runs = max_runs;
     if (status == MR_OK)
-        status = confirmed ? add_pair(p, e.trial, test.maker->name, reader, test.slot, err)
+        status = confirmed ? add_pair(p, e.trial, test.maker, test.writer, test.slot, err)
                            : mr_prober_doubt(p, MR_DOUBT_UNCONFIRMED, reader, err);
     if (status == MR_OK && confirmed && read_again)
         mr_prober_flaw(p, reader, test.slot, true)->guard = 0;
@@ -53,21 +48,23 @@ static mr_status confirm_pair(mr_prober *p, mr_test_graph test, bool read_again,
     return status;
 }
 
-static bool is_fused(const mr_prober *p, size_t maker, size_t reader, int slot)
+static bool is_fused(const mr_prober *p, const mr_probed_op *maker, const mr_probed_op *reader,
+                     int slot)
 {
-    const mr_flaw *flaw = mr_prober_flaw(p, p->ops[reader].name, slot, true);
-    return flaw && mr_words_have(&flaw->makers, p->ops[maker].name);
+    const mr_flaw *flaw = mr_prober_flaw(p, reader->name, slot, true);
+    return flaw && mr_words_have(&flaw->makers, maker->name);
 }
 
 /* Whether the pair is worth trying, which it is only once. */
-static bool claim_pair(mr_prober *p, size_t maker, size_t reader, int slot)
+static bool claim_pair(mr_prober *p, const mr_probed_op *maker, const mr_probed_op *reader,
+                       int slot)
 {
-    const mr_probed_op *op = &p->ops[reader];
-    const bool tried = p->paired[maker][reader] >> slot & 1;
-    p->paired[maker][reader] |= (uint8_t)(1U << slot);
-    return !tried && p->alone[maker] == MR_TEST_RIGHT && p->alone[reader] == MR_TEST_RIGHT &&
-           slot >= op->first_slot && slot < op->first_slot + op->slot_count &&
-           !mr_prober_flaw(p, op->name, slot, false);
+    uint8_t *slots = &p->paired[maker - p->ops][reader - p->ops];
+    const bool tried = *slots >> slot & 1;
+    *slots |= (uint8_t)(1U << slot);
+    return !tried && mr_is_right_alone(p, maker) && mr_is_right_alone(p, reader) &&
+           slot >= reader->first_slot && slot < reader->first_slot + reader->slot_count &&
+           !mr_prober_flaw(p, reader->name, slot, false);
 }
 
 static mr_status run_in(mr_test_outcome *outcomes, size_t pattern, mr_prober *p,
@@ -78,24 +75,23 @@ static mr_status run_in(mr_test_outcome *outcomes, size_t pattern, mr_prober *p,
     return mr_prober_run(outcomes, p, tests, count, err);
 }
 
-/* Tries one operator with each of `others`, as their maker or as their reader, and leaves in that
- * set those which it was fused with. */
-static mr_status try_pairs(op_set *others, mr_prober *p, size_t op, bool as_maker, int slot,
-                           mr_error *err)
+/* One of `maker` and `reader` is NULL, which stands for every operator, or with `like` for every
+ * reader that is fused with that maker. */
+static mr_status try_pairs(mr_prober *p, const mr_probed_op *maker, const mr_probed_op *reader,
+                           const mr_probed_op *like, int slot, mr_error *err)
 {
     mr_test_graph tests[MR_MAX_PROBED_OPS] = {0};
     mr_test_outcome as_output[MR_MAX_PROBED_OPS];
     mr_test_outcome read_again[MR_MAX_PROBED_OPS];
     mr_test_outcome by_itself[MR_MAX_PROBED_OPS];
     size_t count = 0;
-    for (size_t i = 0; i < p->op_count; i++) {
-        const size_t maker = as_maker ? op : i;
-        const size_t reader = as_maker ? i : op;
-        if (others->has[i] && claim_pair(p, maker, reader, slot))
-            tests[count++] = (mr_test_graph){.writer = &p->ops[reader],
-                                             .slot = slot,
-                                             .maker = &p->ops[maker],
-                                             .neutrals = &p->neutrals};
+    for (const mr_probed_op *op = p->ops; op < p->ops + p->op_count; op++) {
+        const mr_test_graph test = {.writer = reader ? reader : op,
+                                    .slot = slot,
+                                    .maker = maker ? maker : op,
+                                    .neutrals = &p->neutrals};
+        if ((!like || is_fused(p, like, op, slot)) && claim_pair(p, test.maker, test.writer, slot))
+            tests[count++] = test;
     }
     MR_TRY(run_in(as_output, AS_OUTPUT, p, tests, count, err));
     MR_TRY(run_in(read_again, READ_AGAIN, p, tests, count, err));
@@ -111,48 +107,31 @@ static mr_status try_pairs(op_set *others, mr_prober *p, size_t op, bool as_make
         if (by_itself[i] == MR_TEST_RIGHT)
             MR_TRY(confirm_pair(p, tests[i], read_again[i] > MR_TEST_RIGHT, err));
         else if (by_itself[i] == MR_TEST_WRONG)
-            MR_TRY(mr_prober_doubt(p, MR_DOUBT_OTHER_BUG,
-                                   mr_arena_format(&p->learnt->arena, "%s with %s",
-                                                   tests[i].maker->name, tests[i].writer->name),
-                                   err));
+            MR_TRY(mr_prober_other_bug(p, (const mr_probed_op *[]){tests[i].maker, tests[i].writer},
+                                       2, err));
     }
-    for (size_t i = 0; i < p->op_count; i++)
-        others->has[i] &= is_fused(p, as_maker ? op : i, as_maker ? i : op, slot);
     return MR_OK;
 }
 
-static op_set every_op(void)
+static mr_status extend(mr_prober *p, const mr_probed_op *maker, const mr_probed_op *reader,
+                        int slot, mr_error *err)
 {
-    op_set all;
-    for (size_t i = 0; i < MR_MAX_PROBED_OPS; i++)
-        all.has[i] = true;
-    return all;
-}
-
-static mr_status extend(mr_prober *p, size_t maker, size_t reader, int slot, mr_error *err)
-{
-    op_set makers = every_op();
-    op_set readers = every_op();
-    MR_TRY(try_pairs(&readers, p, maker, true, slot, err));
-    MR_TRY(try_pairs(&makers, p, reader, false, slot, err));
-    for (size_t i = 0; i < p->op_count; i++) {
-        op_set others = readers;
-        if (makers.has[i])
-            MR_TRY(try_pairs(&others, p, i, true, slot, err));
-    }
+    MR_TRY(try_pairs(p, maker, NULL, NULL, slot, err));
+    MR_TRY(try_pairs(p, NULL, reader, NULL, slot, err));
+    for (const mr_probed_op *op = p->ops; op < p->ops + p->op_count; op++)
+        if (is_fused(p, op, reader, slot))
+            MR_TRY(try_pairs(p, op, NULL, maker, slot, err));
     return MR_OK;
 }
 
 /* The first pair that is fused stands for its like. */
-static mr_status try_with_all(mr_prober *p, const char *name, bool as_maker, int slot,
-                              mr_error *err)
+static mr_status try_with_all(mr_prober *p, const mr_probed_op *maker, const mr_probed_op *reader,
+                              int slot, mr_error *err)
 {
-    const size_t op = (size_t)(mr_prober_op(p, name) - p->ops);
-    op_set others = every_op();
-    MR_TRY(try_pairs(&others, p, op, as_maker, slot, err));
-    for (size_t i = 0; i < p->op_count; i++)
-        if (others.has[i])
-            return extend(p, as_maker ? op : i, as_maker ? i : op, slot, err);
+    MR_TRY(try_pairs(p, maker, reader, NULL, slot, err));
+    for (const mr_probed_op *op = p->ops; op < p->ops + p->op_count; op++)
+        if (is_fused(p, maker ? maker : op, reader ? reader : op, slot))
+            return extend(p, maker ? maker : op, reader ? reader : op, slot, err);
     return MR_OK;
 }
 
@@ -160,10 +139,10 @@ static mr_status try_with_all(mr_prober *p, const char *name, bool as_maker, int
 mr_status mr_try_usual_fusions(mr_prober *p, mr_error *err)
 {
     for (int slot = 0; slot < 2; slot++) {
-        MR_TRY(try_with_all(p, "Gemm", true, slot, err));
-        MR_TRY(try_with_all(p, "MatMul", true, slot, err));
+        MR_TRY(try_with_all(p, mr_prober_op(p, "Gemm"), NULL, slot, err));
+        MR_TRY(try_with_all(p, mr_prober_op(p, "MatMul"), NULL, slot, err));
     }
-    return try_with_all(p, "Relu", false, 0, err);
+    return try_with_all(p, NULL, mr_prober_op(p, "Relu"), 0, err);
 }
 
 mr_status mr_learn_fusion(mr_prober *p, const mr_trial *trial, const mr_edit *copy, mr_error *err)
@@ -171,13 +150,12 @@ mr_status mr_learn_fusion(mr_prober *p, const mr_trial *trial, const mr_edit *co
     const mr_node *node = trial->graph->nodes[copy->position];
     const mr_probed_op *reader = mr_prober_op(p, node->op);
     const mr_probed_op *maker = mr_prober_op(p, node->inputs[copy->slot]->producer->op);
-    if (is_fused(p, (size_t)(maker - p->ops), (size_t)(reader - p->ops), copy->slot))
+    if (is_fused(p, maker, reader, copy->slot))
         return MR_OK;
-    MR_TRY(add_pair(p, trial, maker->name, reader->name, copy->slot, err));
+    MR_TRY(add_pair(p, trial, maker, reader, copy->slot, err));
     const int max_runs = p->tester.max_runs;
     p->tester.max_runs = p->budget * 3 / 4;
-    const mr_status status =
-        extend(p, (size_t)(maker - p->ops), (size_t)(reader - p->ops), copy->slot, err);
+    const mr_status status = extend(p, maker, reader, copy->slot, err);
     p->tester.max_runs = max_runs;
     return status;
 }

@@ -137,7 +137,7 @@ static mr_status try_neutral(const mr_probed_op **working, mr_prober *p, const c
                              mr_error *err)
 {
     const mr_probed_op *op = mr_prober_op(p, name);
-    if (!op || p->alone[op - p->ops] != MR_TEST_RIGHT || p->neutrals.count == MR_MAX_NEUTRALS)
+    if (!op || !mr_is_right_alone(p, op) || p->neutrals.count == MR_MAX_NEUTRALS)
         return MR_OK;
     const mr_neutrals itself = {{op}, 1};
     mr_suspect s = {.test = {.writer = op, .slot = op->first_slot, .neutrals = &itself}};
@@ -286,7 +286,7 @@ static mr_status copies_at(bool *out, mr_prober *p, int rank, mr_error *err)
     mr_example example;
     mr_trial *trial = NULL;
     const mr_shape shape = {rank, {rank > 1 ? 1 : 4, 4, 4, 4, 4}};
-    const char *op = p->alone[mr_prober_op(p, "Relu") - p->ops] == MR_TEST_RIGHT ? "Relu" : "Neg";
+    const char *op = mr_is_right_alone(p, mr_prober_op(p, "Relu")) ? "Relu" : "Neg";
     mr_builder_open(&b, p->neutrals.ops[0]->opset, 0, err);
     mr_build_output(&b, mr_build_node(&b, op, MR_TENSORS(mr_build_input(&b, MR_F32, shape)), ""));
     MR_TRY(mr_builder_finish(&example, &b));

@@ -79,6 +79,17 @@ void mr_words_join(mr_text *out, const mr_words *words, const char *quote, const
         mr_text_format(out, "%s%s%s%s", i ? between : "", quote, words->items[i], quote);
 }
 
+mr_status mr_prober_other_bug(mr_prober *p, const mr_probed_op *const *ops, size_t count,
+                              mr_error *err)
+{
+    mr_arena *arena = &p->learnt->arena;
+    const char *names = ops[0]->name;
+    for (size_t i = 1; names && i < count; i++)
+        names = mr_arena_format(arena, "%s with %s", names, ops[i]->name);
+    return mr_words_add(count == 1 ? &p->learnt->wrong : &p->doubted[MR_DOUBT_OTHER_BUG], arena,
+                        names, err);
+}
+
 mr_status mr_prober_add_flaw(mr_prober *p, mr_flaw flaw, const char *suffix, const mr_trial *trial,
                              mr_error *err)
 {

@@ -63,6 +63,11 @@ mr_status mr_prober_run(mr_test_outcome *outcomes, mr_prober *p, const mr_test_g
 
 const mr_probed_op *mr_prober_op(const mr_prober *p, const char *name);
 
+static inline bool mr_is_right_alone(const mr_prober *p, const mr_probed_op *op)
+{
+    return p->alone[op - p->ops] == MR_TEST_RIGHT;
+}
+
 /* Adds a word unless it is there. A NULL word stands for a failed allocation. */
 mr_status mr_words_add(mr_words *words, mr_arena *arena, const char *word, mr_error *err);
 bool mr_words_have(const mr_words *words, const char *word);
@@ -77,6 +82,10 @@ static inline mr_status mr_prober_doubt(mr_prober *p, mr_doubt doubt, const char
 {
     return mr_words_add(&p->doubted[doubt], &p->learnt->arena, ops, err);
 }
+
+/* Reports operators that go wrong, alone or together, in a way that no rule can describe. */
+mr_status mr_prober_other_bug(mr_prober *p, const mr_probed_op *const *ops, size_t count,
+                              mr_error *err);
 
 /* Writes the trial as the evidence of a flaw, whose folder's name ends in `suffix`, and adds it. */
 mr_status mr_prober_add_flaw(mr_prober *p, mr_flaw flaw, const char *suffix, const mr_trial *trial,

@@ -3,7 +3,6 @@
  * itself. */
 #include "verify/hunt/failure.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "verify/noise/perturb.h"
@@ -39,17 +38,6 @@ static void replace_trial(mr_failure *failure, mr_trial *smaller)
     failure->trial = smaller;
 }
 
-static mr_status cut_node(mr_trial **out, mr_trial *from, int position, mr_error *err)
-{
-    bool *kept = calloc((size_t)from->graph->node_count, sizeof *kept);
-    if (!kept)
-        return mr_no_memory(err);
-    kept[position] = true;
-    const mr_status status = mr_trial_cut(out, from, kept, err);
-    free(kept);
-    return status;
-}
-
 mr_status mr_failure_try_nodes(mr_failure *failure, mr_tester *tester, mr_odds *odds, mr_error *err)
 {
     const mr_graph *graph = failure->trial->graph;
@@ -57,7 +45,7 @@ mr_status mr_failure_try_nodes(mr_failure *failure, mr_tester *tester, mr_odds *
         if (mr_node_is_constant(graph->nodes[i]))
             continue;
         mr_trial *alone = NULL;
-        MR_TRY(cut_node(&alone, failure->trial, i, err));
+        MR_TRY(mr_trial_cut_node(&alone, failure->trial, i, err));
         const mr_status status = mr_trial_run(alone, tester, err);
         if (status == MR_OK && !mr_gave_right_values(&alone->symptom) &&
             !has_other(&alone->symptom, "type")) {

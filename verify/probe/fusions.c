@@ -32,13 +32,10 @@ static mr_status add_pair(mr_prober *p, const mr_trial *trial, const mr_probed_o
 static mr_status confirm_pair(mr_prober *p, mr_test_graph test, bool read_again, mr_error *err)
 {
     const char *reader = test.writer->name;
-    const int max_runs = p->tester.max_runs;
     mr_evidence e = {0};
     bool confirmed = mr_prober_flaw(p, reader, test.slot, true);
     test.pattern = patterns[read_again ? READ_AGAIN : AS_OUTPUT];
-    p->tester.max_runs = 0;
     mr_status status = confirmed ? MR_OK : mr_confirm(&confirmed, &e, p, &test, err);
-    p->tester.max_runs = max_runs;
     if (status == MR_OK)
         status = confirmed ? add_pair(p, e.trial, test.maker, test.writer, test.slot, err)
                            : mr_prober_doubt(p, MR_DOUBT_UNCONFIRMED, reader, err);

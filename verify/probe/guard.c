@@ -69,9 +69,9 @@ static void add_variants(mr_pattern_set *set, mr_pattern pattern)
             add(set, variant);
 }
 
-static void list_patterns(mr_pattern_set *set)
+void mr_pattern_set_list(mr_pattern_set *set)
 {
-    set->count = 0;
+    *set = (mr_pattern_set){0};
     for (int depth = 0; depth <= MR_MAX_VIEW_DEPTH; depth++) {
         for (mr_place side = MR_ABSENT; side <= MR_AFTER; side++)
             for (int victim = 0; victim <= depth; victim++)
@@ -85,6 +85,14 @@ static void list_patterns(mr_pattern_set *set)
         if (depth == 0)
             add(set, (mr_pattern){.use = MR_VICTIM_OUTPUT, .peer = MR_AFTER});
     }
+}
+
+size_t mr_pattern_with(const mr_pattern_set *set, mr_victim_use use)
+{
+    size_t pattern = 0;
+    while (set->patterns[pattern].use != use)
+        pattern++;
+    return pattern;
 }
 
 static bool writes(const mr_effect *effects, int position)
@@ -119,12 +127,6 @@ static mr_status try_clause(mr_pattern_set *set, size_t clause, const mr_graph *
             set->blocked_by[i] |= 1U << clause;
     mr_target_free(target);
     return status;
-}
-
-void mr_pattern_set_list(mr_pattern_set *out)
-{
-    *out = (mr_pattern_set){0};
-    list_patterns(out);
 }
 
 mr_status mr_pattern_set_analyse(mr_pattern_set *set, mr_error *err)

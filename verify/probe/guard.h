@@ -32,7 +32,10 @@ typedef struct mr_pattern_set {
     size_t count;
 } mr_pattern_set;
 
-void mr_pattern_set_list(mr_pattern_set *out);
+void mr_pattern_set_list(mr_pattern_set *set);
+
+/* The place of the first. */
+size_t mr_pattern_with(const mr_pattern_set *set, mr_victim_use use);
 
 /* Sets `blocked_by`. */
 mr_status mr_pattern_set_analyse(mr_pattern_set *set, mr_error *err);

@@ -268,11 +268,8 @@ static mr_status find_views(mr_prober *p, mr_error *err)
         mr_suspect through_it = {.test = writer->test, .wrong_kernel = writer->wrong_kernel};
         through_it.test.view = views[i];
         MR_TRY(run_patterns(p, &through_it, 1, needs_view, false, err));
-        const int max_runs = p->tester.max_runs;
-        p->tester.max_runs = 0;
         if (mr_did_damage(p, &through_it))
             MR_TRY(mr_learn_view(p, &through_it, err));
-        p->tester.max_runs = max_runs;
     }
     /* If no operator is a view, the outcomes with the last one tried say nothing about guards. */
     if (!writer)

@@ -111,8 +111,8 @@ typedef struct mr_evidence {
     bool cured;
 } mr_evidence;
 
-/* Whether the test graph goes wrong by itself, and a copy in front of its writer cures that. The
- * caller frees the evidence's trial either way. */
+/* Whether the test graph goes wrong by itself, and a copy in front of its writer cures that. It
+ * may exceed the budget. The caller frees the evidence's trial either way. */
 mr_status mr_confirm(bool *out, mr_evidence *e, mr_prober *p, const mr_test_graph *test,
                      mr_error *err);
 

@@ -15,9 +15,7 @@ static const mr_flaw *write_of(const mr_prober *p, const mr_suspect *s)
  * overwrite would not show that, as Relu may be applied twice. */
 static bool peers_get_copies(const mr_prober *p)
 {
-    size_t pattern = 0;
-    while (p->set.patterns[pattern].use != MR_VICTIM_PEER)
-        pattern++;
+    const size_t pattern = mr_pattern_with(&p->set, MR_VICTIM_PEER);
     bool seen = false;
     for (const mr_suspect *s = p->suspects; s < p->suspects + p->suspect_count; s++) {
         const mr_flaw *flaw = write_of(p, s);

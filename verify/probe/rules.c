@@ -16,14 +16,6 @@ size_t mr_first_damage(const mr_prober *p, const mr_suspect *s, size_t from)
     return from;
 }
 
-static size_t pattern_with(const mr_prober *p, mr_victim_use use)
-{
-    size_t pattern = 0;
-    while (p->set.patterns[pattern].use != use)
-        pattern++;
-    return pattern;
-}
-
 static mr_test_graph test_of(const mr_prober *p, const mr_suspect *s, size_t pattern)
 {
     mr_test_graph test = s->test;
@@ -65,10 +57,13 @@ static mr_status run_alone(mr_evidence *e, mr_prober *p, const mr_test_graph *te
 mr_status mr_confirm(bool *out, mr_evidence *e, mr_prober *p, const mr_test_graph *test,
                      mr_error *err)
 {
-    MR_TRY(run_alone(e, p, test, err));
+    const int max_runs = p->tester.max_runs;
+    p->tester.max_runs = 0;
+    const mr_status status = run_alone(e, p, test, err);
+    p->tester.max_runs = max_runs;
     *out = e->cured ||
            (e->trial && !p->copy_works && e->trial->symptom.kind == MR_SYMPTOM_WRONG_VALUES);
-    return MR_OK;
+    return status;
 }
 
 static mr_status confirm_damage(bool *out, mr_evidence *e, mr_prober *p, const mr_suspect *s,
@@ -100,7 +95,7 @@ mr_status mr_learn_view(mr_prober *p, const mr_suspect *through_it, mr_error *er
 /* One tensor in both slots may fail whatever the guard says, so it gets a rule of its own. */
 static mr_status learn_twice(mr_evidence *e, mr_prober *p, const mr_suspect *s, mr_error *err)
 {
-    const size_t pattern = pattern_with(p, MR_VICTIM_TWICE);
+    const size_t pattern = mr_pattern_with(&p->set, MR_VICTIM_TWICE);
     const mr_test_graph test = test_of(p, s, pattern);
     if (s->outcomes[pattern] <= MR_TEST_RIGHT || test.slot != test.writer->first_slot)
         return MR_OK;
@@ -197,7 +192,7 @@ static mr_status learn_write(mr_evidence *e, mr_prober *p, mr_suspect *s, mr_err
     MR_TRY(confirm_write(&confirmed, &flaw.effect, e, p, s, err));
     for (mr_victim_use use = MR_VICTIM_NOTHING; use <= MR_VICTIM_ROOM && !confirmed; use++)
         if (use != MR_VICTIM_TWICE)
-            MR_TRY(confirm_own_damage(&confirmed, e, p, s, pattern_with(p, use), err));
+            MR_TRY(confirm_own_damage(&confirmed, e, p, s, mr_pattern_with(&p->set, use), err));
     if (!confirmed)
         return MR_OK;
     flaw.vouch = flaw.effect == MR_RULE_OVERWRITE &&

@@ -182,17 +182,10 @@ static bool has_operator(const char *const *ops, int count, const mr_node *node)
 
 static mr_status run_alone(reduction *r, const mr_node *node, mr_error *err)
 {
-    mr_arena arena = {0};
     mr_trial *part = NULL;
-    bool *alone = mr_arena_alloc(&arena, (size_t)r->whole->graph->node_count, sizeof(bool));
-    if (!alone)
-        return mr_no_memory(err);
-    alone[node->position] = true;
-    mr_status status = mr_trial_cut(&part, r->whole, alone, err);
-    if (status == MR_OK)
-        status = mr_trial_run(part, &r->tester, err);
+    MR_TRY(mr_trial_cut_node(&part, r->whole, node->position, err));
+    const mr_status status = mr_trial_run(part, &r->tester, err);
     mr_trial_free(part);
-    mr_arena_free(&arena);
     return status;
 }
 

@@ -1,4 +1,6 @@
 /* Some nodes of a trial as a trial of their own. */
+#include <stdlib.h>
+
 #include "engine/infer/infer.h"
 #include "verify/rewrite/extract.h"
 #include "verify/trial/edit.h"
@@ -112,5 +114,16 @@ mr_status mr_trial_cut(mr_trial **out, mr_trial *from, const bool *kept, mr_erro
     if (status == MR_OK)
         return mr_trial_derive_part(out, from, part, err);
     mr_graph_free(part);
+    return status;
+}
+
+mr_status mr_trial_cut_node(mr_trial **out, mr_trial *from, int position, mr_error *err)
+{
+    bool *kept = calloc((size_t)from->graph->node_count, sizeof *kept);
+    if (!kept)
+        return mr_no_memory(err);
+    kept[position] = true;
+    const mr_status status = mr_trial_cut(out, from, kept, err);
+    free(kept);
     return status;
 }

@@ -36,6 +36,7 @@ mr_status mr_trial_edit(mr_trial **out, mr_trial *from, const mr_edit *edit, mr_
  * cut. Outputs keep their order. A tensor that the part itself reads becomes an output only if it
  * was one, since that changes how a runtime treats it. Fails, and gives no NULL. */
 mr_status mr_trial_cut(mr_trial **out, mr_trial *from, const bool *kept, mr_error *err);
+mr_status mr_trial_cut_node(mr_trial **out, mr_trial *from, int position, mr_error *err);
 
 /* The slots of the main block that name a tensor, plus one if it is an output. */
 int mr_use_count(const mr_graph *graph, const mr_tensor *tensor);

@@ -341,6 +341,9 @@ static mr_status state_doubts(mr_prober *p, mr_error *err)
         [MR_DOUBT_UNCONFIRMED] =
             ("went wrong in a probe, but not again or not in a way that a copy "
              "cures, so there is no rule"),
+        [MR_DOUBT_REWRITE] =
+            ("not shown to overwrite, nor views to share memory: a runtime that moves nodes in "
+             "front of views gives the same values, and the rules serve for either"),
         [MR_DOUBT_FRAGILE] =
             "damage makes the runner fail, so the guard was not probed through views",
         [MR_DOUBT_GUARD] =

@@ -22,6 +22,7 @@ typedef struct mr_suspect {
 typedef enum mr_doubt {
     MR_DOUBT_UNPROBED,
     MR_DOUBT_UNCONFIRMED,
+    MR_DOUBT_REWRITE,
     MR_DOUBT_FRAGILE,
     MR_DOUBT_GUARD,
     MR_DOUBT_OTHER_BUG,

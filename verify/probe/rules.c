@@ -169,6 +169,8 @@ static mr_status confirm_write(bool *out, mr_rule_effect *effect, mr_evidence *e
             break;
         mr_cure cure = {.edit = e->copy};
         MR_TRY(mr_cure_classify(&cure, e->trial, &p->tester, err));
+        if (cure.effect == MR_RULE_OVERWRITE && !cure.overwrites)
+            MR_TRY(mr_prober_doubt(p, MR_DOUBT_REWRITE, s->test.writer->name, err));
         if (cure.effect != MR_RULE_FUSE) {
             *effect = cure.effect;
             break;

@@ -283,6 +283,23 @@ static void test_a_write_that_needs_one_maker_is_found(void **state)
     mr_learnt_target_free(&learnt);
 }
 
+/* These rules give MNN's results, though it only moves Relu in front of the Reshapes. */
+static void test_an_overwrite_that_a_rewrite_could_explain_is_left_in_doubt(void **state)
+{
+    (void)state;
+    mr_learnt_target learnt;
+    learn_small_runtime(
+        &learnt, "Conv|Relu|Reshape|Slice",
+        write_target("{\"ops\": [\"Reshape\"], \"effect\": \"view\"},"
+                     "{\"ops\": [\"Relu\"], \"effect\": \"overwrite\", \"when\": "
+                     "\"is_view AND alias_later_readers = 0 AND NOT root_is_output\"}"));
+    assert_true(flags(&learnt, "a = Reshape(t, [32]); b = Reshape(a, [4,8]); y = Relu(b);"
+                               "return a, y"));
+    assert_true(learnt.undecided.count > 0);
+    assert_contains(learnt.undecided.items[0], "Relu: not shown to overwrite");
+    mr_learnt_target_free(&learnt);
+}
+
 /* MNN merges equal weights, and then leaves out the rewrite of Gemm that loses an output. */
 static void test_the_products_of_a_pack_have_different_weights(void **state)
 {
@@ -329,6 +346,7 @@ int main(void)
         cmocka_unit_test(test_a_guard_that_asks_which_readers_work_in_place_is_learnt),
         cmocka_unit_test(test_a_runtime_of_matrices_is_probed_with_them),
         cmocka_unit_test(test_a_write_that_needs_one_maker_is_found),
+        cmocka_unit_test(test_an_overwrite_that_a_rewrite_could_explain_is_left_in_doubt),
         cmocka_unit_test(test_what_only_random_graphs_show_widens_the_target),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -26,7 +26,19 @@
 /* In a list attribute, it stands for the argument's next operand. As a value, it is not known. */
 #define MR_ATEN_OPEN INT64_MIN
 
-/* The attributes that the importer adds (docs/pt2.md). */
+/* The attributes that the importer adds:
+ *
+ *     operands         the argument that each operand belongs to
+ *     result_type      the type of the first result
+ *     source, code     "model.py:13", and the text of that line
+ *     writes, aliases  the operand that the node writes to, or gives a view of
+ *     rereads          an operand in the written storage that may be read at other positions
+ *     sees, may_see    the writers in the node's notes (docs/pt2.md)
+ *     updates          for each result, the buffer or input of which it is the new value, or "".
+ *                      A clone node is added if no node computes that value or two buffers take it,
+ *                      and a copy node if its type or shape differs.
+ *     exact_bits       the float64 bits of scale_factors, or of the eps or p of a float64 operand,
+ *                      where float32 cannot hold them */
 #define MR_ATEN_OWN                                                                           \
     "operands:S result_type:s source:s code:s writes:i aliases:i sees:S may_see:S updates:S " \
     "exact_bits:I "

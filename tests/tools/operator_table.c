@@ -80,7 +80,7 @@ static void begin_row(const mr_op *op)
         printf("| %s | ", kind_of(op));
         print_types(types_of(op));
     } else {
-        printf("| refused | %s", (const char *)op->detail);
+        printf("| refused: %s |", (const char *)op->detail);
     }
     printf(" | ");
 }

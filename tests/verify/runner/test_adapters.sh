@@ -63,9 +63,9 @@ test_options_reach_the_runtime_or_are_refused() {
 
 test_a_failure_leads_to_the_runtimes_own_target() {
     with_runtimes
-    mkmodel m.onnx 'input x: float32[1,8,6,6]; const w: float32[8,8,3,3]; a = Conv(x, w);
-                    y = ConvTranspose(a, w); return y'
+    cp "$ROOT/examples/tied.onnx" m.onnx
     expect 1 modelrepo verify m.onnx --runtime openvino
+    out_has "$(grep -o 'encode (Conv) is right alone.*' "$ROOT/README.md")"
     out_has 'which fix can repair: modelrepo check m.onnx --target openvino'
     expect 1 modelrepo check m.onnx --target openvino
 }

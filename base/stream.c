@@ -10,8 +10,10 @@
 
 #include "base/checked.h"
 
+/* Small reads come from a few windows, since a FlatBuffer is read in several places by turns. */
 enum {
-    WINDOW_BYTES = 32 * 1024
+    WINDOWS = 12,
+    WINDOW_BYTES = 8 * 1024
 };
 
 typedef struct file_stream {
@@ -19,9 +21,9 @@ typedef struct file_stream {
     int fd;
     bool may_change;
     struct timespec modified; /* when it was opened */
-    int64_t window_offset;
-    int64_t window_size;
-    char window[WINDOW_BYTES];
+    int64_t starts[WINDOWS];  /* -1 for an empty window */
+    int newest;
+    char windows[WINDOWS][WINDOW_BYTES];
     char path[];
 } file_stream;
 
@@ -74,16 +76,20 @@ static mr_status read_fully(char *out, file_stream *file, int64_t offset, size_t
 static mr_status read_file(void *out, mr_stream *stream, int64_t offset, size_t size, mr_error *err)
 {
     file_stream *file = (file_stream *)stream;
-    if (size > WINDOW_BYTES / 4)
+    const int64_t start = offset - offset % WINDOW_BYTES;
+    if (size > WINDOW_BYTES / 2 || !mr_within(offset - start, (int64_t)size, WINDOW_BYTES))
         return read_fully(out, file, offset, size, err);
-    if (!mr_within(offset - file->window_offset, (int64_t)size, file->window_size)) {
-        const int64_t window_size = mr_min(WINDOW_BYTES, stream->size_bytes - offset);
-        file->window_size = 0;
-        MR_TRY(read_fully(file->window, file, offset, (size_t)window_size, err));
-        file->window_offset = offset;
-        file->window_size = window_size;
+    int window = 0;
+    while (window < WINDOWS && file->starts[window] != start)
+        window++;
+    if (window == WINDOWS) {
+        window = file->newest = (file->newest + 1) % WINDOWS;
+        file->starts[window] = -1;
+        MR_TRY(read_fully(file->windows[window], file, start,
+                          (size_t)mr_min(WINDOW_BYTES, stream->size_bytes - start), err));
+        file->starts[window] = start;
     }
-    memcpy(out, file->window + (offset - file->window_offset), size);
+    memcpy(out, file->windows[window] + (offset - start), size);
     return MR_OK;
 }
 
@@ -110,8 +116,9 @@ static mr_status wrap_file(mr_stream **out, int fd, const char *path, mr_error *
     file->fd = fd;
     file->may_change = false;
     file->modified = facts.st_mtim;
-    file->window_offset = 0;
-    file->window_size = 0;
+    file->newest = 0;
+    for (int i = 0; i < WINDOWS; i++)
+        file->starts[i] = -1;
     *out = &file->stream;
     return MR_OK;
 }

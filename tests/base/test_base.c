@@ -149,6 +149,25 @@ static void test_an_output_is_written_through_a_link(void **state)
     assert_file_reads(test_path("real"), "new");
 }
 
+static void test_a_stream_gives_the_files_bytes_in_any_order(void **state)
+{
+    (void)state;
+    static unsigned char file[300001];
+    static unsigned char bytes[20000];
+    for (size_t i = 0; i < sizeof file; i++)
+        file[i] = (unsigned char)(i % 251 + i / 4096);
+    assert_ok(mr_file_write(test_path("long"), file, sizeof file, &test_error));
+    mr_stream *stream = NULL;
+    assert_ok(mr_stream_open_file(&stream, test_path("long"), &test_error));
+    for (size_t i = 0; i < 5000; i++) {
+        const size_t size = 1 + i * 7919 % (i % 8 ? 600 : sizeof bytes);
+        const size_t offset = i % 50 ? i * i * 104729 % (sizeof file - size) : sizeof file - size;
+        assert_ok(mr_stream_read(bytes, stream, (int64_t)offset, size, &test_error));
+        assert_int_equal(memcmp(bytes, file + offset, size), 0);
+    }
+    mr_stream_close(stream);
+}
+
 static void test_a_stream_refuses_to_read_past_its_end(void **state)
 {
     (void)state;
@@ -177,6 +196,7 @@ int main(void)
         cmocka_unit_test(test_text_files_lose_their_byte_order_mark),
         cmocka_unit_test(test_a_failed_output_leaves_the_old_file_and_nothing_else),
         cmocka_unit_test(test_an_output_is_written_through_a_link),
+        cmocka_unit_test(test_a_stream_gives_the_files_bytes_in_any_order),
         cmocka_unit_test(test_a_stream_refuses_to_read_past_its_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -195,13 +195,13 @@ static const mr_node *outside_reader(const mr_fusion *fusion, const mr_program *
 mr_status mr_fusion_extend(mr_fusion *fusion, mr_program *program, bool input_stays, mr_error *err)
 {
     int cursors[MR_MAX_POST_OPS + 1] = {0};
-    if (input_stays) {
+    if (input_stays && fusion->values[0]) {
         const mr_tensor_plan *input = mr_plan_of(program, fusion->values[0]);
         cursors[0] = input->reader_count - input->readers_left;
     }
     int ops = fusion->post_ops.count;
     int sources = fusion->source_count;
-    for (bool looks_at_input = true;;) {
+    for (bool looks_at_input = fusion->values[0] != NULL;;) {
         const mr_node *next = NULL;
         int read = 0;
         bool closed = true;

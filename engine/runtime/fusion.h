@@ -71,7 +71,7 @@ static inline bool mr_is_fusable(const mr_op *op)
     return mr_op_lowering(op)->post_op || mr_op_lowering(op)->channel_affine;
 }
 
-/* An empty fusion on `input`. */
+/* An empty fusion on `input`, or with NULL on nothing but operands from outside. */
 void mr_fusion_begin(mr_fusion *fusion, const mr_iter_space *space, const mr_tensor *input);
 
 /* Appends the node's post-op if it has one that fits. */

@@ -10,7 +10,7 @@ enum {
 
 typedef struct elementwise_work {
     mr_bound_post_ops post_ops;
-    mr_address x;
+    mr_address x; /* the same as y if there is no input */
     mr_address y;
     mr_space_strides x_strides;
     mr_space_strides y_strides;
@@ -32,7 +32,8 @@ static mr_status run_elementwise(void *context, mr_program *program, mr_error *e
     return MR_OK;
 }
 
-/* The operand that decides the format: one of the result's shape, in NHWC if there is one. */
+/* The operand that decides the format: one of the result's shape, in NHWC if there is one. NULL if
+ * each is broadcast or constant. */
 static const mr_tensor *choose_input(const mr_program *program, const mr_call *call)
 {
     const mr_tensor *input = NULL;
@@ -64,11 +65,9 @@ static mr_iter_space space_like(const mr_program *program, const mr_tensor *inpu
 }
 
 /* The ways to split that space into batch, rows and columns, best first. Returns their number. */
-static int list_spaces(mr_iter_space *spaces, const mr_program *program, const mr_tensor *input)
+static int list_spaces(mr_iter_space *spaces, mr_iter_space space, bool nhwc)
 {
-    mr_iter_space space = space_like(program, input);
     const mr_shape *shape = &space.shape;
-    const bool nhwc = mr_is_only_nhwc(program, input);
     int count = 0;
     if (nhwc || shape->rank == 0 || shape->dims[space.order[shape->rank - 1]] >= MIN_GOOD_COLUMNS)
         spaces[count++] = space;
@@ -113,7 +112,8 @@ static void offer_operands(mr_step *step, const mr_program *program, const mr_fu
     if (y->buffer->size_bytes != mr_shape_count(&fusion->space.shape) * (int64_t)sizeof(float))
         return;
     size_t count = 0;
-    for (int i = -1; i < fusion->source_count && count < MR_COUNT(step->reusable); i++) {
+    for (int i = x == y ? 0 : -1; i < fusion->source_count && count < MR_COUNT(step->reusable);
+         i++) {
         mr_buffer *buffer = i < 0 ? x->buffer : fusion->sources[i].view->buffer;
         if (may_overwrite(buffer, program, fusion, x, y))
             step->reusable[count++] = buffer;
@@ -129,15 +129,19 @@ static mr_status add_elementwise_step(mr_program *program, const mr_node *node, 
     elementwise_work *work = mr_arena_alloc(&program->plan_arena, 1, sizeof *work);
     if (!work)
         return mr_no_memory(err);
-    const bool nhwc = mr_is_only_nhwc(program, fusion->values[0]);
-    mr_view *x;
-    MR_TRY(mr_view_in_space(&x, program, node, fusion->values[0], space, err));
+    const mr_tensor *input = fusion->values[0];
+    const bool nhwc = input && mr_is_only_nhwc(program, input);
+    mr_view *x = NULL;
+    if (input)
+        MR_TRY(mr_view_in_space(&x, program, node, input, space, err));
     MR_TRY(mr_fusion_commit(&work->post_ops, fusion, program, node, err));
     mr_view *y = mr_result_view(program, result, nhwc ? MR_NHWC : MR_ROW_MAJOR);
     if (!y)
         return mr_no_memory(err);
     if (!nhwc)
         y->layout = mr_layout_ordered(&space->shape, space->order);
+    if (!x)
+        x = y;
     mr_strides_in_space(&work->x_strides, space, x->layout, &space->shape);
     mr_strides_in_space(&work->y_strides, space, y->layout, &space->shape);
     work->x = mr_use_view(program, x);
@@ -156,18 +160,20 @@ mr_status mr_lower_elementwise(mr_program *program, const mr_call *call, mr_erro
 {
     const mr_node *node = call->node;
     const mr_tensor *input = choose_input(program, call);
-    if (!input || !mr_is_fusable(call->op))
+    if (!mr_is_fusable(call->op) || call->out[0]->dtype != MR_F32)
         return MR_OK;
     mr_iter_space spaces[MR_MAX_RANK + 2];
-    const int space_count = list_spaces(spaces, program, input);
-    const mr_view *x = mr_view_of(program, input);
-    if (!x)
+    const int space_count =
+        input ? list_spaces(spaces, space_like(program, input), mr_is_only_nhwc(program, input))
+              : list_spaces(spaces, mr_space_of_rows(&call->out[0]->shape, MR_ROW_MAJOR), false);
+    const mr_view *x = input ? mr_view_of(program, input) : NULL;
+    if (input && !x)
         return mr_no_memory(err);
     /* A space that needs a copy of the input is the second choice. */
     for (int i = 0; i < 2 * space_count; i++) {
         const mr_iter_space *space = &spaces[i % space_count];
         mr_space_strides strides;
-        if (i < space_count && !mr_strides_in_space(&strides, space, x->layout, &space->shape))
+        if (x && i < space_count && !mr_strides_in_space(&strides, space, x->layout, &space->shape))
             continue;
         mr_fusion fusion;
         bool added;

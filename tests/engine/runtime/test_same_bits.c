@@ -294,6 +294,25 @@ static void test_images_of_width_one_give_the_same_bits(void **state)
                     0);
 }
 
+static void test_nodes_whose_operands_are_all_broadcast_give_the_same_bits(void **state)
+{
+    (void)state;
+    const char *shapes[][2] = {{"1,1", "2"},         {"1,37,1", "1,1,2"}, {"3,1,41", "3,17,1"},
+                               {"2,1,5,1", "7,1,3"}, {"", "2,19,3,3"},    {"2,300,1", "1,1,20"},
+                               {"1,9,1,1", "9,4,5"}, {"4,1,1", "1,33,18"}};
+    for (size_t i = 0; i < MR_COUNT(shapes); i++) {
+        mr_text text = {0};
+        mr_text_format(&text,
+                       "input x: float32[%s]; input z: float32[%s]; const k: float32[%s];"
+                       "t = Tanh(x); a = Sub(t, k); b = Abs(a); c = Min(b, 0.5); d = Sub(1.0, c);"
+                       "n = Neg(z); e = Mul(t, n); f = Add(e, d); g = Div(k, t); y = Max(f, g);"
+                       "return y, e",
+                       shapes[i][0], shapes[i][1], shapes[i][1]);
+        check_every_way(mr_text_string(&text), (int)i);
+        mr_text_free(&text);
+    }
+}
+
 static void test_a_tied_embedding_gives_the_same_bits(void **state)
 {
     (void)state;
@@ -340,6 +359,7 @@ int main(void)
         cmocka_unit_test(test_random_views_and_bodies_give_the_same_bits_every_way),
         cmocka_unit_test(test_concats_that_share_operands_give_the_same_bits),
         cmocka_unit_test(test_images_of_width_one_give_the_same_bits),
+        cmocka_unit_test(test_nodes_whose_operands_are_all_broadcast_give_the_same_bits),
         cmocka_unit_test(test_a_tied_embedding_gives_the_same_bits),
         cmocka_unit_test(test_the_callers_rounding_mode_is_neither_used_nor_lost),
     };

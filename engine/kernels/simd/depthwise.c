@@ -33,15 +33,14 @@ INLINE void sum_sliding(vec sums[PIXELS], const mr_line *line, position at, int 
         const float *w = at.weights + line->taps[source] * kernel * at.tap_stride;
         vec weights[WIDEST];
         UNROLL
-        for (int tap = 0; tap < kernel; tap++)
-            weights[tap] = vec_load(w + tap * at.tap_stride);
-        const float *x = line->sources[source] + at.channel;
-        int64_t offset = left * x_stride;
+        for (int tap = 0; tap < kernel; tap++, w = advance(w, at.tap_stride))
+            weights[tap] = vec_load(w);
+        const float *x = advance(line->sources[source], at.channel + left * x_stride);
         UNROLL
-        for (int j = 0; j < inputs; j++, offset += x_stride) {
+        for (int j = 0; j < inputs; j++, x = advance(x, x_stride)) {
             if ((j < unsure || j >= inputs - unsure) && (uint64_t)(left + j) >= in)
                 continue;
-            const vec v = vec_load_part(x + offset, at.part);
+            const vec v = vec_load_part(x, at.part);
             UNROLL
             for (int i = 0; i < pixels; i++)
                 if (j - i * stride >= 0 && j - i * stride < kernel)
@@ -87,7 +86,8 @@ INLINE void convolve_any(const mr_line *line, const float *weights, const float 
             sum_any(sums, line, at, valid);
         else
             sum_sliding(sums, line, at, PIXELS, kernel, stride, PIXELS * stride + kernel);
-        store_rows(&line->y, first, channel, sums, PIXELS, valid, at.part);
+        const tile_target y = target_of(&line->y);
+        store_tile(&y, first, channel, sums, (tile_shape){PIXELS, 1, valid, at.part});
     }
 }
 
@@ -96,7 +96,7 @@ INLINE void convolve_any(const mr_line *line, const float *weights, const float 
 INLINE void convolve_whole(const mr_line *line, const float *weights, const float *bias,
                            int64_t first, int pixels, int kernel, int stride)
 {
-    const simple_ops ops = simple_ops_of(&line->y);
+    const tile_target y = target_of(&line->y);
     const int64_t tap_stride = mr_round_up(line->channels, LANES);
     for (int64_t channel = 0; channel + LANES <= line->channels; channel += LANES) {
         const position at = {first, channel, weights + channel, tap_stride, part_of(LANES)};
@@ -105,7 +105,7 @@ INLINE void convolve_whole(const mr_line *line, const float *weights, const floa
         for (int i = 0; i < pixels; i++)
             sums[i] = vec_load(bias + channel);
         sum_sliding(sums, line, at, pixels, kernel, stride, kernel / 2);
-        store_whole(line->y.data, line->y.stride, &ops, first, channel, sums, pixels, 1);
+        store_tile(&y, first, channel, sums, (tile_shape){pixels, 1, pixels, at.part});
     }
 }
 
@@ -115,7 +115,7 @@ INLINE int64_t whole_pixels(const mr_line *line, int kernel, int stride)
     const mr_window_axis *axis = line->axis;
     const int64_t overhang = (axis->out - 1) * stride + kernel - axis->pad_begin - axis->in;
     if (kernel == 0 || axis->out < PIXELS - 1 || axis->pad_begin < 0 ||
-        mr_max(axis->pad_begin, overhang) > kernel / 2 || !has_simple_ops(&line->y))
+        mr_max(axis->pad_begin, overhang) > kernel / 2)
         return 0;
     return mr_ceil_div(axis->out, PIXELS - 1) == mr_ceil_div(axis->out, PIXELS) ? PIXELS - 1
                                                                                 : PIXELS;

@@ -39,7 +39,63 @@ void SIMD(column_means)(float *y, const float *x, int64_t x_stride, int64_t rows
 void SIMD(softmax)(float *y, const float *x, int64_t count, bool logarithm);
 void SIMD(normalise)(float *y, const float *x, int64_t count, const mr_row_norm *norm, int64_t row);
 
-INLINE void round_rows(vec *v, int count, bool rounds)
+/* The next in a series of addresses. Left to itself, the compiler works out the whole series before
+ * the loop around it, and then has too few registers to hold it. */
+INLINE float *advance(const float *p, int64_t step)
+{
+    float *next = NULL;
+    __asm__("" : "=r"(next) : "0"((uintptr_t)p + (uintptr_t)step * sizeof *p));
+    return next;
+}
+
+/* A destination with the register ops of its epilogue, ready for a loop that stores many tiles. The
+ * pointers are all to the destination's own first element. */
+typedef struct tile_target {
+    float *data;
+    int64_t stride;
+    const float *scale;
+    const float *shift;
+    const float *residual;
+    int64_t residual_stride;
+    bool rounds;
+    bool raises; /* to `low` */
+    bool lowers; /* to `high` */
+    float low;
+    float high;
+} tile_target;
+
+INLINE tile_target target_of(const mr_destination *y)
+{
+    const mr_epilogue *e = y->epilogue;
+    if (!e)
+        return (tile_target){.data = y->data, .stride = y->stride};
+    return (tile_target){y->data,
+                         y->stride,
+                         e->scale ? e->scale + y->column : NULL,
+                         e->shift ? e->shift + y->column : NULL,
+                         e->residual ? e->residual + y->row * e->residual_stride + y->column : NULL,
+                         e->residual_stride,
+                         e->rounds,
+                         e->clips,
+                         e->clips && e->high != INFINITY,
+                         e->low,
+                         e->high};
+}
+
+/* Sums in registers, one row after another. `rows` and `vectors` are constants. */
+typedef struct tile_shape {
+    int rows;
+    int vectors;
+    int64_t valid; /* the rows that exist in memory */
+    vec_part last; /* of each row's last vector */
+} tile_shape;
+
+INLINE vec_part part_at(tile_shape shape, int64_t vector)
+{
+    return vector + 1 < shape.vectors ? part_of(LANES) : shape.last;
+}
+
+INLINE void round_tile(vec *v, int count, bool rounds)
 {
     if (__builtin_expect(rounds, 0)) {
         UNROLL
@@ -48,125 +104,73 @@ INLINE void round_rows(vec *v, int count, bool rounds)
     }
 }
 
-/* Applies the register ops of y's epilogue to `count` vectors, one for each row from `row` on, and
- * stores the first `valid` of them. `count` is a constant. */
-INLINE void store_rows(const mr_destination *y, int64_t row, int64_t column, vec *v, int count,
-                       int64_t valid, vec_part part)
+INLINE void scale_tile(const tile_target *y, int64_t column, vec *v, tile_shape shape)
 {
-    const mr_epilogue *epilogue = y->epilogue;
-    const bool rounds = epilogue && epilogue->rounds;
-    round_rows(v, count, rounds);
-    if (epilogue && epilogue->scale) {
-        const vec scale = vec_load_part(epilogue->scale + y->column + column, part);
-        const vec shift = vec_load_part(epilogue->shift + y->column + column, part);
-        UNROLL
-        for (int i = 0; i < count; i++)
-            v[i] = vec_fma(v[i], scale, shift);
-    } else if (epilogue && epilogue->shift) {
-        const vec shift = vec_load_part(epilogue->shift + y->column + column, part);
-        UNROLL
-        for (int i = 0; i < count; i++)
-            v[i] += shift;
-        round_rows(v, count, rounds);
-    }
-    if (epilogue && epilogue->residual) {
-        const int64_t stride = epilogue->residual_stride;
-        const float *residual = epilogue->residual + (y->row + row) * stride + y->column + column;
-        UNROLL
-        for (int i = 0; i < count; i++)
-            if (i < valid)
-                v[i] += vec_load_part(residual + i * stride, part);
-        round_rows(v, count, rounds);
-    }
-    if (epilogue && epilogue->clips) {
-        UNROLL
-        for (int i = 0; i < count; i++)
-            v[i] = vec_clip(v[i], vec_set(epilogue->low), vec_set(epilogue->high));
-    }
-    const int64_t stride = y->stride;
-    float *to = y->data + row * stride + column;
     UNROLL
-    for (int i = 0; i < count; i++)
-        if (i < valid)
-            vec_store_part(to + i * stride, v[i], part);
-}
-
-/* The commonest register ops, copied out of an epilogue so that a loop need not read them again
- * after every store. The pointers are to y's own first element. */
-typedef struct simple_ops {
-    const float *shift;
-    const float *residual;
-    int64_t residual_stride;
-    bool clips;
-    bool rounds;
-    float low;
-    float high;
-} simple_ops;
-
-INLINE bool has_simple_ops(const mr_destination *y)
-{
-    return !y->epilogue || !y->epilogue->scale;
-}
-
-INLINE simple_ops simple_ops_of(const mr_destination *y)
-{
-    const mr_epilogue *e = y->epilogue;
-    if (!e)
-        return (simple_ops){0};
-    return (simple_ops){e->shift ? e->shift + y->column : NULL,
-                        e->residual ? e->residual + y->row * e->residual_stride + y->column : NULL,
-                        e->residual_stride,
-                        e->clips,
-                        e->rounds,
-                        e->low,
-                        e->high};
-}
-
-/* store_rows for `rows` x `vectors` whole vectors, one row after another. Both are constants. */
-INLINE void store_whole(float *y, int64_t stride, const simple_ops *ops, int64_t row,
-                        int64_t column, vec *v, int rows, int vectors)
-{
-    const int count = rows * vectors;
-    round_rows(v, count, ops->rounds);
-    if (ops->shift) {
-        UNROLL
-        for (int i = 0; i < count; i++)
-            v[i] += vec_load(ops->shift + column + (int64_t)(i % vectors) * LANES);
-        round_rows(v, count, ops->rounds);
-    }
-    if (ops->residual) {
-        const float *residual = ops->residual + row * ops->residual_stride + column;
-        UNROLL
-        for (int i = 0; i < rows; i++, residual += ops->residual_stride) {
+    for (int64_t j = 0; j < shape.vectors; j++) {
+        const vec shift = vec_load_part(y->shift + column + j * LANES, part_at(shape, j));
+        if (y->scale) {
+            const vec scale = vec_load_part(y->scale + column + j * LANES, part_at(shape, j));
             UNROLL
-            for (int64_t j = 0; j < vectors; j++)
-                v[(int64_t)i * vectors + j] += vec_load(residual + j * LANES);
+            for (int64_t i = 0; i < shape.rows; i++)
+                v[i * shape.vectors + j] = vec_fma(v[i * shape.vectors + j], scale, shift);
+        } else {
+            UNROLL
+            for (int64_t i = 0; i < shape.rows; i++)
+                v[i * shape.vectors + j] += shift;
         }
-        round_rows(v, count, ops->rounds);
-    }
-    if (ops->clips) {
-        UNROLL
-        for (int i = 0; i < count; i++)
-            v[i] = vec_max(vec_set(ops->low), v[i]);
-    }
-    if (ops->clips && ops->high != INFINITY) {
-        UNROLL
-        for (int i = 0; i < count; i++)
-            v[i] = vec_min(vec_set(ops->high), v[i]);
-    }
-    y += row * stride + column;
-    UNROLL
-    for (int i = 0; i < rows; i++, y += stride) {
-        UNROLL
-        for (int64_t j = 0; j < vectors; j++)
-            vec_store(y + j * LANES, v[(int64_t)i * vectors + j]);
     }
 }
 
-/* Runs the rest of the epilogue on rows that store_rows has written. */
+/* Applies the register ops to a tile, and stores it. */
+INLINE void store_tile(const tile_target *y, int64_t row, int64_t column, vec *v, tile_shape shape)
+{
+    const int count = shape.rows * shape.vectors;
+    round_tile(v, count, y->rounds);
+    if (y->shift) {
+        scale_tile(y, column, v, shape);
+        round_tile(v, count, y->rounds);
+    }
+    if (y->residual) {
+        const float *from = y->residual + row * y->residual_stride + column;
+        UNROLL
+        for (int64_t i = 0; i < shape.rows; i++, from = advance(from, y->residual_stride)) {
+            UNROLL
+            for (int64_t j = 0; j < shape.vectors; j++)
+                if (i < shape.valid)
+                    v[i * shape.vectors + j] += vec_load_part(from + j * LANES, part_at(shape, j));
+        }
+        round_tile(v, count, y->rounds);
+    }
+    if (y->raises) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            v[i] = vec_max(vec_set(y->low), v[i]);
+    }
+    if (y->lowers) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            v[i] = vec_min(vec_set(y->high), v[i]);
+    }
+    float *to = y->data + row * y->stride + column;
+    UNROLL
+    for (int64_t i = 0; i < shape.rows; i++, to = advance(to, y->stride)) {
+        UNROLL
+        for (int64_t j = 0; j < shape.vectors; j++)
+            if (i < shape.valid)
+                vec_store_part(to + j * LANES, v[i * shape.vectors + j], part_at(shape, j));
+    }
+}
+
+INLINE bool has_rest(const mr_destination *y)
+{
+    return y->epilogue && y->epilogue->rest.count > 0;
+}
+
+/* Runs the rest of the epilogue on rows that store_tile has written. */
 INLINE void finish_rows(const mr_destination *y, int64_t row, int64_t rows, int64_t columns)
 {
-    if (y->epilogue && y->epilogue->rest.count > 0) {
+    if (has_rest(y)) {
         const mr_destination block = mr_destination_at(y, row, 0);
         SIMD(post_ops)(&block, block.data, block.stride, rows, columns);
     }

@@ -62,14 +62,15 @@ INLINE void input_vector(float *points, int64_t point_stride, const float *x, in
                          mr_tile tile, vec_part part)
 {
     vec across[IN][IN];
+    const float *line = advance(x, tile.corner * x_stride);
     UNROLL
-    for (int i = 0; i < IN; i++) {
+    for (int i = 0; i < IN; i++, line = advance(line, tile.width * x_stride)) {
         vec d[IN];
-        const int64_t first = (tile.corner + i * tile.width) * x_stride;
+        const float *pixel = line;
         UNROLL
-        for (int j = 0; j < IN; j++)
+        for (int j = 0; j < IN; j++, pixel = advance(pixel, x_stride))
             d[j] = i >= tile.top && i < tile.bottom && j >= tile.left && j < tile.right
-                       ? vec_load_part(x + (first + j * x_stride), part)
+                       ? vec_load_part(pixel, part)
                        : vec_set(0);
         transform_input(across[i], d);
     }
@@ -82,7 +83,7 @@ INLINE void input_vector(float *points, int64_t point_stride, const float *x, in
             d[i] = across[i][j];
         transform_input(down, d);
         UNROLL
-        for (int i = 0; i < IN; i++, points += point_stride)
+        for (int i = 0; i < IN; i++, points = advance(points, point_stride))
             vec_store(points, down[i]);
     }
 }
@@ -111,7 +112,7 @@ void SIMD(winograd_weights)(float *points, int64_t point_stride, const float *we
             float *to = points + k * width + at;
             vec across[3][IN];
             UNROLL
-            for (int i = 0; i < 3; i++, g += 3 * width)
+            for (int i = 0; i < 3; i++, g = advance(g, 3 * width))
                 transform_weights(across[i], vec_load(g), vec_load(g + width),
                                   vec_load(g + 2 * width));
             UNROLL
@@ -119,43 +120,55 @@ void SIMD(winograd_weights)(float *points, int64_t point_stride, const float *we
                 vec down[IN];
                 transform_weights(down, across[0][j], across[1][j], across[2][j]);
                 UNROLL
-                for (int i = 0; i < IN; i++, to += point_stride)
+                for (int i = 0; i < IN; i++, to = advance(to, point_stride))
                     vec_store(to, down[i]);
             }
         }
 }
 
+INLINE void output_vector(const tile_target *y, mr_tile tile, const float *points,
+                          int64_t point_stride, vec bias, int64_t channel, vec_part part)
+{
+    vec down[IN][OUT];
+    UNROLL
+    for (int j = 0; j < IN; j++) {
+        vec m[IN];
+        UNROLL
+        for (int i = 0; i < IN; i++, points = advance(points, point_stride))
+            m[i] = vec_load(points);
+        transform_output(down[j], m);
+    }
+    UNROLL
+    for (int i = 0; i < OUT; i++) {
+        vec m[IN];
+        vec line[OUT];
+        UNROLL
+        for (int j = 0; j < IN; j++)
+            m[j] = down[j][i];
+        transform_output(line, m);
+        UNROLL
+        for (int j = 0; j < OUT; j++)
+            line[j] += bias;
+        if (i < tile.bottom)
+            store_tile(y, tile.corner + i * tile.width, channel, line,
+                       (tile_shape){OUT, 1, tile.right, part});
+    }
+}
+
 void SIMD(winograd_output)(const mr_destination *y, const mr_tile *tile, const float *points,
                            int64_t point_stride, const float *bias, int64_t channels)
 {
-    const mr_destination destination = *y;
-    for (int64_t at = 0; at < channels; at += LANES) {
-        const float *from = points + at;
-        vec down[IN][OUT];
-        UNROLL
-        for (int j = 0; j < IN; j++) {
-            vec m[IN];
-            UNROLL
-            for (int i = 0; i < IN; i++, from += point_stride)
-                m[i] = vec_load(from);
-            transform_output(down[j], m);
-        }
-        UNROLL
-        for (int i = 0; i < OUT; i++) {
-            vec m[IN];
-            vec line[OUT];
-            UNROLL
-            for (int j = 0; j < IN; j++)
-                m[j] = down[j][i];
-            transform_output(line, m);
-            UNROLL
-            for (int j = 0; j < OUT; j++)
-                line[j] += vec_load(bias + at);
-            if (i < tile->bottom)
-                store_rows(&destination, tile->corner + i * tile->width, at, line, OUT, tile->right,
-                           part_of(channels - at));
-        }
+    const tile_target target = target_of(y);
+    int64_t at = 0;
+    if (tile->bottom == OUT && tile->right == OUT) {
+        const mr_tile whole = {tile->corner, tile->width, 0, OUT, 0, OUT};
+        for (; at + LANES <= channels; at += LANES)
+            output_vector(&target, whole, points + at, point_stride, vec_load(bias + at), at,
+                          part_of(LANES));
     }
-    for (int i = 0; i < tile->bottom; i++)
-        finish_rows(&destination, tile->corner + i * tile->width, tile->right, channels);
+    for (; at < channels; at += LANES)
+        output_vector(&target, *tile, points + at, point_stride, vec_load(bias + at), at,
+                      part_of(channels - at));
+    for (int i = 0; has_rest(y) && i < tile->bottom; i++)
+        finish_rows(y, tile->corner + i * tile->width, tile->right, channels);
 }

@@ -137,7 +137,7 @@ static void write_reals(const mr_integer_destination *y, int64_t row, int64_t co
     enum {
         ROWS = 6
     };
-    const mr_destination to = {y->data, y->stride, y->epilogue, 0, 0};
+    const tile_target to = target_of(&(mr_destination){y->data, y->stride, y->epilogue, 0, 0});
     for (int64_t first = 0; first < rows; first += ROWS) {
         for (int64_t j = 0; j < columns; j += LANES) {
             const factors f = factors_of(y->how, column + j, MR_RESCALE_TO_REAL);
@@ -146,8 +146,8 @@ static void write_reals(const mr_integer_destination *y, int64_t row, int64_t co
             for (int i = 0; i < ROWS; i++)
                 reals[i] = vec_fma(ivec_to_floats(ivec_load(sums + (first + i) * STRIP + j)),
                                    f.scale, f.shift);
-            store_rows(&to, row + first, column + j, reals, ROWS, rows - first,
-                       part_of(columns - j));
+            store_tile(&to, row + first, column + j, reals,
+                       (tile_shape){ROWS, 1, rows - first, part_of(columns - j)});
         }
     }
 }

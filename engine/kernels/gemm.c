@@ -7,9 +7,9 @@
 #include "engine/kernels/transpose.h"
 
 enum {
-    /* A block of a panel is then at most 128 KB. It is read once for each tile of rows, from the
+    /* A block of a panel is at most 128 KB. It is read once for each tile of rows, from the
      * second-level cache, while the next block arrives beside it. */
-    DEPTH = 512,
+    BLOCK_FLOATS = 32 * 1024,
     /* A packed matrix of up to 512 KB stays in that cache from one block of rows to the next, */
     RESIDENT_FLOATS = 128 * 1024,
     /* so blocks can be short, and whole rows of c are written close together in time. */
@@ -33,6 +33,7 @@ typedef struct gemm_job {
     const mr_gather *gather;
     const mr_epilogue *epilogue;
     bool resident;
+    int64_t depth; /* the most k in a block */
     int64_t blocks;
     float *buffers; /* for such a block, one for each thread */
     int64_t buffer_floats;
@@ -57,8 +58,9 @@ static void choose_runs(mr_panel *panel, const gemm_job *job, const float *a, in
     const int64_t left = mr_min(length - k % length, job->product->k);
     panel->a = a + k % length;
     panel->runs = job->gather ? job->gather->runs + k / length : &one_run;
-    panel->run_count = mr_min(mr_max(DEPTH / length, 1), count - k / length);
-    panel->run_length = left <= DEPTH ? left : mr_ceil_div(left, mr_ceil_div(left, DEPTH));
+    panel->run_count = mr_min(mr_max(job->depth / length, 1), count - k / length);
+    panel->run_length =
+        left <= job->depth ? left : mr_ceil_div(left, mr_ceil_div(left, job->depth));
 }
 
 /* Runs through k for a panel whose rows, start and destination are set. */
@@ -237,8 +239,9 @@ mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, m
     if (product->a.column_stride != 1 && product->k > 1)
         MR_TRY(gather_rows(&job, count, scratch, pool, err));
     const int64_t width = job.b.kernels->panel_vectors * job.b.kernels->lanes;
+    job.depth = BLOCK_FLOATS / width;
     if (!product->packed) {
-        job.buffer_floats = mr_min(product->k, DEPTH) * width;
+        job.buffer_floats = mr_min(product->k, job.depth) * width;
         job.buffers = mr_floats(scratch, mr_pool_threads(pool), job.buffer_floats);
         if (!job.buffers)
             return mr_no_memory(err);

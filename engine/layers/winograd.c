@@ -12,7 +12,7 @@ enum {
     /* Transformed weights of up to 640 KB fit the second-level cache beside a block of tiles. Each
      * thread transforms them once, and uses them for many short blocks. */
     RESIDENT_FLOATS = 160 * 1024,
-    SHORT_TILES = 24,
+    SHORT_TILES = 36,
     /* Larger ones are made for each block, a slice at a time, and a block is as long as the cache
      * allows, to share that cost. */
     LONG_TILES = 64,
@@ -26,7 +26,7 @@ enum {
 /* What one thread works in. Each buffer is 36 points. Threads share none of them: making the same
  * points twice is cheaper than passing them between caches. */
 typedef struct workspace {
-    float *inputs;
+    float *inputs; /* for each slice */
     float *sums;
     float *weights; /* a slice, or if they are resident, all of them panel by panel */
     int64_t block;  /* whose transformed tiles `inputs` holds; -1 before the first */
@@ -40,9 +40,8 @@ typedef struct winograd_job {
     int64_t down;
     int64_t tiles;
     int64_t blocks;
-    int64_t depth; /* the channels, padded to whole vectors */
     bool resident;
-    int64_t slice_depth;
+    int64_t slice_depth;  /* in whole vectors */
     int64_t input_stride; /* from point to point */
     int64_t sum_stride;
     int64_t weight_stride;
@@ -108,6 +107,19 @@ static void transform_all_weights(const winograd_job *job, const workspace *spac
     }
 }
 
+/* The inputs lie slice after slice, so that the products read them in one stream. */
+static void transform_tile(float *points, const winograd_job *job, int64_t index)
+{
+    const mr_conv *conv = job->conv;
+    const mr_tile tile = tile_at(job, index, true);
+    for (int64_t k = 0; k < conv->channels; k += job->slice_depth) {
+        conv->weights.kernels->winograd_input(points, job->input_stride, job->io->x + k,
+                                              job->io->x_stride, &tile,
+                                              mr_min(job->slice_depth, conv->channels - k));
+        points += POINTS * job->input_stride;
+    }
+}
+
 /* The 36 products of a block of tiles and a panel. */
 static void multiply_points(const winograd_job *job, const workspace *space, int64_t tiles,
                             int64_t panel, mr_prefetch prefetch)
@@ -120,7 +132,8 @@ static void multiply_points(const winograd_job *job, const workspace *space, int
     const float *given = mr_packed_panel(packed, 0, columns);
     mr_panel product = {.rows = tiles,
                         .columns = columns.width,
-                        .a_stride = job->depth,
+                        .a = space->inputs,
+                        .a_stride = job->slice_depth,
                         .runs = &one_run,
                         .run_count = 1,
                         .start_stride = columns.width,
@@ -138,8 +151,7 @@ static void multiply_points(const winograd_job *job, const workspace *space, int
         product.prefetch = prefetch;
         for (int i = 0; i < prefetch.count; i++)
             product.prefetch.spans[i].bytes /= POINTS;
-        for (int64_t point = 0; point < POINTS; point++) {
-            product.a = space->inputs + point * job->input_stride + k;
+        for (int64_t point = 0; point < POINTS; point++, product.a += job->input_stride) {
             product.b = weights + point * job->weight_stride;
             product.c.data = space->sums + point * job->sum_stride;
             product.start = k > 0 ? product.c.data : NULL;
@@ -186,11 +198,8 @@ static void run_items(void *context, int64_t begin, int64_t end, int worker)
         const int64_t panel = item % panels;
         const int64_t first = block * job->tiles / job->blocks;
         const int64_t tiles = (block + 1) * job->tiles / job->blocks - first;
-        for (int64_t i = 0; i < tiles && space->block != block; i++) {
-            const mr_tile tile = tile_at(job, first + i, true);
-            kernels->winograd_input(space->inputs + i * job->depth, job->input_stride, job->io->x,
-                                    job->io->x_stride, &tile, conv->channels);
-        }
+        for (int64_t i = 0; i < tiles && space->block != block; i++)
+            transform_tile(space->inputs + i * job->slice_depth, job, first + i);
         space->block = block;
         multiply_points(job, space, tiles, panel,
                         next_pixels(job, first + tiles * panel / panels,
@@ -211,20 +220,22 @@ static mr_status make_spaces(winograd_job *job, mr_error *err)
     const int threads = mr_pool_threads(job->io->pool);
     const int64_t width = mr_ceil_div(packed->vectors, packed->panels) * packed->kernels->lanes;
     const int64_t tiles = mr_ceil_div(job->tiles, job->blocks);
-    job->input_stride = point_stride(tiles * job->depth);
     job->sum_stride = point_stride(tiles * width);
-    job->slice_depth = job->resident           ? job->conv->channels
-                       : width <= NARROW_PANEL ? 2 * SLICE_DEPTH
-                                               : SLICE_DEPTH;
+    const int64_t depth = mr_round_up(job->conv->channels, packed->kernels->lanes);
+    job->slice_depth = job->resident
+                           ? depth
+                           : mr_min(depth, width <= NARROW_PANEL ? 2 * SLICE_DEPTH : SLICE_DEPTH);
+    job->input_stride = point_stride(tiles * job->slice_depth);
+    const int64_t inputs = mr_ceil_div(depth, job->slice_depth) * job->input_stride;
     job->weight_stride = point_stride(job->slice_depth * width);
-    const int64_t each = POINTS * (job->input_stride + job->sum_stride +
+    const int64_t each = POINTS * (inputs + job->sum_stride +
                                    job->weight_stride * (job->resident ? packed->panels : 1));
     float *memory = mr_floats(job->io->scratch, threads, each);
     job->spaces = mr_arena_alloc(job->io->scratch, (size_t)threads, sizeof *job->spaces);
     if (!memory || !job->spaces)
         return mr_no_memory(err);
     for (int i = 0; i < threads; i++, memory += each) {
-        float *sums = memory + POINTS * job->input_stride;
+        float *sums = memory + POINTS * inputs;
         job->spaces[i] = (workspace){memory, sums, sums + POINTS * job->sum_stride, -1};
     }
     return MR_OK;
@@ -236,12 +247,8 @@ static mr_status run_winograd(const mr_layer *layer, const mr_layer_io *io, mr_e
     const int64_t panels = conv->weights.panels;
     const int64_t points = POINTS * conv->channels * conv->filters;
     mr_epilogue epilogue;
-    winograd_job job = {conv,
-                        io,
-                        mr_epilogue_plan(&epilogue, io->post_ops, true),
-                        .across = count_tiles(conv, 1),
-                        .down = count_tiles(conv, 0),
-                        .depth = mr_round_up(conv->channels, conv->weights.kernels->lanes)};
+    winograd_job job = {conv, io, mr_epilogue_plan(&epilogue, io->post_ops, true),
+                        .across = count_tiles(conv, 1), .down = count_tiles(conv, 0)};
     job.tiles = conv->batch * job.down * job.across;
     job.resident = job.tiles > LONG_TILES && points <= RESIDENT_FLOATS;
     job.blocks = mr_even_blocks(mr_ceil_div(job.tiles, job.resident ? SHORT_TILES : LONG_TILES),

@@ -79,6 +79,7 @@ static void test_a_product_is_one_chain_of_fmas_for_each_result(void **state)
     for (int pack = 0; pack < 2; pack++) {
         check_product(301, 70, 33, pack);
         check_product(13, 131, 1037, pack);
+        check_product(13, 35, 4201, pack);
         check_product(1, 300, 513, pack);
     }
 }

@@ -262,10 +262,10 @@ static void test_a_large_transposed_kernel_goes_band_by_band(void **state)
 static void test_long_sums_carry_over_from_block_to_block(void **state)
 {
     (void)state;
-    check_conv((problem){.rank = 2, {1, 4, 5}, {1, 3, 3}, 70, 67, {0, 1, 1}}, "Conv", "float32",
+    check_conv((problem){.rank = 2, {1, 4, 5}, {1, 3, 3}, 270, 35, {0, 1, 1}}, "Conv", "float32",
                "direct");
-    check_conv((problem){.rank = 2, {1, 3, 4}, {1, 2, 3}, 201, 9}, "Conv", "float32", "direct");
-    check_conv((problem){.rank = 2, {1, 5, 7}, {1, 1, 1}, 1100, 20}, "Conv", "float32",
+    check_conv((problem){.rank = 2, {1, 3, 4}, {1, 2, 3}, 801, 9}, "Conv", "float32", "direct");
+    check_conv((problem){.rank = 2, {1, 5, 7}, {1, 1, 1}, 4200, 20}, "Conv", "float32",
                "pointwise");
 }
 
@@ -274,7 +274,7 @@ static void test_winograd_copes_with_ragged_tiles_and_channels(void **state)
     (void)state;
     const problem problems[] = {
         {.rank = 2, {1, 11, 13}, {1, 3, 3}, 17, 19, {0, 1, 1}, {0, 1, 1}, .batch = 2},
-        {.rank = 2, {1, 14, 13}, {1, 3, 3}, 70, 83},
+        {.rank = 2, {1, 14, 13}, {1, 3, 3}, 141, 43},
         {.rank = 2, {1, 37, 34}, {1, 3, 3}, 16, 21, {0, 0, 2}, {0, 1, 0}},
         {.rank = 2, {1, 2, 3}, {1, 3, 3}, 33, 16, {0, 7, 0}, {0, 2, 12}},
     };

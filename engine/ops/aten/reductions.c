@@ -77,6 +77,24 @@ static const mr_array *vector_norm(mr_composer *c)
     return p_norm(c, c->in[0], mr_aten_real(c, "ord", 2), &axes, mr_aten_int(c, "keepdim", 0));
 }
 
+/* The norm is taken over all axes but `dim`, where -1 stands for none. */
+static const mr_array *weight_norm(mr_composer *c)
+{
+    const int rank = c->in[0]->shape.rank;
+    const int64_t dim = mr_aten_int(c, "dim", 0);
+    const int kept = dim == -1 ? -1 : mr_aten_axis(c, dim, rank);
+    mr_shape axes = {0};
+    for (int axis = 0; axis < rank; axis++)
+        if (axis != kept)
+            axes.dims[axes.rank++] = axis;
+    const mr_array *v = mr_aten_widened(c, c->in[0]);
+    const mr_array *squares =
+        mr_aten_reduce(c, "ReduceSum", mr_apply2(c, "Mul", v, v), &axes, true);
+    const mr_array *gain =
+        mr_apply2(c, "Div", mr_apply_cast(c, c->in[1], v->dtype), mr_apply1(c, "Sqrt", squares));
+    return mr_aten_result(c, mr_apply2(c, "Mul", v, gain));
+}
+
 static const mr_array *distances(mr_composer *c, const mr_array *a, const mr_array *b)
 {
     return p_norm(c, mr_apply2(c, "Sub", a, b), mr_aten_exact(c->node, "p", 0, 2),
@@ -227,6 +245,7 @@ const mr_op mr_ops_aten_reductions[] = {
     SPREAD("std", "Sqrt"),
     MR_ATEN_WITH("var_mean.correction", 1, "correction:s " SOME, variance, NULL, .max_outputs = 2),
     MR_ATEN_OP("linalg_vector_norm", 1, "ord:s " SOME, vector_norm, NULL),
+    MR_ATEN_OP("_weight_norm", 2, "dim:i", weight_norm, NULL),
     MR_ATEN_OP("cdist", 2, "p:f compute_mode:i", cdist, NULL),
     MR_ATEN_OP("_cdist_forward", 2, "p:f compute_mode:i", cdist, NULL),
     MR_ATEN_OP("_pdist_forward", 1, "p:f", pdist, NULL),

@@ -85,11 +85,16 @@ static const mr_array *scaled_elu(mr_composer *c, double alpha, double scale)
     const mr_dtype type = mr_aten_working_type(c);
     const mr_array *x = mr_aten_argument(c, "self");
     const mr_array *inner = mr_aten_value(c, "input_scale", type);
-    const mr_array *below = mr_apply1(
-        c, "Elu",
-        mr_apply2(c, "Min", inner ? mr_apply2(c, "Mul", x, inner) : x, mr_aten_constant(c, 0)));
+    const mr_array *zero = mr_aten_constant(c, 0);
+    const mr_array *power = mr_apply2(c, "Min", x, zero);
+    power = inner ? mr_apply2(c, "Mul", power, inner) : power;
+    const mr_array *below = mr_apply1(c, "Elu", power);
+    if (inner) /* it may be negative, and Elu is linear above 0 */
+        below = mr_aten_where(
+            c, mr_apply2(c, "Greater", power, zero),
+            mr_apply2(c, "Sub", mr_apply1(c, "Exp", power), mr_aten_constant(c, 1)), below);
     below = mr_apply2(c, "Mul", below, mr_aten_value_or(c, "alpha", type, alpha));
-    x = mr_aten_where(c, mr_apply2(c, "Greater", x, mr_aten_constant(c, 0)), x, below);
+    x = mr_aten_where(c, mr_apply2(c, "Greater", x, zero), x, below);
     return mr_aten_result(c, mr_apply2(c, "Mul", x, mr_aten_value_or(c, "scale", type, scale)));
 }
 

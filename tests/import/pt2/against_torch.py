@@ -96,6 +96,7 @@ def numbers(x: Tensor) -> tuple[Tensor, ...]:
         torch.stack([table * 1e6, 8 - table * 1e6]).mean(0, dtype=torch.half),
         F.max_pool2d(x.log(), 2, return_indices=True)[1],
         F.max_pool3d((x + 1).log(), 3, 2, 1, return_indices=True)[1],
+        torch.ops.aten.elu(table, 1.0, 2.0, -1.5),
         table.masked_select(table[0] > 0),
     )
 

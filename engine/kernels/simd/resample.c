@@ -6,7 +6,8 @@
 /* The loops over taps are short, so each turn serves four vectors where there are that many. */
 enum {
     WIDE = 4,
-    WIDE_CHANNELS = WIDE * LANES
+    WIDE_CHANNELS = WIDE * LANES,
+    AHEAD = 16 /* pixels */
 };
 
 /* The taps of one output pixel along the line. */
@@ -47,6 +48,16 @@ INLINE void pool_pixel(float *y, const mr_line *line, tap_range taps, bool max)
         pool_vectors(y, line, taps, channel, max, 1, part_of(line->channels - channel));
 }
 
+/* The processor's own prefetching does not follow pixels with gaps between them, as in a Concat. */
+INLINE void fetch_ahead(const mr_line *line, tap_range taps)
+{
+    for (int64_t source = 0; source < line->source_count; source++) {
+        const float *x = advance(line->sources[source], taps.offset + AHEAD * line->x_stride);
+        for (int64_t tap = 0; tap < taps.count; tap++, x = advance(x, taps.step))
+            __builtin_prefetch(x);
+    }
+}
+
 void SIMD(pool)(const mr_line *line, mr_pooling pooling, int64_t other_taps)
 {
     const mr_window_axis *axis = line->axis;
@@ -67,6 +78,8 @@ void SIMD(pool)(const mr_line *line, mr_pooling pooling, int64_t other_taps)
                                 (float)(counted * other_taps)};
         if (long_line && mr_should_stop(pixel_cost))
             return;
+        if (line->x_stride > line->channels)
+            fetch_ahead(line, taps);
         float *y = line->y.data + pixel * line->y.stride;
         if (pooling == MR_POOL_MAX)
             pool_pixel(y, line, taps, true);

@@ -241,7 +241,7 @@ mr_status mr_gemm_gathered(const mr_product *product, const mr_gather *gather, m
     const int64_t width = job.b.kernels->panel_vectors * job.b.kernels->lanes;
     job.depth = BLOCK_FLOATS / width;
     if (!product->packed) {
-        job.buffer_floats = mr_min(product->k, job.depth) * width;
+        job.buffer_floats = mr_min(product->k, job.depth) * mr_packed_widest(&job.b);
         job.buffers = mr_floats(scratch, mr_pool_threads(pool), job.buffer_floats);
         if (!job.buffers)
             return mr_no_memory(err);

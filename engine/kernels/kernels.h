@@ -119,11 +119,11 @@ typedef struct mr_tile {
 typedef struct mr_kernels {
     const char *name;
     int64_t lanes;         /* floats in a vector */
-    int64_t panel_vectors; /* the widest panel */
+    int64_t panel_vectors; /* in a full panel */
 
     void (*multiply)(const mr_panel *panel);
 
-    /* One row of one run, times the adjacent widest panels that hold MR_ROW_VECTORS vectors. */
+    /* One row of one run, times the adjacent full panels that hold MR_ROW_VECTORS vectors. */
     void (*multiply_row)(const mr_panel *panels);
 
     /* Runs the post-ops in `rest` of y's epilogue. */

@@ -16,9 +16,11 @@ mr_packed mr_packed_layout(int64_t count, int64_t k, int64_t n)
 {
     const mr_kernels *kernels = mr_kernels_get();
     const int64_t vectors = mr_ceil_div(n, kernels->lanes);
-
-    return (mr_packed){kernels, count, k, n, vectors, mr_ceil_div(vectors, kernels->panel_vectors),
-                       NULL};
+    /* A panel of one vector is bound by its loads, so an odd one joins a panel of two. */
+    const int64_t panels = kernels->panel_vectors == 2 && vectors > 1
+                               ? vectors / 2
+                               : mr_ceil_div(vectors, kernels->panel_vectors);
+    return (mr_packed){kernels, count, k, n, vectors, panels, NULL};
 }
 
 void mr_pack_rows(float *to, const mr_kernels *kernels, const float *b, const mr_matrices *strides,

@@ -31,6 +31,11 @@ static inline mr_columns mr_packed_columns(const mr_packed *packed, int64_t pane
     return (mr_columns){first, mr_min(end, packed->n) - first, end - first};
 }
 
+static inline int64_t mr_packed_widest(const mr_packed *packed)
+{
+    return mr_ceil_div(packed->vectors, packed->panels) * packed->kernels->lanes;
+}
+
 static inline float *mr_packed_panel(const mr_packed *packed, int64_t matrix, mr_columns columns)
 {
     const int64_t width = packed->vectors * packed->kernels->lanes;

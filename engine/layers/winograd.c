@@ -18,7 +18,7 @@ enum {
     LONG_TILES = 64,
     /* A slice is then at most 300 KB. One of a narrow panel is twice as deep, and half as large. */
     SLICE_DEPTH = 32,
-    NARROW_PANEL = 16,
+    NARROW_PANEL = 24,
     /* Fewer would not fill one tile of the product. */
     MIN_TILES = 8
 };
@@ -218,7 +218,7 @@ static mr_status make_spaces(winograd_job *job, mr_error *err)
 {
     const mr_packed *packed = &job->conv->weights;
     const int threads = mr_pool_threads(job->io->pool);
-    const int64_t width = mr_ceil_div(packed->vectors, packed->panels) * packed->kernels->lanes;
+    const int64_t width = mr_packed_widest(packed);
     const int64_t tiles = mr_ceil_div(job->tiles, job->blocks);
     job->sum_stride = point_stride(tiles * width);
     const int64_t depth = mr_round_up(job->conv->channels, packed->kernels->lanes);

@@ -96,7 +96,7 @@ static mr_status pack_table(const mr_packed **out, mr_program *program, const mr
     mr_packed table = mr_packed_layout(1, value->shape.dims[1], value->shape.dims[0]);
     const mr_kernels *kernels = table.kernels;
     table.data = mr_floats(&program->packed, table.k, table.vectors * kernels->lanes);
-    const int64_t width = kernels->panel_vectors * kernels->lanes;
+    const int64_t width = mr_packed_widest(&table);
     float *rows = mr_floats(&program->staging, table.k, width);
     uint16_t *halves =
         widens ? mr_arena_buffer(&program->staging, (size_t)(table.k * width), sizeof *halves)

@@ -2,14 +2,20 @@
  * registers while k runs; a vector spans columns, so each lane accumulates one result. */
 #include "engine/kernels/simd/simd.h"
 
-/* Eight sums keep two FMA units with a latency of four busy, and eight row pointers are as many as
- * x86 has registers for. The widest tile has room for only six rows. */
 enum {
-    NARROW_ROWS = 8,
-    WIDE_ROWS = 6,
+    /* As many row pointers as x86 has registers for. */
+    MOST_ROWS = 8,
+    MOST_VECTORS = 4,
+    /* The other registers hold one row of the panel and one element of the other matrix. */
+    MOST_SUMS = REGISTERS / 4 * 3,
     /* Post-ops run once this many results wait: 4 KB, still in the first-level cache. */
     FINISH_FLOATS = 1024
 };
+
+INLINE int tallest(int vectors)
+{
+    return MOST_SUMS / vectors < MOST_ROWS ? MOST_SUMS / vectors : MOST_ROWS;
+}
 
 /* How far the tiles of a panel have come. One prefetch is issued for each k, a few bytes further on
  * each time. Spread so thinly, operands arrive from main memory without stalling the arithmetic. */
@@ -56,7 +62,7 @@ INLINE void load_tile(vec *sums, const float *first, int64_t stride, tile_shape 
 
 INLINE void accumulate(vec *sums, progress *at, const mr_panel *panel, int rows, int vectors)
 {
-    const float *a[NARROW_ROWS];
+    const float *a[MOST_ROWS];
     if (panel->a_rows) {
         UNROLL
         for (int i = 0; i < rows; i++)
@@ -70,7 +76,7 @@ INLINE void accumulate(vec *sums, progress *at, const mr_panel *panel, int rows,
     for (int64_t run = 0; run < panel->run_count; run++) {
         const int64_t end = panel->runs[run] + panel->run_length;
         for (int64_t k = panel->runs[run]; k < end; k++) {
-            vec weights[PANEL_VECTORS];
+            vec weights[MOST_VECTORS];
             UNROLL
             for (int j = 0; j < vectors; j++, b += LANES)
                 weights[j] = vec_load(b);
@@ -90,7 +96,7 @@ INLINE void accumulate(vec *sums, progress *at, const mr_panel *panel, int rows,
 /* `count` tiles, one below the other. */
 INLINE void run_tiles(progress *given, const mr_panel *panel, int64_t count, tile_shape shape)
 {
-    static const float zeros[PANEL_VECTORS * LANES];
+    static const float zeros[MOST_VECTORS * LANES];
     const float *start = panel->start ? panel->start : zeros;
     const int64_t start_stride = panel->start ? panel->start_stride : 0;
     const tile_target c = target_of(&panel->c);
@@ -105,7 +111,7 @@ INLINE void run_tiles(progress *given, const mr_panel *panel, int64_t count, til
             fetch_tile(c.residual + at.row * c.residual_stride, c.residual_stride, shape);
         if (at.address >= at.end)
             next_span(&at, panel);
-        vec sums[NARROW_ROWS * PANEL_VECTORS];
+        vec sums[MOST_ROWS * MOST_VECTORS];
         load_tile(sums, start + at.row * start_stride, start_stride, shape);
         accumulate(sums, &at, panel, shape.rows, shape.vectors);
         store_tile(&c, at.row, 0, sums, shape);
@@ -123,7 +129,7 @@ INLINE void run_tiles(progress *given, const mr_panel *panel, int64_t count, til
 INLINE void tiles_of(progress *at, const mr_panel *panel, int64_t count, int rows, int vectors)
 {
     const int64_t last = panel->columns - (int64_t)(vectors - 1) * LANES;
-    if (rows >= WIDE_ROWS - 1 && last == LANES)
+    if (rows >= tallest(vectors) - 1 && last == LANES)
         run_tiles(at, panel, count, (tile_shape){rows, vectors, rows, part_of(LANES)});
     else
         run_tiles(at, panel, count, (tile_shape){rows, vectors, rows, part_of(last)});
@@ -135,7 +141,7 @@ typedef void tile_function(progress *at, const mr_panel *panel, int64_t count);
 #define TILE(rows, vectors)                                                                 \
     static void tile_##rows##x##vectors(progress *at, const mr_panel *panel, int64_t count) \
     {                                                                                       \
-        if ((vectors) <= PANEL_VECTORS - ((rows) > WIDE_ROWS))                              \
+        if ((vectors) <= PANEL_VECTORS + 1 && (rows) <= tallest(vectors))                   \
             tiles_of(at, panel, count, rows, vectors);                                      \
     }
 #define TILES(rows) TILE(rows, 1) TILE(rows, 2) TILE(rows, 3) TILE(rows, 4)
@@ -150,15 +156,14 @@ TILES(6)
 TILES(7)
 TILES(8)
 
-static tile_function *const tiles[NARROW_ROWS][4] = {
+static tile_function *const tiles[MOST_ROWS][MOST_VECTORS] = {
     {NAMES(1)}, {NAMES(2)}, {NAMES(3)}, {NAMES(4)}, {NAMES(5)}, {NAMES(6)}, {NAMES(7)}, {NAMES(8)}};
 
 /* Rows are spread evenly over the tiles, since a last tile of one row would run at half speed. */
 void SIMD(multiply)(const mr_panel *panel)
 {
     const int64_t vectors = mr_ceil_div(panel->columns, LANES);
-    const int64_t count = vectors == PANEL_VECTORS ? mr_ceil_div(panel->rows, WIDE_ROWS)
-                                                   : mr_ceil_div(panel->rows, NARROW_ROWS);
+    const int64_t count = mr_ceil_div(panel->rows, tallest((int)vectors));
     int64_t bytes = 0;
     for (int i = 0; i < panel->prefetch.count; i++)
         bytes += panel->prefetch.spans[i].bytes;

@@ -1,6 +1,5 @@
 #include "engine/op/compose.h"
 
-#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -326,34 +325,32 @@ bool mr_compose_is_running(mr_composer *c)
     return c->running;
 }
 
-/* The detail is set if elements must be finite, and otherwise they must not be negative. */
-static mr_status run_check(mr_call *call, mr_error *err)
+static mr_status run_not_negative(mr_call *call, mr_error *err)
 {
     const mr_array *x = call->in[0];
-    const char *what = mr_node_string(call->node, "what", "");
-    for (int64_t i = 0; i < mr_shape_count(&x->shape); i++) {
-        const double value = mr_get_double(x->data, x->dtype, i);
-        if (call->op->detail && !isfinite(value))
-            return mr_fail(err, MR_UNSUPPORTED, "%s that is NaN or infinite", what);
-        if (!call->op->detail && value < 0)
-            return mr_fail(err, MR_INVALID, "%s is negative: %g", what, value);
-    }
+    for (int64_t i = 0; i < mr_shape_count(&x->shape); i++)
+        if (mr_get_double(x->data, x->dtype, i) < 0)
+            return mr_fail(err, MR_INVALID, "%s is negative: %g",
+                           mr_node_string(call->node, "what", ""),
+                           mr_get_double(x->data, x->dtype, i));
     memmove(call->out[0]->data, x->data, (size_t)mr_array_bytes(x));
     return MR_OK;
 }
 
-#define CHECK(op)                                                      \
-    .name = (op), .min_inputs = 1, .max_inputs = 1, .attrs = "what:s", \
-    .dtypes = MR_MOVABLE | MR_PACKED, .infer = mr_infer_same_shape, .run = run_check
-
-static const mr_array *apply_check(mr_composer *c, const mr_op *check, const mr_array *x,
-                                   const char *what)
+const mr_array *mr_compose_not_negative(mr_composer *c, const mr_array *x, const char *what)
 {
+    static const mr_op check = {.name = "NotNegative",
+                                .min_inputs = 1,
+                                .max_inputs = 1,
+                                .attrs = "what:s",
+                                .dtypes = MR_MOVABLE | MR_PACKED,
+                                .infer = mr_infer_same_shape,
+                                .run = run_not_negative};
     if (!c->running && !c->recording)
         return x;
     mr_attr attr = MR_STRING_ATTR("what", what);
-    const mr_node node = {.op = check->name,
-                          .descriptor = check,
+    const mr_node node = {.op = check.name,
+                          .descriptor = &check,
                           .input_count = 1,
                           .output_count = 1,
                           .attrs = &attr,
@@ -361,18 +358,6 @@ static const mr_array *apply_check(mr_composer *c, const mr_op *check, const mr_
     const mr_array *checked = NULL;
     apply(&checked, c, node, &x);
     return checked;
-}
-
-const mr_array *mr_compose_not_negative(mr_composer *c, const mr_array *x, const char *what)
-{
-    static const mr_op check = {CHECK("NotNegative")};
-    return apply_check(c, &check, x, what);
-}
-
-void mr_compose_refuse_non_finite(mr_composer *c, const mr_array *x, const char *what)
-{
-    static const mr_op check = {CHECK("Finite"), .detail = "finite"};
-    apply_check(c, &check, x, what);
 }
 
 void mr_compose_yield(mr_composer *c, int slot, const mr_array *result)

@@ -128,9 +128,6 @@ bool mr_compose_is_running(mr_composer *c);
 /* Returns `x`. In a run it fails if an element is negative, which `what` names. */
 const mr_array *mr_compose_not_negative(mr_composer *c, const mr_array *x, const char *what);
 
-/* In a run it fails with MR_UNSUPPORTED if an element is NaN or infinite. */
-void mr_compose_refuse_non_finite(mr_composer *c, const mr_array *x, const char *what);
-
 void mr_compose_yield(mr_composer *c, int slot, const mr_array *result);
 
 /* Fails the composer, unless it has failed already, and returns an unknown array. MR_UNSUPPORTED

@@ -294,12 +294,6 @@ static const mr_array *upsample(mr_composer *c)
             x = nearest_along(c, x, &size, i, exact[i]);
         return x;
     }
-    /* PyTorch multiplies by weights of 0, which Resize skips, so NaN would spread differently. The
-     * mean of each channel shows it at little cost. */
-    if (!nearest && mr_shape_count(&x->shape) > 0)
-        mr_compose_refuse_non_finite(
-            c, mr_aten_reduce(c, "ReduceMean", x, &(mr_shape){size.rank, {2, 3, 4}}, true),
-            "interpolating a pixel");
     const mr_array by = {.dtype = MR_F32, .shape = {1, {size.rank}}, .data = scales};
     const bool by_factors = factors && !corners;
     const char *coordinates = nearest ? "asymmetric" : "half_pixel";

@@ -207,10 +207,6 @@ def resized_codes(x: Tensor) -> tuple[Tensor, ...]:
     return (F.interpolate(x.abs().to(torch.uint8), scale_factor=2.0, mode="bilinear"),)
 
 
-def resized_infinities(x: Tensor) -> tuple[Tensor, ...]:
-    return (F.interpolate(1 / x.relu(), scale_factor=2.0, mode="bilinear"),)
-
-
 class Stream(torch.nn.Module):
     """A convolution over a stream, an LSTM, and a cache of keys."""
 
@@ -283,6 +279,6 @@ if __name__ == "__main__":
         export(Path(sys.argv[1]) / each.__name__, each)
     export_state(Path(sys.argv[1]) / "state")
     checked = (harmless_writes, three_writes, uncertain_writes, product_into_its_operand)
-    for each in (*checked, resized_codes, resized_infinities):
+    for each in (*checked, resized_codes):
         exported = torch.export.export(Module(each), (torch.randn(2, 4, 5, 6),))
         torch.export.save(exported, Path(sys.argv[1]) / f"{each.__name__}.pt2")

@@ -60,8 +60,6 @@ test_fresh_exports() {
 
     expect 2 modelrepo run exports/resized_codes.pt2
     err_has 'upsample_bilinear2d.vec: type uint8'
-    expect 2 modelrepo run exports/resized_infinities.pt2
-    err_has 'a pixel that is NaN or infinite'
 }
 
 test_buffers_carry_over_steps_and_start_fresh_in_each_case() {

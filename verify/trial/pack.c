@@ -149,16 +149,32 @@ static size_t count_fitting(mr_trial *const *trials, size_t most)
     return count;
 }
 
+static int count_nodes(mr_trial *const *trials, size_t count)
+{
+    int nodes = 0;
+    for (size_t i = 0; i < count; i++)
+        nodes += trials[i]->graph->node_count;
+    return nodes;
+}
+
+/* A pack has failed whose members all run. Its size is not the cause if a far larger one has run,
+ * but what two members have in common, or chance. */
+static void lower_limit(mr_packing *packing, mr_trial *const *trials, size_t count)
+{
+    if (2 * count_nodes(trials, count) > packing->most_nodes)
+        packing->limit = count / 2 > packing->limit / 4 ? count / 2 : packing->limit / 4;
+    packing->size = packing->limit;
+}
+
 /* Packs grow while they run. After a failure they start again from one, since failures come in
- * runs, as when a runtime lacks most operators. Their limit rises slowly too, since a pack may fail
- * for what two members have in common, or by chance, as well as for its size. */
+ * runs, as when a runtime lacks most operators. */
 mr_status mr_trials_run_packed(size_t *done, mr_trial *const *trials, size_t count,
                                mr_packing *packing, mr_tester *tester, mr_error *err)
 {
     size_t suspects = 0; /* one of so many trials from `*done` on made a pack fail */
     size_t failed = 0;   /* the size of the last pack that did */
     if (packing->size == 0)
-        *packing = (mr_packing){FIRST_SIZE, MAX_NODES};
+        *packing = (mr_packing){.size = FIRST_SIZE, .limit = MAX_NODES};
     for (*done = 0; *done < count;) {
         size_t size = suspects ? (suspects + 1) / 2 : packing->size;
         size = count_fitting(trials + *done, size < count - *done ? size : count - *done);
@@ -170,14 +186,14 @@ mr_status mr_trials_run_packed(size_t *done, mr_trial *const *trials, size_t cou
             suspects = failed = size;
             continue;
         }
+        const int nodes = ran ? count_nodes(trials + *done, size) : 0;
+        packing->most_nodes = nodes > packing->most_nodes ? nodes : packing->most_nodes;
         *done += size;
         if (!ran) {
             packing->size = 1;
         } else if (suspects == size) { /* each of them has run */
-            packing->limit = failed / 2 > packing->limit / 4 ? failed / 2 : packing->limit / 4;
-            packing->size = packing->limit;
+            lower_limit(packing, trials + *done - failed, failed);
         } else if (!suspects && size == packing->size) {
-            packing->limit += size == packing->limit ? 1 + size / 4 : 0;
             packing->size = GROWTH * size < packing->limit ? GROWTH * size : packing->limit;
         }
         suspects = ran && suspects ? suspects - size : 0;

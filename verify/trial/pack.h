@@ -12,6 +12,7 @@ mr_status mr_pack_graphs(mr_graph **out, mr_trial *const *trials, size_t count, 
 typedef struct mr_packing {
     size_t size;
     size_t limit;
+    int most_nodes; /* of any that has run */
 } mr_packing;
 
 /* Sets the symptom of each trial. A pack that gives no outputs is divided until the trial to blame

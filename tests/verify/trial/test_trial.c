@@ -215,24 +215,35 @@ static void test_a_constant_of_its_own_is_spelled_like_the_shared_one(void **sta
     mr_trial_free(edited);
 }
 
-/* MNN fails on packs whose members it merges, though each is right by itself. */
-static void test_packs_grow_again_after_failures_that_no_member_explains(void **state)
+/* For 600 trials, with a runner that fails if the command succeeds. */
+static int runs_of_packs(const char *command)
 {
-    (void)state;
     char before[600];
-    mr_trial *trials[400];
+    mr_trial *trials[600];
     size_t done = 0;
-    (void)snprintf(
-        before, sizeof before,
-        "cd '%s'; echo >>runs; [ $(wc -l <runs) -lt 20 ] && grep -q g1_ {model} && exit 1",
-        test_path("."));
+    (void)snprintf(before, sizeof before, "cd '%s'; echo >>runs; runs=$(wc -l <runs); %s && exit 1",
+                   test_path("."), command);
     run(before, "", two);
     for (size_t i = 0; i < MR_COUNT(trials); i++)
         trials[i] = f.trial;
     assert_ok(mr_trials_run_packed(&done, trials, MR_COUNT(trials), &(mr_packing){0}, &f.tester,
                                    &test_error));
     assert_int_equal(done, MR_COUNT(trials));
-    assert_in_range(f.tester.run_count, 20, 60);
+    return f.tester.run_count;
+}
+
+/* MNN fails on packs whose members it merges, though each is right by itself. */
+static void test_packs_grow_again_after_failures_that_no_member_explains(void **state)
+{
+    (void)state;
+    assert_in_range(runs_of_packs("[ $runs -gt 4 ] && [ $runs -lt 45 ] && grep -q g1_ {model}"), 45,
+                    60);
+}
+
+static void test_packs_stay_within_what_a_runtime_can_take(void **state)
+{
+    (void)state;
+    assert_in_range(runs_of_packs("grep -q g20_ {model}"), 30, 65);
 }
 
 static void test_an_interrupt_is_not_taken_for_the_end_of_an_earlier_budget(void **state)
@@ -263,6 +274,7 @@ int main(void)
         cmocka_unit_test(test_a_copy_behind_a_node_has_a_name_of_its_own),
         cmocka_unit_test(test_a_constant_of_its_own_is_spelled_like_the_shared_one),
         cmocka_unit_test(test_packs_grow_again_after_failures_that_no_member_explains),
+        cmocka_unit_test(test_packs_stay_within_what_a_runtime_can_take),
         cmocka_unit_test(test_an_interrupt_is_not_taken_for_the_end_of_an_earlier_budget),
     };
     return cmocka_run_group_tests(tests, NULL, clear);

@@ -43,24 +43,15 @@ static bool read_codes(mr_integer_form *form, mr_composer *c, int data)
            limits.low <= limits.high;
 }
 
-static int64_t option(const mr_node *node, const char *name)
-{
-    return (int32_t)mr_node_int(node, name, 1);
-}
-
-static bool pads_same(const mr_node *node)
-{
-    return strcmp(mr_node_string(node, "padding", "SAME"), "SAME") == 0;
-}
-
 static bool read_window(mr_window *out, const mr_call *call, const int64_t kernel[2])
 {
     const mr_node *node = call->node;
     const int64_t *x = call->in[0]->shape.dims;
-    const int64_t strides[] = {option(node, "stride_h"), option(node, "stride_w")};
-    const int64_t dilations[] = {option(node, "dilation_h_factor"),
-                                 option(node, "dilation_w_factor")};
-    const char *padding = pads_same(node) ? "SAME_UPPER" : "VALID";
+    const int64_t strides[] = {mr_tflite_extent(node, "stride_h"),
+                               mr_tflite_extent(node, "stride_w")};
+    const int64_t dilations[] = {mr_tflite_extent(node, "dilation_h_factor"),
+                                 mr_tflite_extent(node, "dilation_w_factor")};
+    const char *padding = mr_tflite_auto_pad(node);
     mr_attr attrs[] = {MR_STRING_ATTR("auto_pad", padding), MR_INTS_ATTR("strides", strides, 2),
                        MR_INTS_ATTR("dilations", dilations, 2)};
     mr_error ignored;
@@ -165,17 +156,17 @@ static mr_status describe_transposed(mr_integer_form *form, const mr_call *call,
     if (mr_shape_count(x) == 0 || mr_shape_count(&call->in[WEIGHTS]->shape) == 0)
         return MR_OK;
     for (int i = 0; i < 2; i++) {
-        const int64_t stride = option(call->node, i == 0 ? "stride_h" : "stride_w");
+        const int64_t stride = mr_tflite_extent(call->node, i == 0 ? "stride_h" : "stride_w");
         const int64_t size = call->out[0]->shape.dims[1 + i];
         if (stride > MAX_TRANSPOSED_STRIDE)
             return MR_OK;
         const int64_t reach = (size - 1) / stride * stride + filter[1 + i];
-        form->axes[i] =
-            (mr_window_axis){.in = x->dims[1 + i],
-                             .out = size,
-                             .kernel = filter[1 + i],
-                             .stride = stride,
-                             .pad_begin = pads_same(call->node) ? mr_max(reach - size, 0) / 2 : 0};
+        form->axes[i] = (mr_window_axis){
+            .in = x->dims[1 + i],
+            .out = size,
+            .kernel = filter[1 + i],
+            .stride = stride,
+            .pad_begin = mr_tflite_pads_same(call->node) ? mr_max(reach - size, 0) / 2 : 0};
     }
     form->transposed = true;
     form->batch = x->dims[0];
@@ -220,8 +211,8 @@ static mr_status describe_pool(mr_integer_form *form, const mr_call *call, mr_ar
     mr_error ignored;
     mr_composer c = composer_of(call, &ignored);
     const int64_t *x = call->in[0]->shape.dims;
-    const int64_t kernel[] = {option(call->node, "filter_height"),
-                              option(call->node, "filter_width")};
+    const int64_t kernel[] = {mr_tflite_extent(call->node, "filter_height"),
+                              mr_tflite_extent(call->node, "filter_width")};
     mr_window window;
     if (!read_codes(form, &c, 0) || !read_window(&window, call, kernel) ||
         mr_min(window.in_count, kernel[0] * kernel[1]) > MAX_AVERAGED ||

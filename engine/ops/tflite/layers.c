@@ -14,23 +14,9 @@ enum {
     WEIGHTS = MR_TFLITE_WEIGHTS
 };
 
-static int64_t option(const mr_composer *c, const char *name)
-{
-    return (int32_t)mr_node_int(c->node, name, 1);
-}
-
-#define PAIR(c, height, width) ((const int64_t[]){option((c), (height)), option((c), (width))})
+#define PAIR(c, height, width) \
+    ((const int64_t[]){mr_tflite_extent((c)->node, (height)), mr_tflite_extent((c)->node, (width))})
 #define STRIDES(c) PAIR(c, "stride_h", "stride_w")
-
-static bool pads_same(const mr_composer *c)
-{
-    return strcmp(mr_node_string(c->node, "padding", "SAME"), "SAME") == 0;
-}
-
-static const char *auto_pad(const mr_composer *c)
-{
-    return pads_same(c) ? "SAME_UPPER" : "VALID";
-}
 
 /* Adds the bias and makes the result. Axis `outputs` of the weights has become the last of `sums`.
  */
@@ -78,7 +64,8 @@ static const mr_array *convolve(mr_composer *c)
         return refuse_channels(c, 0);
     const mr_array *sums = mr_apply(
         c, "Conv", MR_OPERANDS(mr_tflite_nchw(c, mr_tflite_layer_data(c, layer)), w),
-        MR_ATTRS(MR_STRING_ATTR("auto_pad", auto_pad(c)), MR_INTS_ATTR("strides", STRIDES(c), 2),
+        MR_ATTRS(MR_STRING_ATTR("auto_pad", mr_tflite_auto_pad(c->node)),
+                 MR_INTS_ATTR("strides", STRIDES(c), 2),
                  MR_INTS_ATTR("dilations", PAIR(c, "dilation_h_factor", "dilation_w_factor"), 2),
                  MR_INT_ATTR("group", depthwise ? channels : channels / last)));
     return finish(c, layer, mr_tflite_nhwc(c, sums), depthwise ? CHANNELS : 0);
@@ -114,7 +101,7 @@ static const mr_array *convolve_transposed(mr_composer *c)
         if (wanted < 1)
             return mr_compose_fail(c, MR_INVALID, "the output shape must be positive");
         const int64_t reach = (wanted - 1) / strides[i] * strides[i] + filter[1 + i];
-        starts[i] = pads_same(c) ? mr_max(reach - wanted, 0) / 2 : 0;
+        starts[i] = mr_tflite_pads_same(c->node) ? mr_max(reach - wanted, 0) / 2 : 0;
         ends[i] = starts[i] + wanted;
         pads[IMAGE_RANK + 1 + i] = mr_max(ends[i] - whole->shape.dims[1 + i], 0);
     }
@@ -176,7 +163,8 @@ static const mr_array *pool(mr_composer *c)
     const mr_array *x = quantised ? mr_apply_cast(c, c->in[0], MR_F64) : c->in[0];
     const mr_array *y = mr_apply(
         c, c->detail, MR_OPERANDS(mr_tflite_nchw(c, x)),
-        MR_ATTRS(MR_STRING_ATTR("auto_pad", auto_pad(c)), MR_INTS_ATTR("strides", STRIDES(c), 2),
+        MR_ATTRS(MR_STRING_ATTR("auto_pad", mr_tflite_auto_pad(c->node)),
+                 MR_INTS_ATTR("strides", STRIDES(c), 2),
                  MR_INTS_ATTR("kernel_shape", PAIR(c, "filter_height", "filter_width"), 2)));
     y = mr_tflite_nhwc(c, y);
     if (!quantised)
@@ -238,8 +226,9 @@ static const mr_array *resize_nearest(mr_composer *c)
 
 static const mr_array *move_blocks(mr_composer *c)
 {
-    return mr_tflite_nhwc(c, mr_apply(c, c->detail, MR_OPERANDS(mr_tflite_nchw(c, c->in[0])),
-                                      MR_ATTRS(MR_INT_ATTR("blocksize", option(c, "block_size")))));
+    return mr_tflite_nhwc(
+        c, mr_apply(c, c->detail, MR_OPERANDS(mr_tflite_nchw(c, c->in[0])),
+                    MR_ATTRS(MR_INT_ATTR("blocksize", mr_tflite_extent(c->node, "block_size")))));
 }
 
 static mr_values declared_size(const mr_domain_query *q)

@@ -142,6 +142,21 @@ const mr_array *mr_tflite_activate(mr_composer *c, const mr_array *x, const char
                     MR_NO_ATTRS);
 }
 
+int64_t mr_tflite_extent(const mr_node *node, const char *name)
+{
+    return (int32_t)mr_node_int(node, name, 1);
+}
+
+bool mr_tflite_pads_same(const mr_node *node)
+{
+    return strcmp(mr_node_string(node, "padding", "SAME"), "SAME") == 0;
+}
+
+const char *mr_tflite_auto_pad(const mr_node *node)
+{
+    return mr_tflite_pads_same(node) ? "SAME_UPPER" : "VALID";
+}
+
 int64_t mr_tflite_recorded_option(mr_composer *c, const char *name)
 {
     if (!mr_node_attr(c->node, name))

@@ -79,6 +79,13 @@ typedef struct mr_tflite_range {
 mr_tflite_range mr_tflite_range_of(mr_composer *c, const char *activation);
 const mr_array *mr_tflite_activate(mr_composer *c, const mr_array *x, const char *activation);
 
+/* A stride, a dilation or the side of a window or block; 1 if the node lacks it. */
+int64_t mr_tflite_extent(const mr_node *node, const char *name);
+
+/* Whether the node's padding is SAME, and ONNX's name for its padding. */
+bool mr_tflite_pads_same(const mr_node *node);
+const char *mr_tflite_auto_pad(const mr_node *node);
+
 /* An option that release 0.1.0 did not store. Fails the composer if the node lacks it. */
 int64_t mr_tflite_recorded_option(mr_composer *c, const char *name);
 

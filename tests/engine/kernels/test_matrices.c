@@ -28,25 +28,25 @@ static float at(const mr_matrices *m, int matrix, int row, int column)
     return m->data[matrix * m->batch_strides[0] + row * m->row_stride + column * m->column_stride];
 }
 
-static void check_product(int m, int n, int k, bool pack)
+static void check_product(int count, int m, int n, int k, bool pack)
 {
     const int stride = n + 3;
-    const size_t bytes = sizeof(float) * 2 * m * stride;
-    float *want = random_floats(2 * m * stride);
-    float *addend = random_floats(2 * m * n);
+    const size_t bytes = sizeof(float) * count * m * stride;
+    float *want = random_floats(count * m * stride);
+    float *addend = random_floats(count * m * n);
     const mr_post_ops post_ops = {1, {{MR_POST_ADD, .b = mr_operand_matrix(addend, n)}}};
     mr_product p = {m,
                     n,
                     k,
                     1,
-                    {2},
+                    {count},
                     random_matrices(m, k, false),
                     random_matrices(k, n, pack),
                     .c = malloc(bytes),
                     .c_row_stride = stride,
                     .c_batch_strides = {m * stride},
                     .post_ops = &post_ops};
-    for (int row = 0; row < 2 * m; row++)
+    for (int row = 0; row < count * m; row++)
         for (int column = 0; column < n; column++) {
             float sum = 0;
             for (int i = 0; i < k; i++)
@@ -55,7 +55,7 @@ static void check_product(int m, int n, int k, bool pack)
         }
     for (size_t isa = 0; use_isa(isa); isa++) {
         mr_arena arena = {0};
-        for (int i = 0; i < 2 * m * stride; i++)
+        for (int i = 0; i < count * m * stride; i++)
             p.c[i] = i % stride < n ? NAN : want[i];
         if (pack)
             assert_ok(mr_gemm_pack(&p.packed, &p.b, k, n, &arena, test_pool(), &test_error));
@@ -75,13 +75,25 @@ static void test_a_product_is_one_chain_of_fmas_for_each_result(void **state)
     (void)state;
     for (int m = 1; m <= 9; m++)
         for (int n = 1; n <= 64; n += 9)
-            check_product(m, n, random_int(0, 20), n % 2);
+            check_product(2, m, n, random_int(0, 20), n % 2);
     for (int pack = 0; pack < 2; pack++) {
-        check_product(301, 70, 33, pack);
-        check_product(13, 131, 1037, pack);
-        check_product(13, 35, 4201, pack);
-        check_product(1, 300, 513, pack);
+        check_product(2, 301, 70, 33, pack);
+        check_product(2, 13, 131, 1037, pack);
+        check_product(2, 13, 35, 4201, pack);
+        check_product(2, 1, 300, 513, pack);
     }
+}
+
+/* Whole vectors have loops of their own, a lone row too, and an odd vector widens the last panel.
+ */
+static void test_every_shape_of_tile_and_panel(void **state)
+{
+    (void)state;
+    for (int m = 1; m <= 17; m++)
+        for (int n = 4; n <= 80; n += 4)
+            check_product(1, m, n, random_int(0, 3), random_int(0, 1));
+    for (int n = 1; n <= 290; n += n < 20 ? 1 : 2)
+        check_product(1, 1, n, n % 3, true);
 }
 
 static void test_transposing_keeps_every_bit_and_every_gap(void **state)
@@ -187,6 +199,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_product_is_one_chain_of_fmas_for_each_result),
+        cmocka_unit_test(test_every_shape_of_tile_and_panel),
         cmocka_unit_test(test_transposing_keeps_every_bit_and_every_gap),
         cmocka_unit_test(test_softmax_is_accurate_at_any_length),
         cmocka_unit_test(test_softmax_survives_masks_and_huge_inputs),

@@ -313,6 +313,54 @@ static void test_nodes_whose_operands_are_all_broadcast_give_the_same_bits(void 
     }
 }
 
+/* The step has no input to overwrite, but may overwrite an operand of a later node. */
+static void test_broadcast_operands_meet_images_bodies_and_float16(void **state)
+{
+    (void)state;
+    for (int bits = 16; bits <= 32; bits += 16) {
+        mr_text text = {0};
+        mr_text_format(
+            &text,
+            "input x: float%d[2,19,5,5]; const w: float%d[19,19,1,1]; const k: float%d[2,19,5,5];"
+            "c = Conv(x, w); g = GlobalAveragePool(c); m = ReduceMax(x, [1]); s = Softmax(x);"
+            "t = Transpose(s, perm=[0,1,3,2]); a = Mul(g, m); b = Add(a, s); d = Sub(b, t);"
+            "e = Sub(m, g); f = Mul(e, c); u = Softmax(d); h = Max(k, g); j = Sub(h, u);"
+            "y = Loop(3, _, j, body={ input i: int64[]; input go: bool[]; input v: float%d;"
+            "r = ReduceMin(v, [1]); p = Add(r, g); q = Sub(p, f); n = Tanh(q); return go, n });"
+            "z = Concat(f, y, axis=1); return z",
+            bits, bits, bits, bits);
+        check_every_way(mr_text_string(&text), bits);
+        mr_text_free(&text);
+    }
+}
+
+static void test_a_float16_weight_is_widened_for_whatever_reads_it(void **state)
+{
+    (void)state;
+    const char *uses[] = {
+        "y = Identity(f)",
+        "n = Neg(f); y = Add(x, n)",
+        "t = Transpose(f); a = MatMul(x, t); y = MatMul(a, f)",
+        "t = Transpose(w); g = Cast(t, to=1); a = MatMul(x, g); y = Sub(a, g)",
+        "e = Gather(w, i); a = Gemm(x, f, transB=1); b = Add(a, f); y = CastLike(b, e)",
+        "a = Gemm(x, f, transB=1); e = Gather(w, i); b = Cast(e, to=1); y = Add(a, b)",
+        "y = If(l, then_branch={ a = Add(x, f); return a }, else_branch={ return f })",
+        "y = If(l, then_branch={ return f }, else_branch={ return x })",
+        "y = If(l, then_branch={ g = Cast(w, to=1); return g }, else_branch={ return x })",
+        ("y = Loop(2, _, f, body={ input j: int64[]; input go: bool[]; input v: float32;"
+         "g = Cast(w, to=1); a = MatMul(v, g); b = Add(a, f); return go, b })")};
+    for (size_t i = 0; i < MR_COUNT(uses); i++) {
+        mr_text text = {0};
+        mr_text_format(&text,
+                       "input x: float32[37,37]; const w: float16[37,37]; f = Cast(w, to=1);"
+                       "s = ReduceSum(x, keepdims=0); l = Less(s, 9000.0); i = Where(l, 36, 0);"
+                       "%s; return y",
+                       uses[i]);
+        check_every_way(mr_text_string(&text), (int)i);
+        mr_text_free(&text);
+    }
+}
+
 static void test_a_tied_embedding_gives_the_same_bits(void **state)
 {
     (void)state;
@@ -360,6 +408,8 @@ int main(void)
         cmocka_unit_test(test_concats_that_share_operands_give_the_same_bits),
         cmocka_unit_test(test_images_of_width_one_give_the_same_bits),
         cmocka_unit_test(test_nodes_whose_operands_are_all_broadcast_give_the_same_bits),
+        cmocka_unit_test(test_broadcast_operands_meet_images_bodies_and_float16),
+        cmocka_unit_test(test_a_float16_weight_is_widened_for_whatever_reads_it),
         cmocka_unit_test(test_a_tied_embedding_gives_the_same_bits),
         cmocka_unit_test(test_the_callers_rounding_mode_is_neither_used_nor_lost),
     };

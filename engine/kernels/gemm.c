@@ -7,7 +7,7 @@
 #include "engine/kernels/transpose.h"
 
 enum {
-    /* A block of a panel is at most 128 KB. It is read once for each tile of rows, from the
+    /* A block of a full panel is at most 128 KB. It is read once for each tile of rows, from the
      * second-level cache, while the next block arrives beside it. */
     BLOCK_FLOATS = 32 * 1024,
     /* A packed matrix of up to 512 KB stays in that cache from one block of rows to the next, */
@@ -33,9 +33,9 @@ typedef struct gemm_job {
     const mr_gather *gather;
     const mr_epilogue *epilogue;
     bool resident;
-    int64_t depth; /* the most k in a block */
-    int64_t blocks;
-    float *buffers; /* for such a block, one for each thread */
+    int64_t depth;  /* the most k in a block */
+    int64_t blocks; /* of rows */
+    float *buffers; /* for a block that is packed as needed, one for each thread */
     int64_t buffer_floats;
 } gemm_job;
 
@@ -170,6 +170,7 @@ static void run_row_items(void *context, int64_t begin, int64_t end, int worker)
         const mr_columns left = mr_packed_columns(&job->b, first);
         const mr_columns right = mr_packed_columns(&job->b, last);
         const int64_t columns = right.first + right.count - left.first;
+        /* A group with a narrower or a wider panel never has this many columns. */
         if (columns != MR_ROW_VECTORS * kernels->lanes) {
             run_items(context, first, last + 1, worker);
             continue;

@@ -31,6 +31,7 @@ static inline mr_columns mr_packed_columns(const mr_packed *packed, int64_t pane
     return (mr_columns){first, mr_min(end, packed->n) - first, end - first};
 }
 
+/* The width to size a buffer by, since a panel may have one vector more than a full one. */
 static inline int64_t mr_packed_widest(const mr_packed *packed)
 {
     return mr_ceil_div(packed->vectors, packed->panels) * packed->kernels->lanes;

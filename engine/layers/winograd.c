@@ -16,7 +16,7 @@ enum {
     /* Larger ones are made for each block, a slice at a time, and a block is as long as the cache
      * allows, to share that cost. */
     LONG_TILES = 64,
-    /* A slice is then at most 300 KB. One of a narrow panel is twice as deep, and half as large. */
+    /* A slice is then at most 300 KB. One of a narrow panel is twice as deep, and still smaller. */
     SLICE_DEPTH = 32,
     NARROW_PANEL = 24,
     /* Fewer would not fill one tile of the product. */
@@ -26,7 +26,7 @@ enum {
 /* What one thread works in. Each buffer is 36 points. Threads share none of them: making the same
  * points twice is cheaper than passing them between caches. */
 typedef struct workspace {
-    float *inputs; /* for each slice */
+    float *inputs; /* a buffer for each slice */
     float *sums;
     float *weights; /* a slice, or if they are resident, all of them panel by panel */
     int64_t block;  /* whose transformed tiles `inputs` holds; -1 before the first */
@@ -41,7 +41,7 @@ typedef struct winograd_job {
     int64_t tiles;
     int64_t blocks;
     bool resident;
-    int64_t slice_depth;  /* in whole vectors */
+    int64_t slice_depth;  /* its channels, padded to whole vectors */
     int64_t input_stride; /* from point to point */
     int64_t sum_stride;
     int64_t weight_stride;

@@ -64,7 +64,7 @@ static mr_iter_space space_like(const mr_program *program, const mr_tensor *inpu
     return space;
 }
 
-/* The ways to split that space into batch, rows and columns, best first. Returns their number. */
+/* The ways to split a space into batch, rows and columns, best first. Returns their number. */
 static int list_spaces(mr_iter_space *spaces, mr_iter_space space, bool nhwc)
 {
     const mr_shape *shape = &space.shape;
@@ -112,9 +112,10 @@ static void offer_operands(mr_step *step, const mr_program *program, const mr_fu
     if (y->buffer->size_bytes != mr_shape_count(&fusion->space.shape) * (int64_t)sizeof(float))
         return;
     size_t count = 0;
-    for (int i = x == y ? 0 : -1; i < fusion->source_count && count < MR_COUNT(step->reusable);
-         i++) {
-        mr_buffer *buffer = i < 0 ? x->buffer : fusion->sources[i].view->buffer;
+    if (x != y && may_overwrite(x->buffer, program, fusion, x, y))
+        step->reusable[count++] = x->buffer;
+    for (int i = 0; i < fusion->source_count && count < MR_COUNT(step->reusable); i++) {
+        mr_buffer *buffer = fusion->sources[i].view->buffer;
         if (may_overwrite(buffer, program, fusion, x, y))
             step->reusable[count++] = buffer;
     }
@@ -159,9 +160,9 @@ static mr_status add_elementwise_step(mr_program *program, const mr_node *node, 
 mr_status mr_lower_elementwise(mr_program *program, const mr_call *call, mr_error *err)
 {
     const mr_node *node = call->node;
-    const mr_tensor *input = choose_input(program, call);
     if (!mr_is_fusable(call->op) || call->out[0]->dtype != MR_F32)
         return MR_OK;
+    const mr_tensor *input = choose_input(program, call);
     mr_iter_space spaces[MR_MAX_RANK + 2];
     const int space_count =
         input ? list_spaces(spaces, space_like(program, input), mr_is_only_nhwc(program, input))

@@ -1,6 +1,6 @@
 /* A tied embedding: a weight whose rows are looked up, and whose transpose something multiplies by.
- * It is held once, packed for the product, and the rows are read out of that. A float16 one
- * is packed as float32. */
+ * It is held once, packed for the product, and the rows are read out of that. A float16 one is
+ * packed as float32. */
 #include "base/budget.h"
 #include "engine/graph/convert.h"
 #include "engine/graph/halves.h"
@@ -74,6 +74,7 @@ static const mr_tensor *factor_of(mr_program *program, const mr_tensor *tensor, 
     return tensor && is_multiplied(program, tensor, transposed) ? tensor : NULL;
 }
 
+/* `count` elements from `first` on. `halves` is NULL unless the weight is float16. */
 static mr_status read_rows(float *rows, uint16_t *halves, const mr_tensor *weight, int64_t first,
                            int64_t count, mr_error *err)
 {

@@ -21,13 +21,14 @@ INLINE int tallest(int vectors)
  * each time. Spread so thinly, operands arrive from main memory without stalling the arithmetic. */
 typedef struct progress {
     int64_t row;
-    int64_t finished; /* rows that have had all their post-ops */
-    int span;         /* the next one to prefetch */
-    uintptr_t address;
+    int64_t finished;  /* rows that have had all their post-ops */
+    int span;          /* the next one to prefetch */
+    uintptr_t address; /* in the span before it */
     uintptr_t end;
     uintptr_t step;
 } progress;
 
+/* After the last span, prefetches go to a line that is in the cache anyway, to spare a branch. */
 INLINE void next_span(progress *at, const mr_panel *panel)
 {
     if (at->span < panel->prefetch.count) {
@@ -137,7 +138,8 @@ INLINE void tiles_of(progress *at, const mr_panel *panel, int64_t count, int row
 
 typedef void tile_function(progress *at, const mr_panel *panel, int64_t count);
 
-/* Shapes that this set has no registers for are never called, and compile to nothing. */
+/* Shapes that this set has no registers for are never called, and compile to nothing. A panel has
+ * at most one vector more than a full one (mr_packed_layout). */
 #define TILE(rows, vectors)                                                                 \
     static void tile_##rows##x##vectors(progress *at, const mr_panel *panel, int64_t count) \
     {                                                                                       \

@@ -13,8 +13,7 @@
 #define SIMD_EXPAND(isa, name) SIMD_PASTE(isa, name)
 #define SIMD(name) SIMD_EXPAND(MR_ISA, name)
 
-/* A tile of a product takes three quarters of the registers for its sums: 6 rows of this many
- * vectors. The rest hold one row of the panel and one element of the other matrix. */
+/* The vectors of a full panel: the sums of six such rows take three quarters of the registers. */
 enum {
     PANEL_VECTORS = REGISTERS / 8
 };

@@ -13,6 +13,7 @@
 #include "base/random.h"
 #include "engine/graph/convert.h"
 #include "engine/infer/inference.h"
+#include "engine/layers/integer.h"
 #include "engine/op/dispatch.h"
 
 enum {
@@ -283,15 +284,44 @@ static mr_status perturb_operands(mr_call *call, mr_perturbation *p, mr_error *e
     return MR_OK;
 }
 
+/* TFLite's own kernels sum codes in float64, which is far too slow for so many runs. A session's
+ * layer gives the same bits. */
+static mr_status run_tuned(mr_call *call, mr_error *err)
+{
+    const mr_integer_lowering *lowering = mr_op_lowering(call->op)->integer;
+    bool suits = lowering && call->out[0] && call->out[0]->data &&
+                 mr_dtype_in(call->out[0]->dtype, MR_BYTE_CODES) &&
+                 mr_shape_count(&call->out[0]->shape) > 0;
+    for (int slot = 0; suits && slot < call->in_count; slot++)
+        suits = !call->in[slot] ||
+                (call->in[slot]->data && mr_shape_count(&call->in[slot]->shape) > 0);
+    mr_integer_form form = {0};
+    if (suits)
+        MR_TRY(mr_integer_describe(&form, call, call->scratch, err));
+    if (!mr_integer_is_layer(&form) || form.channels_first || form.zero_slot)
+        return mr_call_run(call, err);
+    const mr_integer_layer *layer;
+    const mr_integer_io io = {.y = call->out[0]->data,
+                              .y_stride = mr_integer_form_columns(&form),
+                              .x = call->in[lowering->data]->data,
+                              .x_stride = form.channels * (form.stacked ? 1 : form.groups),
+                              .zero = form.zero,
+                              .scratch = call->scratch,
+                              .pool = call->runtime->pool};
+    MR_TRY(mr_integer_layer_new(&layer, &form, call->in[lowering->weights]->data, io.scratch,
+                                io.pool, err));
+    return layer->run(layer, &io, err);
+}
+
 mr_status mr_perturb_node(void *perturbation, mr_call *call, mr_error *err)
 {
     mr_perturbation *p = perturbation;
     const mr_arithmetic arithmetic = arithmetic_of(call->node);
     if (p->gain == 0 || arithmetic == MR_SELECTS)
-        return mr_call_run(call, err);
+        return run_tuned(call, err);
     mr_call perturbed = *call;
     MR_TRY(perturb_operands(&perturbed, p, err));
-    MR_TRY(mr_call_run(&perturbed, err));
+    MR_TRY(run_tuned(&perturbed, err));
     for (int slot = 0; arithmetic != MR_RANKS && slot < call->out_count; slot++) {
         mr_array *y = call->out[slot];
         if (!y || y->kind != MR_DENSE || mr_shape_count(&y->shape) <= 0)

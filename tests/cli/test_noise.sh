@@ -139,6 +139,29 @@ test_loud_parts_of_an_output_give_quiet_ones_no_room() {
     expect 1 modelrepo verify m.onnx --outputs o.npz
 }
 
+test_a_float_tflite_model_is_not_taken_for_a_quantised_one() {
+    recipe() {
+        echo "operand { name: 'x' type: FLOAT32 shape { dim: 2 } } operand { name: 'y' type: FLOAT32 shape { dim: 2 } }
+              operand { name: 'c' type: FLOAT32 shape { dim: 2 } filler { tag: 'explicit' arg: '300000.7' arg: '$1' } }
+              operation { type: 'Mul' input: 'x' input: 'c' output: 'y' mul_options { activation: NONE } }
+              input: 'x' output: 'y'"
+    }
+    recipe 0.3 >m.recipe
+    recipe 0.303 >other.recipe
+    modelrepo run other.recipe --target none -o o.npz >/dev/null
+    expect 1 modelrepo verify m.recipe --outputs o.npz
+}
+
+# Against the same weights in float32, XNNPACK is 1.3% off and the reference kernels are 1.6%.
+test_a_hybrid_layer_may_round_its_data_in_any_way() {
+    needs_peers
+    needs_samples
+    local dtln=$SAMPLES/published/dtln2_hybrid
+    MODELREPO_PYTHON=$PYTHON expect 0 modelrepo verify "$dtln/model.tflite" --runtime litert \
+        --inputs "$dtln/inputs.npz" --json
+    json_is '.cases[0].noise_ratio | . > 0.3 and . < 1.5' true
+}
+
 # tract's Tanh ends 7e-7 short of -1. Near 0, Tanh in MNN and Erf in OpenVINO are off by 1e-7.
 test_tanh_and_erf_may_err_by_a_rounding_of_one() {
     local op start

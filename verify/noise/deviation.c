@@ -20,6 +20,8 @@ static void read_chunk(double *out, const mr_array *array, int64_t first)
     if (array->dtype == MR_F32) {
         for (int64_t i = 0; i < count; i++)
             out[i] = (double)((const float *)array->data)[first + i];
+    } else if (array->dtype == MR_I8 || array->dtype == MR_U8) {
+        mr_convert(out, MR_F64, (const char *)array->data + first, array->dtype, count);
     } else {
         for (int64_t i = 0; i < count; i++)
             out[i] = mr_get_double(array->data, array->dtype, first + i);

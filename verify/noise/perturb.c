@@ -98,11 +98,23 @@ bool mr_tensor_is_quantised(const mr_tensor *tensor)
     return false;
 }
 
+static bool has_codes(mr_tensor *const *tensors, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (tensors[i] && mr_dtype_in(tensors[i]->value.dtype, CODES | MR_PACKED | MR_FLOAT8S))
+            return true;
+    return false;
+}
+
+/* TFLite's operators are the same ones for floats. */
 bool mr_graph_is_quantised(const mr_graph *graph)
 {
     for (int i = 0; i < graph->node_count; i++) {
-        const mr_op *op = mr_op_find(graph->nodes[i]);
-        if (op && op->arithmetic == MR_QUANTISED)
+        const mr_node *node = graph->nodes[i];
+        const mr_op *op = mr_op_find(node);
+        if (op && op->arithmetic == MR_QUANTISED &&
+            (has_codes(node->inputs, node->input_count) ||
+             has_codes(node->outputs, node->output_count)))
             return true;
     }
     return false;
@@ -130,6 +142,12 @@ static char *element_at(const mr_array *array, int64_t index)
 static bool is_small_whole(double x, double error)
 {
     return fabs(x) * error <= 0.125 && x == (double)(int64_t)x;
+}
+
+/* Uniform between -1 and 1. */
+static double draw_share(uint64_t *state)
+{
+    return (double)(int64_t)mr_random_bits(state) * 0x1p-63;
 }
 
 typedef struct errors {
@@ -170,7 +188,7 @@ static void add_errors(mr_array *to, const mr_array *from, mr_perturbation *p, e
             mark_copies(exact, values, from, how.spares_copies, first, count);
         for (int64_t i = 0; i < count; i++) {
             const double x = values[i];
-            const double share = (double)(int64_t)mr_random_bits(&state) * 0x1p-63;
+            const double share = draw_share(&state);
             const double y = x + share * size * (fabs(x) > least_normal ? fabs(x) : least_normal);
             const bool spared =
                 exact[i] || x == 0 || (how.spares_whole && is_small_whole(x, how.size));
@@ -186,7 +204,7 @@ static void add_absolute_errors(mr_array *y, const mr_array *x, mr_perturbation 
 {
     for (int64_t i = 0; y->dtype == MR_F32 && i < mr_shape_count(&y->shape); i++) {
         float *value = (float *)y->data + i;
-        const double share = (double)(int64_t)mr_random_bits(&p->state) * 0x1p-63;
+        const double share = draw_share(&p->state);
         if (mr_get_double(x->data, x->dtype, i) != 0)
             *value = copysignf((float)((double)*value + share * p->gain * 0x1p-22), *value);
     }
@@ -198,9 +216,14 @@ static void add_steps(mr_array *codes, mr_perturbation *p)
     const int64_t count = mr_shape_count(&codes->shape);
     int64_t least = INT64_MAX;
     int64_t greatest = INT64_MIN;
-    for (int64_t i = 0; i < count; i++) {
-        least = mr_min(least, mr_get_int(codes->data, codes->dtype, i));
-        greatest = mr_max(greatest, mr_get_int(codes->data, codes->dtype, i));
+    for (int64_t first = 0; first < count; first += CHUNK) {
+        int64_t values[CHUNK];
+        const int64_t length = mr_min(CHUNK, count - first);
+        mr_convert(values, MR_I64, element_at(codes, first), codes->dtype, length);
+        for (int64_t i = 0; i < length; i++) {
+            least = mr_min(least, values[i]);
+            greatest = mr_max(greatest, values[i]);
+        }
     }
     const uint64_t spacing = (uint64_t)mr_min(count, ELEMENTS_PER_STEP);
     for (int64_t first = 0; first < count; first += ELEMENTS_PER_STEP) {
@@ -210,6 +233,32 @@ static void add_steps(mr_array *codes, mr_perturbation *p)
         const int64_t step = (bits >> 63 != 0) == (p->gain > 0) ? 1 : -1;
         if (code + step >= least && code + step <= greatest)
             mr_set_int(codes->data, codes->dtype, i, code + step);
+    }
+}
+
+/* Whether the operand is the float data of a layer with integer weights, as TFLite has them. */
+static bool is_hybrid_data(const mr_call *call, int slot)
+{
+    const mr_integer_lowering *layer = mr_op_lowering(call->op)->integer;
+    return layer && slot == layer->data && call->in[slot]->dtype == MR_F32 &&
+           mr_dtype_in(call->in[layer->weights]->dtype, MR_BYTE_CODES | MR_PACKED);
+}
+
+/* Such a layer rounds each image or row to 8 bits, on a grid that each kernel chooses itself. */
+static void add_half_steps(mr_array *x, mr_perturbation *p)
+{
+    const int rank = x->shape.rank;
+    const int64_t count = mr_shape_count(&x->shape);
+    const int64_t length =
+        rank == 0 ? 1 : mr_shape_product(&x->shape, rank == 4 ? 1 : rank - 1, rank);
+    for (int64_t first = 0; first < count; first += length) {
+        float *row = (float *)x->data + first;
+        double reach = 0;
+        for (int64_t i = 0; i < length; i++)
+            reach = fmax(reach, fabs((double)row[i]));
+        for (int64_t i = 0; isfinite(reach) && i < length; i++)
+            if (row[i] != 0)
+                row[i] += (float)(draw_share(&p->state) * p->gain * reach / (2 * INT8_MAX));
     }
 }
 
@@ -259,7 +308,9 @@ static errors operand_errors(const mr_perturbation *p, const mr_call *call, int 
     if (mr_shape_count(&x->shape) <= (slot > 0 ? PARAMETER_ELEMENTS : 1) ||
         (slot > 0 && tensor->role == MR_ROLE_CONSTANT && !narrows(p, x->dtype)))
         return none;
-    return only_counts(call) ? none : (errors){.size = error_with_sum(p, call, x->dtype)};
+    return only_counts(call) && !is_hybrid_data(call, slot)
+               ? none
+               : (errors){.size = error_with_sum(p, call, x->dtype)};
 }
 
 static mr_status perturb_operands(mr_call *call, mr_perturbation *p, mr_error *err)
@@ -279,6 +330,8 @@ static mr_status perturb_operands(mr_call *call, mr_perturbation *p, mr_error *e
         if (!copy || !copy->data)
             return mr_no_memory(err);
         add_errors(copy, x, p, how);
+        if (is_hybrid_data(call, slot))
+            add_half_steps(copy, p);
         call->in[slot] = copy;
     }
     return MR_OK;
@@ -293,8 +346,8 @@ static mr_status run_tuned(mr_call *call, mr_error *err)
                  mr_dtype_in(call->out[0]->dtype, MR_BYTE_CODES) &&
                  mr_shape_count(&call->out[0]->shape) > 0;
     for (int slot = 0; suits && slot < call->in_count; slot++)
-        suits = !call->in[slot] ||
-                (call->in[slot]->data && mr_shape_count(&call->in[slot]->shape) > 0);
+        suits =
+            !call->in[slot] || (call->in[slot]->data && mr_shape_count(&call->in[slot]->shape) > 0);
     mr_integer_form form = {0};
     if (suits)
         MR_TRY(mr_integer_describe(&form, call, call->scratch, err));

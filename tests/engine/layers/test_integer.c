@@ -8,6 +8,7 @@
 #include "engine/op/eval.h"
 #include "tests/support/one_node.h"
 #include "tests/support/runs.h"
+#include "verify/noise/perturb.h"
 
 typedef struct ran {
     mr_tensor_map outputs;
@@ -206,6 +207,18 @@ static void test_tflite_operators_have_integer_kernels(void **state)
     expect_kernels(mr_text_string(&text),
                    "quantise,integer product,integer depthwise,table,integer transposed,"
                    "integer resize,integer pooling,integer pooling,integer product,");
+
+    /* The noise is measured with the same layers, one node at a time. */
+    mr_text_add(&text, ", c, d, t, r, p, m");
+    mr_perturbation none = {0};
+    ran plain = run_text(mr_text_string(&text), (mr_session_options){.own_buffers = true});
+    ran apart = run_text(mr_text_string(&text), (mr_session_options){.run_node = mr_perturb_node,
+                                                                     .run_node_context = &none});
+    for (size_t i = 0; i < plain.outputs.count; i++)
+        assert_true(
+            mr_array_identical(&apart.outputs.items[i].array, &plain.outputs.items[i].array));
+    mr_tensor_map_free(&plain.outputs);
+    mr_tensor_map_free(&apart.outputs);
     mr_text_free(&text);
 }
 

@@ -29,7 +29,7 @@ extern "C" {
 #define MR_API
 #endif
 
-#define MR_VERSION "0.1.0"
+#define MR_VERSION "0.2.0"
 
 /* Why a call failed. A hazard or a mismatch is a result, not a failure. */
 typedef enum mr_status {

@@ -7,6 +7,9 @@
 shopt -s extglob
 export RELEASES=$ROOT/tests/data/released
 
+# The version of each release, the oldest first.
+releases() { (cd "$RELEASES" && printf '%s\n' * | sort -V); }
+
 # What scripts call. Each of these keeps what it sees in the folder $STEPS.
 
 step() {
@@ -49,11 +52,15 @@ shows() {
 # rows QUERY: the rows that modelrepo gives, and their number.
 rows() { shows modelrepo sql --csv "SELECT *, count(*) OVER () AS row_count FROM ($1)"; }
 
-# view_columns STORE: the columns of each public view with their places, from the stock shell.
+VIEWS=(versions tags nodes attributes tensors edges hazards hazards_by_target unchecked notes cases
+    results)
+
+# view_columns STORE [VIEW...]: the columns of those public views, or of all, with their places, from
+# the stock shell.
 view_columns() {
-    local view
-    for view in versions tags nodes attributes tensors edges hazards hazards_by_target notes cases \
-        results; do
+    local view views=("${@:2}")
+    ((${#views[@]})) || views=("${VIEWS[@]}")
+    for view in "${views[@]}"; do
         echo "SELECT '$view', cid, name FROM pragma_table_info('$view');"
         echo "SELECT '$view can be read' FROM (SELECT count(*) FROM (SELECT * FROM $view));"
     done | sqlite3 -bail -readonly "$1"
@@ -72,9 +79,18 @@ transcript() {
     cat "$STEPS"/*.facts
 }
 
+# copy_inputs RELEASE: puts its inputs, and those of the releases before it, in the current folder.
+copy_inputs() {
+    local release
+    for release in $(releases); do
+        cp -R "$RELEASES/$release"/inputs/. .
+        [[ $release != "${1##*/}" ]] || break
+    done
+}
+
 # play RELEASE NAME: runs one of a release's scripts in the current folder, beside its inputs.
 play() {
-    cp -R "$1"/inputs/. .
+    copy_inputs "$1"
     # shellcheck source=/dev/null
     source "$1/scripts/$2.sh"
 }
@@ -87,8 +103,14 @@ contents() {
     rows 'SELECT model, tag, version FROM tags'
     rows 'SELECT model, name, version, producer, recorded_at, numerics, rtol, atol, layers, digest
         FROM cases'
+    rows 'SELECT model, name, digest, tolerance, precision, output_tolerances, samples, state,
+        stepped, signature FROM cases'
     rows 'SELECT model, version, case_name, runner, passed, case_digest FROM results'
+    rows 'SELECT model, version, case_name, override, verdict, round(noise_ratio) AS ratio,
+        wrong_sample, culprit, doubtful FROM results'
     rows 'SELECT model, version, target, kind, position, tensor, victim, certain FROM hazards'
+    rows 'SELECT DISTINCT model, version, target, kind FROM hazards_by_target'
+    rows 'SELECT model, version, target, kind, hazards FROM unchecked'
     rows 'SELECT model, version, count(*) AS nodes FROM nodes GROUP BY model, version'
     shows target_names
     plain fsck

@@ -22,7 +22,7 @@ holds() {
 
 holds_and_takes_more() {
     holds "$1"
-    expect 0 modelrepo import "${1%/recordings/*}/inputs/two_branch.onnx" --name more --fix --record
+    expect 0 modelrepo import "$EXAMPLE" --name more --fix --record
     expect 0 modelrepo gc
     expect 0 modelrepo fsck
     expect 0 modelrepo verify
@@ -66,7 +66,8 @@ test_a_saved_remote_is_pulled_whole_and_can_be_pushed_to() {
         diff -r before remote
         holds "$release/recordings/remote.txt"
 
-        expect 0 modelrepo import "$release/inputs/chain_edited.onnx" --name more --dim N=1 --record
+        expect 0 modelrepo import "$RELEASES/0.1.0/inputs/chain_edited.onnx" --name more --dim N=1 \
+            --record
         expect 0 modelrepo tag more@new more:1
         expect 0 modelrepo push remote
         # Objects and entries never change.

@@ -46,6 +46,48 @@ test_an_upgraded_store_has_the_schema_of_a_new_one() {
     diff <(schema_of new.db) <(schema_of models.db)
 }
 
+# dump STORE TABLE...: the rows of those tables, in the columns that they have in old.db.
+dump() {
+    local table
+    for table in "${@:2}"; do
+        echo "SELECT format('SELECT ''$table'', %s FROM $table;', group_concat('quote(' || name || ')'))
+              FROM pragma_table_info('$table');"
+    done | sqlite3 -bail old.db | sqlite3 -bail "$1" | sort
+}
+
+test_an_upgrade_keeps_every_row_and_every_checked_target() {
+    local tables checks='SELECT id, version_id, target_id FROM'
+    gzip -dc "$ROOT/tests/data/released/0.1.0/store-0.1.0.db.gz" | tee old.db >models.db
+    expect 0 modelrepo list
+    mapfile -t tables < <(sqlite3 old.db "ATTACH 'models.db' AS new;
+        SELECT name FROM main.sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_stat*'
+        AND name NOT IN (SELECT name FROM new.cache_entry) AND name <> 'descent'")
+    dump old.db "${tables[@]}" >old.txt
+    dump models.db "${tables[@]}" >new.txt
+    has old.txt 'recorded_array|'
+    equal "$(comm -23 old.txt new.txt | cut -c 1-200)" ''
+    sql_is "$checks checked_target ORDER BY 1" "$(sqlite3 old.db "$checks analysis ORDER BY 1")"
+    sql_is 'PRAGMA integrity_check; PRAGMA foreign_key_check' ok
+
+    # The order that is guessed from numbers has the same latest versions.
+    sql_is 'SELECT count(*) FROM ranked_version AS v WHERE latest IS NOT
+            (rank = (SELECT max(rank) FROM ranked_version WHERE model_id = v.model_id))' 0
+}
+
+test_a_read_only_store_shows_what_an_upgraded_one_does() {
+    unprivileged true || skip
+    local view
+    gzip -dc "$ROOT/tests/data/released/0.1.0/store-0.1.0.db.gz" | tee shelf.db >models.db
+    chmod a-w shelf.db
+    for view in cases results versions version_event checked_target; do
+        expect 0 modelrepo sql --csv "SELECT * FROM $view"
+        sort "$OUT" >upgraded.csv
+        expect 0 unprivileged modelrepo sql --csv "SELECT * FROM $view" --db shelf.db
+        sort "$OUT" | diff upgraded.csv -
+    done
+    equal "$(sqlite3 -readonly shelf.db 'PRAGMA user_version')" 1
+}
+
 test_any_command_corrects_a_false_clean_for_the_stock_shell_too() {
     falsely_clean
     sqlite3 models.db 'CREATE TABLE mine AS SELECT 5; CREATE VIEW bad AS SELECT kind FROM hazards'

@@ -16,6 +16,15 @@ static const char *const released[] = {
     "3ebd9ca3854b5d20c144436b9f5b6fff8b90e014b33bf09cf060d3f3c1e4f7f8", /* 0.1.0 sadl */
     "4b80e1863016930a40b4d9f47d18c1ef0f1b55e9e12279790ee9520e3697048a", /* 0.1.0 tflite */
     "23808bf9c910c21c4b0f12d809da4048c4a8fe95c3c0d214ac063e04f685462f", /* 0.1.0 torch */
+    "9d7d0c6ab54aec037a62cb8b12623f40c05dc86b41f47a4cd7535e203c8c9e09", /* 0.2.0 acl-nhwc */
+    "ef6434617c4936b39adb3ef030c7b185e5c20b1808c17b7e21df5631f9dc8503", /* 0.2.0 acl */
+    "ad1709be9d453fe589bcd4368a5555f74cafd16f6cc65e8d12c7425d8f3e34e9", /* 0.2.0 executorch */
+    "70e41a8dd201934e3bb52f425a4978d672cb05ab1979481d097be5d4501bcd18", /* 0.2.0 mnn */
+    "e6a2e1aa48d11a1ba20063ab23fc947adf5a9cb8040b4be782541434c2fba2cf", /* 0.2.0 onnxruntime */
+    "3d5dd938abc8d5123515a247193271611504f9986819198e35e57de602f292e6", /* 0.2.0 opencv */
+    "0edf9e4ac1ee1261e08bbe31bb4423e54011afe632bbc580204c936d4e2dbbd3", /* 0.2.0 openvino */
+    "f39e6082c350f4f44aa075f75b4d5d62727ddd1f692d74bd45b8f24ca2f9ed75", /* 0.2.0 pt2 */
+    "2f3e392d0fce129325b78f223e759b5040763f5860e37364b6f142a376d560a2", /* 0.2.0 tflite */
 };
 
 static bool was_released(const mr_target *target)

@@ -1,9 +1,5 @@
-/* Calls every released function, as a program that was written against a release does. It runs in
- * a copy of the release's inputs, and prints nothing if all is well. */
-#include <modelrepo.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+/* Calls every function of release 0.1.0. */
+#include "client.h"
 
 _Static_assert(MR_OK == 0 && MR_INVALID == 1 && MR_UNSUPPORTED == 2 && MR_NOT_FOUND == 3 &&
                    MR_IO == 4 && MR_NO_MEMORY == 5 && MR_LIMIT == 6 && MR_DAMAGED == 7 &&
@@ -12,9 +8,6 @@ _Static_assert(MR_OK == 0 && MR_INVALID == 1 && MR_UNSUPPORTED == 2 && MR_NOT_FO
 
 /* The caller allocates these two, so they cannot grow. */
 _Static_assert(sizeof(mr_error) == 2048 && sizeof(mr_ref) == 328, "sizes stay");
-
-#define AT(type, member, offset) _Static_assert(offsetof(type, member) == (offset), #member)
-#define WORD sizeof(void *)
 
 AT(mr_error, message, 0);
 AT(mr_ref, text, 0);
@@ -31,29 +24,6 @@ AT(mr_case_info, name, 0);
 AT(mr_case_info, passed, WORD);
 AT(mr_case_info, max_error, 2 * WORD);
 AT(mr_case_info, report, 2 * WORD + sizeof(double));
-
-#define CHECK(condition) check(condition, #condition, __LINE__)
-
-static mr_error err;
-
-static void check(bool holds, const char *condition, int line)
-{
-    if (holds)
-        return;
-    fprintf(stderr, "client.c:%d: not %s (last error: %s)\n", line, condition, err.message);
-    exit(1);
-}
-
-static bool is(const char *text, const char *wanted)
-{
-    return text && strcmp(text, wanted) == 0;
-}
-
-static void on_notice(void *calls, const char *message)
-{
-    CHECK(message[0] != '\0');
-    ++*(int *)calls;
-}
 
 static void on_hazard(void *calls, const mr_hazard_info *hazard)
 {

@@ -378,15 +378,35 @@ static bool follow_concat(mr_sharing *sharing, const mr_node *concat, mr_decisio
     return true;
 }
 
+/* The aliases of a result that lies in one buffer or another, as the bodies run; else NULL. */
+static mr_alias *choices_of(mr_sharing *sharing, const mr_node *node, int index)
+{
+    const mr_effect *effect = mr_effect_of(&sharing->decisions[node->position].effect, index);
+    mr_alias *first = node->outputs[index] ? &sharing->aliases[node->outputs[index]->id] : NULL;
+    return first && first->next && effect->kind == MR_EFFECT_PASS ? first : NULL;
+}
+
+/* Each result is followed by itself, so two that may lie in one buffer need not do so together. */
+static void doubt_shared_choices(mr_sharing *sharing, const mr_node *node, int index)
+{
+    for (mr_alias *alias = choices_of(sharing, node, index); alias; alias = alias->next)
+        for (int earlier = 0; earlier < index; earlier++)
+            for (mr_alias *other = choices_of(sharing, node, earlier); other; other = other->next)
+                if (other->buffer == alias->buffer)
+                    other->known = alias->known = false;
+}
+
 bool mr_aliases_follow(mr_sharing *sharing, const mr_node *node)
 {
     mr_decision *decision = &sharing->decisions[node->position];
     if (decision->effect.kind == MR_EFFECT_PLACE && node->output_count > 0 && node->outputs[0] &&
         !follow_concat(sharing, node, decision))
         return false;
-    for (int i = 0; i < node->output_count; i++)
+    for (int i = 0; i < node->output_count; i++) {
         if (node->outputs[i] && !follow_result(sharing, node, i))
             return false;
+        doubt_shared_choices(sharing, node, i);
+    }
     return true;
 }
 

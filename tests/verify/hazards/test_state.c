@@ -136,6 +136,18 @@ static void test_a_body_hands_through_whichever_tensor_it_may(void **state)
     assert_evidence(
         passes, FLOW "a, b = Loop(2, _, t, s, " BODY "return go, q, p }); u = Neg(s); return a, u",
         "output-overwritten u? a -");
+    /* Each may be s, but never both. */
+    assert_evidence(passes,
+                    FLOW "a, b = If(c, then_branch={ return t, s }, else_branch={ return s, t });"
+                         "u = Neg(a); return u, b",
+                    "output-overwritten u? b -, output-overwritten u? b -");
+    /* Of a transposed tensor it is a copy, and so a read. */
+    assert_evidence(
+        "{`rules`: [{`ops`: [`If`, `Transpose`, `Reshape`], `effect`: `view`}," WRITES "]}",
+        "input x: float32[3,3]; input c: bool[]; t = Abs(x);"
+        "r = If(c, then_branch={ v = Transpose(t); return v }, else_branch={ return t });"
+        "u = Neg(t); y = Reshape(r, [9]); return u",
+        "stale-read u? r y");
 }
 
 static void collect(void *context, const char *message)

@@ -355,6 +355,15 @@ test_the_pair_that_shares_a_weight_is_named() {
     out_lacks 'shares its weight'
 }
 
+test_the_victim_of_an_overwrite_is_no_culprit() {
+    mkmodel m.onnx 'input x: float32[8]; a = Neg(x); b = Exp(x); return a, b'
+    expect 1 modelrepo verify m.onnx --json \
+        --runner 'modelrepo run {model} --emulate --inputs {inputs} -o {outputs}' --io npz
+    json_is '.cases[0] | [.verdict, .culprit]' '["wrong",null]'
+    out_has 'is right alone, and wrong beside other nodes'
+    out_has 'modelrepo reduce'
+}
+
 test_a_sharing_bug_is_left_to_reduce() {
     local runner
     runner=$(standin_for 'overwrite=PRelu spare=outputs,inputs')

@@ -189,8 +189,10 @@ static mr_status name_pair(mr_judgement *judgement, mr_text *notes, const mr_par
         mr_text_format(notes, "%s (%s), which shares its weight %s\n", mr_node_label(two.beside),
                        two.beside->op, two.weight->name);
     else
-        mr_text_add(notes, "other nodes\n");
+        mr_text_add(notes, "other nodes, which may overwrite its operands\n");
     point_to_reduce(notes, p);
+    if (!two.beside)
+        return MR_OK;
     judgement->culprit = mr_arena_string(p->job->arena, mr_node_label(two.wrong));
     return judgement->culprit ? MR_OK : mr_no_memory(err);
 }

@@ -46,7 +46,7 @@ static void add_json(cli *c, const mr_suite_case *item)
         "{s:o, s:o, s:I, s:o, s:I, s:I, s:s, s:o, s:o, s:s, s:s?}", "model",
         mr_json_string(item->version->model), "name", mr_json_string(r->name), "version",
         (json_int_t)r->version, "producer", mr_json_string(r->producer), "layers",
-        (json_int_t)r->layer_count, "inputs", (json_int_t)(r->sample_count ? r->sample_count : 1),
+        (json_int_t)r->layer_count, "samples", (json_int_t)(r->sample_count ? r->sample_count : 1),
         "digest", r->digest, "output_tolerances", outputs, "state", state, "tolerance",
         r->tolerance.kind == MR_TOLERANCE_MEASURED ? "measured" : "fixed", "precision",
         r->tolerance.precision ? mr_dtype_name(r->tolerance.precision) : NULL);

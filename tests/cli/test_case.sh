@@ -34,6 +34,8 @@ test_set_changes_the_tolerance_and_not_the_reference() {
     cmp before.npz after.npz
     expect 0 modelrepo case list
     out_has '--rtol 0 --atol 0.6; z: --atol 1.1'
+    expect 0 modelrepo case list --json
+    json_is '[.cases[].samples]' '[1]'
     expect 0 modelrepo verify m:1 --exact --outputs after.npz
     expect 0 modelrepo case export m torch -o folder/
     expect 0 modelrepo verify m:1 --exact --outputs folder

@@ -106,7 +106,7 @@ json case set sum steps --output y --atol 0.5
 plain case set chain set --tolerance measured --precision float16
 json case list
 json case list sum
-value '[.cases[] | [.name, .inputs, .state, .output_tolerances, .tolerance]]'
+value '[.cases[] | [.name, .samples, .state, .output_tolerances, .tolerance]]'
 json case export two_branch default -o case.npz
 plain verify two_branch --case default --outputs case.npz
 json case rm chain resident

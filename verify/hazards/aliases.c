@@ -108,6 +108,7 @@ static void gather(gathering *g, mr_alias alias)
         if (other->sequence != alias.sequence)
             other->sequence = alias.sequence = g->result->id;
         other->is_dense = alias.is_dense = alias.is_dense && other->is_dense;
+        other->may_be_copy = alias.may_be_copy = alias.may_be_copy || other->may_be_copy;
         is_new = is_new && other->buffer != alias.buffer;
     }
     if (is_new) {
@@ -147,6 +148,13 @@ bool mr_view_covers_results(const mr_node *node, int slot)
     return !mr_op_find(node) || is_strided(node, slot) || rearranges(node);
 }
 
+bool mr_reshape_may_copy(const mr_node *node, const mr_tensor *operand, const mr_alias *alias)
+{
+    return alias->varies && !alias->known && !alias->is_dense &&
+           mr_node_has(node, MR_OP_RESHAPES) && node->output_count > 0 && node->outputs[0] &&
+           !mr_shape_same(mr_shape_of(operand), mr_shape_of(node->outputs[0]));
+}
+
 static mr_alias follow_view(const gathering *g, const mr_tensor *operand, const mr_alias *base)
 {
     const mr_node *node = g->node;
@@ -155,6 +163,7 @@ static mr_alias follow_view(const gathering *g, const mr_tensor *operand, const 
     const bool passes = g->effect->kind == MR_EFFECT_PASS;
     mr_alias alias = view_of(base, operand, g->result);
     alias.known = alias.known && g->effect->certain;
+    alias.may_be_copy |= mr_reshape_may_copy(node, operand, base);
     if (is_strided(node, g->effect->slot)) {
         alias.known = alias.known && mr_node_view(&alias.layout, node, g->index);
     } else if (rearranges(node) || !alias.known || mr_shape_count(from) != mr_shape_count(to)) {
@@ -386,14 +395,19 @@ static mr_alias *choices_of(mr_sharing *sharing, const mr_node *node, int index)
     return first && first->next && effect->kind == MR_EFFECT_PASS ? first : NULL;
 }
 
-/* Each result is followed by itself, so two that may lie in one buffer need not do so together. */
+/* Each result is followed by itself, so two that may lie in one buffer need not do so together.
+ * The nearest such result is enough, since it has dealt with those before it. */
 static void doubt_shared_choices(mr_sharing *sharing, const mr_node *node, int index)
 {
-    for (mr_alias *alias = choices_of(sharing, node, index); alias; alias = alias->next)
-        for (int earlier = 0; earlier < index; earlier++)
+    for (mr_alias *alias = choices_of(sharing, node, index); alias; alias = alias->next) {
+        bool found = false;
+        for (int earlier = index - 1; earlier >= 0 && !found; earlier--)
             for (mr_alias *other = choices_of(sharing, node, earlier); other; other = other->next)
-                if (other->buffer == alias->buffer)
+                if (other->buffer == alias->buffer) {
                     other->known = alias->known = false;
+                    found = true;
+                }
+    }
 }
 
 bool mr_aliases_follow(mr_sharing *sharing, const mr_node *node)

@@ -126,6 +126,37 @@ static mr_arg is_callers(const mr_tensor *tensor)
     return mr_int(tensor->role == MR_ROLE_INPUT && mr_block_is_entry(tensor->block));
 }
 
+static mr_arg chain_value_of(const mr_site *operand, const mr_alias *memory, fact_id fact)
+{
+    const mr_sharing *sharing = operand->uses->sharing;
+    const mr_graph *graph = sharing->graph;
+    const tensor_uses *counts = operand->uses->tensors;
+
+    /* clang-format off */
+    switch (fact) {
+    case FACT_is_view:             return mr_int(memory->is_view);
+    case FACT_base:                return mr_int(memory->source);
+    case FACT_root:                return mr_int(memory->head);
+    case FACT_root_readers:        return mr_int(counts[memory->head].readers);
+    case FACT_root_is_output:      return mr_int(counts[memory->head].is_output);
+    case FACT_root_is_input:       return is_callers(graph->tensors[memory->head]);
+    case FACT_root_is_constant:    return mr_int(mr_is_constant(sharing, graph->tensors[memory->head]));
+    default:                       return mr_null();
+    }
+    /* clang-format on */
+}
+
+/* Behind a body, the chain depends on the run. A fact of it is known if all runs agree. */
+static mr_arg chain_value(const mr_site *operand, fact_id fact)
+{
+    const mr_alias *first = &operand->uses->sharing->aliases[tensor_at(operand)->id];
+    const mr_arg value = chain_value_of(operand, first, fact);
+    for (const mr_alias *alias = first; alias; alias = alias->next)
+        if (alias->may_be_copy || chain_value_of(operand, alias, fact).integer != value.integer)
+            return mr_null();
+    return value;
+}
+
 mr_arg mr_fact_value(const mr_site *operand, size_t fact)
 {
     static const operand_uses no_operand = {MR_UNKNOWN, MR_UNKNOWN, true};
@@ -134,7 +165,6 @@ mr_arg mr_fact_value(const mr_site *operand, size_t fact)
     const mr_node *node = operand->node;
     const mr_tensor *tensor = tensor_at(operand);
     const mr_tensor *result = node->output_count > 0 ? node->outputs[operand->result] : NULL;
-    const mr_alias *memory = &sharing->aliases[tensor->id];
     const tensor_uses *counts = operand->uses->tensors;
     const operand_uses *use =
         operand->handed ? &no_operand : &operand->uses->operands[node->position][operand->slot];
@@ -174,14 +204,7 @@ mr_arg mr_fact_value(const mr_site *operand, size_t fact)
     case FACT_alias_is_output:     return mr_int(counts[alias].alias_is_output);
     case FACT_alias_is_input:      return is_callers(graph->tensors[alias]);
     case FACT_alias_is_constant:   return mr_int(mr_is_constant(sharing, graph->tensors[alias]));
-    case FACT_is_view:             return mr_int(memory->is_view);
-    case FACT_base:                return mr_int(memory->source);
-    case FACT_root:                return mr_int(memory->head);
-    case FACT_root_readers:        return mr_int(counts[memory->head].readers);
-    case FACT_root_is_output:      return mr_int(counts[memory->head].is_output);
-    case FACT_root_is_input:       return is_callers(graph->tensors[memory->head]);
-    case FACT_root_is_constant:    return mr_int(mr_is_constant(sharing, graph->tensors[memory->head]));
+    default:                       return chain_value(operand, (fact_id)fact);
     }
     /* clang-format on */
-    return mr_null();
 }

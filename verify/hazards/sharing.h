@@ -23,6 +23,7 @@ typedef struct mr_alias {
     bool is_dense; /* row-major from the start of its buffer, whether or not the shape is known */
     bool movable;  /* a Concat could place it by moving the head */
     bool known;    /* `layout` holds */
+    bool may_be_copy; /* a reshape in its chain is a view in some runs only */
     mr_answer is_distinct;
     mr_layout layout;
     struct mr_alias *next;
@@ -103,6 +104,9 @@ bool mr_operand_is_placed(const mr_sharing *sharing, const mr_node *node, int sl
 /* Whether the node only makes a view of this operand, or places it. `alias` is one of its own. */
 bool mr_operand_is_passed_on(const mr_sharing *sharing, const mr_node *node, int slot,
                              const mr_alias *alias);
+
+/* Where a body hands a tensor through in several layouts, a reshape may have to copy one. */
+bool mr_reshape_may_copy(const mr_node *node, const mr_tensor *operand, const mr_alias *alias);
 
 /* Writes all but the row of the table analysis. */
 mr_status mr_sharing_store(const mr_analysis *analysis, const mr_sharing *sharing, mr_error *err);

@@ -47,14 +47,6 @@ static const mr_alias *next_root(const mr_alias *first, const mr_alias *alias)
     return alias;
 }
 
-/* Where a body hands a tensor through in several layouts, a reshape may have to copy one. */
-static bool may_copy(const mr_node *node, const mr_tensor *operand, const mr_alias *alias)
-{
-    return alias->varies && !alias->known && !alias->is_dense &&
-           mr_node_has(node, MR_OP_RESHAPES) && node->outputs[0] &&
-           !mr_shape_same(mr_shape_of(operand), mr_shape_of(node->outputs[0]));
-}
-
 /* Slots past the operands are the node's captures. */
 static mr_need need_of(const mr_sharing *sharing, const mr_node *node, int slot,
                        const mr_alias *alias)
@@ -62,7 +54,7 @@ static mr_need need_of(const mr_sharing *sharing, const mr_node *node, int slot,
     if (slot >= node->input_count)
         return MR_NEED_DATA;
     const bool passed_on = mr_operand_is_passed_on(sharing, node, slot, alias) &&
-                           !may_copy(node, node->inputs[slot], alias);
+                           !mr_reshape_may_copy(node, node->inputs[slot], alias);
     return passed_on || !mr_node_reads_data(node, slot) ? MR_NEED_SHAPE : MR_NEED_DATA;
 }
 

@@ -150,6 +150,29 @@ static void test_a_body_hands_through_whichever_tensor_it_may(void **state)
         "stale-read u? r y");
 }
 
+static void test_a_guard_does_not_know_what_differs_between_runs(void **state)
+{
+    (void)state;
+    static const char guarded[] =
+        "{`rules`: [{`ops`: [`If`, `Transpose`, `Reshape`], `effect`: `view`},"
+        "{`ops`: [`Neg`], `effect`: `overwrite`, `when`: `NOT is_view`}]}";
+#define RESHAPED "y = Reshape(a, [16]); u = Neg(y); z = Abs(y); return u, z"
+#define TURNED(name, results) "{ " name " = Transpose(t); return " results " }"
+    /* y is a copy, which Neg overwrites, whenever a is the transposed tensor. */
+    static const char *const unsafe[] = {
+        FLOW "a = If(c, then_branch={ return s }, else_branch=" TURNED("v", "v") ");" RESHAPED,
+        FLOW "a = If(c, then_branch={ return t }, else_branch=" TURNED("v", "v") ");" RESHAPED,
+        FLOW "a, b = If(c, then_branch=" TURNED("v", "v, s") ","
+                                                             "else_branch=" TURNED(
+                                                                 "w", "s, w") ");" RESHAPED,
+    };
+    for (size_t i = 0; i < MR_COUNT(unsafe); i++)
+        assert_non_null(strstr(test_evidence(guarded, unsafe[i]), "stale-read u? y z"));
+    assert_evidence(guarded,
+                    FLOW "a = If(c, then_branch={ return s }, else_branch={ return t });" RESHAPED,
+                    "");
+}
+
 static void collect(void *context, const char *message)
 {
     mr_text_format(context, "%s\n", message);
@@ -217,6 +240,7 @@ int main(void)
         cmocka_unit_test(test_what_follows_from_weights_and_fixed_shapes_is_folded),
         cmocka_unit_test(test_a_loop_writes_its_carried_values_back_in_order),
         cmocka_unit_test(test_a_body_hands_through_whichever_tensor_it_may),
+        cmocka_unit_test(test_a_guard_does_not_know_what_differs_between_runs),
         cmocka_unit_test(test_a_rule_that_can_never_apply_draws_a_notice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

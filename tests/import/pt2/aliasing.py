@@ -181,6 +181,8 @@ def write_from_schema(path: Path, name: str, schema: torch.FunctionSchema) -> se
     meta = {"dtype": 7, "layout": 7, "sizes": [one], "strides": [one]}
     meta["storage_offset"] = {"as_int": 0}
     metas = {f"{c}_{i}": meta for c in "xyz" for i in range(len(given) + len(returned))}
+    if any(a.name == "running_mean" for a in given):  # a normalisation needs an axis of channels
+        metas["x_0"] = metas["y_0"] = meta | {"sizes": [one, one], "strides": [one, one]}
     specs = [{"user_input": {"arg": {"as_tensor": {"name": f"x_{i}"}}}} for i in range(len(given))]
     graph = {"nodes": nodes, "outputs": [{"as_tensor": {"name": "x_0"}}], "tensor_values": metas}
     module = {"graph": graph, "signature": {"input_specs": specs}}

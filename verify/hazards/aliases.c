@@ -150,8 +150,8 @@ bool mr_view_covers_results(const mr_node *node, int slot)
 
 bool mr_reshape_may_copy(const mr_node *node, const mr_tensor *operand, const mr_alias *alias)
 {
-    return alias->varies && !alias->known && !alias->is_dense &&
-           mr_node_has(node, MR_OP_RESHAPES) && node->output_count > 0 && node->outputs[0] &&
+    return !alias->known && !alias->is_dense && mr_node_has(node, MR_OP_RESHAPES) &&
+           node->output_count > 0 && node->outputs[0] &&
            !mr_shape_same(mr_shape_of(operand), mr_shape_of(node->outputs[0]));
 }
 

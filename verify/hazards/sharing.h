@@ -105,7 +105,7 @@ bool mr_operand_is_placed(const mr_sharing *sharing, const mr_node *node, int sl
 bool mr_operand_is_passed_on(const mr_sharing *sharing, const mr_node *node, int slot,
                              const mr_alias *alias);
 
-/* Where a body hands a tensor through in several layouts, a reshape may have to copy one. */
+/* Whether the node reshapes a layout that is not known, and so may have to copy it. */
 bool mr_reshape_may_copy(const mr_node *node, const mr_tensor *operand, const mr_alias *alias);
 
 /* Writes all but the row of the table analysis. */

@@ -54,7 +54,7 @@ static mr_need need_of(const mr_sharing *sharing, const mr_node *node, int slot,
     if (slot >= node->input_count)
         return MR_NEED_DATA;
     const bool passed_on = mr_operand_is_passed_on(sharing, node, slot, alias) &&
-                           !mr_reshape_may_copy(node, node->inputs[slot], alias);
+                           !(alias->varies && mr_reshape_may_copy(node, node->inputs[slot], alias));
     return passed_on || !mr_node_reads_data(node, slot) ? MR_NEED_SHAPE : MR_NEED_DATA;
 }
 

@@ -156,15 +156,16 @@ static void test_a_guard_does_not_know_what_differs_between_runs(void **state)
     static const char guarded[] =
         "{`rules`: [{`ops`: [`If`, `Transpose`, `Reshape`], `effect`: `view`},"
         "{`ops`: [`Neg`], `effect`: `overwrite`, `when`: `NOT is_view`}]}";
-#define RESHAPED "y = Reshape(a, [16]); u = Neg(y); z = Abs(y); return u, z"
-#define TURNED(name, results) "{ " name " = Transpose(t); return " results " }"
+#define RESHAPED "y = Reshape(a, [-1]); u = Neg(y); z = Abs(y); return u, z"
     /* y is a copy, which Neg overwrites, whenever a is the transposed tensor. */
     static const char *const unsafe[] = {
-        FLOW "a = If(c, then_branch={ return s }, else_branch=" TURNED("v", "v") ");" RESHAPED,
-        FLOW "a = If(c, then_branch={ return t }, else_branch=" TURNED("v", "v") ");" RESHAPED,
-        FLOW "a, b = If(c, then_branch=" TURNED("v", "v, s") ","
-                                                             "else_branch=" TURNED(
-                                                                 "w", "s, w") ");" RESHAPED,
+        FLOW "a = If(c, then_branch={ return s },"
+             "else_branch={ v = Transpose(t); return v });" RESHAPED,
+        FLOW "a = If(c, then_branch={ return t },"
+             "else_branch={ v = Transpose(t); return v });" RESHAPED,
+        FLOW "a, b = If(c, then_branch={ v = Transpose(t); return v, s },"
+             "else_branch={ w = Transpose(t); return s, w });" RESHAPED,
+        "input x: float32[N,4]; t = Sin(x); a = Transpose(t);" RESHAPED,
     };
     for (size_t i = 0; i < MR_COUNT(unsafe); i++)
         assert_non_null(strstr(test_evidence(guarded, unsafe[i]), "stale-read u? y z"));
